@@ -1,0 +1,1 @@
+//! Statistics, diff, extract, reduce and graphs.

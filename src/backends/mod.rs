@@ -1,0 +1,1 @@
+//! Compilers and runtimes that load at run time, and how they are found.

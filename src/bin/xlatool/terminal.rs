@@ -1,0 +1,49 @@
+//! What reaches the user: data on stdout or in a file, everything else on stderr.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::Path;
+
+use miette::{GraphicalReportHandler, GraphicalTheme};
+use xlatool::error::{Error, Result};
+use xlatool::files;
+
+/// Writes to `-o OUT`, or to stdout when there is none or it is `-`.
+pub fn emit(output: Option<&Path>, data: &[u8]) -> Result<()> {
+    match output.filter(|path| *path != Path::new("-")) {
+        Some(path) => files::write_atomic(path, data),
+        None => print(data),
+    }
+}
+
+/// Writes to stdout. A reader that has gone away is no error.
+pub fn print(data: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(data.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(files::cannot_write(Path::new("stdout"), &error)),
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    let text = serde_json::to_string_pretty(value).map_err(|error| Error::input(format!("cannot write JSON: {error}")));
+    print(text? + "\n")
+}
+
+/// Writes a line to stderr.
+pub fn note(line: impl std::fmt::Display) {
+    // There is nowhere left to report a broken stderr.
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+pub fn report(error: Error) {
+    let colored = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let theme = if colored { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
+    let handler = GraphicalReportHandler::new_themed(theme).with_links(false).with_wrap_lines(false);
+    for error in error.into_list() {
+        let mut text = String::new();
+        match handler.render_report(&mut text, &error) {
+            Ok(()) => note(text.trim_matches('\n')),
+            Err(_) => note(&error),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Prepares, compiles, runs and times programs.
