@@ -1,1 +1,5 @@
 //! The HLO IR.
+
+mod element_type;
+
+pub use element_type::ElementType;
