@@ -18,6 +18,8 @@ pub mod files;
 #[doc(hidden)]
 pub mod hlo;
 #[doc(hidden)]
+pub mod numeric;
+#[doc(hidden)]
 pub mod parallel;
 #[doc(hidden)]
 pub mod passes;
