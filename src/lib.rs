@@ -31,3 +31,5 @@ pub mod source;
 pub mod stablehlo;
 #[doc(hidden)]
 pub mod tensor;
+#[doc(hidden)]
+pub mod walk;

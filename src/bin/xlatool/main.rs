@@ -1,6 +1,8 @@
 //! The `xlatool` command: a file for each subcommand.
 
 #[allow(dead_code)]
+mod findings;
+#[allow(dead_code)]
 mod terminal;
 
 use std::process::ExitCode;

@@ -1,0 +1,67 @@
+//! Shows a list of errors to a person, a script or GitHub Actions.
+
+use serde::Serialize;
+use xlatool::error::{Error, Result};
+
+use crate::terminal;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Excerpts with labels, on stderr.
+    #[default]
+    Human,
+    /// An array of {file, line, column, code, message, help, labels}, on stdout.
+    Json,
+    /// Workflow commands that annotate a pull request, on stdout.
+    Github,
+}
+
+/// Shows errors that are already tied to their sources.
+pub fn show(errors: Vec<Error>, format: Format) -> Result<()> {
+    let errors = errors.into_iter().flat_map(Error::into_list);
+    match format {
+        Format::Human => {
+            errors.for_each(terminal::report);
+            Ok(())
+        }
+        Format::Json => terminal::print_json(&errors.map(|error| Finding::of(&error)).collect::<Vec<_>>()),
+        Format::Github => terminal::print(errors.map(|error| annotation(&error)).collect::<String>()),
+    }
+}
+
+#[derive(Serialize)]
+struct Finding {
+    file: Option<String>,
+    line: Option<usize>,
+    column: Option<usize>,
+    code: Option<String>,
+    message: String,
+    help: Option<String>,
+    labels: Vec<String>,
+}
+
+impl Finding {
+    fn of(error: &Error) -> Self {
+        let place = error.place();
+        Self {
+            file: error.file().map(str::to_owned),
+            line: place.as_ref().map(|place| place.line),
+            column: place.as_ref().map(|place| place.column),
+            code: error.code().map(str::to_owned),
+            message: error.message().to_owned(),
+            help: error.help().map(str::to_owned),
+            labels: error.labels().iter().map(|(_, text)| text.clone()).filter(|text| !text.is_empty()).collect(),
+        }
+    }
+}
+
+fn annotation(error: &Error) -> String {
+    // Unescaped, a newline from the file would start a workflow command of its own.
+    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let property = |name: &str, text: &str| format!("{name}={}", data(text).replace(':', "%3A").replace(',', "%2C"));
+    let mut properties: Vec<String> = error.file().map(|file| property("file", file)).into_iter().collect();
+    properties.extend(error.place().map(|place| format!("line={},col={}", place.line, place.column)));
+    properties.extend(error.code().map(|code| property("title", code)));
+    let help = error.help().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+    format!("::error {}::{}\n", properties.join(","), data(&format!("{}{help}", error.message())))
+}
