@@ -1,1 +1,3 @@
 //! Prepares, compiles, runs and times programs.
+
+pub mod worker;
