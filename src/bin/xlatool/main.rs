@@ -1,5 +1,6 @@
 //! The `xlatool` command: a file for each subcommand.
 
+mod progress;
 #[allow(dead_code)]
 mod findings;
 #[allow(dead_code)]
@@ -36,6 +37,7 @@ impl Command {
 fn main() -> ExitCode {
     let cli = Cli::parse();
     xlatool::settings::set(xlatool::settings::Settings { verbose: cli.verbose, offline: cli.offline });
+    xlatool::exec::worker::observe(progress::show);
     cli.command.run().unwrap_or_else(|error| {
         let code = error.fault() as u8;
         terminal::report(error);

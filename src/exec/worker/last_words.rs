@@ -51,7 +51,8 @@ fn last_words(log: &str) -> String {
 mod tests {
     #[test]
     fn starts_at_the_fatal_line_and_drops_the_stack() {
-        let log = "I0000 1 a.cc:1] hello\nW0000 1 a.cc:2] hm\nF0000 1 b.cc:3] Check failed: x\n*** trace ***\n  @ 0x1 f\n";
+        let log =
+            "I0000 1 a.cc:1] hello\nW0000 1 a.cc:2] hm\nF0000 1 b.cc:3] Check failed: x\n*** trace ***\n  @ 0x1 f\n";
         assert_eq!(super::last_words(log), "F0000 1 b.cc:3] Check failed: x");
     }
 }

@@ -27,7 +27,10 @@ use process::{Child, Fork};
 pub enum Event {
     /// What the job does now, such as "compiling".
     Stage(String),
-    Progress { done: u64, total: u64 },
+    Progress {
+        done: u64,
+        total: u64,
+    },
     /// Something that the user should read.
     Note(String),
     /// Time has passed.
