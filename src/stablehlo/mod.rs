@@ -1,1 +1,3 @@
 //! StableHLO.
+
+pub mod scan;

@@ -1,0 +1,142 @@
+//! Function signatures and the module's attributes, in pretty and in generic form.
+
+use std::borrow::Cow;
+
+use super::search::find_ops;
+use super::{Dictionary, Kind, Lexer, Piece, list_items, strings, types};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Function<'t> {
+    pub name: Cow<'t, str>,
+    /// `@name`, or in the generic form the string of `sym_name`.
+    pub name_piece: Piece<'t>,
+    /// `func.func`; in quotes in the generic form.
+    pub op: Piece<'t>,
+    pub is_public: bool,
+    pub arguments: Vec<Value<'t>>,
+    pub results: Vec<Value<'t>>,
+}
+
+/// An argument or a result.
+#[derive(Clone, Debug)]
+pub struct Value<'t> {
+    /// [`super::Type::parse`] reads it.
+    pub of_type: Piece<'t>,
+    pub attributes: Option<Dictionary<'t>>,
+}
+
+/// Every function in the text, in order.
+pub fn functions(text: &str) -> impl Iterator<Item = Result<Function<'_>>> {
+    find_ops(text, "func.func").filter_map(|start| {
+        let mut lexer = Lexer::at(text, start);
+        let op = lexer.take().ok()?.piece;
+        match op.text {
+            "func.func" => Some(Function::read_pretty(op, lexer)),
+            "\"func.func\"" if lexer.eat("(") && lexer.eat(")") => Some(Function::read_generic(op, lexer)),
+            _ => None,
+        }
+    })
+}
+
+/// The function named `main`, else the only public one, else the only one.
+pub fn entry_function(text: &str) -> Result<Function<'_>> {
+    let mut others = Vec::new();
+    for function in functions(text) {
+        match function? {
+            main if main.name == "main" => return Ok(main),
+            other => others.push(other),
+        }
+    }
+    if others.iter().any(|function| function.is_public) {
+        others.retain(|function| function.is_public);
+    }
+    match &others[..] {
+        [] => Err(Error::input("the module has no function").with_help("a program starts at `func.func @main`")),
+        [_] => Ok(others.remove(0)),
+        [first, second, ..] => Err(Error::input("the module has several functions, and none is named `main`")
+            .with_label(first.name_piece.span(), "this one")
+            .with_label(second.name_piece.span(), "or this one?")
+            .with_help("rename the entry function `@main`")),
+    }
+}
+
+/// The attributes of the outermost module, such as `mhlo.num_partitions`.
+pub fn module_attributes(text: &str) -> Result<Option<Dictionary<'_>>> {
+    for start in find_ops(text, "module") {
+        let mut lexer = Lexer::at(text, start);
+        match lexer.take()?.piece.text {
+            "module" | "builtin.module" if !lexer.starts_with(b'=') => {
+                if lexer.starts_with(b'@') {
+                    lexer.take()?;
+                }
+                return lexer.eat("attributes").then(|| Dictionary::read(&mut lexer)).transpose();
+            }
+            "\"builtin.module\"" if lexer.eat("(") && lexer.eat(")") => {
+                return Ok(Dictionary::read_generic(&mut lexer)?.pop());
+            }
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+impl<'t> Function<'t> {
+    fn read_pretty(op: Piece<'t>, mut lexer: Lexer<'t>) -> Result<Self> {
+        let is_public = lexer.eat("public") || !(lexer.eat("private") || lexer.eat("nested"));
+        if lexer.peek()?.kind != Kind::Symbol {
+            return Err(lexer.expected("the function's name, as `@name`"));
+        }
+        let name_piece = lexer.take()?.piece;
+        let arguments = lexer.list("(", ")", Value::read)?;
+        let results = match lexer.eat("->") {
+            false => Vec::new(),
+            true if lexer.starts_with(b'(') => lexer.list("(", ")", Value::read)?,
+            true => vec![Value { of_type: types::read(&mut lexer)?, attributes: None }],
+        };
+        Ok(Self { name: strings::name(name_piece)?, name_piece, op, is_public, arguments, results })
+    }
+
+    fn read_generic(op: Piece<'t>, mut lexer: Lexer<'t>) -> Result<Self> {
+        let dictionaries = Dictionary::read_generic(&mut lexer)?;
+        let get = |name| Some(dictionaries.iter().find_map(|dictionary| dictionary.get(name))?.value);
+        let required = |name| {
+            get(name)
+                .ok_or_else(|| Error::input(format!("a function has no `{name}`")).with_label(op.span(), "this one"))
+        };
+        let values = |types: Vec<Piece<'t>>, attributes| -> Result<Vec<Value<'t>>> {
+            let mut attributes = get(attributes).map(list_items).transpose()?.unwrap_or_default().into_iter();
+            let value =
+                |of_type| Ok(Value { of_type, attributes: attributes.next().map(Dictionary::parse).transpose()? });
+            types.into_iter().map(value).collect()
+        };
+        let name_piece = required("sym_name")?;
+        let (arguments, results) = types::read_function(&mut Lexer::new(required("function_type")?))?;
+        Ok(Self {
+            name: strings::name(name_piece)?,
+            name_piece,
+            op,
+            is_public: get("sym_visibility").is_none_or(|visibility| visibility.text == "\"public\""),
+            arguments: values(arguments, "arg_attrs")?,
+            results: values(results, "res_attrs")?,
+        })
+    }
+}
+
+impl<'t> Value<'t> {
+    fn read(lexer: &mut Lexer<'t>) -> Result<Self> {
+        if lexer.starts_with(b'%') {
+            lexer.take()?;
+            lexer.expect(":")?;
+        }
+        let value = Self { of_type: types::read(lexer)?, attributes: Dictionary::read_if_present(lexer)? };
+        if lexer.eat("loc") {
+            lexer.group()?;
+        }
+        Ok(value)
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&super::Attribute<'t>> {
+        self.attributes.as_ref()?.get(name)
+    }
+}
