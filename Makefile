@@ -1,0 +1,31 @@
+# `make` builds the full tool, `make test` installs what the tests need and runs them all.
+
+PYTHON ?= $(shell scripts/find-python)
+VENV := $(CURDIR)/.venv
+# melior and mlir-sys build against LLVM 22, which scripts/find-llvm installs when it is missing.
+WITH_LLVM = llvm=$$(scripts/find-llvm) && export MLIR_SYS_220_PREFIX=$$llvm TABLEGEN_220_PREFIX=$$llvm &&
+WITH_VENV = export PATH="$(VENV)/bin:$$PATH" XLATOOL_PYTHON="$(VENV)/bin/python3" &&
+
+.PHONY: build test lint dist
+
+build:
+	$(WITH_LLVM) cargo build --release --locked --features mlir
+
+test: lint
+	$(WITH_LLVM) $(WITH_VENV) cargo run --quiet --locked --features mlir -- setup cpu mlir iree
+	$(WITH_LLVM) $(WITH_VENV) cargo test --locked --features mlir
+	$(WITH_VENV) lit --succinct lit-tests
+
+lint: $(VENV)/installed
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(WITH_LLVM) cargo clippy --locked --all-targets --features mlir -- -D warnings
+	$(WITH_VENV) ruff check && ruff format --check && mypy
+
+dist: build
+	scripts/dist
+
+$(VENV)/installed: requirements-dev.txt
+	python="$(PYTHON)" && [ -n "$$python" ] && "$$python" -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
