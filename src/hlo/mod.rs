@@ -1,5 +1,37 @@
-//! The HLO IR.
+//! The HLO IR, with its readers and writers.
+//!
+//! A [`Module`] holds [`Computation`]s, which hold [`Instruction`]s; ids stand in for pointers.
+//!
+//! Invariant: knows nothing of files or devices.
+//! Invariant: a module may be ill-typed. Only the verifier says that it is not.
+//! Invariant: names may clash or hold any character; the writers mend them on the way out.
 
+mod arena;
+mod attribute;
+mod computation;
+mod devices;
 mod element_type;
+mod enums;
+mod instruction;
+mod literal;
+mod metadata;
+mod module;
+mod opcode;
+mod shape;
+mod sharding;
+mod values;
 
+pub use arena::{CompId, InstrId};
+pub use attribute::{Attr, Key, Kind, Value, attr};
+pub use computation::{Computation, MAIN_THREAD, Users};
+pub use devices::{Devices, MOST_DEVICES, Mesh, MeshAxis, ReplicaGroups};
 pub use element_type::ElementType;
+pub use enums::*;
+pub use instruction::{Instruction, Operands};
+pub use literal::Literal;
+pub use metadata::*;
+pub use module::{Alias, Header, Module};
+pub use opcode::{Arity, Opcode};
+pub use shape::{Joined, Layout, Shape, Signature};
+pub use sharding::{DimensionSharding, NamedSharding, ShardGroup, Sharding, ShardingKind, Tiling};
+pub use values::*;

@@ -1,0 +1,101 @@
+//! What a module records for people and debuggers. None of it changes a result.
+
+use super::{LogMode, Module, Real, UnknownAttribute};
+
+/// Where an instruction came from. Zero and the empty string mean "not said".
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Metadata {
+    pub op_type: String,
+    pub op_name: String,
+    pub source_file: String,
+    pub source_line: i32,
+    pub source_end_line: i32,
+    pub source_column: i32,
+    pub source_end_column: i32,
+    /// Counts from 1 into [`StackFrames::frames`].
+    pub stack_frame_id: i32,
+    pub profile_types: Vec<i64>,
+    pub deduplicated_name: String,
+    pub scheduling_name: String,
+    pub payload: Option<Vec<u8>>,
+    pub unknown: Vec<UnknownAttribute>,
+}
+
+/// The tables behind [`Metadata::stack_frame_id`]. Every id counts from 1, and 0 means none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StackFrames {
+    pub file_names: Vec<String>,
+    pub function_names: Vec<String>,
+    pub locations: Vec<FileLocation>,
+    pub frames: Vec<StackFrame>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FileLocation {
+    pub file_name_id: i32,
+    pub function_name_id: i32,
+    pub line: i32,
+    pub end_line: i32,
+    pub column: i32,
+    pub end_column: i32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct StackFrame {
+    pub location_id: i32,
+    pub parent_id: i32,
+}
+
+impl StackFrames {
+    /// The file and line of the user's code that made an instruction.
+    pub fn source_of<'a>(&'a self, metadata: &'a Metadata) -> Option<(&'a str, i32)> {
+        fn row<T>(table: &[T], id: i32) -> Option<&T> {
+            table.get(usize::try_from(id).ok()?.checked_sub(1)?)
+        }
+        if !metadata.source_file.is_empty() {
+            return Some((&metadata.source_file, metadata.source_line));
+        }
+        let location = row(&self.locations, row(&self.frames, metadata.stack_frame_id)?.location_id)?;
+        Some((row(&self.file_names, location.file_name_id)?, location.line))
+    }
+}
+
+/// Figures that a graph viewer can colour an instruction by.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Statistics {
+    pub shown: i64,
+    pub values: Vec<(String, Real)>,
+}
+
+/// A value of the module as it was before optimization. An empty name means none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct OriginalArray {
+    pub instruction: String,
+    pub index: Vec<i64>,
+}
+
+/// Which original value each part of a result holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Origin {
+    /// By shape index, in pre-order.
+    pub leaves: Vec<(Vec<i64>, OriginalArray)>,
+    pub is_synthetic_call: bool,
+    pub call_hierarchy: Option<String>,
+}
+
+/// How to get back an original value that optimization replaced.
+#[derive(Clone, Debug)]
+pub struct Recovery {
+    pub old: OriginalArray,
+    pub new: OriginalArray,
+    pub module: Option<Module>,
+}
+
+/// A request to log an original value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DebugLog {
+    pub mode: LogMode,
+    pub callback_id: i64,
+    pub op_id: i64,
+    pub partitioned: bool,
+}

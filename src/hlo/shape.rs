@@ -1,0 +1,356 @@
+//! Shapes and layouts.
+//!
+//! Invariant: a [`Shape`] is an immutable, shared handle. Readers intern them, so a
+//! clone is cheap and equal shapes usually compare by address.
+
+use std::fmt::{self, Display, Write};
+use std::sync::Arc;
+
+use super::ElementType;
+
+/// `==` includes layouts; [`Shape::compatible`] leaves them out.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Shape(Arc<Parts>);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Parts {
+    element_type: ElementType,
+    dimensions: Vec<i64>,
+    /// Empty when every dimension is static.
+    dynamic: Vec<bool>,
+    layout: Option<Layout>,
+    /// A tuple's elements, or the one array in a buffer.
+    elements: Vec<Shape>,
+}
+
+/// Zero, or an empty list, leaves a property at XLA's default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub minor_to_major: Vec<i64>,
+    pub tiles: Vec<Vec<i64>>,
+    pub tail_padding_alignment: i64,
+    pub index_type: Option<ElementType>,
+    pub pointer_type: Option<ElementType>,
+    pub element_size_in_bits: i64,
+    pub memory_space: i64,
+    /// A dimension, and the indices at which it is split.
+    pub splits: Vec<(i64, Vec<i64>)>,
+    pub physical_shape: Option<Shape>,
+    pub metadata_prefix_bytes: i64,
+}
+
+/// The shapes that a computation takes and gives.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Signature {
+    pub parameters: Vec<Shape>,
+    pub result: Shape,
+}
+
+impl Layout {
+    /// A tile dimension written `*`: it merges with the next.
+    pub const COMBINED: i64 = i64::MIN;
+
+    pub fn new(minor_to_major: impl Into<Vec<i64>>) -> Self {
+        Self { minor_to_major: minor_to_major.into(), ..Self::default() }
+    }
+
+    pub fn row_major(rank: usize) -> Self {
+        Self::new((0..rank as i64).rev().collect::<Vec<_>>())
+    }
+
+    /// Looks at the order of dimensions only.
+    pub fn is_row_major(&self) -> bool {
+        self.minor_to_major.iter().rev().copied().eq(0..self.minor_to_major.len() as i64)
+    }
+
+    /// Whether it says nothing beyond the order of dimensions.
+    pub fn is_plain(&self) -> bool {
+        self.tiles.is_empty()
+            && self.splits.is_empty()
+            && self.physical_shape.is_none()
+            && (self.index_type, self.pointer_type) == (None, None)
+            && [self.tail_padding_alignment, self.element_size_in_bits, self.memory_space, self.metadata_prefix_bytes]
+                == [0; 4]
+    }
+}
+
+impl Shape {
+    /// The size of a dynamic dimension without a bound, written `?`.
+    pub const UNBOUNDED: i64 = i64::MIN;
+
+    /// A static array in row-major layout.
+    pub fn array(element_type: ElementType, dimensions: impl Into<Vec<i64>>) -> Self {
+        let dimensions = dimensions.into();
+        let layout = Layout::row_major(dimensions.len());
+        Self::new(element_type, dimensions, Vec::new(), Some(layout))
+    }
+
+    /// Any array. `dynamic` is empty or has an entry for each dimension.
+    pub fn new(
+        element_type: ElementType,
+        dimensions: Vec<i64>,
+        mut dynamic: Vec<bool>,
+        layout: Option<Layout>,
+    ) -> Self {
+        dynamic.resize(dynamic.len().min(dimensions.len()), false);
+        dynamic.resize(if dynamic.contains(&true) { dimensions.len() } else { 0 }, false);
+        let layout = layout.filter(|_| element_type.is_array());
+        Self(Arc::new(Parts { element_type, dimensions, dynamic, layout, elements: Vec::new() }))
+    }
+
+    pub fn scalar(element_type: ElementType) -> Self {
+        Self::array(element_type, [])
+    }
+
+    pub fn token() -> Self {
+        Self::scalar(ElementType::Token)
+    }
+
+    pub fn tuple(elements: impl IntoIterator<Item = Shape>) -> Self {
+        Self::container(ElementType::Tuple, elements.into_iter().collect())
+    }
+
+    pub fn buffer(array: Shape) -> Self {
+        Self::container(ElementType::Buffer, vec![array])
+    }
+
+    fn container(element_type: ElementType, elements: Vec<Shape>) -> Self {
+        Self(Arc::new(Parts { element_type, dimensions: Vec::new(), dynamic: Vec::new(), layout: None, elements }))
+    }
+
+    pub fn element_type(&self) -> ElementType {
+        self.0.element_type
+    }
+
+    /// Sizes, or bounds of dynamic dimensions. Empty for what is no array.
+    pub fn dimensions(&self) -> &[i64] {
+        &self.0.dimensions
+    }
+
+    pub fn rank(&self) -> usize {
+        self.0.dimensions.len()
+    }
+
+    /// Empty when every dimension is static, else an entry for each.
+    pub fn dynamic_dimensions(&self) -> &[bool] {
+        &self.0.dynamic
+    }
+
+    pub fn is_dynamic_dimension(&self, dimension: usize) -> bool {
+        self.0.dynamic.get(dimension) == Some(&true)
+    }
+
+    /// `None` for what is no array, and where a proto leaves the choice to the compiler.
+    pub fn layout(&self) -> Option<&Layout> {
+        self.0.layout.as_ref()
+    }
+
+    /// Empty for what is no tuple.
+    pub fn tuple_elements(&self) -> &[Shape] {
+        if self.is_tuple() { &self.0.elements } else { &[] }
+    }
+
+    /// The array that a buffer shape holds.
+    pub fn buffer_array(&self) -> Option<&Shape> {
+        self.0.elements.first().filter(|_| !self.is_tuple())
+    }
+
+    pub fn is_array(&self) -> bool {
+        self.element_type().is_array()
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        self.is_array() && self.rank() == 0
+    }
+
+    pub fn is_tuple(&self) -> bool {
+        self.element_type() == ElementType::Tuple
+    }
+
+    pub fn is_token(&self) -> bool {
+        self.element_type() == ElementType::Token
+    }
+
+    /// Whether no dimension is dynamic, inside tuples too.
+    pub fn is_static(&self) -> bool {
+        self.0.dynamic.is_empty() && self.0.elements.iter().all(Shape::is_static)
+    }
+
+    /// Whether some dimension is `?`, inside tuples too.
+    pub fn is_unbounded(&self) -> bool {
+        self.dimensions().contains(&Self::UNBOUNDED) || self.0.elements.iter().any(Shape::is_unbounded)
+    }
+
+    /// The product of the dimensions, saturating. An unbounded one counts as 1.
+    pub fn element_count(&self) -> u64 {
+        self.dimensions().iter().filter_map(|&size| u64::try_from(size).ok()).fold(1, u64::saturating_mul)
+    }
+
+    /// The bytes of all arrays in it on the host, saturating.
+    pub fn byte_size(&self) -> u64 {
+        let own = self.element_count().saturating_mul(self.element_type().byte_width() as u64);
+        self.0.elements.iter().map(Shape::byte_size).fold(own, u64::saturating_add)
+    }
+
+    /// All that is no tuple, in pre-order.
+    pub fn leaves(&self) -> Vec<&Shape> {
+        let (mut leaves, mut pending) = (Vec::new(), vec![self]);
+        while let Some(shape) = pending.pop() {
+            if shape.is_tuple() { pending.extend(shape.0.elements.iter().rev()) } else { leaves.push(shape) }
+        }
+        leaves
+    }
+
+    /// The part at a path of tuple indices.
+    pub fn at(&self, index: &[i64]) -> Option<&Shape> {
+        index.iter().try_fold(self, |shape, &step| shape.tuple_elements().get(usize::try_from(step).ok()?))
+    }
+
+    /// The same types and sizes, whatever the layouts and whichever dimensions are dynamic.
+    pub fn compatible(&self, other: &Shape) -> bool {
+        let (a, b) = (&self.0, &other.0);
+        Arc::ptr_eq(a, b)
+            || (a.element_type == b.element_type
+                && a.dimensions == b.dimensions
+                && a.elements.len() == b.elements.len()
+                && a.elements.iter().zip(&b.elements).all(|(a, b)| a.compatible(b)))
+    }
+
+    /// This array with another element type.
+    pub fn with_element_type(&self, element_type: ElementType) -> Self {
+        if element_type == self.element_type() || !self.is_array() {
+            return self.clone();
+        }
+        let layout = self.layout().map(|layout| Layout { element_size_in_bits: 0, ..layout.clone() });
+        Self::new(element_type, self.0.dimensions.clone(), self.0.dynamic.clone(), layout)
+    }
+
+    pub fn with_layout(&self, layout: Option<Layout>) -> Self {
+        Self(Arc::new(Parts { layout: layout.filter(|_| self.is_array()), ..Parts::clone(&self.0) }))
+    }
+
+    /// Every array in it in row-major layout.
+    pub fn with_default_layout(&self) -> Self {
+        self.map_arrays(&mut |array| array.with_layout(Some(Layout::row_major(array.rank()))))
+    }
+
+    /// The same tuples around changed arrays.
+    pub fn map_arrays(&self, change: &mut impl FnMut(&Shape) -> Shape) -> Self {
+        if self.is_array() {
+            return change(self);
+        }
+        Self::container(self.element_type(), self.0.elements.iter().map(|shape| shape.map_arrays(change)).collect())
+    }
+
+    /// The same for a shape and its clones while one of them lives: a cheap key for caches.
+    pub fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    /// Writes it as HLO text does.
+    pub(super) fn write(&self, out: &mut impl Write, layouts: bool) -> fmt::Result {
+        if matches!(self.element_type(), ElementType::Tuple | ElementType::Buffer) {
+            out.write_str(if self.is_tuple() { "(" } else { "b(" })?;
+            write_shapes(out, &self.0.elements, layouts)?;
+            return out.write_char(')');
+        }
+        write!(out, "{}[", self.element_type())?;
+        for (index, &size) in self.dimensions().iter().enumerate() {
+            let comma = if index > 0 { "," } else { "" };
+            match size {
+                Self::UNBOUNDED => write!(out, "{comma}?")?,
+                _ if self.is_dynamic_dimension(index) => write!(out, "{comma}<={size}")?,
+                _ => write!(out, "{comma}{size}")?,
+            }
+        }
+        out.write_char(']')?;
+        match self.layout() {
+            Some(layout) if layouts && !(layout.minor_to_major.is_empty() && layout.is_plain()) => {
+                write!(out, "{layout}")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Marks every fifth shape with its index, as XLA does.
+fn write_shapes(out: &mut impl Write, shapes: &[Shape], layouts: bool) -> fmt::Result {
+    for (index, shape) in shapes.iter().enumerate() {
+        match index {
+            0 => {}
+            _ if index % 5 == 0 && layouts => write!(out, ", /*index={index}*/")?,
+            _ => out.write_str(", ")?,
+        }
+        shape.write(out, layouts)?;
+    }
+    Ok(())
+}
+
+/// `{}` gives `f32[2,3]`, and `{:#}` adds layouts: `f32[2,3]{1,0}`.
+impl Display for Shape {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let layouts = out.alternate();
+        self.write(out, layouts)
+    }
+}
+
+impl fmt::Debug for Shape {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write(out, true)
+    }
+}
+
+/// `{:#}` adds layouts.
+impl Display for Signature {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let layouts = out.alternate();
+        out.write_char('(')?;
+        write_shapes(out, &self.parameters, layouts)?;
+        out.write_str(if layouts { ")->" } else { ") -> " })?;
+        self.result.write(out, layouts)
+    }
+}
+
+impl Display for Layout {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{{{}", Joined(&self.minor_to_major, ","))?;
+        if self.is_plain() {
+            return out.write_char('}');
+        }
+        let number = |out: &mut fmt::Formatter<'_>, letter: char, value: i64| match value {
+            0 => Ok(()),
+            _ => write!(out, "{letter}({value})"),
+        };
+        out.write_str(if self.tiles.is_empty() { ":" } else { ":T" })?;
+        for tile in &self.tiles {
+            let spell = |&size: &i64| if size == Self::COMBINED { "*".to_owned() } else { size.to_string() };
+            write!(out, "({})", Joined(&tile.iter().map(spell).collect::<Vec<_>>(), ","))?;
+        }
+        number(out, 'L', self.tail_padding_alignment)?;
+        for (sign, element_type) in [('#', self.index_type), ('*', self.pointer_type)] {
+            element_type.map_or(Ok(()), |element_type| write!(out, "{sign}({element_type})"))?;
+        }
+        number(out, 'E', self.element_size_in_bits)?;
+        number(out, 'S', self.memory_space)?;
+        out.write_str(if self.splits.is_empty() { "" } else { "SC" })?;
+        for (dimension, indices) in &self.splits {
+            write!(out, "({dimension}:{})", Joined(indices, ","))?;
+        }
+        self.physical_shape.as_ref().map_or(Ok(()), |shape| write!(out, "P({shape:#})"))?;
+        number(out, 'M', self.metadata_prefix_bytes)?;
+        out.write_char('}')
+    }
+}
+
+/// Displays items with a separator between them.
+pub struct Joined<'a, T>(pub &'a [T], pub &'a str);
+
+impl<T: Display> Display for Joined<'_, T> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, item) in self.0.iter().enumerate() {
+            out.write_str(if index > 0 { self.1 } else { "" })?;
+            item.fmt(out)?;
+        }
+        Ok(())
+    }
+}
