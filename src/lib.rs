@@ -33,3 +33,6 @@ pub mod stablehlo;
 pub mod tensor;
 #[doc(hidden)]
 pub mod walk;
+
+mod interrupt;
+mod mapping;

@@ -1,5 +1,7 @@
 //! The few choices that hold for a whole process.
 
+use std::fmt;
+use std::str::FromStr;
 use std::sync::OnceLock;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -8,6 +10,21 @@ pub struct Settings {
     pub verbose: bool,
     /// No component may be downloaded.
     pub offline: bool,
+    pub max_module_size: Option<Size>,
+    pub max_array_size: Option<Size>,
+}
+
+impl Settings {
+    /// The most that a module, a manifest or a suite may hold once it is decompressed.
+    pub fn module_limit(&self) -> Size {
+        self.max_module_size.unwrap_or(Size(2 << 30))
+    }
+
+    /// The most that arrays may take on the host: by default, the machine's memory.
+    pub fn array_limit(&self) -> Size {
+        self.max_array_size
+            .unwrap_or_else(|| Size(nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total())))
+    }
 }
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
@@ -19,4 +36,46 @@ pub fn set(settings: Settings) {
 
 pub fn get() -> Settings {
     SETTINGS.get().copied().unwrap_or_default()
+}
+
+/// A number of bytes, written like `512M` or `1.5GiB`. Every unit is a power of 1024.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Size(pub u64);
+
+const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let is_spelling = |name: &&str| {
+            [*name, &name[..1], &name.replace('i', "")].iter().any(|spelling| spelling.eq_ignore_ascii_case(unit))
+        };
+        let power = if unit.is_empty() { Some(0) } else { UNITS.iter().position(is_spelling) };
+        match (number.trim().parse::<f64>(), power) {
+            (Ok(number), Some(power)) if number >= 0.0 => Ok(Self((number * 1024f64.powi(power as i32)) as u64)),
+            _ => Err("expected a size such as 512M or 8G".to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let power = self.0.checked_ilog2().unwrap_or(0) / 10;
+        let scaled = self.0 as f64 / (1u64 << (10 * power)) as f64;
+        out.pad(&format!("{} {}", (scaled * 10.0).round() / 10.0, UNITS[power as usize]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Size;
+
+    #[test]
+    fn sizes_are_read_and_shown_with_units() {
+        assert_eq!(["1536", "1.5k", "1.5 KiB", "1.5KB"].map(|text| text.parse()), [const { Ok(Size(1536)) }; 4]);
+        assert!(["", "-1", "G", "1x", "nan"].iter().all(|text| text.parse::<Size>().is_err()));
+        assert_eq!([0, 1536, 2 << 30].map(|bytes| Size(bytes).to_string()), ["0 B", "1.5 KiB", "2 GiB"]);
+    }
 }

@@ -1,1 +1,3 @@
 //! Compilers and runtimes that load at run time, and how they are found.
+
+pub mod components;

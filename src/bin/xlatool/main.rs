@@ -1,6 +1,7 @@
 //! The `xlatool` command: a file for each subcommand.
 
 mod progress;
+mod setup;
 #[allow(dead_code)]
 mod findings;
 #[allow(dead_code)]
@@ -10,6 +11,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use xlatool::error::Result;
+use xlatool::settings::{self, Settings, Size};
 
 /// Read, verify, transform, compile, run and time HLO and StableHLO, and migrate XLA custom calls.
 #[derive(Parser)]
@@ -23,20 +25,31 @@ struct Cli {
     /// Never download a component.
     #[arg(long, global = true, help_heading = "Global options", env = "XLATOOL_OFFLINE", value_parser = clap::builder::FalseyValueParser::new())]
     offline: bool,
+    /// Refuse modules larger than this once decompressed [default: 2G].
+    #[arg(long, global = true, help_heading = "Global options", env = "XLATOOL_MAX_MODULE_SIZE", value_name = "SIZE")]
+    max_module_size: Option<Size>,
+    /// Refuse to allocate arrays larger than this [default: the machine's memory].
+    #[arg(long, global = true, help_heading = "Global options", env = "XLATOOL_MAX_ARRAY_SIZE", value_name = "SIZE")]
+    max_array_size: Option<Size>,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {}
+enum Command {
+    Setup(setup::Setup),
+}
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Setup(command) => command.run(),
+        }
     }
 }
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    xlatool::settings::set(xlatool::settings::Settings { verbose: cli.verbose, offline: cli.offline });
+    let Cli { verbose, offline, max_module_size, max_array_size, .. } = cli;
+    settings::set(Settings { verbose, offline, max_module_size, max_array_size });
     xlatool::exec::worker::observe(progress::show);
     cli.command.run().unwrap_or_else(|error| {
         let code = error.fault() as u8;

@@ -1,0 +1,31 @@
+//! Tensors from and to the constants of the HLO IR.
+
+use super::Tensor;
+use crate::error::{Error, Result};
+use crate::hlo::{Literal, Shape};
+
+impl Tensor {
+    /// The literal's arrays, with tuples flattened.
+    pub fn from_literal(literal: &Literal) -> Result<Vec<Self>> {
+        let shape = literal.shape();
+        if literal.is_elided() {
+            return Err(Error::input(format!("the values of a {shape} constant are elided")));
+        }
+        let Some(bytes) = literal.bytes() else {
+            return Ok(literal.tuple_elements().iter().map(Self::from_literal).collect::<Result<Vec<_>>>()?.concat());
+        };
+        let dims: Vec<_> = shape.dimensions().iter().map(|&dim| dim as usize).collect();
+        Ok(vec![Self::from_bytes(shape.element_type(), &dims, bytes)?])
+    }
+
+    pub fn to_literal(&self) -> Result<Literal> {
+        Literal::array(self.shape(), self.bytes().to_vec())
+    }
+
+    pub fn shape(&self) -> Shape {
+        if !self.element.is_array() {
+            return Shape::token();
+        }
+        Shape::array(self.element, self.dims.iter().map(|&dim| dim as i64).collect::<Vec<_>>())
+    }
+}
