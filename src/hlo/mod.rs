@@ -20,6 +20,7 @@ mod opcode;
 mod shape;
 mod sharding;
 mod values;
+pub mod verify;
 
 pub use arena::{CompId, InstrId};
 pub use attribute::{Attr, Key, Kind, Value, attr};
