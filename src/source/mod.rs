@@ -1,61 +1,83 @@
 //! Turns a file into text or bytes, and tells its format from its content.
 //!
 //! Invariant: knows no IR.
+//! Invariant: spans refer to the cleaned text, and places to the file as the user sees it.
+//! Invariant: a plain UTF-8 file is never copied.
 
-use std::io::Read;
+mod compression;
+mod debris;
+mod encoding;
+mod format;
+mod layer;
+mod opening;
+mod restore;
+
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::error::{Error, Place, Result};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    HloText,
-    /// A binary `HloModuleProto`, `HloProto` or `HloSnapshot`.
-    HloProto,
-    /// One of those in protobuf's text format.
-    HloProtoText,
-    MlirText,
-    /// MLIR bytecode, portable artifacts included.
-    MlirBytecode,
-    /// A serialized `jax.export.Exported`.
-    JaxExport,
-    /// What `xlatool compile` stores.
-    Executable,
-    /// An IREE module.
-    Vmfb,
-}
-
-/// The first bytes of a stored executable.
-pub const EXECUTABLE_MAGIC: &[u8] = b"\x89XLATOOL-EXE\n";
+use crate::error::{Error, Place, Result, closest};
+use crate::mapping::{Bytes, Text, read_limited};
+use crate::{files, settings};
+use compression::Compression;
+use encoding::Encoding;
+pub use format::{EXECUTABLE_MAGIC, Format};
+use layer::Layers;
 
 pub struct Source {
     name: String,
     path: Option<PathBuf>,
-    content: Result<String, Vec<u8>>,
+    compression: Option<Compression>,
+    content: Content,
+    /// In the original text.
     line_starts: OnceLock<Vec<usize>>,
+}
+
+enum Content {
+    Text(Layers, Encoding),
+    Binary(Bytes),
 }
 
 impl Source {
     /// Reads a file, or standard input for `-`.
     pub fn read(path: &Path) -> Result<Self> {
-        let failed = |error| Error::input(format!("cannot read {}: {error}", path.display()));
-        if path == Path::new("-") {
-            let mut bytes = Vec::new();
-            std::io::stdin().read_to_end(&mut bytes).map_err(failed)?;
-            return Self::from_bytes("<stdin>", bytes);
-        }
-        let source = Self::from_bytes(&path.to_string_lossy(), std::fs::read(path).map_err(failed)?)?;
-        Ok(Self { path: Some(path.to_owned()), ..source })
+        let limit = settings::get().module_limit().0;
+        let (name, bytes) = match path == Path::new("-") {
+            true => ("<stdin>".into(), read_limited(std::io::stdin(), limit).map(|bytes| bytes.map(Bytes::Owned))),
+            false => (path.to_string_lossy(), File::open(path).and_then(|file| Bytes::of_file(&file, limit, true))),
+        };
+        let bytes = bytes.map_err(|error| unreadable(path, &error))?.ok_or_else(|| too_large(&name))?;
+        Ok(Self { path: (path != Path::new("-")).then(|| path.to_owned()), ..Self::decode(&name, bytes)? })
     }
 
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self> {
-        let content = String::from_utf8(bytes).map_err(|error| error.into_bytes());
-        Ok(Self { name: name.to_owned(), path: None, content, line_starts: OnceLock::new() })
+        Self::decode(name, Bytes::Owned(bytes))
     }
 
+    /// The text is taken as it is.
     pub fn from_text(name: &str, text: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), path: None, content: Ok(text.into()), line_starts: OnceLock::new() }
+        Self::new(name, None, Content::Text(Layers::new(Text::from(text.into())), Encoding::Utf8))
+    }
+
+    fn new(name: &str, compression: Option<Compression>, content: Content) -> Self {
+        Self { name: name.to_owned(), path: None, compression, content, line_starts: OnceLock::new() }
+    }
+
+    fn decode(name: &str, bytes: Bytes) -> Result<Self> {
+        let compression = Compression::of(&bytes);
+        let bytes = match compression {
+            Some(compression) => Bytes::Owned(compression.expand(name, &bytes)?),
+            None => bytes,
+        };
+        let in_file = |error: Error| error.context(name);
+        let content = match Encoding::of(&bytes) {
+            Some(encoding) => {
+                let (text, encoding) = encoding.decode(bytes).map_err(in_file)?;
+                Content::Text(debris::remove(text).map_err(in_file)?, encoding)
+            }
+            None => Content::Binary(bytes),
+        };
+        Ok(Self::new(name, compression, content))
     }
 
     pub fn name(&self) -> &str {
@@ -67,42 +89,91 @@ impl Source {
         self.path.as_deref()
     }
 
+    /// The decompressed content; for text, the bytes of [`Source::text`].
     pub fn bytes(&self) -> &[u8] {
-        self.content.as_ref().map_or_else(|bytes| bytes.as_slice(), |text| text.as_bytes())
+        match &self.content {
+            Content::Text(layers, _) => layers.cleaned().as_bytes(),
+            Content::Binary(bytes) => bytes,
+        }
     }
 
-    /// The text that all spans refer to.
+    /// The text that all spans refer to: without fences, log prefixes and the like, and with `\n` for line ends.
     pub fn text(&self) -> Result<&str> {
-        self.content.as_deref().map_err(|_| Error::input(format!("{} is not text", self.name)))
+        Ok(self.layers()?.0.cleaned())
+    }
+
+    /// The text as an editor shows the file, for diffs.
+    pub fn original_text(&self) -> Result<&str> {
+        Ok(self.layers()?.0.original())
+    }
+
+    fn layers(&self) -> Result<(&Layers, Encoding)> {
+        match &self.content {
+            Content::Text(layers, encoding) => Ok((layers, *encoding)),
+            Content::Binary(_) => Err(Error::input(format!("{} is not text", self.name))),
+        }
     }
 
     pub fn format(&self) -> Result<Format> {
-        let bytes = self.bytes();
-        let has = |word: &str| memchr::memmem::find(bytes, word.as_bytes()).is_some();
-        Ok(match () {
-            () if bytes.starts_with(EXECUTABLE_MAGIC) => Format::Executable,
-            () if bytes.starts_with(b"ML\xefR") => Format::MlirBytecode,
-            () if self.content.is_err() || bytes.contains(&0x1a) => Format::HloProto,
-            () if has("HloModule") => Format::HloText,
-            () if has("func.func") => Format::MlirText,
-            () => Format::HloText,
-        })
+        let format = match &self.content {
+            Content::Text(layers, _) => format::of_text(layers.cleaned()),
+            Content::Binary(bytes) => format::of_binary(bytes),
+        };
+        format.map_err(|error| error.in_source(self))
     }
 
-    /// Stores `text`, an edited copy of [`Source::text`], the way this source was stored.
+    /// [`Source::original_text`] with the changes that turn [`Source::text`] into `edited`.
+    pub fn restore(&self, edited: &str) -> Result<String> {
+        Ok(restore::apply(self.layers()?.0, edited))
+    }
+
+    /// Stores `text`, an edited copy of [`Source::text`], the way this source was stored:
+    /// with its encoding, compression and line ends, and the text around it.
     pub fn encode_like_original(&self, text: &str) -> Result<Vec<u8>> {
-        Ok(text.as_bytes().to_vec())
+        let bytes = self.layers()?.1.encode(self.restore(text)?).map_err(|error| error.context(&self.name))?;
+        self.compress_like_original(bytes)
     }
 
-    /// The line and column of a byte offset into the text.
+    pub fn compress_like_original(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        match self.compression {
+            Some(compression) => compression.shrink(&self.name, &bytes),
+            None => Ok(bytes),
+        }
+    }
+
+    /// Where a byte offset into the text lies in the user's file.
     pub fn place(&self, offset: usize) -> Place {
-        let bytes = self.bytes();
-        let offset = offset.min(bytes.len());
-        let starts = self
-            .line_starts
-            .get_or_init(|| std::iter::once(0).chain(memchr::memchr_iter(b'\n', bytes).map(|at| at + 1)).collect());
+        let (bytes, offset) = match &self.content {
+            Content::Text(layers, _) => (layers.original().as_bytes(), layers.to_original(offset)),
+            Content::Binary(bytes) => (&bytes[..], offset.min(bytes.len())),
+        };
+        let starts = self.line_starts.get_or_init(|| {
+            let ends = memchr::memchr_iter(debris::line_break(bytes), bytes);
+            std::iter::once(0).chain(ends.map(|at| at + 1)).collect()
+        });
         let line = starts.partition_point(|&start| start <= offset);
-        let column = bytes[starts[line - 1]..offset].iter().filter(|&&byte| byte & 0xc0 != 0x80).count() + 1;
+        let before = &bytes[starts[line - 1]..offset];
+        let before = before.strip_prefix("\u{feff}".as_bytes()).unwrap_or(before);
+        let column = before.iter().filter(|&&byte| byte & 0xc0 != 0x80).count() + 1;
         Place { file: self.name.clone(), line, column }
     }
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> Error {
+    const MOST_NEIGHBOURS: usize = 10_000;
+    let refusal = files::cannot_read(path, error);
+    let (Some(name), std::io::ErrorKind::NotFound) = (path.file_name(), error.kind()) else { return refusal };
+    let entries = path.with_file_name(".").read_dir().into_iter().flatten().flatten().take(MOST_NEIGHBOURS);
+    let neighbours: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let name = name.to_string_lossy();
+    match closest(&name, neighbours.iter().map(String::as_str)).filter(|near| *near != name) {
+        Some(near) => refusal.with_help(format!("did you mean {}?", path.with_file_name(near).display())),
+        None => refusal,
+    }
+}
+
+fn too_large(name: &str) -> Error {
+    Error::input(format!("{name} holds more than the limit of {}", settings::get().module_limit()))
+        .with_code("limit::module_size")
+        .with_help("--max-module-size raises the limit")
 }

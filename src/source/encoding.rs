@@ -1,0 +1,96 @@
+//! Bytes to characters and back. A byte order mark stays in the text, as U+FEFF.
+
+use super::format;
+use crate::error::{Error, Result};
+use crate::mapping::{Bytes, Text};
+
+#[derive(Clone, Copy)]
+pub(super) enum Encoding {
+    Utf8,
+    /// What is left when text is not UTF-8. It keeps the bytes of any Windows code page through an edit.
+    Latin1,
+    /// UTF-16 or UTF-32.
+    Wide {
+        width: usize,
+        big_endian: bool,
+    },
+}
+
+impl Encoding {
+    /// `None` for a binary file. UTF-8 is only a guess until the text is decoded.
+    pub(super) fn of(bytes: &[u8]) -> Option<Self> {
+        const SAMPLE: usize = 32;
+        let wide = |width, big_endian| Some(Self::Wide { width, big_endian });
+        let is_utf16 = |low: usize| {
+            let is_ascii = |unit: &[u8]| unit[1 - low] == 0 && matches!(unit[low], b'\t' | b'\n' | b'\r' | b' '..=b'~');
+            let units = bytes.chunks_exact(2).take(SAMPLE);
+            bytes.len() >= 8 && units.clone().filter(|unit| is_ascii(unit)).count() * 4 >= units.len() * 3
+        };
+        match bytes {
+            [0xff, 0xfe, 0, 0, ..] => wide(4, false),
+            [0, 0, 0xfe, 0xff, ..] => wide(4, true),
+            [0xff, 0xfe, low, high, ..] if *high == 0 || *low < 0x80 => wide(2, false),
+            [0xff, 0xfe] => wide(2, false),
+            [0xfe, 0xff, ..] => wide(2, true),
+            _ if is_utf16(0) => wide(2, false),
+            _ if is_utf16(1) => wide(2, true),
+            _ if format::is_binary(bytes) => None,
+            _ => Some(Self::Utf8),
+        }
+    }
+
+    pub(super) fn decode(self, bytes: Bytes) -> Result<(Text, Self)> {
+        let Self::Wide { width, big_endian } = self else {
+            return match Text::new(bytes) {
+                Ok(text) => Ok((text, Self::Utf8)),
+                Err(bytes) => Ok((latin1(&bytes)?.into(), Self::Latin1)),
+            };
+        };
+        let number = |unit: &[u8]| {
+            let append = |number: u32, &byte: &u8| number << 8 | u32::from(byte);
+            if big_endian { unit.iter().fold(0, append) } else { unit.iter().rfold(0, append) }
+        };
+        let units = bytes.chunks_exact(width).map(number);
+        let text: Option<String> = match width {
+            2 => char::decode_utf16(units.map(|unit| unit as u16)).map(Result::ok).collect(),
+            _ => units.map(char::from_u32).collect(),
+        };
+        match text {
+            Some(text) if bytes.len().is_multiple_of(width) => Ok((text.into(), self)),
+            _ => Err(Error::input(format!("it starts as UTF-{} text, but is cut short or damaged", width * 8))
+                .with_help("save it as UTF-8; PowerShell's `>` also damages a binary module this way")),
+        }
+    }
+
+    pub(super) fn encode(self, text: String) -> Result<Vec<u8>> {
+        Ok(match self {
+            Self::Utf8 => text.into_bytes(),
+            Self::Latin1 => text.chars().map(u8::try_from).collect::<Result<_, _>>().map_err(|_| {
+                Error::input("the new text does not fit the file's 8-bit encoding").with_help("save the file as UTF-8")
+            })?,
+            Self::Wide { width: 2, big_endian: true } => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            Self::Wide { width: 2, .. } => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Self::Wide { big_endian: true, .. } => text.chars().flat_map(|c| u32::from(c).to_be_bytes()).collect(),
+            Self::Wide { .. } => text.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect(),
+        })
+    }
+}
+
+fn latin1(bytes: &[u8]) -> Result<String> {
+    const NO_BREAK_SPACE: u8 = 0xa0;
+    // A descriptor's bytes go to a kernel, so no guess may change them.
+    let is_in_doubt = |line: &[u8]| {
+        memchr::memmem::find(line, b"backend_config").is_some_and(|at| {
+            let mut quoted = line[at..].split(|&byte| byte == b'"').enumerate();
+            quoted
+                .any(|(index, part)| part.iter().any(|&byte| byte > 0x7f && (index % 2 == 1 || byte != NO_BREAK_SPACE)))
+        })
+    };
+    match bytes.split(|&byte| byte == b'\n').position(is_in_doubt) {
+        Some(line) => {
+            Err(Error::input(format!("the backend_config on line {} holds bytes that are not UTF-8", line + 1))
+                .with_help(r"write them as escapes: \377 in HLO, \FF in MLIR"))
+        }
+        None => Ok(bytes.iter().copied().map(char::from).collect()),
+    }
+}
