@@ -5,6 +5,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use fastrand::Rng;
+use serde::{Deserialize, Serialize};
 
 use super::scalar::value_mask;
 use super::{Scalar, Tensor};
@@ -13,7 +14,7 @@ use crate::hlo::ElementType;
 use crate::numeric::FloatFormat;
 use crate::parallel;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fill {
     /// Floats from -0.5 to 0.5 (wider for types too coarse for that), and integers from 0 to 9.
     Default,

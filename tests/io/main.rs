@@ -4,4 +4,8 @@
 mod common;
 
 mod arrays;
+mod components;
+mod iree;
 mod sources;
+mod targets;
+mod writing;

@@ -86,7 +86,7 @@ fn fill(component: Component, staging: &Path, tree: &Path, hold: &interrupt::Hol
 fn is_needed(component: Component, name: &str) -> bool {
     let needed: &[&str] = match component {
         Component::Mlir => &["/libIREECompiler.so", "/iree-lld", "/iree_platform_libs/"],
-        Component::Iree => &["_libs/iree-run-module", "_libs/iree-benchmark-module", "_libs/iree-dump-module"],
+        Component::Iree => &["_libs/iree-run-module", "_libs/iree-benchmark-module"],
         _ => return true,
     };
     needed.iter().chain(&[".dist-info/", ".libs/"]).any(|part| name.contains(part))
