@@ -1,1 +1,32 @@
-//! Transformations of HLO modules.
+//! Transformations of HLO modules, and the pipeline that runs them by name.
+//!
+//! Invariant: a pass takes a valid module, leaves it valid, and says whether it changed it.
+//! Invariant: knows no format and no device; whoever runs a pipeline hands it an evaluator.
+
+mod algebraic;
+mod bound_loops;
+mod build;
+mod catalog;
+mod constant_fold;
+mod convert_type;
+mod cse;
+mod dce;
+mod effects;
+mod equivalence;
+mod flatten_tuples;
+mod inline;
+mod names;
+mod pipeline;
+mod rewrite;
+mod strip;
+mod stub_custom_calls;
+
+pub(crate) use build::{module_around, zeros};
+pub use catalog::{PASSES, Pass};
+pub use dce::dce;
+pub use equivalence::Equivalence;
+pub(crate) use equivalence::first_difference;
+pub use flatten_tuples::flatten_tuples;
+pub use inline::{defuse, inline};
+pub use pipeline::{Context, Evaluator, Pipeline, Step};
+pub use strip::{strip_metadata, strip_sharding};

@@ -1,0 +1,104 @@
+//! Applies identities. Without fast math, every result keeps its bits, apart from the payload and sign of a NaN.
+
+mod arithmetic;
+mod movement;
+
+use super::build::{overwrite, splat};
+use super::rewrite::{Outcome, Rewriter, keeping_entry_layout, open_computations};
+use crate::hlo::{Computation, InstrId, Instruction, Literal, Module, Opcode};
+
+/// What an instruction is the same as.
+enum Identity {
+    Value(InstrId),
+    Simpler(Instruction),
+    /// This scalar in every element.
+    Splat(Literal),
+    /// The first operand times this scalar.
+    Scaled(Literal),
+}
+
+/// An instruction under a rule's eyes.
+#[derive(Clone, Copy)]
+struct Node<'c> {
+    computation: &'c Computation,
+    id: InstrId,
+}
+
+impl std::ops::Deref for Node<'_> {
+    type Target = Instruction;
+
+    fn deref(&self) -> &Instruction {
+        &self.computation[self.id]
+    }
+}
+
+impl<'c> Node<'c> {
+    fn operand(self, index: usize) -> Self {
+        Self { id: self.operands[index], ..self }
+    }
+
+    /// Its first operand, if it has this opcode and nothing that would be lost by looking through it.
+    fn inside(self, opcode: Opcode) -> Option<Self> {
+        let is_bare = || self.sharding().is_none() && self.unknown_attributes().is_empty() && self.shape.is_static();
+        (self.opcode == opcode && is_bare()).then(|| self.operand(0)).filter(|inner| inner.shape.is_static())
+    }
+
+    /// A constant whose first element is in every element of this value.
+    fn splat(self) -> Option<&'c Literal> {
+        let source = self.inside(Opcode::Broadcast).unwrap_or(self);
+        self.computation[source.id].literal().filter(|literal| source.opcode == Opcode::Constant && literal.is_splat())
+    }
+
+    fn value(self) -> Identity {
+        Identity::Value(self.id)
+    }
+
+    /// Another way to the same shape.
+    fn as_op(self, opcode: Opcode, operands: impl IntoIterator<Item = InstrId>) -> Instruction {
+        Instruction::new(opcode, self.shape.clone(), operands)
+    }
+}
+
+pub(super) fn simplify(module: &mut Module, fast_math: bool) -> bool {
+    let (rewriter, is_scheduled) = (Rewriter::new(module), module.header.is_scheduled);
+    keeping_entry_layout(module, |module| {
+        let mut changed = false;
+        for id in open_computations(module) {
+            changed |= rewriter.sweep(&mut module[id], |computation, id| {
+                // After buffer assignment, a copy is what keeps two values from sharing memory.
+                if is_scheduled && computation[id].opcode == Opcode::Copy {
+                    return Outcome::Kept;
+                }
+                apply(computation, id, fast_math, rewriter)
+            });
+        }
+        changed
+    })
+}
+
+/// Rewrites one instruction until no identity fits.
+fn apply(computation: &mut Computation, id: InstrId, fast_math: bool, rewriter: Rewriter) -> Outcome {
+    let mut outcome = Outcome::Kept;
+    loop {
+        let node = Node { computation, id };
+        let is_static =
+            || node.shape.is_static() && node.operands.iter().all(|&each| computation[each].shape.is_static());
+        let identity =
+            arithmetic::identity(node, fast_math).or_else(|| movement::identity(node)).filter(|_| is_static());
+        let shape = node.shape.clone();
+        let simpler = match identity {
+            Some(Identity::Value(value)) if rewriter.stands_in(&computation[value], &node) => {
+                return Outcome::Equals(value);
+            }
+            None | Some(Identity::Value(_)) => return outcome,
+            Some(Identity::Simpler(instruction)) => instruction,
+            Some(Identity::Splat(scalar)) => splat(computation, scalar, &shape),
+            Some(Identity::Scaled(scalar)) => {
+                let factor = splat(computation, scalar, &shape);
+                Instruction::new(Opcode::Multiply, shape, [computation[id].operands[0], computation.add(factor)])
+            }
+        };
+        overwrite(&mut computation[id], simpler);
+        outcome = Outcome::Changed;
+    }
+}

@@ -1,0 +1,81 @@
+//! The one list of passes: names, arguments and summaries.
+
+use super::pipeline::Context;
+use super::*;
+use crate::error::{Error, Result, closest};
+use crate::hlo::Module;
+
+/// A pass with its argument bound.
+pub(super) type Action = Box<dyn Fn(&mut Module, &Context) -> Result<bool>>;
+
+pub struct Pass {
+    pub name: &'static str,
+    /// What may follow the name after `=`.
+    pub argument: Option<&'static str>,
+    pub summary: &'static str,
+    pub(super) kind: Kind,
+}
+
+pub(super) enum Kind {
+    Plain(fn(&mut Module, &Context) -> Result<bool>),
+    WithArgument(fn(Option<&str>) -> Result<Action>),
+    /// These passes in turn, until none changes anything.
+    FixedPoint(&'static [&'static str]),
+}
+
+const fn plain(name: &'static str, summary: &'static str, run: fn(&mut Module, &Context) -> Result<bool>) -> Pass {
+    Pass { name, argument: None, summary, kind: Kind::Plain(run) }
+}
+
+pub const PASSES: &[Pass] = &[
+    Pass {
+        name: "simplify",
+        argument: None,
+        summary: "Run the next five passes until nothing changes",
+        kind: Kind::FixedPoint(&["inline", "flatten-tuples", "algebraic-simplify", "cse", "dce"]),
+    },
+    plain("dce", "Remove instructions and computations that nothing needs", |module, _| Ok(dce(module))),
+    plain("cse", "Compute each repeated expression once", |module, _| Ok(cse::cse(module))),
+    plain("inline", "Replace calls with the computations that they call", |module, _| inline(module)),
+    plain("flatten-tuples", "Leave a tuple only where XLA demands one", |module, _| Ok(flatten_tuples(module))),
+    plain("algebraic-simplify", "Apply identities, exact ones unless --fast-math", |module, context| {
+        Ok(algebraic::simplify(module, context.fast_math))
+    }),
+    plain("constant-fold", "Evaluate constant expressions up to --fold-limit on the CPU", constant_fold::fold),
+    plain("defuse", "Replace fusions with the instructions in them", |module, _| defuse(module)),
+    plain("strip-metadata", "Remove source locations and other annotations", |module, _| Ok(strip_metadata(module))),
+    plain("strip-sharding", "Remove shardings, so that the module runs on one device", |module, _| {
+        strip_sharding(module)
+    }),
+    plain("canonicalize-names", "Name and order everything by structure alone", |module, _| {
+        Ok(names::canonicalize(module))
+    }),
+    Pass {
+        name: "convert-type",
+        argument: Some("FROM:TO[:all]"),
+        summary: "Compute in another floating-point type (f32:bf16); `all` changes the entry's signature too",
+        kind: Kind::WithArgument(convert_type::action),
+    },
+    Pass {
+        name: "stub-custom-calls",
+        argument: Some("TARGET:..."),
+        summary: "Give zeros in place of kernels' results (all but the compiler's own)",
+        kind: Kind::WithArgument(stub_custom_calls::action),
+    },
+    Pass {
+        name: "bound-loops",
+        argument: Some("N"),
+        summary: "End every loop after at most N iterations (100)",
+        kind: Kind::WithArgument(bound_loops::action),
+    },
+];
+
+pub(super) fn find(name: &str) -> Result<&'static Pass> {
+    PASSES.iter().find(|pass| pass.name == name).ok_or_else(|| {
+        let help = match closest(name, PASSES.iter().map(|pass| pass.name)) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => "`xlatool opt --list-passes` shows them all".to_owned(),
+        };
+        Error::usage(format!("there is no pass `{name}`")).with_help(help)
+    })
+}

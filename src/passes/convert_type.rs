@@ -1,0 +1,169 @@
+//! Computes in another floating-point type.
+//!
+//! An operation that depends on its exact type, such as a custom call or a bitcast, keeps it between `convert`s.
+
+use rustc_hash::FxHashMap;
+
+use super::build::unshare_sealed;
+use super::catalog::Action;
+use super::effects::has_unknown_parts;
+use crate::error::{Error, Result};
+use crate::hlo::{Attr, CompId, Computation, ElementType, InstrId, Instruction, Literal, Module, Opcode, Shape, attr};
+use crate::numeric::FloatFormat;
+
+#[derive(Clone, Copy)]
+struct Conversion {
+    from: ElementType,
+    to: ElementType,
+    /// The entry takes and gives the new type too.
+    changes_signature: bool,
+}
+
+pub(super) fn action(argument: Option<&str>) -> Result<Action> {
+    let argument = argument.unwrap_or("f32:bf16");
+    let float = |name: &str| {
+        let wrong = || Error::usage(format!("expected a floating-point type such as f32 or bf16, found `{name}`"));
+        ElementType::from_name(name).filter(|of| of.is_float()).ok_or_else(wrong)
+    };
+    let conversion = match argument.split(':').collect::<Vec<_>>()[..] {
+        [from, to] => Conversion { from: float(from)?, to: float(to)?, changes_signature: false },
+        [from, to, "all"] => Conversion { from: float(from)?, to: float(to)?, changes_signature: true },
+        _ => return Err(Error::usage(format!("expected FROM:TO or FROM:TO:all, found `{argument}`"))),
+    };
+    Ok(Box::new(move |module, _| conversion.apply(module)))
+}
+
+impl Conversion {
+    fn apply(self, module: &mut Module) -> Result<bool> {
+        if self.from == self.to || !module.instructions().any(|instruction| self.touches(&instruction.shape)) {
+            return Ok(false);
+        }
+        // The originals stay for the operations that keep their types.
+        let (entry, mut converted) = (module.entry_id(), FxHashMap::default());
+        for id in module.post_order_from([entry]) {
+            let computation =
+                self.computation(module[id].clone(), id == entry && !self.changes_signature, &converted)?;
+            converted.insert(id, module.add(computation));
+        }
+        module.set_entry(converted[&entry]);
+        module.remove_unreachable();
+        unshare_sealed(module);
+        if let Some(layout) = module.header.entry_layout.as_mut().filter(|_| self.changes_signature) {
+            layout.parameters.iter_mut().chain([&mut layout.result]).for_each(|shape| *shape = self.shape(shape));
+        }
+        Ok(true)
+    }
+
+    fn touches(self, shape: &Shape) -> bool {
+        shape.element_type() == self.from || shape.tuple_elements().iter().any(|element| self.touches(element))
+    }
+
+    fn shape(self, shape: &Shape) -> Shape {
+        if !self.touches(shape) {
+            return shape.clone();
+        }
+        shape
+            .map_arrays(&mut |array| if self.touches(array) { array.with_element_type(self.to) } else { array.clone() })
+    }
+
+    fn computation(
+        self,
+        mut computation: Computation,
+        keeps_signature: bool,
+        callees: &FxHashMap<CompId, CompId>,
+    ) -> Result<Computation> {
+        let (root, order) = (computation.root(), computation.post_order());
+        let old_shapes: FxHashMap<_, _> = order.iter().map(|&id| (id, computation[id].shape.clone())).collect();
+        // Each value has the old type or the new one, and at most one cast to the other.
+        let mut casts = FxHashMap::default();
+        let mut value = |computation: &mut Computation, id: InstrId, wants_old: bool| {
+            let wanted = if wants_old { old_shapes[&id].clone() } else { self.shape(&old_shapes[&id]) };
+            if computation[id].shape.compatible(&wanted) {
+                return id;
+            }
+            *casts.entry(id).or_insert_with(|| cast(computation, id, &wanted))
+        };
+        for id in order {
+            let keeps_type = match computation[id].opcode {
+                Opcode::Parameter => keeps_signature,
+                _ => needs_exact_type(&computation, id),
+            };
+            for index in 0..computation[id].operands.len() {
+                let operand = computation[id].operands[index];
+                computation[id].operands[index] = value(&mut computation, operand, keeps_type);
+            }
+            if !keeps_type {
+                self.instruction(&mut computation[id], callees)?;
+            }
+        }
+        let root = value(&mut computation, root, keeps_signature);
+        computation.set_root(root);
+        computation.restore_order();
+        Ok(computation)
+    }
+
+    fn instruction(self, instruction: &mut Instruction, callees: &FxHashMap<CompId, CompId>) -> Result<()> {
+        instruction.map_callees(|callee| callees[&callee]);
+        if self.touches(&instruction.shape) {
+            instruction.shape = self.shape(&instruction.shape);
+            // An algorithm names the types that it works in.
+            instruction.remove(Attr::DotAlgorithm);
+            if let Some(literal) = instruction.literal() {
+                instruction.set(attr::LITERAL, self.literal(literal)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn literal(self, literal: &Literal) -> Result<Literal> {
+        if let elements @ [_, ..] = literal.tuple_elements() {
+            return Ok(Literal::tuple(elements.iter().map(|element| self.literal(element)).collect::<Result<_>>()?));
+        }
+        let shape = self.shape(literal.shape());
+        let (Some(format), true) = (FloatFormat::of(self.to), self.touches(literal.shape())) else {
+            return Ok(literal.clone());
+        };
+        if literal.is_elided() {
+            return Ok(Literal::elided(shape));
+        }
+        let mut bytes = Vec::with_capacity(shape.byte_size() as usize);
+        for value in (0..).map_while(|index| literal.float(index)) {
+            // A mask of the least finite value would make NaNs if it became infinite.
+            let value = if value.is_finite() { value.clamp(-format.max(), format.max()) } else { value };
+            bytes.extend_from_slice(&format.encode(value).to_le_bytes()[..self.to.byte_width()]);
+        }
+        Literal::array(shape, bytes)
+    }
+}
+
+fn needs_exact_type(computation: &Computation, id: InstrId) -> bool {
+    use Opcode::*;
+    let instruction = &computation[id];
+    match instruction.opcode {
+        Bitcast => instruction.shape.element_type() != computation[instruction.operands[0]].shape.element_type(),
+        Abs | Imag | Real => computation[instruction.operands[0]].shape.element_type().is_complex(),
+        BitcastConvert | Cholesky | Complex | CustomCall | Fft | Infeed | Outfeed | Recv | RecvDone
+        | RngBitGenerator | Send | SendDone | StochasticConvert | TriangularSolve => true,
+        _ => has_unknown_parts(instruction),
+    }
+}
+
+fn cast(computation: &mut Computation, value: InstrId, shape: &Shape) -> InstrId {
+    if computation[value].shape.compatible(shape) {
+        return value;
+    }
+    if !shape.is_tuple() {
+        let mut convert = Instruction::new(Opcode::Convert, shape.clone(), [value]);
+        computation[value].sharding().into_iter().for_each(|sharding| convert.set(attr::SHARDING, sharding.clone()));
+        return computation.add(convert);
+    }
+    let mut elements = Vec::new();
+    for (index, shape) in shape.tuple_elements().iter().enumerate() {
+        let element = match computation[value].opcode {
+            Opcode::Tuple => computation[value].operands[index],
+            _ => computation.add_element(value, index),
+        };
+        elements.push(cast(computation, element, shape));
+    }
+    computation.add_tuple(&elements)
+}

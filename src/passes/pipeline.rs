@@ -1,0 +1,106 @@
+//! Runs passes in order, and verifies the module after each that changes it.
+
+use std::time::{Duration, Instant};
+
+use super::catalog::{self, Action, Kind};
+use crate::error::{Error, Result};
+use crate::hlo::{Module, verify};
+use crate::tensor::Tensor;
+
+/// Runs a module on inputs. Tuples are flattened on both sides.
+pub type Evaluator<'a> = &'a dyn Fn(&Module, &[Tensor]) -> Result<Vec<Tensor>>;
+
+/// What passes get from whoever runs them.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    /// Rewrites may ignore NaNs, infinities, the sign of zero and rounding.
+    pub fast_math: bool,
+    /// The largest array, in bytes, that `constant-fold` computes.
+    pub fold_limit: u64,
+    pub verify: verify::Options,
+    pub evaluate: Evaluator<'a>,
+    /// Tells the user something.
+    pub note: &'a dyn Fn(String),
+}
+
+/// One run of one pass.
+pub struct Step<'a> {
+    pub pass: &'static str,
+    pub changed: bool,
+    pub running: Duration,
+    pub verifying: Duration,
+    /// As the pass left it.
+    pub module: &'a Module,
+}
+
+pub struct Pipeline {
+    stages: Vec<Stage>,
+}
+
+struct Stage {
+    actions: Vec<(&'static str, Action)>,
+    repeats: bool,
+}
+
+impl Pipeline {
+    /// Each item is `NAME` or `NAME=ARGUMENT`.
+    pub fn from_names(names: &[impl AsRef<str>]) -> Result<Self> {
+        Ok(Self { stages: names.iter().map(|name| Stage::parse(name.as_ref().trim())).collect::<Result<_>>()? })
+    }
+
+    /// The module must be valid. `observe` sees every step, and ends the run by failing.
+    pub fn run(
+        &self,
+        module: &mut Module,
+        context: &Context,
+        mut observe: impl FnMut(Step) -> Result<()>,
+    ) -> Result<()> {
+        for stage in &self.stages {
+            let mut unchanged = 0;
+            let steps = if stage.repeats { usize::MAX } else { stage.actions.len() };
+            for (pass, action) in stage.actions.iter().cycle().take(steps) {
+                let step = run_one(pass, action, module, context)?;
+                unchanged = if step.changed { 0 } else { unchanged + 1 };
+                observe(step)?;
+                if unchanged == stage.actions.len() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Stage {
+    fn parse(item: &str) -> Result<Self> {
+        let (name, argument) = item.split_once('=').map_or((item, None), |(name, argument)| (name, Some(argument)));
+        let pass = catalog::find(name)?;
+        let action: Action = match (&pass.kind, argument) {
+            (Kind::WithArgument(bind), _) => bind(argument).map_err(|error| error.context(format!("pass `{name}`")))?,
+            (_, Some(_)) => return Err(Error::usage(format!("the pass `{name}` takes no argument"))),
+            (Kind::Plain(run), None) => Box::new(*run),
+            (Kind::FixedPoint(names), None) => {
+                let stages = Pipeline::from_names(names)?.stages;
+                return Ok(Self {
+                    actions: stages.into_iter().flat_map(|stage| stage.actions).collect(),
+                    repeats: true,
+                });
+            }
+        };
+        Ok(Self { actions: vec![(pass.name, action)], repeats: false })
+    }
+}
+
+fn run_one<'m>(pass: &'static str, action: &Action, module: &'m mut Module, context: &Context) -> Result<Step<'m>> {
+    let start = Instant::now();
+    let changed = action(module, context)?;
+    let running = start.elapsed();
+    if changed {
+        let blame = |error: Error| {
+            let help = "this is a bug in xlatool: please report it with the module";
+            error.context(format!("the pass `{pass}` made the module invalid")).with_help(help)
+        };
+        Error::all(verify::verify_with(module, context.verify).into_iter().take(3).map(blame))?;
+    }
+    Ok(Step { pass, changed, running, verifying: start.elapsed() - running, module })
+}
