@@ -6,6 +6,7 @@ mod common;
 mod arrays;
 mod components;
 mod iree;
+mod manual;
 mod sources;
 mod targets;
 mod writing;

@@ -1,5 +1,6 @@
 //! The `xlatool` command: a file for each subcommand.
 
+mod completions;
 mod progress;
 mod setup;
 #[allow(dead_code)]
@@ -36,12 +37,14 @@ struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     Setup(setup::Setup),
+    Completions(completions::Completions),
 }
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Setup(command) => command.run(),
+            Self::Completions(command) => command.run(),
         }
     }
 }
