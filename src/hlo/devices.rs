@@ -107,6 +107,10 @@ impl Mesh {
         }
     }
 
+    pub fn all_axes(&self) -> Vec<MeshAxis> {
+        (0..self.axes.len()).map(|index| MeshAxis { index, part: None }).collect()
+    }
+
     pub fn device_count(&self) -> Result<i64> {
         let sizes = || self.axes.iter().map(|&(_, size)| size);
         self.devices.as_ref().map_or(Ok(()), |devices| devices.check_fills(sizes()))?;

@@ -95,4 +95,9 @@ impl ComparisonType {
             () => Self::Unsigned,
         }
     }
+
+    /// Whether a `compare` of this element type means the same without it. Integers are always in total order.
+    pub(super) fn is_implied_by(self, element_type: super::ElementType) -> bool {
+        self == Self::default_for(element_type) || (self == Self::TotalOrder && element_type.integer_range().is_some())
+    }
 }

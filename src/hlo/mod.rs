@@ -16,9 +16,12 @@ mod instruction;
 mod literal;
 mod metadata;
 mod module;
+mod names;
 mod opcode;
+mod quoting;
 mod shape;
 mod sharding;
+pub mod text;
 mod values;
 pub mod verify;
 
@@ -36,3 +39,6 @@ pub use opcode::{Arity, Opcode};
 pub use shape::{Joined, Layout, Shape, Signature};
 pub use sharding::{DimensionSharding, NamedSharding, ShardGroup, Sharding, ShardingKind, Tiling};
 pub use values::*;
+
+/// Readers refuse deeper tuples, so code may recurse over a shape or a literal.
+pub const MOST_NESTING: usize = 100;

@@ -207,6 +207,10 @@ opcodes! {
 }
 
 impl Opcode {
+    /// The steps of an async operation, with the suffix that each has in sugar such as `dot-start`.
+    pub const ASYNC_STEPS: [(Self, &str); 3] =
+        [(Self::AsyncStart, "-start"), (Self::AsyncUpdate, "-update"), (Self::AsyncDone, "-done")];
+
     fn info(self) -> &'static Info {
         &TABLE[self as usize]
     }
@@ -237,6 +241,13 @@ impl Opcode {
     /// Whether it starts an exchange within a group of devices.
     pub fn is_collective(self) -> bool {
         self.info().traits.contains(Traits::COLLECTIVE)
+    }
+
+    /// False where `-start` or `-done` names an opcode of its own, and for what has no operands to wait for.
+    pub fn has_async_sugar(self) -> bool {
+        use Opcode::*;
+        let has_own = matches!(self, AllGather | AllReduce | CollectivePermute | Copy | Recv | Send);
+        !has_own && !matches!(self, Parameter | Constant | AsyncStart | AsyncUpdate | AsyncDone)
     }
 
     /// What text must spell out. In the IR an empty list is still left out.

@@ -242,6 +242,26 @@ impl Shape {
         Self::container(self.element_type(), self.0.elements.iter().map(|shape| shape.map_arrays(change)).collect())
     }
 
+    /// What readers demand of a shape that is no tuple, so that arithmetic on it is safe.
+    pub(super) fn check(&self) -> Result<(), String> {
+        let is_bad =
+            |(index, &size): (usize, &i64)| size < 0 && !(size == Self::UNBOUNDED && self.is_dynamic_dimension(index));
+        let layout_rank = self.layout().map_or(self.rank(), |layout| layout.minor_to_major.len());
+        // Without the zeros too, so that no product of some of the dimensions overflows.
+        let mut sizes = self.dimensions().iter().map(|&size| size.max(1));
+        if self.dimensions().iter().enumerate().any(is_bad) {
+            Err(format!("{self} has a negative dimension"))
+        } else if !self.is_array() && self.rank() > 0 {
+            Err(format!("a {} has no dimensions", self.element_type()))
+        } else if layout_rank != self.rank() {
+            Err(format!("{self} has {} dimensions, but its layout lists {layout_rank}", self.rank()))
+        } else if sizes.try_fold(self.element_type().byte_width() as i64, i64::checked_mul).is_none() {
+            Err(format!("{self} is too large: its size in bytes overflows 64 bits"))
+        } else {
+            Ok(())
+        }
+    }
+
     /// The same for a shape and its clones while one of them lives: a cheap key for caches.
     pub fn address(&self) -> usize {
         Arc::as_ptr(&self.0).addr()

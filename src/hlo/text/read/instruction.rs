@@ -1,0 +1,187 @@
+//! One instruction: its name, shape, opcode and operands.
+
+use super::cursor::{error, quoted, suggest};
+use super::{Reader, Scope, duplicate};
+use crate::error::{Error, Result};
+use crate::hlo::instruction::Place;
+use crate::hlo::verify::infer_shape;
+use crate::hlo::{InstrId, Instruction, Opcode, Shape, attr};
+
+/// Finding a similar name takes a pass over all names, so only the first errors get one.
+const MOST_SUGGESTIONS: usize = 50;
+
+fn offset(at: usize) -> u32 {
+    at.try_into().unwrap_or(u32::MAX)
+}
+
+impl<'a> Reader<'a> {
+    /// `ROOT name = ...`. A broken instruction still gets its name, so that its users are no errors.
+    pub(super) fn statement(&mut self, scope: &mut Scope<'a>) -> Result<()> {
+        let (start, is_root) = (self.cursor.at, self.cursor.eat_word("ROOT"));
+        let name = self.cursor.name("an instruction or `}`").inspect_err(|_| self.has_gaps = true)?;
+        let span = self.cursor.span_of(name);
+        let mut instruction = Instruction::new(Opcode::CustomCall, self.no_shape.clone(), []).named(name);
+        instruction.place = Place { name: offset(span.start), name_end: offset(span.end), ..Place::default() };
+        let outcome = self.cursor.expect(b'=').and_then(|()| self.definition(scope, &mut instruction));
+        if outcome.is_err() {
+            self.replace_broken(&mut instruction);
+        }
+        let id = scope.computation.add(instruction);
+        if let Some(first) = scope.names.insert(name, id) {
+            self.errors.push(duplicate("an instruction", name, span, scope.computation[first].name_span()));
+        }
+        if is_root && let Some(first) = scope.root.replace(id) {
+            let second = error("second_root", start..start + "ROOT".len(), "a computation has only one ROOT");
+            self.errors.push(second.with_label(scope.computation[first].name_span().unwrap_or_default(), "the first"));
+        }
+        outcome
+    }
+
+    fn replace_broken(&mut self, instruction: &mut Instruction) {
+        let is_parameter = instruction.opcode == Opcode::Parameter;
+        self.has_gaps |= instruction.shape.address() == self.no_shape.address();
+        self.has_gaps |= is_parameter && instruction.parameter_number().is_none();
+        if !is_parameter {
+            (instruction.opcode, instruction.attributes) = (Opcode::CustomCall, Default::default());
+            instruction.operands.clear();
+            instruction.set(attr::CUSTOM_CALL_TARGET, "broken");
+        }
+    }
+
+    /// All that follows the `=`.
+    fn definition(&mut self, scope: &mut Scope<'a>, instruction: &mut Instruction) -> Result<()> {
+        instruction.place.shape = offset(self.cursor.start());
+        let shape = self.cursor.optional_shape()?;
+        self.operation(scope, instruction, shape, true)
+    }
+
+    /// The opcode and what follows it.
+    fn operation(
+        &mut self,
+        scope: &mut Scope<'a>,
+        instruction: &mut Instruction,
+        shape: Option<Shape>,
+        has_attributes: bool,
+    ) -> Result<()> {
+        let has_shape = shape.is_some();
+        shape.into_iter().for_each(|shape| instruction.shape = shape);
+        instruction.place.opcode = offset(self.cursor.start());
+        let (opcode, wrapped) = self.opcode()?;
+        instruction.opcode = opcode;
+        instruction.place.operands = offset(self.cursor.at);
+        if !has_shape && (wrapped.is_some() || matches!(opcode, Opcode::Parameter | Opcode::Constant)) {
+            return Err(needs_shape(instruction));
+        }
+        self.cursor.expect(b'(')?;
+        let mut inner = None;
+        match opcode {
+            Opcode::Parameter => inner = Some((attr::PARAMETER_NUMBER.0, self.cursor.integer()?.into())),
+            Opcode::Constant => inner = Some((attr::LITERAL.0, self.cursor.literal(&instruction.shape)?.into())),
+            _ => {
+                while self.cursor.more(b')', instruction.operands.is_empty())? {
+                    instruction.operands.push(self.operand(scope)?);
+                }
+            }
+        }
+        if inner.is_some() {
+            self.cursor.expect(b')')?;
+        }
+        instruction.place.attributes = offset(self.cursor.at);
+        let outcome = match wrapped {
+            Some(wrapped) => self.async_sugar(scope, instruction, wrapped, has_attributes),
+            None => self.attributes(scope, instruction, has_attributes),
+        };
+        inner.into_iter().for_each(|(attr, value)| instruction.set_value(attr, value));
+        outcome?;
+        if !has_shape {
+            let inferred = infer_shape(&self.module, &scope.computation, instruction);
+            instruction.shape = inferred.ok_or_else(|| needs_shape(instruction))?;
+        }
+        Ok(())
+    }
+
+    /// The opcode, and the one that it wraps if it is async sugar such as `dot-start`.
+    fn opcode(&mut self) -> Result<(Opcode, Option<Opcode>)> {
+        let word = self.cursor.word();
+        if let Some(opcode) = Opcode::from_name(word) {
+            return Ok((opcode, None));
+        }
+        if word.is_empty() {
+            return Err(self.cursor.expected("an opcode"));
+        }
+        let sugar = Opcode::ASYNC_STEPS.into_iter().find_map(|(step, suffix)| {
+            Some((step, Some(Opcode::from_name(word.strip_suffix(suffix)?).filter(|inner| inner.has_async_sugar())?)))
+        });
+        sugar.ok_or_else(|| {
+            let unknown = error("unknown_opcode", self.cursor.span_of(word), format!("{} is no opcode", quoted(word)));
+            suggest(unknown, word, Opcode::ALL.iter().map(|opcode| opcode.name()))
+        })
+    }
+
+    fn operand(&mut self, scope: &mut Scope<'a>) -> Result<InstrId> {
+        let start = self.cursor.start();
+        let declared = self.cursor.optional_shape()?;
+        let (name_start, name) = (self.cursor.start(), self.cursor.name("an operand")?);
+        let span = self.cursor.span_of(name);
+        if self.cursor.peek() == b'(' {
+            self.cursor.at = name_start;
+            return self.anonymous_operand(scope, start, declared);
+        }
+        let Some(&(mut id)) = scope.names.get(name) else { return Err(self.undefined(scope, name, span)) };
+        while self.cursor.eat(b'#') {
+            id = self.tuple_element(scope, id, name_start)?;
+        }
+        let defined = &scope.computation[id];
+        if let Some(declared) = declared.filter(|declared| !declared.compatible(&defined.shape) && !self.has_gaps) {
+            let message = format!("operand {} is written as {declared}, but it is {}", quoted(name), defined.shape);
+            let mismatch = error("operand_shape", start..span.end, message);
+            self.errors.push(mismatch.with_label(defined.shape_span().unwrap_or(span), "defined here"));
+        }
+        Ok(id)
+    }
+
+    #[cold]
+    pub(super) fn undefined(&self, scope: &Scope<'a>, name: &str, span: std::ops::Range<usize>) -> Error {
+        let message = format!("no instruction named {} comes before this one", quoted(name));
+        let undefined = error("undefined_name", span, message)
+            .with_help("define each instruction before its users, in the same computation");
+        let count = if self.errors.len() < MOST_SUGGESTIONS { usize::MAX } else { 0 };
+        suggest(undefined, name, scope.computation.instructions().rev().map(|(_, each)| each.name()).take(count))
+    }
+
+    /// An instruction written in the place of an operand: `add(negate(x), y)`.
+    fn anonymous_operand(&mut self, scope: &mut Scope<'a>, start: usize, shape: Option<Shape>) -> Result<InstrId> {
+        let mut instruction = Instruction::new(Opcode::CustomCall, self.no_shape.clone(), []);
+        instruction.place = Place { name: offset(start), shape: offset(start), ..Place::default() };
+        self.cursor.descend()?;
+        self.operation(scope, &mut instruction, shape, false)?;
+        self.cursor.depth -= 1;
+        let count = self.anonymous.entry(instruction.opcode).or_default();
+        let suffix = if *count == 0 { String::new() } else { format!(".{count}") };
+        *count += 1;
+        instruction.set_name(&format!("{}.anon{suffix}", instruction.opcode));
+        Ok(scope.computation.add(instruction))
+    }
+
+    /// The index after `tuple#`.
+    fn tuple_element(&mut self, scope: &mut Scope<'a>, tuple: InstrId, start: usize) -> Result<InstrId> {
+        let index = usize::try_from(self.cursor.integer()?).unwrap_or(usize::MAX);
+        let (computation, span) = (&mut scope.computation, start..self.cursor.at);
+        if index >= computation[tuple].shape.tuple_elements().len() {
+            return Err(error("tuple_index", span, format!("{} has no such element", computation[tuple].shape)));
+        }
+        Ok(*scope.elements.entry((tuple, index)).or_insert_with(|| {
+            let (name, id) = (format!("{}_{index}", computation[tuple].name()), computation.add_element(tuple, index));
+            computation[id].set_name(&name);
+            computation[id].place =
+                Place { name: offset(span.start), attributes: offset(span.end), ..Place::default() };
+            id
+        }))
+    }
+}
+
+fn needs_shape(instruction: &Instruction) -> Error {
+    let message = format!("the shape of this {} cannot be inferred", instruction.opcode);
+    error("missing_shape", instruction.opcode_span().unwrap_or_default(), message)
+        .with_help("write the shape before the opcode, as in `x = f32[2] ...`")
+}
