@@ -18,6 +18,7 @@ mod metadata;
 mod module;
 mod names;
 mod opcode;
+pub mod proto;
 mod quoting;
 mod shape;
 mod sharding;

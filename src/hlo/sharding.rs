@@ -1,6 +1,8 @@
 //! How a value is spread over devices.
 
-use super::{Devices, Mesh, MeshAxis, Metadata, Reduction, Subgroup};
+use std::borrow::Cow;
+
+use super::{Devices, Mesh, MeshAxis, Metadata, Reduction, Shape, Subgroup};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -69,6 +71,14 @@ impl Sharding {
     /// The sharding of a shape's leaf, by its place in pre-order.
     pub fn leaf(&self, index: usize) -> Option<&Sharding> {
         if let ShardingKind::Tuple(leaves) = &self.kind { leaves.get(index) } else { Some(self) }
+    }
+
+    /// On a tuple, one sharding for each leaf. A tuple without leaves still has one.
+    pub fn for_leaves_of(&self, shape: &Shape) -> Cow<'_, Sharding> {
+        if !shape.is_tuple() || matches!(self.kind, ShardingKind::Tuple(_)) {
+            return Cow::Borrowed(self);
+        }
+        Cow::Owned(ShardingKind::Tuple(vec![self.clone(); shape.leaves().len().max(1)]).into())
     }
 
     /// Checks that it is well formed in itself, whatever shape it is put on.
