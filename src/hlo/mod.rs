@@ -13,6 +13,7 @@ mod devices;
 mod element_type;
 mod enums;
 mod instruction;
+pub mod json;
 mod literal;
 mod metadata;
 mod module;

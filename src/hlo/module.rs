@@ -1,5 +1,6 @@
 //! A whole program: its computations, and what its header says.
 
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut, Range};
 
 use super::*;
@@ -172,6 +173,28 @@ impl Module {
         let mut reached = vec![false; self.id_limit()];
         self.post_order_from([self.entry_id()]).into_iter().for_each(|id| reached[id.index()] = true);
         self.retain(|id| reached[id.index()])
+    }
+
+    /// The proto fields that the IR only carries along, wherever they are.
+    pub fn opaque_fields(&self) -> impl Iterator<Item = &OpaqueField> {
+        (self.header.opaque_fields.iter())
+            .chain(self.computations().flat_map(|(_, computation)| &computation.opaque_fields))
+            .chain(self.instructions().flat_map(Instruction::opaque_fields))
+    }
+
+    /// Gives one of each name that went.
+    pub fn remove_opaque_fields(&mut self, remove: impl Fn(&OpaqueField) -> bool) -> Vec<OpaqueField> {
+        let removed: BTreeMap<_, _> = self.opaque_fields().filter(|field| remove(field)).map(|field| (&field.name, field)).collect();
+        let removed: Vec<_> = removed.into_values().cloned().collect();
+        self.header.opaque_fields.retain(|field| !remove(field));
+        for computation in self.computations_mut().filter(|_| !removed.is_empty()) {
+            computation.opaque_fields.retain(|field| !remove(field));
+            computation.for_each_mut(|_, instruction| {
+                let kept: Vec<_> = instruction.opaque_fields().iter().filter(|field| !remove(field)).cloned().collect();
+                instruction.set(attr::OPAQUE_FIELDS, kept);
+            });
+        }
+        removed
     }
 
     /// Takes a computation out to change it while reading the others. Put it back with `module[id] = computation`.

@@ -1,6 +1,7 @@
 //! The `xlatool` command: a file for each subcommand.
 
 mod completions;
+mod parse;
 mod progress;
 mod setup;
 #[allow(dead_code)]
@@ -36,6 +37,7 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Parse(parse::Parse),
     Setup(setup::Setup),
     Completions(completions::Completions),
 }
@@ -43,6 +45,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Parse(command) => command.run(),
             Self::Setup(command) => command.run(),
             Self::Completions(command) => command.run(),
         }

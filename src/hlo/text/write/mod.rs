@@ -11,7 +11,7 @@ use std::fmt::{self, Write};
 use rustc_hash::FxHashMap;
 
 use crate::hlo::quoting::Quoted;
-use crate::hlo::{Attr, CompId, Computation, InstrId, Module, OpaqueField, Shape, names};
+use crate::hlo::{Attr, CompId, Computation, InstrId, Module, Shape, names};
 
 #[derive(Clone, Debug)]
 pub struct PrintOptions {
@@ -87,28 +87,13 @@ pub fn attribute_text(
         .finish(|printer| value.map_or(Ok(()), |value| printer.value(computation, attr, value)))
 }
 
-/// The proto fields that text has no place for, each once.
-pub fn losses(module: &Module) -> Vec<OpaqueField> {
-    let header = &module.header;
+/// What only a proto has a place for, besides [`Module::opaque_fields`].
+pub fn losses(module: &Module) -> Vec<String> {
     let sharded = [
-        ("spmd_parameters_shardings", !header.spmd_parameter_shardings.is_empty()),
-        ("spmd_output_sharding", header.spmd_output_sharding.is_some()),
+        ("spmd_parameters_shardings", !module.header.spmd_parameter_shardings.is_empty()),
+        ("spmd_output_sharding", module.header.spmd_output_sharding.is_some()),
     ];
-    let named = |name: String, unknown| OpaqueField { name, unknown, encoded: Vec::new() };
-    let mut lost: Vec<_> = (header.opaque_fields.iter())
-        .chain(module.computations().flat_map(|(_, computation)| &computation.opaque_fields))
-        .chain(module.instructions().flat_map(|instruction| instruction.opaque_fields()))
-        .map(|field| named(field.name.clone(), field.unknown))
-        .chain(
-            sharded
-                .iter()
-                .filter(|(_, is_set)| *is_set)
-                .map(|(name, _)| named(format!("HloModuleProto.{name}"), false)),
-        )
-        .collect();
-    lost.sort_by(|a, b| a.name.cmp(&b.name));
-    lost.dedup();
-    lost
+    sharded.iter().filter(|(_, is_set)| *is_set).map(|(name, _)| format!("HloModuleProto.{name}")).collect()
 }
 
 struct Printer<'a> {

@@ -1,0 +1,153 @@
+//! `xlatool parse`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use xlatool::error::{Error, Result};
+use xlatool::hlo::text::PrintOptions;
+use xlatool::hlo::{Module, json, proto, text};
+use xlatool::source::{Format, Source};
+
+use crate::terminal;
+
+/// Read a module and print it, or convert it to another format.
+///
+/// Constants, layouts and metadata are kept. HLO is not verified here.
+#[derive(clap::Args)]
+#[command(visible_alias = "convert", after_help = "\
+Examples:
+  xlatool parse model.hlo.pb                            Print a proto as HLO text
+  xlatool parse model.hlo --to proto -o model.hlo.pb    And back
+  xlatool parse model.mlir --to hlo                     StableHLO to HLO
+  xlatool parse model.hlo --style short --elide-constants
+  xlatool parse model.hlo --to json | jq '.computations[].instructions[].opcode'")]
+pub struct Parse {
+    /// The module in any format, or `-` for standard input.
+    file: PathBuf,
+    /// The format to write [default: the text form of the input's language].
+    #[arg(long, value_name = "FORMAT")]
+    to: Option<Target>,
+    /// Write here instead of to standard output.
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Leave out, with a warning, the unknown proto fields that the output has no place for.
+    #[arg(long)]
+    allow_lossy: bool,
+    #[command(flatten)]
+    print: Print,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Target {
+    /// HLO text.
+    Hlo,
+    /// A binary HloModuleProto.
+    Proto,
+    /// An HloModuleProto in protobuf's text format.
+    Pbtxt,
+    /// HLO as JSON, for scripts.
+    Json,
+    /// StableHLO text.
+    Stablehlo,
+    /// A StableHLO portable artifact.
+    Bytecode,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Printing HLO")]
+struct Print {
+    /// How HLO text looks.
+    #[arg(long)]
+    style: Option<Style>,
+    /// Leave out metadata.
+    #[arg(long)]
+    no_metadata: bool,
+    /// Leave out layouts.
+    #[arg(long)]
+    no_layouts: bool,
+    /// Put each operand's shape before its name.
+    #[arg(long)]
+    operand_shapes: bool,
+    /// Print constants of more than N elements as `{...}`; N is 10 unless given.
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "10")]
+    elide_constants: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Style {
+    /// As XLA dumps it.
+    Long,
+    /// No `%`, signatures or metadata.
+    Short,
+    /// Short, with names and order that depend on the graph alone.
+    Canonical,
+}
+
+impl Print {
+    fn options(&self) -> PrintOptions {
+        let style = match self.style {
+            None | Some(Style::Long) => PrintOptions::default(),
+            Some(Style::Short) => PrintOptions::short(),
+            Some(Style::Canonical) => PrintOptions::canonical(),
+        };
+        PrintOptions {
+            metadata: style.metadata && !self.no_metadata,
+            layouts: !self.no_layouts,
+            operand_shapes: self.operand_shapes,
+            most_elements: self.elide_constants,
+            ..style
+        }
+    }
+
+    fn check_applies_to(&self, target: Target) -> Result<()> {
+        let for_json = Self { no_metadata: self.no_metadata, elide_constants: self.elide_constants, ..Self::default() };
+        if target == Target::Hlo || *self == Self::default() || (target == Target::Json && *self == for_json) {
+            return Ok(());
+        }
+        Err(Error::usage("these print options apply to HLO text").with_help("add `--to hlo`, or leave them out"))
+    }
+}
+
+impl Parse {
+    pub fn run(self) -> Result<ExitCode> {
+        let source = Source::read(&self.file)?;
+        let is_hlo = matches!(source.format()?, Format::HloText | Format::HloProto | Format::HloProtoText);
+        let target = self.to.unwrap_or(if is_hlo { Target::Hlo } else { Target::Stablehlo });
+        self.print.check_applies_to(target)?;
+        let module = match source.format()? {
+            Format::HloProto => proto::decode(source.bytes()),
+            Format::HloProtoText => proto::decode_text(source.text()?).map(|file| file.module),
+            _ => text::parse(source.text()?),
+        };
+        let bytes = module.and_then(|module| self.write(module, target)).map_err(|error| error.in_source(&source))?;
+        terminal::emit(self.output.as_deref(), &bytes)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn write(&self, mut module: Module, target: Target) -> Result<Vec<u8>> {
+        let is_proto = matches!(target, Target::Proto | Target::Pbtxt);
+        let lost = module.remove_opaque_fields(|field| match target {
+            Target::Proto => field.encoded.is_empty(),
+            Target::Pbtxt => field.encoded.is_empty() || field.unknown,
+            _ => true,
+        });
+        let unknown: Vec<_> = lost.iter().filter(|field| field.unknown).map(|field| field.name.as_str()).collect();
+        if !unknown.is_empty() && !self.allow_lossy {
+            return Err(Error::input(format!("the output has no place for the unknown {}", unknown.join(", ")))
+                .with_code("proto::unknown_field")
+                .with_help("a newer XLA wrote this module; pass --allow-lossy to go on without them"));
+        }
+        let (bytes, also_lost) = match target {
+            _ if is_proto => (proto::encode(&module)?, proto::losses(&module)),
+            Target::Json => (json::to_json(&module, &self.print.options()).into_bytes(), text::losses(&module)),
+            _ => (text::print_with(&module, &self.print.options()).into_bytes(), text::losses(&module)),
+        };
+        let lost: Vec<_> = lost.into_iter().map(|field| field.name).chain(also_lost).collect();
+        if !lost.is_empty() {
+            terminal::note(format_args!("warning: the output has no place for {}", lost.join(", ")));
+        }
+        // Freeing a large module takes as long as a fifth of reading it.
+        std::mem::forget(module);
+        if target == Target::Pbtxt { proto::binary_to_text(&bytes).map(String::into_bytes) } else { Ok(bytes) }
+    }
+}
