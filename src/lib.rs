@@ -24,6 +24,8 @@ pub mod parallel;
 #[doc(hidden)]
 pub mod passes;
 #[doc(hidden)]
+pub mod program;
+#[doc(hidden)]
 pub mod settings;
 #[doc(hidden)]
 pub mod source;

@@ -1,3 +1,181 @@
-//! StableHLO.
+//! StableHLO: reading, verifying and printing it, and converting it to and from HLO.
+//!
+//! Invariant: every function here exists in every build. Those that need the MLIR
+//! library say how to get it when the `mlir` feature is off.
+//! Invariant: an error from a function that takes a [`Source`] is already tied to it.
 
+mod convert;
+mod expand;
+mod exported;
+mod input;
+mod lower;
+#[cfg_attr(not(feature = "mlir"), path = "without_mlir.rs")]
+mod mlir;
+mod portable;
+mod refine;
 pub mod scan;
+mod sdy;
+mod syntax;
+mod tree;
+
+use std::borrow::Cow;
+
+pub use exported::Exported;
+pub use lower::{Version, lower};
+pub use refine::Specialization;
+
+use crate::error::{Error, Result};
+use crate::hlo;
+use crate::source::{Format, Source};
+use input::Input;
+
+/// The most brackets, regions or attributes that may lie inside one another. MLIR's parser has no limit but its stack.
+const DEEPEST_NESTING: usize = 500;
+
+/// What `--to bytecode` writes unless the program needs more. The default CPU plugin reads it.
+const PORTABLE_VERSION: Version = [1, 13, 0];
+/// The first version in which a custom call's `backend_config` can be a dictionary.
+const TYPED_FFI_VERSION: Version = [1, 3, 0];
+
+/// A module as a file stores it.
+enum Stored<'s> {
+    Text(&'s str),
+    Portable(&'s [u8], Version),
+    Bytecode(&'s [u8]),
+}
+
+impl<'s> Stored<'s> {
+    fn of(source: &'s Source) -> Result<Self> {
+        let bytes = match source.format()? {
+            Format::JaxExport => Exported::read(source.bytes())?.module,
+            Format::MlirBytecode => source.bytes(),
+            _ => return source.text().map(Self::Text),
+        };
+        Ok(portable::version(bytes).map_or(Self::Bytecode(bytes), |version| Self::Portable(bytes, version)))
+    }
+
+    fn input(&self) -> Result<Input<'s>> {
+        match *self {
+            Self::Text(text) if scan::find_outside_strings(text, "vhlo.func_v1").next().is_some() => {
+                Input::generated(&portable::decode(&mlir::bytecode(&Input::text(text)?)?)?.to_string())
+            }
+            Self::Text(text) => Input::text(text),
+            Self::Portable(bytes, _) => Input::generated(&portable::decode(bytes)?.to_string()),
+            Self::Bytecode(bytes) => Ok(Input::Bytecode(bytes)),
+        }
+    }
+}
+
+fn with_stored<'s, T>(source: &'s Source, job: impl FnOnce(Stored<'s>) -> Result<T>) -> Result<T> {
+    Stored::of(source).and_then(job).map_err(|error| error.in_source(source))
+}
+
+/// Every error that MLIR finds, joined by [`Error::all`].
+pub fn verify(source: &Source) -> Result<()> {
+    with_stored(source, |stored| mlir::verify(&stored.input()?))
+}
+
+/// Verifies, and prints as MLIR does. Source locations are printed if there were any.
+pub fn print(source: &Source) -> Result<String> {
+    run_pipeline(source, "")
+}
+
+/// Runs MLIR's registered passes, and prints the result.
+pub fn run_pipeline(source: &Source, pipeline: &str) -> Result<String> {
+    with_stored(source, |stored| mlir::print(&stored.input()?, pipeline))
+}
+
+/// Text for a plugin or for editing, unverified. Only bytecode that is no portable artifact needs MLIR.
+pub fn text(source: &Source) -> Result<Cow<'_, str>> {
+    with_stored(source, |stored| match stored {
+        Stored::Text(text) => Ok(text.into()),
+        Stored::Portable(bytes, _) => Ok(plain_text(&portable::decode(bytes)?).into()),
+        Stored::Bytecode(bytes) => mlir::print(&Input::Bytecode(bytes), "").map(Cow::Owned),
+    })
+}
+
+/// Stores `edited`, a changed copy of [`text`], the way that `source` is stored.
+pub fn encode_like(source: &Source, edited: &str) -> Result<Vec<u8>> {
+    with_stored(source, |stored| {
+        let module = match stored {
+            Stored::Text(_) => return source.encode_like_original(edited),
+            Stored::Bytecode(_) => mlir::bytecode(&Input::generated(edited)?)?,
+            Stored::Portable(_, version) => {
+                portable_artifact(&Input::generated(edited)?, version.max(TYPED_FFI_VERSION))?
+            }
+        };
+        match source.format()? {
+            Format::JaxExport => source.compress_like_original(Exported::read(source.bytes())?.with_module(&module)?),
+            _ => source.compress_like_original(module),
+        }
+    })
+}
+
+/// A portable artifact.
+pub fn bytecode(source: &Source) -> Result<Vec<u8>> {
+    with_stored(source, |stored| match stored {
+        Stored::Portable(bytes, _) => mlir::verify(&stored.input()?).map(|()| bytes.to_vec()),
+        _ => stored.input()?.placing_errors(|input| portable_artifact(input, PORTABLE_VERSION)),
+    })
+}
+
+fn portable_artifact(input: &Input, oldest: Version) -> Result<Vec<u8>> {
+    let module = expand::expand(mlir::read(input, "")?, |op| op.name.starts_with("chlo."))?;
+    let (text, version) = portable::downgrade(&module, oldest)?;
+    portable::stamp(&mlir::bytecode(&Input::generated(&text)?)?, version)
+}
+
+/// Fixes the platform and the shapes of a JAX export, and checks its shape assertions.
+/// A portable artifact needs no MLIR for this.
+pub fn specialize(source: &Source, specialization: &Specialization) -> Result<String> {
+    let refined = |module: tree::Module| refine::refine(&module, specialization).map(|module| plain_text(&module));
+    with_stored(source, |stored| match stored {
+        Stored::Portable(bytes, _) => refined(portable::decode(bytes)?),
+        _ => stored.input()?.placing_errors(|input| refined(mlir::read(input, "")?)),
+    })
+}
+
+/// Verifies and converts. HLO needs every shape to be static or bounded, so symbolic ones are refined.
+pub fn to_hlo(source: &Source, specialization: &Specialization) -> Result<hlo::Module> {
+    let import = |input: &Input| {
+        let mut module = mlir::read(input, "")?;
+        if refine::is_needed(&module) || specialization.platform_index.is_some() {
+            module = refine::refine(&module, specialization)?;
+        }
+        convert::import(&expand::expand(module, convert::needs_expanding)?)
+    };
+    with_stored(source, |stored| stored.input()?.placing_errors(import))
+}
+
+pub fn from_hlo(module: &hlo::Module) -> Result<String> {
+    mlir::print(&exported_hlo(module)?, "").map_err(|error| error.context("StableHLO does not allow this module"))
+}
+
+pub fn bytecode_from_hlo(module: &hlo::Module) -> Result<Vec<u8>> {
+    portable_artifact(&exported_hlo(module)?, PORTABLE_VERSION)
+}
+
+fn exported_hlo(module: &hlo::Module) -> Result<Input<'static>> {
+    Error::all(hlo::verify::verify(module))?;
+    Input::generated(&convert::export(module)?.to_string())
+}
+
+/// Prints without MLIR.
+fn plain_text(module: &tree::Module) -> String {
+    sdy::forms::to_custom(&module.to_string()).into_owned()
+}
+
+fn check_nesting(text: &str) -> Result<()> {
+    let mut depth = 0;
+    let mut is_too_deep = |token| {
+        depth = (depth + syntax::nesting(token)).max(0);
+        depth as usize > DEEPEST_NESTING
+    };
+    match syntax::tokens(text).find(|(_, token)| is_too_deep(token)) {
+        Some((at, _)) => {
+            Err(Error::input(format!("brackets are nested more than {DEEPEST_NESTING} deep"))
+                .with_label(at..at + 1, ""))
+        }
+        None => Ok(()),
+    }
+}

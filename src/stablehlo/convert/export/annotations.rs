@@ -1,0 +1,163 @@
+//! Carries over metadata, shardings, layouts, aliases and frontend attributes.
+
+use super::{Exporter, Site};
+use crate::error::Result;
+use crate::hlo::{
+    CompId, FrontendAttributes, Instruction, Metadata, Opcode, Shape, Sharding, ShardingKind, StackFrames,
+};
+use crate::stablehlo::convert::shapes::MEMORY_KINDS;
+use crate::stablehlo::tree::{Attr, Attrs, Loc, Location, Op, Span};
+
+impl<'m> Exporter<'m> {
+    pub(super) fn location(&mut self, instruction: &'m Instruction) -> Loc {
+        let metadata = instruction.metadata()?;
+        if let Some(&known) = self.locations.get(metadata) {
+            return known;
+        }
+        let mut location = span(metadata, &self.module.header.stack_frames)
+            .and_then(|span| self.out.add_location(Location::File(span)));
+        for (name, suffix) in [(&metadata.op_name, ""), (&metadata.op_type, ":")] {
+            if !name.is_empty() {
+                location = self.out.add_location(Location::Name(format!("{name}{suffix}"), location));
+            }
+        }
+        self.locations.insert(metadata, location);
+        location
+    }
+
+    pub(super) fn annotate(&mut self, site: &mut Site<'m>) -> Result<()> {
+        let (instruction, location) = (site.instruction, self.location(site.instruction));
+        site.ops.iter_mut().for_each(|op| op.location = location);
+        let Some(op) = site.ops.iter_mut().rfind(|op| op.kind() != "get_tuple_element") else { return Ok(()) };
+        set_frontend_attributes(&mut op.attrs, instruction.frontend_attributes());
+        let Some(sharding) = instruction.sharding() else { return Ok(()) };
+        match (&sharding.kind, op.results.len()) {
+            // An op has a result for each leaf, unless it was one half of a pair.
+            (ShardingKind::Tuple(leaves), count)
+                if leaves.len() != count && instruction.opcode != Opcode::CustomCall =>
+            {
+                Ok(())
+            }
+            (ShardingKind::Tuple(leaves), 1) if instruction.opcode != Opcode::CustomCall => {
+                set_sharding(&mut op.attrs, leaves.first())
+            }
+            _ => set_sharding(&mut op.attrs, Some(sharding)),
+        }
+    }
+
+    pub(super) fn annotate_function(&self, id: CompId, function: &mut Op) -> Result<()> {
+        let (computation, is_entry) = (&self.module[id], id == self.module.entry_id());
+        let mut arguments = Vec::new();
+        for parameter in computation.parameters().into_iter().map(|id| &computation[id]) {
+            for leaf in 0..parameter.shape.leaves().len() {
+                let mut attrs = Attrs::default();
+                set_sharding(&mut attrs, parameter.sharding().and_then(|sharding| sharding.leaf(leaf)))?;
+                set_frontend_attributes(&mut attrs, parameter.frontend_attributes());
+                if parameter.parameter_replication().get(leaf) == Some(&true) {
+                    attrs.set("mhlo.is_same_data_across_replicas", Attr::Bool(true));
+                }
+                arguments.push(attrs);
+            }
+        }
+        let root = &computation[computation.root()];
+        let mut results = vec![Attrs::default(); root.shape.leaves().len()];
+        if is_entry {
+            for (leaf, attrs) in results.iter_mut().enumerate() {
+                set_sharding(attrs, root.sharding().and_then(|sharding| sharding.leaf(leaf)))?;
+            }
+            self.annotate_entry(&mut arguments, &mut results);
+        }
+        for (name, list) in [("arg_attrs", arguments), ("res_attrs", results)] {
+            function.attrs.set(name, Attr::List(list.into_iter().map(Attr::Dict).collect()));
+        }
+        Ok(())
+    }
+
+    fn annotate_entry(&self, arguments: &mut [Attrs], results: &mut [Attrs]) {
+        let (signature, header) = (self.module.entry_signature(), &self.module.header);
+        let parameters = Shape::tuple(signature.parameters);
+        arguments.iter_mut().zip(parameters.leaves()).for_each(|(attrs, shape)| set_layout(attrs, shape));
+        results.iter_mut().zip(signature.result.leaves()).for_each(|(attrs, shape)| set_layout(attrs, shape));
+        let mut mark = |parameter: i64, index: &[i64], name, value| {
+            let leaf = leaf_number(&parameters, &[&[parameter], index].concat());
+            arguments.get_mut(leaf).into_iter().for_each(|attrs| attrs.set(name, Attr::clone(&value)));
+        };
+        for alias in &header.aliases {
+            let output = leaf_number(&signature.result, &alias.output_index);
+            mark(alias.parameter, &alias.parameter_index, "tf.aliasing_output", Attr::int32(output as i64));
+        }
+        header
+            .donors
+            .iter()
+            .for_each(|(parameter, index)| mark(*parameter, index, "jax.buffer_donor", Attr::Bool(true)));
+    }
+
+    pub(super) fn annotate_module(&mut self) -> Result<()> {
+        let (header, attrs) = (&self.module.header, &mut self.out.attrs);
+        attrs.set("sym_name", Attr::string(&self.module.name));
+        // Text from XLA's converter leaves the count to the shardings.
+        let shardings = self.module.instructions().filter_map(Instruction::sharding).map(Sharding::to_explicit);
+        let devices =
+            shardings.collect::<Result<Vec<_>>>()?.iter().map(device_count).fold(header.num_partitions, i64::max);
+        attrs.set("mhlo.num_partitions", Attr::int32(devices));
+        attrs.set("mhlo.num_replicas", Attr::int32(header.replica_count));
+        set_frontend_attributes(attrs, Some(&header.frontend_attributes));
+        Ok(())
+    }
+}
+
+fn device_count(sharding: &Sharding) -> i64 {
+    match &sharding.kind {
+        ShardingKind::Tiled(tiling) => tiling.dimensions.iter().product(),
+        ShardingKind::Tuple(leaves) => leaves.iter().map(device_count).max().unwrap_or(1),
+        _ => 1,
+    }
+}
+
+fn span(metadata: &Metadata, frames: &StackFrames) -> Option<Span> {
+    let (file, line) = frames.source_of(metadata)?;
+    let row = |id: i32| usize::try_from(id).ok()?.checked_sub(1);
+    let in_table = || frames.locations.get(row(frames.frames.get(row(metadata.stack_frame_id)?)?.location_id)?);
+    let [line, column, end_line, end_column] = match in_table().filter(|_| metadata.source_file.is_empty()) {
+        Some(at) => [line, at.column, at.end_line.max(line), at.end_column],
+        None => [line, metadata.source_column, metadata.source_end_line.max(line), metadata.source_end_column],
+    }
+    .map(|number| number.max(0) as u32);
+    // XLA's converter points into the text that it was given, which is gone.
+    (file != "-").then(|| Span { file: file.to_owned(), line, column, end_line, end_column })
+}
+
+/// How many leaves come before the part of `shape` at `index`.
+fn leaf_number(shape: &Shape, index: &[i64]) -> usize {
+    let Some((&first, rest)) = index.split_first() else { return 0 };
+    let elements = shape.tuple_elements();
+    let before: usize = elements.iter().take(first as usize).map(|element| element.leaves().len()).sum();
+    before + elements.get(first as usize).map_or(0, |element| leaf_number(element, rest))
+}
+
+/// Older plugins ignore a sharding over a mesh, so only tilings are written.
+fn set_sharding(attrs: &mut Attrs, sharding: Option<&Sharding>) -> Result<()> {
+    if let Some(sharding) = sharding {
+        attrs.set("mhlo.sharding", Attr::string(sharding.to_explicit()?.to_string()));
+    }
+    Ok(())
+}
+
+fn set_frontend_attributes(attrs: &mut Attrs, frontend: Option<&FrontendAttributes>) {
+    let entries = frontend.into_iter().flatten().filter(|(name, _)| !name.starts_with("composite."));
+    let entries: Attrs = entries.map(|(name, value)| (name.as_str(), Attr::string(value))).collect();
+    if !entries.0.is_empty() {
+        attrs.set("mhlo.frontend_attributes", Attr::Dict(entries));
+    }
+}
+
+fn set_layout(attrs: &mut Attrs, shape: &Shape) {
+    let Some(mut layout) = shape.layout().cloned() else { return };
+    if let Some((kind, _)) = MEMORY_KINDS.iter().find(|&&(_, space)| space == layout.memory_space) {
+        attrs.set("mhlo.memory_kind", Attr::string(kind));
+        layout.memory_space = 0;
+    }
+    if !(layout.is_row_major() && layout.is_plain()) {
+        attrs.set("mhlo.layout_mode", Attr::string(layout.to_string()));
+    }
+}

@@ -1,0 +1,150 @@
+//! The ops that move data in ways for which HLO needs several instructions.
+
+use super::{Importer, Made, Scope};
+use crate::error::Result;
+use crate::hlo::{ElementType, InstrId, Instruction, Layout, Opcode, ReplicaGroups, Shape, SliceDimension, attr};
+use crate::stablehlo::convert::attrs::read_groups;
+use crate::stablehlo::tree::Op;
+
+impl Scope {
+    /// Broadcasts a scalar to the dimensions of `like`; anything else stays.
+    pub(super) fn spread(&mut self, id: InstrId, like: &Shape) -> InstrId {
+        let shape = self.shape(id);
+        if shape.rank() == like.rank() {
+            return id;
+        }
+        self.add(Instruction::new(Opcode::Broadcast, like.with_element_type(shape.element_type()), [id]))
+    }
+
+    pub(super) fn convert(&mut self, id: InstrId, element: ElementType) -> InstrId {
+        let shape = self.shape(id);
+        if shape.element_type() == element {
+            id
+        } else {
+            self.add(Instruction::new(Opcode::Convert, shape.with_element_type(element), [id]))
+        }
+    }
+
+    fn reshape(&mut self, id: InstrId, shape: Shape) -> InstrId {
+        if self.shape(id).compatible(&shape) { id } else { self.add(Instruction::new(Opcode::Reshape, shape, [id])) }
+    }
+
+    fn transpose(&mut self, id: InstrId, order: Vec<i64>) -> InstrId {
+        if order.is_sorted() {
+            return id;
+        }
+        let shape = pick(&self.shape(id), &order);
+        self.add(Instruction::new(Opcode::Transpose, shape, [id]).with(attr::DIMENSIONS, order))
+    }
+
+    /// The corner of an array that starts at `start` along its first axis and at 0 along the others.
+    pub(super) fn corner(&mut self, id: InstrId, start: i64, shape: Shape) -> InstrId {
+        let starts = std::iter::once(start).chain(std::iter::repeat(0));
+        let bounds = starts.zip(shape.dimensions()).map(|(start, size)| SliceDimension {
+            start,
+            limit: start + size,
+            stride: 1,
+        });
+        let bounds: Vec<_> = bounds.collect();
+        self.add(Instruction::new(Opcode::Slice, shape, [id]).with(attr::SLICE, bounds))
+    }
+}
+
+/// An array with these of the dimensions of `shape`.
+fn pick(shape: &Shape, axes: &[i64]) -> Shape {
+    let (sizes, dynamic) =
+        axes.iter().map(|&axis| (shape.dimensions()[axis as usize], shape.is_dynamic_dimension(axis as usize))).unzip();
+    Shape::new(shape.element_type(), sizes, dynamic, Some(Layout::row_major(axes.len())))
+}
+
+impl<'m> Importer<'m> {
+    /// HLO's broadcast neither stretches a dimension of size 1 nor reorders dimensions.
+    pub(super) fn broadcast(&self, op: &Op, operand: InstrId, scope: &mut Scope) -> Result<InstrId> {
+        let (from, to) = (scope.shape(operand), self.result_shape(op)?);
+        let targets = match op.kind() {
+            "broadcast" => ((to.rank() - from.rank()) as i64..to.rank() as i64).collect(),
+            _ => op.attrs.ints("broadcast_dimensions"),
+        };
+        let stays = |&axis: &i64| from.dimensions()[axis as usize] == to.dimensions()[targets[axis as usize] as usize];
+        let kept: Vec<i64> = (0..from.rank() as i64).filter(stays).collect();
+        let mut placed: Vec<(i64, i64)> = kept.iter().map(|&axis| targets[axis as usize]).zip(0..).collect();
+        placed.sort_unstable();
+        let (targets, order): (Vec<_>, Vec<_>) = placed.into_iter().unzip();
+        let squeezed = scope.reshape(operand, pick(&from, &kept));
+        let ordered = scope.transpose(squeezed, order);
+        if targets.len() == to.rank() {
+            return Ok(ordered);
+        }
+        Ok(scope.add(Instruction::new(Opcode::Broadcast, to, [ordered]).with(attr::DIMENSIONS, targets)))
+    }
+
+    /// HLO takes each size as a scalar.
+    pub(super) fn bounded_reshape(&self, op: &Op, operands: &[InstrId], scope: &mut Scope) -> Result<InstrId> {
+        let (shape, sizes) = (self.result_shape(op)?, scope.convert(operands[1], ElementType::S32));
+        let size = |axis| {
+            let one = scope.corner(sizes, axis, Shape::array(ElementType::S32, [1]));
+            scope.reshape(one, Shape::scalar(ElementType::S32))
+        };
+        let operands: Vec<_> = std::iter::once(operands[0]).chain((0..shape.rank() as i64).map(size)).collect();
+        Ok(scope.add(Instruction::new(Opcode::DynamicReshape, shape, operands)))
+    }
+
+    /// HLO puts the received pieces back along the dimension that it split.
+    pub(super) fn all_to_all(&mut self, op: &'m Op, operands: Vec<InstrId>, scope: &mut Scope) -> Result<Made> {
+        let number = |name| op.attrs.int(name).unwrap_or(0);
+        let (split, concat, count) =
+            (number("split_dimension"), number("concat_dimension"), number("split_count").max(1));
+        let mut results = Vec::new();
+        for (operand, shape) in operands.into_iter().zip(self.shapes(op, &op.results)?) {
+            let (mut exchange, from) = (self.twin(op, vec![operand])?, scope.shape(operand));
+            exchange.shape = from.clone();
+            let exchanged = scope.add(exchange);
+            if split == concat {
+                results.push(exchanged);
+                continue;
+            }
+            let mut dims = from.dimensions().to_vec();
+            dims[split as usize] /= count;
+            dims.insert(split as usize, count);
+            let pieces = scope.reshape(exchanged, Shape::array(from.element_type(), dims));
+            let mut order: Vec<i64> = (0..=from.rank() as i64).filter(|&axis| axis != split).collect();
+            order.insert(concat as usize, split);
+            let moved = scope.transpose(pieces, order);
+            results.push(scope.reshape(moved, shape));
+        }
+        Ok(Made::Each(results))
+    }
+
+    pub(super) fn index_select(&self, op: &Op, operands: Vec<InstrId>, scope: &mut Scope) -> Result<InstrId> {
+        let (table, index_rank) = (scope.shape(operands[0]), scope.shape(operands[1]).rank() as i64);
+        let [axis, batch] = ["dim", "batch_dims"].map(|name| op.attrs.int(name).unwrap_or(0));
+        if !(0 <= batch && batch <= axis.min(index_rank) && axis < table.rank() as i64) {
+            return Err(op.error("has a `dim` or `batch_dims` out of range"));
+        }
+        let shape = self.result_shape(op)?;
+        let sizes =
+            (0..).zip(table.dimensions()).map(|(at, &size)| if at < batch || at == axis { size.min(1) } else { size });
+        let offsets = (batch..axis).chain(axis + index_rank - batch..shape.rank() as i64);
+        let gather = Instruction::new(Opcode::Gather, shape, operands)
+            .with(attr::OFFSET_DIMS, Vec::from_iter(offsets))
+            .with(attr::COLLAPSED_SLICE_DIMS, [axis])
+            .with(attr::START_INDEX_MAP, [axis])
+            .with(attr::OPERAND_BATCHING_DIMS, Vec::from_iter(0..batch))
+            .with(attr::START_INDICES_BATCHING_DIMS, Vec::from_iter(0..batch))
+            .with(attr::INDEX_VECTOR_DIM, index_rank)
+            .with(attr::SLICE_SIZES, Vec::from_iter(sizes));
+        Ok(scope.add(gather))
+    }
+
+    pub(super) fn cross_replica_sum(&mut self, op: &Op, operand: InstrId, scope: &mut Scope) -> Result<InstrId> {
+        let (shape, mut sum) = (scope.shape(operand), Scope::new("sum"));
+        let scalar = Shape::scalar(shape.element_type());
+        let terms = [0, 1].map(|number| sum.add(Instruction::parameter(number, scalar.clone())));
+        let total = sum.add(Instruction::new(Opcode::Add, scalar, terms));
+        let groups = op.attrs.get("replica_groups").and_then(|groups| read_groups(groups, |name| self.mesh(name)));
+        let reduce = Instruction::new(Opcode::AllReduce, shape, [operand])
+            .with(attr::REPLICA_GROUPS, ReplicaGroups::List(groups.ok_or_else(|| op.error("has no replica groups"))?))
+            .with(attr::TO_APPLY, self.finish(sum, &[total]));
+        Ok(scope.add(reduce))
+    }
+}

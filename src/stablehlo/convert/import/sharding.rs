@@ -1,0 +1,155 @@
+//! Shardings, and Shardy's ops as the custom calls that XLA's own partitioner reads.
+
+use super::{Importer, Made, Scope};
+use crate::error::Result;
+use crate::hlo::{self, InstrId, Instruction, MeshAxis, NamedSharding, Opcode, Shape, Sharding, ShardingKind, attr};
+use crate::stablehlo::sdy::mesh;
+use crate::stablehlo::syntax::{Cursor, join};
+use crate::stablehlo::tree::{Attr, Attrs, Op};
+
+impl<'m> Importer<'m> {
+    fn named(&self, op: &Op, text: &str) -> Result<NamedSharding> {
+        let sharding = mesh::parse_sharding(text, |name| self.mesh(name));
+        let sharding =
+            sharding.ok_or_else(|| op.error(format_args!("has the sharding {text}, which does not fit its mesh")))?;
+        Ok(NamedSharding { manual: self.manual_axes.clone(), ..sharding })
+    }
+
+    fn per_value(&self, op: &Op, attr: Option<&str>) -> Result<Vec<NamedSharding>> {
+        let texts = attr.and_then(mesh::per_value).ok_or_else(|| op.error("has malformed shardings"))?;
+        texts.into_iter().map(|text| self.named(op, text)).collect()
+    }
+
+    /// The sharding that an op's, an argument's or a result's attributes give; for several results, a tuple's.
+    pub(super) fn sharding(&self, op: &Op, attrs: &Attrs) -> Result<Option<Sharding>> {
+        Ok(Some(match (attrs.text("sdy.sharding"), attrs.get("mhlo.sharding")) {
+            (Some(text), _) if text.starts_with("#sdy.sharding_per_value") => {
+                let each = self.per_value(op, Some(text))?.into_iter().map(|named| tiled(op, named));
+                match <[Sharding; 1]>::try_from(each.collect::<Result<Vec<_>>>()?) {
+                    Ok([only]) => only,
+                    Err(each) => ShardingKind::Tuple(each).into(),
+                }
+            }
+            (Some(text), _) => tiled(op, self.named(op, text)?)?,
+            (None, Some(Attr::String(bytes))) => {
+                let parsed = match std::str::from_utf8(bytes) {
+                    Ok(text) if text.starts_with('{') => hlo::text::parse_sharding(text),
+                    _ => hlo::proto::decode_sharding(bytes),
+                };
+                parsed
+                    .map_err(|error| op.error(format_args!("has a malformed `mhlo.sharding`: {}", error.message())))?
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    pub(super) fn shardy_op(&mut self, op: &'m Op, operands: Vec<InstrId>, scope: &mut Scope) -> Result<Made> {
+        let wanted = op.attrs.text("sharding").or(op.attrs.text("out_sharding"));
+        Ok(match (op.kind(), wanted, &*operands) {
+            ("sdy.manual_computation", ..) => Made::Each(self.manual_computation(op, operands, scope)?),
+            ("sdy.named_computation", ..) => {
+                let callee = self.region(op, 0, op.attrs.text("name").unwrap_or("named"), &[])?;
+                let call = Instruction::new(Opcode::Call, self.result_shape(op)?, operands);
+                Made::Packed(scope.add(call.with(attr::TO_APPLY, callee)))
+            }
+            (_, Some(text), &[operand]) => {
+                let sharding = self.named(op, text)?;
+                let mut constraint = marker(op, "Sharding", scope.shape(operand), operand, sharding.clone())?;
+                leave_open(&mut constraint, &sharding);
+                Made::Each(vec![scope.add(constraint)])
+            }
+            // These only steer Shardy's propagation.
+            (
+                "sdy.sharding_group" | "sdy.propagation_barrier" | "sdy.data_flow_edge" | "sdy.func_data_flow_edge",
+                ..,
+            ) => Made::Each(operands),
+            _ => return Err(op.error("has no counterpart in HLO")),
+        })
+    }
+
+    fn manual_computation(&mut self, op: &'m Op, operands: Vec<InstrId>, scope: &mut Scope) -> Result<Vec<InstrId>> {
+        let inputs = self.per_value(op, op.attrs.text("in_shardings"))?;
+        let outputs = self.per_value(op, op.attrs.text("out_shardings"))?;
+        let region = op.region(0)?;
+        if inputs.len() != operands.len()
+            || region.arguments.len() != operands.len()
+            || outputs.len() != op.results.len()
+            || region.returned().len() != outputs.len()
+        {
+            return Err(op.error("does not have one sharding and one value of its body for each operand and result"));
+        }
+        let axes = op.attrs.text("manual_axes").and_then(|text| Cursor::new(text, text.find('{')?).group('{'));
+        let manual = match inputs.iter().chain(&outputs).next() {
+            Some(any) => axes
+                .and_then(|axes| mesh::parse_axes(&any.mesh, axes))
+                .ok_or_else(|| op.error("has malformed `manual_axes`"))?,
+            None => Vec::new(),
+        };
+        let mut pieces = Vec::new();
+        for ((operand, whole), shape) in operands.into_iter().zip(inputs).zip(self.shapes(op, &region.values())?) {
+            let (from, to) = ((whole.clone(), scope.shape(operand)), (within(whole, &manual), shape));
+            pieces.push(cross(op, "SPMDFullToShardShape", operand, from, to, scope)?);
+        }
+        let outer = self.manual_axes.clone();
+        self.manual_axes.extend(&manual);
+        self.manual_axes.sort_by_key(|axis| axis.index);
+        let callee = self.region(op, 0, "manual_computation", &[]);
+        self.manual_axes = outer;
+        let call = Instruction::new(Opcode::Call, self.out[callee.clone()?].signature().result, pieces);
+        let call = scope.add(call.with(attr::TO_APPLY, callee?));
+        let results = scope.unpack(call, outputs.len()).into_iter().zip(outputs).zip(self.shapes(op, &op.results)?);
+        let join = |((piece, whole), shape): ((InstrId, NamedSharding), Shape)| {
+            let from = (within(whole.clone(), &manual), scope.shape(piece));
+            cross(op, "SPMDShardToFullShape", piece, from, (whole, shape), scope)
+        };
+        results.map(join).collect()
+    }
+}
+
+fn tiled(op: &Op, named: NamedSharding) -> Result<Sharding> {
+    let explicit = Sharding::from(ShardingKind::Named(Box::new(named))).to_explicit();
+    explicit.map_err(|error| op.error(format_args!("has a sharding that HLO cannot hold: {}", error.message())))
+}
+
+/// How a value is spread inside a region that is manual along `axes`.
+fn within(mut sharding: NamedSharding, axes: &[MeshAxis]) -> NamedSharding {
+    let is_free = |axis: &MeshAxis| axes.iter().all(|manual| manual.index != axis.index);
+    sharding.dimensions.iter_mut().for_each(|dimension| dimension.axes.retain(is_free));
+    sharding.replicated.retain(is_free);
+    sharding.unreduced.retain(is_free);
+    sharding.manual.extend(axes);
+    sharding.manual.sort_by_key(|axis| axis.index);
+    sharding
+}
+
+fn marker(op: &Op, target: &str, shape: Shape, operand: InstrId, sharding: NamedSharding) -> Result<Instruction> {
+    let call = Instruction::new(Opcode::CustomCall, shape, [operand]).with(attr::CUSTOM_CALL_TARGET, target);
+    Ok(call.with(attr::SHARDING, tiled(op, sharding)?))
+}
+
+fn leave_open(marker: &mut Instruction, sharding: &NamedSharding) {
+    let open: Vec<_> =
+        sharding.dimensions.iter().enumerate().filter(|(_, each)| each.open).map(|(axis, _)| axis).collect();
+    if !open.is_empty() {
+        marker.set(attr::BACKEND_CONFIG, format!("unspecified_dims=[{}]", join(open).replace(' ', "")));
+    }
+}
+
+/// Takes a value into or out of a manual region.
+fn cross(
+    op: &Op,
+    target: &str,
+    value: InstrId,
+    (before, old_shape): (NamedSharding, Shape),
+    (after, new_shape): (NamedSharding, Shape),
+    scope: &mut Scope,
+) -> Result<InstrId> {
+    if new_shape.is_token() {
+        return Ok(value);
+    }
+    let mut pinned = marker(op, "Sharding", old_shape, value, before.clone())?;
+    leave_open(&mut pinned, &before);
+    let mut crossed = marker(op, target, new_shape, scope.add(pinned), after.clone())?;
+    leave_open(&mut crossed, &after);
+    Ok(scope.add(crossed))
+}

@@ -1,0 +1,101 @@
+//! What MLIR is given to parse, and the way from its positions back to the user's text.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::syntax::{self, Cursor, Edits};
+use super::{check_nesting, sdy};
+use crate::error::Result;
+
+/// A line and a column in bytes, both from 1.
+pub type Position = (usize, usize);
+
+pub enum Input<'s> {
+    Text(Text<'s>),
+    Bytecode(&'s [u8]),
+}
+
+pub struct Text<'s> {
+    /// The user's text; `None` for text made here, into which no error can point.
+    original: Option<Cow<'s, str>>,
+    edits: Edits,
+    edited: String,
+    line_starts: Vec<usize>,
+}
+
+impl<'s> Input<'s> {
+    pub fn text(text: impl Into<Cow<'s, str>>) -> Result<Self> {
+        let text = text.into();
+        check_nesting(&text)?;
+        let edits = sdy::forms::to_generic(&text)?;
+        let edited = edits.apply(&text).into_owned();
+        let line_starts =
+            std::iter::once(0).chain(memchr::memchr_iter(b'\n', edited.as_bytes()).map(|at| at + 1)).collect();
+        Ok(Self::Text(Text { original: Some(text), edits, edited, line_starts }))
+    }
+
+    pub fn generated(text: &str) -> Result<Self> {
+        let edited = sdy::forms::to_generic(text)?.apply(text).into_owned();
+        Ok(Self::Text(Text { original: None, edits: Edits::default(), edited, line_starts: Vec::new() }))
+    }
+
+    /// Runs `job`. An op's own `loc(...)` hides its place in the file, so a job whose
+    /// error has no place runs again on the text without them.
+    pub fn placing_errors<T>(&self, job: impl Fn(&Input) -> Result<T>) -> Result<T> {
+        job(self).map_err(|error| match self {
+            Self::Text(Text { original: Some(text), .. }) if error.labels().is_empty() && self.has_locations() => {
+                let placed = Input::text(blank_locations(text)).and_then(|input| job(&input)).err();
+                placed.filter(|placed| !placed.labels().is_empty()).unwrap_or(error)
+            }
+            _ => error,
+        })
+    }
+
+    pub fn has_locations(&self) -> bool {
+        match self {
+            Self::Text(text) => text.edited.contains("loc(") && locations(&text.edited).next().is_some(),
+            Self::Bytecode(_) => true,
+        }
+    }
+}
+
+#[cfg_attr(not(feature = "mlir"), expect(dead_code, reason = "only MLIR reads an input"))]
+impl Input<'_> {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.edited.as_bytes(),
+            Self::Bytecode(bytes) => bytes,
+        }
+    }
+
+    /// The offset in the user's text of a position in [`Input::bytes`].
+    pub fn offset(&self, (line, column): Position) -> Option<usize> {
+        let Self::Text(text) = self else { return None };
+        Some(text.edits.original_offset(text.line_starts.get(line.checked_sub(1)?)? + column.checked_sub(1)?))
+    }
+
+    /// The token there.
+    pub fn span(&self, position: Position) -> Option<Range<usize>> {
+        let (Self::Text(Text { original: Some(text), .. }), start) = (self, self.offset(position)?) else {
+            return None;
+        };
+        let token = text.get(start..).and_then(|rest| syntax::tokens(rest).next()).filter(|&(at, _)| at == 0);
+        Some(start..start + token.map_or(1, |(_, token)| token.len()))
+    }
+}
+
+/// The spans of `loc(...)` after ops and arguments; aliases' definitions follow an `=`.
+fn locations(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut previous = "";
+    syntax::tokens(text).filter_map(move |(at, token)| {
+        let is_trailing = std::mem::replace(&mut previous, token) != "=" && token == "loc";
+        let mut cursor = Cursor::new(text, at + token.len());
+        is_trailing.then(|| cursor.group('(').map(|_| at..cursor.at))?
+    })
+}
+
+fn blank_locations(text: &str) -> String {
+    let mut edits = Edits::default();
+    locations(text).for_each(|span| edits.replace(span.clone(), " ".repeat(span.len())));
+    edits.apply(text).into_owned()
+}

@@ -1,0 +1,168 @@
+//! Copies a module out of MLIR into a [`tree::Module`].
+
+use melior::ir::attribute::{
+    ArrayAttribute, Attribute, AttributeLike, BoolAttribute, DenseElementsAttribute, DictionaryAttribute,
+    FloatAttribute, IntegerAttribute, StringAttribute, TypeAttribute,
+};
+use melior::ir::operation::OperationLike;
+use melior::ir::{self, BlockLike, BlockRef, Identifier, OperationRef, RegionLike, TypeLike, ValueLike};
+use rustc_hash::FxHashMap;
+
+use super::{diagnostics, raw};
+use crate::error::Result;
+use crate::stablehlo::input::Input;
+use crate::stablehlo::sdy::forms::STAND_IN;
+use crate::stablehlo::syntax::{self, Cursor};
+use crate::stablehlo::tree::{self, Attr, Attrs, Dense, Loc, Location, Op, Region, Span, Type, Value, element_type};
+
+pub fn copy(module: &ir::Module, input: &Input) -> Result<tree::Module> {
+    let (values, types, locations, out) = Default::default();
+    let mut copier = Copier { source: module, input, values, types, locations, printed: None, out };
+    let Op { attrs, mut regions, .. } = copier.op(module.as_operation())?;
+    Ok(tree::Module { attrs, ops: regions.pop().unwrap_or_default().ops, ..copier.out })
+}
+
+pub fn text(identifier: Identifier) -> String {
+    identifier.as_string_ref().as_str().unwrap_or("\u{fffd}").to_owned()
+}
+
+/// The maps are keyed by MLIR's addresses.
+struct Copier<'m, 'c> {
+    source: &'m ir::Module<'c>,
+    input: &'m Input<'m>,
+    values: FxHashMap<usize, Value>,
+    types: FxHashMap<usize, Type>,
+    locations: FxHashMap<usize, Loc>,
+    /// The module's text, made only when it has resources.
+    printed: Option<String>,
+    out: tree::Module,
+}
+
+impl Copier<'_, '_> {
+    fn op(&mut self, op: OperationRef) -> Result<Op> {
+        let mut copy = Op {
+            name: text(op.name()),
+            operands: op.operands().map(|operand| self.value(operand)).collect(),
+            results: op.results().map(|result| self.value(result.into())).collect(),
+            attrs: Attrs(op.attributes().map(|(name, value)| (text(name), self.attr(value))).collect()),
+            regions: Vec::new(),
+            location: self.location(op.location()),
+            offset: diagnostics::position(op.location()).and_then(|position| self.input.offset(position)),
+        };
+        for region in op.regions() {
+            match region.first_block() {
+                Some(block) if block.next_in_region().is_some() => return Err(copy.error("has several blocks")),
+                Some(block) => copy.regions.push(self.block(block)?),
+                // The empty region that `sdy::forms` adds.
+                None if copy.name.starts_with("sdy.") => {}
+                None => copy.regions.push(Region::default()),
+            }
+        }
+        Ok(copy)
+    }
+
+    fn block(&mut self, block: BlockRef) -> Result<Region> {
+        let arguments = (0..block.argument_count()).filter_map(|index| block.argument(index).ok());
+        let arguments =
+            arguments.map(|argument| (self.value(argument.into()), self.location(argument.location()))).collect();
+        let ops = std::iter::successors(block.first_operation(), |op| op.next_in_block());
+        let ops = ops.filter(|op| op.discardable_attribute(STAND_IN).is_err());
+        Ok(Region { arguments, ops: ops.map(|op| self.op(op)).collect::<Result<_>>()? })
+    }
+
+    fn value(&mut self, value: ir::Value) -> Value {
+        let address = value.to_raw().ptr.addr();
+        if let Some(&known) = self.values.get(&address) {
+            return known;
+        }
+        let ty = self.ty(value.r#type());
+        *self.values.entry(address).or_insert(self.out.add_value(ty))
+    }
+
+    fn ty(&mut self, ty: ir::Type) -> Type {
+        self.types.entry(ty.to_raw().ptr.addr()).or_insert_with(|| Type::parse(&ty.to_string())).clone()
+    }
+
+    fn attr(&mut self, attr: Attribute) -> Attr {
+        if let Ok(boolean) = BoolAttribute::try_from(attr) {
+            Attr::Bool(boolean.value())
+        } else if let Ok(integer) = IntegerAttribute::try_from(attr) {
+            let ty = attr.r#type().to_string();
+            Attr::Int(if ty.starts_with('u') { integer.unsigned_value() as i64 } else { integer.signed_value() }, ty)
+        } else if let Ok(float) = FloatAttribute::try_from(attr) {
+            Attr::Float(float.value(), attr.r#type().to_string())
+        } else if let Ok(string) = StringAttribute::try_from(attr) {
+            Attr::String(raw::string_bytes(string))
+        } else if let Ok(ty) = TypeAttribute::try_from(attr) {
+            Attr::Type(self.ty(ty.value()))
+        } else if let Ok(list) = ArrayAttribute::try_from(attr) {
+            Attr::List(
+                (0..list.len()).filter_map(|index| list.element(index).ok()).map(|item| self.attr(item)).collect(),
+            )
+        } else if let Ok(dictionary) = DictionaryAttribute::try_from(attr) {
+            let entries = (0..dictionary.len()).filter_map(|index| dictionary.element(index).ok());
+            Attr::Dict(Attrs(entries.map(|(name, value)| (text(name), self.attr(value))).collect()))
+        } else if let Some(dense) = attr.is_elements().then(|| self.dense(attr)).flatten() {
+            Attr::Dense(dense)
+        } else {
+            Attr::parse(&attr.to_string())
+        }
+    }
+
+    fn dense(&mut self, attr: Attribute) -> Option<Dense> {
+        let Type::Tensor(ty) = self.ty(attr.r#type()) else { return None };
+        let width = element_type(&ty.element)?.byte_width();
+        let data = match DenseElementsAttribute::try_from(attr) {
+            // MLIR's versions disagree on whether stored booleans are packed.
+            Ok(dense) if ty.element == "i1" => {
+                let count = if dense.is_splat() { 1 } else { dense.len() };
+                (0..count).map(|index| dense.bool_element(index).ok().map(u8::from)).collect::<Option<_>>()?
+            }
+            Ok(_) => raw::dense_bytes(attr, width)?,
+            Err(_) => self.resource(attr).filter(|data| Some(data.len()) == ty.element_count().map(|n| n * width))?,
+        };
+        Some(Dense { ty, data })
+    }
+
+    /// The bytes of a `dense_resource<name>`. The C API gives them for some types only; the printer, for all.
+    fn resource(&mut self, attr: Attribute) -> Option<Vec<u8>> {
+        /// `"0x`, then four bytes of alignment.
+        const BEFORE_DATA: usize = 3 + 8;
+        let reference = attr.to_string();
+        let name = Cursor::new(reference.strip_prefix("dense_resource")?, 0).group('<')?;
+        let printed = self.printed.get_or_insert_with(|| self.source.as_operation().to_string());
+        let mut tokens = syntax::tokens(&printed[printed.rfind("dialect_resources")?..]).map(|(_, token)| token);
+        tokens.find(|token| *token == name)?;
+        let hex = tokens.nth(1)?.strip_suffix('"')?.get(BEFORE_DATA..)?;
+        (0..hex.len() / 2).map(|index| u8::from_str_radix(hex.get(2 * index..2 * index + 2)?, 16).ok()).collect()
+    }
+
+    fn location(&mut self, location: ir::Location) -> Loc {
+        let address = location.to_raw().ptr.addr();
+        if let Some(&known) = self.locations.get(&address) {
+            return known;
+        }
+        let copy = if location.is_name() {
+            Location::Name(text(location.name_value()), self.location(location.name_child_location()))
+        } else if location.is_call_site() {
+            let [callee, caller] =
+                [location.call_site_callee(), location.call_site_caller()].map(|at| self.location(at));
+            Location::CallSite { callee, caller }
+        } else if location.is_fused() {
+            Location::Fused(
+                (0..location.fused_num_locations()).map(|at| self.location(location.fused_location(at))).collect(),
+            )
+        } else if location.is_file_line_col_range() && diagnostics::position(location).is_none() {
+            Location::File(Span {
+                file: text(location.file_line_col_range_filename()),
+                line: location.file_line_col_range_start_line() as u32,
+                column: location.file_line_col_range_start_column() as u32,
+                end_line: location.file_line_col_range_end_line() as u32,
+                end_column: location.file_line_col_range_end_column() as u32,
+            })
+        } else {
+            return None;
+        };
+        *self.locations.entry(address).or_insert(self.out.add_location(copy))
+    }
+}

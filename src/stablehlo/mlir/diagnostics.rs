@@ -1,0 +1,71 @@
+//! Turns MLIR's diagnostics into errors that point into the user's text.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use melior::Context;
+use melior::diagnostic::{Diagnostic, DiagnosticSeverity};
+use melior::ir::Location;
+
+use super::copy::text;
+use crate::error::Error;
+use crate::stablehlo::input::{Input, Position};
+
+pub struct Diagnostics(Rc<RefCell<Vec<Report>>>);
+
+struct Report {
+    message: String,
+    position: Option<Position>,
+    notes: Vec<Report>,
+}
+
+impl Report {
+    fn of(diagnostic: &Diagnostic) -> Self {
+        let notes = (0..diagnostic.note_count()).filter_map(|index| diagnostic.note(index).ok());
+        let notes = notes.map(|note| Self::of(&note)).filter(|note| !note.message.starts_with("see current operation"));
+        Self { message: diagnostic.to_string(), position: position(diagnostic.location()), notes: notes.collect() }
+    }
+}
+
+/// Where a location lies in the text that was parsed, which has no file name.
+pub fn position(location: Location) -> Option<Position> {
+    let parsed =
+        location.is_file_line_col_range() && matches!(&*text(location.file_line_col_range_filename()), "" | "-");
+    parsed.then(|| (location.file_line_col_range_start_line(), location.file_line_col_range_start_column()))
+}
+
+impl Diagnostics {
+    pub fn attach(context: &Context) -> Self {
+        let reports = Rc::new(RefCell::new(Vec::new()));
+        let shared = Rc::clone(&reports);
+        context.attach_diagnostic_handler(move |diagnostic| {
+            let is_error = matches!(diagnostic.severity(), DiagnosticSeverity::Error);
+            shared.borrow_mut().extend(is_error.then(|| Report::of(&diagnostic)));
+            is_error
+        });
+        Self(reports)
+    }
+
+    /// All that was reported since the last call; `otherwise` says what the module did, should that be nothing.
+    pub fn error(&self, input: &Input, otherwise: &str) -> Error {
+        let mut reports = self.0.take();
+        // An op that fails to infer its type says so after giving the reason.
+        reports.dedup_by(|later, first| later.position == first.position && later.message.contains("failed to infer"));
+        let errors = reports.into_iter().map(|report| {
+            let span = |report: &Report| input.span(report.position?);
+            let mut error = Error::input(report.message.as_str()).with_code("mlir::invalid");
+            let (placed, mut unplaced) = (span(&report), Vec::new());
+            if let Some(span) = placed.clone() {
+                error = error.with_label(span, "");
+            }
+            for note in &report.notes {
+                match span(note).filter(|_| placed.is_some()) {
+                    Some(span) => error = error.with_label(span, note.message.as_str()),
+                    None => unplaced.push(note.message.as_str()),
+                }
+            }
+            if unplaced.is_empty() { error } else { error.with_help(unplaced.join("\n")) }
+        });
+        Error::all(errors).err().unwrap_or_else(|| Error::input(format!("the module {otherwise}")))
+    }
+}

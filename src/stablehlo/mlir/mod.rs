@@ -1,0 +1,100 @@
+//! Upstream's StableHLO dialect, through melior: parsing, verifying, passes and printing.
+//!
+//! Invariant: the library is loaded only in a worker, and only plain data leaves it.
+
+mod copy;
+mod diagnostics;
+mod library;
+mod raw;
+
+use melior::Context;
+use melior::ir::Module;
+use melior::ir::operation::{OperationLike, OperationPrintingFlags, WalkOrder, WalkResult};
+use melior::pass::PassManager;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::input::Input;
+use super::{sdy, tree};
+use crate::backends::components::{self, Component};
+use crate::error::{Error, Result};
+use crate::exec::worker;
+use diagnostics::Diagnostics;
+
+/// The dialects that JAX writes and the library lacks. Their ops are kept without being checked.
+const UNCHECKED_DIALECTS: [&str; 2] = ["sdy.", "mhlo."];
+
+pub fn verify(input: &Input) -> Result<()> {
+    process(input, "", |_| Ok(()))
+}
+
+/// Runs `pipeline`, which may be empty, and prints in the dialects' own syntax.
+pub fn print(input: &Input, pipeline: &str) -> Result<String> {
+    process(input, pipeline, |module| {
+        let flags = OperationPrintingFlags::new().enable_debug_info(input.has_locations(), false);
+        let text =
+            module.as_operation().to_string_with_flags(flags).map_err(|error| Error::input(error.to_string()))?;
+        Ok(sdy::forms::to_custom(text.trim_end()).into_owned() + "\n")
+    })
+}
+
+pub fn read(input: &Input, pipeline: &str) -> Result<tree::Module> {
+    process(input, pipeline, |module| copy::copy(module, input))
+}
+
+pub fn bytecode(input: &Input) -> Result<Vec<u8>> {
+    process(input, "", |module| Ok(module.as_operation().write_bytecode()))
+}
+
+fn process<T: Serialize + DeserializeOwned>(
+    input: &Input,
+    pipeline: &str,
+    finish: impl FnOnce(&Module) -> Result<T>,
+) -> Result<T> {
+    let path = components::locate(Component::Mlir)?;
+    worker::isolate(None, || {
+        // The worker's exit frees all of MLIR at once.
+        let context: &Context = Box::leak(Box::new(library::context(&path)?));
+        context.set_allow_unregistered_dialects(true);
+        let diagnostics = Diagnostics::attach(context);
+        let passes = pass_manager(context, pipeline)?;
+        let attempt = |input: &Input| {
+            let mut module =
+                raw::parse(context, input.bytes()).ok_or_else(|| diagnostics.error(input, "is not valid"))?;
+            refuse_unknown_ops(context, &module, input)?;
+            if !pipeline.is_empty() {
+                passes.run(&mut module).map_err(|_| diagnostics.error(input, "made a pass fail"))?;
+            }
+            Ok(std::mem::ManuallyDrop::new(module))
+        };
+        finish(&*input.placing_errors(attempt)?)
+    })
+}
+
+fn pass_manager<'c>(context: &'c Context, pipeline: &str) -> Result<PassManager<'c>> {
+    let manager = PassManager::new(context);
+    let anchored = pipeline.trim().strip_prefix("builtin.module(").and_then(|inside| inside.strip_suffix(')'));
+    raw::add_pipeline(&manager, anchored.unwrap_or(pipeline)).map_err(|complaint| {
+        let reason = complaint.lines().next().unwrap_or_default();
+        Error::usage(format!(
+            "cannot read --mlir-pipeline: {}",
+            reason.split_once("error: ").map_or(reason, |(_, why)| why)
+        ))
+        .with_help("write it like `inline,func.func(chlo-legalize-to-stablehlo),canonicalize,cse`")
+    })?;
+    Ok(manager)
+}
+
+fn refuse_unknown_ops(context: &Context, module: &Module, input: &Input) -> Result<()> {
+    let mut errors = Vec::new();
+    module.as_operation().walk(WalkOrder::PreOrder, |op| {
+        let name = copy::text(op.name());
+        if !context.is_registered_operation(&name) && !UNCHECKED_DIALECTS.iter().any(|prefix| name.starts_with(prefix))
+        {
+            let offset = diagnostics::position(op.location()).and_then(|position| input.offset(position));
+            errors.push(tree::Op { name, offset, ..Default::default() }.error("is not an op of any known dialect"));
+        }
+        WalkResult::Advance
+    });
+    Error::all(errors)
+}

@@ -1,0 +1,74 @@
+//! Portable artifacts: MLIR bytecode that holds `vhlo`, StableHLO's versioned copy.
+//!
+//! They are decoded here and not by the MLIR library, which cannot decode the `sdy`
+//! attributes that JAX puts in them and has no pass from `vhlo` to StableHLO. The
+//! format is frozen by StableHLO's compatibility promise. The library verifies the
+//! result, and encodes the `vhlo` text that [`downgrade`] makes.
+
+mod attrs;
+mod bytes;
+mod downgrade;
+mod ir;
+mod opset;
+mod sdy;
+mod tables;
+mod types;
+mod upgrade;
+
+use super::Version;
+use super::tree::Module;
+use crate::error::{Error, Result};
+use bytes::Reader;
+
+pub use downgrade::downgrade;
+
+const MAGIC: &[u8] = b"ML\xefR";
+const PRODUCER: &str = "StableHLO_v";
+/// The newest version whose ops [`opset`] lists.
+const NEWEST: Version = [1, 20, 0];
+
+/// The start of any MLIR bytecode.
+struct Header<'b> {
+    format: u64,
+    producer: &'b [u8],
+    sections: Reader<'b>,
+}
+
+impl<'b> Header<'b> {
+    fn read(bytes: &'b [u8]) -> Result<Self> {
+        let mut reader = Reader::new(bytes);
+        reader.take(MAGIC.len())?;
+        Ok(Self { format: reader.varint()?, producer: reader.until_nul()?, sections: reader })
+    }
+}
+
+/// The StableHLO version of a portable artifact; `None` for other bytecode.
+pub fn version(bytes: &[u8]) -> Option<Version> {
+    let producer = std::str::from_utf8(Header::read(bytes).ok()?.producer).ok()?;
+    let numbers: Vec<u32> =
+        producer.strip_prefix(PRODUCER)?.split('.').map(|n| n.parse().ok()).collect::<Option<_>>()?;
+    numbers.try_into().ok()
+}
+
+/// Reads a portable artifact as StableHLO.
+pub fn decode(bytes: &[u8]) -> Result<Module> {
+    ir::read(Header::read(bytes)?).map_err(|error| match version(bytes).filter(|&version| version > NEWEST) {
+        Some([major, minor, _]) => error.with_help(format!(
+            "it is StableHLO {major}.{minor}, and xlatool knows up to {}.{}; write it for an older version or as text",
+            NEWEST[0], NEWEST[1]
+        )),
+        None => error,
+    })
+}
+
+/// Marks the bytecode of a `vhlo` module as a portable artifact of `version`.
+pub fn stamp(bytecode: &[u8], [major, minor, patch]: Version) -> Result<Vec<u8>> {
+    let header = Header::read(bytecode)?;
+    let producer_end = bytecode.len() - header.sections.remaining() - 1;
+    let start = &bytecode[..producer_end - header.producer.len()];
+    Ok([start, format!("{PRODUCER}{major}.{minor}.{patch}").as_bytes(), &bytecode[producer_end..]].concat())
+}
+
+fn damaged(what: impl std::fmt::Display) -> Error {
+    Error::input(format!("cannot decode the MLIR bytecode: {what}")).with_code("mlir::bytecode")
+}

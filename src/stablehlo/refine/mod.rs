@@ -1,0 +1,322 @@
+//! Specializes a module to one platform and to static shapes.
+//!
+//! It walks the program from its entry, working out each op's result shape and the
+//! value of every small integer tensor that is known. A function is copied once for
+//! each combination of those that it is called with.
+//!
+//! Invariant: a result has no `?` without a bound, or else the op is named in an error.
+
+mod dynamic;
+mod fold;
+mod infer;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::tree::{Attr, DYNAMIC, Dense, Module, Op, Region, Tensor, Type, Value};
+use crate::error::{Error, Result};
+
+/// What is known of a call to a module.
+#[derive(Clone, Debug, Default)]
+pub struct Specialization {
+    /// Replaces the hidden first argument of a multi-platform JAX export.
+    pub platform_index: Option<usize>,
+    /// For each other argument, its dimensions if they are given.
+    pub shapes: Vec<Option<Vec<i64>>>,
+}
+
+/// A value's type, and its elements if it is a known integer tensor.
+type Facts = (Type, Option<Vec<i64>>);
+
+/// Whether [`refine`] would change more than constants.
+pub fn is_needed(module: &Module) -> bool {
+    module.types.iter().any(Type::is_symbolic) || module.any(dynamic::takes_shapes)
+}
+
+pub fn refine(module: &Module, specialization: &Specialization) -> Result<Module> {
+    let out = Module { attrs: module.attrs.clone(), locations: module.locations.clone(), ..Module::default() };
+    let functions = module.functions().map(|function| (function.symbol(), function)).collect();
+    let (copies, known, sums, instances, names, active) = Default::default();
+    let mut refiner = Refiner { module, functions, out, copies, known, sums, instances, names, active };
+    refiner.out.ops = module.ops.iter().filter(|op| op.name != "func.func").cloned().collect();
+    refiner.out.attrs.remove("jax.uses_shape_polymorphism");
+    let entry = module.entry()?;
+    let has_index = is_platform_index(entry, 0) && specialization.platform_index.is_some();
+    refiner.instance(entry, entry_facts(module, entry, specialization)?)?;
+    if let Some(main) = refiner.out.ops.last_mut().filter(|_| has_index) {
+        drop_platform_argument(main, &refiner.out.types, specialization.platform_index.unwrap_or(0));
+    }
+    refiner.out.ops.iter_mut().for_each(remove_unused_constants);
+    Ok(refiner.out)
+}
+
+fn is_platform_index(function: &Op, index: usize) -> bool {
+    function.attrs_of("arg_attrs", index).and_then(|attrs| attrs.text("jax.global_constant")) == Some("_platform_index")
+}
+
+fn entry_facts(module: &Module, entry: &Op, specialization: &Specialization) -> Result<Vec<Facts>> {
+    let mut types = module.types_of(&entry.region(0)?.values());
+    let mut facts = Vec::new();
+    if let Some(index) = specialization.platform_index.filter(|_| is_platform_index(entry, 0)) {
+        facts.push((types.remove(0), Some(vec![index as i64])));
+    }
+    for (index, ty) in types.into_iter().enumerate() {
+        let given = specialization.shapes.get(index).and_then(Option::as_ref);
+        facts.push(match (given, &ty) {
+            (Some(dims), Type::Tensor(tensor)) if ty.is_symbolic() && fits(dims, &tensor.dims) => {
+                (Type::tensor(dims.clone(), &tensor.element), None)
+            }
+            _ if !ty.is_symbolic() => (ty, None),
+            (Some(dims), _) => {
+                return Err(Error::input(format!("argument {index} is {ty}, and its input has the shape {dims:?}")));
+            }
+            (None, _) => {
+                return Err(Error::input(format!("argument {index} has the symbolic shape {ty}"))
+                    .with_help("give its size with `--shape`, or run it with an `--input`"));
+            }
+        });
+    }
+    Ok(facts)
+}
+
+fn fits(dims: &[i64], declared: &[i64]) -> bool {
+    dims.len() == declared.len()
+        && dims.iter().zip(declared).all(|(&is, &said)| is >= 0 && [is, DYNAMIC].contains(&said))
+}
+
+fn drop_platform_argument(main: &mut Op, types: &[Type], index: usize) {
+    let (value, _) = main.regions[0].arguments.remove(0);
+    if let Some(tensor) = types[value.0 as usize].as_tensor() {
+        main.regions[0].ops.insert(0, constant(value, tensor, &[index as i64]));
+    }
+    main.attrs.set("arg_attrs", Attr::List(main.attrs.items("arg_attrs")[1..].to_vec()));
+}
+
+fn constant(result: Value, ty: &Tensor, values: &[i64]) -> Op {
+    let mut op = Op::new("stablehlo.constant", Vec::new(), vec![result]);
+    op.attrs.set("value", Attr::Dense(Dense::from_ints(ty.clone(), values)));
+    op
+}
+
+fn remove_unused_constants(function: &mut Op) {
+    fn remove(op: &mut Op, used: &FxHashSet<Value>) {
+        for region in &mut op.regions {
+            region.ops.retain(|op| op.kind() != "constant" || used.contains(&op.results[0]));
+            region.ops.iter_mut().for_each(|op| remove(op, used));
+        }
+    }
+    let mut used = FxHashSet::default();
+    function.walk(&mut |op| used.extend(&op.operands));
+    remove(function, &used);
+}
+
+struct Refiner<'m> {
+    module: &'m Module,
+    functions: FxHashMap<&'m str, &'m Op>,
+    out: Module,
+    /// The latest copy in `out` of each value of `module`.
+    copies: FxHashMap<Value, Value>,
+    /// The elements of the values of `out` that are known.
+    known: FxHashMap<Value, Vec<i64>>,
+    /// The values of `out` that are another plus a known tensor.
+    sums: FxHashMap<Value, (Value, Vec<i64>)>,
+    /// The name and the results of each copy of a function.
+    instances: FxHashMap<(&'m str, Vec<Facts>), (String, Vec<Facts>)>,
+    names: FxHashSet<String>,
+    /// The functions being copied.
+    active: Vec<&'m str>,
+}
+
+impl<'m> Refiner<'m> {
+    fn add(&mut self, (ty, known): Facts) -> Value {
+        let value = self.out.add_value(ty);
+        self.known.extend(known.map(|known| (value, known)));
+        value
+    }
+
+    fn facts(&self, values: &[Value]) -> Vec<Facts> {
+        values.iter().map(|value| (self.out.type_of(*value).clone(), self.known.get(value).cloned())).collect()
+    }
+
+    fn instance(&mut self, function: &'m Op, arguments: Vec<Facts>) -> Result<(String, Vec<Facts>)> {
+        let key = (function.symbol(), arguments);
+        if let Some(instance) = self.instances.get(&key) {
+            return Ok(instance.clone());
+        }
+        if self.active.contains(&key.0) || self.active.len() > super::DEEPEST_NESTING {
+            return Err(function.error(format_args!("@{} calls itself, or lies too deep in calls", key.0)));
+        }
+        let is_free =
+            |name: &String| !self.names.contains(name) && (name == key.0 || !self.functions.contains_key(&**name));
+        let numbered = (1..).map(|number| format!("{}_{number}", key.0));
+        let name = std::iter::once(key.0.to_owned()).chain(numbered).find(is_free).unwrap_or_default();
+        self.names.insert(name.clone());
+        self.active.push(key.0);
+        let body = self.region(function.region(0)?, key.1.clone())?;
+        self.active.pop();
+        let results = self.facts(body.returned());
+        let signature = Type::Function(self.out.types_of(&body.values()), self.out.types_of(body.returned()));
+        let mut copy = Op { regions: vec![body], ..shell(function) };
+        copy.attrs.set("sym_name", Attr::string(&name));
+        copy.attrs.set("function_type", Attr::Type(signature));
+        self.out.ops.push(copy);
+        self.instances.insert(key, (name.clone(), results.clone()));
+        Ok((name, results))
+    }
+
+    fn region(&mut self, region: &'m Region, arguments: Vec<Facts>) -> Result<Region> {
+        let mut copy = Region::default();
+        for (&(argument, location), facts) in region.arguments.iter().zip(arguments) {
+            let value = self.add(facts);
+            self.copies.insert(argument, value);
+            copy.arguments.push((value, location));
+        }
+        region.ops.iter().try_for_each(|op| self.op(op, &mut copy.ops))?;
+        Ok(copy)
+    }
+
+    fn declared(&self, values: &[Value]) -> Vec<Facts> {
+        self.module.types_of(values).into_iter().map(|ty| (ty, None)).collect()
+    }
+
+    fn copies_of(&self, op: &Op, values: &[Value]) -> Result<Vec<Value>> {
+        values
+            .iter()
+            .map(|value| self.copies.get(value).copied().ok_or_else(|| op.error("uses a later value")))
+            .collect()
+    }
+
+    fn op(&mut self, op: &'m Op, body: &mut Vec<Op>) -> Result<()> {
+        let mut copy = Op { operands: self.copies_of(op, &op.operands)?, ..shell(op) };
+        if op.attrs.text("call_target_name") == Some("shape_assertion") {
+            return self.check_assertion(&copy);
+        }
+        if let Some(branch) = self.taken_branch(&copy).and_then(|index| op.regions.get(index).or(op.regions.last())) {
+            branch.ops[..branch.ops.len().saturating_sub(1)].iter().try_for_each(|op| self.op(op, body))?;
+            self.copies.extend(op.results.iter().copied().zip(self.copies_of(op, branch.returned())?));
+            return Ok(());
+        }
+        let mut results = match self.callees_and_regions(op, &mut copy)? {
+            Some(results) => results,
+            None => self.results(op, &mut copy, body)?,
+        };
+        if let [(Type::Tensor(tensor), known)] = results.as_mut_slice() {
+            if let Some(values) = fold::fold(&copy, &self.facts(&copy.operands), tensor) {
+                copy = Op { location: op.location, ..constant(Value(0), tensor, &values) };
+                *known = Some(values);
+            }
+        }
+        copy.results = results.into_iter().map(|facts| self.add(facts)).collect();
+        if let ("add", &[left, right], &[sum]) = (copy.kind(), &*copy.operands, &*copy.results) {
+            let term = |base, other| Some((sum, (base, self.known.get(&other)?.clone())));
+            self.sums.extend(term(left, right).or_else(|| term(right, left)));
+        }
+        self.copies.extend(op.results.iter().copied().zip(copy.results.iter().copied()));
+        body.push(copy);
+        Ok(())
+    }
+
+    /// An index out of range takes the last branch.
+    fn taken_branch(&self, op: &Op) -> Option<usize> {
+        let selector = *self.known.get(op.operands.first()?)?.first()?;
+        match op.kind() {
+            "case" => Some(selector as usize),
+            "if" => Some(usize::from(selector == 0)),
+            _ => None,
+        }
+    }
+
+    /// Copies what `op` calls or holds, and gives its results if they come from there.
+    fn callees_and_regions(&mut self, op: &'m Op, copy: &mut Op) -> Result<Option<Vec<Facts>>> {
+        let operands = self.facts(&copy.operands);
+        let function = |name: &Attr| {
+            let found = name.as_text().and_then(|name| self.functions.get(name).copied());
+            found.ok_or_else(|| op.error(format_args!("names {name}, which is no function")))
+        };
+        if let Some(list) = ["callee", "decomposition"].into_iter().find(|name| op.attrs.get(name).is_some()) {
+            let callee = function(op.attrs.get(list).unwrap_or(&Attr::Unit))?;
+            let (name, results) = self.instance(callee, operands)?;
+            copy.attrs.set(list, Attr::Symbol(name));
+            return Ok(Some(results));
+        }
+        let callees = op.attrs.items("called_computations").iter().map(function).collect::<Result<Vec<_>>>()?;
+        if !callees.is_empty() {
+            let name =
+                |callee: &'m Op| Ok(Attr::Symbol(self.instance(callee, self.declared(&callee.region(0)?.values()))?.0));
+            copy.attrs.set("called_computations", Attr::List(callees.into_iter().map(name).collect::<Result<_>>()?));
+        }
+        for region in &op.regions {
+            let arguments = match op.kind() {
+                "while" => loop_facts(op, &operands),
+                "sdy.named_computation" => operands.clone(),
+                _ => self.declared(&region.values()),
+            };
+            copy.regions.push(self.region(region, arguments)?);
+        }
+        Ok(match (op.kind(), copy.regions.first()) {
+            ("while", _) => Some(loop_facts(op, &operands)),
+            ("case" | "if" | "sdy.named_computation", Some(first)) => {
+                Some(self.out.types_of(first.returned()).into_iter().map(|ty| (ty, None)).collect())
+            }
+            _ => None,
+        })
+    }
+
+    fn results(&mut self, op: &Op, copy: &mut Op, body: &mut Vec<Op>) -> Result<Vec<Facts>> {
+        let stated = self.make_static(copy, body)?;
+        let operands = self.out.types_of(&copy.operands);
+        let refined = |(index, declared): (usize, Type)| {
+            if !declared.is_symbolic() {
+                return Ok((declared, None));
+            }
+            let dims = || stated.get(index).cloned().or_else(|| infer::dims(copy, &operands, index));
+            let ty = match (&declared, copy.kind()) {
+                (_, "tuple") => Some(Type::Tuple(operands.clone())),
+                (_, "get_tuple_element") => infer::tuple_element(copy, &operands),
+                (Type::Tensor(tensor), "bitcast_convert") => {
+                    infer::bitcast_dims(&operands, &tensor.element).map(|dims| Type::tensor(dims, &tensor.element))
+                }
+                (Type::Tensor(tensor), _) => {
+                    dims().filter(|dims| fits(dims, &tensor.dims)).map(|dims| Type::tensor(dims, &tensor.element))
+                }
+                _ => None,
+            };
+            let unknown =
+                || op.error(format_args!("gives {declared}, and the arguments' shapes do not settle that shape"));
+            Ok((ty.filter(|ty| !ty.is_symbolic()).ok_or_else(unknown)?, None))
+        };
+        self.module.types_of(&op.results).into_iter().enumerate().map(refined).collect()
+    }
+
+    fn check_assertion(&self, op: &Op) -> Result<()> {
+        let scalar = |value| self.known.get(value)?.first().copied();
+        let values: Option<Vec<i64>> = op.operands.iter().map(scalar).collect();
+        let Some([holds, shown @ ..]) = values.as_deref() else { return Err(op.error("asserts on more than shapes")) };
+        if *holds != 0 {
+            return Ok(());
+        }
+        let message = op.attrs.text("error_message").unwrap_or("a shape assertion failed").to_owned();
+        let fill = |message: String, (index, value): (usize, &i64)| {
+            message.replace(&format!("{{{index}}}"), &value.to_string())
+        };
+        Err(Error::input(shown.iter().enumerate().fold(message, fill)).with_code("stablehlo::shape_assertion"))
+    }
+}
+
+/// An op without its operands, results and regions.
+fn shell(op: &Op) -> Op {
+    Op { name: op.name.clone(), attrs: op.attrs.clone(), location: op.location, offset: op.offset, ..Op::default() }
+}
+
+/// A loop keeps its values' types, and the elements of those that its body hands back unchanged.
+fn loop_facts(op: &Op, operands: &[Facts]) -> Vec<Facts> {
+    let is_fixed = |index: usize| {
+        op.regions
+            .get(1)
+            .is_some_and(|body| body.returned().get(index) == body.arguments.get(index).map(|(value, _)| value))
+    };
+    operands
+        .iter()
+        .enumerate()
+        .map(|(index, (ty, known))| (ty.clone(), known.clone().filter(|_| is_fixed(index))))
+        .collect()
+}

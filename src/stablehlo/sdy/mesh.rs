@@ -1,0 +1,98 @@
+//! Reads Shardy's meshes and shardings, and StableHLO's groups over a mesh, as HLO's.
+
+use crate::hlo::{Devices, DimensionSharding, Mesh, MeshAxis, NamedSharding, Reduction, ReplicaGroups};
+use crate::stablehlo::syntax::{self, Cursor};
+use crate::stablehlo::tree::{Attr, Attrs};
+
+/// Replica groups that are given as axes of a mesh.
+pub const GROUPS: &str = "#stablehlo.replica_group_mesh_axes";
+
+/// The inside of the first `<...>`, which skips an attribute's name.
+fn body(text: &str) -> Option<&str> {
+    Cursor::new(text, text.find('<')?).group('<')
+}
+
+/// Reads `<["x"=2, "y"=2], device_ids=[...]>`.
+pub fn parse_mesh(text: &str) -> Option<Mesh> {
+    let mut cursor = Cursor::new(body(text)?, 0);
+    let axis = |(name, size): (&str, &str)| Some((syntax::unquote_text(name), size.parse().ok()?));
+    let axes = syntax::entries(cursor.group('[')?).into_iter().map(axis).collect::<Option<_>>()?;
+    let listed = cursor.eat(",") && cursor.eat("device_ids") && cursor.eat("=");
+    let devices = if listed { Some(Devices::List(Attr::parse(cursor.item()?).as_ints()?)) } else { None };
+    Some(Mesh { axes, devices })
+}
+
+/// Reads the fields of `#stablehlo.mesh`.
+fn record_mesh(fields: &Attrs) -> Option<Mesh> {
+    let axis = |axis: &Attr| Some((axis.fields()?.text("name")?.to_owned(), axis.fields()?.int("size")?));
+    let devices = match fields.get("device_ids") {
+        Some(Attr::Raw(dense)) => Some(Devices::List(Attr::parse(body(dense)?).as_ints()?)),
+        Some(ids) => Some(Devices::List(ids.as_ints()?)),
+        None => None,
+    };
+    Some(Mesh { axes: fields.items("axes").iter().map(axis).collect::<Option<_>>()?, devices })
+}
+
+/// `part` is empty, or `(pre_size)size`.
+fn axis(mesh: &Mesh, name: &str, part: &str) -> Option<MeshAxis> {
+    let part = match part.split_once('(').and_then(|(_, part)| part.split_once(')')) {
+        Some((pre_size, size)) => Some((pre_size.trim().parse().ok()?, size.trim().parse().ok()?)),
+        None => None,
+    };
+    Some(MeshAxis { index: mesh.axes.iter().position(|(other, _)| other == name)?, part })
+}
+
+/// Reads `"x", "y":(1)2, ?`, without the `?`.
+pub fn parse_axes(mesh: &Mesh, list: &str) -> Option<Vec<MeshAxis>> {
+    let read = |text| {
+        let mut cursor = Cursor::new(text, 0);
+        axis(mesh, &syntax::unquote_text(cursor.item()?), cursor.rest())
+    };
+    syntax::split(list).into_iter().filter(|text| *text != "?").map(read).collect()
+}
+
+/// Reads `<@mesh, [{"x"}, {?}], replicated={"y"}>`; `find` gives a mesh by its symbol.
+pub fn parse_sharding(text: &str, find: impl Fn(&str) -> Option<Mesh>) -> Option<NamedSharding> {
+    let parts = syntax::split(body(text)?);
+    let [mesh, dimensions, sets @ ..] = parts.as_slice() else { return None };
+    let mesh = mesh.strip_prefix('@').map_or_else(|| parse_mesh(mesh), |name| find(&syntax::unquote_text(name)))?;
+    let mut sharding = NamedSharding::over(mesh);
+    for dimension in syntax::split(Cursor::new(dimensions, 0).group('[')?) {
+        let axes = Cursor::new(dimension, 0).group('{')?;
+        sharding
+            .dimensions
+            .push(DimensionSharding { axes: parse_axes(&sharding.mesh, axes)?, open: axes.ends_with('?') });
+    }
+    for set in sets {
+        let (name, value) = set.split_once('=')?;
+        let (reduction, axes) = value.split_at(value.find('{')?);
+        let axes = parse_axes(&sharding.mesh, Cursor::new(axes, 0).group('{')?)?;
+        match name.trim() {
+            "replicated" => sharding.replicated = axes,
+            "unreduced" => sharding.unreduced = axes,
+            _ => return None,
+        }
+        sharding.reduction = Reduction::from_name(reduction.trim()).unwrap_or(sharding.reduction);
+    }
+    Some(sharding)
+}
+
+/// The shardings in `#sdy.sharding_per_value<[...]>`.
+pub fn per_value(text: &str) -> Option<Vec<&str>> {
+    Some(syntax::split(Cursor::new(body(text)?, 0).group('[')?))
+}
+
+/// Reads the fields of `#stablehlo.replica_group_mesh_axes`; `find` gives a mesh by its symbol.
+pub fn replica_groups(fields: &Attrs, find: impl Fn(&str) -> Option<Mesh>) -> Option<Vec<Vec<i64>>> {
+    let mesh = match fields.get("mesh")? {
+        Attr::Record(_, mesh) => record_mesh(mesh)?,
+        Attr::Raw(inline) => parse_mesh(inline)?,
+        name => find(name.as_text()?)?,
+    };
+    let read = |reference: &Attr| {
+        let fields = reference.fields()?;
+        axis(&mesh, fields.text("name")?, fields.text("sub_axis_info").unwrap_or_default())
+    };
+    let axes = fields.items("axes").iter().map(read).collect::<Option<_>>()?;
+    ReplicaGroups::Mesh { mesh, axes }.to_lists().ok()
+}

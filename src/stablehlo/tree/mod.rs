@@ -1,0 +1,161 @@
+//! A plain copy of an MLIR module, in generic form: what conversions read and write.
+//!
+//! Invariant: holds no MLIR handle and serializes, so it leaves the worker process,
+//! and the code that works on it is the same with and without the `mlir` feature.
+//! Invariant: a region has at most one block, as in all of StableHLO.
+
+mod attr;
+mod conv;
+mod print;
+mod types;
+
+use serde::{Deserialize, Serialize};
+
+pub use attr::{Attr, Attrs, Dense, float_text, wrap};
+pub use conv::{ConvDimensions, Roles};
+pub use types::{DYNAMIC, Tensor, Type, element_name, element_type};
+
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Module {
+    /// Its name is `sym_name`.
+    pub attrs: Attrs,
+    pub ops: Vec<Op>,
+    /// The type of each [`Value`].
+    pub types: Vec<Type>,
+    /// Each one refers only to those before it.
+    pub locations: Vec<Location>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Value(pub u32);
+
+/// An index into [`Module::locations`]; `None` is the unknown location.
+pub type Loc = Option<u32>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Location {
+    File(Span),
+    Name(String, Loc),
+    CallSite { callee: Loc, caller: Loc },
+    Fused(Vec<Loc>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Span {
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+    pub end_line: u32,
+    pub end_column: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Op {
+    pub name: String,
+    pub operands: Vec<Value>,
+    pub results: Vec<Value>,
+    pub attrs: Attrs,
+    pub regions: Vec<Region>,
+    pub location: Loc,
+    /// The byte offset of its name in the user's text, where known.
+    pub offset: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Region {
+    pub arguments: Vec<(Value, Loc)>,
+    pub ops: Vec<Op>,
+}
+
+impl Module {
+    pub fn add_value(&mut self, ty: Type) -> Value {
+        self.types.push(ty);
+        Value(self.types.len() as u32 - 1)
+    }
+
+    pub fn add_location(&mut self, location: Location) -> Loc {
+        self.locations.push(location);
+        Some(self.locations.len() as u32 - 1)
+    }
+
+    pub fn type_of(&self, value: Value) -> &Type {
+        &self.types[value.0 as usize]
+    }
+
+    pub fn types_of(&self, values: &[Value]) -> Vec<Type> {
+        values.iter().map(|&value| self.type_of(value).clone()).collect()
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = &Op> {
+        self.ops.iter().filter(|op| op.name == "func.func")
+    }
+
+    /// `main`, or else the only public function.
+    pub fn entry(&self) -> Result<&Op> {
+        let public = || self.functions().filter(|function| function.attrs.text("sym_visibility") != Some("private"));
+        let only = public().next().filter(|_| public().count() == 1);
+        self.functions().find(|function| function.symbol() == "main").or(only).ok_or_else(|| {
+            Error::input("the module has no function named `main`").with_help("name its entry function @main")
+        })
+    }
+
+    /// Whether any op, at any depth, passes `test`.
+    pub fn any(&self, test: impl Fn(&Op) -> bool) -> bool {
+        let mut found = false;
+        self.ops.iter().for_each(|op| op.walk(&mut |op| found |= test(op)));
+        found
+    }
+}
+
+impl Op {
+    pub fn new(name: &str, operands: Vec<Value>, results: Vec<Value>) -> Self {
+        Self { name: name.to_owned(), operands, results, ..Self::default() }
+    }
+
+    /// The name that a function or a mesh defines.
+    pub fn symbol(&self) -> &str {
+        self.attrs.text("sym_name").unwrap_or_default()
+    }
+
+    /// Its name without the dialect, if that is `stablehlo`.
+    pub fn kind(&self) -> &str {
+        self.name.strip_prefix("stablehlo.").unwrap_or(&self.name)
+    }
+
+    /// The attributes of a function's argument (`arg_attrs`) or result (`res_attrs`).
+    pub fn attrs_of(&self, list: &str, index: usize) -> Option<&Attrs> {
+        self.attrs.get(list)?.items().get(index)?.fields()
+    }
+
+    /// Visits it, then the ops in its regions.
+    pub fn walk<'o>(&'o self, visit: &mut impl FnMut(&'o Op)) {
+        visit(self);
+        self.regions.iter().flat_map(|region| &region.ops).for_each(|op| op.walk(visit));
+    }
+
+    /// An error that names this op and points at it.
+    pub fn error(&self, problem: impl std::fmt::Display) -> Error {
+        let error = Error::input(format!("`{}` {problem}", self.name));
+        match self.offset {
+            Some(offset) => error.with_label(offset..offset + self.name.len(), ""),
+            None => error,
+        }
+    }
+
+    pub fn region(&self, index: usize) -> Result<&Region> {
+        self.regions.get(index).filter(|region| !region.ops.is_empty()).ok_or_else(|| self.error("has no body"))
+    }
+}
+
+impl Region {
+    pub fn values(&self) -> Vec<Value> {
+        self.arguments.iter().map(|&(value, _)| value).collect()
+    }
+
+    /// What its terminator returns.
+    pub fn returned(&self) -> &[Value] {
+        self.ops.last().map_or(&[], |terminator| &terminator.operands)
+    }
+}

@@ -1,0 +1,192 @@
+//! MLIR types, and their element types' names in HLO.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use crate::hlo::ElementType;
+use crate::stablehlo::syntax::{self, Cursor, join};
+
+/// The size of a `?` dimension.
+pub const DYNAMIC: i64 = i64::MIN;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Type {
+    Tensor(Tensor),
+    Tuple(Vec<Type>),
+    Token,
+    Function(Vec<Type>, Vec<Type>),
+    /// A scalar, or a type whose structure does not matter here, as MLIR prints it.
+    Other(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Tensor {
+    pub dims: Vec<i64>,
+    pub element: String,
+    /// Empty, or for each dimension its upper bound or [`DYNAMIC`].
+    pub bounds: Vec<i64>,
+}
+
+impl Tensor {
+    pub fn new(dims: impl Into<Vec<i64>>, element: &str) -> Self {
+        Self { dims: dims.into(), element: element.to_owned(), bounds: Vec::new() }
+    }
+
+    /// `None` when a dimension is dynamic or the product overflows.
+    pub fn element_count(&self) -> Option<usize> {
+        self.dims.iter().try_fold(1usize, |count, &size| count.checked_mul(size.try_into().ok()?))
+    }
+
+    /// The dimensions as they start a tensor type: `2x?x`.
+    pub fn shape_prefix(&self) -> String {
+        self.dims.iter().map(|&size| size_text(size) + "x").collect()
+    }
+
+    pub fn bounds_text(&self) -> String {
+        join(self.bounds.iter().map(|&bound| size_text(bound)))
+    }
+
+    pub fn parse(inside: &str) -> Option<Self> {
+        let parts = syntax::split(inside);
+        let (mut element, mut dims) = (*parts.first()?, Vec::new());
+        while let Some((size, rest)) = element.split_once('x').and_then(|(size, rest)| Some((parse_size(size)?, rest)))
+        {
+            dims.push(size);
+            element = rest;
+        }
+        let bounds = match parts.get(1) {
+            Some(encoding) => {
+                inside_of(encoding, "#stablehlo.bounds")?.split(',').map(parse_size).collect::<Option<_>>()?
+            }
+            None => Vec::new(),
+        };
+        (!element.starts_with('*')).then(|| Self { dims, element: element.to_owned(), bounds })
+    }
+}
+
+fn size_text(size: i64) -> String {
+    if size == DYNAMIC { "?".to_owned() } else { size.to_string() }
+}
+
+fn parse_size(text: &str) -> Option<i64> {
+    if text.trim() == "?" { Some(DYNAMIC) } else { text.trim().parse().ok() }
+}
+
+fn inside_of<'t>(text: &'t str, name: &str) -> Option<&'t str> {
+    text.strip_prefix(name)?.strip_prefix('<')?.strip_suffix('>')
+}
+
+impl Type {
+    /// Reads what MLIR prints.
+    pub fn parse(text: &str) -> Self {
+        let list = |text| syntax::split(text).into_iter().map(Self::parse).collect::<Vec<_>>();
+        let function = || {
+            let mut cursor = Cursor::new(text, 0);
+            let inputs = cursor.group('(')?;
+            cursor.expect("->")?;
+            Some(Self::Function(list(inputs), list(cursor.group('(').unwrap_or_else(|| cursor.rest()))))
+        };
+        (inside_of(text, "tensor").and_then(Tensor::parse).map(Self::Tensor))
+            .or_else(|| inside_of(text, "tuple").map(|inside| Self::Tuple(list(inside))))
+            .or_else(|| (text == "!stablehlo.token").then_some(Self::Token))
+            .or_else(function)
+            .unwrap_or_else(|| Self::Other(text.to_owned()))
+    }
+
+    pub fn tensor(dims: impl Into<Vec<i64>>, element: &str) -> Self {
+        Self::Tensor(Tensor::new(dims, element))
+    }
+
+    pub fn as_tensor(&self) -> Option<&Tensor> {
+        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+
+    /// Empty for what is no tensor.
+    pub fn dims(&self) -> &[i64] {
+        self.as_tensor().map_or(&[], |tensor| &tensor.dims)
+    }
+
+    /// Whether it has a `?` with no bound.
+    pub fn is_symbolic(&self) -> bool {
+        match self {
+            Self::Tensor(Tensor { dims, bounds, .. }) => {
+                let unbounded = |index: usize| bounds.get(index).is_none_or(|&bound| bound == DYNAMIC);
+                dims.iter().enumerate().any(|(index, &size)| size == DYNAMIC && unbounded(index))
+            }
+            Self::Tuple(types) => types.iter().any(Self::is_symbolic),
+            _ => false,
+        }
+    }
+}
+
+impl Display for Tensor {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "tensor<{}{}", self.shape_prefix(), self.element)?;
+        if !self.bounds.is_empty() {
+            write!(out, ", #stablehlo.bounds<{}>", self.bounds_text())?;
+        }
+        out.write_str(">")
+    }
+}
+
+impl Display for Type {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tensor(tensor) => tensor.fmt(out),
+            Self::Tuple(types) => write!(out, "tuple<{}>", join(types)),
+            Self::Token => out.write_str("!stablehlo.token"),
+            Self::Function(inputs, results) if results.len() == 1 => {
+                write!(out, "({}) -> {}", join(inputs), results[0])
+            }
+            Self::Function(inputs, results) => write!(out, "({}) -> ({})", join(inputs), join(results)),
+            Self::Other(text) => out.write_str(text),
+        }
+    }
+}
+
+const ELEMENTS: [(&str, ElementType); 30] = {
+    use ElementType::*;
+    [
+        ("f32", F32),
+        ("i1", Pred),
+        ("i2", S2),
+        ("i4", S4),
+        ("i8", S8),
+        ("i16", S16),
+        ("i32", S32),
+        ("i64", S64),
+        ("ui2", U2),
+        ("ui4", U4),
+        ("ui8", U8),
+        ("ui16", U16),
+        ("ui32", U32),
+        ("ui64", U64),
+        ("bf16", BF16),
+        ("f16", F16),
+        ("f64", F64),
+        ("complex<f32>", C64),
+        ("complex<f64>", C128),
+        ("f4E2M1FN", F4E2M1FN),
+        ("f6E2M3FN", F6E2M3FN),
+        ("f6E3M2FN", F6E3M2FN),
+        ("f8E3M4", F8E3M4),
+        ("f8E4M3", F8E4M3),
+        ("f8E4M3FN", F8E4M3FN),
+        ("f8E4M3FNUZ", F8E4M3FNUZ),
+        ("f8E4M3B11FNUZ", F8E4M3B11FNUZ),
+        ("f8E5M2", F8E5M2),
+        ("f8E5M2FNUZ", F8E5M2FNUZ),
+        ("f8E8M0FNU", F8E8M0FNU),
+    ]
+};
+
+/// The HLO type that stores an MLIR element type; `index` is stored as `s64`.
+pub fn element_type(name: &str) -> Option<ElementType> {
+    let name = if name == "index" { "i64" } else { name };
+    ELEMENTS.iter().find(|(known, _)| *known == name).map(|&(_, element)| element)
+}
+
+pub fn element_name(element: ElementType) -> Option<&'static str> {
+    ELEMENTS.iter().find(|(_, known)| *known == element).map(|&(name, _)| name)
+}
