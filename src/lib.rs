@@ -35,6 +35,8 @@ pub mod stablehlo;
 pub mod tensor;
 #[doc(hidden)]
 pub mod walk;
+#[doc(hidden)]
+pub mod yaml;
 
 mod interrupt;
 mod mapping;

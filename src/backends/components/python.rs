@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use super::path_variable;
 
 /// `XLATOOL_PYTHON`, else `python3`.
-pub(super) fn command() -> PathBuf {
+pub fn command() -> PathBuf {
     path_variable("XLATOOL_PYTHON").unwrap_or_else(|| "python3".into())
 }
 

@@ -25,7 +25,7 @@ pub fn show(errors: Vec<Error>, format: Format) -> Result<()> {
             Ok(())
         }
         Format::Json => terminal::print_json(&errors.map(|error| Finding::of(&error)).collect::<Vec<_>>()),
-        Format::Github => terminal::print(errors.map(|error| annotation(&error)).collect::<String>()),
+        Format::Github => terminal::print(errors.map(|error| annotation_of(&error)).collect::<String>()),
     }
 }
 
@@ -55,13 +55,19 @@ impl Finding {
     }
 }
 
-fn annotation(error: &Error) -> String {
+fn annotation_of(error: &Error) -> String {
+    let help = error.help().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+    let place = error.place().map(|place| (place.line, place.column));
+    annotation(error.file(), place, error.code(), &format!("{}{help}", error.message()))
+}
+
+/// `place` is a line and a column.
+pub fn annotation(file: Option<&str>, place: Option<(usize, usize)>, title: Option<&str>, message: &str) -> String {
     // Unescaped, a newline from the file would start a workflow command of its own.
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let property = |name: &str, text: &str| format!("{name}={}", data(text).replace(':', "%3A").replace(',', "%2C"));
-    let mut properties: Vec<String> = error.file().map(|file| property("file", file)).into_iter().collect();
-    properties.extend(error.place().map(|place| format!("line={},col={}", place.line, place.column)));
-    properties.extend(error.code().map(|code| property("title", code)));
-    let help = error.help().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
-    format!("::error {}::{}\n", properties.join(","), data(&format!("{}{help}", error.message())))
+    let mut properties: Vec<String> = file.map(|file| property("file", file)).into_iter().collect();
+    properties.extend(place.map(|(line, column)| format!("line={line},col={column}")));
+    properties.extend(title.map(|title| property("title", title)));
+    format!("::error {}::{}\n", properties.join(","), data(message))
 }

@@ -1,7 +1,11 @@
 //! The `xlatool` command: a file for each subcommand.
 
+mod call_report;
+mod calls;
 mod completions;
 mod parse;
+mod migrate;
+mod trampolines;
 mod progress;
 mod setup;
 #[allow(dead_code)]
@@ -38,6 +42,9 @@ struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     Parse(parse::Parse),
+    Calls(calls::Calls),
+    Migrate(migrate::Migrate),
+    Trampolines(trampolines::Trampolines),
     Setup(setup::Setup),
     Completions(completions::Completions),
 }
@@ -46,6 +53,9 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Parse(command) => command.run(),
+            Self::Calls(command) => command.run(),
+            Self::Migrate(command) => command.run(),
+            Self::Trampolines(command) => command.run(),
             Self::Setup(command) => command.run(),
             Self::Completions(command) => command.run(),
         }

@@ -52,7 +52,9 @@ abi::Error* xlatool_from_typed(void* kernel, abi::CallFrame* frame) {
 }
 
 // Whether the frame only asked for a handler's metadata, which it now has.
-bool xlatool_answer_metadata(abi::CallFrame* frame) { return AsksForMetadata(frame) && !Describe(frame, 0); }
+bool xlatool_answer_metadata(abi::CallFrame* frame, bool command_buffer) {
+  return AsksForMetadata(frame) && !Describe(frame, command_buffer ? abi::kCommandBufferTrait : 0);
+}
 
 abi::Error* xlatool_fail(abi::CallFrame* frame, const char* message, size_t size) {
   return Fail(frame->api, abi::kInternal, {message, size});

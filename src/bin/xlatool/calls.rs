@@ -1,0 +1,65 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use xlatool::customcall::{self, ApiVersion, Batch, Manifest, Migration, Platform};
+use xlatool::error::{Error, Result};
+use xlatool::walk;
+
+use crate::{call_report, terminal};
+
+/// List the custom calls of modules, each with its API version.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  xlatool calls model.mlir
+  xlatool calls models/ --format json
+  xlatool calls models/ --emit-manifest > calls.yaml")]
+pub struct Calls {
+    /// Modules in any format, folders of them, or `-`.
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// A manifest, for the targets that it marks as built in.
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+    /// Write a starter manifest for these calls, to FILE or to stdout.
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-", conflicts_with = "format")]
+    emit_manifest: Option<PathBuf>,
+    /// The platform of the starter manifest's kernels.
+    #[arg(long, value_enum, default_value = "cpu", requires = "emit_manifest")]
+    platform: Platform,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Human,
+    Json,
+}
+
+impl Calls {
+    pub fn run(self) -> Result<ExitCode> {
+        let (paths, manifest) = (walk::programs(&self.paths)?, Manifest::read(self.manifest.as_deref())?);
+        if let Some(output) = &self.emit_manifest {
+            // It may hold edits, or be a module that was meant as a PATH.
+            if output.is_file() {
+                return Err(
+                    Error::usage(format!("{} exists", output.display())).with_help("name a new file for the manifest")
+                );
+            }
+            let batch = Batch::migrate(&paths, &Migration::new(ApiVersion::TypedFfi, &manifest, self.platform), false)?;
+            terminal::emit(
+                Some(output),
+                customcall::starter_manifest(&batch.folder(&manifest)?, self.platform).as_bytes(),
+            )?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let (calls, errors) = customcall::list(&paths, &manifest, None);
+        match self.format {
+            Format::Json => terminal::print_json(&calls)?,
+            Format::Human if calls.is_empty() && errors.is_empty() => terminal::note("no custom calls"),
+            Format::Human => terminal::print(call_report::table(&calls))?,
+        }
+        Error::all(errors).map(|()| ExitCode::SUCCESS)
+    }
+}

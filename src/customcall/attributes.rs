@@ -1,0 +1,138 @@
+//! The attributes of a typed call, as XLA hands them to a handler.
+
+use std::collections::BTreeMap;
+
+use crate::error::{Error, Result};
+use crate::hlo::ElementType;
+use crate::numeric::FloatFormat;
+use crate::stablehlo::scan::{self, DEEPEST_NESTING, Dictionary, Lexer, Piece, Type};
+
+/// Sorted by name, as a call frame has them.
+pub type Attributes = BTreeMap<String, Value>;
+
+/// Numbers are held as their bits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    Scalar(ElementType, u64),
+    Array(ElementType, Vec<u64>),
+    String(Vec<u8>),
+    Dictionary(Attributes),
+}
+
+const LONGEST_ARRAY: usize = 1 << 20;
+
+/// Reads an MLIR dictionary. Errors have no labels, since the text may have been unescaped.
+pub fn parse(config: &[u8]) -> Result<Attributes> {
+    let text = str::from_utf8(config).map_err(|_| Error::input("it is not text"))?;
+    if text.trim().is_empty() {
+        return Ok(Attributes::new());
+    }
+    dictionary(Piece { text, start: 0 }, 0).map_err(|error| Error::input(error.message()))
+}
+
+fn dictionary(piece: Piece<'_>, depth: usize) -> Result<Attributes> {
+    if depth > DEEPEST_NESTING {
+        return Err(Error::input(format!("dictionaries are nested more than {DEEPEST_NESTING} deep")));
+    }
+    let entry = |entry: &scan::Attribute<'_>| {
+        let value = match entry.value.text.as_bytes().first() {
+            Some(b'{') => Some(Value::Dictionary(dictionary(entry.value, depth + 1)?)),
+            Some(b'"') => Some(Value::String(entry.bytes()?.into_owned())),
+            _ => numbers(entry.value),
+        };
+        let unsupported = || Error::input(format!("XLA cannot pass `{}` to a handler", entry.piece.text));
+        Ok((entry.name.to_string(), value.ok_or_else(unsupported)?))
+    };
+    Dictionary::parse(piece)?.entries.iter().map(entry).collect()
+}
+
+fn numbers(value: Piece<'_>) -> Option<Value> {
+    if let Some(inside) = value.text.strip_prefix("array<") {
+        let inside = inside.strip_suffix('>')?;
+        let (element, items) = inside.split_once(':').unwrap_or((inside, ""));
+        let element = number_type(element).filter(|&element| element != ElementType::Pred)?;
+        return Some(Value::Array(element, list(element, items)?));
+    }
+    if value.text.starts_with("dense<") {
+        return dense(value);
+    }
+    let (literal, element) = match value.text.split_once(':') {
+        Some((literal, element)) => (literal.trim(), number_type(element)?),
+        None if matches!(value.text, "true" | "false") => (value.text, ElementType::Pred),
+        None if value.text.contains('.') => (value.text, ElementType::F64),
+        None => (value.text, ElementType::S64),
+    };
+    Some(Value::Scalar(element, bits(element, literal)?))
+}
+
+fn dense(value: Piece<'_>) -> Option<Value> {
+    let mut lexer = Lexer::new(value);
+    lexer.eat("dense");
+    let group = lexer.group().ok()?.text;
+    let inside = group[1..group.len() - 1].trim();
+    lexer.expect(":").ok()?;
+    let Type::Tensor { dimensions, element, .. } = Type::parse(lexer.item().ok()?).ok()? else { return None };
+    let element = number_type(element).filter(|&element| element != ElementType::Pred)?;
+    let count = dimensions.into_iter().try_fold(1_usize, |count, size| count.checked_mul(size?.try_into().ok()?))?;
+    let mut items = match inside.strip_prefix("\"0x") {
+        Some(hex) => {
+            let item = |digits: &[u8]| {
+                let big_endian = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
+                Some(big_endian.swap_bytes() >> (64 - element.bit_width()))
+            };
+            hex.strip_suffix('"')?.as_bytes().chunks(2 * element.byte_width()).map(item).collect::<Option<_>>()?
+        }
+        None => list(element, &inside.replace(['[', ']'], ""))?,
+    };
+    if items.len() == 1 && count <= LONGEST_ARRAY {
+        items.resize(count, items[0]);
+    }
+    (items.len() == count).then_some(Value::Array(element, items))
+}
+
+fn list(element: ElementType, items: &str) -> Option<Vec<u64>> {
+    items.split(',').map(str::trim).filter(|item| !item.is_empty()).map(|item| bits(element, item)).collect()
+}
+
+fn number_type(name: &str) -> Option<ElementType> {
+    use ElementType::*;
+    let element = crate::tensor::element_from_name(name.trim())?;
+    [Pred, S8, S16, S32, S64, U8, U16, U32, U64, F32, F64].contains(&element).then_some(element)
+}
+
+fn bits(element: ElementType, literal: &str) -> Option<u64> {
+    let width = element.byte_width() as u32 * 8;
+    let integer = match (literal, literal.split_once("0x"), FloatFormat::of(element)) {
+        ("true" | "false", ..) => i128::from(literal == "true"),
+        (_, Some((sign @ ("" | "-"), digits)), _) => i128::from_str_radix(&format!("{sign}{digits}"), 16).ok()?,
+        (_, _, Some(format)) => return Some(format.encode(literal.parse().ok()?)),
+        _ if element == ElementType::Pred => i128::from(literal.parse::<i8>().ok()? != 0),
+        _ => literal.parse().ok()?,
+    };
+    (-(1 << (width - 1))..1 << width).contains(&integer).then_some(integer as u64 & (u64::MAX >> (64 - width)))
+}
+
+/// The value of an integer's bits.
+pub fn integer(element: ElementType, bits: u64) -> i128 {
+    let unused = 64 - element.bit_width();
+    if element.is_signed() { (((bits << unused) as i64) >> unused).into() } else { bits.into() }
+}
+
+#[test]
+fn reads_every_spelling_of_numbers() {
+    use ElementType::*;
+    let text = r#"{a = -1 : i8, b = 2.5, c = 0x7F800000 : f32, d = array<i64: 1, 2>, e = dense<7> : tensor<2xui8>,
+        f = dense<"0x01000200"> : tensor<2xi16>, g = dense<[[1.0], [2.0]]> : tensor<2x1xf32>, h = {i = true}}"#;
+    let expected = [
+        Value::Scalar(S8, 0xff),
+        Value::Scalar(F64, 2.5_f64.to_bits()),
+        Value::Scalar(F32, f32::INFINITY.to_bits().into()),
+        Value::Array(S64, vec![1, 2]),
+        Value::Array(U8, vec![7, 7]),
+        Value::Array(S16, vec![1, 2]),
+        Value::Array(F32, vec![1_f32.to_bits().into(), 2_f32.to_bits().into()]),
+        Value::Dictionary([("i".to_owned(), Value::Scalar(Pred, 1))].into()),
+    ];
+    assert_eq!(parse(text.as_bytes()).unwrap().into_values().collect::<Vec<_>>(), expected);
+    assert!(parse(b"{a = 300 : i8}").is_err());
+}

@@ -1,0 +1,155 @@
+//! The manifest: where each target's kernel is, and what a module cannot say about it.
+
+mod schema;
+mod starter;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Platform;
+use super::cuda::CudaKernel;
+use crate::error::{Error, Result};
+use crate::hlo::ApiVersion;
+use crate::source::Source;
+use crate::yaml;
+pub use starter::starter_manifest;
+
+const FORMAT: u32 = 1;
+
+/// Empty by default: every target is then bound to the symbol of its name.
+#[derive(Clone, Default)]
+pub struct Manifest {
+    source: Option<Arc<Source>>,
+    targets: BTreeMap<String, Target>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub api_version: Option<ApiVersion>,
+    pub origins: BTreeMap<Platform, Origin>,
+    pub command_buffer: bool,
+    pub flat_tuples: bool,
+    pub builtin: bool,
+    pub interface: Interface,
+}
+
+/// What a JAX function must tell XLA about a target's calls.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Interface {
+    /// Minor to major, one for each leaf; empty when all are row-major.
+    pub operand_layouts: Vec<Vec<i64>>,
+    pub result_layouts: Vec<Vec<i64>>,
+    /// From an operand leaf to the result leaf that shares its memory.
+    pub aliases: BTreeMap<usize, usize>,
+    pub has_side_effect: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// Without a library, the symbol is looked for in those that the host has loaded.
+    Symbol {
+        library: Option<FilePath>,
+        symbol: String,
+    },
+    Python(PythonOrigin),
+    Cuda(Box<CudaKernel>),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PythonOrigin {
+    pub module: String,
+    pub path: Option<FilePath>,
+    pub init: Option<String>,
+    pub capsule: String,
+    /// The kernel's name in a dictionary of capsules.
+    pub key: String,
+}
+
+/// A path from a manifest, made absolute.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct FilePath {
+    pub path: PathBuf,
+    /// Whether it was written relative, and so moves with the project.
+    #[serde(skip)]
+    pub was_relative: bool,
+}
+
+impl Manifest {
+    /// `None` gives the empty manifest.
+    pub fn read(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        let source = Arc::new(Source::read(path)?);
+        let mut manifest = Self { source: Some(source.clone()), targets: BTreeMap::new() };
+        // A newer format may have keys that this one lacks, so its version is the first thing to check.
+        if let Some(version) = yaml::read::<schema::Header>(&source)?.version.filter(|&version| version != FORMAT) {
+            let error = Error::input(format!("this xlatool reads manifests of version {FORMAT}, not {version}"));
+            return Err(manifest.blame(error.with_help("upgrade xlatool"), &["version"]));
+        }
+        let absolute =
+            std::path::absolute(path).map_err(|error| Error::input(format!("{}: {error}", path.display())))?;
+        let folder = absolute.parent().unwrap_or(&absolute);
+        let mut errors = Vec::new();
+        for (name, entry) in yaml::read::<schema::File>(&source)?.targets {
+            match entry.unwrap_or_default().check(&name, folder) {
+                Ok(target) => drop(manifest.targets.insert(name, target)),
+                Err((keys, error)) => errors.push(manifest.blame_target(error, &name, &keys)),
+            }
+        }
+        Error::all(errors)?;
+        Ok(manifest)
+    }
+
+    pub fn target(&self, name: &str) -> Option<&Target> {
+        self.targets.get(name)
+    }
+
+    pub fn targets(&self) -> impl Iterator<Item = (&String, &Target)> {
+        self.targets.iter()
+    }
+
+    /// Where a kernel is, when the manifest says.
+    pub fn origin(&self, name: &str, platform: Platform) -> Option<&Origin> {
+        self.target(name)?.origins.get(&platform)
+    }
+
+    /// Points an error at a value of a target's entry.
+    pub fn blame_target(&self, error: Error, name: &str, keys: &[&str]) -> Error {
+        self.blame(error, &[&["targets", name], keys].concat())
+    }
+
+    fn blame(&self, error: Error, keys: &[&str]) -> Error {
+        match &self.source {
+            Some(source) => error.with_label(yaml::span(source, keys), "here").in_source(source),
+            None => error,
+        }
+    }
+}
+
+impl Target {
+    pub fn platforms(&self) -> impl Iterator<Item = Platform> {
+        self.origins.keys().copied()
+    }
+}
+
+impl Interface {
+    pub fn of(signature: &super::call::Signature, has_side_effect: bool) -> Self {
+        let layouts = |shape: &crate::hlo::Shape| {
+            let order = |leaf: &crate::hlo::Shape| match leaf.layout() {
+                Some(layout) => layout.minor_to_major.clone(),
+                None => (0..leaf.rank() as i64).rev().collect(),
+            };
+            let layouts: Vec<Vec<i64>> = shape.leaves().into_iter().map(order).collect();
+            if layouts.iter().all(|layout| layout.iter().rev().is_sorted()) { Vec::new() } else { layouts }
+        };
+        Self {
+            operand_layouts: layouts(&signature.operands),
+            result_layouts: layouts(&signature.result),
+            aliases: signature.aliased_leaves().into_iter().collect(),
+            has_side_effect,
+        }
+    }
+}

@@ -1,0 +1,33 @@
+"""Runs inside xlatool: reads a list of kernels from a file, and writes their addresses over it."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from xlatool_loader import Capsule, KernelError, address_of, capsules, load_module
+
+
+def find(wanted: dict[str, Any], platform: str) -> int | None:
+    """A request without `capsule` asks whether a module registers a target."""
+    if "capsule" in wanted:
+        return Capsule(**wanted).load(Path(), platform)
+    module = load_module(wanted["module"], None, None)
+    if hasattr(module, "initialize"):
+        load_module(wanted["module"], None, "initialize")
+    registered = capsules(module, "registrations", platform)
+    return address_of(registered[wanted["key"]]) if wanted["key"] in registered else None
+
+
+def answer(file: str) -> None:
+    request = json.loads(Path(file).read_bytes())
+    answers: list[dict[str, object]] = []
+    for wanted in request["wanted"]:
+        try:
+            answers.append({"Ok": find(wanted, request["platform"])})
+        except KernelError as error:
+            answers.append({"Err": str(error)})
+        except Exception as error:
+            answers.append({"Err": f"{wanted['module']} raised {type(error).__name__}: {error}"})
+    Path(file).write_text(json.dumps(answers))

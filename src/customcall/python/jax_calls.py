@@ -1,0 +1,47 @@
+"""A function for each target, to call while JAX traces. Call `register.register()` first. Written by xlatool."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+
+
+@dataclass(frozen=True)
+class _Target:
+    name: str
+    # Minor to major, as XLA has them. Empty when every buffer is row-major.
+    operand_layouts: Sequence[Sequence[int]] = ()
+    result_layouts: Sequence[Sequence[int]] = ()
+    # From an operand to the result that shares its memory.
+    aliases: Mapping[int, int] = field(default_factory=dict)
+    has_side_effect: bool = False
+    reserved: Mapping[str, str] = field(default_factory=dict)
+
+    def call(self, results: Any, operands: Sequence[Any], vmap_method: str | None, attributes: dict[str, Any]) -> Any:
+        several = isinstance(results, Sequence)
+        result_layouts = self._layouts(self.result_layouts, results if several else [results])
+        return jax.ffi.ffi_call(
+            self.name,
+            results,
+            has_side_effect=self.has_side_effect,
+            vmap_method=vmap_method,
+            input_layouts=self._layouts(self.operand_layouts, operands),
+            output_layouts=result_layouts if several else result_layouts[0],
+            input_output_aliases=dict(self.aliases),
+        )(*operands, **attributes, **self.reserved)
+
+    def _layouts(self, layouts: Sequence[Sequence[int]], arrays: Sequence[Any]) -> list[Any]:
+        """Major to minor, as JAX has them. Dimensions that an array has more or fewer are leading batch ones."""
+        if not layouts:
+            return [None] * len(arrays)
+        if len(layouts) != len(arrays):
+            raise TypeError(f"{self.name} has layouts for {len(layouts)} arrays here, not for {len(arrays)}")
+        converted = []
+        for index, layout in enumerate(layouts):
+            extra = len(getattr(arrays[index], "shape", ())) - len(layout)
+            order = [*range(extra), *(axis + extra for axis in reversed(layout) if axis + extra >= 0)]
+            converted.append(order or None)
+        return converted

@@ -1,0 +1,105 @@
+"""Registers this folder's custom call targets with JAX. Run `make` here first. Written by xlatool."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING or not __package__:
+    from xlatool_loader import Capsule, KernelError, Symbol, address_of
+else:
+    from .xlatool_loader import Capsule, KernelError, Symbol, address_of
+
+# Where each kernel is, by its name and platform. Paths are relative to this folder.
+KERNELS: dict[tuple[str, str], Symbol | Capsule] = {}
+
+_FOLDER = Path(__file__).resolve().parent
+_XLA_PLATFORMS = {"cpu": ["cpu"], "gpu": ["CUDA", "ROCM"]}
+_CAPSULE_NAME = b"xla._CUSTOM_CALL_TARGET"
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+
+
+def register(
+    kernels: Mapping[Any, object] | None = None,
+    *,
+    libraries: Sequence[str | os.PathLike[str]] = (),
+    nested_tuples: bool = False,
+) -> None:
+    """Binds every kernel to its trampolines, and registers those.
+
+    kernels: PyCapsules or function pointers to use in place of `KERNELS`, by name or by (name, "cpu" or "gpu").
+    libraries: shared libraries to search first for each kernel's symbol.
+    nested_tuples: whether this JAX passes tuples to legacy CPU targets as nested tables, as 0.4.28 and older do.
+    """
+    trampolines = _load_trampolines()
+    trampolines.XlatoolSetHostNestsTuples(ctypes.c_bool(nested_tuples))
+    for target in _targets(trampolines):
+        kernel = target.kernel.contents
+        name, platform = kernel.name.decode(), ("cpu", "gpu")[kernel.platform]
+        try:
+            kernel.function = kernel.function or _find(name, platform, kernels or {}, libraries)
+        except KernelError as error:
+            # A package serves machines with no GPU too, where its GPU library may not load.
+            if platform == "gpu" and not any(map(os.path.exists, ["/dev/nvidiactl", "/dev/kfd", "/dev/dxg"])):
+                continue
+            raise KernelError(f"{name} ({platform}): {error}") from error
+        capsule = _new_capsule(target.function or kernel.function, _CAPSULE_NAME, None)
+        for xla_platform in _XLA_PLATFORMS[platform]:
+            _register_target(target.name.decode(), capsule, xla_platform, is_typed=target.api_version == 4)
+
+
+def _find(name: str, platform: str, given: Mapping[Any, object], libraries: Sequence[str | os.PathLike[str]]) -> int:
+    if (kernel := given.get((name, platform), given.get(name))) is not None:
+        return address_of(kernel)
+    source = KERNELS[name, platform]
+    if isinstance(source, Capsule):
+        return source.load(_FOLDER, platform)
+    return source.load(_FOLDER, [os.path.abspath(library) for library in libraries])
+
+
+def _register_target(name: str, capsule: object, platform: str, is_typed: bool) -> None:
+    # Unlike jax.ffi, this entry is in every release. It counts 0 for legacy and 1 for typed.
+    from jaxlib import xla_client
+
+    xla_client.register_custom_call_target(name, capsule, platform, api_version=int(is_typed))
+
+
+class _Kernel(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("platform", ctypes.c_int),
+        ("api_version", ctypes.c_int),
+        ("flat_tuples", ctypes.c_bool),
+        ("command_buffer", ctypes.c_bool),
+        ("library", ctypes.c_char_p),
+        ("symbol", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+    )
+
+
+class _Target(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("api_version", ctypes.c_int),
+        ("function", ctypes.c_void_p),
+        ("kernel", ctypes.POINTER(_Kernel)),
+    )
+
+
+def _load_trampolines() -> ctypes.CDLL:
+    library = _FOLDER / "libtrampolines.so"
+    if not library.exists():
+        raise KernelError(f"the trampolines are not built: run `make -C {_FOLDER}`")
+    # Global, because kernel libraries may import XLA's status functions from it.
+    return ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+
+
+def _targets(trampolines: ctypes.CDLL) -> Iterator[_Target]:
+    trampolines.XlatoolTargets.restype = ctypes.POINTER(_Target)
+    return itertools.takewhile(lambda target: target.name is not None, trampolines.XlatoolTargets())

@@ -1,0 +1,138 @@
+//! Finds each kernel's address, and wraps it in a typed handler.
+
+use serde_json::json;
+
+use super::abi::{self, Function, RawKernel};
+use super::library::Library;
+use super::{Kernels, Need, Needs, checks, python};
+use crate::customcall::manifest::{FilePath, Origin};
+use crate::customcall::{Platform, VERSIONS, cuda, verify};
+use crate::error::{Error, Result};
+use crate::exec::worker;
+use crate::hlo::ApiVersion;
+
+/// A typed FFI execute handler, valid for the life of the process.
+pub struct Handler {
+    pub name: String,
+    pub function: Function,
+}
+
+impl Kernels {
+    /// Reports all that is missing at once, with labels in the prepared program's source.
+    pub fn load(&self, needs: &Needs, platform: Platform) -> Result<Vec<Handler>> {
+        // A mistaken --load is an error even when the program needs nothing from it.
+        let libraries = self.open_libraries()?;
+        let (mut handlers, mut errors) = (Vec::new(), Vec::<Error>::new());
+        for (name, need) in &needs.0 {
+            match self.handler(name, need, platform, &libraries) {
+                Ok(function) => handlers.push(Handler { name: name.clone(), function }),
+                Err(error) if errors.iter().any(|earlier| earlier.message() == error.message()) => {}
+                Err(error) => errors.push(match (&need.span, error.file()) {
+                    (Some(span), None) => error.with_label(span.clone(), "called here"),
+                    _ => error,
+                }),
+            }
+        }
+        Error::all(errors).map(|()| handlers)
+    }
+
+    fn handler(&self, name: &str, need: &Need, platform: Platform, libraries: &[Library]) -> Result<Function> {
+        let (target, owned) = (self.manifest.target(name), name.to_owned());
+        let command_buffer = platform == Platform::Gpu && target.is_some_and(|target| target.command_buffer);
+        let Some(number) = need.version else {
+            return abi::handler(platform, false, None, move |frame| checks::run(&owned, frame));
+        };
+        if let Some(Origin::Cuda(kernel)) = self.manifest.origin(name, platform) {
+            let launcher = cuda::Launcher::new(name, kernel).map_err(|error| match error.file() {
+                Some(_) => error,
+                None => self.manifest.blame_target(error, name, &["gpu"]),
+            })?;
+            return abi::handler(platform, command_buffer, None, move |frame| launcher.launch(frame));
+        }
+        let version = VERSIONS.into_iter().find(|version| version.number() == number).unwrap_or(ApiVersion::TypedFfi);
+        let kernel = RawKernel::new(name, platform, version, self.find(name, platform, libraries)?);
+        let flat_tuples = target.is_some_and(|target| target.flat_tuples);
+        let handler = RawKernel { flat_tuples, command_buffer, ..kernel }.into_handler()?;
+        match self.recording.clone() {
+            Some(folder) => {
+                abi::handler(platform, false, Some(handler), move |frame| verify::record(&folder, &owned, frame))
+            }
+            None => Ok(handler),
+        }
+    }
+
+    fn open_libraries(&self) -> Result<Vec<Library>> {
+        self.libraries.iter().map(|path| Library::open(path)).collect()
+    }
+
+    /// The address of one kernel.
+    pub(in crate::customcall) fn address(&self, name: &str, platform: Platform) -> Result<Function> {
+        self.find(name, platform, &self.open_libraries()?)
+    }
+
+    fn find(&self, name: &str, platform: Platform, libraries: &[Library]) -> Result<Function> {
+        worker::stage(format!("loading the kernel of {name}"));
+        let symbol = match self.manifest.origin(name, platform) {
+            Some(Origin::Symbol { library: Some(library), symbol }) => {
+                return self.in_library(name, platform, library, symbol);
+            }
+            Some(Origin::Python(origin)) => {
+                let request = serde_json::to_value(origin).map_err(|error| Error::input(error.to_string()))?;
+                let answer = python::find(&[request], platform)?.pop().unwrap_or(Ok(None));
+                let help = "check `python`, `path` and `capsule`, and that XLATOOL_PYTHON is the Python that the module was built for";
+                let blame = |why| {
+                    self.manifest.blame_target(Error::input(why).with_help(help), name, &[platform.name(), "python"])
+                };
+                return answer.map_err(blame)?.ok_or_else(|| self.missing(name, platform));
+            }
+            Some(Origin::Symbol { library: None, symbol }) => symbol,
+            _ => name,
+        };
+        if let Some(function) = libraries.iter().find_map(|library| library.own_symbol(symbol)) {
+            return Ok(function);
+        }
+        let requests: Vec<_> =
+            self.python_modules.iter().map(|module| json!({"module": module, "key": symbol})).collect();
+        for answer in python::find(&requests, platform)? {
+            let help =
+                "--load py:MODULE takes a module with `registrations()`, in the Python of XLATOOL_PYTHON or the PATH";
+            if let Some(function) = answer.map_err(|why| Error::input(why).with_help(help))? {
+                return Ok(function);
+            }
+        }
+        Err(self.missing(name, platform))
+    }
+
+    fn in_library(&self, name: &str, platform: Platform, library: &FilePath, symbol: &str) -> Result<Function> {
+        let blame = |error, key| self.manifest.blame_target(error, name, &[platform.name(), key]);
+        Library::open(&library.path).map_err(|error| blame(error, "library"))?.symbol(symbol).ok_or_else(|| {
+            let error = Error::input(format!("there is no symbol `{symbol}` in {}", library.path.display()))
+                .with_help("`nm -D` lists a library's symbols; a C++ kernel must be declared extern \"C\"");
+            blame(error, "symbol")
+        })
+    }
+
+    /// Checks in a worker that the manifest's libraries load and hold these kernels. Gives those that are not built yet.
+    pub fn check_libraries(&self, kernels: &[(&str, Platform)]) -> Result<Vec<&std::path::Path>> {
+        let in_library = |&(name, platform): &(_, Platform)| match self.manifest.origin(name, platform)? {
+            Origin::Symbol { library: Some(library), symbol } => Some((name, platform, library, symbol)),
+            _ => None,
+        };
+        let (built, absent): (Vec<_>, Vec<_>) =
+            kernels.iter().filter_map(in_library).partition(|(_, _, library, _)| library.path.exists());
+        if !built.is_empty() {
+            worker::isolate(None, || {
+                let found = built
+                    .iter()
+                    .map(|&(name, platform, library, symbol)| self.in_library(name, platform, library, symbol));
+                let mut errors: Vec<Error> = found.filter_map(Result::err).collect();
+                errors.dedup_by(|a, b| a.message() == b.message());
+                Error::all(errors)
+            })?;
+        }
+        let mut absent: Vec<_> = absent.into_iter().map(|(_, _, library, _)| &*library.path).collect();
+        absent.sort();
+        absent.dedup();
+        Ok(absent)
+    }
+}

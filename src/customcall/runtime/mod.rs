@@ -1,0 +1,198 @@
+//! Runs a program's custom calls on any plugin: migrates them in memory, and makes their handlers.
+//!
+//! Invariant: only [`Kernels::load`] and [`Kernels::check_libraries`] touch foreign code, and they belong in a worker.
+
+pub(super) mod abi;
+mod checks;
+pub(super) mod library;
+mod load;
+mod python;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::call::{Rewrites, Sites};
+use super::manifest::Origin;
+use super::migrate::{self, Migration};
+use super::sites::{MlirSites, ModuleSites};
+use super::{Builtin, Call, Manifest, Platform, attributes, config};
+use crate::error::{Error, Result, closest};
+use crate::hlo::{ApiVersion, Module};
+pub use load::Handler;
+
+/// Where kernels are. Nothing is loaded yet.
+#[derive(Clone, Default)]
+pub struct Kernels {
+    manifest: Manifest,
+    libraries: Vec<PathBuf>,
+    python_modules: Vec<String>,
+    /// A folder in which handlers leave the operands that they first see.
+    recording: Option<PathBuf>,
+}
+
+/// The handlers that a prepared program calls.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Needs(BTreeMap<String, Need>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Need {
+    /// The number of the kernel's API version; `None` for a check.
+    version: Option<i32>,
+    /// Of its first call.
+    span: Option<Range<usize>>,
+}
+
+impl Needs {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Kernels {
+    /// Each of `load` is a shared library, or `py:MODULE`.
+    pub fn new(load: &[String], manifest: Option<&Path>) -> Result<Self> {
+        Ok(Self::with_manifest(load, Manifest::read(manifest)?))
+    }
+
+    pub fn with_manifest(load: &[String], manifest: Manifest) -> Self {
+        let mut kernels = Self { manifest, ..Self::default() };
+        for value in load {
+            match value.strip_prefix("py:") {
+                Some(module) => kernels.python_modules.push(module.to_owned()),
+                None => kernels.libraries.push(value.into()),
+            }
+        }
+        kernels
+    }
+
+    pub(super) fn recording_in(&self, folder: &Path) -> Self {
+        Self { recording: Some(folder.to_owned()), ..self.clone() }
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// Moves every call to typed FFI. Reports all calls that cannot run, with labels.
+    pub fn prepare_hlo(&self, module: &mut Module, platform: Platform) -> Result<Needs> {
+        let sites = ModuleSites::new(module);
+        let (rewrites, needs) = self.prepare(&sites, platform)?;
+        sites.locate(rewrites).apply(module);
+        Ok(needs)
+    }
+
+    /// [`Kernels::prepare_hlo`] for MLIR text.
+    pub fn prepare_mlir<'t>(&self, text: &'t str, platform: Platform) -> Result<(Cow<'t, str>, Needs)> {
+        let sites = MlirSites::new(text)?;
+        let (rewrites, needs) = self.prepare(&sites, platform)?;
+        Ok((if rewrites.is_empty() { text.into() } else { sites.rewrite(&rewrites).into() }, needs))
+    }
+
+    fn prepare(&self, sites: &dyn Sites, platform: Platform) -> Result<(Rewrites, Needs)> {
+        let migration = Migration::new(ApiVersion::TypedFfi, &self.manifest, platform);
+        let (mut rewrites, mut routes, mut needs, mut errors) =
+            (Rewrites::new(), Vec::new(), Needs::default(), BTreeMap::new());
+        for (index, call) in sites.calls().iter().enumerate() {
+            let is_cuda = matches!(self.manifest.origin(&call.target, platform), Some(Origin::Cuda(_)));
+            let mut need = |name: &str, version: Option<ApiVersion>| {
+                let need = Need { version: version.map(ApiVersion::number), span: call.span.clone() };
+                needs.0.entry(name.to_owned()).or_insert(need);
+            };
+            let prepared = match Builtin::of(&call.target).filter(|_| self.manifest.target(&call.target).is_none()) {
+                Some(Builtin::PythonCallback) => Err(python_callback(call)),
+                Some(Builtin::Check) => typed_check(call).map(|typed| {
+                    need(&call.target, None);
+                    rewrites.push((index, typed));
+                }),
+                _ if self.manifest.is_builtin(&call.target) => Ok(()),
+                _ if is_cuda => retyped(call).map(|typed| {
+                    need(&call.target, Some(ApiVersion::TypedFfi));
+                    rewrites.push((index, typed));
+                }),
+                _ => migration.route(sites, index).and_then(|route| {
+                    let kernel = &route.binding.kernel;
+                    if !self.may_have(kernel, platform) {
+                        return Err(call.label(self.missing(kernel, platform), "called here"));
+                    }
+                    need(kernel, Some(route.binding.version));
+                    routes.push(route);
+                    Ok(())
+                }),
+            };
+            if let Err(error) = prepared {
+                errors.entry(error.message().to_owned()).or_insert((index, error));
+            }
+        }
+        Error::all(migrate::in_order(errors.into_values()).chain(migrate::conflicts(&routes)))?;
+        rewrites.extend(migrate::rewrites(&routes));
+        Ok((rewrites, needs))
+    }
+
+    /// Whether anything says where a kernel might be.
+    pub(super) fn may_have(&self, kernel: &str, platform: Platform) -> bool {
+        !self.libraries.is_empty()
+            || !self.python_modules.is_empty()
+            || self.manifest.origin(kernel, platform).is_some()
+    }
+
+    fn missing(&self, kernel: &str, platform: Platform) -> Error {
+        const JAXLIB: [(&str, &str); 7] = [
+            ("lapack_", "jaxlib.cpu._lapack"),
+            ("cpu_csr_", "jaxlib.cpu._sparse"),
+            ("cusolver", "jax_cuda13_plugin._solver"),
+            ("cusparse", "jax_cuda13_plugin._sparse"),
+            ("cu_threefry", "jax_cuda13_plugin._prng"),
+            ("cu_lu_pivots", "jax_cuda13_plugin._linalg"),
+            ("cu_cholesky", "jax_cuda13_plugin._linalg"),
+        ];
+        let in_jaxlib = JAXLIB.iter().find(|(start, _)| kernel.starts_with(start) && kernel.ends_with("_ffi"));
+        let near = closest(kernel, self.manifest.targets().map(|(name, _)| name.as_str()));
+        let help = match (near, in_jaxlib) {
+            (Some(name), _) if name == kernel => {
+                format!("give it `{platform}: {{library: ..., symbol: ...}}` in the manifest")
+            }
+            (Some(name), _) => format!("the manifest has `{name}`: is one of the two misspelled?"),
+            (_, Some((_, module))) => format!("JAX's own kernels are in its packages: add --load py:{module}"),
+            _ if !self.libraries.is_empty() => {
+                "no --load library exports that name: declare the kernel extern \"C\", or name its symbol in a manifest"
+                    .to_owned()
+            }
+            _ => "name its kernel with --load LIBRARY, --load py:MODULE or --manifest FILE; \
+                  if the plugin implements it, mark it `builtin: true` in a manifest"
+                .to_owned(),
+        };
+        Error::input(format!("the custom call target `{kernel}` has no {} kernel", platform.name().to_uppercase()))
+            .with_help(help)
+    }
+}
+
+fn python_callback(call: &Call) -> Error {
+    let error =
+        Error::input(format!("`{}` is a Python callback, and the process that held its function is gone", call.target))
+            .with_help("remove jax.debug.print, pure_callback and io_callback from the program, and dump it again");
+    call.label(error, "called here")
+}
+
+fn typed_check(call: &Call) -> Result<Call> {
+    if !checks::NAMES.contains(&&*call.target) {
+        let error = Error::input(format!("`{}` is not a known check", call.target));
+        return Err(call.label(error.with_help(format!("the checks are {}", checks::NAMES.join(", "))), "called here"));
+    }
+    // An assertion's only use is its effect, so without one the compiler would drop it.
+    Ok(Call { has_side_effect: call.has_side_effect || call.target != checks::QUESTION, ..retyped(call)? })
+}
+
+/// A call to one of our own handlers, which are typed whatever version the call has.
+fn retyped(call: &Call) -> Result<Call> {
+    let config = config::dictionary(&call.config);
+    if let Err(error) = attributes::parse(&config) {
+        let error =
+            error.context(format!("the backend config of `{}` must be a dictionary of attributes", call.target));
+        return Err(call.label(error.with_help("write it like {scale = 2.0 : f32}"), "called here"));
+    }
+    Ok(Call { version: ApiVersion::TypedFfi, config, ..call.clone() })
+}

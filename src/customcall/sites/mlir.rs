@@ -1,0 +1,249 @@
+//! The custom calls of MLIR text, edited in place.
+
+use crate::customcall::call::{Call, Rewrites, Signature, Sites, VERSIONS};
+use crate::error::{Error, Result};
+use crate::hlo::{ApiVersion, ElementType, Layout, OperandAlias, Shape};
+use crate::stablehlo::scan::{self, Aliases, Attribute, CustomCall, Dictionary, Edits, Lexer, Piece, Type};
+use crate::tensor::element_from_name;
+
+/// Where JAX puts a typed call's attributes, leaving `api_version` at 1.
+const JAX_CONFIG: &str = "mhlo.backend_config";
+
+pub struct MlirSites<'t> {
+    text: &'t str,
+    aliases: Aliases<'t>,
+    calls: Vec<Call>,
+    sites: Vec<CustomCall<'t>>,
+}
+
+/// An attribute's name and its new value; `None` removes it.
+type Change = (&'static str, Option<String>);
+
+impl<'t> MlirSites<'t> {
+    pub fn new(text: &'t str) -> Result<Self> {
+        let mut found = Self { text, aliases: Aliases::new(text), calls: Vec::new(), sites: scan::custom_calls(text)? };
+        found.calls = found.sites.iter().map(|site| found.call(site)).collect::<Result<_>>()?;
+        Ok(found)
+    }
+
+    fn value(&self, site: &CustomCall<'t>, name: &str) -> Option<Piece<'t>> {
+        site.attribute(name).map(|attribute| self.aliases.resolve(attribute.value))
+    }
+
+    fn call(&self, site: &CustomCall<'t>) -> Result<Call> {
+        let mut version = self.value(site, "api_version").map_or(Ok(ApiVersion::Original), version)?;
+        let mut config = self.value(site, "backend_config");
+        if let (ApiVersion::Original, Some(dictionary)) = (version, self.value(site, JAX_CONFIG)) {
+            (version, config) = (ApiVersion::TypedFfi, Some(dictionary));
+        }
+        Ok(Call {
+            target: site.target.to_string(),
+            version,
+            config: match config {
+                Some(string) if string.text.starts_with('"') => scan::unquote(string)?.into_owned(),
+                other => other.map_or("", |dictionary| dictionary.text).into(),
+            },
+            has_side_effect: self.value(site, "has_side_effect").is_some_and(|value| value.text == "true"),
+            calls_computations: self.value(site, "called_computations").is_some_and(|list| list.text.contains('@')),
+            span: Some(site.op.span()),
+        })
+    }
+
+    pub fn rewrite(&self, rewrites: &Rewrites) -> String {
+        let mut edits = Edits::default();
+        for (index, new) in rewrites {
+            let (old, site) = (&self.calls[*index], &self.sites[*index]);
+            if new.target != old.target {
+                let is_symbol = site.target_piece.text.starts_with('@');
+                let name = if is_symbol {
+                    format!("@{}", scan::symbol(&new.target))
+                } else {
+                    scan::quote(new.target.as_bytes())
+                };
+                edits.replace(site.target_piece.span(), name);
+            }
+            let changes = changes(old, new);
+            let added = changes.iter().filter(|(name, _)| site.attribute(name).is_none());
+            let added: Vec<_> =
+                added.filter_map(|(name, value)| Some((*name, format!("{name} = {}", value.as_ref()?)))).collect();
+            for (position, dictionary) in site.dictionaries.iter().enumerate() {
+                let is_optional = !site.op.text.starts_with('"');
+                self.edit(dictionary, &changes, if position == 0 { &added } else { &[] }, is_optional, &mut edits);
+            }
+            if site.dictionaries.is_empty() && !added.is_empty() {
+                let entries: Vec<&str> = added.iter().map(|(_, entry)| &**entry).collect();
+                edits.insert(site.operands.end(), format!(" {{{}}}", entries.join(", ")));
+            }
+        }
+        edits.apply(self.text)
+    }
+
+    /// New entries go where their names sort, as MLIR would print them.
+    fn edit(
+        &self,
+        dictionary: &Dictionary<'_>,
+        changes: &[Change],
+        added: &[(&str, String)],
+        is_optional: bool,
+        edits: &mut Edits,
+    ) {
+        let change =
+            |entry: &Attribute<'_>| changes.iter().find(|(name, _)| entry.name == *name).map(|(_, value)| value);
+        let is_kept = |entry: &&Attribute<'_>| !matches!(change(entry), Some(None));
+        let last_kept = dictionary.entries.iter().rfind(is_kept).map(|entry| entry.piece.end());
+        if last_kept.is_none() && added.is_empty() && is_optional && !dictionary.piece.text.contains("//") {
+            let start = self.text[..dictionary.piece.start].trim_end_matches(' ').len();
+            return edits.delete(start..dictionary.piece.end());
+        }
+        let mut previous_end = None;
+        for entry in &dictionary.entries {
+            match change(entry) {
+                Some(Some(value)) if entry.value.text.is_empty() => {
+                    edits.insert(entry.piece.end(), format!(" = {value}"))
+                }
+                Some(Some(value)) => edits.replace(entry.value.span(), value),
+                // An entry takes the comma after it along, or at the end of the list the one before.
+                Some(None) if last_kept > Some(entry.piece.end()) => {
+                    edits.delete(entry.piece.span());
+                    self.delete_comma(entry.piece.end(), edits);
+                }
+                Some(None) => {
+                    previous_end.into_iter().for_each(|end| self.delete_comma(end, edits));
+                    edits.delete(entry.piece.span());
+                }
+                None => {}
+            }
+            previous_end = Some(entry.piece.end());
+        }
+        for (position, (name, text)) in added.iter().enumerate() {
+            match (dictionary.entries.iter().filter(is_kept).find(|entry| *entry.name > **name), last_kept) {
+                (Some(later), _) => edits.insert(later.piece.start, format!("{text}, ")),
+                (None, Some(end)) => edits.insert(end, format!(", {text}")),
+                (None, None) => {
+                    edits.insert(dictionary.piece.start + 1, [if position > 0 { ", " } else { "" }, text].concat())
+                }
+            }
+        }
+    }
+
+    fn delete_comma(&self, after: usize, edits: &mut Edits) {
+        let comma = Lexer::at(self.text, after).next_offset();
+        edits.delete(comma..self.text.len() - self.text[comma + 1..].trim_start_matches(' ').len());
+    }
+
+    fn shapes(&self, types: &[Piece<'t>]) -> Result<Vec<Shape>> {
+        types.iter().map(|&piece| self.shape(Type::parse(self.aliases.resolve(piece))?, 0)).collect()
+    }
+
+    fn shape(&self, of_type: Type<'t>, depth: usize) -> Result<Shape> {
+        let unknown = Shape::scalar(ElementType::Opaque);
+        Ok(match of_type {
+            Type::Tensor { dimensions, element, .. } => element_from_name(element).map_or(unknown, |element| {
+                let dynamic = dimensions.iter().map(Option::is_none).collect();
+                let layout = Layout::row_major(dimensions.len());
+                Shape::new(
+                    element,
+                    dimensions.iter().map(|size| size.unwrap_or(Shape::UNBOUNDED)).collect(),
+                    dynamic,
+                    Some(layout),
+                )
+            }),
+            Type::Token => Shape::token(),
+            Type::Tuple(elements) => Shape::tuple(
+                elements.into_iter().map(|element| self.shape(element, depth + 1)).collect::<Result<Vec<_>>>()?,
+            ),
+            // An alias for a tuple could double the leaves at every level, so it is followed only at the top.
+            Type::Other(piece) => match Type::parse(self.aliases.resolve(piece))? {
+                Type::Other(_) => unknown,
+                Type::Tuple(_) if depth > 1 => {
+                    return Err(Error::input("tuple types nest too deeply through aliases")
+                        .with_label(piece.span(), "write this type out"));
+                }
+                resolved => self.shape(resolved, depth)?,
+            },
+        })
+    }
+
+    /// Gives each leaf the layout that the list `name` has for it.
+    fn with_layouts(&self, shape: Shape, site: &CustomCall<'t>, name: &str) -> Result<Shape> {
+        let Some(list) = self.value(site, name) else { return Ok(shape) };
+        let layouts = scan::list_items(list)?.into_iter().map(|item| {
+            let elements = self.aliases.resolve(item).text.split('>').next().unwrap_or_default();
+            numbers(elements)
+        });
+        let mut layouts =
+            shape.leaves().into_iter().zip(layouts).filter(|(leaf, _)| leaf.is_array()).map(|(_, layout)| layout);
+        Ok(shape.map_arrays(&mut |array| match layouts.next().filter(|layout| layout.len() == array.rank()) {
+            Some(order) => array.with_layout(Some(Layout { minor_to_major: order, ..Layout::row_major(0) })),
+            None => array.clone(),
+        }))
+    }
+}
+
+impl Sites for MlirSites<'_> {
+    fn calls(&self) -> &[Call] {
+        &self.calls
+    }
+
+    fn signature(&self, index: usize) -> Result<Signature> {
+        let site = &self.sites[index];
+        let mut results = self.shapes(&site.result_types)?;
+        let result = if results.len() == 1 { results.remove(0) } else { Shape::tuple(results) };
+        let aliases = self.value(site, "output_operand_aliases").map(scan::list_items).transpose()?.unwrap_or_default();
+        Ok(Signature {
+            operands: self.with_layouts(Shape::tuple(self.shapes(&site.operand_types)?), site, "operand_layouts")?,
+            result: self.with_layouts(result, site, "result_layouts")?,
+            aliases: aliases.into_iter().map(|item| alias(self.aliases.resolve(item))).collect::<Result<_>>()?,
+        })
+    }
+}
+
+fn changes(old: &Call, new: &Call) -> Vec<Change> {
+    let is_typed = |call: &Call| call.version == ApiVersion::TypedFfi;
+    let mut changes = Vec::new();
+    if new.version != old.version {
+        let number = format!("{} : i32", new.version.number());
+        changes.push(("api_version", (new.version != ApiVersion::Original).then_some(number)));
+    }
+    if is_typed(new) != is_typed(old) {
+        let config =
+            if is_typed(new) { String::from_utf8_lossy(&new.config).into_owned() } else { scan::quote(&new.config) };
+        changes.push(("backend_config", (!new.config.is_empty()).then_some(config)));
+        changes.push((JAX_CONFIG, None));
+    }
+    if new.has_side_effect != old.has_side_effect {
+        changes.push(("has_side_effect", Some(new.has_side_effect.to_string())));
+    }
+    changes
+}
+
+fn version(value: Piece<'_>) -> Result<ApiVersion> {
+    let word = value.text.split(':').next().unwrap_or_default().trim();
+    let spells = |version: &ApiVersion| {
+        word.parse() == Ok(version.number()) || word.trim_end_matches('>').ends_with(version.name())
+    };
+    VERSIONS.into_iter().chain([ApiVersion::Unspecified]).find(spells).ok_or_else(|| {
+        Error::input(format!("unknown API version `{word}`"))
+            .with_label(value.span(), "here")
+            .with_help("the versions are 1 (original), 2 (status-returning), 3 (unified) and 4 (typed FFI)")
+    })
+}
+
+fn alias(item: Piece<'_>) -> Result<OperandAlias> {
+    let mut alias = OperandAlias { output_index: Vec::new(), operand: 0, operand_index: Vec::new() };
+    let mut lexer = Lexer::new(item);
+    lexer.take()?;
+    for field in lexer.list("<", ">", Lexer::item)? {
+        match field.text.split_once('=').map(|(name, value)| (name.trim(), numbers(value))) {
+            Some(("output_tuple_indices", path)) => alias.output_index = path,
+            Some(("operand_tuple_indices", path)) => alias.operand_index = path,
+            Some(("operand_index", number)) if number.len() == 1 => alias.operand = number[0],
+            _ => return Err(Error::input("this is no field of an alias").with_label(field.span(), "here")),
+        }
+    }
+    Ok(alias)
+}
+
+fn numbers(text: &str) -> Vec<i64> {
+    text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
+}

@@ -1,0 +1,83 @@
+//! The custom calls of a module in the IR.
+
+use crate::customcall::call::{Call, Rewrites, Signature, Sites};
+use crate::error::Result;
+use crate::hlo::{CompId, InstrId, Module, Opcode, Shape, attr};
+
+pub struct ModuleSites<'m> {
+    module: &'m Module,
+    calls: Vec<Call>,
+    ids: Vec<(CompId, InstrId)>,
+}
+
+/// Rewrites that no longer borrow their module.
+pub struct Changes(Vec<((CompId, InstrId), Call)>);
+
+impl<'m> ModuleSites<'m> {
+    pub fn new(module: &'m Module) -> Self {
+        let mut sites = Self { module, calls: Vec::new(), ids: Vec::new() };
+        for (computation_id, computation) in module.computations() {
+            for (id, instruction) in computation.instructions().filter(|(_, each)| each.opcode == Opcode::CustomCall) {
+                sites.ids.push((computation_id, id));
+                sites.calls.push(Call {
+                    target: instruction.custom_call_target().to_owned(),
+                    version: instruction.api_version(),
+                    config: instruction.backend_config().to_vec(),
+                    has_side_effect: instruction.custom_call_has_side_effect(),
+                    calls_computations: !instruction.called_computations().is_empty(),
+                    span: instruction.opcode_span(),
+                });
+            }
+        }
+        sites
+    }
+
+    pub fn locate(&self, rewrites: Rewrites) -> Changes {
+        Changes(rewrites.into_iter().map(|(index, call)| (self.ids[index], call)).collect())
+    }
+}
+
+impl Changes {
+    /// Says whether there were any.
+    pub fn apply(self, module: &mut Module) -> bool {
+        let changed = !self.0.is_empty();
+        for ((computation, id), call) in self.0 {
+            let instruction = &mut module[computation][id];
+            instruction.set(attr::CUSTOM_CALL_TARGET, call.target);
+            instruction.set(attr::API_VERSION, call.version);
+            instruction.set(attr::BACKEND_CONFIG, call.config);
+            instruction.set(attr::CUSTOM_CALL_HAS_SIDE_EFFECT, call.has_side_effect);
+        }
+        changed
+    }
+}
+
+impl Sites for ModuleSites<'_> {
+    fn calls(&self) -> &[Call] {
+        &self.calls
+    }
+
+    fn signature(&self, index: usize) -> Result<Signature> {
+        let (computation, id) = self.ids[index];
+        let (computation, aliases) =
+            (&self.module[computation], self.module[computation][id].output_to_operand_aliasing());
+        let call = &computation[id];
+        let operands = Shape::tuple(call.operands.iter().map(|&operand| computation[operand].shape.clone()));
+        let constraints =
+            call.operand_layout_constraints().map(|constraints| Shape::tuple(constraints.0.iter().cloned()));
+        Ok(signature(operands, constraints, call.shape.clone(), aliases.to_vec()))
+    }
+}
+
+/// Without constraints, a kernel sees every buffer in row-major layout.
+pub(super) fn signature(
+    operands: Shape,
+    constraints: Option<Shape>,
+    result: Shape,
+    aliases: Vec<crate::hlo::OperandAlias>,
+) -> Signature {
+    match constraints {
+        Some(operands) => Signature { operands, result, aliases },
+        None => Signature { operands: operands.with_default_layout(), result: result.with_default_layout(), aliases },
+    }
+}

@@ -1,0 +1,219 @@
+//! Proves a migration: each kernel gives the same bytes in its own convention and through its built trampoline.
+//!
+//! Invariant: the direct call lays out its arguments in Rust, so it shares no mistake with the trampolines.
+
+mod buffers;
+mod invoke;
+mod operands;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use super::migrate::{Frame, Route};
+use super::{Folder, Kernels, Platform, attributes, cuda};
+use crate::error::{Error, Fault, Result};
+use crate::exec::worker;
+use crate::hlo::ApiVersion;
+use buffers::{Buffers, Outcome};
+use invoke::Invocation;
+pub(super) use operands::record;
+
+/// From best to worst. A kernel's verdict is the worst of its calls'.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Proven,
+    NotRun(String),
+    Different(String),
+    OutOfBounds(String),
+}
+
+pub struct Finding {
+    pub kernel: String,
+    pub platform: Platform,
+    /// Calls that differ in shapes or descriptor.
+    pub calls: usize,
+    pub verdict: Verdict,
+}
+
+pub struct Verifier<'k> {
+    kernels: &'k Kernels,
+    timeout: Duration,
+    scratch: tempfile::TempDir,
+}
+
+impl Verdict {
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Different(_) | Self::OutOfBounds(_))
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} ({}): ", self.kernel.escape_debug(), self.platform)?;
+        match &self.verdict {
+            Verdict::Proven => write!(out, "proven on {} call{}", self.calls, if self.calls == 1 { "" } else { "s" }),
+            Verdict::NotRun(why) => write!(out, "not run: {why}"),
+            Verdict::Different(how) => write!(out, "different: {how}"),
+            Verdict::OutOfBounds(place) => write!(out, "out of bounds: the kernel writes {place}"),
+        }
+    }
+}
+
+impl<'k> Verifier<'k> {
+    /// Builds the trampolines in a folder of its own, so that a failed proof changes no file.
+    pub fn new(kernels: &'k Kernels, folder: &Folder<'_>, timeout: Duration) -> Result<Self> {
+        let scratch = tempfile::tempdir().map_err(|error| crate::files::cannot_write(&std::env::temp_dir(), &error))?;
+        folder.render(scratch.path())?.write()?;
+        let cannot_build = |why: &str| {
+            Error::environment(format!("cannot build the trampolines: {}", why.trim()))
+                .with_help("--verify needs make and a C++17 compiler")
+        };
+        let built = Command::new("make")
+            .arg("-sC")
+            .arg(scratch.path())
+            .output()
+            .map_err(|error| cannot_build(&format!("make: {error}")))?;
+        if !built.status.success() {
+            return Err(cannot_build(&String::from_utf8_lossy(&built.stderr)));
+        }
+        Ok(Self { kernels, timeout, scratch })
+    }
+
+    /// Kernels that keep the operands that they see. A run with them gives the proofs real sizes and indices.
+    pub fn recording_kernels(&self) -> Kernels {
+        self.kernels.recording_in(self.scratch.path())
+    }
+
+    /// Whether the operands of some call on `platform` are yet to be recorded.
+    pub fn wants_operands(&self, routes: &[Route], platform: Platform) -> bool {
+        self.cases(routes.iter()).iter().any(|case| {
+            case.platform == platform
+                && self.kernels.may_have(&case.route.binding.kernel, platform)
+                && !case.recording.exists()
+        })
+    }
+
+    /// A finding for each kernel that has a trampoline. A kernel that does not load is an error.
+    pub fn verify<'r>(&self, routes: impl Iterator<Item = &'r Route>) -> Result<Vec<Finding>> {
+        let mut findings = BTreeMap::new();
+        for case in self.cases(routes) {
+            let (kernel, platform, verdict) = (&case.route.binding.kernel, case.platform, self.judge(&case)?);
+            let fresh = || Finding { kernel: kernel.clone(), platform, calls: 0, verdict: Verdict::Proven };
+            let finding = findings.entry((kernel, platform)).or_insert_with(fresh);
+            finding.calls += 1;
+            finding.verdict = verdict.max(finding.verdict.clone());
+        }
+        Ok(findings.into_values().collect())
+    }
+
+    fn cases<'r>(&self, routes: impl Iterator<Item = &'r Route>) -> Vec<Case<'r>> {
+        let (mut cases, mut seen) = (Vec::new(), BTreeSet::new());
+        for route in routes.filter(|route| route.needs_trampoline()) {
+            let Some(frame) = &route.frame else { continue };
+            for &platform in &route.platforms {
+                let recording = operands::file(self.scratch.path(), route, frame, platform);
+                let is_source = matches!(
+                    self.kernels.manifest().origin(&route.binding.kernel, platform),
+                    Some(super::manifest::Origin::Cuda(_))
+                );
+                if !is_source && seen.insert((recording.clone(), &route.call.target, &frame.tuples)) {
+                    cases.push(Case { route, frame, platform, recording });
+                }
+            }
+        }
+        cases
+    }
+
+    fn judge(&self, case: &Case<'_>) -> Result<Verdict> {
+        let (name, platform) = (&case.route.binding.kernel, case.platform);
+        if !self.kernels.may_have(name, platform) {
+            return Ok(Verdict::NotRun("neither a manifest nor --load says where its kernel is".to_owned()));
+        }
+        let (inputs, origin) = match operands::get(&case.recording, &case.frame.signature) {
+            Ok(operands) => operands,
+            Err(error) => return Ok(Verdict::NotRun(error.message().to_owned())),
+        };
+        let run = |trampolines: Option<&Path>| {
+            worker::isolate(Some(self.timeout), || {
+                if platform == Platform::Gpu {
+                    cuda::use_first_card()?;
+                }
+                let invocation = self.invocation(case, trampolines)?;
+                worker::stage(format!("calling {name}"));
+                Buffers::new(&case.frame.signature, &inputs, platform)?.call(&invocation)
+            })
+        };
+        let direct = match run(None) {
+            Err(error) if error.fault() == Fault::Input => return Err(error),
+            Err(error) => {
+                return Ok(Verdict::NotRun(
+                    first_line(&error) + if error.fault() == Fault::Crash { origin } else { "" },
+                ));
+            }
+            Ok(Outcome { trespass: Some(place), .. }) => return Ok(Verdict::OutOfBounds(place + origin)),
+            Ok(Outcome { failure: Some(message), .. }) => {
+                return Ok(Verdict::NotRun(format!("the kernel failed{origin}: {message}")));
+            }
+            Ok(outcome) => outcome,
+        };
+        let difference = match run(Some(&self.scratch.path().join("libtrampolines.so"))) {
+            Ok(through) => direct.difference(&through),
+            Err(error) => Some(first_line(&error)),
+        };
+        Ok(match difference {
+            None => Verdict::Proven,
+            Some(_) if run(None).is_ok_and(|again| direct.difference(&again).is_some()) => {
+                Verdict::NotRun("the kernel itself gives other bytes each time".to_owned())
+            }
+            Some(how) => Verdict::Different(format!("through the trampoline, {how}")),
+        })
+    }
+
+    fn invocation(&self, case: &Case<'_>, trampolines: Option<&Path>) -> Result<Invocation> {
+        let (Route { binding, call, .. }, frame, platform) = (case.route, case.frame, case.platform);
+        let kernel = self.kernels.address(&binding.kernel, platform)?;
+        let Some(library) = trampolines else {
+            let is_flat = self.kernels.manifest().target(&binding.kernel).is_some_and(|target| target.flat_tuples);
+            let tuples = if frame.tuples.is_empty() { frame.signature.usual_tuples() } else { frame.tuples.clone() };
+            let (opaque, attributes) = (binding.payload.clone(), frame.attributes.clone());
+            return Ok(Invocation {
+                function: kernel,
+                version: binding.version,
+                platform,
+                tuples,
+                is_flat,
+                opaque,
+                attributes,
+            });
+        };
+        Ok(Invocation {
+            function: invoke::bind(library, call, platform, kernel)?,
+            version: call.version,
+            platform,
+            tuples: frame.signature.tuples(),
+            is_flat: true,
+            opaque: call.config.clone(),
+            attributes: if call.version == ApiVersion::TypedFfi {
+                attributes::parse(&super::config::dictionary(&call.config))?
+            } else {
+                Default::default()
+            },
+        })
+    }
+}
+
+/// One call on one platform.
+struct Case<'r> {
+    route: &'r Route,
+    frame: &'r Frame,
+    platform: Platform,
+    /// Where a run of its module leaves its operands.
+    recording: PathBuf,
+}
+
+fn first_line(error: &Error) -> String {
+    error.message().lines().next().unwrap_or_default().to_owned()
+}
