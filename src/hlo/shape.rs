@@ -262,6 +262,20 @@ impl Shape {
         }
     }
 
+    /// Whether tuples of tuples have grown past what a reader accepts. Takes a bounded time.
+    pub(super) fn is_unreasonable(&self) -> bool {
+        const MOST_PARTS: usize = 100_000;
+        let (mut pending, mut parts) = (vec![(self, 1)], 0);
+        while let Some((shape, depth)) = pending.pop() {
+            parts += shape.0.elements.len();
+            if depth > super::MOST_NESTING || parts > MOST_PARTS {
+                return true;
+            }
+            pending.extend(shape.0.elements.iter().map(|element| (element, depth + 1)));
+        }
+        false
+    }
+
     /// The same for a shape and its clones while one of them lives: a cheap key for caches.
     pub fn address(&self) -> usize {
         Arc::as_ptr(&self.0).addr()

@@ -15,6 +15,8 @@ pub(super) struct Cursor<'a> {
     pub text: &'a str,
     pub at: usize,
     pub depth: usize,
+    /// The size of the constants so far whose elements the text leaves out.
+    pub unwritten_bytes: u64,
     /// Shapes by their spelling, so that each is built once.
     pub shapes: FxHashMap<&'a [u8], Shape>,
 }
@@ -51,7 +53,7 @@ pub(super) fn suggest<'a>(error: Error, word: &str, candidates: impl IntoIterato
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, depth: 0, shapes: FxHashMap::default() }
+        Self { text, at: 0, depth: 0, unwritten_bytes: 0, shapes: FxHashMap::default() }
     }
 
     #[inline]

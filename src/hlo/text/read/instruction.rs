@@ -5,7 +5,7 @@ use super::{Reader, Scope, duplicate};
 use crate::error::{Error, Result};
 use crate::hlo::instruction::Place;
 use crate::hlo::verify::infer_shape;
-use crate::hlo::{InstrId, Instruction, Opcode, Shape, attr};
+use crate::hlo::{Computation, ElementType, InstrId, Instruction, Opcode, Shape, attr};
 
 /// Finding a similar name takes a pass over all names, so only the first errors get one.
 const MOST_SUGGESTIONS: usize = 50;
@@ -93,9 +93,19 @@ impl<'a> Reader<'a> {
         };
         inner.into_iter().for_each(|(attr, value)| instruction.set_value(attr, value));
         outcome?;
-        if !has_shape {
+        if opcode == Opcode::AsyncStart {
+            self.share_with_wrapped(instruction);
+        }
+        if let Some(implied) = implied_shape(&scope.computation, instruction) {
+            instruction.shape = implied;
+        } else if !has_shape {
             let inferred = infer_shape(&self.module, &scope.computation, instruction);
             instruction.shape = inferred.ok_or_else(|| needs_shape(instruction))?;
+        }
+        // A shape made here can be deeper or larger than any in the text.
+        if instruction.shape.is_tuple() && (!has_shape || opcode == Opcode::Send) && instruction.shape.is_unreasonable() {
+            instruction.shape = self.no_shape.clone();
+            return Err(needs_shape(instruction));
         }
         Ok(())
     }
@@ -178,6 +188,22 @@ impl<'a> Reader<'a> {
             id
         }))
     }
+}
+
+/// The shape that XLA gives to these opcodes whatever the text declares.
+fn implied_shape(computation: &Computation, instruction: &Instruction) -> Option<Shape> {
+    let operand = || instruction.operands.first().map(|&id| &computation[id].shape);
+    let first = |shape: &Shape| shape.tuple_elements().first().cloned();
+    let context = || Shape::scalar(ElementType::U32);
+    Some(match instruction.opcode {
+        Opcode::AfterAll | Opcode::Outfeed | Opcode::SendDone => Shape::token(),
+        Opcode::AddDependency => operand()?.clone(),
+        Opcode::Send => Shape::tuple([operand()?.clone(), context(), Shape::token()]),
+        Opcode::Recv => Shape::tuple([first(&instruction.shape)?, context(), Shape::token()]),
+        Opcode::RecvDone => Shape::tuple([first(operand()?)?, Shape::token()]),
+        Opcode::Infeed => Shape::tuple([first(&instruction.shape)?, Shape::token()]),
+        _ => return None,
+    })
 }
 
 fn needs_shape(instruction: &Instruction) -> Error {

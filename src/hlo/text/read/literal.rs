@@ -5,6 +5,9 @@ use crate::error::Result;
 use crate::hlo::{ElementType, Literal, Shape};
 use crate::numeric::FloatFormat;
 
+/// How much a module may ask for in constants whose elements it does not list.
+const MOST_UNWRITTEN_BYTES: u64 = 1 << 28;
+
 impl Cursor<'_> {
     /// A literal that spells out its own shape: `f32[2]{0} {1, 2}`.
     pub fn shaped_literal(&mut self) -> Result<Literal> {
@@ -46,7 +49,21 @@ impl Cursor<'_> {
         if !shape.is_array() || shape.is_unbounded() {
             return Err(error("literal", start..start, format!("a constant cannot have shape {shape}")));
         }
-        Literal::array(shape.clone(), self.elements(shape)?)
+        let bytes = if shape.rank() > 0 && self.byte(0) != b'{' { self.first_element(shape)? } else { self.elements(shape)? };
+        Literal::array(shape.clone(), bytes)
+    }
+
+    /// `f32[8] constant(1)`, which to XLA is a one followed by zeros.
+    fn first_element(&mut self, shape: &Shape) -> Result<Vec<u8>> {
+        let (start, element_type, mut bytes) = (self.at, shape.element_type(), Vec::new());
+        self.element(element_type, FloatFormat::of(element_type.real_part()), &mut bytes)?;
+        self.unwritten_bytes = self.unwritten_bytes.saturating_add(shape.byte_size());
+        if shape.element_count() == 0 || self.unwritten_bytes > MOST_UNWRITTEN_BYTES {
+            return Err(error("literal", start..self.at, format!("one value is not a constant of shape {shape}"))
+                .with_help("list every element in braces, or broadcast a scalar constant"));
+        }
+        bytes.resize(shape.byte_size() as usize, 0);
+        Ok(bytes)
     }
 
     fn elements(&mut self, shape: &Shape) -> Result<Vec<u8>> {

@@ -44,6 +44,15 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// With or without sugar, XLA gives some attributes of a start to what it wraps too.
+    pub(super) fn share_with_wrapped(&mut self, start: &Instruction) {
+        let Some(wrapped) = start.calls().map(|id| &mut self.module[id]) else { return };
+        let root = wrapped.root();
+        for (attr, value) in SHARED_WITH_WRAPPED.iter().filter_map(|&attr| Some((attr, start.value(attr)?))) {
+            wrapped[root].set_value(attr, value.clone());
+        }
+    }
+
     fn async_start(
         &mut self,
         scope: &Scope<'a>,
@@ -80,9 +89,6 @@ impl<'a> Reader<'a> {
         }
         outer.excuse(Attr::Calls);
         outer.finish(start, None)?;
-        for (attr, value) in SHARED_WITH_WRAPPED.iter().filter_map(|&attr| Some((attr, start.value(attr)?))) {
-            computation[id].set_value(attr, value.clone());
-        }
         computation.execution_thread =
             Some(start.async_execution_thread().to_owned()).filter(|thread| !thread.is_empty());
         computation.span = start.opcode_span();
