@@ -1,1 +1,5 @@
 //! Statistics, diff, extract, reduce and graphs.
+
+pub mod extract;
+pub mod reduce;
+mod subgraph;

@@ -1,8 +1,21 @@
 //! Small pieces of IR that several passes make.
 
+use crate::error::{Error, Result};
 use crate::hlo::{Attr, Computation, Header, InstrId, Instruction, Literal, Module, Opcode, Shape};
 
-/// Adds instructions that give zero in every element of any shape.
+/// For the passes that cannot make or change XLA's mutable buffers, written `b(...)`.
+pub(super) fn refuse_buffers<'m>(mut instructions: impl Iterator<Item = &'m Instruction>) -> Result<()> {
+    match instructions.find(|each| each.shape.leaves().iter().any(|leaf| leaf.buffer_array().is_some())) {
+        Some(found) => Err(Error::input(format!(
+            "`{}` gives a buffer, {}, which this pass cannot handle",
+            found.name(),
+            found.shape
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Adds instructions that give zero in every element of any shape but a buffer.
 pub(crate) fn zeros(computation: &mut Computation, shape: &Shape) -> InstrId {
     if shape.is_tuple() {
         let elements: Vec<_> = shape.tuple_elements().iter().map(|element| zeros(computation, element)).collect();

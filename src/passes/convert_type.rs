@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::build::unshare_sealed;
+use super::build::{refuse_buffers, unshare_sealed};
 use super::catalog::Action;
 use super::effects::has_unknown_parts;
 use crate::error::{Error, Result};
@@ -38,6 +38,7 @@ impl Conversion {
         if self.from == self.to || !module.instructions().any(|instruction| self.touches(&instruction.shape)) {
             return Ok(false);
         }
+        refuse_buffers(module.instructions())?;
         // The originals stay for the operations that keep their types.
         let (entry, mut converted) = (module.entry_id(), FxHashMap::default());
         for id in module.post_order_from([entry]) {

@@ -26,7 +26,7 @@ pub use catalog::{PASSES, Pass};
 pub use dce::dce;
 pub use equivalence::Equivalence;
 pub(crate) use equivalence::first_difference;
-pub use flatten_tuples::flatten_tuples;
+pub use flatten_tuples::{flatten_entry, flatten_tuples, leaves, leaves_before, nest};
 pub use inline::{defuse, inline};
 pub use pipeline::{Context, Evaluator, Pipeline, Step};
 pub use strip::{strip_metadata, strip_sharding};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::build::{overwrite, zeros};
+use super::build::{overwrite, refuse_buffers, zeros};
 use super::catalog::Action;
 use super::pipeline::Context;
 use crate::customcall::Builtin;
@@ -29,6 +29,7 @@ fn stub(module: &mut Module, named: &[String], context: &Context) -> Result<bool
     if targets.is_empty() {
         return Ok(false);
     }
+    refuse_buffers(module.instructions().filter(|each| targets.contains(each.custom_call_target())))?;
     for computation in module.computations_mut() {
         computation.set_root(computation.root());
         for id in computation.ids().to_vec() {

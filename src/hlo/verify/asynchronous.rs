@@ -122,7 +122,12 @@ pub(super) fn infeed(op: &Op) -> Result<()> {
 pub(super) fn outfeed(op: &Op) -> Result<()> {
     op.expect_token(1)?;
     op.outfeed_shape().map_or(Ok(()), |shape| op.expect_operand_shape(0, shape))?;
-    op.expect_result(&Shape::token())
+    // Before tokens, the result was written `()`, which XLA still reads.
+    if op.shape.is_tuple() && op.shape.tuple_elements().is_empty() && !op.context.is_inferring() {
+        Ok(())
+    } else {
+        op.expect_result(&Shape::token())
+    }
 }
 
 /// Operands and results may be bound late, by an `async-update`.

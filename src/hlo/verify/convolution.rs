@@ -55,9 +55,7 @@ pub(super) fn convolution(op: &Op) -> Result<()> {
     let input = |dimension: i64| op.operand(0).dimensions()[dimension as usize];
     let kernel = |dimension: i64| op.operand(1).dimensions()[dimension as usize];
     let (batch, output_features) = (input(labels.input_batch), kernel(labels.kernel_output_feature));
-    let block = op.sparsity_config().and_then(|sides| sides.rhs.as_ref()).map_or(1, |sparsity| sparsity.block_size);
-    let kernel_features = kernel(labels.kernel_input_feature).saturating_mul(block);
-    groups(op, batch, input(labels.input_feature), kernel_features, output_features)?;
+    groups(op, batch, input(labels.input_feature), kernel(labels.kernel_input_feature), output_features)?;
 
     let positions = window_positions(op, &labels.input_spatial.iter().map(|&at| input(at)).collect::<Dims>())?;
     let kernel_sizes: Dims = labels.kernel_spatial.iter().map(|&at| kernel(at)).collect();
@@ -93,7 +91,8 @@ fn groups(op: &Op, batch: i64, input_features: i64, kernel_features: i64, output
         }
     }
     let per_group = input_features / feature_groups;
-    if per_group != kernel_features {
+    // Releases of XLA disagree on the size of a sparse operand.
+    if per_group != kernel_features && op.sparsity_config().is_none() {
         let expected = format!("{per_group} input features (the input's {input_features} over `feature_group_count`)");
         return Err(op.at_operand(Rule::DimensionSize, 1, expected));
     }

@@ -58,7 +58,9 @@ pub(super) fn operand_aliases(op: &Op) -> Result<()> {
 fn config(op: &Op) -> Result<()> {
     let config = op.backend_config().trim_ascii();
     let is_dictionary = config.is_empty() || config.starts_with(b"{") && config.ends_with(b"}");
-    if op.api_version() == ApiVersion::TypedFfi && !is_dictionary {
+    // The compiler replaces this target itself, and reads its string as a module's name.
+    let reaches_ffi = op.api_version() == ApiVersion::TypedFfi && op.custom_call_target() != "_xla_multi_module_call";
+    if reaches_ffi && !is_dictionary {
         let message = "`backend_config` of a typed FFI call: expected a dictionary of attributes, found a plain string";
         let help = "write it as {opaque = \"...\"}, or let `xlatool migrate` convert the legacy call";
         return Err(op.at_attribute(Rule::CustomCallConfig, Attr::BackendConfig, message).with_help(help));

@@ -3,7 +3,7 @@
 use super::op::{Dims, Op, Types};
 use super::rule::Rule;
 use crate::error::Result;
-use crate::hlo::{Attr, ComparisonType, ElementType, Opcode, Shape};
+use crate::hlo::{Attr, ElementType, Opcode, Shape};
 
 fn operand_types(opcode: Opcode) -> Types {
     use Opcode::*;
@@ -48,16 +48,6 @@ pub(super) fn compare(op: &Op) -> Result<()> {
     let first = op.array(0)?;
     expect_like(op, 1, first)?;
     op.required(Attr::Direction, op.direction())?;
-    let (of, usual) = (first.element_type(), ComparisonType::default_for(first.element_type()));
-    match op.comparison_type() {
-        // Integers are totally ordered already.
-        Some(ComparisonType::TotalOrder) if !of.is_complex() => {}
-        Some(found) if found != usual => {
-            let message = format!("`type` of a comparison of {of}: expected {usual}, found {found}");
-            return Err(op.at_attribute(Rule::AttributeValue, Attr::ComparisonType, message));
-        }
-        _ => {}
-    }
     op.expect_array_result(ElementType::Pred, first.dimensions())
 }
 

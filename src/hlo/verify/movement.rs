@@ -3,7 +3,7 @@
 use super::op::{Dims, Op};
 use super::rule::Rule;
 use crate::error::Result;
-use crate::hlo::{Attr, ElementType, Shape};
+use crate::hlo::{Attr, ElementType, Layout, Shape};
 
 const ONE_EACH: &str = "one for each dimension of the operand";
 
@@ -18,9 +18,16 @@ pub(super) fn iota(op: &Op) -> Result<()> {
     if result.element_type() == ElementType::Pred { Err(op.at_result("a numeric type")) } else { Ok(()) }
 }
 
-/// Sizes in memory depend on the layouts that a backend has yet to choose, so only the kinds must agree.
+/// Tiles, packing and dynamic sizes take room as a backend sees fit, so only plain arrays are compared.
 pub(super) fn bitcast(op: &Op) -> Result<()> {
-    if op.operand(0).is_array() { op.result_array().map(drop) } else { Ok(()) }
+    let is_plain = |shape: &Shape| {
+        shape.element_type().bit_width() >= 8 && shape.is_static() && shape.layout().is_some_and(Layout::is_plain)
+    };
+    let operand = op.operand(0);
+    if is_plain(operand) && is_plain(&op.shape) && operand.byte_size() != op.shape.byte_size() {
+        return Err(op.at_result(format!("{} bytes as in {operand}", operand.byte_size())));
+    }
+    Ok(())
 }
 
 pub(super) fn broadcast(op: &Op) -> Result<()> {

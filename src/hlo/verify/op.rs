@@ -35,6 +35,10 @@ impl<'m> Context<'m> {
         Self { inferred: Some(OnceCell::new()), ..Self::new(module, options) }
     }
 
+    pub fn is_inferring(&self) -> bool {
+        self.inferred.is_some()
+    }
+
     pub fn into_inferred(self) -> Option<Shape> {
         self.inferred?.into_inner()
     }
@@ -237,9 +241,7 @@ impl<'m> Op<'m> {
     }
 
     pub fn expect_array_result(&self, element_type: ElementType, sizes: &[i64]) -> Result<()> {
-        if self.shape.element_type() == element_type
-            && self.shape.dimensions() == sizes
-            && self.context.inferred.is_none()
+        if self.shape.element_type() == element_type && self.shape.dimensions() == sizes && !self.context.is_inferring()
         {
             return Ok(());
         }

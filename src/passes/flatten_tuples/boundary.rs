@@ -61,7 +61,8 @@ fn make_flat(instruction: &mut Instruction) {
     instruction.shape = flat(&instruction.shape);
 }
 
-fn leaves(computation: &mut Computation, value: InstrId) -> Vec<InstrId> {
+/// Adds the instructions that take a value apart, and gives its leaves in order.
+pub fn leaves(computation: &mut Computation, value: InstrId) -> Vec<InstrId> {
     let shape = computation[value].shape.clone();
     if !shape.is_tuple() {
         return vec![value];
@@ -84,23 +85,21 @@ fn pack(computation: &mut Computation, value: InstrId) -> InstrId {
     }
 }
 
-fn nest(computation: &mut Computation, shape: &Shape, leaves: &mut impl Iterator<Item = InstrId>) -> Vec<InstrId> {
-    let mut elements = Vec::new();
-    for element in shape.tuple_elements() {
-        if element.is_tuple() {
-            let inner = nest(computation, element, leaves);
-            elements.push(computation.add_tuple(&inner));
-        } else {
-            elements.extend(leaves.next());
-        }
+/// Adds the instructions that put leaves together in a shape. There must be enough of them.
+pub fn nest(computation: &mut Computation, shape: &Shape, leaves: &mut impl Iterator<Item = InstrId>) -> InstrId {
+    if !shape.is_tuple() {
+        return leaves.next().expect("a value for each leaf");
     }
-    elements
+    let elements: Vec<_> = shape.tuple_elements().iter().map(|element| nest(computation, element, leaves)).collect();
+    computation.add_tuple(&elements)
 }
 
 /// Turns a tuple-shaped instruction into a `tuple` of these leaves, so that its users need not change.
 fn become_tuple(computation: &mut Computation, id: InstrId, leaves: Vec<InstrId>) {
     let shape = computation[id].shape.clone();
-    let elements = nest(computation, &shape, &mut leaves.into_iter());
+    let mut leaves = leaves.into_iter();
+    let elements: Vec<_> =
+        shape.tuple_elements().iter().map(|element| nest(computation, element, &mut leaves)).collect();
     overwrite(&mut computation[id], Instruction::new(Opcode::Tuple, shape, elements));
     computation[id].remove(Attr::Sharding);
     computation[id].remove(Attr::FrontendAttributes);

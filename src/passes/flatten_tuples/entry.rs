@@ -3,11 +3,9 @@
 use super::boundary::{Passing, flat, flat_sharding, flatten_signature, is_flat, leaf_shardings};
 use crate::hlo::{Module, Shape, Signature};
 
-pub(super) fn flatten(module: &mut Module) -> bool {
+pub fn flatten_entry(module: &mut Module) -> bool {
     let Signature { parameters, result } = module.entry_signature();
-    // Shardy keeps the shardings of tuples in the header, in its own syntax.
-    let is_described = module.header.frontend_attributes.keys().any(|key| key.contains("tuple"));
-    if is_described || is_flat(&result) && !parameters.iter().any(Shape::is_tuple) {
+    if is_flat(&result) && !parameters.iter().any(Shape::is_tuple) {
         return false;
     }
     flatten_signature(module.entry_mut(), Passing::Spread);
@@ -39,7 +37,8 @@ pub(super) fn flatten(module: &mut Module) -> bool {
     true
 }
 
-fn leaves_before(mut shape: &Shape, index: &[i64]) -> i64 {
+/// The place of a part in a shape's leaves. The index must be in the shape.
+pub fn leaves_before(mut shape: &Shape, index: &[i64]) -> i64 {
     let mut count = 0;
     for &step in index {
         let (before, rest) = shape.tuple_elements().split_at(step as usize);

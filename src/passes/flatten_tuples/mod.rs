@@ -7,9 +7,13 @@ mod entry;
 
 use super::rewrite::{Outcome, Rewriter, keeping_entry_layout, open_computations, under_control};
 use crate::hlo::{Computation, InstrId, Module, Opcode};
+pub use boundary::{leaves, nest};
+pub use entry::{flatten_entry, leaves_before};
 
 pub fn flatten_tuples(module: &mut Module) -> bool {
-    let mut changed = boundary::flatten_all(module) | entry::flatten(module);
+    // Shardy keeps the shardings of the entry's tuples in the header, in its own syntax.
+    let is_described = module.header.frontend_attributes.keys().any(|key| key.contains("tuple"));
+    let mut changed = boundary::flatten_all(module) | (!is_described && flatten_entry(module));
     let rewriter = Rewriter::new(module);
     keeping_entry_layout(module, |module| {
         for id in open_computations(module) {
