@@ -18,6 +18,8 @@ pub mod files;
 #[doc(hidden)]
 pub mod hlo;
 #[doc(hidden)]
+pub mod memo;
+#[doc(hidden)]
 pub mod numeric;
 #[doc(hidden)]
 pub mod parallel;
@@ -31,6 +33,8 @@ pub mod settings;
 pub mod source;
 #[doc(hidden)]
 pub mod stablehlo;
+#[doc(hidden)]
+pub mod table;
 #[doc(hidden)]
 pub mod tensor;
 #[doc(hidden)]

@@ -34,7 +34,7 @@ struct Window {
 impl Excerpt {
     /// `None` for a binary source, or when there is no label.
     pub(super) fn cut(source: &Source, labels: impl Iterator<Item = Range<usize>>) -> Option<Self> {
-        let whole = source.text().ok()?;
+        let whole = source.text().ok().filter(|text| !text.is_empty())?;
         let mut labels: Vec<(usize, Range<usize>)> = labels
             .map(|span| whole.floor_char_boundary(span.start)..whole.floor_char_boundary(span.end.max(span.start)))
             .enumerate()

@@ -100,6 +100,14 @@ impl Error {
         self
     }
 
+    /// [`Error::with_label`] for what has a span only if it came from text.
+    pub fn at(self, span: Option<Range<usize>>, text: impl Into<String>) -> Self {
+        match span {
+            Some(span) => self.with_label(span, text),
+            None => self,
+        }
+    }
+
     pub fn with_fault(mut self, fault: Fault) -> Self {
         self.0.fault = fault;
         self

@@ -1,0 +1,134 @@
+//! The proto fields that a plugin knows, read from the descriptors that protobuf embeds in it.
+//!
+//! A plugin drops any other field without a word, so this is the only way to tell what it would ignore.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use prost::Message;
+use prost::encoding::{WireType, decode_key, decode_varint};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Schema {
+    /// `HloModuleProto` first, then the messages that it can hold.
+    messages: Vec<Known>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Known {
+    name: String,
+    /// Each field's number and, if it holds a message, that one's index.
+    fields: BTreeMap<u32, Option<usize>>,
+}
+
+#[derive(Message)]
+struct FileDescriptor {
+    #[prost(string, tag = "2")]
+    package: String,
+    #[prost(message, repeated, tag = "4")]
+    messages: Vec<Descriptor>,
+}
+
+#[derive(Message)]
+struct Descriptor {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(message, repeated, tag = "2")]
+    fields: Vec<FieldDescriptor>,
+    #[prost(message, repeated, tag = "3")]
+    nested: Vec<Descriptor>,
+}
+
+#[derive(Message)]
+struct FieldDescriptor {
+    #[prost(uint32, tag = "3")]
+    number: u32,
+    #[prost(string, tag = "6")]
+    type_name: String,
+}
+
+impl Schema {
+    pub(super) fn find_in(image: &[u8]) -> Self {
+        let mut all = BTreeMap::new();
+        for file in
+            ["xla/service/hlo.proto", "xla/xla_data.proto"].into_iter().filter_map(|name| find_file(image, name))
+        {
+            let mut pending: Vec<_> =
+                file.messages.into_iter().map(|message| (format!(".{}", file.package), message)).collect();
+            while let Some((scope, message)) = pending.pop() {
+                let name = format!("{scope}.{}", message.name);
+                pending.extend(message.nested.into_iter().map(|nested| (name.clone(), nested)));
+                all.insert(name, message.fields);
+            }
+        }
+        let mut names: Vec<&String> =
+            all.get_key_value(".xla.HloModuleProto").map(|(name, _)| name).into_iter().collect();
+        let mut messages = Vec::new();
+        while let Some(&name) = names.get(messages.len()) {
+            let mut fields = BTreeMap::new();
+            for field in &all[name] {
+                let index = all.contains_key(&field.type_name).then(|| {
+                    names.iter().position(|&seen| *seen == field.type_name).unwrap_or_else(|| {
+                        names.push(&field.type_name);
+                        names.len() - 1
+                    })
+                });
+                fields.insert(field.number, index);
+            }
+            messages.push(Known { name: name.trim_start_matches(".xla.").to_owned(), fields });
+        }
+        Self { messages }
+    }
+
+    pub fn is_xla(&self) -> bool {
+        !self.messages.is_empty()
+    }
+
+    /// Whether the plugin reads this field. One that cannot be asked is taken to know nothing recent.
+    pub fn knows(&self, message: &str, field: u32) -> bool {
+        self.messages.iter().any(|known| known.name == message && known.fields.contains_key(&field))
+    }
+
+    /// The fields of a serialized `HloModuleProto` that the plugin would drop, by message name and number.
+    pub fn unknown_fields(&self, module: &[u8]) -> BTreeSet<(&str, u32)> {
+        let mut unknown = BTreeSet::new();
+        let mut pending: Vec<(&Known, &[u8])> = self.messages.first().map(|root| (root, module)).into_iter().collect();
+        while let Some((message, mut bytes)) = pending.pop() {
+            while let Some((number, content)) = next_field(&mut bytes) {
+                match message.fields.get(&number) {
+                    Some(Some(index)) => pending.extend(self.messages.get(*index).map(|nested| (nested, content))),
+                    Some(None) => {}
+                    None => _ = unknown.insert((message.name.as_str(), number)),
+                }
+            }
+        }
+        unknown
+    }
+}
+
+/// A descriptor starts with its file's name and ends with its syntax.
+fn find_file(image: &[u8], name: &str) -> Option<FileDescriptor> {
+    const SYNTAX_FIELD: u32 = 12;
+    let start = [&[0x0a, name.len() as u8], name.as_bytes(), b"\x12"].concat();
+    memchr::memmem::find_iter(image, &start).find_map(|at| {
+        let mut rest = &image[at..];
+        while next_field(&mut rest)?.0 != SYNTAX_FIELD {}
+        FileDescriptor::decode(&image[at..image.len() - rest.len()]).ok()
+    })
+}
+
+/// Takes one field off the front, and gives its number and its bytes (none for a varint).
+fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
+    if bytes.is_empty() {
+        return None;
+    }
+    let (number, wire_type) = decode_key(bytes).ok()?;
+    let length = match wire_type {
+        WireType::Varint => decode_varint(bytes).map(|_| 0).ok()?,
+        WireType::LengthDelimited => usize::try_from(decode_varint(bytes).ok()?).ok()?,
+        WireType::ThirtyTwoBit => 4,
+        WireType::SixtyFourBit => 8,
+        WireType::StartGroup | WireType::EndGroup => return None,
+    };
+    Some((number, bytes.split_off(..length)?))
+}

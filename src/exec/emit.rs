@@ -1,0 +1,146 @@
+//! Compiles a program without running it, and gives one of the compiler's products.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::backend::Backend;
+use super::options::XlaFlag;
+use super::prepare::{Prepared, prepare};
+use super::program::{Code, Program};
+use super::report::{self, Array};
+use super::session::{BuildOptions, Built, Session};
+use super::timing::timed;
+use super::{inputs, worker};
+use crate::backends::device::Device;
+use crate::backends::pjrt::{Attributes, MemoryUse};
+use crate::error::{Error, Result};
+use crate::hlo;
+
+pub struct Compilation<'a> {
+    pub program: &'a Program,
+    pub device: &'a Device,
+    pub options: &'a BuildOptions,
+    pub timeout: Option<Duration>,
+}
+
+/// The field names are those of `compile --emit report --json`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CompileReport {
+    pub module: String,
+    pub device: String,
+    pub plugin: String,
+    pub replicas: usize,
+    pub partitions: usize,
+    pub compile_ms: f64,
+    /// XLA's estimates for one device, such as `flops` and `bytes accessed`.
+    pub cost: Attributes,
+    pub memory: MemoryUse,
+    pub parameters: Vec<Array>,
+    pub outputs: Vec<Array>,
+}
+
+impl Compilation<'_> {
+    /// A file that `run` takes.
+    pub fn executable(&self) -> Result<Vec<u8>> {
+        let fills = inputs::fills_of(self.program);
+        let bytes = self.with_built(self.options, |session, prepared, built, _| {
+            let mut stored = session.store(built, prepared)?;
+            stored.header.fills = fills;
+            stored.encode().map(serde_bytes::ByteBuf::from)
+        });
+        Ok(bytes?.into_vec())
+    }
+
+    pub fn optimized_hlo(&self) -> Result<String> {
+        let proto = self.with_built(self.options, |_, _, built, _| {
+            built.executable.optimized_program().map(serde_bytes::ByteBuf::from)
+        })?;
+        Ok(hlo::text::print(&hlo::proto::decode(&proto)?))
+    }
+
+    pub fn report(&self) -> Result<CompileReport> {
+        // A loaded executable has forgotten what the compiler estimated.
+        let options = BuildOptions { no_cache: true, ..self.options.clone() };
+        self.with_built(&options, |session, _, built, compile_ms| {
+            let outline = &self.program.outline;
+            let mut cost = built.executable.cost_analysis()?;
+            // The figures for each operand are of the last instruction only.
+            cost.retain(|name, _| !name.contains('{'));
+            Ok(CompileReport {
+                module: outline.name.clone(),
+                device: session.machine.device.clone(),
+                plugin: session.machine.plugin.clone(),
+                replicas: outline.grid.replicas,
+                partitions: outline.grid.partitions,
+                compile_ms,
+                cost,
+                memory: built.executable.memory_use()?,
+                parameters: report::arrays(&outline.parameters, &built.interface.parameters, outline.grid),
+                outputs: report::arrays(&outline.results, &built.interface.results, outline.grid),
+            })
+        })
+    }
+
+    /// The optimized LLVM IR of every kernel.
+    pub fn llvm(&self) -> Result<String> {
+        self.dumped(|name| name.ends_with(".ll") && name.contains("with-opt"), "; ")
+    }
+
+    pub fn ptx(&self) -> Result<String> {
+        if !Backend::find(self.device)?.capabilities.is_gpu {
+            return Err(Error::usage(format!("{} makes no PTX", self.device))
+                .with_help("add --device cuda:0, or use --emit llvm"));
+        }
+        self.dumped(|name| name.ends_with(".ptx"), "// ")
+    }
+
+    /// PJRT has no call for generated code, so it is taken from a dump.
+    fn dumped(&self, is_wanted: fn(&str) -> bool, comment: &str) -> Result<String> {
+        if let Code::Executable(_) = self.program.code {
+            self.program.module()?;
+        }
+        let failed = |error| {
+            Error::environment(format!("cannot collect the compiler's output in the temporary folder: {error}"))
+        };
+        let folder = tempfile::tempdir().map_err(failed)?;
+        let mut options = self.options.clone();
+        options.flags.push(XlaFlag::new("xla_dump_to", &folder.path().to_string_lossy()));
+        options.flags.push(XlaFlag::new("xla_dump_emitter_re", "^llvm$"));
+        self.with_built(&options, |_, _, _, _| Ok(()))?;
+        let mut names: Vec<String> = std::fs::read_dir(&folder)
+            .map_err(failed)?
+            .flatten()
+            .map(|file| file.file_name().to_string_lossy().into_owned())
+            .collect();
+        names.retain(|name| is_wanted(name));
+        names.sort();
+        if names.is_empty() {
+            worker::note("note: the compiler generated no such code; the module only calls libraries or moves data");
+        }
+        let section = |name: &String| {
+            Ok(format!(
+                "{comment}{name}\n{}\n",
+                std::fs::read_to_string(Path::join(folder.path(), name)).map_err(failed)?
+            ))
+        };
+        names.iter().map(section).collect()
+    }
+
+    fn with_built<T: Serialize + serde::de::DeserializeOwned>(
+        &self,
+        options: &BuildOptions,
+        read: impl FnOnce(&Session<'_>, &Prepared<'_>, &Built<'_>, f64) -> Result<T>,
+    ) -> Result<T> {
+        let backend = Backend::find(self.device)?;
+        let prepared = prepare(self.program, &backend, &options.kernels)?;
+        worker::isolate(self.timeout, || {
+            let session = Session::open(&backend, self.program.outline.grid.devices())?;
+            session.register(&prepared, &options.kernels)?;
+            let mut compile_ms = 0.0;
+            let built = timed(&mut compile_ms, || session.build(&prepared, options))?;
+            read(&session, &prepared, &built, compile_ms)
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! How fast a device computes and is reached, measured once and then remembered in the cache.
+
+use serde::{Deserialize, Serialize};
+
+use crate::backends::device::Device;
+use crate::backends::host::Processor;
+use crate::error::Result;
+use crate::exec::backend::Backend;
+use crate::exec::inputs::Inputs;
+use crate::exec::program::{Program, ReadOptions};
+use crate::exec::run::{RunOptions, run};
+use crate::exec::timing::{Sampling, Timing};
+use crate::exec::worker;
+use crate::memo;
+use crate::source::Source;
+
+/// In milliseconds, and amounts for each millisecond.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Rates {
+    pub launch_ms: f64,
+    pub flops: f64,
+    pub memory_bytes: f64,
+    /// `None` for a device that reads and writes host memory.
+    pub link: Option<Link>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Link {
+    pub latency_ms: f64,
+    pub to_device_bytes: f64,
+    pub to_host_bytes: f64,
+}
+
+impl Rates {
+    /// `card` names the hardware where it is not this processor.
+    pub(super) fn of(device: &Device, card: &str) -> Result<Self> {
+        let backend = Backend::find(device)?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let identity = format!("{} {card} {} {cores}", backend.capabilities.digest, Processor::detect().name);
+        memo::remembered("rates-1", &identity, || {
+            worker::note(format!("note: measuring {device} once, for --device auto"));
+            Self::measure(device, backend.capabilities.is_gpu)
+        })
+    }
+
+    fn measure(device: &Device, is_gpu: bool) -> Result<Self> {
+        const ELEMENTS: usize = 16 << 20;
+        let side: usize = if is_gpu { 4096 } else { 768 };
+        let dot = format!("f32[{side},{side}] dot(x, x), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}");
+        let tiny = time(device, "f32[1]", "f32[1] add(x, x)")?;
+        let product = time(device, &format!("f32[{side},{side}]"), &dot)?;
+        let sweep = time(device, &format!("f32[{ELEMENTS}]"), &format!("f32[{ELEMENTS}] add(x, x)"))?;
+
+        let (launch_ms, bytes) = (tiny.execute_ms.median, (ELEMENTS * size_of::<f32>()) as f64);
+        let busy_ms = |timing: &Timing| (timing.execute_ms.median - launch_ms).max(timing.execute_ms.median / 4.0);
+        // A first transfer also sets the link up, so a launch stands for the latency of later ones.
+        let link = sweep.to_device_ms.zip(sweep.to_host_ms).filter(|_| is_gpu);
+        let link = link.map(|(there_ms, back_ms)| Link {
+            latency_ms: launch_ms,
+            to_device_bytes: bytes / there_ms,
+            to_host_bytes: bytes / back_ms,
+        });
+        let flops = 2.0 * side.pow(3) as f64 / busy_ms(&product);
+        Ok(Self { launch_ms, flops, memory_bytes: 2.0 * bytes / busy_ms(&sweep), link })
+    }
+}
+
+fn time(device: &Device, parameter: &str, root: &str) -> Result<Timing> {
+    let text = format!("HloModule rates\nENTRY main {{\n  x = {parameter} parameter(0)\n  ROOT y = {root}\n}}\n");
+    let chain = [Program::read(Source::from_text("rates", text), &ReadOptions::default())?];
+    let options = RunOptions { warmup: 2, sampling: Sampling::Exactly(9), ..RunOptions::default() };
+    let inputs = Inputs::default().resolve(&chain)?;
+    Ok(run(&chain, std::slice::from_ref(device), &inputs, &options)?.stages.remove(0).timing)
+}

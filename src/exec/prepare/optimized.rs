@@ -1,0 +1,94 @@
+//! Turns a module that a compiler has optimized back into one that a compiler takes.
+//!
+//! Compiling assigns layouts anew, so nothing may be left whose meaning depends on the old ones.
+
+use crate::customcall::Platform;
+use crate::error::{Error, Result};
+use crate::exec::backend::Backend;
+use crate::exec::worker;
+use crate::hlo::*;
+
+const USE_THE_ORIGINAL: &str = "run the dump's before_optimizations file instead";
+
+pub(super) fn undo(module: &mut Module, backend: &Backend) -> Result<()> {
+    let foreign: &[&str] =
+        if backend.platform() == Platform::Cpu { &["__cublas$", "__cudnn$", "__gpu$"] } else { &["__onednn$"] };
+    if let Some(call) =
+        module.instructions().find(|call| foreign.iter().any(|prefix| call.custom_call_target().starts_with(prefix)))
+    {
+        let message = format!(
+            "the module was optimized for another kind of device: {} has no `{}`",
+            backend.device,
+            call.custom_call_target()
+        );
+        return Err(at(call, Error::input(message).with_help(USE_THE_ORIGINAL)));
+    }
+    if !std::mem::take(&mut module.header.is_scheduled) {
+        return Ok(());
+    }
+    worker::note(
+        "note: the module is optimized already; its fusions and its schedule are undone, and it is compiled anew",
+    );
+    crate::passes::defuse(module)?;
+    module.remove_unreachable();
+    for computation in module.computations_mut() {
+        for id in computation.ids().to_vec() {
+            match computation[id].opcode {
+                Opcode::Bitcast => spell_out_bitcast(computation, id)?,
+                Opcode::CustomCall => {}
+                _ => _ = computation[id].remove(attr::BACKEND_CONFIG),
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A bitcast reads its operand in memory order, and lays the result out in memory order.
+fn spell_out_bitcast(computation: &mut Computation, id: InstrId) -> Result<()> {
+    let (operand, to) = (computation[id].operands[0], computation[id].shape.clone());
+    let from = computation[operand].shape.clone();
+    let (from_bits, to_bits) = (i64::from(from.element_type().bit_width()), i64::from(to.element_type().bit_width()));
+    let is_tiled = [&from, &to].iter().any(|shape| shape.layout().is_some_and(|layout| !layout.tiles.is_empty()));
+    let (count, new_count) = (from.element_count() as i64, to.element_count() as i64);
+    if is_tiled || !from.is_array() || count.checked_mul(from_bits) != new_count.checked_mul(to_bits) {
+        let message = format!(
+            "the optimized module reads {from:#} as {to:#}, which holds only for the device that it was compiled for"
+        );
+        return Err(at(&computation[id], Error::input(message).with_help(USE_THE_ORIGINAL)));
+    }
+    let major_to_minor = |shape: &Shape| -> Vec<i64> {
+        shape
+            .layout()
+            .map_or((0..shape.rank() as i64).collect(), |layout| layout.minor_to_major.iter().rev().copied().collect())
+    };
+    let stored = |shape: &Shape| {
+        Shape::array(
+            shape.element_type(),
+            major_to_minor(shape).iter().map(|&axis| shape.dimensions()[axis as usize]).collect::<Vec<_>>(),
+        )
+    };
+    let mut value = computation.add(
+        Instruction::new(Opcode::Transpose, stored(&from), [operand]).with(attr::DIMENSIONS, major_to_minor(&from)),
+    );
+    if from.element_type() != to.element_type() {
+        // The narrower side has a last axis for the parts of each wider element.
+        let side = |shape: &Shape, bits: i64, other_bits: i64| {
+            let parts = (bits < other_bits).then(|| other_bits / bits);
+            Shape::array(shape.element_type(), [count.min(new_count)].into_iter().chain(parts).collect::<Vec<_>>())
+        };
+        value = computation.add(Instruction::new(Opcode::Reshape, side(&from, from_bits, to_bits), [value]));
+        value = computation.add(Instruction::new(Opcode::BitcastConvert, side(&to, to_bits, from_bits), [value]));
+    }
+    value = computation.add(Instruction::new(Opcode::Reshape, stored(&to), [value]));
+    let order = major_to_minor(&to);
+    let mut inverse: Vec<i64> = (0..order.len() as i64).collect();
+    inverse.sort_by_key(|&position| order[position as usize]);
+    let bitcast = &mut computation[id];
+    (bitcast.opcode, bitcast.operands[0]) = (Opcode::Transpose, value);
+    bitcast.set(attr::DIMENSIONS, inverse);
+    Ok(())
+}
+
+fn at(instruction: &Instruction, error: Error) -> Error {
+    error.with_code("prepare::optimized").at(instruction.span(), "")
+}

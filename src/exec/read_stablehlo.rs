@@ -1,0 +1,121 @@
+//! Makes a [`Program`] of StableHLO text, a portable artifact or a JAX export.
+//!
+//! Invariant: the text goes to the plugin as it is wherever it can, so that a run needs no MLIR library.
+
+use super::program::{Code, Grid, Outline, Port, Program, ReadOptions};
+use crate::error::{Error, Result};
+use crate::hlo::ElementType;
+use crate::source::{Format, Source};
+use crate::stablehlo::scan::{self, Aliases, Function, Type, Value};
+use crate::stablehlo::{self, Exported, Specialization};
+use crate::tensor::element_from_name;
+
+pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
+    let format = source.format()?;
+    let platforms = match format {
+        Format::JaxExport => Exported::read(source.bytes()).map_err(|error| error.in_source(&source))?.platforms,
+        _ => options.export_platforms.clone(),
+    };
+    if !options.export_platforms.is_empty() && options.export_platforms != platforms {
+        return Err(Error::usage(format!("{} lists its own platforms: {}", source.name(), platforms.join(","))));
+    }
+    let source = match format {
+        Format::MlirText => source,
+        _ => Source::from_text(source.name(), stablehlo::text(&source)?),
+    };
+    let source = specialized(&source, &platforms, options).map_err(|error| error.in_source(&source))?.unwrap_or(source);
+    let program = match outline(source.text()?, options).map_err(|error| error.in_source(&source))? {
+        Some(outline) => Program::new(source, Code::Stablehlo, outline),
+        None => Program::from_hlo(crate::program::read_hlo(&source)?, source, options)?,
+    };
+    Ok(Program { platform: (!platforms.is_empty()).then_some(options.platform), ..program })
+}
+
+/// The module for one platform and with static shapes, unless it is so already.
+fn specialized(source: &Source, platforms: &[String], options: &ReadOptions) -> Result<Option<Source>> {
+    let entry = scan::entry_function(source.text()?)?;
+    let selector = entry.arguments.first().filter(|argument| {
+        argument
+            .attribute("jax.global_constant")
+            .is_some_and(|constant| constant.value.text.contains("_platform_index"))
+    });
+    if let (Some(selector), []) = (selector, platforms) {
+        return Err(Error::input("the module was exported for several platforms, and does not say which")
+            .with_label(selector.of_type.span(), "the platform's index")
+            .with_help("list them in the order of the export, such as --export-platforms cpu,cuda"));
+    }
+    if selector.is_none() && platforms.len() > 1 {
+        return Err(Error::usage("the module was exported for one platform").with_help("leave --export-platforms out"));
+    }
+    let index = platforms.iter().position(|platform| platform == options.platform);
+    if index.is_none() && !platforms.is_empty() {
+        return Err(Error::input(format!(
+            "the module was exported for {}, not for {}",
+            platforms.join(" and "),
+            options.platform
+        ))
+        .with_help("choose another --device, or export it again with this platform in `platforms=`"));
+    }
+    let arguments = &entry.arguments[usize::from(selector.is_some())..];
+    let symbolic =
+        |argument: &Value<'_>| argument.of_type.text.contains('?') && !argument.of_type.text.contains("bounds");
+    let unknown = |index: usize| options.shapes.get(index).is_none_or(Option::is_none);
+    if let Some((index, argument)) =
+        arguments.iter().enumerate().find(|(index, argument)| symbolic(argument) && unknown(*index))
+    {
+        return Err(Error::input(format!("parameter {index} has a symbolic shape"))
+            .with_label(argument.of_type.span(), "its size is not known")
+            .with_help("give an --input for it, or a --shape for each parameter, such as --shape 8x4"));
+    }
+    if selector.is_none() && !arguments.iter().any(symbolic) {
+        return Ok(None);
+    }
+    let shape = |(index, argument): (usize, &Value<'_>)| {
+        let dims = options.shapes.get(index)?.as_ref().filter(|_| symbolic(argument))?;
+        Some(dims.iter().map(|&size| size as i64).collect())
+    };
+    let shapes = arguments.iter().enumerate().map(shape).collect();
+    let text = stablehlo::specialize(source, &Specialization { platform_index: selector.and(index), shapes })?;
+    Ok(Some(Source::from_text(&format!("{} (specialized)", source.name()), text)))
+}
+
+/// `None` when the plugin cannot take the text, and the way leads through HLO.
+fn outline<'t>(text: &'t str, options: &ReadOptions) -> Result<Option<Outline>> {
+    const HOST_TRANSFERS: [&str; 3] = ["stablehlo.infeed", "stablehlo.outfeed", "is_host_transfer = true"];
+    let Function { name, arguments, results, .. } = scan::entry_function(text)?;
+    let aliases = Aliases::new(text);
+    let ports = |values: &[Value<'t>], stem: &str| -> Result<Option<Vec<Port>>> {
+        let port = |(index, value): (usize, &Value<'t>)| {
+            let array = array_type(Type::parse(aliases.resolve(value.of_type))?, stem == "out");
+            Ok(array.map(|(element, dims)| Port { name: format!("{stem}{index}"), element, dims }))
+        };
+        values.iter().enumerate().map(port).collect()
+    };
+    let (Some(parameters), Some(results)) = (ports(&arguments, "arg")?, ports(&results, "out")?) else {
+        return Ok(None);
+    };
+    if HOST_TRANSFERS.iter().any(|op| scan::find_outside_strings(text, op).next().is_some()) {
+        return Ok(None);
+    }
+    let attributes = scan::module_attributes(text)?;
+    let count = |asked: Option<usize>, name: &str| match (asked, attributes.as_ref().and_then(|all| all.get(name))) {
+        (Some(asked), _) => Ok(asked),
+        (None, Some(stated)) => stated.integer().map(|count| usize::try_from(count).unwrap_or(0)),
+        (None, None) => Ok(1),
+    };
+    let grid =
+        Grid::new(count(options.replicas, "mhlo.num_replicas")?, count(options.partitions, "mhlo.num_partitions")?)?;
+    Ok(Some(Outline { name: name.into_owned(), parameters, results, grid, channels: Vec::new() }))
+}
+
+/// A result's dynamic dimension counts as empty until the program has run.
+fn array_type(of_type: Type<'_>, is_result: bool) -> Option<(ElementType, Vec<usize>)> {
+    match of_type {
+        Type::Token => Some((ElementType::Token, Vec::new())),
+        Type::Tensor { dimensions, element, .. } => {
+            let dims = dimensions.into_iter().map(|size| size.map(|size| size as usize).or(is_result.then_some(0)));
+            Some((element_from_name(element)?, dims.collect::<Option<_>>()?))
+        }
+        _ => None,
+    }
+}
