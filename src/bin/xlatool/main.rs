@@ -1,17 +1,23 @@
 //! The `xlatool` command: a file for each subcommand.
 
+mod bench;
+mod cache;
 mod call_report;
 mod calls;
+mod compile;
 mod completions;
-mod parse;
-mod migrate;
-mod trampolines;
-mod progress;
-mod setup;
+mod devices;
 #[allow(dead_code)]
 mod findings;
+mod migrate;
+mod parse;
+mod progress;
+mod run;
+mod runtime_args;
+mod setup;
 #[allow(dead_code)]
 mod terminal;
+mod trampolines;
 
 use std::process::ExitCode;
 
@@ -41,10 +47,15 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Run(Box<run::Run>),
+    Compile(compile::Compile),
+    Bench(bench::Bench),
     Parse(parse::Parse),
     Calls(calls::Calls),
     Migrate(migrate::Migrate),
     Trampolines(trampolines::Trampolines),
+    Devices(devices::Devices),
+    Cache(cache::Cache),
     Setup(setup::Setup),
     Completions(completions::Completions),
 }
@@ -52,6 +63,11 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Run(command) => command.run(),
+            Self::Compile(command) => command.run(),
+            Self::Bench(command) => command.run(),
+            Self::Devices(command) => command.run(),
+            Self::Cache(command) => command.run(),
             Self::Parse(command) => command.run(),
             Self::Calls(command) => command.run(),
             Self::Migrate(command) => command.run(),

@@ -14,13 +14,16 @@ use crate::terminal;
 ///
 /// Constants, layouts and metadata are kept. HLO is not verified here.
 #[derive(clap::Args)]
-#[command(visible_alias = "convert", after_help = "\
+#[command(
+    visible_alias = "convert",
+    after_help = "\
 Examples:
   xlatool parse model.hlo.pb                            Print a proto as HLO text
   xlatool parse model.hlo --to proto -o model.hlo.pb    And back
   xlatool parse model.mlir --to hlo                     StableHLO to HLO
   xlatool parse model.hlo --style short --elide-constants
-  xlatool parse model.hlo --to json | jq '.computations[].instructions[].opcode'")]
+  xlatool parse model.hlo --to json | jq '.computations[].instructions[].opcode'"
+)]
 pub struct Parse {
     /// The module in any format, or `-` for standard input.
     file: PathBuf,

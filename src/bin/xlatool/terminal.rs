@@ -25,8 +25,12 @@ pub fn print(data: impl AsRef<[u8]>) -> Result<()> {
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(json(value)?)
+}
+
+pub fn json(value: &impl serde::Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(value).map_err(|error| Error::input(format!("cannot write JSON: {error}")));
-    print(text? + "\n")
+    Ok(text? + "\n")
 }
 
 /// Writes a line to stderr.

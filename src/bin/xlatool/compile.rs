@@ -1,0 +1,197 @@
+//! `xlatool compile`: compiles a module, and stores or shows what the compiler made.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use xlatool::backends::device::{Device, DeviceKind};
+use xlatool::backends::iree;
+use xlatool::backends::pjrt::Value;
+use xlatool::backends::target::Target;
+use xlatool::error::{Error, Result};
+use xlatool::exec::timing::show_ms;
+use xlatool::exec::{self, Compilation, CompileReport, Program};
+use xlatool::files;
+use xlatool::hlo::Joined;
+use xlatool::settings::Size;
+use xlatool::table::Table;
+use xlatool::tensor::Type;
+
+use crate::runtime_args::{CompilerArgs, ProgramArgs};
+use crate::terminal;
+
+const EXAMPLES: &str = "\
+Examples:
+  xlatool compile model.hlo -o model.exe                   then: xlatool run model.exe
+  xlatool compile model.mlir --emit optimized-hlo
+  xlatool compile model.hlo --device cuda:0 --emit ptx -o model.ptx
+  xlatool compile model.hlo --emit report --json
+  xlatool compile model.hlo --target gfx942:xnack- --emit hsaco -o kernels";
+
+/// Compile a module for a device or a target, without running it.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Compile {
+    /// A module or a dump folder; `-` is standard input.
+    file: PathBuf,
+    /// Where to write; standard output by default. For hsaco, a folder.
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// cpu, cuda:N, rocm:N or iree:DRIVER [default: cpu].
+    #[arg(short, long)]
+    device: Option<Device>,
+    /// Compile with IREE, with no card present: host, vulkan, sm_90, or an AMD key such as gfx942:sramecc+:xnack-.
+    #[arg(short, long, conflicts_with = "plugin")]
+    target: Option<Target>,
+    /// What to write [default: executable, or vmfb with IREE].
+    #[arg(long, value_name = "KIND")]
+    emit: Option<Emit>,
+    /// Write the report as JSON.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    program: ProgramArgs,
+    #[command(flatten)]
+    compiler: CompilerArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Emit {
+    /// A file that `xlatool run` takes.
+    Executable,
+    /// The module after XLA's passes.
+    OptimizedHlo,
+    /// The optimized LLVM IR of the kernels.
+    Llvm,
+    /// The PTX of the kernels, on an NVIDIA card.
+    Ptx,
+    /// Cost, memory use, and each array's layout, sharding and memory kind.
+    Report,
+    /// An IREE module, which `xlatool run --device iree:DRIVER` takes.
+    Vmfb,
+    /// An AMD code object for each kernel.
+    Hsaco,
+}
+
+impl Compile {
+    pub fn run(self) -> Result<ExitCode> {
+        let device = self.compiler.with_plugin(self.device.as_ref().unwrap_or(&Device::CPU))?;
+        let target = self.iree_target()?;
+        let emit = self.emit(target)?;
+        let options = self.compiler.build_options(self.program.kernels()?);
+        let mut read = self.program.read_options(&device, Vec::new());
+        read.platform = match target {
+            Some(Target::Cuda(_)) => "cuda",
+            Some(Target::Amdgpu(_)) => "rocm",
+            _ => read.platform,
+        };
+        let program = Program::open(&self.file, &read)?;
+        self.program.check_shapes(&program)?;
+        let compilation =
+            Compilation { program: &program, device: &device, options: &options, timeout: self.compiler.timeout };
+        let vmfb = || {
+            exec::compile_with_iree(&program, target.unwrap_or(Target::Host), &options, self.compiler.timeout)
+                .map(|(vmfb, _)| vmfb)
+        };
+        let product = match emit {
+            Emit::Executable => compilation.executable()?,
+            Emit::OptimizedHlo => compilation.optimized_hlo()?.into(),
+            Emit::Llvm => compilation.llvm()?.into(),
+            Emit::Ptx => compilation.ptx()?.into(),
+            Emit::Report if self.json => terminal::json(&compilation.report()?)?.into(),
+            Emit::Report => describe(&compilation.report()?).into(),
+            Emit::Vmfb => vmfb()?.into_owned(),
+            Emit::Hsaco => self.write_code_objects(&vmfb()?)?.into(),
+        };
+        terminal::emit(self.output.as_deref().filter(|_| emit != Emit::Hsaco), &product)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// `None` when a PJRT plugin compiles.
+    fn iree_target(&self) -> Result<Option<Target>> {
+        match (self.device.as_ref().map(|device| &device.kind), self.target) {
+            (Some(DeviceKind::Iree(driver)), target) => driver.target(target).map(Some),
+            (Some(_), Some(_)) => Err(Error::usage("--target compiles with IREE, and this --device with XLA")
+                .with_help("leave one out, or use --device iree:DRIVER")),
+            (_, target) => Ok(target),
+        }
+    }
+
+    fn emit(&self, target: Option<Target>) -> Result<Emit> {
+        let default = if self.json {
+            Emit::Report
+        } else if target.is_some() {
+            Emit::Vmfb
+        } else {
+            Emit::Executable
+        };
+        let emit = self.emit.unwrap_or(default);
+        let is_for_terminal = self.output.is_none() && std::io::stdout().is_terminal();
+        let (fault, fix) = match (emit, target) {
+            _ if self.json && emit != Emit::Report => ("--json goes with a report", "use --emit report"),
+            (Emit::Executable | Emit::Vmfb, _) if is_for_terminal => {
+                ("compiled code is no text for a terminal", "name a file with -o")
+            }
+            (Emit::Hsaco, Some(Target::Amdgpu(_))) if self.output.is_none() => {
+                ("code objects go into a folder", "name it with -o")
+            }
+            (Emit::Hsaco, Some(Target::Amdgpu(_))) | (Emit::Vmfb, Some(_)) => return Ok(emit),
+            (Emit::Hsaco, _) => ("code objects are for AMD cards", "add a --target such as gfx942"),
+            (Emit::Vmfb, None) => ("a vmfb needs a target", "add --target host, or another"),
+            (_, Some(_)) => {
+                ("IREE emits only vmfb and hsaco", "the other kinds come from XLA: use --device in place of --target")
+            }
+            (_, None) => return Ok(emit),
+        };
+        Err(Error::usage(fault).with_help(fix))
+    }
+
+    /// Gives their paths, one a line.
+    fn write_code_objects(&self, vmfb: &[u8]) -> Result<String> {
+        let (folder, objects) = (self.output.clone().unwrap_or_default(), iree::code_objects(vmfb));
+        if objects.is_empty() {
+            return Err(Error::input(
+                "the module has no AMD kernel: it computes nothing, or was compiled for another target",
+            ));
+        }
+        files::create_folder(&folder)?;
+        let write = |object: &iree::CodeObject| {
+            let path = folder.join(format!("{}.hsaco", object.name));
+            files::write_atomic(&path, &object.bytes).map(|()| format!("{}\n", path.display()))
+        };
+        objects.iter().map(write).collect()
+    }
+}
+
+fn describe(report: &CompileReport) -> String {
+    let mut figures = Table::new(&["on each device", ""]).numbers_from(1);
+    for (name, value) in &report.cost {
+        if let Value::Float(value @ 1.0..) = value {
+            figures.row([name.clone(), format!("{value:.0}")]);
+        }
+    }
+    let memory = report.memory;
+    let uses = [
+        ("arguments", memory.argument_bytes),
+        ("outputs", memory.output_bytes),
+        ("aliased", memory.alias_bytes),
+        ("temporaries", memory.temporary_bytes),
+        ("code", memory.code_bytes),
+    ];
+    for (name, bytes) in uses {
+        figures.row([format!("memory for {name}"), Size(bytes.max(0) as u64).to_string()]);
+    }
+    let mut arrays = Table::new(&["array", "shape", "shard", "layout", "sharding", "memory"]);
+    for array in report.parameters.iter().chain(&report.outputs) {
+        arrays.row([
+            array.name.clone(),
+            Type(array.element_type, &array.shape).to_string(),
+            format!("[{}]", Joined(&array.shard_shape, ",")),
+            format!("{{{}}}", Joined(&array.minor_to_major, ",")),
+            array.sharding.clone().unwrap_or_else(|| "-".to_owned()),
+            array.memory_kind.clone() + if array.donated { ", donated" } else { "" },
+        ]);
+    }
+    let CompileReport { module, device, plugin, .. } = report;
+    format!("{module} for {device}, compiled by {plugin} in {}\n\n{figures}\n{arrays}", show_ms(report.compile_ms))
+}

@@ -1,0 +1,173 @@
+//! `xlatool run`: compiles, runs, times and checks.
+
+mod checks;
+mod summary;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use xlatool::backends::device::{Device, DeviceKind};
+use xlatool::error::{Error, Result};
+use xlatool::exec::inputs::Inputs;
+use xlatool::exec::timing::{Sampling, timed};
+use xlatool::exec::{self, Feeds, Outcome, Program, RunOptions, placement};
+use xlatool::files;
+use xlatool::tensor::{InputSpec, npy};
+
+use crate::runtime_args::{CompilerArgs, ProgramArgs, count};
+use crate::terminal;
+use checks::Checks;
+
+const EXAMPLES: &str = "\
+Examples:
+  xlatool run model.hlo                                  on the CPU, with generated inputs
+  xlatool run model.mlir --device cuda:0 --repeat 100    time it on a GPU
+  xlatool run add.hlo --input @x.npy --input 2xf32=1,2 --output-dir out
+  xlatool run model.hlo --device cuda:0 --reference cpu --localize
+  xlatool run encode.hlo decode.hlo --device auto --explain";
+
+/// Compile and run a module, and show its results and timings.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Run {
+    /// A module, a stored executable or a dump folder. With several, each one's results feed the next.
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// cpu, cuda:N, rocm:N, iree:DRIVER or auto. With several files, one for all or one for each.
+    #[arg(short, long, value_name = "DEVICE", value_delimiter = ',', default_value = "cpu")]
+    device: Vec<Device>,
+    /// Show how `--device auto` chose.
+    #[arg(long)]
+    explain: bool,
+    /// Print one JSON object.
+    #[arg(long)]
+    json: bool,
+
+    /// One for each parameter, in order: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random.
+    #[arg(short, long, value_name = "SPEC", help_heading = "Arrays")]
+    input: Vec<InputSpec>,
+    /// Take the arguments from an npz or safetensors file.
+    #[arg(long, value_name = "FILE", help_heading = "Arrays")]
+    inputs: Option<PathBuf>,
+    /// The next array that `infeed` reads.
+    #[arg(long, value_name = "SPEC", help_heading = "Arrays")]
+    infeed: Vec<InputSpec>,
+    /// The next array that the host gives to `recv` on a channel.
+    #[arg(long, value_name = "CHANNEL=SPEC", value_parser = channel_and_spec, help_heading = "Arrays")]
+    recv: Vec<(u64, InputSpec)>,
+    /// Write out0.npy, out1.npy, ..., and all that `outfeed` and `send` give, into this folder.
+    #[arg(long, value_name = "DIR", help_heading = "Arrays")]
+    output_dir: Option<PathBuf>,
+
+    /// Untimed executions [default: 1 with --repeat, else 0].
+    #[arg(long, value_name = "N", help_heading = "Timing")]
+    warmup: Option<usize>,
+    /// Timed executions [default: 1].
+    #[arg(long, value_name = "N", value_parser = count, help_heading = "Timing")]
+    repeat: Option<usize>,
+    /// On a GPU, show device time by kernel, and write a trace for Perfetto.
+    #[arg(long, value_name = "TRACE.json", help_heading = "Timing")]
+    profile: Option<PathBuf>,
+
+    #[command(flatten)]
+    checks: Checks,
+    #[command(flatten)]
+    program: ProgramArgs,
+    #[command(flatten)]
+    compiler: CompilerArgs,
+}
+
+impl Run {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut devices = self.devices()?;
+        let inputs = Inputs { specs: self.input.clone(), archive: self.inputs.clone(), seed: self.program.seed };
+        let mut load_ms = 0.0;
+        let options = timed(&mut load_ms, || self.options())?;
+        let chain = timed(&mut load_ms, || self.open(&devices, &inputs))?;
+        let arguments = timed(&mut load_ms, || inputs.resolve(&chain))?;
+        let placements = placement::place(&chain, &mut devices, &options)?;
+
+        let mut outcome = exec::run(&chain, &devices, &arguments, &options)?;
+        outcome.stages[0].timing.load_ms += load_ms;
+        self.write_files(&mut outcome)?;
+        let reopen = |devices: &[Device]| self.open(devices, &inputs);
+        let verdict = self.checks.judge(&checks::Subject {
+            chain: &chain,
+            devices: &devices,
+            arguments: &arguments,
+            options: &options,
+            results: &outcome.results,
+            reopen: &reopen,
+        });
+        let comparisons = verdict.as_ref().map_or(&[][..], |verdict| &verdict.comparisons);
+        match self.json {
+            true => terminal::print_json(&summary::json(&outcome, &placements, comparisons))?,
+            false => {
+                terminal::print(summary::text(&outcome, if self.explain { &placements } else { &[] }, comparisons))?
+            }
+        }
+        Error::all(verdict?.failures).map(|()| ExitCode::SUCCESS)
+    }
+
+    /// One for each file.
+    fn devices(&self) -> Result<Vec<Device>> {
+        if ![1, self.files.len()].contains(&self.device.len()) {
+            return Err(Error::usage(format!(
+                "{} devices were named for {} files",
+                self.device.len(),
+                self.files.len()
+            )));
+        }
+        if self.explain && self.device.iter().all(|device| device.kind != DeviceKind::Auto) {
+            return Err(Error::usage("--explain shows how `--device auto` chose").with_help("add --device auto"));
+        }
+        if self.files.len() > 1 && self.profile.is_some() {
+            return Err(Error::usage("--profile takes one module at a time"));
+        }
+        self.device.iter().cycle().take(self.files.len()).map(|device| self.compiler.with_plugin(device)).collect()
+    }
+
+    fn options(&self) -> Result<RunOptions> {
+        let infeed = self.infeed.iter().map(|spec| ("infeed".to_owned(), spec.clone()));
+        let received = self.recv.iter().map(|(channel, spec)| (format!("recv{channel}"), spec.clone()));
+        Ok(RunOptions {
+            build: self.compiler.build_options(self.program.kernels()?),
+            warmup: self.warmup.unwrap_or(self.repeat.is_some().into()),
+            sampling: Sampling::Exactly(self.repeat.unwrap_or(1)),
+            timeout: self.compiler.timeout,
+            profile: self.profile.is_some(),
+            determinism_runs: self.checks.determinism_runs(),
+            feeds: Feeds { arrays: infeed.chain(received).collect(), seed: self.program.seed },
+        })
+    }
+
+    /// The shapes of each module's results fix the symbolic ones of the next.
+    fn open(&self, devices: &[Device], inputs: &Inputs) -> Result<Vec<Program>> {
+        let mut chain: Vec<Program> = Vec::new();
+        for (path, device) in self.files.iter().zip(devices) {
+            let mut options = self.program.read_options(device, inputs.dims()?);
+            if let Some(before) = chain.last() {
+                options.shapes = before.outline.results.iter().map(|port| Some(port.dims.clone())).collect();
+            }
+            chain.push(Program::open(path, &options)?);
+        }
+        self.program.check_shapes(&chain[0])?;
+        Ok(chain)
+    }
+
+    fn write_files(&self, outcome: &mut Outcome) -> Result<()> {
+        if let (Some(path), Some(profile)) = (&self.profile, &mut outcome.stages[0].profile) {
+            files::write_atomic(path, std::mem::take(&mut profile.trace).as_bytes())?;
+        }
+        let Some(folder) = &self.output_dir else { return Ok(()) };
+        files::create_folder(folder)?;
+        outcome.arrays().try_for_each(|(name, array)| npy::write(&folder.join(format!("{name}.npy")), array))
+    }
+}
+
+fn channel_and_spec(text: &str) -> Result<(u64, InputSpec)> {
+    let parts = text.split_once('=').and_then(|(channel, spec)| Some((channel.parse().ok()?, spec)));
+    let (channel, spec) =
+        parts.ok_or_else(|| Error::usage("expected a channel's number and an array, such as 1=@x.npy"))?;
+    Ok((channel, spec.parse()?))
+}

@@ -1,0 +1,141 @@
+//! The flags that `run`, `compile` and `bench` share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use xlatool::backends::device::{Device, DeviceKind};
+use xlatool::customcall::Kernels;
+use xlatool::error::{Error, Result};
+use xlatool::exec::{BuildOptions, ReadOptions, XlaFlag};
+
+/// How a file becomes a program.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Program")]
+pub struct ProgramArgs {
+    /// Run this many replicas, whatever the module says.
+    #[arg(long, value_name = "N", value_parser = count)]
+    replicas: Option<usize>,
+    /// Split it into this many partitions, whatever the module says.
+    #[arg(long, value_name = "N", value_parser = count)]
+    partitions: Option<usize>,
+    /// A parameter's dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one.
+    #[arg(long, value_name = "DIMS", value_parser = dimensions)]
+    shape: Vec<Dimensions>,
+    /// The platforms of a multi-platform JAX export, in the order of the export.
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    export_platforms: Vec<String>,
+    /// Make up the values of constants that were printed as {...}.
+    #[arg(long)]
+    fill_elided: bool,
+    /// The seed of every value that is made up.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// A shared library, or py:MODULE, with kernels for custom calls. A target's name is its symbol.
+    #[arg(long, value_name = "LIB")]
+    load: Vec<String>,
+    /// A manifest that binds custom call targets to kernels.
+    #[arg(long, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+struct Dimensions(Option<Vec<usize>>);
+
+/// How a program is compiled.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Compiler")]
+pub struct CompilerArgs {
+    /// Any PJRT plugin, in place of the device's own.
+    #[arg(long, value_name = "PATH")]
+    plugin: Option<PathBuf>,
+    /// Set one of XLA's debug options. XLA_FLAGS is honoured too.
+    #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true)]
+    xla_flag: Vec<XlaFlag>,
+    /// Neither read nor write the compilation cache.
+    #[arg(long)]
+    no_cache: bool,
+    /// Stop compiling and running after this long, with exit code 4.
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+}
+
+impl ProgramArgs {
+    /// `given` has the dimensions of the inputs, which count where `--shape` is silent.
+    pub fn read_options(&self, device: &Device, mut given: Vec<Option<Vec<usize>>>) -> ReadOptions {
+        given.resize(given.len().max(self.shape.len()), None);
+        for (slot, Dimensions(stated)) in given.iter_mut().zip(&self.shape) {
+            *slot = stated.clone().or(slot.take());
+        }
+        ReadOptions {
+            replicas: self.replicas,
+            partitions: self.partitions,
+            fill_elided: self.fill_elided,
+            seed: self.seed,
+            export_platforms: self.export_platforms.clone(),
+            platform: device.jax_platform(),
+            shapes: given,
+        }
+    }
+
+    /// A `--shape` that changed nothing must at least be true.
+    pub fn check_shapes(&self, program: &xlatool::exec::Program) -> Result<()> {
+        for (index, Dimensions(stated)) in self.shape.iter().enumerate() {
+            match (program.outline.parameters.get(index), stated) {
+                (None, _) => {
+                    return Err(Error::usage(format!(
+                        "--shape was given {} times for {index} parameters",
+                        self.shape.len()
+                    )));
+                }
+                (Some(port), Some(dims)) if port.dims != *dims => {
+                    return Err(Error::usage(format!(
+                        "--shape cannot change parameter {index}, which is {}",
+                        port.ty()
+                    )));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn kernels(&self) -> Result<Kernels> {
+        Kernels::new(&self.load, self.manifest.as_deref())
+    }
+}
+
+impl CompilerArgs {
+    pub fn build_options(&self, kernels: Kernels) -> BuildOptions {
+        BuildOptions { flags: self.xla_flag.clone(), kernels, no_cache: self.no_cache }
+    }
+
+    pub fn with_plugin(&self, device: &Device) -> Result<Device> {
+        if self.plugin.is_some() && matches!(device.kind, DeviceKind::Auto | DeviceKind::Iree(_)) {
+            return Err(Error::usage(format!("--plugin does not go with the device `{device}`")));
+        }
+        Ok(Device { plugin: self.plugin.clone(), ..device.clone() })
+    }
+}
+
+pub fn count(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|&count| count > 0).ok_or("expected a whole number from 1 on")
+}
+
+pub fn not_negative(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0).ok_or("expected a number from 0 on")
+}
+
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
+}
+
+/// Takes an element type at either end, as in `8x128xf32` and `f32[8,128]`.
+fn dimensions(text: &str) -> Result<Dimensions, &'static str> {
+    if text == "_" {
+        return Ok(Dimensions(None));
+    }
+    let is_size = |part: &&str| !part.is_empty() && xlatool::tensor::element_from_name(part).is_none();
+    let sizes = text.split(['x', ',', '[', ']', ' ']).filter(is_size).map(str::parse).collect::<Result<_, _>>();
+    sizes.map(|sizes| Dimensions(Some(sizes))).map_err(|_| "expected sizes such as 8x128")
+}

@@ -1,0 +1,55 @@
+//! What JAX and XLA write runs as it is, with JAX's results.
+
+use serde_json::json;
+
+use crate::*;
+
+#[test]
+fn files_from_jax_give_its_results() {
+    let folder = scratch();
+    let script = format!("{}/tests/run/jax_files.py", env!("CARGO_MANIFEST_DIR"));
+    common::finish(&mut folder.command(&common::python(), &[&script]), b"").succeeds();
+    let dumped = |name: &str, ending: &str| {
+        let names = std::fs::read_dir(folder.path("dump"))
+            .unwrap()
+            .map(|file| file.unwrap().file_name().into_string().unwrap());
+        names.map(|file| format!("dump/{file}")).find(|file| file.contains(name) && file.ends_with(ending)).unwrap()
+    };
+    let run = |file: &str, name: &str| {
+        folder.xlatool(&words(&format!("run {file} --input @x.npy --expect @{name}.npy --json")))
+    };
+
+    let text = dumped("table", ".before_optimizations.txt");
+    run(&text, "table").succeeds().says("module.mlir runs in its place");
+    for file in [
+        "table.mlir",
+        "table.mlirbc",
+        &dumped("table", "before_optimizations.hlo.pb"),
+        &dumped("table", "after_optimizations.hlo.pb"),
+    ] {
+        run(file, "table").succeeds();
+    }
+    for file in ["split.mlir", &dumped("split", ".before_optimizations.txt")] {
+        assert_eq!(run(file, "split").succeeds().json()["parameters"][0]["shard_shape"], json!([2, 2]));
+    }
+    folder.xlatool(&words("run dump")).exits(1).says(text.trim_start_matches("dump/"));
+
+    folder.write("alone.txt", folder.read(&text));
+    folder.xlatool(&words("run alone.txt")).exits(1).says("elided").says("--fill-elided");
+    folder.xlatool(&words("run alone.txt --fill-elided")).succeeds().says("made up");
+}
+
+#[test]
+fn a_snapshot_brings_its_arguments() {
+    let field = |number: u8, content: &[u8]| {
+        let mut bytes = vec![number << 3 | 2];
+        prost::encode_length_delimiter(content.len(), &mut bytes).unwrap();
+        [bytes, content.to_vec()].concat()
+    };
+    let bare = scratch().pipe(&words("parse - --to proto"), module("", DOUBLE)).succeeds().bytes;
+    let shape = [&[0x10, 11][..], &field(3, &[2]), &field(5, &field(1, &[0]))].concat();
+    let argument = [field(1, &shape), field(8, &[3f32.to_le_bytes(), 4f32.to_le_bytes()].concat())].concat();
+    let snapshot = [field(1, &field(1, &bare)), field(2, &argument)].concat();
+    scratch().pipe(&words("run - --expect 2xf32=6,8"), &snapshot).succeeds();
+    scratch().pipe(&words("run - --input 2xf32=1 --expect 2xf32=2"), &snapshot).succeeds();
+}
