@@ -45,7 +45,8 @@ pub fn to_json(module: &Module, options: &PrintOptions) -> String {
             "root": computation[computation.root()].name(),
             "execution_thread": computation.execution_thread.as_deref().unwrap_or(super::MAIN_THREAD),
         });
-        let instructions = computation.post_order().into_iter().map(|id| instruction(&module, computation, id, options).to_string());
+        let instructions =
+            computation.post_order().into_iter().map(|id| instruction(&module, computation, id, options).to_string());
         with_list(&head, "instructions", instructions)
     });
     with_list(&head, "computations", computations) + "\n"

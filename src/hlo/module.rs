@@ -184,7 +184,8 @@ impl Module {
 
     /// Gives one of each name that went.
     pub fn remove_opaque_fields(&mut self, remove: impl Fn(&OpaqueField) -> bool) -> Vec<OpaqueField> {
-        let removed: BTreeMap<_, _> = self.opaque_fields().filter(|field| remove(field)).map(|field| (&field.name, field)).collect();
+        let removed: BTreeMap<_, _> =
+            self.opaque_fields().filter(|field| remove(field)).map(|field| (&field.name, field)).collect();
         let removed: Vec<_> = removed.into_values().cloned().collect();
         self.header.opaque_fields.retain(|field| !remove(field));
         for computation in self.computations_mut().filter(|_| !removed.is_empty()) {

@@ -103,7 +103,8 @@ impl<'a> Reader<'a> {
             instruction.shape = inferred.ok_or_else(|| needs_shape(instruction))?;
         }
         // A shape made here can be deeper or larger than any in the text.
-        if instruction.shape.is_tuple() && (!has_shape || opcode == Opcode::Send) && instruction.shape.is_unreasonable() {
+        if instruction.shape.is_tuple() && (!has_shape || opcode == Opcode::Send) && instruction.shape.is_unreasonable()
+        {
             instruction.shape = self.no_shape.clone();
             return Err(needs_shape(instruction));
         }

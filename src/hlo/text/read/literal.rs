@@ -49,7 +49,8 @@ impl Cursor<'_> {
         if !shape.is_array() || shape.is_unbounded() {
             return Err(error("literal", start..start, format!("a constant cannot have shape {shape}")));
         }
-        let bytes = if shape.rank() > 0 && self.byte(0) != b'{' { self.first_element(shape)? } else { self.elements(shape)? };
+        let bytes =
+            if shape.rank() > 0 && self.byte(0) != b'{' { self.first_element(shape)? } else { self.elements(shape)? };
         Literal::array(shape.clone(), bytes)
     }
 

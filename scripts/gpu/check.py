@@ -1,0 +1,236 @@
+"""Every check that needs a real NVIDIA GPU.
+
+usage: check.py XLATOOL [CHECK...]
+
+Needs JAX with its CUDA plugin in this Python, nvcc, g++ and make. `auto` and `reference` also need the CPU
+plugin, and `iree` IREE's runtime and its compiler, or VMFB naming testdata/mlp.hlo compiled for CUDA.
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "benches"))
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
+import jax  # noqa: E402
+import numpy as np  # noqa: E402
+from vit import Vit, vit  # noqa: E402
+
+MLP = ROOT / "testdata/mlp.hlo"
+GPU = ("--device", "cuda:0")
+CHECKS: dict[str, Callable[[], str]] = {}
+tool = "xlatool"
+
+
+def check(function: Callable[[], str]) -> Callable[[], str]:
+    CHECKS[function.__name__] = function
+    return function
+
+
+def xlatool(*args: object, exits: int = 0) -> str:
+    """Gives stdout, or stderr when a failure is expected."""
+    done = subprocess.run([tool, *map(str, args)], capture_output=True, text=True, timeout=120, check=False)
+    assert done.returncode == exits, f"{args[:2]} exited {done.returncode}: {done.stderr[-1200:]}"
+    assert exits or "I0000" not in done.stderr, f"the plugin's log shows: {done.stderr[:300]}"
+    return done.stderr if exits else done.stdout
+
+
+def report(*args: object) -> Any:
+    return json.loads(xlatool("run", *args, "--json"))
+
+
+def module(name: str, *lines: str, header: str = "") -> Path:
+    path = Path(f"{name}.hlo")
+    path.write_text(f"HloModule {name}{header}\nENTRY main {{\n" + "\n".join(lines) + "\n}\n")
+    return path
+
+
+def script(*command: object) -> str:
+    sys.stdout.flush()
+    assert subprocess.run([sys.executable, *map(str, command)], check=False).returncode == 0, "see above"
+    return ""
+
+
+@check
+def devices() -> str:
+    (cuda,) = (p for p in json.loads(xlatool("devices", "--json"))["plugins"] if p["topology"]["platform"] == "cuda")
+    card = cuda["topology"]["devices"][0]
+    assert "device" in card["memories"] and card["memory_bytes"] > 1 << 30, card
+    assert "there is no cuda:63" in xlatool("run", MLP, "--device", "cuda:63", exits=3)
+    assert "spans 64 devices" in xlatool("run", MLP, *GPU, "--replicas", 64, exits=3)
+    return f"{card['model']}, {cuda['name']}"
+
+
+@check
+def arrays() -> str:
+    values = {"pred": "1,0,1,1,0,0", "s4": "-8,-1,0,1,2,7", "bf16": "1,2,3,4,5,6", "f8e4m3fn": "1,2,3,4,5,6"}
+    values |= {"c64": "1,2,3,4,5,6", "f64": "1,2,3,4,5,6"}
+    types = [f"{element}[2,3]{{0,1}}" for element in values]
+    lines = [f"p{i} = {shape} parameter({i})" for i, shape in enumerate(types)]
+    results = ", ".join(shape.replace("{0,1}", "{1,0}") for shape in types)
+    lines += ["t = token[] parameter(6)", "e = f32[0,3] parameter(7)"]
+    lines += [f"ROOT r = ({results}, token[], f32[0,3]) tuple(p0, p1, p2, p3, p4, p5, t, e)"]
+    flags = [word for element, list_ in values.items() for word in ("FLAG", f"2x3x{element}={list_}")]
+    given, expected = ([flag if word == "FLAG" else word for word in flags] for flag in ("--input", "--expect"))
+    xlatool("run", module("arrays", *lines), *GPU, *given, *expected)
+    return "every kind of element, column-major parameters, a token, an empty array"
+
+
+@check
+def donation() -> str:
+    lines = ("x = f32[16777216] parameter(0)", "ROOT y = f32[16777216] add(x, x)")
+    path = module("donate", *lines, header=", input_output_alias={ {}: (0, {}, must-alias) }")
+    xlatool("run", path, *GPU, "--input", "16777216xf32=1", "--repeat", 3, "--expect", "16777216xf32=2")
+    return "a donated argument is supplied again"
+
+
+@check
+def host_transfers() -> str:
+    feeds = ("--infeed", "2xf32=1,2", "--recv", "1=2xf32=10,20")
+    xlatool("run", ROOT / "testdata/run/host_transfers.hlo", *GPU, *feeds, "--output-dir", "sent")
+    assert np.load("sent/outfeed_0.npy").tolist() == [11, 22] and np.load("sent/send2_0.npy").tolist() == [10, 40]
+    return "infeed, outfeed, send and recv"
+
+
+@check
+def products() -> str:
+    xlatool("compile", MLP, *GPU, "-o", "mlp.exe")
+    assert report("mlp.exe", *GPU)["results"] == report(MLP, *GPU, "--check-determinism", 3)["results"]
+    assert ".entry" in xlatool("compile", MLP, *GPU, "--emit", "ptx")
+    assert "nvptx64" in xlatool("compile", MLP, *GPU, "--emit", "llvm")
+    assert "is_scheduled=true" in xlatool("compile", MLP, *GPU, "--emit", "optimized-hlo")
+    assert json.loads(xlatool("compile", MLP, *GPU, "--emit", "report", "--json"))["memory"]["argument_bytes"] > 0
+    return "executable, ptx, llvm, optimized-hlo, report"
+
+
+@check
+def reference() -> str:
+    xlatool("run", MLP, *GPU, "--reference", "cpu", "--rtol", 1e-2, "--atol", 1e-2)
+    said = xlatool("run", MLP, *GPU, "--reference", "cpu", "--rtol", 0, "--atol", 0, "--localize", exits=1)
+    assert "is the first instruction that differs" in said, said
+    xlatool("compile", MLP, "-o", "cpu.exe")
+    assert "made for cpu" in xlatool("run", "cpu.exe", *GPU, exits=1)
+    return "the CPU agrees, --localize names an instruction, and the CPU's executable is refused"
+
+
+@check
+def chain() -> str:
+    small = module("small", "x = f32[1024] parameter(0)", "ROOT y = f32[1024] add(x, x)")
+    first, second = report(small, small, *GPU, "--input", "1024xf32=1", "--expect", "1024xf32=4")["stages"]
+    assert second["parameters"][0]["residency"] == "device", second
+    assert first["transfers"]["to_host_bytes"] == second["transfers"]["to_device_bytes"] == 0
+    return "results stay on the card"
+
+
+@check
+def auto() -> str:
+    small = module("small", "x = f32[1024] parameter(0)", "ROOT y = f32[1024] add(x, x)")
+    dot = "ROOT y = f32[4096,4096] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    large = module("large", "x = f32[4096,4096] parameter(0)", dot)
+    runs = ((small, "--device", "auto"), (small, small, "--device", "cuda:0,auto"), (large, "--device", "auto"))
+    placements = [report(*run)["placement"][0] for run in runs]
+    assert [placement["chosen"] for placement in placements] == ["cpu", "cuda:0", "cuda:0"], placements
+    report(small, small, small, "--device", "cpu,cuda:0,cpu", "--input", "1024xf32=1", "--expect", "1024xf32=8")
+    return "small on the host: cpu; the same on the card: cuda:0; a large product: cuda:0"
+
+
+@check
+def transfer() -> str:
+    count = 1 << 28
+    array = np.arange(count, dtype=np.uint32)
+    np.save("large.npy", array)
+    np.save("ends.npy", array[12345::1000003])
+    kept = len(array[12345::1000003])
+    path = module("ends", f"x = u32[{count}] parameter(0)", f"ROOT y = u32[{kept}] slice(x), slice={{[12345:{count}:1000003]}}")
+    timings = [report(path, *GPU, "--input", "@large.npy", "--expect", "@ends.npy")["timing"] for _ in range(3)]
+    ours = array.nbytes / statistics.median(timing["to_device_ms"] for timing in timings) / 1e6
+    card = json.loads(xlatool("devices", "--measure", "--json"))["nvidia_driver"]["cards"][0]
+    pinned = card["pinned_copy_bytes_per_second"] / 1e9
+    figure = f"1 GiB from a file at {ours:.1f} GB/s, {ours / pinned:.0%} of a pinned copy's {pinned:.1f} GB/s"
+    assert ours >= 0.8 * pinned, figure
+    return figure
+
+
+@check
+def vit_forms() -> str:
+    model, figures = Vit("tiny-4"), []
+    path, inputs = model.write(Path()), model.inputs()
+    function, arguments = jax.jit(vit), jax.device_put(inputs)
+    np.savez("vit.npz", *inputs)
+    np.save("vit.npy", function(*arguments))
+    for form in (path, path.with_suffix(".hlo")):
+        flags = ("--inputs", "vit.npz", "--expect", "@vit.npy", "--rtol", 1e-2, "--atol", 1e-2)
+        ours = report(form, *GPU, *flags, "--warmup", 50, "--repeat", 300)["timing"]["execute_ms"]["median"]
+        time.sleep(0.5)
+        theirs = []
+        for _ in range(350):
+            start = time.perf_counter()
+            function(*arguments).block_until_ready()
+            theirs.append((time.perf_counter() - start) * 1e3)
+        figures.append(f"{form.suffix} {ours:.3f} ms, JAX {statistics.median(theirs[50:]):.3f} ms")
+        assert ours <= 1.03 * statistics.median(theirs[50:]), figures
+    return "; ".join(figures)
+
+
+@check
+def profile() -> str:
+    run = report(Vit("base-32").write(Path()), *GPU, "--warmup", 5, "--repeat", 20, "--profile", "trace.json")
+    kernels, measured = run["profile"]["device_ms"], run["timing"]["execute_ms"]["median"]
+    assert any(event["ph"] == "X" for event in json.loads(Path("trace.json").read_text())["traceEvents"])
+    assert any(kernel["instruction"] for kernel in run["profile"]["kernels"])
+    figure = f"ViT base's kernels add up to {kernels:.2f} ms of the measured {measured:.2f} ms"
+    assert abs(kernels / measured - 1) <= 0.1, figure
+    return figure
+
+
+@check
+def iree() -> str:
+    vmfb = os.environ.get("VMFB", "mlp.vmfb")
+    if "VMFB" not in os.environ:
+        xlatool("compile", MLP, "--device", "iree:cuda", "-o", vmfb)
+    xlatool("run", MLP, *GPU, "--output-dir", "xla")
+    run = report(vmfb, "--device", "iree:cuda", "--expect", "@xla/out0.npy", "--rtol", 1e-2, "--atol", 1e-2)
+    return f"a CUDA vmfb agrees with XLA, in {run['timing']['execute_ms']['median']:.3f} ms"
+
+
+@check
+def custom_calls() -> str:
+    return script(ROOT / "scripts/gpu/custom_calls.py", tool)
+
+
+@check
+def vit_speed() -> str:
+    return script(ROOT / "benches/vit_vs_jax.py", tool, "cuda:0")
+
+
+def main(names: list[str]) -> int:
+    failed = 0
+    for name in names:
+        start = time.perf_counter()
+        try:
+            line = f"ok    {name}: {CHECKS[name]()}"
+        except (AssertionError, LookupError, OSError, ValueError, subprocess.TimeoutExpired) as error:
+            line, failed = f"FAIL  {name}: {type(error).__name__}: {error}", failed + 1
+        print(f"{line} ({time.perf_counter() - start:.0f} s)", flush=True)
+    print(f"{len(names) - failed} passed, {failed} failed")
+    return min(failed, 1)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(CHECKS):
+        sys.exit(f"{__doc__}\nchecks: {' '.join(CHECKS)}")
+    tool = str(Path(sys.argv[1]).resolve())
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        # Both sides get the same autotuned kernels, or the autotuner's luck would outweigh the difference.
+        os.environ["XLA_FLAGS"] = f"--xla_gpu_per_fusion_autotune_cache_dir={scratch}"
+        sys.exit(main(sys.argv[2:] or list(CHECKS)))
