@@ -169,27 +169,32 @@ fn attr_text(attr: &Attr) -> Result<String> {
         }
         Attr::Dense(dense) => format!("#vhlo.tensor_v1<{dense}>"),
         Attr::Enum(kind, case) => format!("#vhlo<{kind}_v1 {case}>"),
+        Attr::Record(kind, fields) if kind == "result_accuracy" => {
+            let field = |name, usual: &str| fields.get(name).map_or(usual.to_owned(), Attr::to_string);
+            let (atol, rtol, ulps, mode) = (field("atol", "0.0"), field("rtol", "0.0"), field("ulps", "0"), field("mode", ""));
+            let mode = mode.replace("#stablehlo.result_accuracy_mode<", "#vhlo<result_accuracy_mode_v1 ");
+            format!("#vhlo.result_accuracy_v1<atol = {atol}, rtol = {rtol}, ulps = {ulps}, mode = {mode}>")
+        }
         Attr::Record(kind, fields) => {
-            let entries = fields.iter().map(|(name, value)| record_field(kind, name, value));
+            let entries = fields.iter().map(|(name, value)| record_field(name, value));
             format!("#vhlo.{kind}_v1<{}>", join(entries.collect::<Result<Vec<_>>>()?))
         }
         Attr::Unit | Attr::Raw(_) => attr.to_string(),
     })
 }
 
-fn record_field(kind: &str, name: &str, value: &Attr) -> Result<String> {
+fn record_field(name: &str, value: &Attr) -> Result<String> {
     let text = value.to_string();
     Ok(match name {
         "output_tuple_indices" => format!("outputTupleIndices = {text}"),
         "operand_index" => format!("operandIndex = {text}"),
         "operand_tuple_indices" => format!("operandTupleIndices = {text}"),
-        "mode" => format!("mode = #vhlo<result_accuracy_mode_v1 {}", text.rsplit('<').next().unwrap_or_default()),
         "sub_axis_info" => {
             let (pre_size, size) = text.trim_start_matches('(').split_once(')').unwrap_or_default();
             format!("{name} = #vhlo.sub_axis_info_v1<pre_size = {pre_size}, size = {size}>")
         }
         "device_ids" => format!("{name} = #vhlo.tensor_v1<{text}>"),
-        _ if name == "size" || kind == "result_accuracy" => format!("{name} = {text}"),
+        "size" => format!("{name} = {text}"),
         _ => format!("{name} = {}", attr_text(value)?),
     })
 }
@@ -205,6 +210,7 @@ fn type_text(ty: &Type) -> Result<String> {
             };
             format!("!vhlo.tensor_v1<{}{}{bounds}>", tensor.shape_prefix(), element_text(&tensor.element)?)
         }
+        Type::Tuple(types) if types.is_empty() => return Err(Error::input("MLIR cannot write `tuple<>` into a portable artifact")),
         Type::Tuple(types) => format!("!vhlo.tuple_v1<{}>", all(types)?),
         Type::Token => "!vhlo.token_v1".to_owned(),
         Type::Function(inputs, results) => {

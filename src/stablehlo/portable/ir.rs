@@ -148,7 +148,8 @@ impl<'b> Decoder<'_, 'b> {
             Some(("vhlo", name)) => opset::Form::named(name).map(|form| form.sorted_attrs()),
             _ => None,
         };
-        let names = names.filter(|names| names.len() == count);
+        // The library's MLIR stores more for a module than the two that all versions have.
+        let names = names.filter(|names| names.len() == count || op.name == "builtin.module");
         let mut attrs = Attrs::default();
         for name in names.ok_or_else(|| damaged(format_args!("the op `{}` is unknown", op.name)))? {
             let index = if name.ends_with('?') { data.optional()? } else { Some(data.index()?) };

@@ -247,7 +247,11 @@ pub fn default(op: &str, name: &str, rank: usize) -> Option<Attr> {
     })
 }
 
-/// Whether two attributes mean the same, one of them perhaps a splat or an array.
-pub fn same(left: &Attr, right: &Attr) -> bool {
-    left == right || (matches!(right, Attr::Dense(_)) && left.as_ints().is_some() && left.as_ints() == right.as_ints())
+/// Whether an attribute means the same as a [`default`], whatever its integers' width and however they are listed.
+pub fn same(attr: &Attr, default: &Attr) -> bool {
+    match default {
+        Attr::Int(value, _) => attr.as_int() == Some(*value),
+        Attr::Dense(dense) => attr.as_ints() == dense.ints(),
+        _ => attr == default,
+    }
 }

@@ -61,9 +61,6 @@ fn upgrade_attrs(attrs: &mut Attrs, form: Form, rank: usize) {
         };
         attrs.set(name, value);
     }
-    if attrs.int("api_version") == Some(4) && attrs.get("backend_config").is_none() {
-        attrs.set("backend_config", Attr::Dict(Attrs::default()));
-    }
 }
 
 /// `vhlo` stores a symbol as a string.

@@ -122,6 +122,9 @@ impl<'m> Importer<'m> {
                 let sizes = axes.kernel_spatial.iter().map(|&axis| kernel.dimensions()[axis as usize]);
                 instruction.set(attr::WINDOW, window(op, Opcode::Convolution, sizes));
             }
+            Opcode::SelectAndScatter if first.element_type() != instruction.shape.element_type() => {
+                return Err(op.error("sums in a wider type than it selects in, which HLO cannot"));
+            }
             opcode @ (Opcode::ReduceWindow | Opcode::SelectAndScatter) => {
                 let sizes = op.attrs.ints("window_dimensions");
                 instruction.set(
@@ -143,7 +146,6 @@ impl<'m> Importer<'m> {
             Opcode::Reduce | Opcode::ReduceWindow | Opcode::AllReduce | Opcode::ReduceScatter => Some(index % count),
             Opcode::Scatter if index < count => Some(index),
             Opcode::Scatter => index.checked_sub(count + 1),
-            Opcode::SelectAndScatter => Some(0).filter(|_| index > 0),
             _ => None,
         };
         let wanted: Vec<_> =
