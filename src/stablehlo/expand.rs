@@ -25,7 +25,7 @@ pub fn expand(mut module: Module, chosen: impl Fn(&Op) -> bool) -> Result<Module
         let function = wrap(op, index, &mut samples);
         samples.ops.push(function);
     }
-    let mut expanded = mlir::read(&Input::generated(&samples.to_string())?, PIPELINE)?;
+    let mut expanded = Input::with_module(samples, |input| mlir::read(input, PIPELINE))?;
     let mut bodies = Vec::new();
     for (function, op) in std::mem::take(&mut expanded.ops).into_iter().zip(found) {
         expanded.ops = vec![function];

@@ -4,11 +4,15 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::syntax::{self, Cursor, Edits};
+use super::tree::{Location, Module, Op, Span};
 use super::{check_nesting, sdy};
 use crate::error::Result;
 
 /// A line and a column in bytes, both from 1.
 pub type Position = (usize, usize);
+
+/// No parser gives this column, so it marks a line number that is really an offset.
+const OFFSET_COLUMN: usize = 0;
 
 pub enum Input<'s> {
     Text(Text<'s>),
@@ -37,6 +41,17 @@ impl<'s> Input<'s> {
     pub fn generated(text: &str) -> Result<Self> {
         let edited = sdy::forms::to_generic(text)?.apply(text).into_owned();
         Ok(Self::Text(Text { original: None, edits: Edits::default(), edited, line_starts: Vec::new() }))
+    }
+
+    /// Runs `job` on a module's text. If it fails, it runs again with each op's offset for
+    /// its location, so that the error points into the text that the module was made from.
+    pub fn with_module<T>(mut module: Module, job: impl Fn(&Input) -> Result<T>) -> Result<T> {
+        job(&Input::generated(&module.to_string())?).map_err(|error| {
+            let mut ops = std::mem::take(&mut module.ops);
+            locate_by_offset(&mut ops, &mut module);
+            module.ops = ops;
+            Input::generated(&module.to_string()).and_then(|input| job(&input)).err().unwrap_or(error)
+        })
     }
 
     /// Runs `job`. An op's own `loc(...)` hides its place in the file, so a job whose
@@ -71,14 +86,16 @@ impl Input<'_> {
     /// The offset in the user's text of a position in [`Input::bytes`].
     pub fn offset(&self, (line, column): Position) -> Option<usize> {
         let Self::Text(text) = self else { return None };
+        if column == OFFSET_COLUMN && text.original.is_none() {
+            return Some(line);
+        }
         Some(text.edits.original_offset(text.line_starts.get(line.checked_sub(1)?)? + column.checked_sub(1)?))
     }
 
     /// The token there.
     pub fn span(&self, position: Position) -> Option<Range<usize>> {
-        let (Self::Text(Text { original: Some(text), .. }), start) = (self, self.offset(position)?) else {
-            return None;
-        };
+        let start = self.offset(position)?;
+        let Self::Text(Text { original: Some(text), .. }) = self else { return Some(start..start + 1) };
         let token = text.get(start..).and_then(|rest| syntax::tokens(rest).next()).filter(|&(at, _)| at == 0);
         Some(start..start + token.map_or(1, |(_, token)| token.len()))
     }
@@ -98,4 +115,13 @@ fn blank_locations(text: &str) -> String {
     let mut edits = Edits::default();
     locations(text).for_each(|span| edits.replace(span.clone(), " ".repeat(span.len())));
     edits.apply(text).into_owned()
+}
+
+fn locate_by_offset(ops: &mut [Op], module: &mut Module) {
+    for op in ops {
+        let (line, column) = (op.offset.map(|offset| offset as u32), OFFSET_COLUMN as u32);
+        let span = line.map(|line| Span { file: String::new(), line, column, end_line: line, end_column: column });
+        op.location = span.and_then(|span| module.add_location(Location::File(span)));
+        op.regions.iter_mut().for_each(|region| locate_by_offset(&mut region.ops, module));
+    }
 }

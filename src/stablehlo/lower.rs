@@ -1,11 +1,14 @@
 //! Lowers StableHLO text to what an older plugin reads.
 //!
-//! Invariant: only text is edited, so this needs no MLIR, and lines keep their numbers.
+//! Invariant: only CHLO's newest ops need MLIR. All else is an edit in which lines keep their numbers.
 //! Invariant: a plugin takes an attribute that it does not know for a harmless
 //! annotation, so one that changes the result is refused here.
 
 use std::borrow::Cow;
 
+use super::expand::expand;
+use super::input::Input;
+use super::{mlir, scan};
 use super::sdy::{forms, mesh};
 use super::syntax::{self, Cursor, Edits, join};
 use super::tree::Attr;
@@ -25,8 +28,22 @@ const NEWER: [(&str, Version); 6] = [
     ("has_dynamic_root", [1, 20, 0]),
 ];
 
+/// CHLO has no versions of its own. Every plugin from this StableHLO version on knows these ops.
+const NEWER_CHLO: [&str; 2] = ["chlo.mulhi", "chlo.scan"];
+const NEWER_CHLO_SINCE: Version = [1, 20, 0];
+
 /// Rewrites what is newer than the plugin's StableHLO `version`, or names what cannot be rewritten.
 pub fn lower(text: &str, version: Version) -> Result<Cow<'_, str>> {
+    let edited = edit(text, version)?;
+    let is_newer = |name: &str| version < NEWER_CHLO_SINCE && NEWER_CHLO.contains(&name);
+    if !NEWER_CHLO.iter().any(|name| is_newer(name) && scan::find_outside_strings(text, name).next().is_some()) {
+        return Ok(edited);
+    }
+    let module = Input::text(edited)?.placing_errors(|input| expand(mlir::read(input, "")?, |op| is_newer(&op.name)))?;
+    Ok(super::plain_text(&module).into())
+}
+
+fn edit(text: &str, version: Version) -> Result<Cow<'_, str>> {
     let newer: Vec<_> = NEWER.iter().filter(|(word, since)| *since > version && text.contains(word)).collect();
     if newer.is_empty() {
         return Ok(text.into());

@@ -32,6 +32,9 @@ use input::Input;
 /// The most brackets, regions or attributes that may lie inside one another. MLIR's parser has no limit but its stack.
 const DEEPEST_NESTING: usize = 500;
 
+/// The code of an error that MLIR reports.
+const INVALID: &str = "mlir::invalid";
+
 /// What `--to bytecode` writes unless the program needs more. The default CPU plugin reads it.
 const PORTABLE_VERSION: Version = [1, 13, 0];
 /// The first version in which a custom call's `backend_config` can be a dictionary.
@@ -147,17 +150,22 @@ pub fn to_hlo(source: &Source, specialization: &Specialization) -> Result<hlo::M
     with_stored(source, |stored| stored.input()?.placing_errors(import))
 }
 
+/// Verifies and converts. Labels on an error refer to the text that `module` was read from.
 pub fn from_hlo(module: &hlo::Module) -> Result<String> {
-    mlir::print(&exported_hlo(module)?, "").map_err(|error| error.context("StableHLO does not allow this module"))
+    with_exported(module, |input| mlir::print(input, ""))
 }
 
+/// As [`from_hlo`], but gives a portable artifact.
 pub fn bytecode_from_hlo(module: &hlo::Module) -> Result<Vec<u8>> {
-    portable_artifact(&exported_hlo(module)?, PORTABLE_VERSION)
+    with_exported(module, |input| portable_artifact(input, PORTABLE_VERSION))
 }
 
-fn exported_hlo(module: &hlo::Module) -> Result<Input<'static>> {
+fn with_exported<T>(module: &hlo::Module, job: impl Fn(&Input) -> Result<T>) -> Result<T> {
     Error::all(hlo::verify::verify(module))?;
-    Input::generated(&convert::export(module)?.to_string())
+    Input::with_module(convert::export(module)?, job).map_err(|error| match error.code() {
+        Some(INVALID) => error.context("StableHLO is stricter than HLO here"),
+        _ => error,
+    })
 }
 
 /// Prints without MLIR.

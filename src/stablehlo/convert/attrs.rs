@@ -178,7 +178,8 @@ fn write(value: &Value, form: Form, is_chlo: bool) -> Option<Attr> {
         (Form::Field(..), Value::Ints(values)) => Attr::numbers(values),
         (Form::Array, Value::Ints(values)) => Attr::array(values.clone()),
         (Form::Axis, Value::Ints(values)) if values.len() == 1 => Attr::int(values[0]),
-        (Form::Channel, Value::Int(handle)) => channel(*handle, 1),
+        // To StableHLO, channel 0 is no channel.
+        (Form::Channel, Value::Int(handle)) => channel((*handle).max(1), 1),
         (Form::Unit, _) => Attr::Unit,
         (Form::Case(kind), _) => Attr::case(kind, &case_name(value)?.trim_start_matches("rng_").to_uppercase()),
         (_, Value::Bool(value)) => Attr::Bool(*value),

@@ -214,6 +214,7 @@ const TWINS: &[Twin] = twins! {
         ("rhs_group_dimensions", Attr::RhsGroupDims, RAGGED),
         PRECISIONS
     ];
+    "chlo.scan" Scan [DIMENSION, ("is_reverse", Attr::IsReverse, Bool), ("is_associative", Attr::IsAssociative, Bool)];
     "chlo.sinh" Sinh;
     "chlo.top_k" TopK [("k", Attr::K, Int)];
 };

@@ -53,7 +53,7 @@ impl Diagnostics {
         reports.dedup_by(|later, first| later.position == first.position && later.message.contains("failed to infer"));
         let errors = reports.into_iter().map(|report| {
             let span = |report: &Report| input.span(report.position?);
-            let mut error = Error::input(report.message.as_str()).with_code("mlir::invalid");
+            let mut error = Error::input(report.message.as_str()).with_code(crate::stablehlo::INVALID);
             let (placed, mut unplaced) = (span(&report), Vec::new());
             if let Some(span) = placed.clone() {
                 error = error.with_label(span, "");

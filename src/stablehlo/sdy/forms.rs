@@ -95,7 +95,7 @@ pub fn to_generic(text: &str) -> Result<Edits> {
                 edits.replace(body.end + 1..body.end + 1, ", {}");
             }
         } else if read_custom(at, name, parts, &mut cursor, &mut edits).is_none() {
-            let error = Error::input(format!("malformed `{name}`")).with_code("mlir::parse");
+            let error = Error::input(format!("malformed `{name}`")).with_code(crate::stablehlo::INVALID);
             return Err(error.with_label(cursor.at..cursor.at + 1, "not expected here"));
         }
     }

@@ -27,7 +27,8 @@ impl<'m> Exporter<'m> {
 
     pub(super) fn annotate(&mut self, site: &mut Site<'m>) -> Result<()> {
         let (instruction, location) = (site.instruction, self.location(site.instruction));
-        site.ops.iter_mut().for_each(|op| op.location = location);
+        let offset = instruction.opcode_span().map(|span| span.start);
+        site.ops.iter_mut().for_each(|op| (op.location, op.offset) = (location, offset));
         let Some(op) = site.ops.iter_mut().rfind(|op| op.kind() != "get_tuple_element") else { return Ok(()) };
         set_frontend_attributes(&mut op.attrs, instruction.frontend_attributes());
         let Some(sharding) = instruction.sharding() else { return Ok(()) };
@@ -97,8 +98,10 @@ impl<'m> Exporter<'m> {
         attrs.set("sym_name", Attr::string(&self.module.name));
         // Text from XLA's converter leaves the count to the shardings.
         let shardings = self.module.instructions().filter_map(Instruction::sharding).map(Sharding::to_explicit);
-        let devices =
-            shardings.collect::<Result<Vec<_>>>()?.iter().map(device_count).fold(header.num_partitions, i64::max);
+        let devices = match header.num_partitions {
+            1 => shardings.collect::<Result<Vec<_>>>()?.iter().map(device_count).fold(1, i64::max),
+            stated => stated,
+        };
         attrs.set("mhlo.num_partitions", Attr::int32(devices));
         attrs.set("mhlo.num_replicas", Attr::int32(header.replica_count));
         set_frontend_attributes(attrs, Some(&header.frontend_attributes));

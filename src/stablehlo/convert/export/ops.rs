@@ -56,7 +56,7 @@ impl<'m> Exporter<'m> {
             | Opcode::SendDone
             | Opcode::RecvDone => {
                 let is_paired = is_start(source(0).opcode) && instruction.operands.len() == 1;
-                if is_paired { Ok(all) } else { Err(site.error("does not directly follow its start")) }
+                if is_paired { Ok(all) } else { Err(site.error("is not given just its start, which StableHLO needs")) }
             }
             Opcode::AllReduceStart => self.twin(site, Opcode::AllReduce, computation, shape),
             Opcode::AllGatherStart => self.twin(site, Opcode::AllGather, computation, part(1)),
@@ -126,6 +126,19 @@ impl<'m> Exporter<'m> {
                 return Err(site.error("has an `algorithm`, which has no counterpart in StableHLO"));
             }
             Opcode::Convolution | Opcode::ReduceWindow | Opcode::SelectAndScatter => window(site, opcode, &mut attrs)?,
+            Opcode::Scan => {
+                let carries = instruction.num_carries().unwrap_or(0);
+                for (name, count) in [("operandSegmentSizes", operands.len()), ("resultSegmentSizes", shape.leaves().len())] {
+                    attrs.set(name, Attr::Array("i32".to_owned(), vec![count as i64 - carries, carries]));
+                }
+            }
+            Opcode::CollectivePermute if operands.len() > shape.leaves().len() => {
+                return Err(site.error("works in place, which has no counterpart in StableHLO"));
+            }
+            Opcode::CollectivePermute => {
+                let each = |(operand, leaf)| self.emit(site, name, vec![operand], attrs.clone(), leaf);
+                return Ok(operands.into_iter().zip(shape.leaves()).map(each).collect::<Result<Vec<_>>>()?.concat());
+            }
             Opcode::Map => attrs.set("dimensions", Attr::array(Vec::from_iter(0..shape.rank() as i64))),
             Opcode::Rng => {
                 let sizes = Dense::from_ints(Tensor::new([shape.rank() as i64], "i64"), shape.dimensions());
