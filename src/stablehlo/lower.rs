@@ -18,14 +18,18 @@ use crate::hlo::Mesh;
 /// A StableHLO version: major, minor, patch.
 pub type Version = [u32; 3];
 
+/// It gained `is_stable`. Without that it is stable, which is right in both cases.
+const TOP_K: &str = "chlo.top_k";
+
 /// What changed since the oldest supported plugin: a token, and the version that brought it.
-const NEWER: [(&str, Version); 6] = [
+const NEWER: [(&str, Version); 7] = [
     ("stablehlo.async_start", [1, 15, 0]),
     ("stablehlo.async_done", [1, 15, 0]),
     (mesh::GROUPS, [1, 16, 0]),
     ("result_tilings", [1, 18, 0]),
     ("stablehlo.collective_reduce", [1, 19, 0]),
     ("has_dynamic_root", [1, 20, 0]),
+    (TOP_K, NEWER_CHLO_SINCE),
 ];
 
 /// CHLO has no versions of its own. Every plugin from this StableHLO version on knows these ops.
@@ -52,6 +56,14 @@ fn edit(text: &str, version: Version) -> Result<Cow<'_, str>> {
     for (at, token) in syntax::tokens(text) {
         let Some(&&(word, since)) = newer.iter().find(|(word, _)| token.trim_matches('"') == *word) else { continue };
         let error = |message: String| Error::input(message).with_label(at..at + token.len(), "");
+        if word == TOP_K {
+            let mut cursor = Cursor::new(text, at + token.len());
+            if let Some(arguments) = cursor.group('(').filter(|arguments| arguments.contains("is_stable")) {
+                let end = cursor.at - 1;
+                edits.replace(end - arguments.len() + arguments.rfind(',').unwrap_or(arguments.len())..end, "");
+            }
+            continue;
+        }
         if word != mesh::GROUPS {
             let [needed, present] = [since, version].map(|[major, minor, _]| format!("{major}.{minor}"));
             return Err(error(format!("`{word}` needs StableHLO {needed}, and the plugin has {present}"))
