@@ -7,6 +7,8 @@ use prost::Message;
 
 use super::program::{Code, Program};
 use crate::error::{Error, Result};
+use crate::hlo::Shape;
+use crate::hlo::proto::xla_data::ShapeProto;
 
 /// One of XLA's debug options, as `--xla-flag` gives it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +45,13 @@ pub(super) fn encode(program: &Program, uses_shardy: bool, device_ids: &[i64], f
     };
     let header = if let Code::Hlo(module) = &program.code { Some(&module.header) } else { None };
     let (replicas, partitions) = (grid.replicas as i64, grid.partitions as i64);
+    // Unless it is told here, a plugin makes every parameter and result row-major.
+    let is_special = |shape: &Shape| shape.layout().is_some_and(|layout| !layout.is_row_major() || !layout.is_plain());
+    let layouts = header.and_then(|header| header.entry_layout.as_ref()).filter(|signature| {
+        grid.partitions == 1 && signature.parameters.iter().chain(signature.result.leaves()).any(is_special)
+    });
     let build = BuildOptions {
+        result_layout: layouts.map(|signature| (&signature.result).into()),
         device_ordinal: -1,
         replicas,
         partitions,
@@ -63,12 +71,15 @@ pub(super) fn encode(program: &Program, uses_shardy: bool, device_ids: &[i64], f
         use_shardy: uses_shardy,
     };
     let overrides = flags.iter().map(|flag| (flag.name.clone(), Override { text: Some(flag.value.clone()) })).collect();
-    CompileOptions { build: Some(build), overrides }.encode_to_vec()
+    let argument_layouts = layouts.iter().flat_map(|signature| &signature.parameters).map(Into::into).collect();
+    CompileOptions { argument_layouts, build: Some(build), overrides }.encode_to_vec()
 }
 
 /// Leaves `debug_options` out, so that the plugin reads `XLA_FLAGS`.
 #[derive(Message)]
 struct CompileOptions {
+    #[prost(message, repeated, tag = "1")]
+    argument_layouts: Vec<ShapeProto>,
     #[prost(message, optional, tag = "3")]
     build: Option<BuildOptions>,
     #[prost(btree_map = "string, message", tag = "7")]
@@ -79,6 +90,8 @@ struct CompileOptions {
 struct BuildOptions {
     #[prost(int64, tag = "1")]
     device_ordinal: i64,
+    #[prost(message, optional, tag = "2")]
+    result_layout: Option<ShapeProto>,
     #[prost(int64, tag = "4")]
     replicas: i64,
     #[prost(int64, tag = "5")]

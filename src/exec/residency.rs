@@ -53,7 +53,7 @@ impl Value<'_> {
             Self::Host(tensor) => Ok(tensor.clone()),
             Self::Device(resident) if resident.port.is_token() => Ok(Tensor::token()),
             Self::Device(resident) => resident.slot.join(&resident.port, resident.grid, |device| {
-                resident.shards[device].download().inspect(|shard| traffic.to_host_bytes += shard.bytes().len() as u64)
+                resident.shards[device].download(&resident.slot.minor_to_major).inspect(|shard| traffic.to_host_bytes += shard.bytes().len() as u64)
             }),
         }
     }
@@ -197,10 +197,10 @@ fn upload<'s>(shard: &Tensor, slot: &Slot, device: Device<'s>) -> Result<Buffer<
     let memory = memory_for(slot, device)?;
     if shard.element() == ElementType::Token {
         // A token has no bytes, and every plugin takes an empty array for one.
-        return memory.upload(&Tensor::zeros(ElementType::Pred, &[0])?, None, false);
+        return memory.upload(&Tensor::zeros(ElementType::Pred, &[0])?, &[0], false);
     }
     // An executable writes into what is donated, so that must be a copy.
-    memory.upload(shard, (!slot.is_row_major()).then_some(&slot.minor_to_major), !slot.is_donated)
+    memory.upload(shard, &slot.minor_to_major, !slot.is_donated)
 }
 
 fn memory_for<'s>(slot: &Slot, device: Device<'s>) -> Result<Memory<'s>> {

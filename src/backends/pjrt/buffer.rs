@@ -18,7 +18,28 @@ pub struct Buffer<'c> {
 
 impl<'c> Memory<'c> {
     /// Starts a transfer; [`Buffer::wait`] ends it. With `in_place`, a device that can read host memory copies nothing.
-    pub fn upload(self, tensor: &Tensor, minor_to_major: Option<&[i64]>, in_place: bool) -> Result<Buffer<'c>> {
+    pub fn upload(self, tensor: &Tensor, minor_to_major: &[i64], in_place: bool) -> Result<Buffer<'c>> {
+        if minor_to_major.is_sorted_by(|a, b| a > b) {
+            self.send(tensor, None, in_place)
+        } else if self.honours_layouts()? {
+            self.send(tensor, Some(minor_to_major), false)
+        } else {
+            let stored = tensor.transpose(&major_to_minor(minor_to_major))?;
+            self.send(&stored.reinterpret(tensor.element(), tensor.dims())?, None, false)
+        }
+    }
+
+    /// Some plugins take a layout and ignore it, so this tries one.
+    fn honours_layouts(self) -> Result<bool> {
+        let probe = self.send(&Tensor::from_bytes(ElementType::U8, &[2, 2], &[0, 1, 2, 3])?, Some(&[0, 1]), false)?;
+        let (plugin, mut stored) = (self.device.client.plugin, [0; 4]);
+        let args = sys::BufferRawToHost { buffer: probe.raw, into: stored.as_mut_ptr(), size: 4, ..Default::default() };
+        // SAFETY: the plugin writes four bytes, and has finished when the wait ends.
+        unsafe { Event::adopt(plugin, plugin.call(args)?.event) }.wait()?;
+        Ok(stored == [0, 2, 1, 3])
+    }
+
+    fn send(self, tensor: &Tensor, minor_to_major: Option<&[i64]>, in_place: bool) -> Result<Buffer<'c>> {
         let (client, dims, layout) = (self.device.client, signed(tensor.dims()), minor_to_major.map(layout));
         let args = sys::ClientBufferFromHost {
             client: client.raw,
@@ -87,8 +108,8 @@ impl<'c> Buffer<'c> {
             .is_some_and(|host| self.address().is_ok_and(|address| address == host.bytes().as_ptr() as u64))
     }
 
-    /// Copies the live elements to the host, in C order.
-    pub fn download(&self) -> Result<Tensor> {
+    /// Copies the live elements to the host, in C order. `minor_to_major` is the buffer's own layout.
+    pub fn download(&self, minor_to_major: &[i64]) -> Result<Tensor> {
         let (plugin, buffer) = (self.client.plugin, self.raw);
         // SAFETY: the buffer is alive.
         let number = unsafe { plugin.call(sys::BufferElementType { buffer, element_type: 0 }) }?.element_type;
@@ -99,9 +120,10 @@ impl<'c> Buffer<'c> {
             return Ok(Tensor::token());
         }
         let dims = self.live_dims()?;
-        let order: Vec<i64> = (0..dims.len() as i64).rev().collect();
-        let layout = layout(&order);
-        Tensor::build(element, &dims, |bytes| {
+        // Not every plugin converts a layout, but each copies the one that it has.
+        let (layout, order) = (layout(minor_to_major), major_to_minor(minor_to_major));
+        let stored_dims: Vec<usize> = order.iter().map(|&axis| dims[axis]).collect();
+        let stored = Tensor::build(element, &stored_dims, |bytes| {
             if bytes.is_empty() {
                 return self.wait();
             }
@@ -114,7 +136,10 @@ impl<'c> Buffer<'c> {
             };
             // SAFETY: the plugin writes at most `size` bytes, and has finished when the wait ends.
             unsafe { Event::adopt(plugin, plugin.call(args)?.event) }.wait()
-        })
+        })?;
+        let mut inverse: Vec<usize> = (0..order.len()).collect();
+        inverse.sort_by_key(|&position| order[position]);
+        if order.is_sorted() { Ok(stored) } else { stored.transpose(&inverse) }
     }
 
     /// The dimensions, with each bound replaced by the size that it has now.
@@ -147,6 +172,10 @@ fn buffer_type(element: ElementType) -> Result<c_int> {
     number
         .map(|number| number as c_int)
         .ok_or_else(|| Error::input(format!("PJRT has no arrays of type {}", element.name())))
+}
+
+fn major_to_minor(minor_to_major: &[i64]) -> Vec<usize> {
+    minor_to_major.iter().rev().map(|&axis| axis as usize).collect()
 }
 
 fn signed(dims: &[usize]) -> Vec<i64> {

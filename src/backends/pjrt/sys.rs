@@ -236,6 +236,7 @@ entries! {
     72 BufferReadyEvent { buffer: Handle, event: Handle }
     76 BufferAddress { buffer: Handle, address: Handle }
     96 ExecutableMemoryStats { executable: Handle, sizes: [i64; 15] }
+    100 BufferRawToHost { buffer: Handle, into: *mut u8, offset: i64, size: i64, event: Handle }
     112 ClientUninitializedBuffer {
         client: Handle, dims: Span<i64>, element_type: c_int, layout: *const Headed<MemoryLayout>, device: Handle,
         memory: Handle, buffer: Handle,
