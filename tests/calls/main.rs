@@ -1,0 +1,78 @@
+//! Custom calls, end to end: real kernels, a real C++ compiler, the CPU plugin and stock JAX.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod ci;
+mod edits;
+mod faults;
+mod guide;
+mod running;
+mod trampolines;
+mod verifying;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use common::{Output, Scratch, finish, python, scratch, testdata};
+
+const VERSIONS: [&str; 4] = ["original", "status-returning", "unified", "typed-ffi"];
+const X: [&str; 2] = ["--input", "4xf32=1,2,3,4"];
+
+fn data(name: &str) -> String {
+    testdata(&format!("custom-calls/{name}"))
+}
+
+fn text(name: &str) -> String {
+    std::fs::read_to_string(data(name)).unwrap()
+}
+
+/// The library of all test kernels. It is built once for each state of its sources.
+fn kernels() -> &'static str {
+    static LIBRARY: OnceLock<String> = OnceLock::new();
+    LIBRARY.get_or_init(|| {
+        let sources = ["kernels.cc", "typed.cc", "old_abi.cc"];
+        let hash = blake3::hash((sources.map(text).concat() + &text("affine.h")).as_bytes()).to_hex();
+        let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("libkernels-{}.so", &hash[..12]));
+        if !library.exists() {
+            let ask = ["-c", "import jaxlib; print(jaxlib.__path__[0] + '/include', end='')"];
+            let include = finish(Command::new(python()).args(ask), b"").succeeds().stdout;
+            let partial = library.with_extension(std::process::id().to_string());
+            let flags = ["-std=c++17", "-w", "-shared", "-fPIC", "-I", &include, "-o"];
+            finish(Command::new("c++").args(flags).arg(&partial).args(sources.map(data)), b"").succeeds();
+            std::fs::rename(partial, &library).unwrap();
+        }
+        library.to_string_lossy().into_owned()
+    })
+}
+
+/// An entry for each target, with the test library's symbol of its name.
+fn manifest(targets: &[&str]) -> String {
+    let entry = |name: &&str| format!("  {name}:\n    cpu: {{library: {:?}}}\n", kernels());
+    format!("targets:\n{}", targets.iter().map(entry).collect::<String>())
+}
+
+/// An HLO module that takes `x`.
+fn hlo(body: &str) -> String {
+    format!("HloModule m\n\nENTRY main {{\n  x = f32[4] parameter(0)\n  {body}\n}}\n")
+}
+
+fn make(folder: &Scratch, trampolines: &str) {
+    finish(&mut folder.command("make", &["-C", trampolines, "CXXFLAGS=-O0 -Wall -Wextra -Werror"]), b"").succeeds();
+}
+
+fn run_python(folder: &Scratch, args: &[&str]) -> Output {
+    finish(folder.command(&python(), args).env("JAX_PLATFORMS", "cpu"), b"")
+}
+
+fn under_jax(folder: &Scratch, modules: &[&str]) -> Output {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/calls/under_jax.py");
+    run_python(folder, &[&[script, "cpu", "gen"], modules].concat())
+}
+
+/// What `migrate` prints for a module.
+#[track_caller]
+fn migrated(module: &str, to: &str) -> String {
+    scratch().pipe(&["migrate", "-", "--to", to, "--allow-lossy"], module).succeeds().stdout
+}
