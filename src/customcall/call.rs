@@ -71,10 +71,7 @@ pub struct Call {
 
 impl Call {
     pub fn label(&self, error: Error, text: impl Into<String>) -> Error {
-        match &self.span {
-            Some(span) => error.with_label(span.clone(), text),
-            None => error,
-        }
+        error.at(self.span.clone(), text)
     }
 }
 

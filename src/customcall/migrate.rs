@@ -100,8 +100,8 @@ impl<'a> Migration<'a> {
             };
             match route {
                 Ok(route) => routes.push(route),
-                // One error a target is enough, however often it is called.
-                Err(error) => drop(errors.entry(&call.target).or_insert((index, error))),
+                // Saying it once is enough, however many calls it holds for.
+                Err(error) => drop(errors.entry(error.message().to_owned()).or_insert((index, error))),
             }
         }
         Error::all(in_order(errors.into_values()).chain(conflicts(&routes)))?;

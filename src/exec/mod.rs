@@ -67,10 +67,16 @@ pub fn evaluate_within(
     Ok(run(&[Program::from_module(module.clone())?], std::slice::from_ref(device), inputs, &options)?.results)
 }
 
-/// Runs a file once on generated inputs, past the cache.
-pub fn run_once(source: Source, kernels: &Kernels, device: &Device, seed: u64) -> Result<Vec<Tensor>> {
-    let chain = [Program::read(source, &ReadOptions { seed, platform: device.jax_platform(), ..Default::default() })?];
-    let inputs = inputs::Inputs { seed, ..Default::default() }.resolve(&chain)?;
+/// Runs a file once, past the cache.
+pub fn run_once(
+    source: Source,
+    kernels: &Kernels,
+    device: &Device,
+    inputs: &inputs::Inputs,
+    timeout: Option<Duration>,
+) -> Result<Vec<Tensor>> {
+    let chain = [Program::read(source, &ReadOptions { platform: device.jax_platform(), ..Default::default() })?];
     let build = BuildOptions { kernels: kernels.clone(), no_cache: true, ..Default::default() };
-    Ok(run(&chain, std::slice::from_ref(device), &inputs, &RunOptions { build, ..Default::default() })?.results)
+    let options = RunOptions { build, timeout, ..Default::default() };
+    Ok(run(&chain, std::slice::from_ref(device), &inputs.resolve(&chain)?, &options)?.results)
 }

@@ -18,7 +18,10 @@ fn check_lists_each_call_left_in_every_format() {
     check("github").prints("::error file=models/a.hlo,line=6,col=14,");
     let sarif = check("sarif").json();
     let place = &sarif["runs"][0]["results"][4]["locations"][0]["physicalLocation"];
-    assert_eq!((&place["artifactLocation"]["uri"], &place["region"]["startLine"]), (&"models/deep/b%20c.mlir".into(), &3.into()));
+    assert_eq!(
+        (&place["artifactLocation"]["uri"], &place["region"]["startLine"]),
+        (&"models/deep/b%20c.mlir".into(), &3.into())
+    );
     folder.xlatool(&["migrate", "models", "--check", "--skip", "add_v1,pair*,axpy_v3"]).succeeds();
 }
 
@@ -38,7 +41,10 @@ fn write_does_what_diff_shows_and_only_once() {
 #[test]
 fn an_edited_call_outgrows_its_trampoline() {
     let edited = migrated(&text("versions.hlo"), "unified").replace("scale = 3.0", "scale = 4.0");
-    scratch().pipe(&["migrate", "-", "--to", "unified", "--check"], edited).exits(1).prints("has changed since its trampoline");
+    scratch()
+        .pipe(&["migrate", "-", "--to", "unified", "--check"], edited)
+        .exits(1)
+        .prints("has changed since its trampoline");
 }
 
 #[test]
@@ -50,13 +56,19 @@ fn calls_tells_kernels_from_builtins() {
     ]);
     assert_eq!(calls, expected);
     folder.write("calls.yaml", "targets:\n  add_v1: {builtin: true}\n");
-    assert_eq!(folder.xlatool(&["calls", "models/a.hlo", "--manifest", "calls.yaml", "--format", "json"]).json()[0]["builtin"], true);
+    assert_eq!(
+        folder.xlatool(&["calls", "models/a.hlo", "--manifest", "calls.yaml", "--format", "json"]).json()[0]["builtin"],
+        true
+    );
 }
 
 #[test]
 fn the_starter_manifest_runs_its_module() {
     let folder = models();
-    folder.write("calls.yaml", folder.xlatool(&["calls", "models", "--emit-manifest"]).succeeds().prints("api_version: 3").stdout);
+    folder.write(
+        "calls.yaml",
+        folder.xlatool(&["calls", "models", "--emit-manifest"]).succeeds().prints("api_version: 3").stdout,
+    );
     std::fs::copy(kernels(), folder.path("libkernels.so")).unwrap();
     let run = ["run", "models/a.hlo", "--manifest", "calls.yaml", "--expect", "4xf32=31,62,93,124"];
     folder.xlatool(&[&run[..], &X].concat()).succeeds();

@@ -8,7 +8,12 @@ fn a_second_migration_starts_from_the_kernel() {
         let direct = VERSIONS.map(|to| migrated(&module, to));
         let sites = |module: &str| {
             let calls = scratch().pipe(&["calls", "-", "--format", "json"], module).json();
-            calls.as_array().unwrap().iter().map(|call| format!("{} {}", call["target"], call["kernel"])).collect::<Vec<_>>()
+            calls
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|call| format!("{} {}", call["target"], call["kernel"]))
+                .collect::<Vec<_>>()
         };
         for (from, once) in VERSIONS.iter().zip(&direct) {
             assert_eq!(&migrated(once, from), once);
@@ -25,7 +30,10 @@ fn going_back_to_the_kernels_version_restores_the_text() {
         for (kernel, version) in ["add_v1", "pair_v2", "axpy_v3", "affine_v4"].into_iter().zip(VERSIONS) {
             for to in VERSIONS {
                 let step = |module: &str, to| {
-                    scratch().pipe(&["migrate", "-", "--only", kernel, "--to", to, "--allow-lossy"], module).succeeds().stdout
+                    scratch()
+                        .pipe(&["migrate", "-", "--only", kernel, "--to", to, "--allow-lossy"], module)
+                        .succeeds()
+                        .stdout
                 };
                 assert_eq!(step(&step(&module, to), version), module, "{kernel} through {to}");
             }
@@ -84,7 +92,9 @@ fn jaxs_spelling_of_a_typed_call_is_typed() {
 
 #[test]
 fn a_descriptor_inside_xlas_json_is_unwrapped() {
-    let module = hlo(r#"ROOT r = f32[4] custom-call(x), custom_call_target="k", backend_config={"custom_call_config":{"opaque":"aGk="}}"#);
+    let module = hlo(
+        r#"ROOT r = f32[4] custom-call(x), custom_call_target="k", backend_config={"custom_call_config":{"opaque":"aGk="}}"#,
+    );
     assert!(migrated(&module, "typed-ffi").contains(r#"backend_config={opaque = "aGk=", xlatool"#));
 }
 
@@ -94,9 +104,13 @@ fn a_proto_stays_a_proto() {
     folder.xlatool(&["parse", &data("versions.hlo"), "--to", "proto", "-o", "m.pb"]).succeeds();
     folder.xlatool(&["migrate", "m.pb", "--check"]).exits(1).prints("m.pb: `add_v1`");
     folder.xlatool(&["migrate", "m.pb", "--write"]).succeeds();
-    assert!(String::from_utf8(std::fs::read(folder.path("m.pb")).unwrap()).map_or(true, |text| !text.contains("HloModule")));
+    assert!(
+        String::from_utf8(std::fs::read(folder.path("m.pb")).unwrap()).map_or(true, |text| !text.contains("HloModule"))
+    );
     folder.xlatool(&["migrate", "m.pb", "--check"]).succeeds();
-    folder.xlatool(&[&["run", "m.pb", "--load", kernels(), "--expect", "4xf32=31,62,93,124"], &X[..]].concat()).succeeds();
+    folder
+        .xlatool(&[&["run", "m.pb", "--load", kernels(), "--expect", "4xf32=31,62,93,124"], &X[..]].concat())
+        .succeeds();
 }
 
 #[cfg(feature = "mlir")]
@@ -109,7 +123,9 @@ fn bytecode_stays_bytecode() {
         folder.xlatool(&["migrate", "m.mlirbc", "--to", to, "--write"]).succeeds();
         assert!(std::fs::read(folder.path("m.mlirbc")).unwrap().starts_with(b"ML\xefR"));
         folder.xlatool(&["migrate", "m.mlirbc", "--to", to, "--check"]).succeeds();
-        folder.xlatool(&[&["run", "m.mlirbc", "--load", kernels(), "--expect", "4xf32=31,62,93,124"], &X[..]].concat()).succeeds();
+        folder
+            .xlatool(&[&["run", "m.mlirbc", "--load", kernels(), "--expect", "4xf32=31,62,93,124"], &X[..]].concat())
+            .succeeds();
     }
 }
 
@@ -120,7 +136,8 @@ fn damaged_text_never_panics() {
         let mut bytes = text(["versions.hlo", "versions.mlir"][index % 2]).into_bytes();
         for _ in 0..random.usize(1..4) {
             let at = random.usize(..bytes.len());
-            let piece = random.choice(["", "(", ")", "{", "}", "<", ">", "\"", "\\", ",", "=", "/*", "//", "é"]).unwrap();
+            let piece =
+                random.choice(["", "(", ")", "{", "}", "<", ">", "\"", "\\", ",", "=", "/*", "//", "é"]).unwrap();
             bytes.splice(at..(at + random.usize(..3)).min(bytes.len()), piece.bytes());
         }
         folder.write(&format!("all/{index}.hlo"), bytes);

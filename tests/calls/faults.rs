@@ -39,17 +39,24 @@ fn one_target_at_two_versions() {
 
 #[test]
 fn a_wrong_manifest_key() {
-    refused(&call("k", ""), "targets:\n  k:\n    cpu: {libary: k.so}\n", &[]).says("calls.yaml:3:11").says("did you mean `library`");
+    refused(&call("k", ""), "targets:\n  k:\n    cpu: {libary: k.so}\n", &[])
+        .says("calls.yaml:3:11")
+        .says("did you mean `library`");
     refused(&call("k", ""), "targets:\n  k:\n    tuples: flatt\n", &[]).says("did you mean `flat`");
     refused(&call("k", ""), "targets:\n  k: {}\n  k: {}\n", &[]).says("duplicate");
-    refused(&call("k", ""), "targets:\n  k:\n    cpu: {library: k.so, init: go}\n", &[]).says("calls.yaml:3:32").says("`init`");
-    refused(&call("k", ""), "targets:\n  k:\n    gpu: {cuda: k.cu, block: 1, grid: out0.sise}\n", &[]).says("calls.yaml:3:39");
+    refused(&call("k", ""), "targets:\n  k:\n    cpu: {library: k.so, init: go}\n", &[])
+        .says("calls.yaml:3:32")
+        .says("`init`");
+    refused(&call("k", ""), "targets:\n  k:\n    gpu: {cuda: k.cu, block: 1, grid: out0.sise}\n", &[])
+        .says("calls.yaml:3:39");
 }
 
 #[test]
 fn a_kernel_that_does_not_load() {
     refused(&call("k", ""), &manifest(&["k"]), &[]).says("no symbol `k`").says("calls.yaml:3:").says("extern \"C\"");
-    refused(&call("k", ""), "targets:\n  k:\n    cpu: {library: junk.so}\n", &[]).says("cannot load").says("calls.yaml:3:20");
+    refused(&call("k", ""), "targets:\n  k:\n    cpu: {library: junk.so}\n", &[])
+        .says("cannot load")
+        .says("calls.yaml:3:20");
 }
 
 #[test]
@@ -64,6 +71,10 @@ fn what_a_legacy_call_cannot_carry() {
 #[test]
 fn somebody_elses_makefile_stays() {
     let folder = scratch();
-    folder.write("Makefile", "mine").xlatool(&["migrate", &data("versions.hlo"), "--trampolines", "."]).exits(1).says("Makefile exists");
+    folder
+        .write("Makefile", "mine")
+        .xlatool(&["migrate", &data("versions.hlo"), "--trampolines", "."])
+        .exits(1)
+        .says("Makefile exists");
     assert_eq!(folder.read("Makefile"), "mine");
 }

@@ -12,7 +12,11 @@ fn follow(heading: &str, example: &str) -> Output {
     finish(&mut folder.command("cp", &["-r", &files, "."]), b"").succeeds();
     let tools = [common::BINARY, &python()].map(|tool| Path::new(tool).parent().unwrap().display().to_string());
     let path = format!("{}:{}", tools.join(":"), std::env::var("PATH").unwrap());
-    finish(folder.command("sh", &["-ec", &script]).env("PATH", path).env("CXXFLAGS", "-O0").env("JAX_PLATFORMS", "cpu"), b"").succeeds()
+    finish(
+        folder.command("sh", &["-ec", &script]).env("PATH", path).env("CXXFLAGS", "-O0").env("JAX_PLATFORMS", "cpu"),
+        b"",
+    )
+    .succeeds()
 }
 
 #[test]
@@ -22,5 +26,6 @@ fn stored_modules() {
 
 #[test]
 fn a_library_that_traces() {
-    follow("A JAX library", "jax-library").prints("[[1.0, 2.0, 3.0], [6.0, 9.0, 12.0]]\n[[[1.0, 2.0, 3.0], [6.0, 9.0, 12.0]]]");
+    follow("A JAX library", "jax-library")
+        .prints("[[1.0, 2.0, 3.0], [6.0, 9.0, 12.0]]\n[[[1.0, 2.0, 3.0], [6.0, 9.0, 12.0]]]");
 }

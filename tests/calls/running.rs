@@ -44,21 +44,31 @@ fn tuples_are_nested_unless_the_manifest_says_flat() {
     run(&tuples("nested"), &["--expect", "4xf32=10,40,90,160"]).succeeds();
     let folder = scratch();
     folder.write("m.hlo", tuples("flat")).write("calls.yaml", manifest(&["flat"]) + "    tuples: flat\n");
-    folder.xlatool(&[&["run", "m.hlo", "--manifest", "calls.yaml", "--expect", "4xf32=10,40,90,160"], &X[..]].concat()).succeeds();
+    folder
+        .xlatool(&[&["run", "m.hlo", "--manifest", "calls.yaml", "--expect", "4xf32=10,40,90,160"], &X[..]].concat())
+        .succeeds();
 }
 
 #[test]
 fn tokens_aliases_and_many_operands() {
     run(&text("token.hlo"), &["--expect", "4xf32=2,4,6,8"]).succeeds();
-    let in_place = r#"ROOT r = f32[4] custom-call(x), custom_call_target="in_place", output_to_operand_aliasing={{}: (0, {})}"#;
+    let in_place =
+        r#"ROOT r = f32[4] custom-call(x), custom_call_target="in_place", output_to_operand_aliasing={{}: (0, {})}"#;
     run(&hlo(in_place), &["--expect", "4xf32=2,4,6,8"]).succeeds();
-    let many = format!("n = s32[] constant(300)\n ROOT r = f32[] custom-call(n{}), custom_call_target=\"sum_all\"", ", x".repeat(300));
+    let many = format!(
+        "n = s32[] constant(300)\n ROOT r = f32[] custom-call(n{}), custom_call_target=\"sum_all\"",
+        ", x".repeat(300)
+    );
     run(&hlo(&many), &["--expect", "f32=300"]).succeeds();
 }
 
 #[test]
 fn an_unused_call_runs_only_for_its_side_effect() {
-    let unused = |effect| hlo(&format!("u = f32[4] custom-call(x), custom_call_target=\"throws\", custom_call_has_side_effect={effect}\n ROOT r = f32[4] negate(x)"));
+    let unused = |effect| {
+        hlo(&format!(
+            "u = f32[4] custom-call(x), custom_call_target=\"throws\", custom_call_has_side_effect={effect}\n ROOT r = f32[4] negate(x)"
+        ))
+    };
     run(&migrated(&unused(true), "typed-ffi"), &[]).exits(1).says("no such matrix");
     run(&migrated(&unused(false), "typed-ffi"), &[]).succeeds();
 }
@@ -79,9 +89,17 @@ fn a_jax_dump_runs_on_jaxlibs_lapack() {
     let dump = "import jax, numpy\nprint(jax.jit(jax.numpy.linalg.cholesky).lower(numpy.eye(2, dtype='f')).as_text())";
     folder.write("m.mlir", run_python(&folder, &["-c", dump]).succeeds().stdout);
     folder.xlatool(&["run", "m.mlir"]).exits(1).says("--load py:jaxlib.cpu._lapack");
-    folder.write("calls.yaml", "targets:\n  lapack_spotrf_ffi:\n    cpu: {python: jaxlib.cpu._lapack, init: initialize}\n");
+    folder.write(
+        "calls.yaml",
+        "targets:\n  lapack_spotrf_ffi:\n    cpu: {python: jaxlib.cpu._lapack, init: initialize}\n",
+    );
     for kernels in [["--load", "py:jaxlib.cpu._lapack"], ["--manifest", "calls.yaml"]] {
-        folder.xlatool(&[&["run", "m.mlir", "--input", "2x2xf32=4,2,2,10", "--expect", "2x2xf32=2,0,1,3"], &kernels[..]].concat()).succeeds();
+        folder
+            .xlatool(
+                &[&["run", "m.mlir", "--input", "2x2xf32=4,2,2,10", "--expect", "2x2xf32=2,0,1,3"], &kernels[..]]
+                    .concat(),
+            )
+            .succeeds();
     }
     folder.xlatool(&["run", "m.mlir", "--load", "py:no_such_module"]).exits(1).says("No module named");
 }
@@ -108,13 +126,17 @@ fn checks_assert() {
     check("expect_close", "bf16", "0x3F80, 0x0001, 1.0", "0x3F83, 0x8002, 1.0").succeeds();
     check("expect_close", "f8E5M2", "1.0, 0x40, 1.0", "1.0, 0x44, 1.0").exits(1).says("more than 3 ULP");
     check("expect_close", "f16", "1.0, 0x7BFF, 1.0", "1.0, 0x7C00, 1.0").exits(1);
-    check("expect_almost_eq", "complex<f32>", "(1.0,1.0), (2.0,2.0), (3.0,3.0)", "(1.0,1.0), (2.0,2.0005), (3.0,3.01)").exits(1).says("1 of 3");
+    check("expect_almost_eq", "complex<f32>", "(1.0,1.0), (2.0,2.0), (3.0,3.0)", "(1.0,1.0), (2.0,2.0005), (3.0,3.01)")
+        .exits(1)
+        .says("1 of 3");
 }
 
 #[test]
 fn check_eq_answers() {
     for (operand, answer) in [("x", "pred=true"), ("y", "pred=false")] {
-        let module = hlo(&format!("y = f32[4] negate(x)\n ROOT r = pred[] custom-call(x, {operand}), custom_call_target=\"check.eq\""));
+        let module = hlo(&format!(
+            "y = f32[4] negate(x)\n ROOT r = pred[] custom-call(x, {operand}), custom_call_target=\"check.eq\""
+        ));
         run(&module, &["--expect", answer]).succeeds();
     }
 }

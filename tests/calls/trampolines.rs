@@ -4,7 +4,8 @@ use crate::*;
 
 /// Three directions at once, since the modules call a kernel of each version.
 fn migrate_all(to: &str) {
-    const MODULES: [&str; 6] = ["versions.hlo", "versions.mlir", "token.hlo", "fails_v2.hlo", "fails_v3.hlo", "fails_v4.hlo"];
+    const MODULES: [&str; 6] =
+        ["versions.hlo", "versions.mlir", "token.hlo", "fails_v2.hlo", "fails_v3.hlo", "fails_v4.hlo"];
     let folder = scratch();
     for name in MODULES {
         folder.write(name, text(name));
@@ -12,13 +13,27 @@ fn migrate_all(to: &str) {
     let targets = ["add_v1", "pair_v2", "axpy_v3", "affine_v4", "fail_v2", "with_token", "nested", "flat"];
     folder.write("calls.yaml", manifest(&targets) + "    tuples: flat\n");
     folder.write("nested.hlo", running::tuples("nested")).write("flat.hlo", running::tuples("flat"));
-    folder.xlatool(&["migrate", ".", "--write", "--to", to, "--allow-lossy", "--manifest", "calls.yaml", "--trampolines", "gen"]).succeeds();
+    folder
+        .xlatool(&[
+            "migrate",
+            ".",
+            "--write",
+            "--to",
+            to,
+            "--allow-lossy",
+            "--manifest",
+            "calls.yaml",
+            "--trampolines",
+            "gen",
+        ])
+        .succeeds();
     make(&folder, "gen");
 
     // At its own version, a kernel gets today's flat tuples from JAX itself.
     let tuples = if to == "original" { &["flat.hlo"][..] } else { &["flat.hlo", "nested.hlo"] };
     let output = under_jax(&folder, &[tuples, &MODULES].concat());
-    let output = output.prints("versions.hlo: 31 62 93 124").prints("versions.mlir: 31 62 93 124").prints("token.hlo: 2 4 6 8");
+    let output =
+        output.prints("versions.hlo: 31 62 93 124").prints("versions.mlir: 31 62 93 124").prints("token.hlo: 2 4 6 8");
     assert_eq!(output.stdout.matches(": 10 40 90 160").count(), tuples.len(), "{}", output.stdout);
     if to == "original" {
         assert_eq!(output.says("fail_v2: out of luck").code, None, "a failure aborts");
@@ -61,9 +76,20 @@ fn a_cpp_host_calls_gpu_trampolines() {
         folder.write(&format!("{number}.hlo"), migrated(&module(number), to));
     }
     folder.xlatool(&["migrate", ".", "--skip", "*", "--platform", "gpu", "--trampolines", "gen"]).succeeds();
-    let sources = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-Igen", "gen/trampolines.cc", &data("gpu_host.cc"), "-o", "host"];
+    let sources = [
+        "-std=c++17",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-Igen",
+        "gen/trampolines.cc",
+        &data("gpu_host.cc"),
+        "-o",
+        "host",
+    ];
     finish(&mut folder.command("c++", &sources), b"").succeeds();
-    finish(&mut folder.command("cc", &["-std=c99", "-Wall", "-Werror", "-fsyntax-only", "gen/trampolines.h"]), b"").succeeds();
+    finish(&mut folder.command("cc", &["-std=c99", "-Wall", "-Werror", "-fsyntax-only", "gen/trampolines.h"]), b"")
+        .succeeds();
     let output = finish(&mut folder.command(folder.path("host").to_str().unwrap(), &[]), b"").succeeds();
     assert_eq!(output.stdout, "legacy1 13\nlegacy3 13\nlegacy4 13\ntyped1 11\ntyped3 11\n");
 }
@@ -76,7 +102,9 @@ fn names_stay_data_and_the_folder_moves() {
     let starter = folder.xlatool(&["calls", "m.hlo", "--emit-manifest"]).succeeds().stdout;
     folder.write("before/calls.yaml", starter.split("symbol: ").next().unwrap().to_owned() + "symbol: add_v1}\n");
     std::fs::copy(kernels(), folder.path("before/libkernels.so")).unwrap();
-    folder.xlatool(&["migrate", "m.hlo", "--write", "--manifest", "before/calls.yaml", "--trampolines", "before/gen"]).succeeds();
+    folder
+        .xlatool(&["migrate", "m.hlo", "--write", "--manifest", "before/calls.yaml", "--trampolines", "before/gen"])
+        .succeeds();
     for file in ["gen", "libkernels.so"] {
         std::fs::rename(folder.path("before").join(file), folder.path(file)).unwrap();
     }

@@ -3,8 +3,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use xlatool::backends::device::Device;
 use xlatool::customcall::{self, ApiVersion, Batch, Folder, Kernels, Migration, Platform, Verifier};
 use xlatool::error::{Error, Result};
+use xlatool::exec::{self, inputs::Inputs};
+use xlatool::source::Source;
 use xlatool::{files, parallel, walk};
 
 use crate::call_report::{self, Format};
@@ -69,8 +72,11 @@ pub struct Migrate {
     #[arg(long, value_name = "LIB", help_heading = "Kernels", requires = "verify")]
     load: Vec<String>,
     /// For --verify: how long one call, or one run of a module, may take.
-    #[arg(long, value_name = "SECONDS", default_value = "60", help_heading = "Kernels", requires = "verify")]
-    timeout: u64,
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = crate::runtime_args::seconds, help_heading = "Kernels", requires = "verify")]
+    timeout: Duration,
+    /// For --verify: the module's inputs, as `run` takes them. Missing ones are generated.
+    #[arg(long, value_name = "SPEC", help_heading = "Kernels", requires = "verify", allow_hyphen_values = true)]
+    input: Vec<String>,
 }
 
 fn versions() -> impl TypedValueParser<Value = ApiVersion> {
@@ -128,8 +134,8 @@ impl Migrate {
     }
 
     fn prove(&self, batch: &Batch, folder: &Folder<'_>, kernels: &Kernels) -> Result<()> {
-        let verifier = Verifier::new(kernels, folder, Duration::from_secs(self.timeout))?;
-        //RECORD
+        let verifier = Verifier::new(kernels, folder, self.timeout)?;
+        self.record_operands(batch, &verifier)?;
         let findings = verifier.verify(batch.routes())?;
         findings.iter().for_each(terminal::note);
         if findings.is_empty() {
@@ -141,6 +147,27 @@ impl Migrate {
                 Err(Error::input(format!("{} failed verification, so no file was changed", count(failed, "kernel"))))
             }
         }
+    }
+
+    /// Runs each module, so that its kernels are proven on the sizes and indices that they really get.
+    fn record_operands(&self, batch: &Batch, verifier: &Verifier<'_>) -> Result<()> {
+        let specs = self.input.iter().map(|spec| spec.parse()).collect::<Result<_>>()?;
+        let (inputs, kernels) = (Inputs { specs, ..Inputs::default() }, verifier.recording_kernels());
+        for (stored, routes) in &batch.files {
+            for platform in Platform::ALL.into_iter().filter(|&platform| verifier.wants_operands(routes, platform)) {
+                let device = if platform == Platform::Cpu { Device::CPU } else { "cuda:0".parse()? };
+                let name = stored.source().name();
+                let source = Source::from_bytes(name, stored.source().bytes().to_vec())?;
+                match exec::run_once(source, &kernels, &device, &inputs, Some(self.timeout)) {
+                    Err(error) if verifier.wants_operands(routes, platform) => {
+                        let why = error.message().lines().next().unwrap_or_default();
+                        terminal::note(format!("warning: {name} did not run, so some operands are generated: {why}"));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Makes every output before it writes the first.

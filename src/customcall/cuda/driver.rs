@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 
 use cudarc::driver::{DriverError, result, sys};
 
+use crate::backends;
 use crate::error::{Error, Result};
 
 /// More dynamic shared memory than this must be asked for.
@@ -15,28 +16,6 @@ fn failed(error: DriverError) -> Error {
     Error::input(
         error.error_string().map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into_owned()),
     )
-}
-
-pub struct Card {
-    pub architecture: String,
-}
-
-pub fn cards() -> Result<Vec<Card>> {
-    use sys::CUdevice_attribute::*;
-    // SAFETY: this only tries to load the driver's library.
-    if !unsafe { sys::is_culib_present() } || result::init().is_err() {
-        return Err(Error::environment("there is no NVIDIA GPU here"));
-    }
-    // SAFETY: the ordinal is below the count.
-    let get = |card, what| unsafe { result::device::get_attribute(card, what) }.map_err(failed);
-    let card = |card| {
-        let (major, minor) = (
-            get(card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            get(card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-        );
-        Ok(Card { architecture: format!("sm_{major}{minor}") })
-    };
-    (0..result::device::get_count().map_err(failed)?).map(card).collect()
 }
 
 /// A stream whose context is this thread's current one while the value lives.
@@ -76,7 +55,7 @@ impl Stream {
         let mut device = 0;
         // SAFETY: a context is current, and the call writes one integer.
         unsafe { sys::cuCtxGetDevice(&mut device) }.result().map_err(failed)?;
-        Ok(cards()?.swap_remove(device as usize).architecture)
+        Ok(backends::cuda::card(device as usize)?.architecture)
     }
 
     /// `code` is a cubin, or PTX that ends in a NUL. Its module stays loaded.
@@ -196,7 +175,7 @@ pub unsafe fn upload(stream: *mut c_void, address: u64, bytes: &[u8]) -> Result<
 
 /// Makes the first card's primary context current, where there is no XLA to do so.
 pub fn use_first_card() -> Result<()> {
-    cards()?;
+    backends::cuda::card(0)?;
     // SAFETY: the driver is started and the card exists; the context is never released.
     unsafe {
         result::device::get(0)

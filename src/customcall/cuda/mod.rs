@@ -13,6 +13,7 @@ use std::sync::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::runtime::abi::Frame;
+use crate::backends;
 use crate::error::{Error, Result};
 pub use arguments::Argument;
 use compile::Image;
@@ -53,7 +54,7 @@ impl Launcher {
     /// Compiles the kernel, so that its errors come before the program runs.
     pub fn new(target: &str, kernel: &CudaKernel) -> Result<Self> {
         let mut images = FxHashMap::default();
-        for card in driver::cards()? {
+        for card in backends::cuda::driver()?.cards {
             if !images.contains_key(&card.architecture) {
                 images.insert(card.architecture.clone(), compile::image(kernel, &card.architecture)?);
             }

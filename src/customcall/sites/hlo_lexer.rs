@@ -112,21 +112,4 @@ impl<'t> Cursor<'t> {
         }
         if self.at == start { Err(self.expected("a value")) } else { Ok(start..self.at) }
     }
-
-    /// Takes a shape if one comes next.
-    pub fn shape(&mut self) -> Result<Option<Range<usize>>> {
-        let (start, mut ahead) = (self.next(), *self);
-        match (ahead.name(), ahead.peek()) {
-            ("" | "b", Some(b'(')) => drop(ahead.group()?),
-            (_, Some(b'[')) => {
-                ahead.group()?;
-                if self.text.as_bytes().get(ahead.at) == Some(&b'{') {
-                    ahead.group()?;
-                }
-            }
-            _ => return Ok(None),
-        }
-        *self = ahead;
-        Ok(Some(start..self.at))
-    }
 }

@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::ModuleSites;
 use super::hlo_lexer::{Cursor, is_name_byte, skip_quoted};
 use crate::customcall::call::{Call, Rewrites, Signature, Sites};
 use crate::error::{Error, Result};
-use crate::hlo::{self, ApiVersion, OperandAlias, Shape};
+use crate::hlo::{self, ApiVersion};
 use crate::stablehlo::scan::Edits;
 
 const OPCODE: &str = "custom-call";
@@ -17,7 +18,8 @@ pub struct HloSites<'t> {
     text: &'t str,
     calls: Vec<Call>,
     sites: Vec<Site<'t>>,
-    definitions: OnceCell<Definitions<'t>>,
+    /// Only a call that moves needs its shapes, and only then is the whole module parsed.
+    signatures: OnceCell<Result<FxHashMap<usize, Signature>>>,
 }
 
 struct Site<'t> {
@@ -33,16 +35,9 @@ struct Attribute<'t> {
     value: Range<usize>,
 }
 
-/// Where each `=` is, in order and by the name before it.
-#[derive(Default)]
-struct Definitions<'t> {
-    all: Vec<usize>,
-    by_name: FxHashMap<&'t str, Vec<usize>>,
-}
-
 impl<'t> HloSites<'t> {
     pub fn new(text: &'t str) -> Result<Self> {
-        let mut found = Self { text, calls: Vec::new(), sites: Vec::new(), definitions: OnceCell::new() };
+        let mut found = Self { text, calls: Vec::new(), sites: Vec::new(), signatures: OnceCell::new() };
         // `code` only moves forward, and never rests inside a string or a comment.
         let (bytes, mut code) = (text.as_bytes(), 0);
         for start in memchr::memmem::find_iter(bytes, OPCODE) {
@@ -97,82 +92,13 @@ impl<'t> HloSites<'t> {
         edits.apply(self.text)
     }
 
-    fn shape(&self, span: Range<usize>) -> Result<Shape> {
-        hlo::text::parse_shape(&self.text[span.clone()])
-            .map_err(|error| Error::input(error.message()).with_label(span, "in this shape"))
-    }
-
-    /// The shape that the instruction whose `=` is at `equals` declares.
-    fn declared_shape(&self, equals: usize) -> Result<Shape> {
-        let mut cursor = Cursor::new(self.text, equals + 1);
-        match cursor.shape()? {
-            Some(span) => self.shape(span),
-            None => Err(Error::input("a custom call depends on a shape that the text leaves out")
-                .with_label(cursor.next()..cursor.next(), "write the shape here")
-                .with_help("`xlatool parse` prints the module with every shape")),
-        }
-    }
-
-    /// Reads `(a, f32[2] b)` or `{f32[2], f32[2]}` into one tuple.
-    fn shapes(&self, list: Range<usize>) -> Result<Shape> {
-        let (mut cursor, mut shapes) = (Cursor::new(self.text, list.start + 1), Vec::new());
-        while cursor.next() + 1 < list.end {
-            shapes.push(match cursor.shape()? {
-                Some(span) => self.shape(span)?,
-                None => self.declared_shape(self.definition(&mut cursor)?)?,
-            });
-            while !cursor.eat(b',') && cursor.next() + 1 < list.end {
-                cursor.value()?;
-            }
-        }
-        Ok(Shape::tuple(shapes))
-    }
-
-    fn definition(&self, cursor: &mut Cursor<'_>) -> Result<usize> {
-        let (start, name) = (cursor.next(), cursor.name().trim_start_matches('%'));
-        let places = self.definitions().by_name.get(name).map_or(&[][..], Vec::as_slice);
-        places[..places.partition_point(|&equals| equals < start)].last().copied().ok_or_else(|| {
-            Error::input(format!("`{name}` is not defined before this custom call"))
-                .with_label(start..cursor.at, "used here")
-        })
-    }
-
-    fn definitions(&self) -> &Definitions<'t> {
-        self.definitions.get_or_init(|| {
-            let (bytes, mut definitions, mut at) = (self.text.as_bytes(), Definitions::default(), 0);
-            while let Some(length) = memchr::memchr3(b'"', b'/', b'=', &bytes[at..]) {
-                let found = at + length;
-                if bytes[found] == b'=' {
-                    let before = self.text[at..found].trim_end();
-                    let (earlier, name) = before
-                        .split_at(before.len() - before.bytes().rev().take_while(|&byte| is_name_byte(byte)).count());
-                    let is_attribute = earlier == "{" || earlier.trim_end().ends_with(',');
-                    if !is_attribute {
-                        definitions.all.push(found);
-                        definitions.by_name.entry(name.trim_start_matches('%')).or_default().push(found);
-                    }
-                }
-                at = skip_quoted(bytes, found);
-            }
-            definitions
-        })
-    }
-
-    fn aliases(&self, value: Range<usize>) -> Result<Vec<OperandAlias>> {
-        let (mut cursor, mut aliases) = (Cursor::new(self.text, value.start + 1), Vec::new());
-        let numbers = |span: Range<usize>| -> Vec<i64> {
-            self.text[span].split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
-        };
-        while cursor.peek() == Some(b'{') {
-            let output_index = numbers(cursor.group()?);
-            cursor.eat(b':');
-            let place = numbers(cursor.group()?);
-            let (&operand, operand_index) =
-                place.split_first().ok_or_else(|| cursor.expected("an operand's number"))?;
-            aliases.push(OperandAlias { output_index, operand, operand_index: operand_index.to_vec() });
-            cursor.eat(b',');
-        }
-        Ok(aliases)
+    /// The signature of each call, by where its opcode starts.
+    fn read_signatures(&self) -> Result<FxHashMap<usize, Signature>> {
+        let module = hlo::text::parse(self.text)?;
+        let sites = ModuleSites::new(&module);
+        let placed =
+            sites.calls().iter().enumerate().filter_map(|(index, call)| Some((index, call.span.as_ref()?.start)));
+        placed.map(|(index, start)| Ok((start, sites.signature(index)?))).collect()
     }
 }
 
@@ -182,23 +108,11 @@ impl Sites for HloSites<'_> {
     }
 
     fn signature(&self, index: usize) -> Result<Signature> {
-        let (site, all) = (&self.sites[index], &self.definitions().all);
-        let equals = all[..all.partition_point(|&equals| equals < site.opcode.start)].last();
-        let equals = equals.ok_or_else(|| Cursor::new(self.text, site.opcode.start).expected("a name and a shape"))?;
-        let mut result = self.declared_shape(*equals)?;
-        if site.opcode.len() > OPCODE.len() {
-            // An asynchronous start has the shape (operands, result, context).
-            result = result.at(&[1]).unwrap_or(&result).clone();
-        }
-        let value = |name| site.attribute(name).map(|attribute| attribute.value.clone());
-        let constraints = value("operand_layout_constraints").map(|list| self.shapes(list)).transpose()?;
-        let aliases = value("output_to_operand_aliasing").map(|list| self.aliases(list)).transpose()?;
-        Ok(super::module::signature(
-            self.shapes(site.operands.clone())?,
-            constraints,
-            result,
-            aliases.unwrap_or_default(),
-        ))
+        let signatures = self.signatures.get_or_init(|| self.read_signatures()).as_ref().map_err(Clone::clone)?;
+        let opcode = &self.sites[index].opcode;
+        let misplaced =
+            || Error::input("this custom call is no instruction of the module").with_label(opcode.clone(), "here");
+        signatures.get(&opcode.start).cloned().ok_or_else(misplaced)
     }
 }
 

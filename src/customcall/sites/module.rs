@@ -59,25 +59,18 @@ impl Sites for ModuleSites<'_> {
 
     fn signature(&self, index: usize) -> Result<Signature> {
         let (computation, id) = self.ids[index];
-        let (computation, aliases) =
-            (&self.module[computation], self.module[computation][id].output_to_operand_aliasing());
-        let call = &computation[id];
-        let operands = Shape::tuple(call.operands.iter().map(|&operand| computation[operand].shape.clone()));
-        let constraints =
-            call.operand_layout_constraints().map(|constraints| Shape::tuple(constraints.0.iter().cloned()));
-        Ok(signature(operands, constraints, call.shape.clone(), aliases.to_vec()))
-    }
-}
-
-/// Without constraints, a kernel sees every buffer in row-major layout.
-pub(super) fn signature(
-    operands: Shape,
-    constraints: Option<Shape>,
-    result: Shape,
-    aliases: Vec<crate::hlo::OperandAlias>,
-) -> Signature {
-    match constraints {
-        Some(operands) => Signature { operands, result, aliases },
-        None => Signature { operands: operands.with_default_layout(), result: result.with_default_layout(), aliases },
+        let (computation, call) = (&self.module[computation], &self.module[computation][id]);
+        let aliases = call.output_to_operand_aliasing().to_vec();
+        if let Some(constraints) = call.operand_layout_constraints() {
+            return Ok(Signature {
+                operands: Shape::tuple(constraints.0.iter().cloned()),
+                result: call.shape.clone(),
+                aliases,
+            });
+        }
+        // Without constraints, a kernel sees every buffer in row-major layout.
+        let operands =
+            Shape::tuple(call.operands.iter().map(|&operand| computation[operand].shape.with_default_layout()));
+        Ok(Signature { operands, result: call.shape.with_default_layout(), aliases })
     }
 }
