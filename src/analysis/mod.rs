@@ -1,5 +1,9 @@
 //! Statistics, diff, extract, reduce and graphs.
 
+pub mod diff;
 pub mod extract;
+pub mod graph;
+pub mod inspect;
 pub mod reduce;
+mod structure;
 mod subgraph;

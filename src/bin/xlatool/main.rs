@@ -7,8 +7,11 @@ mod calls;
 mod compile;
 mod completions;
 mod devices;
+mod diff;
 #[allow(dead_code)]
 mod findings;
+mod graph;
+mod inspect;
 mod migrate;
 mod parse;
 mod progress;
@@ -51,6 +54,9 @@ enum Command {
     Compile(compile::Compile),
     Bench(bench::Bench),
     Parse(parse::Parse),
+    Inspect(inspect::Inspect),
+    Diff(diff::Diff),
+    Graph(graph::Graph),
     Calls(calls::Calls),
     Migrate(migrate::Migrate),
     Trampolines(trampolines::Trampolines),
@@ -69,6 +75,9 @@ impl Command {
             Self::Devices(command) => command.run(),
             Self::Cache(command) => command.run(),
             Self::Parse(command) => command.run(),
+            Self::Inspect(command) => command.run(),
+            Self::Diff(command) => command.run(),
+            Self::Graph(command) => command.run(),
             Self::Calls(command) => command.run(),
             Self::Migrate(command) => command.run(),
             Self::Trampolines(command) => command.run(),

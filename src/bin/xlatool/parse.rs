@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use xlatool::error::{Error, Result};
 use xlatool::hlo::text::PrintOptions;
 use xlatool::hlo::{Module, json, proto, text};
-use xlatool::source::{Format, Source};
+use xlatool::program::{self, Language};
+use xlatool::source::Source;
 
 use crate::terminal;
 
@@ -114,21 +115,19 @@ impl Print {
 impl Parse {
     pub fn run(self) -> Result<ExitCode> {
         let source = Source::read(&self.file)?;
-        let is_hlo = matches!(source.format()?, Format::HloText | Format::HloProto | Format::HloProtoText);
+        let is_hlo = Language::of(&source)?.is_hlo();
         let target = self.to.unwrap_or(if is_hlo { Target::Hlo } else { Target::Stablehlo });
         self.print.check_applies_to(target)?;
-        let module = match source.format()? {
-            Format::HloProto => proto::decode(source.bytes()),
-            Format::HloProtoText => proto::decode_text(source.text()?).map(|file| file.module),
-            _ => text::parse(source.text()?),
+        let bytes = match target {
+            Target::Stablehlo if !is_hlo => program::convert(&source, Language::Stablehlo)?,
+            Target::Bytecode if !is_hlo => program::convert(&source, Language::Bytecode)?,
+            _ => self.write(program::read_hlo(&source)?, target).map_err(|error| error.in_source(&source))?,
         };
-        let bytes = module.and_then(|module| self.write(module, target)).map_err(|error| error.in_source(&source))?;
         terminal::emit(self.output.as_deref(), &bytes)?;
         Ok(ExitCode::SUCCESS)
     }
 
     fn write(&self, mut module: Module, target: Target) -> Result<Vec<u8>> {
-        let is_proto = matches!(target, Target::Proto | Target::Pbtxt);
         let lost = module.remove_opaque_fields(|field| match target {
             Target::Proto => field.encoded.is_empty(),
             Target::Pbtxt => field.encoded.is_empty() || field.unknown,
@@ -141,15 +140,17 @@ impl Parse {
                 .with_help("a newer XLA wrote this module; pass --allow-lossy to go on without them"));
         }
         let (bytes, also_lost) = match target {
-            _ if is_proto => (proto::encode(&module)?, proto::losses(&module)),
+            Target::Stablehlo => (program::write(&module, Language::Stablehlo)?, Vec::new()),
+            Target::Bytecode => (program::write(&module, Language::Bytecode)?, Vec::new()),
+            Target::Proto | Target::Pbtxt => (proto::encode(&module)?, proto::losses(&module)),
             Target::Json => (json::to_json(&module, &self.print.options()).into_bytes(), text::losses(&module)),
-            _ => (text::print_with(&module, &self.print.options()).into_bytes(), text::losses(&module)),
+            Target::Hlo => (text::print_with(&module, &self.print.options()).into_bytes(), text::losses(&module)),
         };
         let lost: Vec<_> = lost.into_iter().map(|field| field.name).chain(also_lost).collect();
         if !lost.is_empty() {
             terminal::note(format_args!("warning: the output has no place for {}", lost.join(", ")));
         }
-        // Freeing a large module takes as long as a fifth of reading it.
+        // The process ends next, and freeing a large module is slow.
         std::mem::forget(module);
         if target == Target::Pbtxt { proto::binary_to_text(&bytes).map(String::into_bytes) } else { Ok(bytes) }
     }

@@ -205,9 +205,12 @@ impl<'a> Encoder<'a> {
             called_computation_ids: instruction.callees().map(computation_id).collect(),
             ..HloInstructionProto::default()
         };
-        if instruction.opcode == Opcode::While {
+        match instruction.opcode {
             // A proto has the body before the condition.
-            proto.called_computation_ids.reverse();
+            Opcode::While => proto.called_computation_ids.reverse(),
+            // XLA finds these through the start, and aborts on an id that it cannot check against one.
+            Opcode::AsyncUpdate | Opcode::AsyncDone => proto.called_computation_ids.clear(),
+            _ => {}
         }
         attributes::encode(computation, instruction, &mut proto)?;
         let mut opaque = Vec::new();

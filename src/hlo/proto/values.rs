@@ -155,7 +155,7 @@ impl TryFrom<OriginalValueProto> for Origin {
         };
         let mut leaves: Vec<_> = proto.elements.into_iter().map(leaf).collect();
         leaves.sort_by(|a, b| a.0.cmp(&b.0));
-        let call_hierarchy = proto.call_hierarchy.filter(|hierarchy| !hierarchy.is_empty());
+        let call_hierarchy = proto.call_hierarchy;
         Ok(Self { leaves, is_synthetic_call: proto.is_synthetic_call, call_hierarchy })
     }
 }

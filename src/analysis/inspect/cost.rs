@@ -1,0 +1,212 @@
+//! Estimates of arithmetic and memory traffic, counted as XLA's cost analysis counts them,
+//! except that a loop's body counts once for each trip.
+//!
+//! Invariant: the module may be ill-typed. What cannot be counted costs nothing.
+
+use std::ops::{Add, Mul};
+
+use serde::Serialize;
+
+use super::trip_count::trip_count;
+use crate::hlo::{CompId, Computation, Instruction, Module, Opcode, Shape, WindowDimension};
+
+/// All sums saturate.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Cost {
+    pub flops: u64,
+    pub transcendentals: u64,
+    /// Read and written.
+    pub bytes: u64,
+}
+
+impl Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            flops: self.flops.saturating_add(other.flops),
+            transcendentals: self.transcendentals.saturating_add(other.transcendentals),
+            bytes: self.bytes.saturating_add(other.bytes),
+        }
+    }
+}
+
+impl Mul<u64> for Cost {
+    type Output = Self;
+
+    fn mul(self, times: u64) -> Self {
+        let [flops, transcendentals, bytes] =
+            [self.flops, self.transcendentals, self.bytes].map(|n| n.saturating_mul(times));
+        Self { flops, transcendentals, bytes }
+    }
+}
+
+pub(super) struct Costs<'a> {
+    module: &'a Module,
+    /// By computation: one run of it, with all that it calls.
+    totals: Vec<Cost>,
+    /// By computation: how often control flow reaches it in one run of the module.
+    runs: Vec<u64>,
+    pub unknown_loops: usize,
+}
+
+impl<'a> Costs<'a> {
+    pub fn of(module: &'a Module) -> Self {
+        let (order, limit) = (module.post_order_from([module.entry_id()]), module.id_limit());
+        let mut costs = Self { module, totals: vec![Cost::default(); limit], runs: vec![0; limit], unknown_loops: 0 };
+        for &id in &order {
+            let computation = &module[id];
+            costs.totals[id.index()] = computation.instructions().fold(Cost::default(), |sum, (_, instruction)| {
+                let entered = costs.entered(computation, instruction).into_iter();
+                entered.fold(sum + costs.own(computation, instruction), |sum, (callee, times)| {
+                    sum + costs.totals[callee.index()] * times
+                })
+            });
+        }
+        costs.runs[module.entry_id().index()] = 1;
+        for &id in order.iter().rev() {
+            for (_, instruction) in module[id].instructions() {
+                let is_unknown =
+                    instruction.opcode == Opcode::While && trip_count(module, &module[id], instruction).is_none();
+                costs.unknown_loops += usize::from(is_unknown);
+                for (callee, times) in costs.entered(&module[id], instruction) {
+                    costs.runs[callee.index()] =
+                        costs.runs(callee).saturating_add(costs.runs(id).saturating_mul(times));
+                }
+            }
+        }
+        costs
+    }
+
+    pub fn total(&self) -> Cost {
+        self.totals[self.module.entry_id().index()]
+    }
+
+    /// Zero for computations that are part of one instruction, such as a fusion's or a reduction's.
+    pub fn runs(&self, id: CompId) -> u64 {
+        self.runs[id.index()]
+    }
+
+    /// The computations that control flow enters here, and how often. Of branches, the costliest.
+    fn entered(&self, computation: &Computation, instruction: &Instruction) -> Vec<(CompId, u64)> {
+        let times = match instruction.opcode {
+            Opcode::Call | Opcode::AsyncStart => 1,
+            Opcode::While => trip_count(self.module, computation, instruction).unwrap_or(1),
+            Opcode::Conditional => {
+                return instruction
+                    .callees()
+                    .max_by_key(|branch| self.totals[branch.index()])
+                    .map(|branch| (branch, 1))
+                    .into_iter()
+                    .collect();
+            }
+            _ => return Vec::new(),
+        };
+        instruction.callees().map(|callee| (callee, times)).collect()
+    }
+
+    /// One run of an instruction, without the computations that control flow enters from it.
+    pub fn own(&self, computation: &Computation, instruction: &Instruction) -> Cost {
+        let operands: Vec<_> = instruction.operands.iter().map(|&id| &computation[id].shape).collect();
+        Cost { bytes: traffic(instruction, &operands), ..self.arithmetic(instruction, &operands).unwrap_or_default() }
+    }
+
+    fn arithmetic(&self, op: &Instruction, operands: &[&Shape]) -> Option<Cost> {
+        use Opcode::*;
+        let first_leaf = |shape: &Shape| shape.leaves().first().map_or(0, |leaf| leaf.element_count());
+        let (results, count) =
+            (first_leaf(&op.shape), |index: usize| operands.get(index).map(|shape| shape.element_count()));
+        let size = |index: usize, dimension: i64| {
+            u64::try_from(*operands.get(index)?.dimensions().get(usize::try_from(dimension).ok()?)?).ok()
+        };
+        let last_size = || size(0, operands.first()?.rank() as i64 - 1);
+        let window = product(op.window().iter().map(|dimension| dimension.size.max(0) as u64));
+        let callee = |id: Option<CompId>| Some(self.totals[id?.index()]);
+        let flops = |factors: &[u64]| Cost { flops: product(factors.iter().copied()), ..Cost::default() };
+        Some(match op.opcode {
+            Dot | ScaledDot | RaggedDot => {
+                let contracted = op
+                    .lhs_contracting_dims()
+                    .iter()
+                    .map(|&dimension| size(0, dimension))
+                    .collect::<Option<Vec<_>>>()?;
+                // When the contracted dimension is the ragged one, each group's result sums only its own part of it.
+                let is_split =
+                    op.lhs_ragged_dims().iter().any(|dimension| op.lhs_contracting_dims().contains(dimension));
+                let groups = if is_split { (*op.shape.dimensions().first()?).max(1) as u64 } else { 1 };
+                flops(&[2, results / groups, product(contracted)])
+            }
+            Convolution => {
+                flops(&convolution_factors(op, operands.first()?, size(1, op.dim_labels()?.kernel_input_feature)?)?)
+            }
+            Fusion => callee(op.calls())?,
+            Map => callee(op.to_apply())? * results,
+            Reduce => callee(op.to_apply())? * count(0)?.saturating_sub(results),
+            ReduceWindow => callee(op.to_apply())? * results * window.saturating_sub(1),
+            SelectAndScatter => (callee(op.select())? * window.saturating_sub(1) + callee(op.scatter())?) * count(1)?,
+            Scatter => callee(op.to_apply())? * operands.last()?.element_count(),
+            Scan => callee(op.to_apply())? * size(0, *op.dimensions().first()?)?,
+            AllReduce | AllReduceStart | ReduceScatter => {
+                flops(&[op.shape.leaves().iter().map(|leaf| leaf.element_count()).fold(0, u64::saturating_add)])
+            }
+            Sort => flops(&[count(0)?, count(0)?.checked_next_power_of_two()?.ilog2().into()]),
+            Fft => flops(&[8, count(0)?, product(op.fft_length().iter().map(|&length| length.max(1).ilog2().into()))]),
+            Cholesky => flops(&[count(0)?.saturating_mul(last_size()?) / 3]),
+            TriangularSolve => flops(&[count(1)?, last_size()?]),
+            Acos | Acosh | Asin | Asinh | Atan2 | Atanh | Cbrt | Cos | Cosh | Erf | Exp | Expm1 | Log | Log1p
+            | Logistic | Power | Rsqrt | Sin | Sinh | Sqrt | Tan | Tanh | Rng | RngBitGenerator => {
+                Cost { transcendentals: op.shape.leaves().last()?.element_count(), ..Cost::default() }
+            }
+            opcode if opcode.is_elementwise() && opcode != Copy => flops(&[results]),
+            _ => return None,
+        })
+    }
+}
+
+fn product(factors: impl IntoIterator<Item = u64>) -> u64 {
+    factors.into_iter().fold(1, u64::saturating_mul)
+}
+
+fn convolution_factors(op: &Instruction, input: &Shape, features: u64) -> Option<Vec<u64>> {
+    let labels = op.dim_labels()?;
+    let size = |shape: &Shape, dimension: i64| {
+        shape.dimensions().get(usize::try_from(dimension).ok()?).map(|&size| size.max(0))
+    };
+    let outer = [labels.output_batch, labels.output_feature].map(|dimension| size(&op.shape, dimension));
+    let mut factors = vec![2, features, outer[0]? as u64, outer[1]? as u64];
+    for ((window, &from), &to) in op.window().iter().zip(&labels.input_spatial).zip(&labels.output_spatial) {
+        factors.push(taps(window, size(input, from)?, size(&op.shape, to)?));
+    }
+    Some(factors)
+}
+
+/// The pairs of a result's and a kernel's position along one dimension that meet an input, not padding or a hole.
+fn taps(window: &WindowDimension, inputs: i64, results: i64) -> u64 {
+    const MOST_COUNTED: u64 = 1 << 20;
+    let all = (results as u64).saturating_mul(window.size.max(0) as u64);
+    if all == 0 || all > MOST_COUNTED {
+        return all / window.base_dilation.max(1) as u64;
+    }
+    let [stride, dilation, low, holes] =
+        [window.stride, window.window_dilation, window.padding_low, window.base_dilation.max(1)].map(i128::from);
+    let places = (0..results).flat_map(|result| {
+        (0..window.size).map(move |tap| i128::from(result) * stride + i128::from(tap) * dilation - low)
+    });
+    places.filter(|&place| place >= 0 && place % holes == 0 && place / holes < inputs.into()).count() as u64
+}
+
+fn traffic(op: &Instruction, operands: &[&Shape]) -> u64 {
+    use Opcode::*;
+    let sum = |shapes: &[&Shape]| shapes.iter().map(|shape| shape.byte_size()).fold(0, u64::saturating_add);
+    let (result, beyond_first) = (op.shape.byte_size(), sum(operands.get(1..).unwrap_or_default()));
+    match op.opcode {
+        Parameter | Constant | Tuple | GetTupleElement | Bitcast | OptimizationBarrier | AddDependency | AfterAll
+        | Domain => 0,
+        Call | While | Conditional | AsyncStart | AsyncUpdate | AsyncDone => 0,
+        AllGatherDone | AllReduceDone | CollectivePermuteDone | CopyDone | SendDone | RecvDone => 0,
+        // These touch only a part of their first operand.
+        Slice | DynamicSlice | Gather => result.saturating_mul(2).saturating_add(beyond_first),
+        DynamicUpdateSlice | Scatter => beyond_first.saturating_mul(2),
+        _ => result.saturating_add(sum(operands)),
+    }
+}

@@ -1,0 +1,217 @@
+//! A module at a glance: what it takes and gives, what it is made of and what that costs.
+
+mod cost;
+mod display;
+mod trip_count;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::structure::fingerprint;
+use crate::customcall::Builtin;
+use crate::hlo::{Instruction, Module, Opcode, ReplicaGroups, Shape};
+pub use cost::Cost;
+use cost::Costs;
+
+/// Raised when a key of the JSON form changes its meaning or goes away.
+const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Inspection {
+    pub version: u32,
+    pub name: String,
+    pub fingerprint: String,
+    pub parameters: Vec<Array>,
+    /// With tuples flattened.
+    pub results: Vec<Array>,
+    pub replica_count: i64,
+    pub num_partitions: i64,
+    pub is_scheduled: bool,
+    pub computations: usize,
+    pub instructions: usize,
+    /// The most frequent first.
+    #[serde(serialize_with = "as_object")]
+    pub opcodes: Vec<(&'static str, usize)>,
+    #[serde(flatten)]
+    pub cost: Cost,
+    pub parameter_bytes: u64,
+    pub result_bytes: u64,
+    pub constant_bytes: u64,
+    pub elided_constants: usize,
+    /// Loops whose bodies count once, for want of a trip count.
+    pub unknown_loops: usize,
+    pub costliest: Vec<Costly>,
+    pub custom_calls: Vec<CustomCall>,
+    pub collectives: Vec<Collective>,
+}
+
+#[derive(Serialize)]
+pub struct Array {
+    pub name: String,
+    pub shape: String,
+    pub bytes: u64,
+    pub sharding: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Costly {
+    pub name: String,
+    pub computation: String,
+    pub opcode: &'static str,
+    pub shape: String,
+    pub executions: u64,
+    /// Of all its executions.
+    #[serde(flatten)]
+    pub cost: Cost,
+    pub op_name: Option<String>,
+    pub source: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct CustomCall {
+    pub target: String,
+    pub api_version: i32,
+    pub builtin: bool,
+    pub count: usize,
+}
+
+#[derive(Serialize)]
+pub struct Collective {
+    pub opcode: &'static str,
+    /// `None` when all devices form one group, or the collective has no groups.
+    pub group_size: Option<i64>,
+    pub count: usize,
+    pub executions: u64,
+    /// What one device puts in, over all executions.
+    pub bytes: u64,
+}
+
+fn as_object<S: serde::Serializer>(pairs: &[(&str, usize)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().copied())
+}
+
+pub fn inspect(module: &Module, costliest: usize) -> Inspection {
+    let (entry, costs) = (module.entry(), Costs::of(module));
+    let array = |name: String, shape: &Shape, sharding: Option<&crate::hlo::Sharding>| Array {
+        name,
+        shape: shape.to_string(),
+        bytes: shape.byte_size(),
+        sharding: sharding.map(ToString::to_string),
+    };
+    let parameters = entry.parameters().into_iter().map(|id| &entry[id]);
+    let parameters: Vec<_> =
+        parameters.map(|each| array(each.name().to_owned(), &each.shape, each.sharding())).collect();
+    let root = &entry[entry.root()];
+    let result = |(index, leaf)| array(format!("out{index}"), leaf, root.sharding().and_then(|all| all.leaf(index)));
+    let literals = || module.instructions().filter_map(Instruction::literal);
+    Inspection {
+        version: VERSION,
+        name: module.name.clone(),
+        fingerprint: fingerprint(module),
+        parameter_bytes: parameters.iter().map(|each| each.bytes).fold(0, u64::saturating_add),
+        parameters,
+        results: root.shape.leaves().into_iter().enumerate().map(result).collect(),
+        replica_count: module.header.replica_count,
+        num_partitions: module.header.num_partitions,
+        is_scheduled: module.header.is_scheduled,
+        computations: module.ids().len(),
+        instructions: module.instructions().count(),
+        opcodes: histogram(module),
+        cost: costs.total(),
+        result_bytes: root.shape.byte_size(),
+        constant_bytes: literals().map(|literal| literal.shape().byte_size()).fold(0, u64::saturating_add),
+        elided_constants: literals().filter(|literal| literal.is_elided()).count(),
+        unknown_loops: costs.unknown_loops,
+        costliest: most_costly(module, &costs, costliest),
+        custom_calls: custom_calls(module),
+        collectives: collectives(module, &costs),
+    }
+}
+
+fn count_by<K: Ord>(keys: impl Iterator<Item = K>) -> Vec<(K, usize)> {
+    let mut counts = BTreeMap::new();
+    keys.for_each(|key| *counts.entry(key).or_insert(0) += 1);
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    counts.sort_by_key(|&(_, count)| Reverse(count));
+    counts
+}
+
+fn histogram(module: &Module) -> Vec<(&'static str, usize)> {
+    count_by(module.instructions().map(|each| each.opcode))
+        .into_iter()
+        .map(|(opcode, count)| (opcode.name(), count))
+        .collect()
+}
+
+fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<Costly> {
+    let mut all = Vec::new();
+    for (id, computation) in module.computations() {
+        let each =
+            computation.instructions().map(|(_, each)| (costs.own(computation, each) * costs.runs(id), id, each));
+        all.extend(each.filter(|(cost, ..)| *cost != Cost::default()));
+    }
+    all.sort_by_key(|(cost, ..)| Reverse((cost.flops.saturating_add(cost.transcendentals), cost.bytes)));
+    let describe = |(cost, id, instruction): (Cost, _, &Instruction)| {
+        let metadata = instruction.metadata();
+        let source = metadata.and_then(|metadata| module.header.stack_frames.source_of(metadata));
+        Costly {
+            name: instruction.name().to_owned(),
+            computation: module[id].name.clone(),
+            opcode: instruction.opcode.name(),
+            shape: instruction.shape.to_string(),
+            executions: costs.runs(id),
+            cost,
+            op_name: metadata.map(|metadata| metadata.op_name.clone()).filter(|name| !name.is_empty()),
+            source: source.map(|(file, line)| format!("{file}:{line}")),
+        }
+    };
+    all.into_iter().take(count).map(describe).collect()
+}
+
+fn custom_calls(module: &Module) -> Vec<CustomCall> {
+    let calls = module.instructions().filter(|each| each.opcode == Opcode::CustomCall);
+    let describe = |((target, api_version), count): ((&str, i32), usize)| CustomCall {
+        target: target.to_owned(),
+        api_version,
+        builtin: Builtin::of(target).is_some(),
+        count,
+    };
+    count_by(calls.map(|call| (call.custom_call_target(), call.api_version().number())))
+        .into_iter()
+        .map(describe)
+        .collect()
+}
+
+fn collectives(module: &Module, costs: &Costs<'_>) -> Vec<Collective> {
+    let mut kinds = BTreeMap::new();
+    for (id, computation) in module.computations() {
+        for (_, instruction) in computation.instructions().filter(|(_, each)| each.opcode.is_collective()) {
+            let (opcode, group_size) = (instruction.opcode.name(), instruction.replica_groups().and_then(group_size));
+            let kind = kinds.entry((opcode, group_size)).or_insert(Collective {
+                opcode,
+                group_size,
+                count: 0,
+                executions: 0,
+                bytes: 0,
+            });
+            let bytes =
+                instruction.operands.iter().map(|&id| computation[id].shape.byte_size()).fold(0, u64::saturating_add);
+            kind.count += 1;
+            kind.executions = kind.executions.saturating_add(costs.runs(id));
+            kind.bytes = kind.bytes.saturating_add(bytes.saturating_mul(costs.runs(id)));
+        }
+    }
+    let mut kinds: Vec<_> = kinds.into_values().collect();
+    kinds.sort_by_key(|kind| Reverse(kind.bytes));
+    kinds
+}
+
+fn group_size(groups: &ReplicaGroups) -> Option<i64> {
+    match groups {
+        ReplicaGroups::List(groups) => groups.iter().map(|group| group.len() as i64).max(),
+        ReplicaGroups::Iota { size, .. } => Some(*size),
+        ReplicaGroups::Mesh { mesh, axes } => mesh.size_along(axes).ok(),
+    }
+}

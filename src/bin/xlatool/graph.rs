@@ -1,0 +1,73 @@
+//! `xlatool graph`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use xlatool::analysis::graph;
+use xlatool::error::{Error, Result, closest};
+use xlatool::hlo::{CompId, Module};
+use xlatool::program;
+use xlatool::source::Source;
+
+use crate::terminal;
+
+/// Draw a module, as Graphviz DOT or as one HTML page to explore.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  xlatool graph model.hlo -o model.html
+  xlatool graph model.hlo --computation fused_computation.3 | dot -Tsvg > fusion.svg")]
+pub struct Graph {
+    /// The module in any format, or `-` for standard input.
+    file: PathBuf,
+    /// Write here instead of to standard output.
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// What to write [default: html if OUT ends in .html, else dot].
+    #[arg(long, value_name = "FORMAT")]
+    to: Option<Picture>,
+    /// Start from this computation instead of the entry.
+    #[arg(long, value_name = "NAME")]
+    computation: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Picture {
+    /// Graphviz's language.
+    Dot,
+    /// A page with pan, zoom and search that needs no network.
+    Html,
+}
+
+impl Graph {
+    pub fn run(self) -> Result<ExitCode> {
+        let extension = self.output.as_ref().and_then(|path| path.extension()?.to_str()).map(str::to_ascii_lowercase);
+        let picture = match (self.to, extension.as_deref()) {
+            (Some(picture), _) => picture,
+            (None, Some("html" | "htm")) => Picture::Html,
+            (None, Some(image @ ("svg" | "png" | "pdf"))) => {
+                return Err(Error::usage(format!("graph writes DOT or HTML, not {image}"))
+                    .with_help(format!("let Graphviz draw it: xlatool graph FILE | dot -T{image} > OUT")));
+            }
+            (None, _) => Picture::Dot,
+        };
+        let module = program::read_hlo(&Source::read(&self.file)?)?;
+        let top = self.computation.map_or(Ok(module.entry_id()), |name| find(&module, name.trim_start_matches('%')))?;
+        let text = match picture {
+            Picture::Dot => graph::dot(&module, top),
+            Picture::Html => graph::html(&module, top),
+        };
+        terminal::emit(self.output.as_deref(), text.as_bytes())?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn find(module: &Module, name: &str) -> Result<CompId> {
+    module.find(name).ok_or_else(|| {
+        let missing = Error::input(format!("the module has no computation named `{name}`"));
+        match closest(name, module.computations().map(|(_, computation)| computation.name.as_str())) {
+            Some(similar) => missing.with_help(format!("did you mean `{similar}`?")),
+            None => missing,
+        }
+    })
+}
