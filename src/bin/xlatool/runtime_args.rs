@@ -39,7 +39,7 @@ pub struct ProgramArgs {
 }
 
 #[derive(Clone)]
-struct Dimensions(Option<Vec<usize>>);
+pub struct Dimensions(pub Option<Vec<usize>>);
 
 /// How a program is compiled.
 #[derive(clap::Args)]
@@ -131,7 +131,7 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// Takes an element type at either end, as in `8x128xf32` and `f32[8,128]`.
-fn dimensions(text: &str) -> Result<Dimensions, &'static str> {
+pub fn dimensions(text: &str) -> Result<Dimensions, &'static str> {
     if text == "_" {
         return Ok(Dimensions(None));
     }

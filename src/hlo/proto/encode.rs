@@ -129,7 +129,7 @@ impl<'a> Encoder<'a> {
     fn header(&self, order: &[CompId]) -> Result<HloModuleProto> {
         let (module, header) = (self.module, &self.module.header);
         refuse_unknown(&header.unknown_attributes).map_err(|error| {
-            labelled(error, header.unknown_attributes.first().and_then(|first| header.span(&first.name)))
+            error.at(header.unknown_attributes.first().and_then(|first| header.span(&first.name)), "")
         })?;
         let alias = |alias: &crate::hlo::Alias| AliasEntryProto {
             output_shape_index: alias.output_index.clone(),
@@ -163,7 +163,7 @@ impl<'a> Encoder<'a> {
 
     fn computation(&mut self, owner: CompId) -> Result<Vec<u8>> {
         let computation = &self.module[owner];
-        refuse_unknown(&computation.unknown_attributes).map_err(|error| labelled(error, computation.span.clone()))?;
+        refuse_unknown(&computation.unknown_attributes).map_err(|error| error.at(computation.span.clone(), ""))?;
         let parameter_names =
             computation.parameters().into_iter().map(|id| self.instruction_name(owner, id).to_owned()).collect();
         let mut out = HloComputationProto {
@@ -179,10 +179,7 @@ impl<'a> Encoder<'a> {
         for id in computation.post_order() {
             self.instruction(owner, id, &mut out).map_err(|error| {
                 let instruction = &computation[id];
-                labelled(
-                    error.context(format!("{} `{}`", instruction.opcode, instruction.name())),
-                    instruction.name_span(),
-                )
+                error.context(format!("{} `{}`", instruction.opcode, instruction.name())).at(instruction.name_span(), "")
             })?;
         }
         append_opaque(&mut out, &computation.opaque_fields)?;
@@ -220,10 +217,6 @@ impl<'a> Encoder<'a> {
         out.append(&mut opaque);
         Ok(())
     }
-}
-
-fn labelled(error: Error, span: Option<std::ops::Range<usize>>) -> Error {
-    span.into_iter().fold(error, |error, span| error.with_label(span, ""))
 }
 
 /// A module's message with only the tables for debuggers filled in.
