@@ -68,6 +68,12 @@ pub const PASSES: &[Pass] = &[
         summary: "End every loop after at most N iterations (100)",
         kind: Kind::WithArgument(bound_loops::action),
     },
+    Pass {
+        name: "migrate-custom-calls",
+        argument: Some("VERSION"),
+        summary: "Move custom calls to another API version (typed-ffi)",
+        kind: Kind::WithArgument(migrate_custom_calls::action),
+    },
 ];
 
 pub(super) fn find(name: &str) -> Result<&'static Pass> {

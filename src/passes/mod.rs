@@ -15,6 +15,7 @@ mod effects;
 mod equivalence;
 mod flatten_tuples;
 mod inline;
+mod migrate_custom_calls;
 mod names;
 mod pipeline;
 mod rewrite;

@@ -8,19 +8,23 @@ mod compile;
 mod completions;
 mod devices;
 mod diff;
-#[allow(dead_code)]
+mod extract;
 mod findings;
 mod graph;
 mod inspect;
 mod migrate;
+mod module_io;
+mod opt;
 mod parse;
 mod progress;
+mod reduce;
 mod run;
 mod runtime_args;
 mod setup;
 #[allow(dead_code)]
 mod terminal;
 mod trampolines;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -54,12 +58,16 @@ enum Command {
     Compile(compile::Compile),
     Bench(bench::Bench),
     Parse(parse::Parse),
+    Verify(verify::Verify),
+    Opt(opt::Opt),
     Inspect(inspect::Inspect),
     Diff(diff::Diff),
     Graph(graph::Graph),
     Calls(calls::Calls),
     Migrate(migrate::Migrate),
     Trampolines(trampolines::Trampolines),
+    Extract(extract::Extract),
+    Reduce(reduce::Reduce),
     Devices(devices::Devices),
     Cache(cache::Cache),
     Setup(setup::Setup),
@@ -75,6 +83,10 @@ impl Command {
             Self::Devices(command) => command.run(),
             Self::Cache(command) => command.run(),
             Self::Parse(command) => command.run(),
+            Self::Verify(command) => command.run(),
+            Self::Opt(command) => command.run(),
+            Self::Extract(command) => command.run(),
+            Self::Reduce(command) => command.run(),
             Self::Inspect(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Graph(command) => command.run(),

@@ -1,0 +1,49 @@
+//! What the commands that turn one module into another share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use xlatool::error::{Error, Result};
+use xlatool::hlo::{Module, verify};
+use xlatool::program::{self, Language};
+use xlatool::source::Source;
+
+#[derive(clap::Args)]
+pub struct ModuleOptions {
+    /// Write here instead of stdout.
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    /// The language to write [default: that of the input; as text on stdout].
+    #[arg(long, value_enum, value_name = "LANGUAGE")]
+    to: Option<Language>,
+    /// Let floating-point types stand in for each other, as XLA does for a TPU.
+    #[arg(long)]
+    allow_mixed_precision: bool,
+}
+
+impl ModuleOptions {
+    /// Unknown attributes are carried along, and their instructions are left as they are.
+    pub fn verify_options(&self) -> verify::Options {
+        verify::Options { mixed_precision: self.allow_mixed_precision, unknown_attributes: true }
+    }
+
+    pub fn read_verified(&self, source: &Source) -> Result<Module> {
+        let module = program::read_hlo(source)?;
+        Error::all(verify::verify_with(&module, self.verify_options())).map_err(|error| error.in_source(source))?;
+        Ok(module)
+    }
+
+    /// A binary input gives a binary file, but text on stdout.
+    pub fn language(&self, source: &Source) -> Result<Language> {
+        let is_file = self.output.as_ref().is_some_and(|path| path.as_os_str() != "-");
+        let same = Language::of(source)?;
+        Ok(self.to.unwrap_or(if is_file { same } else { same.as_text() }))
+    }
+}
+
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|&seconds: &f64| seconds > 0.0);
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("expected a positive number of seconds".into())
+}

@@ -1,0 +1,121 @@
+//! `xlatool reduce`: shrinks a module that shows a bug.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use xlatool::analysis::reduce::{Crash, Mismatch, Progress, Reducer, Runner, ShellTest, Size, Test};
+use xlatool::backends::device::Device;
+use xlatool::error::{Error, Result};
+use xlatool::exec::{self, worker};
+use xlatool::files;
+use xlatool::hlo::Module;
+use xlatool::program::{self, Language};
+use xlatool::source::Source;
+use xlatool::tensor::Tolerance;
+
+use crate::module_io::{ModuleOptions, seconds};
+use crate::terminal;
+
+const EXAMPLES: &str = "\
+Examples:
+  xlatool reduce model.hlo --crash -o small.hlo
+  xlatool reduce model.hlo --mismatch cuda:0,cpu -o small.hlo
+  xlatool reduce model.hlo --test 'my-compiler \"$1\" 2>&1 | grep -q \"Check failed\"' -o small.hlo";
+
+/// Shrink a module for as long as it still shows a bug.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("interest").required(true))]
+pub struct Reduce {
+    /// An HLO or StableHLO file, or - for stdin.
+    file: PathBuf,
+    /// A shell command that gets a candidate's path as $1, and exits 0 while it is interesting.
+    #[arg(long, value_name = "COMMAND", group = "interest")]
+    test: Option<String>,
+    /// Keep the crash that compiling or running the module causes; with --timeout, a hang too.
+    #[arg(long, group = "interest")]
+    crash: bool,
+    /// Keep a difference between two devices' results.
+    #[arg(long, value_name = "DEVICE,DEVICE", value_delimiter = ',', group = "interest")]
+    mismatch: Vec<Device>,
+    /// Where --crash runs the module [default: cpu].
+    #[arg(long, conflicts_with_all = ["test", "mismatch"])]
+    device: Option<Device>,
+    /// The seed of the generated inputs.
+    #[arg(long, default_value_t = 0, conflicts_with = "test")]
+    seed: u64,
+    /// Relative tolerance of --mismatch [default: by element type].
+    #[arg(long, conflicts_with_all = ["test", "crash"])]
+    rtol: Option<f64>,
+    /// Absolute tolerance of --mismatch [default: by element type].
+    #[arg(long, conflicts_with_all = ["test", "crash"])]
+    atol: Option<f64>,
+    /// Give up on a candidate after this long [default: 10 s more than five times the first test].
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    module: ModuleOptions,
+}
+
+impl Reduce {
+    pub fn run(self) -> Result<ExitCode> {
+        let source = Source::read(&self.file)?;
+        let (module, language) = (self.module.read_verified(&source)?, self.module.language(&source)?);
+        let (before, output) =
+            (Size::of(&module), self.module.output.as_deref().filter(|path| path.as_os_str() != "-"));
+        if output
+            .and_then(|path| path.canonicalize().ok())
+            .is_some_and(|path| Some(path) == self.file.canonicalize().ok())
+        {
+            return Err(Error::usage("the output would replace the module itself").with_help("give -o another path"));
+        }
+        let encode = |module: &Module| program::write(module, language);
+        let mut test = self.interest(language, &encode)?;
+        let mut observe = |progress: Progress| {
+            let (tests, instructions) = (progress.tests, progress.size.instructions);
+            if progress.improved {
+                // Saved at once, so that Ctrl-C loses nothing.
+                output.map_or(Ok(()), |path| files::write_atomic(path, &encode(progress.best)?))?;
+                worker::note(format!("test {tests}: {instructions} instructions"));
+            }
+            worker::stage(format!("reducing: {instructions} instructions after {tests} tests"));
+            Ok(())
+        };
+        let reduced = Reducer::new(module, self.module.verify_options(), test.as_mut(), &mut observe).run();
+        worker::tell(&worker::Event::End);
+        let (best, tests) = reduced?;
+        if output.is_none() {
+            terminal::print(encode(&best)?)?;
+        }
+        let (before, after) = (before.instructions, Size::of(&best).instructions);
+        terminal::note(format_args!("Reduced {before} instructions to {after} in {tests} tests."));
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn interest<'a>(
+        &'a self,
+        language: Language,
+        encode: &'a dyn Fn(&Module) -> Result<Vec<u8>>,
+    ) -> Result<Box<dyn Test + 'a>> {
+        let on = |device: Device| -> Runner {
+            Box::new(move |module, timeout| {
+                exec::evaluate_within(module, &exec::inputs::generate(module, self.seed)?, &device, timeout)
+            })
+        };
+        let extension = match language {
+            Language::Hlo => "hlo",
+            Language::Proto => "pb",
+            Language::Stablehlo => "mlir",
+            Language::Bytecode => "mlirbc",
+        };
+        Ok(match (&self.test, &self.mismatch[..]) {
+            (Some(command), _) => Box::new(ShellTest::new(command, extension, encode, self.timeout)),
+            (None, []) => Box::new(Crash::new(on(self.device.clone().unwrap_or(Device::CPU)), self.timeout)),
+            (None, [first, second]) => {
+                let tolerance = Tolerance { rtol: self.rtol, atol: self.atol };
+                Box::new(Mismatch::new([on(first.clone()), on(second.clone())], tolerance, self.timeout))
+            }
+            (None, _) => return Err(Error::usage("--mismatch takes two devices, such as cuda:0,cpu")),
+        })
+    }
+}
