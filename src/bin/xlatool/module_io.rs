@@ -1,7 +1,6 @@
 //! What the commands that turn one module into another share.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use xlatool::error::{Error, Result};
 use xlatool::hlo::{Module, verify};
@@ -39,11 +38,4 @@ impl ModuleOptions {
         let same = Language::of(source)?;
         Ok(self.to.unwrap_or(if is_file { same } else { same.as_text() }))
     }
-}
-
-pub fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().filter(|&seconds: &f64| seconds > 0.0);
-    seconds
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("expected a positive number of seconds".into())
 }

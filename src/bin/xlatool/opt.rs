@@ -14,7 +14,8 @@ use xlatool::source::Source;
 use xlatool::tensor::Tolerance;
 use xlatool::{exec, stablehlo};
 
-use crate::module_io::{ModuleOptions, seconds};
+use crate::module_io::ModuleOptions;
+use crate::runtime_args::seconds;
 use crate::terminal;
 
 const EXAMPLES: &str = "\
