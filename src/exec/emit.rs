@@ -111,7 +111,9 @@ impl Compilation<'_> {
         // Newer plugins dump code only when asked by this flag, and older ones refuse it.
         options.flags.push(XlaFlag::new("xla_dump_emitter_re", "^(llvm|ptx)$"));
         match self.with_built(&options, |_, _, _, _| Ok(())) {
-            Err(error) if error.message().contains("xla_dump_emitter_re") => self.with_built(&older_options, |_, _, _, _| Ok(())),
+            Err(error) if error.message().contains("xla_dump_emitter_re") => {
+                self.with_built(&older_options, |_, _, _, _| Ok(()))
+            }
             done => done,
         }?;
         let mut names: Vec<String> = std::fs::read_dir(&folder)

@@ -22,6 +22,8 @@ pub struct Program {
     pub recorded: Vec<Tensor>,
     /// The platform that an export was made, or specialized, for.
     pub platform: Option<&'static str>,
+    /// The arguments of an exported function that JAX left out of its module.
+    pub unused_arguments: Vec<usize>,
 }
 
 pub enum Code {
@@ -117,7 +119,7 @@ impl Program {
     }
 
     pub(super) fn new(source: Source, code: Code, outline: Outline) -> Self {
-        Self { source, code, outline, recorded: Vec::new(), platform: None }
+        Self { source, code, outline, recorded: Vec::new(), platform: None, unused_arguments: Vec::new() }
     }
 
     /// For a module that was made in memory.

@@ -2,6 +2,7 @@
 //!
 //! Invariant: the text goes to the plugin as it is wherever it can, so that a run needs no MLIR library.
 
+use super::inputs::without;
 use super::program::{Code, Grid, Outline, Port, Program, ReadOptions};
 use crate::error::{Error, Result};
 use crate::hlo::ElementType;
@@ -12,28 +13,35 @@ use crate::tensor::element_from_name;
 
 pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
     let format = source.format()?;
-    let platforms = match format {
-        Format::JaxExport => Exported::read(source.bytes()).map_err(|error| error.in_source(&source))?.platforms,
-        _ => options.export_platforms.clone(),
+    let exported = (format == Format::JaxExport).then(|| Exported::read(source.bytes())).transpose();
+    let (platforms, unused_arguments, mut options) = match exported.map_err(|error| error.in_source(&source))? {
+        Some(exported) => {
+            let unused = (0..exported.arguments).filter(|index| !exported.kept_arguments.contains(index));
+            (exported.platforms.clone(), unused.collect(), options.clone())
+        }
+        None => (options.export_platforms.clone(), Vec::new(), options.clone()),
     };
+    options.shapes = without(options.shapes, &unused_arguments).collect();
+    let options = &options;
     if !options.export_platforms.is_empty() && options.export_platforms != platforms {
         return Err(Error::usage(format!("{} lists its own platforms: {}", source.name(), platforms.join(","))));
     }
-    let source = match format {
-        Format::MlirText => source,
-        _ => Source::from_text(source.name(), stablehlo::text(&source)?),
-    };
-    let source = specialized(&source, &platforms, options).map_err(|error| error.in_source(&source))?.unwrap_or(source);
+    let decoded = (format != Format::MlirText).then(|| stablehlo::text(&source)).transpose()?;
+    let decoded = decoded.map(|text| Source::from_text(source.name(), text));
+    let readable = decoded.as_ref().unwrap_or(&source);
+    let specialized =
+        specialized(&source, readable.text()?, &platforms, options).map_err(|error| error.in_source(readable))?;
+    let source = specialized.or(decoded).unwrap_or(source);
     let program = match outline(source.text()?, options).map_err(|error| error.in_source(&source))? {
         Some(outline) => Program::new(source, Code::Stablehlo, outline),
         None => Program::from_hlo(crate::program::read_hlo(&source)?, source, options)?,
     };
-    Ok(Program { platform: (!platforms.is_empty()).then_some(options.platform), ..program })
+    Ok(Program { platform: (!platforms.is_empty()).then_some(options.platform), unused_arguments, ..program })
 }
 
 /// The module for one platform and with static shapes, unless it is so already.
-fn specialized(source: &Source, platforms: &[String], options: &ReadOptions) -> Result<Option<Source>> {
-    let entry = scan::entry_function(source.text()?)?;
+fn specialized(source: &Source, text: &str, platforms: &[String], options: &ReadOptions) -> Result<Option<Source>> {
+    let entry = scan::entry_function(text)?;
     let selector = entry.arguments.first().filter(|argument| {
         argument
             .attribute("jax.global_constant")

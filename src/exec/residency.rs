@@ -53,7 +53,9 @@ impl Value<'_> {
             Self::Host(tensor) => Ok(tensor.clone()),
             Self::Device(resident) if resident.port.is_token() => Ok(Tensor::token()),
             Self::Device(resident) => resident.slot.join(&resident.port, resident.grid, |device| {
-                resident.shards[device].download(&resident.slot.minor_to_major).inspect(|shard| traffic.to_host_bytes += shard.bytes().len() as u64)
+                resident.shards[device]
+                    .download(&resident.slot.minor_to_major)
+                    .inspect(|shard| traffic.to_host_bytes += shard.bytes().len() as u64)
             }),
         }
     }

@@ -8,10 +8,10 @@ use std::borrow::Cow;
 
 use super::expand::expand;
 use super::input::Input;
-use super::{mlir, scan};
 use super::sdy::{forms, mesh};
 use super::syntax::{self, Cursor, Edits, join};
 use super::tree::Attr;
+use super::{mlir, scan};
 use crate::error::{Error, Result};
 use crate::hlo::Mesh;
 
@@ -43,7 +43,8 @@ pub fn lower(text: &str, version: Version) -> Result<Cow<'_, str>> {
     if !NEWER_CHLO.iter().any(|name| is_newer(name) && scan::find_outside_strings(text, name).next().is_some()) {
         return Ok(edited);
     }
-    let module = Input::text(edited)?.placing_errors(|input| expand(mlir::read(input, "")?, |op| is_newer(&op.name)))?;
+    let module =
+        Input::text(edited)?.placing_errors(|input| expand(mlir::read(input, "")?, |op| is_newer(&op.name)))?;
     Ok(super::plain_text(&module).into())
 }
 

@@ -12,21 +12,20 @@ fn the_first_example_prints_results_and_timings() {
 }
 
 #[test]
-fn every_element_type_is_transposed_correctly() {
+fn every_element_type_is_reversed_correctly() {
     let types = "s4 s8 s16 s32 s64 u4 u8 u16 u32 u64 f16 bf16 f32 f64 c64 c128 f8e5m2 f8e4m3fn f8e4m3 f8e3m4 f8e4m3fnuz f4e2m1fn";
-    let mut cases: Vec<_> = words(types).into_iter().map(|name| (name, "0,1,2,3,4,6", "0,3,1,4,2,6")).collect();
+    let mut cases: Vec<_> = words(types).into_iter().map(|name| (name, "0,1,2,3,4,6", "3,4,6,0,1,2")).collect();
     cases.extend([
-        ("pred", "1,1,0,0,0,1", "1,0,1,0,0,1"),
-        ("s2", "-2,-1,0,1,0,1", "-2,1,-1,0,0,1"),
-        ("f8e8m0fnu", "1,2,4,8,16,32", "1,8,2,16,4,32"),
+        ("pred", "1,1,0,0,0,1", "0,0,1,1,1,0"),
+        ("s2", "-2,-1,0,1,0,1", "1,0,1,-2,-1,0"),
+        ("f8e8m0fnu", "1,2,4,8,16,32", "8,16,32,1,2,4"),
     ]);
     let (mut entry, mut flags) = (String::new(), String::new());
     for (i, (name, given, wanted)) in cases.iter().enumerate() {
-        entry +=
-            &format!("p{i} = {name}[2,3] parameter({i})\nt{i} = {name}[3,2] transpose(p{i}), dimensions={{1,0}}\n");
-        flags += &format!(" --input 2x3x{name}={given} --expect 3x2x{name}={wanted}");
+        entry += &format!("p{i} = {name}[2,3] parameter({i})\nt{i} = {name}[2,3] reverse(p{i}), dimensions={{0}}\n");
+        flags += &format!(" --input 2x3x{name}={given} --expect 2x3x{name}={wanted}");
     }
-    let shapes: Vec<_> = cases.iter().map(|(name, ..)| format!("{name}[3,2]")).collect();
+    let shapes: Vec<_> = cases.iter().map(|(name, ..)| format!("{name}[2,3]")).collect();
     let names: Vec<_> = (0..cases.len()).map(|i| format!("t{i}")).collect();
     entry += &format!("ROOT r = ({}) tuple({})", shapes.join(", "), names.join(", "));
     run(&module("", &entry), &format!("{flags} --rtol 0 --atol 0")).succeeds();

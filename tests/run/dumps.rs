@@ -32,6 +32,7 @@ fn files_from_jax_give_its_results() {
     for file in ["split.mlir", &dumped("split", ".before_optimizations.txt")] {
         assert_eq!(run(file, "split").succeeds().json()["parameters"][0]["shard_shape"], json!([2, 2]));
     }
+    run("second.export --input f32=0", "table").succeeds();
     folder.xlatool(&words("run dump")).exits(1).says(text.trim_start_matches("dump/"));
 
     folder.write("alone.txt", folder.read(&text));

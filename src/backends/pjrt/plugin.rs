@@ -7,6 +7,10 @@ use super::sys::{self, Entry, Handle, Headed, Span};
 use super::value::{self, Attributes};
 use crate::error::{Error, Result};
 
+unsafe extern "C" {
+    fn xlatool_call_guarded(function: Handle, args: Handle) -> Handle;
+}
+
 /// Stays loaded for the life of the process: plugins leave threads running.
 #[derive(Clone, Copy)]
 pub struct Plugin {
@@ -109,7 +113,7 @@ impl Plugin {
     pub(super) unsafe fn call<E: Entry>(&self, fields: E) -> Result<E> {
         let (function, mut args) = (self.function::<E>()?, Headed::new(fields));
         // SAFETY: the slot and the arguments' layout come from one declaration; the caller vouches for the rest.
-        unsafe { self.check(function(&mut args)) }?;
+        unsafe { self.check(xlatool_call_guarded(function as Handle, (&raw mut args).cast())) }?;
         Ok(args.fields)
     }
 

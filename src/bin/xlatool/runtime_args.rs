@@ -79,7 +79,8 @@ impl ProgramArgs {
 
     /// A `--shape` that changed nothing must at least be true.
     pub fn check_shapes(&self, program: &xlatool::exec::Program) -> Result<()> {
-        for (index, Dimensions(stated)) in self.shape.iter().enumerate() {
+        let used = self.shape.iter().enumerate().filter(|(index, _)| !program.unused_arguments.contains(index));
+        for (index, (_, Dimensions(stated))) in used.enumerate() {
             match (program.outline.parameters.get(index), stated) {
                 (None, _) => {
                     return Err(Error::usage(format!(

@@ -35,6 +35,11 @@ pub(super) fn open_parameters(chain: &[Program]) -> Vec<(usize, usize, Port)> {
     open
 }
 
+/// Leaves out the items at some positions.
+pub(super) fn without<T>(items: impl IntoIterator<Item = T>, positions: &[usize]) -> impl Iterator<Item = T> {
+    items.into_iter().enumerate().filter(|(position, _)| !positions.contains(position)).map(|(_, item)| item)
+}
+
 impl Inputs {
     /// The dimensions of the arrays that were given, in order.
     pub fn dims(&self) -> Result<Vec<Option<Vec<usize>>>> {
@@ -51,7 +56,8 @@ impl Inputs {
     /// An array for each parameter of the first module, then for those of later ones that are not fed.
     pub fn resolve(&self, chain: &[Program]) -> Result<Vec<Tensor>> {
         let open = open_parameters(chain);
-        let arrays = open.iter().filter(|(_, _, port)| !port.is_token()).count();
+        let unused = chain.first().map_or(&[][..], |first| &first.unused_arguments);
+        let arrays = open.iter().filter(|(_, _, port)| !port.is_token()).count() + unused.len();
         if self.specs.len() > arrays {
             let listed: Vec<String> = open.iter().map(|(_, _, port)| port.ty().to_string()).collect();
             return Err(Error::usage(format!(
@@ -64,10 +70,11 @@ impl Inputs {
         let total = open.iter().map(|(_, _, port)| port.bytes()).fold(0, u64::saturating_add);
         tensor::check_allocation(total, "the parameters")?;
 
-        let names: Vec<&str> =
+        let mut names: Vec<&str> =
             open.iter().filter(|(_, _, port)| !port.is_token()).map(|(_, _, port)| port.name.as_str()).collect();
+        unused.iter().for_each(|&position| names.insert(position.min(names.len()), ""));
         let archived = self.archive.as_deref().map(|path| Archive::read(path)?.arrange(&names)).transpose()?;
-        let (mut specs, mut archived) = (self.specs.iter(), archived.into_iter().flatten());
+        let (mut specs, mut archived) = (without(&self.specs, unused), without(archived.into_iter().flatten(), unused));
         let fills: Vec<_> = chain.iter().map(|program| LazyCell::new(|| fills_of(program))).collect();
         let mut resolve = |position: usize, stage: usize, index: usize, port: &Port| {
             if port.is_token() {

@@ -171,7 +171,8 @@ fn attr_text(attr: &Attr) -> Result<String> {
         Attr::Enum(kind, case) => format!("#vhlo<{kind}_v1 {case}>"),
         Attr::Record(kind, fields) if kind == "result_accuracy" => {
             let field = |name, usual: &str| fields.get(name).map_or(usual.to_owned(), Attr::to_string);
-            let (atol, rtol, ulps, mode) = (field("atol", "0.0"), field("rtol", "0.0"), field("ulps", "0"), field("mode", ""));
+            let (atol, rtol, ulps, mode) =
+                (field("atol", "0.0"), field("rtol", "0.0"), field("ulps", "0"), field("mode", ""));
             let mode = mode.replace("#stablehlo.result_accuracy_mode<", "#vhlo<result_accuracy_mode_v1 ");
             format!("#vhlo.result_accuracy_v1<atol = {atol}, rtol = {rtol}, ulps = {ulps}, mode = {mode}>")
         }
@@ -210,7 +211,9 @@ fn type_text(ty: &Type) -> Result<String> {
             };
             format!("!vhlo.tensor_v1<{}{}{bounds}>", tensor.shape_prefix(), element_text(&tensor.element)?)
         }
-        Type::Tuple(types) if types.is_empty() => return Err(Error::input("MLIR cannot write `tuple<>` into a portable artifact")),
+        Type::Tuple(types) if types.is_empty() => {
+            return Err(Error::input("MLIR cannot write `tuple<>` into a portable artifact"));
+        }
         Type::Tuple(types) => format!("!vhlo.tuple_v1<{}>", all(types)?),
         Type::Token => "!vhlo.token_v1".to_owned(),
         Type::Function(inputs, results) => {

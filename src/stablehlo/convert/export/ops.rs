@@ -128,7 +128,9 @@ impl<'m> Exporter<'m> {
             Opcode::Convolution | Opcode::ReduceWindow | Opcode::SelectAndScatter => window(site, opcode, &mut attrs)?,
             Opcode::Scan => {
                 let carries = instruction.num_carries().unwrap_or(0);
-                for (name, count) in [("operandSegmentSizes", operands.len()), ("resultSegmentSizes", shape.leaves().len())] {
+                for (name, count) in
+                    [("operandSegmentSizes", operands.len()), ("resultSegmentSizes", shape.leaves().len())]
+                {
                     attrs.set(name, Attr::Array("i32".to_owned(), vec![count as i64 - carries, carries]));
                 }
             }
