@@ -66,7 +66,9 @@ def call(folder: Path, *command: object, exits: Sequence[int] = (0,)) -> str:
     environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLATOOL_CACHE": str(folder / "cache")}
     environment.setdefault("XLATOOL_PYTHON", sys.executable)
     words = [str(word) for word in command]
-    done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, errors="replace", timeout=120)
+    done = subprocess.run(
+        words, cwd=folder, env=environment, capture_output=True, errors="replace", timeout=120, check=False
+    )
     if done.returncode not in exits:
         raise Failed(f"{' '.join(words[:3])} gave exit {done.returncode}: {(done.stdout + done.stderr)[-900:]}")
     return done.stdout + done.stderr
@@ -241,7 +243,7 @@ def main() -> int:
         }
         if built.result():
             pending += [pool.submit(attempt, *check) for check in with_library.items()]
-        return 0 if all([check.result() for check in [built, *pending]]) else 1
+        return 0 if all(check.result() for check in [built, *pending]) else 1
 
 
 if __name__ == "__main__":

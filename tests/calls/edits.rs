@@ -48,7 +48,7 @@ fn only_the_call_changes_in_hlo() {
             r#"/* y = f32[4] custom-call(x), custom_call_target="commented" */
   n = f32[4] negate(x), metadata={{op_name="a custom-call(x), \"quoted\""}}
   ROOT custom-call = f32[4]{{0}} custom-call(/*index=0*/ n), // why
-      custom_call_target="k", literal=s32[2] {{1, 2}}, operand_layout_constraints={{f32[4]{{0}}}},
+      custom_call_target="k", literal=s32[2]{{0}} {{1, 2}}, operand_layout_constraints={{f32[4]{{0}}}},
       custom_call_has_side_effect=true, output_to_operand_aliasing={{{{}}: (0, {{}})}}{attributes} // end"#
         ))
         .replace('\n', "\r\n")

@@ -63,7 +63,12 @@ fn a_kernel_that_does_not_load() {
 fn what_a_legacy_call_cannot_carry() {
     refused(&call("k", ""), NONE, &["--to", "original"]).says("--allow-lossy");
     let typed = |attributes: &str| call("k", &format!(", api_version=API_VERSION_TYPED_FFI{attributes}"));
-    refused(&typed(", called_computations={f}"), NONE, &["--to", "unified"]).says("called computation");
+    refused(
+        &typed(", called_computations={f}").replace("ENTRY", "f { ROOT c = f32[] constant(0) }\nENTRY"),
+        NONE,
+        &["--to", "unified"],
+    )
+    .says("called computation");
     refused(&typed(", backend_config={a = [1]}"), NONE, &["--to", "unified"]).says("cannot pass `a = [1]`");
     refused(&text("versions.mlir").replace("4xf32", "?xf32"), NONE, &["--to", "unified"]).says("static");
 }

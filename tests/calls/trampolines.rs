@@ -3,7 +3,7 @@
 use crate::*;
 
 /// Three directions at once, since the modules call a kernel of each version.
-fn migrate_all(to: &str) {
+fn migrate_all(to: &str) -> Scratch {
     const MODULES: [&str; 6] =
         ["versions.hlo", "versions.mlir", "token.hlo", "fails_v2.hlo", "fails_v3.hlo", "fails_v4.hlo"];
     let folder = scratch();
@@ -40,6 +40,7 @@ fn migrate_all(to: &str) {
     } else {
         assert_eq!(output.succeeds().stdout.matches("out of luck").count(), 3);
     }
+    folder
 }
 
 #[test]
@@ -59,7 +60,8 @@ fn to_unified() {
 
 #[test]
 fn to_typed_ffi() {
-    migrate_all("typed-ffi");
+    let folder = migrate_all("typed-ffi");
+    run_python(&folder, &["-m", "ruff", "format", "--check", "--line-length", "120", "gen"]).succeeds();
 }
 
 #[test]
@@ -111,5 +113,4 @@ fn names_stay_data_and_the_folder_moves() {
     make(&folder, "gen");
     under_jax(&folder, &["m.hlo"]).succeeds().prints("m.hlo: 2 4 6 8");
     run_python(&folder, &["-m", "ruff", "check", "--line-length", "120", "gen"]).succeeds();
-    run_python(&folder, &["-m", "ruff", "format", "--check", "--line-length", "120", "gen"]).succeeds();
 }

@@ -28,6 +28,6 @@ def answer(file: str) -> None:
             answers.append({"Ok": find(wanted, request["platform"])})
         except KernelError as error:
             answers.append({"Err": str(error)})
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 (a user's module may raise anything)
             answers.append({"Err": f"{wanted['module']} raised {type(error).__name__}: {error}"})
     Path(file).write_text(json.dumps(answers))

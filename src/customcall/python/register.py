@@ -34,6 +34,7 @@ def register(
     """Binds every kernel to its trampolines, and registers those.
 
     kernels: PyCapsules or function pointers to use in place of `KERNELS`, by name or by (name, "cpu" or "gpu").
+        For a kernel on both platforms, a bare name means the CPU's.
     libraries: shared libraries to search first for each kernel's symbol.
     nested_tuples: whether this JAX passes tuples to legacy CPU targets as nested tables, as 0.4.28 and older do.
     """
@@ -43,7 +44,7 @@ def register(
         kernel = target.kernel.contents
         name, platform = kernel.name.decode(), ("cpu", "gpu")[kernel.platform]
         try:
-            kernel.function = kernel.function or _find(name, platform, kernels or {}, libraries)
+            kernel.function = _find(name, platform, kernels or {}, libraries)
         except KernelError as error:
             # A package serves machines with no GPU too, where its GPU library may not load.
             if platform == "gpu" and not any(map(os.path.exists, ["/dev/nvidiactl", "/dev/kfd", "/dev/dxg"])):
@@ -55,7 +56,8 @@ def register(
 
 
 def _find(name: str, platform: str, given: Mapping[Any, object], libraries: Sequence[str | os.PathLike[str]]) -> int:
-    if (kernel := given.get((name, platform), given.get(name))) is not None:
+    unqualified = given.get(name) if platform == "cpu" or (name, "cpu") not in KERNELS else None
+    if (kernel := given.get((name, platform), unqualified)) is not None:
         return address_of(kernel)
     source = KERNELS[name, platform]
     if isinstance(source, Capsule):

@@ -70,7 +70,9 @@ impl<'t> HloSites<'t> {
         let mut edits = Edits::default();
         for (index, new) in rewrites {
             let (old, site) = (&self.calls[*index], &self.sites[*index]);
+            // New attributes go last, except that XLA prints the backend config after them.
             let end = site.attributes.last().map_or(site.operands.end, |last| last.value.end);
+            let end = site.attribute("backend_config").map_or(end, |config| config.comma);
             let mut set = |name: &str, value: Option<String>| match (site.attribute(name), value) {
                 (Some(attribute), Some(value)) => edits.replace(attribute.value.clone(), value),
                 (Some(attribute), None) => attribute.delete(self.text, &mut edits),

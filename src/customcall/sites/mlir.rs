@@ -33,7 +33,10 @@ impl<'t> MlirSites<'t> {
     fn call(&self, site: &CustomCall<'t>) -> Result<Call> {
         let mut version = self.value(site, "api_version").map_or(Ok(ApiVersion::Original), version)?;
         let mut config = self.value(site, "backend_config");
-        if let (ApiVersion::Original, Some(dictionary)) = (version, self.value(site, JAX_CONFIG)) {
+        let has_own = config.is_some_and(|config| config.text.starts_with('{'));
+        if let (ApiVersion::Original | ApiVersion::TypedFfi, Some(dictionary), false) =
+            (version, self.value(site, JAX_CONFIG), has_own)
+        {
             (version, config) = (ApiVersion::TypedFfi, Some(dictionary));
         }
         Ok(Call {
