@@ -1,6 +1,6 @@
 //! gzip and zstd.
 
-use std::io::Write;
+use std::io::{self, Read, Write};
 
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
@@ -26,22 +26,36 @@ impl Compression {
     }
 
     pub(super) fn expand(self, name: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+        /// Real modules shrink less than this.
+        const USUAL_RATIO: u64 = 100;
+        const SMALL: u64 = 64 << 20;
+        let limit = settings::get().module_limit().0;
+        let expand = || {
+            let usual = (bytes.len() as u64 * USUAL_RATIO).max(SMALL).min(limit);
+            match read_limited(self.decoder(bytes)?, usual)? {
+                None if usual < limit => {}
+                outcome => return Ok(outcome),
+            }
+            // Measuring first refuses an oversized file without filling the memory.
+            let size = io::copy(&mut self.decoder(bytes)?.take(limit.saturating_add(1)), &mut io::sink())?;
+            if size > limit { Ok(None) } else { read_limited(self.decoder(bytes)?, size) }
+        };
+        expand()
+            .map_err(|error| Error::input(format!("cannot decompress {name}: {error}")))?
+            .ok_or_else(|| super::too_large(name))
+    }
+
+    fn decoder(self, bytes: &[u8]) -> io::Result<Box<dyn Read + '_>> {
         /// As much as `zstd --long=31` asks for.
         const WINDOW_LOG: u32 = 31;
-        let limit = settings::get().module_limit().0;
-        let (kind, expanded) = match self {
-            Self::Gzip => ("gzip", read_limited(MultiGzDecoder::new(bytes), limit)),
+        Ok(match self {
+            Self::Gzip => Box::new(MultiGzDecoder::new(bytes)),
             Self::Zstd => {
-                let read = |mut decoder: zstd::Decoder<_>| {
-                    decoder.window_log_max(WINDOW_LOG)?;
-                    read_limited(decoder, limit)
-                };
-                ("zstd", zstd::Decoder::with_buffer(bytes).and_then(read))
+                let mut decoder = zstd::Decoder::with_buffer(bytes)?;
+                decoder.window_log_max(WINDOW_LOG)?;
+                Box::new(decoder)
             }
-        };
-        expanded
-            .map_err(|error| Error::input(format!("cannot decompress {name} as {kind}: {error}")))?
-            .ok_or_else(|| super::too_large(name))
+        })
     }
 
     pub(super) fn shrink(self, name: &str, bytes: &[u8]) -> Result<Vec<u8>> {

@@ -4,6 +4,9 @@ use xlatool::backends::iree::{self, RunOptions, Signature};
 use xlatool::error::{Error, Fault, Result};
 use xlatool::tensor::{InputSpec, Tensor};
 
+use crate::common;
+
+const AMD_FLAGS: [(&str, u32); 3] = [("gfx90a:xnack+", 0x73f), ("gfx942:sramecc+:xnack-", 0xe4c), ("gfx1100", 0x41)];
 const PRODUCT: &str = "func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
   %y = stablehlo.dot %x, %x : (tensor<64x64xf32>, tensor<64x64xf32>) -> tensor<64x64xf32>
   return %y : tensor<64x64xf32>
@@ -33,13 +36,25 @@ fn shown(results: &[Tensor]) -> Vec<String> {
 
 #[test]
 fn code_objects_carry_the_processor_and_features_in_their_elf_flags() {
-    for (key, flags) in [("gfx90a:xnack+", 0x73f), ("gfx942:sramecc+:xnack-", 0xe4c), ("gfx1100", 0x41)] {
+    for (key, flags) in AMD_FLAGS {
         let vmfb = compile(PRODUCT, key).unwrap();
         let [object] = &iree::code_objects(&vmfb)[..] else { panic!("{key} should give one code object") };
         assert_eq!(object.bytes[48..52], u32::to_le_bytes(flags), "{key}");
         assert!(object.name.starts_with("main_dispatch_0_matmul"), "{}", object.name);
         let error = run(&vmfb, &["1"], 0).unwrap_err();
         assert_eq!(error.message(), "the module was built for iree:hip, not for iree:local-task");
+    }
+}
+
+#[test]
+fn a_vision_transformer_compiles_for_amd_cards() {
+    let (folder, generator) = (common::scratch(), concat!(env!("CARGO_MANIFEST_DIR"), "/benches/vit.py"));
+    common::finish(&mut folder.command(&common::python(), &[generator, ".", "tiny-4"]), b"").succeeds();
+    for (key, flags) in AMD_FLAGS {
+        folder.xlatool(&["compile", "vit-tiny-4.mlir", "--target", key, "--emit", "hsaco", "-o", key]).succeeds();
+        let objects = folder.path(key).read_dir().unwrap().map(|entry| std::fs::read(entry.unwrap().path()).unwrap());
+        let found: Vec<_> = objects.map(|object| u32::from_le_bytes(*object[48..].first_chunk().unwrap())).collect();
+        assert!(!found.is_empty() && found.iter().all(|found| *found == flags), "{key}: {found:x?}");
     }
 }
 

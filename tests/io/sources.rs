@@ -165,3 +165,11 @@ fn damaged_files_survive_reading_and_editing() {
         assert!(source.place(at).line >= 1);
     }
 }
+
+#[test]
+fn the_size_limit_counts_decompressed_bytes_and_can_be_raised() {
+    let folder = crate::common::scratch();
+    folder.write("m.gz", gzip((HLO.to_owned() + &" ".repeat(2000)).as_bytes()));
+    folder.xlatool(&["parse", "m.gz", "--max-module-size", "2K"]).exits(1).says("limit of 2 KiB");
+    folder.xlatool(&["parse", "m.gz", "--max-module-size", "3K"]).succeeds().prints("ENTRY");
+}
