@@ -3,8 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::backends::cuda;
 use crate::backends::target::{Target, topology};
 use crate::error::{Error, Result, clip};
+use crate::exec::worker;
 
 const NAMES: [&str; 5] = ["local-task", "local-sync", "cuda", "hip", "vulkan"];
 
@@ -19,7 +21,7 @@ impl Driver {
     /// What to compile for: `requested` if the device runs it, else the device's own target.
     pub fn target(self, requested: Option<Target>) -> Result<Target> {
         let own = match self.name {
-            "cuda" => requested.map_or_else(|| "sm_80".parse(), Ok)?,
+            "cuda" => worker::isolate(None, || cuda::card(self.card.unwrap_or(0)))?.architecture.parse()?,
             "hip" => Target::Amdgpu(topology::select(&topology::cards(), self.card)?),
             "vulkan" => Target::Vulkan,
             _ => Target::Host,
