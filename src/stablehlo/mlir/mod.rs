@@ -9,6 +9,7 @@ mod raw;
 
 use melior::Context;
 use melior::ir::Module;
+use melior::ir::bytecode_writer_config::BytecodeWriterConfig;
 use melior::ir::operation::{OperationLike, OperationPrintingFlags, WalkOrder, WalkResult};
 use melior::pass::PassManager;
 use serde::Serialize;
@@ -43,7 +44,12 @@ pub fn read(input: &Input, pipeline: &str) -> Result<tree::Module> {
 }
 
 pub fn bytecode(input: &Input) -> Result<Vec<u8>> {
-    process(input, "", |module| Ok(module.as_operation().write_bytecode()))
+    process(input, "", |module| {
+        // Later formats record the builtin dialect's version, and JAX's older MLIR refuses the library's.
+        let config = BytecodeWriterConfig::new();
+        config.set_desired_emit_version(0);
+        module.as_operation().write_bytecode_with_config(&config).map_err(|error| Error::input(error.to_string()))
+    })
 }
 
 fn process<T: Serialize + DeserializeOwned>(
@@ -63,12 +69,21 @@ fn process<T: Serialize + DeserializeOwned>(
                 raw::parse(context, input.bytes()).ok_or_else(|| diagnostics.error(input, "is not valid"))?;
             refuse_unknown_ops(context, &module, input)?;
             if !pipeline.is_empty() {
-                passes.run(&mut module).map_err(|_| diagnostics.error(input, "made a pass fail"))?;
+                passes.run(&mut module).map_err(|_| explain(diagnostics.error(input, "made a pass fail")))?;
             }
             Ok(std::mem::ManuallyDrop::new(module))
         };
         finish(&*input.placing_errors(attempt)?)
     })
+}
+
+/// MLIR finds out only while running that a pass is anchored wrongly, and blames the module.
+fn explain(error: Error) -> Error {
+    if !error.message().contains("trying to schedule pass") {
+        return error;
+    }
+    Error::usage(format!("--mlir-pipeline: {}", error.message()))
+        .with_help("a pass over functions is written inside `func.func(...)`")
 }
 
 fn pass_manager<'c>(context: &'c Context, pipeline: &str) -> Result<PassManager<'c>> {

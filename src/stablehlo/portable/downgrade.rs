@@ -22,7 +22,7 @@ pub fn downgrade(module: &Module, oldest: Version) -> Result<(String, Version)> 
         let mut writer = Writer { module, out, version, needed: version, values: FxHashMap::default() };
         writer.out.ops = writer.ops(&module.ops)?;
         if writer.needed == version {
-            return Ok((writer.out.to_string(), version));
+            return Ok((format!("{:#}", writer.out), version));
         }
         version = writer.needed;
     }

@@ -148,7 +148,7 @@ impl<'b> Decoder<'_, 'b> {
             Some(("vhlo", name)) => opset::Form::named(name).map(|form| form.sorted_attrs()),
             _ => None,
         };
-        // The library's MLIR stores more for a module than the two that all versions have.
+        // MLIR 24 stores more for a module than the two that all versions have.
         let names = names.filter(|names| names.len() == count || op.name == "builtin.module");
         let mut attrs = Attrs::default();
         for name in names.ok_or_else(|| damaged(format_args!("the op `{}` is unknown", op.name)))? {

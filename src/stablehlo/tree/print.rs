@@ -6,6 +6,7 @@ use super::{Attr, Attrs, Loc, Location, Module, Op, Region, Span, Type, Value};
 use crate::stablehlo::scan;
 use crate::stablehlo::syntax::{join, quote};
 
+/// `{:#}` marks locations as unknown even when all are, so that MLIR does not point them into this text.
 impl Display for Module {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let mut printer = Printer { module: self, out, depth: 0 };
@@ -54,7 +55,8 @@ struct Printer<'p, 'f> {
 
 impl Printer<'_, '_> {
     fn location(&self, location: Loc) -> String {
-        if self.module.locations.is_empty() { String::new() } else { format!(" loc({})", reference(location)) }
+        let is_shown = self.out.alternate() || !self.module.locations.is_empty();
+        if is_shown { format!(" loc({})", reference(location)) } else { String::new() }
     }
 
     fn indent(&mut self) -> fmt::Result {
