@@ -39,8 +39,12 @@ impl<'s> Input<'s> {
     }
 
     pub fn generated(text: &str) -> Result<Self> {
-        let edited = sdy::forms::to_generic(text)?.apply(text).into_owned();
-        Ok(Self::Text(Text { original: None, edits: Edits::default(), edited, line_starts: Vec::new() }))
+        Ok(Self::verbatim(sdy::forms::to_generic(text)?.apply(text).into_owned()))
+    }
+
+    /// Generated text that goes into a file as it is, so it must not get the stand-ins for `sdy`.
+    pub fn verbatim(text: String) -> Self {
+        Self::Text(Text { original: None, edits: Edits::default(), edited: text, line_starts: Vec::new() })
     }
 
     /// Runs `job` on a module's text. If it fails, it runs again with each op's offset for

@@ -125,7 +125,7 @@ pub fn bytecode(source: &Source) -> Result<Vec<u8>> {
 fn portable_artifact(input: &Input, oldest: Version) -> Result<Vec<u8>> {
     let module = expand::expand(mlir::read(input, "")?, |op| op.name.starts_with("chlo."))?;
     let (text, version) = portable::downgrade(&module, oldest)?;
-    portable::stamp(&mlir::bytecode(&Input::generated(&text)?)?, version)
+    portable::stamp(&mlir::bytecode(&Input::verbatim(text))?, version)
 }
 
 /// Fixes the platform and the shapes of a JAX export, and checks its shape assertions.

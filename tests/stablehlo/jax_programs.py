@@ -77,6 +77,11 @@ def programs() -> dict[str, Program]:
     mesh = Mesh(np.array(jax.devices()).reshape(2, 2), ("x", "y"))
     spec = PartitionSpec("x", "y")
     tiles, columns = NamedSharding(mesh, spec), NamedSharding(mesh, PartitionSpec(None, "y"))
+
+    def product(x: jax.Array) -> jax.Array:
+        rounded = lax.with_sharding_constraint(x.astype(jnp.float8_e4m3fn), columns)
+        return rounded.astype(x.dtype) @ x
+
     mapped = jax.shard_map(collectives, mesh=mesh, in_specs=spec, out_specs=spec)
     return {
         "arithmetic": Program(arithmetic, [(3, 4), (3, 4)]),
@@ -88,7 +93,8 @@ def programs() -> dict[str, Program]:
         "symbolic-convolution": Program(convolution, [(2, 3, 8, 8), (4, 3, 3, 3)], ["b, 3, 4 * h, 4 * w", "4, 3, 3, 3"]),
         "symbolic-reshaping": Program(reshaping, [(5, 4)], ["b + 1, 4"]),
         "platforms": Program(by_platform, [(3,)], ["b"], ("cuda", "cpu")),
-        "sharded-product": Program(lambda x: lax.with_sharding_constraint(x @ x, columns), [(8, 8)], in_shardings=tiles),
+        "sharded-product": Program(product, [(8, 8)], in_shardings=tiles),
+        "symbolic-collectives": Program(mapped, [(8, 8)], ["8 * b, 8"], in_shardings=tiles),
         "sharded-collectives": Program(mapped, [(8, 8)], in_shardings=tiles),
     }
 

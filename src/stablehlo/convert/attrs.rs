@@ -51,21 +51,13 @@ pub fn to_hlo(
                 _ => continue,
             },
             (Form::Groups, Some(attr)) => {
-                read_groups(attr, &find_mesh).map(|groups| ReplicaGroups::List(groups).into())
+                mesh::read_groups(attr, &find_mesh).map(|groups| ReplicaGroups::List(groups).into())
             }
             (_, Some(attr)) => read(attr, form, target.kind()),
         };
         instruction.set_value(target, value.ok_or(name)?);
     }
     Ok(())
-}
-
-pub fn read_groups(attr: &Attr, find_mesh: impl Fn(&str) -> Option<Mesh>) -> Option<Vec<Vec<i64>>> {
-    let Attr::Dense(table) = attr else { return mesh::replica_groups(attr.fields()?, find_mesh) };
-    // Short rows are padded with -1.
-    let rows = table.ints()?;
-    let rows = rows.chunks((*table.ty.dims.last()?).max(1) as usize);
-    Some(rows.map(|row| row.iter().copied().filter(|&device| device >= 0).collect()).collect())
 }
 
 fn read(attr: &Attr, form: Form, kind: Kind) -> Option<Value> {

@@ -43,6 +43,9 @@ const SCALARS: [(u64, &str); 32] = [
     (40, "f8E8M0FNU"),
 ];
 
+/// The builtin types from code 21 on.
+const SMALL_FLOATS: [&str; 12] = ["tf32", "f8E5M2", "f8E4M3", "f8E4M3FN", "f8E5M2FNUZ", "f8E4M3FNUZ", "f8E4M3B11FNUZ", "f8E3M4", "f4E2M1FN", "f6E2M3FN", "f6E3M2FN", "f8E8M0FNU"];
+
 impl Tables<'_> {
     pub fn read_type(&self, reader: &mut Reader) -> Result<Type> {
         self.ty(reader.index()?)
@@ -64,6 +67,7 @@ impl Tables<'_> {
                 }
                 ("builtin", 1) => other("index"),
                 ("builtin", 3..=6) => other(["bf16", "f16", "f32", "f64"][code as usize - 3]),
+                ("builtin", 21..=32) => other(SMALL_FLOATS[code as usize - 21]),
                 ("builtin", 12) => other("none"),
                 ("builtin", 2) | ("vhlo", 8) => Type::Function(types(data)?, types(data)?),
                 ("builtin", 9) | ("vhlo", 1) => Type::Other(format!("complex<{}>", self.read_type(data)?)),

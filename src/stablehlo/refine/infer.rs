@@ -3,7 +3,8 @@
 use crate::stablehlo::tree::{ConvDimensions, Op, Type, element_type};
 
 /// The dimensions of result number `result`; `None` where no rule gives them.
-pub fn dims(op: &Op, operands: &[Type], result: usize) -> Option<Vec<i64>> {
+/// `group_size` counts the devices in each of a collective's groups.
+pub fn dims(op: &Op, operands: &[Type], result: usize, group_size: Option<i64>) -> Option<Vec<i64>> {
     let shape = |index: usize| Some(operands.get(index)?.as_tensor()?.dims.clone());
     let (attrs, mut dims) = (&op.attrs, shape(0)?);
     let each = |size: &dyn Fn(usize, i64) -> Option<i64>| {
@@ -39,6 +40,7 @@ pub fn dims(op: &Op, operands: &[Type], result: usize) -> Option<Vec<i64>> {
                 windows(op, axis, size, item("window_dimensions", axis)?, ["base_dilations", "window_dilations"])
             });
         }
+        "all_gather" | "reduce_scatter" | "all_to_all" => return exchanged(op, shape(result)?, group_size?),
         "concatenate" => {
             let axis = attrs.int("dimension")? as usize;
             *dims.get_mut(axis)? = operands.iter().try_fold(0i64, |sum, ty| sum.checked_add(*ty.dims().get(axis)?))?;
@@ -57,12 +59,8 @@ pub fn dims(op: &Op, operands: &[Type], result: usize) -> Option<Vec<i64>> {
         "reshape"
         | "broadcast_in_dim"
         | "set_dimension_size"
-        | "all_gather"
-        | "all_to_all"
-        | "reduce_scatter"
         | "einsum"
         | "torch_index_select"
-        | "sdy.manual_computation"
         | "chlo.ragged_dot"
         | "chlo.scan" => return None,
         kind if ["dynamic_", "real_dynamic_"].iter().any(|prefix| kind.starts_with(prefix))
@@ -91,6 +89,17 @@ pub fn bitcast_dims(operands: &[Type], element: &str) -> Option<Vec<i64>> {
 pub fn tuple_element(op: &Op, operands: &[Type]) -> Option<Type> {
     let [Type::Tuple(elements)] = operands else { return None };
     elements.get(op.attrs.int("index")? as usize).cloned()
+}
+
+fn exchanged(op: &Op, mut dims: Vec<i64>, group_size: i64) -> Option<Vec<i64>> {
+    let axis = |names: [&str; 2]| names.into_iter().find_map(|name| op.attrs.int(name)).map(|axis| axis as usize);
+    if let Some(split) = axis(["scatter_dimension", "split_dimension"]) {
+        *dims.get_mut(split)? = dims.get(split)?.checked_div(group_size)?;
+    }
+    if let Some(joined) = axis(["all_gather_dim", "concat_dimension"]) {
+        *dims.get_mut(joined)? = dims.get(joined)?.checked_mul(group_size)?;
+    }
+    Some(dims)
 }
 
 fn pick(dims: &[i64], axes: &[i64]) -> Option<Vec<i64>> {

@@ -13,7 +13,11 @@ mod infer;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::tree::{Attr, DYNAMIC, Dense, Module, Op, Region, Tensor, Type, Value};
+use super::sdy::mesh;
 use crate::error::{Error, Result};
+use crate::hlo::DimensionSharding;
+
+const MANUAL: &str = "sdy.manual_computation";
 
 /// What is known of a call to a module.
 #[derive(Clone, Debug, Default)]
@@ -248,12 +252,14 @@ impl<'m> Refiner<'m> {
             let arguments = match op.kind() {
                 "while" => loop_facts(op, &operands),
                 "sdy.named_computation" => operands.clone(),
+                MANUAL => self.across_manual_edge(op, "in_shardings", &operands, i64::checked_div)?,
                 _ => self.declared(&region.values()),
             };
             copy.regions.push(self.region(region, arguments)?);
         }
         Ok(match (op.kind(), copy.regions.first()) {
             ("while", _) => Some(loop_facts(op, &operands)),
+            (MANUAL, Some(body)) => Some(self.across_manual_edge(op, "out_shardings", &self.facts(body.returned()), i64::checked_mul)?),
             ("case" | "if" | "sdy.named_computation", Some(first)) => {
                 Some(self.out.types_of(first.returned()).into_iter().map(|ty| (ty, None)).collect())
             }
@@ -261,14 +267,35 @@ impl<'m> Refiner<'m> {
         })
     }
 
+    /// Inside a manual region, each dimension is divided by the manual axes that it is split along.
+    fn across_manual_edge(&self, op: &Op, list: &str, values: &[Facts], scale: fn(i64, i64) -> Option<i64>) -> Result<Vec<Facts>> {
+        let cross = |((ty, known), text): (&Facts, &str)| {
+            let Type::Tensor(tensor) = ty else { return Some((ty.clone(), None)) };
+            let sharding = mesh::parse_sharding(text, |name| mesh::find(self.module, name))?;
+            let manual = mesh::manual_axes(&sharding.mesh, op)?;
+            let size = |(&size, dimension): (&i64, &DimensionSharding)| {
+                let axes = dimension.axes.iter().filter(|axis| manual.iter().any(|manual| manual.index == axis.index));
+                scale(size, sharding.mesh.size_along(&Vec::from_iter(axes.copied())).ok()?)
+            };
+            let dims: Vec<_> = tensor.dims.iter().zip(&sharding.dimensions).map(size).collect::<Option<_>>()?;
+            let known = known.clone().filter(|_| dims.is_empty() && list == "in_shardings");
+            Some((Type::tensor(dims, &tensor.element), known))
+        };
+        let shardings = op.attrs.text(list).and_then(mesh::per_value).filter(|shardings| shardings.len() == values.len());
+        let crossed = shardings.and_then(|shardings| values.iter().zip(shardings).map(cross).collect());
+        crossed.ok_or_else(|| op.error(format_args!("has malformed `{list}`")))
+    }
+
     fn results(&mut self, op: &Op, copy: &mut Op, body: &mut Vec<Op>) -> Result<Vec<Facts>> {
         let stated = self.make_static(copy, body)?;
         let operands = self.out.types_of(&copy.operands);
+        let groups = op.attrs.get("replica_groups").and_then(|groups| mesh::read_groups(groups, |name| mesh::find(self.module, name)));
+        let group_size = groups.and_then(|groups| Some(groups.first()?.len() as i64));
         let refined = |(index, declared): (usize, Type)| {
             if !declared.is_symbolic() {
                 return Ok((declared, None));
             }
-            let dims = || stated.get(index).cloned().or_else(|| infer::dims(copy, &operands, index));
+            let dims = || stated.get(index).cloned().or_else(|| infer::dims(copy, &operands, index, group_size));
             let ty = match (&declared, copy.kind()) {
                 (_, "tuple") => Some(Type::Tuple(operands.clone())),
                 (_, "get_tuple_element") => infer::tuple_element(copy, &operands),

@@ -2,7 +2,7 @@
 
 use crate::hlo::{Devices, DimensionSharding, Mesh, MeshAxis, NamedSharding, Reduction, ReplicaGroups};
 use crate::stablehlo::syntax::{self, Cursor};
-use crate::stablehlo::tree::{Attr, Attrs};
+use crate::stablehlo::tree::{Attr, Attrs, Module, Op};
 
 /// Replica groups that are given as axes of a mesh.
 pub const GROUPS: &str = "#stablehlo.replica_group_mesh_axes";
@@ -20,6 +20,17 @@ pub fn parse_mesh(text: &str) -> Option<Mesh> {
     let listed = cursor.eat(",") && cursor.eat("device_ids") && cursor.eat("=");
     let devices = if listed { Some(Devices::List(Attr::parse(cursor.item()?).as_ints()?)) } else { None };
     Some(Mesh { axes, devices })
+}
+
+/// The mesh that a module defines as `name`.
+pub fn find(module: &Module, name: &str) -> Option<Mesh> {
+    parse_mesh(module.ops.iter().find(|op| op.name == "sdy.mesh" && op.symbol() == name)?.attrs.text("mesh")?)
+}
+
+/// The axes along which a `sdy.manual_computation` is manual.
+pub fn manual_axes(mesh: &Mesh, op: &Op) -> Option<Vec<MeshAxis>> {
+    let text = op.attrs.text("manual_axes")?;
+    parse_axes(mesh, Cursor::new(text, text.find('{')?).group('{')?)
 }
 
 /// Reads the fields of `#stablehlo.mesh`.
@@ -43,7 +54,7 @@ fn axis(mesh: &Mesh, name: &str, part: &str) -> Option<MeshAxis> {
 }
 
 /// Reads `"x", "y":(1)2, ?`, without the `?`.
-pub fn parse_axes(mesh: &Mesh, list: &str) -> Option<Vec<MeshAxis>> {
+fn parse_axes(mesh: &Mesh, list: &str) -> Option<Vec<MeshAxis>> {
     let read = |text| {
         let mut cursor = Cursor::new(text, 0);
         axis(mesh, &syntax::unquote_text(cursor.item()?), cursor.rest())
@@ -82,8 +93,16 @@ pub fn per_value(text: &str) -> Option<Vec<&str>> {
     Some(syntax::split(Cursor::new(body(text)?, 0).group('[')?))
 }
 
-/// Reads the fields of `#stablehlo.replica_group_mesh_axes`; `find` gives a mesh by its symbol.
-pub fn replica_groups(fields: &Attrs, find: impl Fn(&str) -> Option<Mesh>) -> Option<Vec<Vec<i64>>> {
+/// Spells out replica groups of either kind; `find_mesh` gives a mesh by its symbol.
+pub fn read_groups(attr: &Attr, find_mesh: impl Fn(&str) -> Option<Mesh>) -> Option<Vec<Vec<i64>>> {
+    let Attr::Dense(table) = attr else { return groups_over_mesh(attr.fields()?, find_mesh) };
+    // Short rows are padded with -1.
+    let rows = table.ints()?;
+    let rows = rows.chunks((*table.ty.dims.last()?).max(1) as usize);
+    Some(rows.map(|row| row.iter().copied().filter(|&device| device >= 0).collect()).collect())
+}
+
+fn groups_over_mesh(fields: &Attrs, find: impl Fn(&str) -> Option<Mesh>) -> Option<Vec<Vec<i64>>> {
     let mesh = match fields.get("mesh")? {
         Attr::Record(_, mesh) => record_mesh(mesh)?,
         Attr::Raw(inline) => parse_mesh(inline)?,

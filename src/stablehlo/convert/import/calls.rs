@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::hlo::{
     ApiVersion, InstrId, Instruction, Layout, LayoutConstraints, Opcode, OperandAlias, ReplicaGroups, Shape, attr,
 };
-use crate::stablehlo::convert::attrs::read_groups;
+use crate::stablehlo::sdy::mesh::read_groups;
 use crate::stablehlo::tree::{Attr, Attrs, Op};
 
 impl<'m> Importer<'m> {

@@ -114,7 +114,7 @@ impl<'m> Importer<'m> {
     }
 
     fn mesh(&self, name: &str) -> Option<Mesh> {
-        crate::stablehlo::sdy::mesh::parse_mesh(self.symbols.get(name)?.attrs.text("mesh")?)
+        crate::stablehlo::sdy::mesh::find(self.module, name)
     }
 
     fn callee(&mut self, op: &Op, name: Option<&str>) -> Result<CompId> {

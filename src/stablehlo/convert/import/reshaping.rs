@@ -3,7 +3,7 @@
 use super::{Importer, Made, Scope};
 use crate::error::Result;
 use crate::hlo::{ElementType, InstrId, Instruction, Layout, Opcode, ReplicaGroups, Shape, SliceDimension, attr};
-use crate::stablehlo::convert::attrs::read_groups;
+use crate::stablehlo::sdy::mesh::read_groups;
 use crate::stablehlo::tree::Op;
 
 impl Scope {

@@ -4,7 +4,7 @@ use super::{Importer, Made, Scope};
 use crate::error::Result;
 use crate::hlo::{self, InstrId, Instruction, MeshAxis, NamedSharding, Opcode, Shape, Sharding, ShardingKind, attr};
 use crate::stablehlo::sdy::mesh;
-use crate::stablehlo::syntax::{Cursor, join};
+use crate::stablehlo::syntax::join;
 use crate::stablehlo::tree::{Attr, Attrs, Op};
 
 impl<'m> Importer<'m> {
@@ -78,10 +78,8 @@ impl<'m> Importer<'m> {
         {
             return Err(op.error("does not have one sharding and one value of its body for each operand and result"));
         }
-        let axes = op.attrs.text("manual_axes").and_then(|text| Cursor::new(text, text.find('{')?).group('{'));
         let manual = match inputs.iter().chain(&outputs).next() {
-            Some(any) => axes
-                .and_then(|axes| mesh::parse_axes(&any.mesh, axes))
+            Some(any) => mesh::manual_axes(&any.mesh, op)
                 .ok_or_else(|| op.error("has malformed `manual_axes`"))?,
             None => Vec::new(),
         };
