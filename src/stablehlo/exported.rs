@@ -6,11 +6,9 @@ use crate::error::{Error, Result};
 
 /// The fields' positions in the table.
 const IN_AVALS: usize = 3;
-const DEVICES_BEFORE_2026: usize = 6;
 const PLATFORMS: usize = 9;
 const MODULE: usize = 13;
 const KEPT_ARGUMENTS: usize = 15;
-const DEVICES: usize = 18;
 const IN_AVAL_INDICES: usize = 22;
 
 /// A function exported by JAX.
@@ -22,7 +20,6 @@ pub struct Exported<'b> {
     pub arguments: usize,
     /// Which of those the module takes; JAX drops unused ones.
     pub kept_arguments: Vec<usize>,
-    pub devices: usize,
     /// A portable artifact.
     pub module: &'b [u8],
     bytes: &'b [u8],
@@ -41,7 +38,6 @@ impl<'b> Exported<'b> {
     fn try_read(bytes: &'b [u8]) -> Option<Self> {
         let table = Table(bytes);
         let elements = |field, width| table.field(field).map_or(Some(0..0), |at| table.vector(at, width));
-        let scalar = |field, width| table.field(field).and_then(|at| table.number(at, width)).unwrap_or(0);
         let platform = |at| String::from_utf8(bytes[table.vector(at, 1)?].to_vec()).ok();
         let module_field = table.field(MODULE)?;
         Some(Self {
@@ -51,7 +47,6 @@ impl<'b> Exported<'b> {
                 .step_by(2)
                 .map(|at| table.number(at, 2))
                 .collect::<Option<_>>()?,
-            devices: scalar(DEVICES, 4).max(scalar(DEVICES_BEFORE_2026, 2)).max(1),
             module: &bytes[table.vector(module_field, 1)?],
             bytes,
             module_field,

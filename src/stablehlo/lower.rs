@@ -71,8 +71,7 @@ fn edit(text: &str, version: Version) -> Result<Cow<'_, str>> {
                 .with_help("choose a newer plugin with --plugin"));
         }
         let written = Cursor::new(text, at).term().unwrap_or(token);
-        let groups =
-            mesh::read_groups(&Attr::parse(written), |name| find_mesh(text, name));
+        let groups = mesh::read_groups(&Attr::parse(written), |name| find_mesh(text, name));
         let groups = groups.ok_or_else(|| error("these replica groups do not name axes of a mesh".to_owned()))?;
         let rows = join(groups.iter().map(|group| format!("[{}]", join(group))));
         let newlines = "\n".repeat(written.matches('\n').count());

@@ -125,7 +125,8 @@ pub fn bytecode(source: &Source) -> Result<Vec<u8>> {
 fn portable_artifact(input: &Input, oldest: Version) -> Result<Vec<u8>> {
     let module = expand::expand(mlir::read(input, "")?, |op| op.name.starts_with("chlo."))?;
     let (text, version) = portable::downgrade(&module, oldest)?;
-    portable::stamp(&mlir::bytecode(&Input::verbatim(text))?, version)
+    let artifact = portable::stamp(&mlir::bytecode(&Input::verbatim(text))?, version)?;
+    portable::check_floats(&module, &artifact).map(|()| artifact)
 }
 
 /// Fixes the platform and the shapes of a JAX export, and checks its shape assertions.

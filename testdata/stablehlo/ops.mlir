@@ -1,5 +1,5 @@
 // Ops that JAX seldom writes, and the cases in which StableHLO allows more than HLO.
-func.func @main(%x: tensor<2x3xf32>, %rows: tensor<2xi32>, %half: tensor<2x3xf16>) -> (
+func.func @main(%x: tensor<2x3xf32>, %rows: tensor<2xi32>) -> (
     tensor<3x4x2xf32>, tensor<2x4x3xf32>, tensor<2x3xf32>, tensor<2xf32>, tensor<2x3xf32>, tensor<2x3xf32>,
     tensor<3x3xf32>, tensor<2x3xf32>, tensor<2x3xf32>, tensor<1x1x2xf32>, tensor<2x3xui32>, tensor<2x3xf32>,
     tensor<2x3xf32>, tensor<3xf32>) {
@@ -10,12 +10,11 @@ func.func @main(%x: tensor<2x3xf32>, %rows: tensor<2xi32>, %half: tensor<2x3xf16
   %column = stablehlo.reshape %x : (tensor<2x3xf32>) -> tensor<2x1x3xf32>
   %stretched = stablehlo.broadcast_in_dim %column, dims = [0, 1, 2] : (tensor<2x1x3xf32>) -> tensor<2x4x3xf32>
   %clamped = stablehlo.clamp %zero, %x, %two : (tensor<f32>, tensor<2x3xf32>, tensor<f32>) -> tensor<2x3xf32>
-  %start = stablehlo.constant dense<0.0> : tensor<f16>
-  %widened = "stablehlo.reduce"(%half, %start) ({
+  %summed = "stablehlo.reduce"(%x, %zero) ({
   ^bb0(%a: tensor<f32>, %b: tensor<f32>):
     %sum = stablehlo.add %a, %b : tensor<f32>
     stablehlo.return %sum : tensor<f32>
-  }) {dimensions = array<i64: 1>} : (tensor<2x3xf16>, tensor<f16>) -> tensor<2xf32>
+  }) {dimensions = array<i64: 1>} : (tensor<2x3xf32>, tensor<f32>) -> tensor<2xf32>
   %doubled = "stablehlo.map"(%x) ({
   ^bb0(%a: tensor<f32>):
     %product = stablehlo.multiply %a, %two : tensor<f32>
@@ -56,12 +55,12 @@ func.func @main(%x: tensor<2x3xf32>, %rows: tensor<2xi32>, %half: tensor<2x3xf16
   %pair = stablehlo.tuple %x, %rows : tuple<tensor<2x3xf32>, tensor<2xi32>>
   %first = stablehlo.get_tuple_element %pair[0] : (tuple<tensor<2x3xf32>, tensor<2xi32>>) -> tensor<2x3xf32>
   %composed = stablehlo.composite "my.soften" %first {
-    composite_attributes = {scale = 1.5 : f32}, decomposition = @soften, version = 2 : i32
+    composite_attributes = {scale = -1.5 : f32, shift = 0.1 : f64, step = 3.0 : bf16}, decomposition = @soften, version = 2 : i32
   } : (tensor<2x3xf32>) -> tensor<2x3xf32>
   %ones = stablehlo.constant dense<1.0> : tensor<3xf32>
   %normal, %mean, %variance = "stablehlo.batch_norm_training"(%x, %ones, %ones) {epsilon = 0.001 : f32, feature_index = 1}
     : (tensor<2x3xf32>, tensor<3xf32>, tensor<3xf32>) -> (tensor<2x3xf32>, tensor<3xf32>, tensor<3xf32>)
-  return %reordered, %stretched, %clamped, %widened, %doubled, %selected, %gram, %solved, %grown, %convolved, %bits,
+  return %reordered, %stretched, %clamped, %summed, %doubled, %selected, %gram, %solved, %grown, %convolved, %bits,
       %composed, %normal, %variance
     : tensor<3x4x2xf32>, tensor<2x4x3xf32>, tensor<2x3xf32>, tensor<2xf32>, tensor<2x3xf32>, tensor<2x3xf32>,
       tensor<3x3xf32>, tensor<2x3xf32>, tensor<2x3xf32>, tensor<1x1x2xf32>, tensor<2x3xui32>, tensor<2x3xf32>,

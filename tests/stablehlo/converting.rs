@@ -27,12 +27,28 @@ const X: &str = "2x3xf32=0.5,-1,3,2.5,1,-2";
 
 #[test]
 fn stablehlo_keeps_its_results_through_hlo_and_back() {
-    keeps_results("stablehlo/ops.mlir", &[X, "2xi32=1,0", "2x3xf16=1,2,3,4,5,6"], &["hlo", "stablehlo", "bytecode", "proto"]);
+    keeps_results("stablehlo/ops.mlir", &[X, "2xi32=1,0"], &["hlo", "stablehlo", "bytecode", "proto"]);
 }
 
 #[test]
 fn hlo_keeps_its_results_through_stablehlo_and_back() {
     keeps_results("stablehlo/only-hlo.hlo", &[X], &["stablehlo", "hlo", "bytecode"]);
+}
+
+#[test]
+fn a_reduction_sums_in_the_type_of_its_body() {
+    let text = r#"func.func @main(%x: tensor<3xi8>) -> tensor<i32> {
+      %zero = stablehlo.constant dense<0> : tensor<i8>
+      %sum = "stablehlo.reduce"(%x, %zero) ({
+      ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+        %c = stablehlo.add %a, %b : tensor<i32>
+        stablehlo.return %c : tensor<i32>
+      }) {dimensions = array<i64: 0>} : (tensor<3xi8>, tensor<i8>) -> tensor<i32>
+      return %sum : tensor<i32>
+    }"#;
+    let folder = scratch();
+    convert(folder.write("m.mlir", text), "m.mlir", "hlo", "m.hlo");
+    folder.xlatool(&["run", "m.hlo", "--input", "3xi8=100", "--expect", "i32=300"]).succeeds();
 }
 
 #[test]
@@ -96,11 +112,20 @@ fn transfers_become_pairs_and_fold_back() {
 #[test]
 fn what_has_no_counterpart_is_named_with_its_place() {
     let folder = scratch();
-    let quantize = r#"  %q = stablehlo.uniform_quantize %x : (tensor<2xf32>) -> tensor<2x!quant.uniform<i8:f32, 0.5>> loc("q")"#;
+    let quantize =
+        r#"  %q = stablehlo.uniform_quantize %x : (tensor<2xf32>) -> tensor<2x!quant.uniform<i8:f32, 0.5>> loc("q")"#;
     folder.write("m.mlir", ADD.replace("  return", &format!("{quantize}\n  return")));
-    folder.xlatool(&["parse", "m.mlir", "--to", "hlo"]).exits(1).says("`stablehlo.uniform_quantize`").says("m.mlir:3:8");
+    folder
+        .xlatool(&["parse", "m.mlir", "--to", "hlo"])
+        .exits(1)
+        .says("`stablehlo.uniform_quantize`")
+        .says("m.mlir:3:8");
     folder.write("m.hlo", "ENTRY e {\n  r = u64[2] rng-get-and-update-state(), delta=1\n}\n");
-    folder.xlatool(&["parse", "m.hlo", "--to", "stablehlo"]).exits(1).says("`rng-get-and-update-state`").says("m.hlo:2:14");
+    folder
+        .xlatool(&["parse", "m.hlo", "--to", "stablehlo"])
+        .exits(1)
+        .says("`rng-get-and-update-state`")
+        .says("m.hlo:2:14");
     folder.write("m.hlo", "ENTRY e {\n  c = f32[20] constant({...})\n}\n");
     folder.xlatool(&["parse", "m.hlo", "--to", "stablehlo"]).exits(1).says("elided");
 }

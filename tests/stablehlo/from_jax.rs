@@ -10,7 +10,8 @@ fn script(folder: &Scratch, name: &str, args: &[&str]) {
 fn run(folder: &Scratch, program: &str, module: &str, flags: &[&str]) -> Output {
     let mut args = vec!["run".to_owned(), format!("{program}/{module}"), "--rtol=1e-4".into(), "--atol=1e-4".into()];
     for (flag, stem) in [("input", "in"), ("expect", "out")] {
-        let files = (0..).map(|index| format!("{program}/{stem}{index}.npy")).take_while(|file| folder.path(file).exists());
+        let files =
+            (0..).map(|index| format!("{program}/{stem}{index}.npy")).take_while(|file| folder.path(file).exists());
         args.extend(files.map(|file| format!("--{flag}=@{file}")));
     }
     folder.xlatool(&[Vec::from_iter(args.iter().map(String::as_str)), flags.to_vec()].concat())
@@ -21,7 +22,8 @@ fn run(folder: &Scratch, program: &str, module: &str, flags: &[&str]) -> Output 
 fn lowered_and_exported_programs_give_jaxs_results() {
     let folder = scratch();
     script(&folder, "jax_programs.py", &["."]);
-    let programs = std::fs::read_dir(folder.path(".")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let programs =
+        std::fs::read_dir(folder.path(".")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let programs: Vec<_> = programs.collect();
     assert_eq!(programs.len(), 12);
     for program in &programs {

@@ -30,7 +30,8 @@ fn an_error_points_into_the_file_even_when_ops_have_locations() {
 
 #[test]
 fn an_error_after_a_shardy_op_keeps_its_column() {
-    let text = shardy().replace("[{\"x\"}, {?}]> {note = \"kept\"} : tensor<8x8xf32>", "[{}, {}]> : tensor<8x8xf32> oops");
+    let text =
+        shardy().replace("[{\"x\"}, {?}]> {note = \"kept\"} : tensor<8x8xf32>", "[{}, {}]> : tensor<8x8xf32> oops");
     scratch().write("m.mlir", text).xlatool(&["verify", "m.mlir"]).exits(1).says("m.mlir:8:73").says("oops");
 }
 

@@ -1,9 +1,12 @@
 //! Writes a StableHLO module as the text of `vhlo` ops of an earlier version.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use super::opset::{self, Form, Group};
 use crate::error::{Error, Result};
+use crate::numeric::FloatFormat;
 use crate::stablehlo::Version;
 use crate::stablehlo::syntax::{self, Cursor, join, quote};
 use crate::stablehlo::tree::{
@@ -25,6 +28,31 @@ pub fn downgrade(module: &Module, oldest: Version) -> Result<(String, Version)> 
             return Ok((format!("{:#}", writer.out), version));
         }
         version = writer.needed;
+    }
+}
+
+/// Checks that `artifact` has the floats of `module`. Writing them leans on how one MLIR library behaves.
+pub fn check_floats(module: &Module, artifact: &[u8]) -> Result<()> {
+    fn collect(attr: &Attr, floats: &mut BTreeSet<String>) {
+        match attr {
+            Attr::Float(_, ty) if !ty.is_empty() => _ = floats.insert(attr.to_string()),
+            Attr::List(items) => items.iter().for_each(|item| collect(item, floats)),
+            Attr::Dict(entries) => entries.iter().for_each(|(_, value)| collect(value, floats)),
+            _ => {}
+        }
+    }
+    let [wanted, written] = [module, &super::decode(artifact)?].map(|module| {
+        let mut floats = BTreeSet::new();
+        let mut visit = |op: &Op| op.attrs.iter().for_each(|(_, value)| collect(value, &mut floats));
+        module.ops.iter().for_each(|op| op.walk(&mut visit));
+        floats
+    });
+    match wanted.difference(&written).next() {
+        Some(lost) => {
+            Err(Error::environment(format!("this MLIR library cannot write {lost} into a portable artifact"))
+                .with_help("`xlatool setup mlir` installs one that can"))
+        }
+        None => Ok(()),
     }
 }
 
@@ -153,7 +181,11 @@ fn attr_text(attr: &Attr) -> Result<String> {
         Attr::Bool(value) => format!("#vhlo.bool_v1<{value}>"),
         Attr::Int(..) => format!("#vhlo.integer_v1<{attr}>"),
         Attr::Float(value, ty) => {
-            format!("#vhlo.float_v1<{} : {}>", Attr::Float(*value, String::new()), element_text(ty)?)
+            let format = element_type(ty).filter(|element| element.bit_width() > 8).and_then(FloatFormat::of);
+            let format =
+                format.ok_or_else(|| Error::input(format!("MLIR cannot write {attr} into a portable artifact")))?;
+            // Upstream parses this as an `f64` whatever its type, and stores those bits. So it is given the bits.
+            format!("#vhlo.float_v1<0x{:X} : {}>", format.encode(*value), element_text(ty)?)
         }
         Attr::String(bytes) => format!("#vhlo.string_v1<{}>", quote(bytes)),
         Attr::Symbol(name) => format!("#vhlo.string_v1<{}>", quote(name)),

@@ -20,7 +20,7 @@ use super::tree::Module;
 use crate::error::{Error, Result};
 use bytes::Reader;
 
-pub use downgrade::downgrade;
+pub use downgrade::{check_floats, downgrade};
 
 const MAGIC: &[u8] = b"ML\xefR";
 const PRODUCER: &str = "StableHLO_v";

@@ -44,7 +44,20 @@ const SCALARS: [(u64, &str); 32] = [
 ];
 
 /// The builtin types from code 21 on.
-const SMALL_FLOATS: [&str; 12] = ["tf32", "f8E5M2", "f8E4M3", "f8E4M3FN", "f8E5M2FNUZ", "f8E4M3FNUZ", "f8E4M3B11FNUZ", "f8E3M4", "f4E2M1FN", "f6E2M3FN", "f6E3M2FN", "f8E8M0FNU"];
+const SMALL_FLOATS: [&str; 12] = [
+    "tf32",
+    "f8E5M2",
+    "f8E4M3",
+    "f8E4M3FN",
+    "f8E5M2FNUZ",
+    "f8E4M3FNUZ",
+    "f8E4M3B11FNUZ",
+    "f8E3M4",
+    "f4E2M1FN",
+    "f6E2M3FN",
+    "f6E3M2FN",
+    "f8E8M0FNU",
+];
 
 impl Tables<'_> {
     pub fn read_type(&self, reader: &mut Reader) -> Result<Type> {

@@ -56,12 +56,7 @@ pub fn dims(op: &Op, operands: &[Type], result: usize, group_size: Option<i64>) 
         "custom_call" => {
             return matches!(attrs.text("call_target_name")?, "Sharding" | "annotate_device_placement").then_some(dims);
         }
-        "reshape"
-        | "broadcast_in_dim"
-        | "set_dimension_size"
-        | "einsum"
-        | "torch_index_select"
-        | "chlo.ragged_dot"
+        "reshape" | "broadcast_in_dim" | "set_dimension_size" | "einsum" | "torch_index_select" | "chlo.ragged_dot"
         | "chlo.scan" => return None,
         kind if ["dynamic_", "real_dynamic_"].iter().any(|prefix| kind.starts_with(prefix))
             && kind != "dynamic_update_slice" =>

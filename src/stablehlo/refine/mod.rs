@@ -12,8 +12,8 @@ mod infer;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::tree::{Attr, DYNAMIC, Dense, Module, Op, Region, Tensor, Type, Value};
 use super::sdy::mesh;
+use super::tree::{Attr, DYNAMIC, Dense, Module, Op, Region, Tensor, Type, Value};
 use crate::error::{Error, Result};
 use crate::hlo::DimensionSharding;
 
@@ -259,7 +259,9 @@ impl<'m> Refiner<'m> {
         }
         Ok(match (op.kind(), copy.regions.first()) {
             ("while", _) => Some(loop_facts(op, &operands)),
-            (MANUAL, Some(body)) => Some(self.across_manual_edge(op, "out_shardings", &self.facts(body.returned()), i64::checked_mul)?),
+            (MANUAL, Some(body)) => {
+                Some(self.across_manual_edge(op, "out_shardings", &self.facts(body.returned()), i64::checked_mul)?)
+            }
             ("case" | "if" | "sdy.named_computation", Some(first)) => {
                 Some(self.out.types_of(first.returned()).into_iter().map(|ty| (ty, None)).collect())
             }
@@ -268,7 +270,13 @@ impl<'m> Refiner<'m> {
     }
 
     /// Inside a manual region, each dimension is divided by the manual axes that it is split along.
-    fn across_manual_edge(&self, op: &Op, list: &str, values: &[Facts], scale: fn(i64, i64) -> Option<i64>) -> Result<Vec<Facts>> {
+    fn across_manual_edge(
+        &self,
+        op: &Op,
+        list: &str,
+        values: &[Facts],
+        scale: fn(i64, i64) -> Option<i64>,
+    ) -> Result<Vec<Facts>> {
         let cross = |((ty, known), text): (&Facts, &str)| {
             let Type::Tensor(tensor) = ty else { return Some((ty.clone(), None)) };
             let sharding = mesh::parse_sharding(text, |name| mesh::find(self.module, name))?;
@@ -281,7 +289,8 @@ impl<'m> Refiner<'m> {
             let known = known.clone().filter(|_| dims.is_empty() && list == "in_shardings");
             Some((Type::tensor(dims, &tensor.element), known))
         };
-        let shardings = op.attrs.text(list).and_then(mesh::per_value).filter(|shardings| shardings.len() == values.len());
+        let shardings =
+            op.attrs.text(list).and_then(mesh::per_value).filter(|shardings| shardings.len() == values.len());
         let crossed = shardings.and_then(|shardings| values.iter().zip(shardings).map(cross).collect());
         crossed.ok_or_else(|| op.error(format_args!("has malformed `{list}`")))
     }
@@ -289,7 +298,10 @@ impl<'m> Refiner<'m> {
     fn results(&mut self, op: &Op, copy: &mut Op, body: &mut Vec<Op>) -> Result<Vec<Facts>> {
         let stated = self.make_static(copy, body)?;
         let operands = self.out.types_of(&copy.operands);
-        let groups = op.attrs.get("replica_groups").and_then(|groups| mesh::read_groups(groups, |name| mesh::find(self.module, name)));
+        let groups = op
+            .attrs
+            .get("replica_groups")
+            .and_then(|groups| mesh::read_groups(groups, |name| mesh::find(self.module, name)));
         let group_size = groups.and_then(|groups| Some(groups.first()?.len() as i64));
         let refined = |(index, declared): (usize, Type)| {
             if !declared.is_symbolic() {

@@ -79,8 +79,7 @@ impl<'m> Importer<'m> {
             return Err(op.error("does not have one sharding and one value of its body for each operand and result"));
         }
         let manual = match inputs.iter().chain(&outputs).next() {
-            Some(any) => mesh::manual_axes(&any.mesh, op)
-                .ok_or_else(|| op.error("has malformed `manual_axes`"))?,
+            Some(any) => mesh::manual_axes(&any.mesh, op).ok_or_else(|| op.error("has malformed `manual_axes`"))?,
             None => Vec::new(),
         };
         let mut pieces = Vec::new();
