@@ -45,7 +45,7 @@ fn expand_all(module: &mut Module, choice: Choice) -> Result<bool> {
     let rewriter = Rewriter::new(module);
     module.computations_mut().for_each(Computation::restore_order);
     let changed = keeping_entry_layout(module, |module| {
-        // What an `async-start` wraps has to stay one instruction.
+        // What a fusion or an `async-start` wraps has to keep its form.
         let (mut pending, mut seen) = (vec![(module.entry_id(), false)], vec![false; module.id_limit()]);
         let mut changed = false;
         while let Some((id, is_wrapped)) = pending.pop() {
@@ -55,8 +55,7 @@ fn expand_all(module: &mut Module, choice: Choice) -> Result<bool> {
             let mut host = module.take(id);
             changed |= !is_wrapped && expand(module, &mut host, choice, rewriter);
             for (_, instruction) in host.instructions() {
-                let wraps = instruction.calls().is_some() && instruction.opcode != Opcode::Fusion;
-                pending.extend(instruction.callees().map(|callee| (callee, wraps)));
+                pending.extend(instruction.callees().map(|callee| (callee, instruction.calls().is_some())));
             }
             module[id] = host;
         }

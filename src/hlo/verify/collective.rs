@@ -2,7 +2,7 @@
 //!
 //! A module often leaves its device counts to the compile options, so a count of 1 says nothing.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::op::{Op, one_or_tuple};
 use super::rule::Rule;
@@ -203,18 +203,14 @@ pub(super) fn rooted(op: &Op) -> Result<()> {
 }
 
 pub(super) fn permute(op: &Op) -> Result<()> {
-    let is_in_place = !op.permute_slice_sizes().is_empty();
-    let (input, output) = if is_in_place {
-        op.expect_operand_count(4)?;
-        if let Some(index) = (2..4).find(|&index| !op.operand(index).is_tuple()) {
-            return Err(op.at_operand(Rule::OperandType, index, "a tuple of offsets"));
-        }
-        (op.operand(0).clone(), op.operand(1).clone())
-    } else {
+    let (input, output, slices) = if op.permute_slice_sizes().is_empty() {
         let sent = arrays(op, op.operands.len())?;
-        (sent.clone(), sent)
+        (sent.clone(), sent, 1)
+    } else {
+        let slices = in_place_slices(op)?;
+        (op.operand(0).clone(), op.operand(1).clone(), slices)
     };
-    pairs(op, is_in_place)?;
+    pairs(op, slices)?;
     if op.opcode == Opcode::CollectivePermute {
         return op.expect_result(&output);
     }
@@ -222,14 +218,43 @@ pub(super) fn permute(op: &Op) -> Result<()> {
     op.expect_result(&Shape::tuple([input, output].into_iter().chain(context)))
 }
 
-fn pairs(op: &Op, may_repeat: bool) -> Result<()> {
+/// Checks the input, the output and the offsets into each, and gives how many slices a device may send.
+fn in_place_slices(op: &Op) -> Result<usize> {
+    op.expect_operand_count(4)?;
+    let (input, offsets) = (op.operand(0), op.operand(2));
+    if (input.is_tuple(), input.tuple_elements().len())
+        != (op.operand(1).is_tuple(), op.operand(1).tuple_elements().len())
+    {
+        return Err(op.at_operand(Rule::OperandShape, 1, format!("as many arrays as in {input}")));
+    }
+    if let Some(index) = (2..4).find(|&index| !are_offsets(op.operand(index), op.operand(index - 2))) {
+        return Err(op.at_operand(Rule::OperandShape, index, format!("offsets into {}", op.operand(index - 2))));
+    }
+    Ok(if input.is_tuple() { offsets.at(&[0]) } else { Some(offsets) }.map_or(1, |of| of.tuple_elements().len()))
+}
+
+/// For each array, a tuple with an index for each dimension, or a tuple of such tuples.
+fn are_offsets(offsets: &Shape, target: &Shape) -> bool {
+    let (parts, targets) = (offsets.tuple_elements(), target.tuple_elements());
+    let is_position = |of: &Shape| of.is_tuple() && of.tuple_elements().len() == target.rank();
+    match target.is_tuple() {
+        true => {
+            parts.len() == targets.len() && parts.iter().zip(targets).all(|(part, target)| are_offsets(part, target))
+        }
+        false if parts.iter().any(Shape::is_tuple) => parts.iter().all(is_position),
+        false => is_position(offsets),
+    }
+}
+
+fn pairs(op: &Op, most: usize) -> Result<()> {
     let (count, noun) = Members::of(op)?.count(op);
-    let mut seen = FxHashSet::default();
+    let mut counts = FxHashMap::<_, usize>::default();
     for (role, member) in op.source_target_pairs().iter().flat_map(|&(from, to)| [("source", from), ("target", to)]) {
+        let times = *counts.entry((role, member)).and_modify(|times| *times += 1).or_insert(1);
         let problem = if member < 0 || count > 1 && member >= count {
             format!("{role} {member} is not one of the module's {noun}")
-        } else if !may_repeat && !seen.insert((role, member)) {
-            format!("{member} is a {role} twice")
+        } else if times > most {
+            format!("{member} is a {role} {times} times")
         } else {
             continue;
         };

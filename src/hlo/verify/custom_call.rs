@@ -8,6 +8,10 @@ use crate::hlo::{ApiVersion, Attr, Joined, Shape};
 
 pub(super) fn check(op: &Op) -> Result<()> {
     layouts(op)?;
+    if matches!(op.custom_call_target(), "Pin" | "Unpin") {
+        op.expect_operand_count(1)?;
+        op.expect_length(Attr::OutputToOperandAliasing, op.output_to_operand_aliasing().len(), 1, "for the buffer")?;
+    }
     let skips_aliases = |key: &String| key == "xla_skip_custom_call_alias_shape_check";
     if !op.frontend_attributes().is_some_and(|attributes| attributes.keys().any(skips_aliases)) {
         operand_aliases(op)?;

@@ -48,6 +48,9 @@ pub(super) fn scaled_dot(op: &Op) -> Result<()> {
             ));
         }
     }
+    if op.operand(2).is_scalar() && op.operand(3).is_scalar() {
+        return Err(op.at_operand(Rule::OperandShape, 3, "a scale that is no scalar, on at least one side"));
+    }
     dot(op)
 }
 

@@ -50,9 +50,10 @@ pub fn verify_with(module: &Module, options: Options) -> Vec<Error> {
         return errors;
     }
     let context = Context::new(module, options);
-    let mut shapes = shapes::Checked::default();
+    let (mut shapes, mut constrains_layout) = (shapes::Checked::default(), None);
     for (id, computation) in module.computations() {
         structure::computation(&context, id, &mut errors);
+        structure::layout_constraints(&context, computation, &mut constrains_layout, &mut errors);
         instructions(&context, computation, &mut shapes, &mut errors);
         asynchronous::pairs(&context, computation, &mut errors);
     }

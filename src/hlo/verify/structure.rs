@@ -3,7 +3,7 @@
 use super::op::{Context, Op};
 use super::rule::{Labelled, Rule};
 use crate::error::Error;
-use crate::hlo::{Attr, CompId, Computation, InstrId, Module, Opcode};
+use crate::hlo::{Attr, CompId, Computation, InstrId, Instruction, Module, Opcode};
 
 /// Without a root or an entry, nothing else can be looked at.
 pub(super) fn empty_parts(module: &Module) -> Vec<Error> {
@@ -94,7 +94,7 @@ pub(super) fn call_graph(context: &Context, errors: &mut Vec<Error>) {
                 } else if op.opcode == Opcode::Fusion && callee == module.entry_id() {
                     errors.push(op.at_attribute(Rule::Fusion, Attr::Calls, "the entry computation cannot be fused"));
                 } else if op.opcode == Opcode::Fusion && !std::mem::replace(&mut is_fused[callee.index()], true) {
-                    fused_root(context, &module[callee], errors);
+                    fused_expression(context, &module[callee], errors);
                 }
             }
         }
@@ -102,10 +102,40 @@ pub(super) fn call_graph(context: &Context, errors: &mut Vec<Error>) {
     }
 }
 
-fn fused_root(context: &Context, fused: &Computation, errors: &mut Vec<Error>) {
+/// A fusion is an expression: everything in it leads to its root.
+fn fused_expression(context: &Context, fused: &Computation, errors: &mut Vec<Error>) {
+    let mut is_used = vec![false; fused.id_limit()];
+    fused.instructions().flat_map(|(_, user)| &user.operands).for_each(|operand| is_used[operand.index()] = true);
+    let may_have_effects = |of: &Instruction| !of.opcode.is_pure() || of.callees().next().is_some();
     if let Some((_, user)) = fused.instructions().find(|(_, user)| user.operands.contains(&fused.root())) {
         let (op, root) = (Op::new(context, fused, user), &fused[fused.root()]);
         let error = op.error(Rule::Fusion, op.operands_span(), "nothing may use the root of a fusion", "used here");
         errors.push(error.label(root.name_span(), "the root"));
+    } else if let Some((_, unused)) =
+        fused.instructions().find(|&(id, each)| !is_used[id.index()] && id != fused.root() && !may_have_effects(each))
+    {
+        let op = Op::new(context, fused, unused);
+        errors.push(op.error(Rule::Fusion, op.name_span(), "in a fusion, all but the root must be used", "unused"));
+    }
+}
+
+/// XLA wants the layouts of all of a module's all-reduces fixed, or of none.
+pub(super) fn layout_constraints(
+    context: &Context,
+    computation: &Computation,
+    first: &mut Option<bool>,
+    errors: &mut Vec<Error>,
+) {
+    let is_all_reduce = |of: &&Instruction| matches!(of.opcode, Opcode::AllReduce | Opcode::AllReduceStart);
+    for instruction in computation.instructions().map(|(_, each)| each).filter(is_all_reduce) {
+        let expected = *first.get_or_insert(instruction.constrain_layout());
+        if instruction.constrain_layout() != expected {
+            let message = format!("`constrain_layout`: expected {expected} as in the module's first all-reduce");
+            errors.push(Op::new(context, computation, instruction).at_attribute(
+                Rule::Layout,
+                Attr::ConstrainLayout,
+                message,
+            ));
+        }
     }
 }

@@ -1,0 +1,9 @@
+//! The verifier, the passes, `extract` and `reduce`. What one small module can show is in `lit-tests/`.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod properties;
+mod random_module;
+mod reduce;
+mod scale;
+mod verify;
