@@ -82,8 +82,6 @@ class Contest:
             theirs.append(statistics.median([once() for _ in range(warmup + repeat)][warmup:]))
             report = json.loads(call(*self.command, "--warmup", warmup, "--repeat", repeat, "--json"))
             ours.append(report["timing"]["execute_ms"]["median"])
-            # The worker is still giving its device back.
-            time.sleep(0.4)
         return statistics.median(ours), statistics.median(theirs)
 
     def first_result_s(self) -> tuple[float, float]:

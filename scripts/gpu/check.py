@@ -170,7 +170,6 @@ def vit_forms() -> str:
     for form in (path, path.with_suffix(".hlo")):
         flags = ("--inputs", "vit.npz", "--expect", "@vit.npy", "--rtol", 1e-2, "--atol", 1e-2)
         ours = report(form, *GPU, *flags, "--warmup", 50, "--repeat", 300)["timing"]["execute_ms"]["median"]
-        time.sleep(0.5)
         theirs = []
         for _ in range(350):
             start = time.perf_counter()

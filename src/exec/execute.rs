@@ -55,7 +55,7 @@ pub(super) fn stage<'s>(
         plugin: session.machine.plugin.clone(),
         replicas: outline.grid.replicas,
         partitions: outline.grid.partitions,
-        cached: built.was_cached,
+        cached: built.loaded_from.is_some(),
         warmup: options.warmup,
         timing,
         transfers: traffic,

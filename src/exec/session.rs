@@ -39,7 +39,8 @@ pub(super) struct Session<'b> {
 pub(super) struct Built<'s> {
     pub executable: Executable<'s>,
     pub interface: Interface,
-    pub was_cached: bool,
+    /// The bytes that it was loaded from, unless it was compiled. A loaded executable serializes without its code.
+    pub loaded_from: Option<Vec<u8>>,
 }
 
 impl<'b> Session<'b> {
@@ -167,7 +168,7 @@ impl<'b> Session<'b> {
             }
             optimized => Interface::read(optimized?, &program.outline)?,
         };
-        let built = Built { executable, interface, was_cached: false };
+        let built = Built { executable, interface, loaded_from: None };
         if let Some(cache) = cache {
             cache.offer(&key, self.store(&built, prepared).as_ref());
         }
@@ -179,7 +180,7 @@ impl<'b> Session<'b> {
         Ok(Built {
             executable: self.client.load(&stored.executable, options)?,
             interface: stored.header.interface.clone(),
-            was_cached: true,
+            loaded_from: Some(stored.executable.clone()),
         })
     }
 
@@ -191,7 +192,7 @@ impl<'b> Session<'b> {
             needs: prepared.needs.clone(),
             fills: Vec::new(),
         };
-        Ok(Stored { header, executable: built.executable.serialize()? })
+        Ok(Stored { header, executable: built.loaded_from.clone().map_or_else(|| built.executable.serialize(), Ok)? })
     }
 }
 

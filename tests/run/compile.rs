@@ -13,7 +13,10 @@ fn with_double() -> Scratch {
 #[test]
 fn a_stored_executable_runs_and_a_damaged_one_is_refused() {
     let folder = with_double();
-    folder.xlatool(&words("compile m.hlo --replicas 2 -o m.exe")).succeeds();
+    // The second one comes out of the cache.
+    for _ in 0..2 {
+        with_own_cache(&folder, "compile m.hlo --replicas 2 -o m.exe", &[]).succeeds();
+    }
     folder.xlatool(&words("run m.exe --input 2x2xf32=1,2,3,4 --expect 2x2xf32=2,4,6,8")).succeeds();
     folder.xlatool(&words("run m.exe --replicas 3")).exits(2).says("compiled for 2 replicas");
     let bytes = std::fs::read(folder.path("m.exe")).unwrap();

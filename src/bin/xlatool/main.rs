@@ -104,9 +104,11 @@ fn main() -> ExitCode {
     let Cli { verbose, offline, max_module_size, max_array_size, .. } = cli;
     settings::set(Settings { verbose, offline, max_module_size, max_array_size });
     xlatool::exec::worker::observe(progress::show);
-    cli.command.run().unwrap_or_else(|error| {
+    let code = cli.command.run().unwrap_or_else(|error| {
         let code = error.fault() as u8;
         terminal::report(error);
         ExitCode::from(code)
-    })
+    });
+    xlatool::exec::worker::reap();
+    code
 }

@@ -45,6 +45,12 @@ pub fn report(error: Error) {
     let handler = GraphicalReportHandler::new_themed(theme).with_links(false).with_wrap_lines(false);
     for error in error.into_list() {
         let mut text = String::new();
+        // Editors jump to the first place that they see, and excerpts come in the file's order.
+        if let Some(place) =
+            error.place().filter(|_| error.labels().iter().any(|(span, _)| span.start < error.labels()[0].0.start))
+        {
+            text = format!("{}:{}:{}: ", place.file, place.line, place.column);
+        }
         match handler.render_report(&mut text, &error) {
             Ok(()) => note(text.trim_matches('\n')),
             Err(_) => note(&error),

@@ -10,6 +10,7 @@ use super::prepare::prepare;
 use super::program::{Port, Program};
 use super::run::RunOptions;
 use super::worker;
+use crate::analysis::inspect::inspect;
 use crate::backends::cuda;
 use crate::backends::device::{Device, DeviceKind};
 use crate::backends::pjrt::Value;
@@ -132,6 +133,10 @@ impl Job {
 
 /// Floating-point operations and bytes accessed.
 fn work(program: &Program, options: &RunOptions) -> Result<(f64, f64)> {
+    if let Ok(module) = program.module() {
+        let total = inspect(&module, 0).cost;
+        return Ok((total.flops as f64, total.bytes as f64));
+    }
     // Without MLIR, only a compiler can look into StableHLO.
     let report =
         Compilation { program, device: &Device::CPU, options: &options.build, timeout: options.timeout }.report()?;

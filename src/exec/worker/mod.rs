@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Fault, Result};
 use last_words::Log;
+pub use process::reap;
 use process::{Child, Fork};
 
 /// What a job tells whoever shows progress.

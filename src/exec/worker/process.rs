@@ -31,12 +31,17 @@ pub fn memory_file() -> io::Result<File> {
     Ok(memfd_create(c"xlatool", MFdFlags::MFD_CLOEXEC)?.into())
 }
 
-pub fn fork() -> io::Result<Fork> {
-    // An earlier worker must have given its device back before the next one is timed.
+/// Waits until every worker that has answered is gone.
+pub fn reap() {
     let leaving = std::mem::take(&mut *LEAVING.lock().unwrap_or_else(PoisonError::into_inner));
     for pid in leaving {
         let _ = waitpid(pid, None);
     }
+}
+
+pub fn fork() -> io::Result<Fork> {
+    // An earlier worker must have given its device back before the next one is timed.
+    reap();
     let (events, to_events) = unistd::pipe2(OFlag::O_CLOEXEC)?;
     let (log, to_log) = unistd::pipe2(OFlag::O_CLOEXEC)?;
     let parent = unistd::getpid();
@@ -92,7 +97,7 @@ impl Child {
         Some(ending)
     }
 
-    /// Stops watching a worker that has answered: nobody needs to wait for its teardown.
+    /// Stops watching a worker that has answered: its teardown runs beside what the parent does next.
     pub fn let_go(mut self) {
         LEAVING.lock().unwrap_or_else(PoisonError::into_inner).extend(self.pid.take());
     }

@@ -179,7 +179,9 @@ impl<'a> Encoder<'a> {
         for id in computation.post_order() {
             self.instruction(owner, id, &mut out).map_err(|error| {
                 let instruction = &computation[id];
-                error.context(format!("{} `{}`", instruction.opcode, instruction.name())).at(instruction.name_span(), "")
+                error
+                    .context(format!("{} `{}`", instruction.opcode, instruction.name()))
+                    .at(instruction.name_span(), "")
             })?;
         }
         append_opaque(&mut out, &computation.opaque_fields)?;
