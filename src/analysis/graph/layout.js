@@ -1,6 +1,8 @@
 // Places a computation's nodes in rows, each below its operands. Nodes arrive in that order.
 
 const NODE_HEIGHT = 52, ROW_HEIGHT = 92, GAP = 18, LETTER_WIDTH = 6.8, SWEEPS = 8;
+// An edge over more rows than this goes straight, behind whatever is in its way.
+const MOST_ROUTED_ROWS = 6;
 
 function layOut(computation) {
   if (computation.bounds) return;
@@ -19,15 +21,29 @@ function layOut(computation) {
     }
   }
   const rows = [];
+  const place = (box) => {
+    (rows[box.row] ??= []).push(box);
+    return Object.assign(box, { x: 0, y: box.row * ROW_HEIGHT, links: [] });
+  };
   for (const node of nodes) {
-    (rows[node.row] ??= []).push(node);
-    node.x = 0;
-    node.y = node.row * ROW_HEIGHT;
+    place(node);
+    // An edge keeps a gap for itself in each row that it crosses.
+    node.edges = node.inputs.map((input, position) => {
+      const port = node.width * ((position + 1) / (node.inputs.length + 1) - 0.5), span = node.row - input.row;
+      const gaps = Array.from({ length: span > MOST_ROUTED_ROWS ? 0 : span - 1 }, (_, step) => place({ row: input.row + step + 1, width: 0 }));
+      [input, ...gaps].forEach((upper, step) => {
+        const lower = gaps[step] ?? node, shift = lower === node ? port : 0;
+        upper.links.push({ other: lower, shift });
+        lower.links.push({ other: upper, shift: -shift });
+      });
+      return { input, gaps, port, isWait: position >= node.operands.length, isLong: span > MOST_ROUTED_ROWS };
+    });
   }
   for (let sweep = 0; sweep < SWEEPS; sweep++) {
-    const down = sweep % 2 === 1;
-    const neighbours = (node) => (sweep > 1 ? [...node.inputs, ...node.users] : down ? node.inputs : node.users);
-    (down ? rows : [...rows].reverse()).forEach((row) => row && spread(row, neighbours));
+    const isDown = sweep % 2 === 1;
+    // At first only the rows that were just placed have a say.
+    const counts = (box, other) => sweep > 1 || other.row < box.row === isDown;
+    (isDown ? rows : [...rows].reverse()).forEach((row) => row && spread(row, counts));
   }
   computation.bounds = nodes.reduce(
     ({ left, right, top, bottom }, { x, y, width }) => ({
@@ -41,12 +57,12 @@ function layOut(computation) {
 }
 
 // Moves a row's nodes as near to their neighbours as they can get without overlapping.
-function spread(row, neighbours) {
+function spread(row, counts) {
   for (const node of row) {
     let sum = 0, weights = 0;
-    for (const other of neighbours(node)) {
-      const weight = 1 / (other.row - node.row) ** 2;
-      sum += other.x * weight;
+    for (const { other, shift } of node.links) {
+      const weight = counts(node, other) ? 1 / (other.row - node.row) ** 2 : 0;
+      sum += (other.x + shift) * weight;
       weights += weight;
     }
     if (weights > 0) node.x = sum / weights;

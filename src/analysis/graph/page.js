@@ -1,6 +1,6 @@
 // Shows one computation at a time. Text from the module only ever goes through textContent and fillText.
 
-const MOST_LISTED = 200, READABLE_SCALE = 0.35, LONG_EDGE = 6 * ROW_HEIGHT;
+const MOST_LISTED = 200, READABLE_SCALE = 0.35;
 
 const module = JSON.parse(document.querySelector("#data").textContent);
 const [canvas, search, list, details, nav] = ["canvas", "#search", "#list", "#details", "nav"].map((selector) => document.querySelector(selector));
@@ -109,26 +109,29 @@ function draw() {
   const reach = canvas.height / 2 / scale + NODE_HEIGHT;
   const isVisible = (top, bottom) => bottom > view.y - reach && top < view.y + reach;
   for (const node of shown.nodes) {
-    node.inputs.forEach((input, position) => {
-      // An edge that only passes through would hide those that end here.
-      const isNear = view.scale < READABLE_SCALE || node.y - input.y < LONG_EDGE || isVisible(input.y, input.y) || isVisible(node.y, node.y);
-      const isLit = node === selected || input === selected;
-      if (isVisible(input.y, node.y) && (isNear || isLit)) drawEdge(pen, input, node, position, isLit);
-    });
+    for (const edge of node.edges) {
+      // A long edge that only passes through would hide those that end here.
+      const { input } = edge, isLit = node === selected || input === selected;
+      const isNear = view.scale < READABLE_SCALE || !edge.isLong || isVisible(input.y, input.y) || isVisible(node.y, node.y);
+      if (isVisible(input.y, node.y) && (isNear || isLit)) drawEdge(pen, edge, node, isLit);
+    }
   }
   pen.setLineDash([]);
   for (const node of shown.nodes) if (isVisible(node.y, node.y)) drawNode(pen, node);
 }
 
-function drawEdge(pen, from, to, position, isLit) {
-  const x = to.x + to.width * ((position + 1) / (to.inputs.length + 1) - 0.5);
-  const top = from.y + NODE_HEIGHT / 2, bottom = to.y - NODE_HEIGHT / 2, bend = Math.min((bottom - top) / 2, 2 * ROW_HEIGHT);
-  pen.strokeStyle = pen.fillStyle = isLit ? "#1565c0" : bottom - top > LONG_EDGE ? "#cfd8dc" : "#78909c";
+function drawEdge(pen, { input, gaps, port, isWait, isLong }, user, isLit) {
+  const x = user.x + port, bottom = user.y - NODE_HEIGHT / 2;
+  pen.strokeStyle = pen.fillStyle = isLit ? "#1565c0" : isLong ? "#cfd8dc" : "#78909c";
   pen.lineWidth = Math.max(isLit ? 2.5 : 1.2, 0.5 / view.scale);
-  pen.setLineDash(position < to.operands.length ? [] : [4, 4]);
+  pen.setLineDash(isWait ? [4, 4] : []);
   pen.beginPath();
-  pen.moveTo(from.x, top);
-  pen.bezierCurveTo(from.x, top + bend, x, bottom - bend, x, bottom);
+  [input, ...gaps].forEach((from, step) => {
+    const to = gaps[step] ?? { x, y: user.y }, [leaves, arrives] = [from.y + NODE_HEIGHT / 2, to.y - NODE_HEIGHT / 2];
+    const bend = Math.min((arrives - leaves) / 2, 2 * ROW_HEIGHT);
+    pen.lineTo(from.x, leaves);
+    pen.bezierCurveTo(from.x, leaves + bend, to.x, arrives - bend, to.x, arrives);
+  });
   pen.stroke();
   if (view.scale < READABLE_SCALE) return;
   pen.beginPath();

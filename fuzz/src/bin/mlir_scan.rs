@@ -1,0 +1,22 @@
+//! The MLIR scanner never panics.
+#![no_main]
+
+use xlatool::stablehlo::scan::{self, Aliases, Dictionary, Type};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let aliases = Aliases::new(text);
+    _ = scan::module_attributes(text);
+    _ = scan::entry_function(text);
+    for function in scan::functions(text).flatten() {
+        for value in function.arguments.iter().chain(&function.results) {
+            _ = Type::parse(aliases.resolve(value.of_type));
+        }
+    }
+    for call in scan::custom_calls(text).unwrap_or_default() {
+        let names = ["api_version", "backend_config", "mhlo.backend_config", "call_target_name", "operand_layouts"];
+        for attribute in names.into_iter().filter_map(|name| call.attribute(name)) {
+            _ = (attribute.integer(), attribute.bytes(), attribute.string());
+            _ = (scan::list_items(attribute.value), Dictionary::parse(aliases.resolve(attribute.value)));
+        }
+    }
+});
