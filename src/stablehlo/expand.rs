@@ -1,4 +1,4 @@
-//! Replaces chosen ops, such as CHLO's, with upstream's expansion of them into StableHLO.
+//! Replaces chosen CHLO ops with upstream's expansion of them into StableHLO.
 //!
 //! Only those ops go through MLIR, each in a function of its own, so the rest of the
 //! module keeps its places in the user's text.
@@ -11,8 +11,7 @@ use super::refine::{self, Specialization};
 use super::tree::{Attr, Module, Op, Region, Type, Value};
 use crate::error::Result;
 
-const PIPELINE: &str =
-    "func.func(chlo-legalize-to-stablehlo,iree-stablehlo-preprocessing-einsum-to-dot-general,canonicalize)";
+const PIPELINE: &str = "func.func(chlo-legalize-to-stablehlo,canonicalize)";
 
 pub fn expand(mut module: Module, chosen: impl Fn(&Op) -> bool) -> Result<Module> {
     let mut samples = Module { types: module.types.clone(), locations: module.locations.clone(), ..Module::default() };

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::syntax::{self, Cursor, Edits};
+use super::scan::Edits;
+use super::syntax::{self, Cursor};
 use super::tree::{Location, Module, Op, Span};
 use super::{check_nesting, sdy};
 use crate::error::Result;
@@ -32,14 +33,14 @@ impl<'s> Input<'s> {
         let text = text.into();
         check_nesting(&text)?;
         let edits = sdy::forms::to_generic(&text)?;
-        let edited = edits.apply(&text).into_owned();
+        let edited = edits.apply(&text);
         let line_starts =
             std::iter::once(0).chain(memchr::memchr_iter(b'\n', edited.as_bytes()).map(|at| at + 1)).collect();
         Ok(Self::Text(Text { original: Some(text), edits, edited, line_starts }))
     }
 
     pub fn generated(text: &str) -> Result<Self> {
-        Ok(Self::verbatim(sdy::forms::to_generic(text)?.apply(text).into_owned()))
+        Ok(Self::verbatim(sdy::forms::to_generic(text)?.apply(text)))
     }
 
     /// Generated text that goes into a file as it is, so it must not get the stand-ins for `sdy`.
@@ -118,7 +119,7 @@ fn locations(text: &str) -> impl Iterator<Item = Range<usize>> {
 fn blank_locations(text: &str) -> String {
     let mut edits = Edits::default();
     locations(text).for_each(|span| edits.replace(span.clone(), " ".repeat(span.len())));
-    edits.apply(text).into_owned()
+    edits.apply(text)
 }
 
 fn locate_by_offset(ops: &mut [Op], module: &mut Module) {

@@ -8,10 +8,11 @@ use std::borrow::Cow;
 
 use super::expand::expand;
 use super::input::Input;
+use super::mlir;
+use super::scan::{self, Edits};
 use super::sdy::{forms, mesh};
-use super::syntax::{self, Cursor, Edits, join};
+use super::syntax::{self, Cursor, join};
 use super::tree::Attr;
-use super::{mlir, scan};
 use crate::error::{Error, Result};
 use crate::hlo::Mesh;
 
@@ -78,7 +79,7 @@ fn edit(text: &str, version: Version) -> Result<Cow<'_, str>> {
         let table = format!("dense<[{rows}]> : tensor<{}x{}xi64>{newlines}", groups.len(), groups[0].len());
         edits.replace(at..at + written.len(), table);
     }
-    Ok(edits.apply(text))
+    Ok(if edits.is_empty() { text.into() } else { edits.apply(text).into() })
 }
 
 /// The mesh that an `sdy.mesh`, in either form, defines as `name`.

@@ -171,7 +171,7 @@ fn with_exported<T>(module: &hlo::Module, job: impl Fn(&Input) -> Result<T>) -> 
 
 /// Prints without MLIR.
 fn plain_text(module: &tree::Module) -> String {
-    sdy::forms::to_custom(&module.to_string()).into_owned()
+    sdy::forms::to_custom(&module.to_string())
 }
 
 fn check_nesting(text: &str) -> Result<()> {

@@ -1,7 +1,6 @@
-//! The bracket and string structure of MLIR text, and edits to it.
+//! The bracket and string structure of MLIR text.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use super::scan::{self, Piece};
 
@@ -165,44 +164,4 @@ pub fn quote(bytes: impl AsRef<[u8]>) -> String {
 
 pub fn join<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
-
-/// Replacements of ranges of one text, which must not overlap.
-#[derive(Default)]
-pub struct Edits(Vec<(Range<usize>, String)>);
-
-impl Edits {
-    pub fn replace(&mut self, range: Range<usize>, text: impl Into<String>) {
-        let index = self.0.partition_point(|(other, _)| other.start <= range.start);
-        self.0.insert(index, (range, text.into()));
-    }
-
-    pub fn apply<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        if self.0.is_empty() {
-            return text.into();
-        }
-        let (mut edited, mut at) = (String::with_capacity(text.len()), 0);
-        for (range, replacement) in &self.0 {
-            edited += &text[at..range.start.max(at)];
-            edited += replacement;
-            at = range.end.max(at);
-        }
-        (edited + &text[at..]).into()
-    }
-
-    /// Where an offset into the edited text was before. Inside a replacement, that is its start.
-    pub fn original_offset(&self, edited: usize) -> usize {
-        let (mut old, mut new) = (0, 0);
-        for (range, replacement) in &self.0 {
-            let start = new + range.start.saturating_sub(old);
-            if edited < start {
-                break;
-            }
-            if edited < start + replacement.len() {
-                return range.start;
-            }
-            (old, new) = (range.end, start + replacement.len());
-        }
-        old + (edited - new)
-    }
 }

@@ -52,6 +52,20 @@ fn a_reduction_sums_in_the_type_of_its_body() {
 }
 
 #[test]
+fn an_einsum_contracts_sums_and_transposes() {
+    let text = r#"func.func @main(%x: tensor<2x3xf32>) -> (tensor<3x2xf32>, tensor<3xf32>, tensor<2xf32>) {
+      %outer = stablehlo.einsum %x, %x, config = "ij,kl->lk" : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<3x2xf32>
+      %inner = stablehlo.einsum %x, %x, config = "ij,ij->j" : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<3xf32>
+      %rows = stablehlo.unary_einsum %x, config = "ij->i" : (tensor<2x3xf32>) -> tensor<2xf32>
+      return %outer, %inner, %rows : tensor<3x2xf32>, tensor<3xf32>, tensor<2xf32>
+    }"#;
+    let folder = scratch();
+    convert(folder.write("m.mlir", text), "m.mlir", "hlo", "m.hlo");
+    let expected = ["--expect=3x2xf32=2,10,-4,4,12,-8", "--expect=3xf32=6.5,2,13", "--expect=2xf32=2.5,1.5"];
+    folder.xlatool(&[&["run", "m.hlo", "--input", X], &expected[..]].concat()).succeeds();
+}
+
+#[test]
 fn a_bitcast_and_a_smallest_top_k_become_plain_ops() {
     let hlo = "ENTRY e {
       x = f32[2,3]{1,0} parameter(0)

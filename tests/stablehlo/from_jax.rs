@@ -25,7 +25,7 @@ fn lowered_and_exported_programs_give_jaxs_results() {
     let programs =
         std::fs::read_dir(folder.path(".")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let programs: Vec<_> = programs.collect();
-    assert_eq!(programs.len(), 12);
+    assert_eq!(programs.len(), 13);
     for program in &programs {
         let flags: &[&str] = if program == "platforms" { &["--export-platforms", "cuda,cpu"] } else { &[] };
         let convert = |from: &str, language: &str| {

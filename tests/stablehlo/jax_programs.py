@@ -63,6 +63,11 @@ def reshaping(x: jax.Array) -> Any:
     return jnp.concatenate([x, x]).reshape(-1, 2).T, jnp.arange(count) / count, lax.top_k(x.T, count - 1), x.mean(0)
 
 
+def random(x: jax.Array) -> Any:
+    seed = jnp.argmax(x)
+    return jax.random.normal(jax.random.key(seed), x.shape), jax.random.bits(jax.random.key(seed, impl="rbg"), x.shape)
+
+
 def by_platform(x: jax.Array) -> Any:
     return lax.platform_dependent(x, cpu=jnp.sin, cuda=lambda x: jax.ffi.ffi_call("cu_threefry2x32_ffi", jax.typeof(x))(x))
 
@@ -92,6 +97,7 @@ def programs() -> dict[str, Program]:
         "symbolic-indexing": Program(indexing, [(5, 4)], ["b + 2, 4"]),
         "symbolic-convolution": Program(convolution, [(2, 3, 8, 8), (4, 3, 3, 3)], ["b, 3, 4 * h, 4 * w", "4, 3, 3, 3"]),
         "symbolic-reshaping": Program(reshaping, [(5, 4)], ["b + 1, 4"]),
+        "symbolic-random": Program(random, [(6, 4)], ["2 * b, 4"]),
         "platforms": Program(by_platform, [(3,)], ["b"], ("cuda", "cpu")),
         "sharded-product": Program(product, [(8, 8)], in_shardings=tiles),
         "symbolic-collectives": Program(mapped, [(8, 8)], ["8 * b, 8"], in_shardings=tiles),
@@ -100,8 +106,8 @@ def programs() -> dict[str, Program]:
 
 
 def write(program: Program, folder: Path) -> None:
-    random = np.random.default_rng(0)
-    inputs = [random.standard_normal(shape, np.float32) for shape in program.shapes]
+    generator = np.random.default_rng(0)
+    inputs = [generator.standard_normal(shape, np.float32) for shape in program.shapes]
     options = {"in_shardings": program.in_shardings} if program.in_shardings else {}
     function = jax.jit(program.function, **options)
     arguments = jax.export.symbolic_args_specs(inputs, list(program.symbolic)) if program.symbolic else inputs

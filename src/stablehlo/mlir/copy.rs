@@ -5,10 +5,11 @@ use melior::ir::attribute::{
     FloatAttribute, IntegerAttribute, StringAttribute, TypeAttribute,
 };
 use melior::ir::operation::OperationLike;
-use melior::ir::{self, BlockLike, BlockRef, Identifier, OperationRef, RegionLike, TypeLike, ValueLike};
+use melior::ir::{self, BlockLike, BlockRef, OperationRef, RegionLike, TypeLike, ValueLike};
 use rustc_hash::FxHashMap;
 
-use super::{diagnostics, raw};
+use super::diagnostics;
+use super::raw::{self, attribute_text, identifier_text, type_text};
 use crate::error::Result;
 use crate::stablehlo::input::Input;
 use crate::stablehlo::sdy::forms::STAND_IN;
@@ -20,10 +21,6 @@ pub fn copy(module: &ir::Module, input: &Input) -> Result<tree::Module> {
     let mut copier = Copier { source: module, input, values, types, locations, printed: None, out };
     let Op { attrs, mut regions, .. } = copier.op(module.as_operation())?;
     Ok(tree::Module { attrs, ops: regions.pop().unwrap_or_default().ops, ..copier.out })
-}
-
-pub fn text(identifier: Identifier) -> String {
-    identifier.as_string_ref().as_str().unwrap_or("\u{fffd}").to_owned()
 }
 
 /// The maps are keyed by MLIR's addresses.
@@ -41,10 +38,10 @@ struct Copier<'m, 'c> {
 impl Copier<'_, '_> {
     fn op(&mut self, op: OperationRef) -> Result<Op> {
         let mut copy = Op {
-            name: text(op.name()),
+            name: identifier_text(op.name()),
             operands: op.operands().map(|operand| self.value(operand)).collect(),
             results: op.results().map(|result| self.value(result.into())).collect(),
-            attrs: Attrs(op.attributes().map(|(name, value)| (text(name), self.attr(value))).collect()),
+            attrs: Attrs(op.attributes().map(|(name, value)| (identifier_text(name), self.attr(value))).collect()),
             regions: Vec::new(),
             location: self.location(op.location()),
             offset: diagnostics::position(op.location()).and_then(|position| self.input.offset(position)),
@@ -80,17 +77,17 @@ impl Copier<'_, '_> {
     }
 
     fn ty(&mut self, ty: ir::Type) -> Type {
-        self.types.entry(ty.to_raw().ptr.addr()).or_insert_with(|| Type::parse(&ty.to_string())).clone()
+        self.types.entry(ty.to_raw().ptr.addr()).or_insert_with(|| Type::parse(&type_text(ty))).clone()
     }
 
     fn attr(&mut self, attr: Attribute) -> Attr {
         if let Ok(boolean) = BoolAttribute::try_from(attr) {
             Attr::Bool(boolean.value())
         } else if let Ok(integer) = IntegerAttribute::try_from(attr) {
-            let ty = attr.r#type().to_string();
+            let ty = type_text(attr.r#type());
             Attr::Int(if ty.starts_with('u') { integer.unsigned_value() as i64 } else { integer.signed_value() }, ty)
         } else if let Ok(float) = FloatAttribute::try_from(attr) {
-            Attr::Float(float.value(), attr.r#type().to_string())
+            Attr::Float(float.value(), type_text(attr.r#type()))
         } else if let Ok(string) = StringAttribute::try_from(attr) {
             Attr::String(raw::string_bytes(string))
         } else if let Ok(ty) = TypeAttribute::try_from(attr) {
@@ -101,11 +98,11 @@ impl Copier<'_, '_> {
             )
         } else if let Ok(dictionary) = DictionaryAttribute::try_from(attr) {
             let entries = (0..dictionary.len()).filter_map(|index| dictionary.element(index).ok());
-            Attr::Dict(Attrs(entries.map(|(name, value)| (text(name), self.attr(value))).collect()))
+            Attr::Dict(Attrs(entries.map(|(name, value)| (identifier_text(name), self.attr(value))).collect()))
         } else if let Some(dense) = attr.is_elements().then(|| self.dense(attr)).flatten() {
             Attr::Dense(dense)
         } else {
-            Attr::parse(&attr.to_string())
+            Attr::parse(&attribute_text(attr))
         }
     }
 
@@ -128,9 +125,9 @@ impl Copier<'_, '_> {
     fn resource(&mut self, attr: Attribute) -> Option<Vec<u8>> {
         /// `"0x`, then four bytes of alignment.
         const BEFORE_DATA: usize = 3 + 8;
-        let reference = attr.to_string();
+        let reference = attribute_text(attr);
         let name = Cursor::new(reference.strip_prefix("dense_resource")?, 0).group('<')?;
-        let printed = self.printed.get_or_insert_with(|| self.source.as_operation().to_string());
+        let printed = self.printed.get_or_insert_with(|| raw::module_text(self.source, false));
         let mut tokens = syntax::tokens(&printed[printed.rfind("dialect_resources")?..]).map(|(_, token)| token);
         tokens.find(|token| *token == name)?;
         let hex = tokens.nth(1)?.strip_suffix('"')?.get(BEFORE_DATA..)?;
@@ -143,7 +140,7 @@ impl Copier<'_, '_> {
             return known;
         }
         let copy = if location.is_name() {
-            Location::Name(text(location.name_value()), self.location(location.name_child_location()))
+            Location::Name(identifier_text(location.name_value()), self.location(location.name_child_location()))
         } else if location.is_call_site() {
             let [callee, caller] =
                 [location.call_site_callee(), location.call_site_caller()].map(|at| self.location(at));
@@ -154,7 +151,7 @@ impl Copier<'_, '_> {
             )
         } else if location.is_file_line_col_range() && diagnostics::position(location).is_none() {
             Location::File(Span {
-                file: text(location.file_line_col_range_filename()),
+                file: identifier_text(location.file_line_col_range_filename()),
                 line: location.file_line_col_range_start_line() as u32,
                 column: location.file_line_col_range_start_column() as u32,
                 end_line: location.file_line_col_range_end_line() as u32,

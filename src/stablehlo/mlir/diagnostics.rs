@@ -4,33 +4,18 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use melior::Context;
-use melior::diagnostic::{Diagnostic, DiagnosticSeverity};
 use melior::ir::Location;
 
-use super::copy::text;
+use super::raw::{self, Report, identifier_text};
 use crate::error::Error;
 use crate::stablehlo::input::{Input, Position};
 
 pub struct Diagnostics(Rc<RefCell<Vec<Report>>>);
 
-struct Report {
-    message: String,
-    position: Option<Position>,
-    notes: Vec<Report>,
-}
-
-impl Report {
-    fn of(diagnostic: &Diagnostic) -> Self {
-        let notes = (0..diagnostic.note_count()).filter_map(|index| diagnostic.note(index).ok());
-        let notes = notes.map(|note| Self::of(&note)).filter(|note| !note.message.starts_with("see current operation"));
-        Self { message: diagnostic.to_string(), position: position(diagnostic.location()), notes: notes.collect() }
-    }
-}
-
 /// Where a location lies in the text that was parsed, which has no file name.
 pub fn position(location: Location) -> Option<Position> {
-    let parsed =
-        location.is_file_line_col_range() && matches!(&*text(location.file_line_col_range_filename()), "" | "-");
+    let parsed = location.is_file_line_col_range()
+        && matches!(&*identifier_text(location.file_line_col_range_filename()), "" | "-");
     parsed.then(|| (location.file_line_col_range_start_line(), location.file_line_col_range_start_column()))
 }
 
@@ -38,11 +23,7 @@ impl Diagnostics {
     pub fn attach(context: &Context) -> Self {
         let reports = Rc::new(RefCell::new(Vec::new()));
         let shared = Rc::clone(&reports);
-        context.attach_diagnostic_handler(move |diagnostic| {
-            let is_error = matches!(diagnostic.severity(), DiagnosticSeverity::Error);
-            shared.borrow_mut().extend(is_error.then(|| Report::of(&diagnostic)));
-            is_error
-        });
+        raw::on_error(context, move |report| shared.borrow_mut().push(report));
         Self(reports)
     }
 
@@ -58,7 +39,7 @@ impl Diagnostics {
             if let Some(span) = placed.clone() {
                 error = error.with_label(span, "");
             }
-            for note in &report.notes {
+            for note in report.notes.iter().filter(|note| !note.message.starts_with("see current operation")) {
                 match span(note).filter(|_| placed.is_some()) {
                     Some(span) => error = error.with_label(span, note.message.as_str()),
                     None => unplaced.push(note.message.as_str()),

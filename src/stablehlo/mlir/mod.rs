@@ -9,8 +9,7 @@ mod raw;
 
 use melior::Context;
 use melior::ir::Module;
-use melior::ir::bytecode_writer_config::BytecodeWriterConfig;
-use melior::ir::operation::{OperationLike, OperationPrintingFlags, WalkOrder, WalkResult};
+use melior::ir::operation::{OperationLike, WalkOrder, WalkResult};
 use melior::pass::PassManager;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -32,10 +31,8 @@ pub fn verify(input: &Input) -> Result<()> {
 /// Runs `pipeline`, which may be empty, and prints in the dialects' own syntax.
 pub fn print(input: &Input, pipeline: &str) -> Result<String> {
     process(input, pipeline, |module| {
-        let flags = OperationPrintingFlags::new().enable_debug_info(input.has_locations(), false);
-        let text =
-            module.as_operation().to_string_with_flags(flags).map_err(|error| Error::input(error.to_string()))?;
-        Ok(sdy::forms::to_custom(text.trim_end()).into_owned() + "\n")
+        let text = raw::module_text(module, input.has_locations());
+        Ok(sdy::forms::to_custom(text.trim_end()) + "\n")
     })
 }
 
@@ -44,11 +41,10 @@ pub fn read(input: &Input, pipeline: &str) -> Result<tree::Module> {
 }
 
 pub fn bytecode(input: &Input) -> Result<Vec<u8>> {
+    /// Later formats record the builtin dialect's version, and JAX's older MLIR refuses the library's.
+    const FORMAT: i64 = 0;
     process(input, "", |module| {
-        // Later formats record the builtin dialect's version, and JAX's older MLIR refuses the library's.
-        let config = BytecodeWriterConfig::new();
-        config.set_desired_emit_version(0);
-        module.as_operation().write_bytecode_with_config(&config).map_err(|error| Error::input(error.to_string()))
+        raw::bytecode(module, FORMAT).ok_or_else(|| Error::input("MLIR cannot write this module as bytecode"))
     })
 }
 
@@ -103,7 +99,7 @@ fn pass_manager<'c>(context: &'c Context, pipeline: &str) -> Result<PassManager<
 fn refuse_unknown_ops(context: &Context, module: &Module, input: &Input) -> Result<()> {
     let mut errors = Vec::new();
     module.as_operation().walk(WalkOrder::PreOrder, |op| {
-        let name = copy::text(op.name());
+        let name = raw::identifier_text(op.name());
         if !context.is_registered_operation(&name) && !UNCHECKED_DIALECTS.iter().any(|prefix| name.starts_with(prefix))
         {
             let offset = diagnostics::position(op.location()).and_then(|position| input.offset(position));

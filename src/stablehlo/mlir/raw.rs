@@ -1,13 +1,18 @@
-//! The few calls that melior lacks, or makes only for UTF-8 without NULs.
+//! The calls that pass strings. melior's take them for UTF-8 without NULs and never null, and MLIR's are none of these.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
 
 use melior::Context;
-use melior::ir::Module;
 use melior::ir::attribute::{Attribute, AttributeLike, DenseElementsAttribute, StringAttribute};
+use melior::ir::bytecode_writer_config::BytecodeWriterConfig;
+use melior::ir::operation::{OperationLike, OperationPrintingFlags};
+use melior::ir::{Identifier, Location, Module, Type, TypeLike};
 use melior::pass::PassManager;
-use mlir_sys::MlirStringRef;
+use mlir_sys::{MlirDiagnostic, MlirLogicalResult, MlirStringCallback, MlirStringRef};
+
+use super::diagnostics::position;
+use crate::stablehlo::input::Position;
 
 fn reference(bytes: &[u8]) -> MlirStringRef {
     MlirStringRef { data: bytes.as_ptr().cast(), length: bytes.len() }
@@ -33,19 +38,99 @@ pub fn parse<'c>(context: &'c Context, input: &[u8]) -> Option<Module<'c>> {
     }
 }
 
+/// Gathers what a call hands to its string callback.
+fn collect<T>(call: impl FnOnce(MlirStringCallback, *mut c_void) -> T) -> (T, Vec<u8>) {
+    unsafe extern "C" fn append(part: MlirStringRef, bytes: *mut c_void) {
+        // SAFETY: `bytes` is the vector below, and MLIR passes a valid string.
+        unsafe { (*bytes.cast::<Vec<u8>>()).extend(copy(part.data.cast(), part.length)) }
+    }
+    let mut bytes = Vec::<u8>::new();
+    (call(Some(append), (&raw mut bytes).cast()), bytes)
+}
+
+fn printed(print: impl FnOnce(MlirStringCallback, *mut c_void)) -> String {
+    String::from_utf8(collect(print).1).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}
+
+pub fn module_text(module: &Module, with_locations: bool) -> String {
+    let flags = OperationPrintingFlags::new().enable_debug_info(with_locations, false);
+    let op = module.as_operation().to_raw();
+    // SAFETY: the module and the flags outlive the call.
+    printed(|append, text| unsafe { mlir_sys::mlirOperationPrintWithFlags(op, flags.to_raw(), append, text) })
+}
+
+pub fn attribute_text(attribute: Attribute) -> String {
+    // SAFETY: the attribute's context is alive.
+    printed(|append, text| unsafe { mlir_sys::mlirAttributePrint(attribute.to_raw(), append, text) })
+}
+
+pub fn type_text(ty: Type) -> String {
+    // SAFETY: the type's context is alive.
+    printed(|append, text| unsafe { mlir_sys::mlirTypePrint(ty.to_raw(), append, text) })
+}
+
+pub fn identifier_text(identifier: Identifier) -> String {
+    let name = identifier.as_string_ref().to_raw();
+    // SAFETY: the identifier's context owns its bytes.
+    String::from_utf8_lossy(&unsafe { copy(name.data.cast(), name.length) }).into_owned()
+}
+
+/// `None` when the format `version` cannot hold the module.
+pub fn bytecode(module: &Module, version: i64) -> Option<Vec<u8>> {
+    let (op, config) = (module.as_operation().to_raw(), BytecodeWriterConfig::new());
+    config.set_desired_emit_version(version);
+    // SAFETY: the module and the configuration outlive the call.
+    let write =
+        |append, bytes| unsafe { mlir_sys::mlirOperationWriteBytecodeWithConfig(op, config.to_raw(), append, bytes) };
+    let (written, bytes) = collect(write);
+    (written.value != 0).then_some(bytes)
+}
+
 /// Appends the passes of a textual pipeline, or gives MLIR's complaint.
 pub fn add_pipeline(manager: &PassManager, pipeline: &str) -> Result<(), String> {
-    unsafe extern "C" fn append(part: MlirStringRef, message: *mut c_void) {
-        // SAFETY: `message` is the vector below, and MLIR passes a valid string.
-        unsafe { (*message.cast::<Vec<u8>>()).extend(copy(part.data.cast(), part.length)) }
-    }
-    let (manager, mut message) = (manager.as_operation_pass_manager().to_raw(), Vec::<u8>::new());
-    let terminated = [pipeline.as_bytes(), &[0]].concat();
+    let (manager, terminated) = (manager.as_operation_pass_manager().to_raw(), [pipeline.as_bytes(), &[0]].concat());
     let text = reference(&terminated[..pipeline.len()]);
-    // SAFETY: the manager, the text and `message` outlive the call.
-    let added =
-        unsafe { mlir_sys::mlirOpPassManagerAddPipeline(manager, text, Some(append), (&raw mut message).cast()) };
+    // SAFETY: the manager and the text outlive the call.
+    let (added, message) =
+        collect(|append, message| unsafe { mlir_sys::mlirOpPassManagerAddPipeline(manager, text, append, message) });
     if added.value != 0 { Ok(()) } else { Err(String::from_utf8_lossy(&message).into_owned()) }
+}
+
+/// A diagnostic, copied while its handler runs.
+pub struct Report {
+    pub message: String,
+    pub position: Option<Position>,
+    pub notes: Vec<Report>,
+}
+
+/// Hands every error to `handle`. Warnings and remarks go to the worker's log.
+pub fn on_error(context: &Context, handle: impl FnMut(Report) + 'static) {
+    type Handler = Box<dyn FnMut(Report)>;
+    unsafe fn report(diagnostic: MlirDiagnostic) -> Report {
+        // SAFETY: the caller's diagnostic is alive, and so are its location and its notes.
+        unsafe {
+            let notes = 0..mlir_sys::mlirDiagnosticGetNumNotes(diagnostic);
+            Report {
+                message: printed(|append, text| mlir_sys::mlirDiagnosticPrint(diagnostic, append, text)),
+                position: position(Location::from_raw(mlir_sys::mlirDiagnosticGetLocation(diagnostic))),
+                notes: notes.map(|index| report(mlir_sys::mlirDiagnosticGetNote(diagnostic, index))).collect(),
+            }
+        }
+    }
+    unsafe extern "C" fn call(diagnostic: MlirDiagnostic, handler: *mut c_void) -> MlirLogicalResult {
+        // SAFETY: `handler` is the leaked box below, the context has no threads, and the diagnostic is alive.
+        unsafe {
+            let is_error =
+                mlir_sys::mlirDiagnosticGetSeverity(diagnostic) == mlir_sys::MlirDiagnosticSeverity_MlirDiagnosticError;
+            if is_error {
+                (*handler.cast::<Handler>())(report(diagnostic));
+            }
+            MlirLogicalResult { value: is_error.into() }
+        }
+    }
+    let handler = Box::into_raw(Box::<Handler>::new(Box::new(handle)));
+    // SAFETY: the handler is never freed.
+    unsafe { mlir_sys::mlirContextAttachDiagnosticHandler(context.to_raw(), Some(call), handler.cast(), None) };
 }
 
 pub fn string_bytes(string: StringAttribute) -> Vec<u8> {

@@ -6,12 +6,10 @@
 //! Invariant: a mesh that replica groups may name has a function declaration of the
 //! same name beside it, marked [`STAND_IN`]. An unknown op is no symbol to MLIR.
 
-use std::borrow::Cow;
-
 use super::mesh;
 use crate::error::{Error, Result};
-use crate::stablehlo::scan;
-use crate::stablehlo::syntax::{self, Cursor, Edits, join};
+use crate::stablehlo::scan::{self, Edits};
+use crate::stablehlo::syntax::{self, Cursor, join};
 
 pub const STAND_IN: &str = "sdy.stand_in";
 
@@ -217,7 +215,7 @@ impl<'t> Generic<'t> {
 }
 
 /// Gives the `sdy` ops of printed text their custom syntax.
-pub fn to_custom(text: &str) -> Cow<'_, str> {
+pub fn to_custom(text: &str) -> String {
     let mut edits = Edits::default();
     for (at, _) in text.match_indices(&format!("attributes {{{STAND_IN}}}")) {
         let start = text[..at].rfind('\n').unwrap_or(0);

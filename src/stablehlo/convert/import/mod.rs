@@ -20,7 +20,7 @@ use crate::stablehlo::tree::{Module, Op, Region, Value};
 /// Whether upstream's expansion has to replace an op first. HLO's newest opcodes are avoided, as older plugins lack them.
 pub fn needs_expanding(op: &Op) -> bool {
     let is_native = matches!(op.kind(), "chlo.erf" | "chlo.top_k" | "chlo.ragged_dot" | "chlo.constant");
-    (op.name.starts_with("chlo.") && !is_native) || op.kind() == "einsum"
+    op.name.starts_with("chlo.") && !is_native
 }
 
 pub fn import(module: &Module) -> Result<hlo::Module> {

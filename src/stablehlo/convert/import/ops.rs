@@ -24,6 +24,7 @@ impl<'m> Importer<'m> {
             "all_to_all" => return self.all_to_all(op, operands, scope),
             "broadcast" | "broadcast_in_dim" => self.broadcast(op, operands[0], scope)?,
             "dynamic_reshape" => self.bounded_reshape(op, &operands, scope)?,
+            "einsum" | "unary_einsum" => self.einsum(op, &operands, scope)?,
             "torch_index_select" => self.index_select(op, operands, scope)?,
             "cross-replica-sum" => self.cross_replica_sum(op, operands[0], scope)?,
             kind if kind.starts_with("sdy.") => return self.shardy_op(op, operands, scope),
@@ -144,7 +145,7 @@ impl<'m> Importer<'m> {
         let count = results.len();
         let result_of = |index: usize| match instruction.opcode {
             Opcode::Reduce | Opcode::ReduceWindow | Opcode::AllReduce | Opcode::ReduceScatter => Some(index % count),
-            Opcode::Scatter if index < count => Some(index),
+            Opcode::Scatter | Opcode::CollectiveReduce if index < count => Some(index),
             Opcode::Scatter => index.checked_sub(count + 1),
             _ => None,
         };

@@ -2,7 +2,9 @@
 
 use super::{Importer, Made, Scope};
 use crate::error::Result;
-use crate::hlo::{ElementType, InstrId, Instruction, Layout, Opcode, ReplicaGroups, Shape, SliceDimension, attr};
+use crate::hlo::{
+    ElementType, InstrId, Instruction, Layout, Literal, Opcode, ReplicaGroups, Shape, SliceDimension, attr,
+};
 use crate::stablehlo::sdy::mesh::read_groups;
 use crate::stablehlo::tree::Op;
 
@@ -35,6 +37,30 @@ impl Scope {
         }
         let shape = pick(&self.shape(id), &order);
         self.add(Instruction::new(Opcode::Transpose, shape, [id]).with(attr::DIMENSIONS, order))
+    }
+
+    /// The `dot` of two arrays with a label for each dimension. Shared labels are summed unless `kept`.
+    fn contract(&mut self, lhs: (InstrId, Vec<u8>), rhs: (InstrId, Vec<u8>), kept: &[u8]) -> (InstrId, Vec<u8>) {
+        let (batch, summed): (Vec<u8>, Vec<u8>) =
+            lhs.1.iter().filter(|label| rhs.1.contains(label)).partition(|label| kept.contains(label));
+        let both = [&lhs.1[..], &rhs.1[..]].concat();
+        let free = both.iter().filter(|label| !batch.contains(label) && !summed.contains(label));
+        let labels: Vec<u8> = batch.iter().chain(free).copied().collect();
+        let axes = |among: &[u8], labels: &[u8]| -> Vec<i64> {
+            labels
+                .iter()
+                .filter_map(|label| among.iter().position(|other| other == label))
+                .map(|at| at as i64)
+                .collect()
+        };
+        let sizes = [self.shape(lhs.0).dimensions(), self.shape(rhs.0).dimensions()].concat();
+        let shape = pick(&Shape::array(self.shape(lhs.0).element_type(), sizes), &axes(&both, &labels));
+        let dot = Instruction::new(Opcode::Dot, shape, [lhs.0, rhs.0])
+            .with(attr::LHS_BATCH_DIMS, axes(&lhs.1, &batch))
+            .with(attr::RHS_BATCH_DIMS, axes(&rhs.1, &batch))
+            .with(attr::LHS_CONTRACTING_DIMS, axes(&lhs.1, &summed))
+            .with(attr::RHS_CONTRACTING_DIMS, axes(&rhs.1, &summed));
+        (self.add(dot), labels)
     }
 
     /// The corner of an array that starts at `start` along its first axis and at 0 along the others.
@@ -134,6 +160,39 @@ impl<'m> Importer<'m> {
             .with(attr::INDEX_VECTOR_DIM, index_rank)
             .with(attr::SLICE_SIZES, Vec::from_iter(sizes));
         Ok(scope.add(gather))
+    }
+
+    /// A `dot` and a `transpose`. A label that only one operand has is summed by a product with ones.
+    pub(super) fn einsum(&self, op: &Op, operands: &[InstrId], scope: &mut Scope) -> Result<InstrId> {
+        let (config, shape) = (op.attrs.text("einsum_config").unwrap_or_default(), self.result_shape(op)?);
+        let unsupported = || {
+            op.error(format_args!("has `{config}`; each operand and the result need one distinct letter a dimension"))
+        };
+        let (inputs, output) = config.split_once("->").ok_or_else(unsupported)?;
+        let terms: Vec<_> = inputs.split(',').map(str::as_bytes).collect();
+        let fits =
+            |labels: &[u8], rank| labels.len() == rank && (0..rank).all(|at| !labels[..at].contains(&labels[at]));
+        let each_fits = terms.iter().zip(operands).all(|(labels, &operand)| fits(labels, scope.shape(operand).rank()));
+        if terms.len() != operands.len() || !each_fits || !fits(output.as_bytes(), shape.rank()) {
+            return Err(unsupported());
+        }
+        let element = shape.element_type();
+        let mut labelled = operands.iter().zip(terms).map(|(&operand, labels)| (operand, labels.to_vec()));
+        let first = labelled.next().ok_or_else(unsupported)?;
+        let first = (scope.convert(first.0, element), first.1);
+        let mut product = labelled.fold(first, |lhs, (rhs, labels)| {
+            let rhs = (scope.convert(rhs, element), labels);
+            scope.contract(lhs, rhs, output.as_bytes())
+        });
+        let (axes, summed): (Vec<i64>, Vec<u8>) =
+            (0..).zip(&product.1).filter(|(_, label)| !output.as_bytes().contains(label)).unzip();
+        if !summed.is_empty() {
+            let one = scope.add(Instruction::constant(Literal::scalar(element, 1.0)));
+            let ones = scope.spread(one, &pick(&scope.shape(product.0), &axes));
+            product = scope.contract(product, (ones, summed), output.as_bytes());
+        }
+        let order = output.bytes().map(|label| product.1.iter().position(|&other| other == label).map(|at| at as i64));
+        Ok(scope.transpose(product.0, order.collect::<Option<_>>().ok_or_else(unsupported)?))
     }
 
     pub(super) fn cross_replica_sum(&mut self, op: &Op, operand: InstrId, scope: &mut Scope) -> Result<InstrId> {
