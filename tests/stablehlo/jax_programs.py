@@ -69,7 +69,9 @@ def random(x: jax.Array) -> Any:
 
 
 def by_platform(x: jax.Array) -> Any:
-    return lax.platform_dependent(x, cpu=jnp.sin, cuda=lambda x: jax.ffi.ffi_call("cu_threefry2x32_ffi", jax.typeof(x))(x))
+    return lax.platform_dependent(
+        x, cpu=jnp.sin, cuda=lambda x: jax.ffi.ffi_call("cu_threefry2x32_ffi", jax.typeof(x))(x)
+    )
 
 
 def collectives(x: jax.Array) -> Any:
@@ -95,7 +97,9 @@ def programs() -> dict[str, Program]:
         "convolution": Program(convolution, [(2, 3, 8, 8), (4, 3, 3, 3)]),
         "symbolic-control": Program(control, [(5, 4), (5, 4)], ["b + 1, n", "b + 1, n"]),
         "symbolic-indexing": Program(indexing, [(5, 4)], ["b + 2, 4"]),
-        "symbolic-convolution": Program(convolution, [(2, 3, 8, 8), (4, 3, 3, 3)], ["b, 3, 4 * h, 4 * w", "4, 3, 3, 3"]),
+        "symbolic-convolution": Program(
+            convolution, [(2, 3, 8, 8), (4, 3, 3, 3)], ["b, 3, 4 * h, 4 * w", "4, 3, 3, 3"]
+        ),
         "symbolic-reshaping": Program(reshaping, [(5, 4)], ["b + 1, 4"]),
         "symbolic-random": Program(random, [(6, 4)], ["2 * b, 4"]),
         "platforms": Program(by_platform, [(3,)], ["b"], ("cuda", "cpu")),

@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use melior::Context;
 use melior::ir::attribute::{Attribute, AttributeLike, DenseElementsAttribute, StringAttribute};
 use melior::ir::bytecode_writer_config::BytecodeWriterConfig;
-use melior::ir::operation::{OperationLike, OperationPrintingFlags};
+use melior::ir::operation::OperationPrintingFlags;
 use melior::ir::{Identifier, Location, Module, Type, TypeLike};
 use melior::pass::PassManager;
 use mlir_sys::{MlirDiagnostic, MlirLogicalResult, MlirStringCallback, MlirStringRef};

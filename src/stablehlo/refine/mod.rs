@@ -31,6 +31,9 @@ pub struct Specialization {
 /// A value's type, and its elements if it is a known integer tensor.
 type Facts = (Type, Option<Vec<i64>>);
 
+/// The name and the results of a copy of a function.
+type Instance = (String, Vec<Facts>);
+
 /// Whether [`refine`] would change more than constants.
 pub fn is_needed(module: &Module) -> bool {
     module.types.iter().any(Type::is_symbolic) || module.any(dynamic::takes_shapes)
@@ -123,8 +126,8 @@ struct Refiner<'m> {
     known: FxHashMap<Value, Vec<i64>>,
     /// The values of `out` that are another plus a known tensor.
     sums: FxHashMap<Value, (Value, Vec<i64>)>,
-    /// The name and the results of each copy of a function.
-    instances: FxHashMap<(&'m str, Vec<Facts>), (String, Vec<Facts>)>,
+    /// By a function's name and arguments.
+    instances: FxHashMap<(&'m str, Vec<Facts>), Instance>,
     names: FxHashSet<String>,
     /// The functions being copied.
     active: Vec<&'m str>,
@@ -141,7 +144,7 @@ impl<'m> Refiner<'m> {
         values.iter().map(|value| (self.out.type_of(*value).clone(), self.known.get(value).cloned())).collect()
     }
 
-    fn instance(&mut self, function: &'m Op, arguments: Vec<Facts>) -> Result<(String, Vec<Facts>)> {
+    fn instance(&mut self, function: &'m Op, arguments: Vec<Facts>) -> Result<Instance> {
         let key = (function.symbol(), arguments);
         if let Some(instance) = self.instances.get(&key) {
             return Ok(instance.clone());
@@ -203,11 +206,11 @@ impl<'m> Refiner<'m> {
             Some(results) => results,
             None => self.results(op, &mut copy, body)?,
         };
-        if let [(Type::Tensor(tensor), known)] = results.as_mut_slice() {
-            if let Some(values) = fold::fold(&copy, &self.facts(&copy.operands), tensor) {
-                copy = Op { location: op.location, ..constant(Value(0), tensor, &values) };
-                *known = Some(values);
-            }
+        if let [(Type::Tensor(tensor), known)] = results.as_mut_slice()
+            && let Some(values) = fold::fold(&copy, &self.facts(&copy.operands), tensor)
+        {
+            copy = Op { location: op.location, ..constant(Value(0), tensor, &values) };
+            *known = Some(values);
         }
         copy.results = results.into_iter().map(|facts| self.add(facts)).collect();
         if let ("add", &[left, right], &[sum]) = (copy.kind(), &*copy.operands, &*copy.results) {
