@@ -36,8 +36,9 @@ pub struct KernelTime {
 
 impl Profile {
     pub(super) fn read(recording: &[u8], executions: usize) -> Result<Self> {
-        let space =
-            Space::decode(recording).map_err(|error| Error::environment(format!("the profile is damaged: {error}")))?;
+        // XLA's profiler counts a byte of padding in its size.
+        let space = Space::decode(recording).or_else(|error| Space::decode(recording.strip_suffix(&[0]).ok_or(error)?));
+        let space = space.map_err(|error| Error::environment(format!("the profile is damaged: {error}")))?;
         let start_ns =
             space.planes.iter().flat_map(|plane| &plane.lines).map(|line| line.timestamp_ns).min().unwrap_or(0);
         let mut totals: BTreeMap<(&str, Option<&str>), (usize, i64)> = BTreeMap::new();

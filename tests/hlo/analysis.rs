@@ -17,7 +17,10 @@ fn inspect_counts_a_loop_once_for_each_trip() {
     assert_eq!(report["flops"], 12 * (dot + 2) + 8 * 15 + 8 * 16);
     assert_eq!(report["transcendentals"], 13 * 8 * 16);
     assert_eq!(report["opcodes"]["get-tuple-element"], 5);
-    assert_eq!(report["parameters"][1], json!({"name": "weights", "shape": "f32[16,16]", "bytes": 1024, "sharding": null}));
+    assert_eq!(
+        report["parameters"][1],
+        json!({"name": "weights", "shape": "f32[16,16]", "bytes": 1024, "sharding": null})
+    );
     let costliest = &report["costliest"][0];
     assert_eq!([&costliest["name"], &costliest["source"]], ["mixed", "rnn.py:14"]);
     assert_eq!([&costliest["executions"], &costliest["bytes"]], [12, 12 * 2048]);
@@ -54,14 +57,21 @@ fn names_order_metadata_and_format_are_no_difference() {
     for flags in [["--style", "canonical"], ["--to", "proto"]] {
         let other = folder.xlatool(&[&["parse", "m.hlo"], &flags[..]].concat()).succeeds().bytes;
         assert_eq!(folder.pipe(&["diff", "m.hlo", "-"], &other).succeeds().stdout, "");
-        assert_eq!(folder.pipe(&["inspect", "-", "--json"], &other).json()["fingerprint"], inspect(RECURRENT)["fingerprint"]);
+        assert_eq!(
+            folder.pipe(&["inspect", "-", "--json"], &other).json()["fingerprint"],
+            inspect(RECURRENT)["fingerprint"]
+        );
     }
 }
 
 #[test]
 fn diff_shows_only_the_instruction_that_changed() {
-    let expected = "@@ step\n- squashed = f32[8,16]{1,0} tanh(mixed)\n+ bent = f32[8,16]{1,0} sine(mixed)\n    changed: opcode\n";
-    assert_eq!(diff(RECURRENT, &RECURRENT.replace("tanh", "sine").replace("squashed", "bent")).exits(1).stdout, expected);
+    let expected =
+        "@@ step\n- squashed = f32[8,16]{1,0} tanh(mixed)\n+ bent = f32[8,16]{1,0} sine(mixed)\n    changed: opcode\n";
+    assert_eq!(
+        diff(RECURRENT, &RECURRENT.replace("tanh", "sine").replace("squashed", "bent")).exits(1).stdout,
+        expected
+    );
 }
 
 #[test]
@@ -101,7 +111,9 @@ fn far_apart_edits_in_a_repetitive_model_stay_small() {
 fn diff_sees_sharing_and_a_moved_root() {
     let noise = "a = f32[2] rng(x, x), distribution=rng_normal\n b = f32[2] rng(x, x), distribution=rng_normal\n";
     diff(&with_lines(&format!("{noise} c = add(a, b)")), &with_lines(&format!("{noise} c = add(a, a)"))).exits(1);
-    diff(&with_lines("ROOT a = abs(x)\n b = negate(x)"), &with_lines("a = abs(x)\n ROOT b = negate(x)")).exits(1).prints("root");
+    diff(&with_lines("ROOT a = abs(x)\n b = negate(x)"), &with_lines("a = abs(x)\n ROOT b = negate(x)"))
+        .exits(1)
+        .prints("root");
 }
 
 #[test]

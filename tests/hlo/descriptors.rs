@@ -32,7 +32,8 @@ impl<'a> Descriptors<'a> {
             let fields = wire::fields(&binary[memchr::memmem::find(binary, &start).expect(file)..]);
             // A file's messages and enums are its fields 4 and 5; later bytes may belong to something else.
             for field in fields.take_while(|field| field.number <= 5).filter(|field| field.number >= 4) {
-                wire::children(field.encoded, field.number).for_each(|each| descriptors.add("", each, field.number == 4));
+                wire::children(field.encoded, field.number)
+                    .for_each(|each| descriptors.add("", each, field.number == 4));
             }
         }
         descriptors
@@ -48,8 +49,10 @@ impl<'a> Descriptors<'a> {
 
     /// Panics on a field that the two declare differently, and gives the fields that only one has.
     fn compare(&self, schema: &Schema, only_ours: &mut BTreeSet<String>, only_theirs: &mut BTreeSet<String>) {
-        let theirs: Vec<_> = self.0.get(schema.name).into_iter().flat_map(|message| wire::children(message, 2)).collect();
-        let ours_alone = schema.fields.iter().filter(|ours| theirs.iter().all(|field| integer(field, 3) != u64::from(ours.number)));
+        let theirs: Vec<_> =
+            self.0.get(schema.name).into_iter().flat_map(|message| wire::children(message, 2)).collect();
+        let ours_alone =
+            schema.fields.iter().filter(|ours| theirs.iter().all(|field| integer(field, 3) != u64::from(ours.number)));
         only_ours.extend(ours_alone.map(|ours| format!("{}.{}", schema.name, ours.name())));
         for field in theirs {
             let (name, number) = (format!("{}.{}", schema.name, string(field, 1)), integer(field, 3) as u32);
@@ -62,9 +65,12 @@ impl<'a> Descriptors<'a> {
             assert_eq!((ours.name().to_owned(), type_number(ours.of_type), ours.is_repeated), declared, "{name}");
             let type_name = string(field, 6).replacen(".xla.", "", 1);
             ours.of_type.schema().into_iter().for_each(|inner| assert_eq!(inner.name, type_name, "{name}"));
-            let values = || wire::children(self.0[&type_name], 2).map(|value| (string(value, 1), integer(value, 2) as i32));
+            let values =
+                || wire::children(self.0[&type_name], 2).map(|value| (string(value, 1), integer(value, 2) as i32));
             match ours.of_type {
-                Type::Enum(names) => values().for_each(|(word, number)| assert!(names.contains(&(&word, number)), "{name}: {word}")),
+                Type::Enum(names) => {
+                    values().for_each(|(word, number)| assert!(names.contains(&(&word, number)), "{name}: {word}"))
+                }
                 Type::ElementType => values().skip(1).for_each(|(word, number)| {
                     let ours = ElementType::from_number(number).map(|found| found.name().to_uppercase());
                     assert_eq!(ours.as_deref(), Some(word.trim_end_matches("_TYPE")));
@@ -114,7 +120,8 @@ fn compare_with(binary: &Path) -> BTreeSet<String> {
 fn our_fields_are_those_of_the_plugin_and_of_jaxlib() {
     let script = "import jaxlib, pathlib; print(max(pathlib.Path(jaxlib.__file__).parent.glob('*.so'), key=lambda p: p.stat().st_size))";
     let jaxlib = finish(&mut scratch().command(&python(), &["-c", script]), b"").succeeds().stdout;
-    let (older, newer) = (compare_with(&components::locate(Component::Cpu).unwrap()), compare_with(Path::new(jaxlib.trim())));
+    let (older, newer) =
+        (compare_with(&components::locate(Component::Cpu).unwrap()), compare_with(Path::new(jaxlib.trim())));
     let unconfirmed: Vec<_> = older.intersection(&newer).collect();
     assert!(unconfirmed.is_empty(), "{unconfirmed:?}");
 }

@@ -37,7 +37,9 @@ fn unreasonable_text_gets_a_short_refusal() {
 fn unreasonable_protos_are_refused() {
     let deep = format!("computations {{ instructions {{ shape {{ {}", "tuple_shapes { ".repeat(50_000));
     assert!(proto::decode_text(&deep).is_err_and(|error| error.message().contains("nesting")));
-    assert!(proto::decode(b"\x0a\x01m\x1a\xff\xff\xff\xff\x07").is_err_and(|error| error.message().contains("cut short")));
+    assert!(
+        proto::decode(b"\x0a\x01m\x1a\xff\xff\xff\xff\x07").is_err_and(|error| error.message().contains("cut short"))
+    );
 }
 
 #[test]

@@ -35,13 +35,18 @@ fn random_module(rng: &mut Rng) -> Module {
         for _ in 0..rng.usize(..20) {
             let (ids, shape) = (computation.ids(), random_shape(rng));
             let [a, b] = [(); 2].map(|()| *rng.choice(ids).unwrap());
-            let string: String = (0..rng.usize(..6)).map(|_| rng.choice("{}\"'\\\n\0 é=,a/*".chars().collect::<Vec<_>>()).unwrap()).collect();
+            let string: String = (0..rng.usize(..6))
+                .map(|_| rng.choice("{}\"'\\\n\0 é=,a/*".chars().collect::<Vec<_>>()).unwrap())
+                .collect();
             let mut instruction = match (rng.u8(..5), rng.choice(module.ids())) {
                 (0, Some(&callee)) => Instruction::new(Opcode::Call, shape, [a]).with(attr::TO_APPLY, callee),
                 (1, _) => Instruction::new(Opcode::Subtract, shape, [a, b]).with(attr::CONTROL_PREDECESSORS, [a]),
                 (2, _) => Instruction::new(Opcode::CustomCall, shape, [a, b])
                     .with(attr::CUSTOM_CALL_TARGET, &*string)
-                    .with(attr::BACKEND_CONFIG, if rng.bool() { format!("{{{string}}}").into_bytes() } else { vec![rng.u8(..)] })
+                    .with(
+                        attr::BACKEND_CONFIG,
+                        if rng.bool() { format!("{{{string}}}").into_bytes() } else { vec![rng.u8(..)] },
+                    )
                     .with(attr::FRONTEND_ATTRIBUTES, [(string.clone(), string.clone())]),
                 _ => Instruction::constant(random_literal(rng)),
             };
@@ -94,7 +99,8 @@ fn diff_and_fingerprint_agree_and_see_a_rewired_operand() {
         let mut edited = parsed(&text::print_with(&module, &text::PrintOptions::canonical()));
         assert_eq!(inspect(&module, 0).fingerprint, inspect(&edited, 0).fingerprint, "seed {seed}");
         let (entry, parameter) = (edited.entry(), edited.entry().parameters()[0]);
-        let users = entry.instructions().filter(|(_, each)| each.operands.first().is_some_and(|&first| first != parameter));
+        let users =
+            entry.instructions().filter(|(_, each)| each.operands.first().is_some_and(|&first| first != parameter));
         let Some(user) = rng.choice(users.map(|(id, _)| id).collect::<Vec<_>>()) else { continue };
         edited.entry_mut()[user].operands[0] = parameter;
         assert!(!diff(&module, &edited).is_empty(), "seed {seed}");
@@ -115,7 +121,10 @@ fn damaged_files_give_a_module_or_an_error() {
     for seed in 0..200 {
         println!("seed {seed}");
         let rng = &mut Rng::with_seed(seed);
-        for outcome in [text::parse(&String::from_utf8_lossy(&damage(ATTRIBUTES.as_bytes(), rng))), proto::decode(&damage(&bytes, rng))] {
+        for outcome in [
+            text::parse(&String::from_utf8_lossy(&damage(ATTRIBUTES.as_bytes(), rng))),
+            proto::decode(&damage(&bytes, rng)),
+        ] {
             refused += outcome.map_or(1, |module| usize::from(text::print(&module).is_empty()));
         }
     }

@@ -35,7 +35,9 @@ fn every_attribute_survives_binary_and_text_protos() {
     let from_text = proto::decode_text(&proto::binary_to_text(&bytes).unwrap()).unwrap().module;
     assert_same(&module, &proto::decode(&bytes).unwrap());
     let printed = text::print(&proto::decode(&bytes).unwrap());
-    for annotation in ["stack_frame_id=1", "end_column=9", "heat=0.25", "origin={({\"p\"}, {})}", "callback_id=7", "recover"] {
+    for annotation in
+        ["stack_frame_id=1", "end_column=9", "heat=0.25", "origin={({\"p\"}, {})}", "callback_id=7", "recover"]
+    {
         assert!(printed.contains(annotation), "{annotation}");
     }
     // Protobuf's text has no NaN payloads.
@@ -45,7 +47,10 @@ fn every_attribute_survives_binary_and_text_protos() {
 #[test]
 fn a_text_proto_may_follow_a_stray_line() {
     let pbtxt = scratch().pipe(&["parse", "-", "--to", "pbtxt"], RECURRENT).succeeds().stdout;
-    for source in [format!("goo.gle/debugstr\n{pbtxt}"), format!("# a dump\nhlo_module <\n{pbtxt}>\nbuffer_assignment {{ x: 1 }}")] {
+    for source in [
+        format!("goo.gle/debugstr\n{pbtxt}"),
+        format!("# a dump\nhlo_module <\n{pbtxt}>\nbuffer_assignment {{ x: 1 }}"),
+    ] {
         assert_same(&parsed(RECURRENT), &parsed(&scratch().pipe(&["parse", "-"], source).succeeds().stdout));
     }
     scratch().pipe(&["parse", "-"], pbtxt.replacen("F32", "F33", 1)).exits(1).says("`element_type`").says("<stdin>:");
@@ -124,7 +129,8 @@ fn malformed_protos_say_what_is_wrong() {
 
 #[test]
 fn a_schedule_keeps_its_order() {
-    let source = with_lines("b = negate(x)\n a = abs(x)\n c = add(a, b)").replace("HloModule m", "HloModule m, is_scheduled=true");
+    let source = with_lines("b = negate(x)\n a = abs(x)\n c = add(a, b)")
+        .replace("HloModule m", "HloModule m, is_scheduled=true");
     let printed = text::print(&proto::decode(&proto::encode(&parsed(&source)).unwrap()).unwrap());
     assert!(printed.contains("is_scheduled=true") && printed.find("negate") < printed.find("abs"), "{printed}");
 }

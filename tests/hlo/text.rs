@@ -30,10 +30,16 @@ fn every_style_reads_back_as_the_same_module() {
 fn old_and_new_spellings_mean_the_same() {
     for (old, new) in [
         ("%y = f32[2]{0} add(f32[2]{0} %x, /*index=1*/f32[2] %x) // a comment", "y = add(x, x)"),
-        ("y = pred[2] compare(x, x), direction=LT, type=TOTALORDER", "y = pred[2] compare(x, x), order=TOTAL, direction=LT"),
+        (
+            "y = pred[2] compare(x, x), direction=LT, type=TOTALORDER",
+            "y = pred[2] compare(x, x), order=TOTAL, direction=LT",
+        ),
         ("y = pred[2] compare(x, x), direction=LT, type=FLOAT", "y = pred[2] compare(x, x),\n direction=LT"),
         ("n = f32[2] negate(x)\n y = f32[2] abs(n)", "y = abs(negate(x))"),
-        ("t = (f32[2]) tuple(x)\n g = f32[2] get-tuple-element(t), index=0\n y = abs(g)", "t = tuple(x)\n y = abs(t#0)"),
+        (
+            "t = (f32[2]) tuple(x)\n g = f32[2] get-tuple-element(t), index=0\n y = abs(g)",
+            "t = tuple(x)\n y = abs(t#0)",
+        ),
         ("y = f32[2]{0:D(D)} copy(x)", "y = f32[2] copy(x)"),
         ("y = f32[3] constant(7)", "y = f32[3] constant({7, 0, 0})"),
         ("y = () outfeed(x, after-all())", "y = token[] outfeed(x, token[] after-all()), outfeed_shape=f32[2]"),
@@ -53,7 +59,9 @@ fn old_and_new_spellings_mean_the_same() {
 
 #[test]
 fn shapes_print_as_they_are_read() {
-    for shape in ["f32[?,<=4]{0,1:T(*,2)(4)L(2)#(u8)*(u16)E(32)S(1)SC(0:1,2)M(8)}", "(b(s8[1]{0}), (), token[], pred[]{:S(5)})"] {
+    for shape in
+        ["f32[?,<=4]{0,1:T(*,2)(4)L(2)#(u8)*(u16)E(32)S(1)SC(0:1,2)M(8)}", "(b(s8[1]{0}), (), token[], pred[]{:S(5)})"]
+    {
         assert_eq!(format!("{:#}", text::parse_shape(shape).unwrap()), shape);
     }
 }
@@ -69,7 +77,8 @@ fn async_sugar_prints_as_sugar() {
 fn lines_with_the_same_attributes_stay_independent() {
     let lines = "a = f32[2] reverse(x), dimensions={0}\n b = f32[2] reverse(x), dimensions={0}\n , sharding={manual}";
     let module = parsed(&with_lines(&format!("{lines}\n c = f32[2] reverse(x), dimensions={{0}}")));
-    let sharded: Vec<_> = module.instructions().filter(|each| each.sharding().is_some()).map(|each| each.name()).collect();
+    let sharded: Vec<_> =
+        module.instructions().filter(|each| each.sharding().is_some()).map(|each| each.name()).collect();
     assert_eq!(sharded, ["b"]);
 }
 
@@ -125,14 +134,19 @@ fn print_options_change_the_text() {
     let parse = |flags: &[&str]| scratch().pipe(&[&["parse", "-"], flags].concat(), ATTRIBUTES);
     assert!(!parse(&["--no-metadata"]).succeeds().stdout.contains("model.py"));
     parse(&["--elide-constants=5"]).succeeds().prints("%columns = f32[2,3]{0,1} constant({...})").prints("{-8, 7}");
-    parse(&["--style", "short", "--no-layouts", "--operand-shapes"]).succeeds().prints("flat = f32[16] reshape(f32[4,4] x)");
+    parse(&["--style", "short", "--no-layouts", "--operand-shapes"])
+        .succeeds()
+        .prints("flat = f32[16] reshape(f32[4,4] x)");
     parse(&["--style", "short", "--to", "proto"]).exits(2).says("--to hlo");
 }
 
 #[test]
 fn canonical_text_ignores_names_and_order() {
     let canonical = |lines| text::print_with(&parsed(&with_lines(lines)), &PrintOptions::canonical());
-    assert_eq!(canonical("a = abs(x)\n b = negate(x)\n c = add(a, b)"), canonical("q = negate(x)\n p = abs(x)\n r = add(p, q)"));
+    assert_eq!(
+        canonical("a = abs(x)\n b = negate(x)\n c = add(a, b)"),
+        canonical("q = negate(x)\n p = abs(x)\n r = add(p, q)")
+    );
 }
 
 #[test]
@@ -160,12 +174,20 @@ fn shardings_are_spelled_out() {
     for (compact, explicit) in [
         ("{devices=[4,2]<=[2,4]T(1,0)}", "{devices=[4,2]0,4,1,5,2,6,3,7}"),
         ("{mesh['a'=2,'b'=2], [{'b'}, {}]}", "{devices=[2,1,2]0,2,1,3 last_tile_dim_replicate}"),
-        ("{mesh['a'=4], device_ids=(3,2,1,0), [{'a':(2)2}], manual={'a':(1)2}}", "{devices=[2,2]3,1,2,0 last_tile_dims={manual}}"),
-        ("{{mesh['a'=2], manual}, {maximal_mesh[device_id=5]}, {mesh['a'=2], [{}]}}", "{{manual}, {maximal device=5}, {replicated}}"),
+        (
+            "{mesh['a'=4], device_ids=(3,2,1,0), [{'a':(2)2}], manual={'a':(1)2}}",
+            "{devices=[2,2]3,1,2,0 last_tile_dims={manual}}",
+        ),
+        (
+            "{{mesh['a'=2], manual}, {maximal_mesh[device_id=5]}, {mesh['a'=2], [{}]}}",
+            "{{manual}, {maximal device=5}, {replicated}}",
+        ),
     ] {
         assert_eq!(parse_sharding(compact).unwrap().to_explicit().unwrap().to_string(), explicit);
     }
-    for malformed in ["{devices=[2,2]0,1,2}", "{devices=[4]<=[2,2]T(0,0)}", "{mesh['a'=2], [{'a'}, {'a'}]}", "{maximal}"] {
+    for malformed in
+        ["{devices=[2,2]0,1,2}", "{devices=[4]<=[2,2]T(0,0)}", "{mesh['a'=2], [{'a'}, {'a'}]}", "{maximal}"]
+    {
         assert!(parse_sharding(malformed).is_err(), "{malformed}");
     }
 }

@@ -36,6 +36,7 @@ fn entry_layouts_change_no_value() {
     let entry = "x = f32[2,3]{0,1} parameter(0)\na = f32[2,3]{1,0} negate(x)\nb = f32[2,3]{0,1} abs(x)\nROOT r = (f32[2,3]{1,0}, f32[2,3]{0,1}) tuple(a, b)";
     let flags = "--input 2x3xf32=1,2,3,4,5,6 --expect 2x3xf32=-1,-2,-3,-4,-5,-6 --expect 2x3xf32=1,2,3,4,5,6 --json";
     assert_eq!(run(&module("", entry), flags).succeeds().json()["parameters"][0]["minor_to_major"], json!([0, 1]));
+    run(&module("", &entry.replace("f32", "s4")), &flags.replace("f32", "s4")).succeeds();
 }
 
 #[test]

@@ -31,7 +31,11 @@ pub fn flatten(module: &mut Module, shapes: &[Option<Vec<usize>>]) -> Result<()>
 }
 
 /// Tiles are how a TPU stores an array; no plugin's host transfer takes them, and they change no value.
+/// Nor can PJRT state the order of packed elements.
 fn host_layout(shape: &Shape) -> Shape {
+    if shape.element_type() != ElementType::Pred && (1..8).contains(&shape.element_type().bit_width()) {
+        return shape.with_default_layout();
+    }
     let plain =
         |layout: &Layout| Layout { memory_space: layout.memory_space, ..Layout::new(layout.minor_to_major.clone()) };
     shape.with_layout(shape.layout().map(plain))
