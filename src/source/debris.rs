@@ -133,7 +133,10 @@ fn find_opening(text: &str) -> Option<(usize, usize, Format)> {
     const FARTHEST: usize = 16 << 20;
     const LONGEST_PREFIX: usize = 400;
     let (mut is_first_line, mut saw_open_block) = (true, false);
-    let is_proto = memchr::memmem::find(text.as_bytes(), b"computations {").is_some();
+    // A manifest's comment may look like an opening, but no module's body follows it.
+    let has = |mark: &str| memchr::memmem::find(text.as_bytes(), mark.as_bytes()).is_some();
+    let (is_hlo, is_mlir, is_proto) =
+        (has("ENTRY") || has("ROOT") || has("parameter("), has("func.func"), has("computations {"));
     let candidates = lines(text).take_while(|&(start, _)| start < FARTHEST);
     for (start, line) in
         candidates.filter(|(_, line)| !line.trim_ascii().is_empty() && !line.trim_start().starts_with("//"))
@@ -143,9 +146,10 @@ fn find_opening(text: &str) -> Option<(usize, usize, Format)> {
         for at in (0..line.len().min(LONGEST_PREFIX)).filter(starts_word).map(|at| start + at) {
             // What came before may be the module's own misspelt start, which only a true header rules out.
             match opening::unmistakable(&text[at..]) {
-                Some(Format::HloText) => return Some((start, at, Format::HloText)),
-                Some(Format::HloProtoText) if !is_proto => {}
-                Some(format) if !saw_open_block => return Some((start, at, format)),
+                Some(Format::HloText) if is_hlo => return Some((start, at, Format::HloText)),
+                Some(_) if saw_open_block => {}
+                Some(Format::MlirText) if is_mlir => return Some((start, at, Format::MlirText)),
+                Some(Format::HloProtoText) if is_proto => return Some((start, at, Format::HloProtoText)),
                 None if is_first_line && text[at..].starts_with("ENTRY ") && !text[start..at].contains(['{', '=']) => {
                     return Some((start, at, Format::HloText));
                 }

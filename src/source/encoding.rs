@@ -24,7 +24,10 @@ impl Encoding {
         let is_utf16 = |low: usize| {
             let is_ascii = |unit: &[u8]| unit[1 - low] == 0 && matches!(unit[low], b'\t' | b'\n' | b'\r' | b' '..=b'~');
             let units = bytes.chunks_exact(2).take(SAMPLE);
-            bytes.len() >= 8 && units.clone().filter(|unit| is_ascii(unit)).count() * 4 >= units.len() * 3
+            // A flatbuffer's table of small offsets looks much the same, but has zeros.
+            bytes.len() >= 8
+                && units.clone().all(|unit| unit != [0, 0])
+                && units.clone().filter(|unit| is_ascii(unit)).count() * 4 >= units.len() * 3
         };
         match bytes {
             [0xff, 0xfe, 0, 0, ..] => wide(4, false),

@@ -48,7 +48,8 @@ pub(super) fn is_binary(bytes: &[u8]) -> bool {
         return true;
     }
     let Some(control) = head.iter().position(|byte| matches!(byte, 0..=8 | 0x0e..=0x1a | 0x1c..=0x1f)) else {
-        return false;
+        // A long name keeps a proto's second tag out of the sample.
+        return matches!(head, [0x0a, 0x80..=0xff, ..]) && is_whole_message(bytes);
     };
     // Text with a stray control byte deserves the parser's error, which has a place.
     is_whole_message(bytes) || opening::format(&String::from_utf8_lossy(&head[..control])).is_none()

@@ -98,6 +98,7 @@ fn no_part_of_a_module_is_taken_for_debris() {
         HLO.replace("HloModule m", "HloModul m, replica_count=2"),
         MLIR.replace("#loc = loc(unknown)\nmodule", "modul"),
         HLO.replace("(x, x)", "(x, x), backend_config=\"\\\"\u{a0}\u{201c}```\""),
+        "targets:\n  #api_version=3\n  # HloModule m\n  scale: {}\n".to_owned(),
         "version: 1\nname: \"suite\"\nbenchmarks:\n  - module: a.hlo\n".to_owned(),
     ];
     for text in kept {
@@ -118,7 +119,7 @@ fn the_format_comes_from_the_content() {
         (b"\x0a\x09HloModule\x12\x01e", Format::HloProto),
         (b"\x0a\x01m\x1a\xff\xff\xff\xff\x07", Format::HloProto),
         (b"ML\xefR\x0d", Format::MlirBytecode),
-        (b"\x34\0\0\0\0\0\0\0ML\xefR", Format::JaxExport),
+        (b"\x34\0\0\0x\0t\0p\0l\0h\0d\0`\0X\0T\0P\0L\0H\0ML\xefR", Format::JaxExport),
         (b"\x10\0\0\0\x08\0\0\0IREE", Format::Vmfb),
     ];
     for (bytes, format) in cases {

@@ -174,7 +174,7 @@ fn refusal(said: &str, driver: Driver) -> Error {
             Error::input(format!("the module was built for iree:{built}, not for iree:{driver}"))
                 .with_help(format!("run it with --device iree:{built}, or compile it again"))
         }
-        _ => Error::input(format!("IREE's runtime failed: {cause}")),
+        _ => Error::input(format!("IREE's runtime failed: {}", cause.split("; loading ").next().unwrap_or_default())),
     }
 }
 
