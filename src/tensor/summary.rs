@@ -103,7 +103,7 @@ impl fmt::Display for Summary {
         match self.count {
             0 => return Ok(()),
             1 if self.shape.ends_with("[]") => return write!(out, " {first}"),
-            ..=FIRST_VALUES => return write!(out, " [{first}]"),
+            count if count <= FIRST_VALUES => return write!(out, " [{first}]"),
             _ => write!(out, " [{first}, ...]")?,
         }
         if let (Some(min), Some(max), Some(mean)) = (self.min, self.max, self.mean) {
