@@ -23,7 +23,7 @@ class _Target:
     def call(self, results: Any, operands: Sequence[Any], vmap_method: str | None, attributes: dict[str, Any]) -> Any:
         several = isinstance(results, Sequence)
         result_layouts = self._layouts(self.result_layouts, results if several else [results])
-        return jax.ffi.ffi_call(
+        function: Any = jax.ffi.ffi_call(
             self.name,
             results,
             has_side_effect=self.has_side_effect,
@@ -31,7 +31,8 @@ class _Target:
             input_layouts=self._layouts(self.operand_layouts, operands),
             output_layouts=result_layouts if several else result_layouts[0],
             input_output_aliases=dict(self.aliases),
-        )(*operands, **attributes, **self.reserved)
+        )
+        return function(*operands, **attributes, **self.reserved)
 
     def _layouts(self, layouts: Sequence[Sequence[int]], arrays: Sequence[Any]) -> list[Any]:
         """Major to minor, as JAX has them. Dimensions that an array has more or fewer are leading batch ones."""

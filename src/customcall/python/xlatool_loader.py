@@ -126,4 +126,4 @@ def address_of(kernel: Any) -> int:
         address = None
     if not address or isinstance(kernel, (str, bytes)):
         raise KernelError(f"expected a PyCapsule or a function pointer, not {type(kernel).__name__}")
-    return address
+    return int(address)

@@ -134,10 +134,12 @@ fn make_handler(closure: Closure) -> Result<Function> {
     Ok(handler)
 }
 
+type Work = dyn Fn(&Frame<'_>) -> Result<()> + Sync;
+
 struct Native {
     platform: Platform,
     command_buffer: bool,
-    work: Box<dyn Fn(&Frame<'_>) -> Result<()> + Sync>,
+    work: Box<Work>,
     /// A handler to run once `work` has succeeded.
     then: Option<Function>,
 }

@@ -104,7 +104,7 @@ impl<'t> Cursor<'t> {
         self.at = start;
         loop {
             match bytes[self.at..] {
-                [b'(' | b'[' | b'{', ..] => drop(self.group()?),
+                [b'(' | b'[' | b'{', ..] => self.at = self.group()?.end,
                 [b'"', ..] => self.at = skip_quoted(bytes, self.at),
                 [] | [b',' | b')' | b']' | b'}' | b' ' | b'\t' | b'\r' | b'\n', ..] | [b'/', b'/' | b'*', ..] => break,
                 _ => self.at += 1,

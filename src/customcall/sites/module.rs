@@ -61,16 +61,23 @@ impl Sites for ModuleSites<'_> {
         let (computation, id) = self.ids[index];
         let (computation, call) = (&self.module[computation], &self.module[computation][id]);
         let aliases = call.output_to_operand_aliasing().to_vec();
-        if let Some(constraints) = call.operand_layout_constraints() {
-            return Ok(Signature {
-                operands: Shape::tuple(constraints.0.iter().cloned()),
-                result: call.shape.clone(),
-                aliases,
-            });
-        }
-        // Without constraints, a kernel sees every buffer in row-major layout.
-        let operands =
-            Shape::tuple(call.operands.iter().map(|&operand| computation[operand].shape.with_default_layout()));
-        Ok(Signature { operands, result: call.shape.with_default_layout(), aliases })
+        let (operands, result) = match call.operand_layout_constraints() {
+            Some(constraints) => (Shape::tuple(constraints.0.iter().cloned()), call.shape.clone()),
+            // Without constraints, a kernel sees every buffer in row-major layout.
+            None => {
+                let operands = call.operands.iter().map(|&operand| computation[operand].shape.with_default_layout());
+                (Shape::tuple(operands), call.shape.with_default_layout())
+            }
+        };
+        Ok(Signature { operands: as_arrays(&operands), result: as_arrays(&result), aliases })
+    }
+}
+
+/// A kernel cannot tell a buffer shape, `b(f32[2])`, from its array.
+fn as_arrays(shape: &Shape) -> Shape {
+    match shape.buffer_array() {
+        Some(array) => array.clone(),
+        None if shape.is_tuple() => Shape::tuple(shape.tuple_elements().iter().map(as_arrays)),
+        None => shape.clone(),
     }
 }
