@@ -27,15 +27,26 @@ def trampoline_cost(xlatool: Path, folder: Path) -> bool:
     commands: list[list[str | Path]] = [
         [xlatool, "trampolines", "--manifest", "calls.yaml", "-o", "gen"],
         ["make", "-C", "gen"],
-        ["c++", "-std=c++17", "-O2", "-w", "-Igen", "-I", headers, source, folder / "gen/libtrampolines.so"],
+        [
+            "c++",
+            "-std=c++17",
+            "-O2",
+            "-DNDEBUG",
+            "-w",
+            "-Igen",
+            "-I",
+            headers,
+            source,
+            folder / "gen/libtrampolines.so",
+        ],
         ["./a.out"],
     ]
     outputs = [subprocess.run(each, cwd=folder, check=True, capture_output=True, text=True) for each in commands]
-    print("| Buffers | Typed handler | Through a trampoline | Difference | Allocations |\n|---|---|---|---|---|")
+    print("| Buffers | Bare C handler | XLA's C++ API | Trampoline | Its allocations |\n|---|---|---|---|---|")
     holds = True
     for line in outputs[-1].stdout.splitlines():
-        buffers, direct, through, allocations = map(float, line.split())
-        print(f"| {buffers:.0f} | {direct} ns | {through} ns | {through - direct:+.1f} ns | {allocations:.0f} |")
+        buffers, bare, direct, through, allocations = map(float, line.split())
+        print(f"| {buffers:.0f} | {bare} ns | {direct} ns | {through} ns | {allocations:.0f} |")
         holds &= through - direct < MOST_EXTRA_NS and allocations == 0
     return holds
 

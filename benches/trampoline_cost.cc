@@ -1,5 +1,5 @@
-// Times one kernel as a typed handler written directly, and as a legacy kernel behind its trampoline.
-// Prints a line for each count of buffers: the count, both times in nanoseconds, and the trampoline's allocations.
+// Times one kernel as a bare C handler, as one written with XLA's C++ API, and as a legacy kernel behind its trampoline.
+// Prints a line for each count of buffers: the count, three times in nanoseconds, and the trampoline's allocations.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -18,11 +18,20 @@ extern "C" void* malloc(size_t size) noexcept { return ++allocations, __libc_mal
 
 static size_t operand_count;
 
-// Both sum their operands, and add the descriptor's first byte.
+// All three sum their operands, and add the descriptor's first byte.
 static void Legacy(void* out, const void** in, const char* opaque, size_t, void*) {
   float sum = opaque[0];
   for (size_t i = 0; i < operand_count; ++i) sum += *static_cast<const float*>(in[i]);
   *static_cast<float*>(out) = sum;
+}
+
+// The least that a handler can do: XLA's C structs, and no checks.
+static XLA_FFI_Error* Bare(XLA_FFI_CallFrame* frame) {
+  auto data = [](void* buffer) { return static_cast<float*>(static_cast<XLA_FFI_Buffer*>(buffer)->data); };
+  float sum = static_cast<XLA_FFI_ByteSpan*>(frame->attrs.attrs[0])->ptr[0];
+  for (int64_t i = 0; i < frame->args.size; ++i) sum += *data(frame->args.args[i]);
+  *data(frame->rets.rets[0]) = sum;
+  return nullptr;
 }
 
 template <size_t>
@@ -85,13 +94,14 @@ static void Compare(std::index_sequence<kIndices...>) {
                              {XLA_FFI_Rets_STRUCT_SIZE, nullptr, 1, &result_kind, &pointers.back()},
                              {XLA_FFI_Attrs_STRUCT_SIZE, nullptr, 1, types, name_pointers, attributes}, nullptr};
 
+  double bare = BestNanoseconds(Bare, &frame);
   double direct = BestNanoseconds(Direct<kIndices...>::Handle, &frame);
   float expected = std::exchange(values.back(), 0);
   frame.attrs.size = 2;
   size_t before = allocations;
   double through = BestNanoseconds(reinterpret_cast<XLA_FFI_Handler*>(XlatoolTargets()->function), &frame);
   if (values.back() != expected) std::abort();
-  std::printf("%zu %.1f %.1f %zu\n", values.size(), direct, through, allocations - before);
+  std::printf("%zu %.1f %.1f %.1f %zu\n", values.size(), bare, direct, through, allocations - before);
 }
 
 int main() {

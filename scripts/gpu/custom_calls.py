@@ -168,7 +168,7 @@ def ptx(folder: Path) -> None:
 
 def broken_source(folder: Path) -> None:
     write_saxpy(folder, source=SAXPY.replace("* x[i] + y[i]", "* x[i] + z[i]"))
-    says(saxpy(folder, 1, exits=[1], cuda="k.cu", entry="plain"), "k.cu:5:51", '"z" is undefined')
+    says(saxpy(folder, 1, exits=[1], cuda="k.cu", entry="saxpy<float>"), "k.cu:5:51", '"z" is undefined')
 
 
 def broken_ptx(folder: Path) -> None:

@@ -111,7 +111,7 @@ inline bool Describes(std::string_view tuples, const Leaves& leaves) {
 
 // Builds the pointer table of the sequence at `spelling`, and those inside it, in `room`.
 // Each of the three moves past what was used.
-inline void** Nest(const char*& spelling, void**& leaves, void**& room) {
+[[gnu::noinline]] inline void** Nest(const char*& spelling, void**& leaves, void**& room) {
   void** table = room;
   for (size_t i = 0, depth = 0; depth > 0 || (spelling[i] != ')' && spelling[i] != ':'); ++i) {
     room += depth == 0;

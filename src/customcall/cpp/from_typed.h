@@ -6,7 +6,7 @@
 
 namespace xlatool {
 
-[[gnu::cold]] inline abi::Error* Fail(const abi::Api* api, abi::Code code, const std::string& message) {
+[[gnu::cold, gnu::noinline]] inline abi::Error* Fail(const abi::Api* api, abi::Code code, const std::string& message) {
   abi::ErrorCreateArgs args = {sizeof(args), nullptr, message.c_str(), code};
   return api->error_create(&args);
 }
@@ -24,7 +24,7 @@ inline abi::Error* Describe(abi::CallFrame* frame, uint32_t traits, int minor_ve
 }
 
 // An older host's table at today's length, so that asking for what it lacks is an error and no crash.
-inline const abi::Api* Padded(const abi::Api* host) {
+[[gnu::noinline]] inline const abi::Api* Padded(const abi::Api* host) {
   thread_local abi::Api api;
   thread_local const abi::Api* source = nullptr;
   if (source == host) return &api;
@@ -54,7 +54,7 @@ inline abi::Error* Forward(const XlatoolKernel& kernel, abi::CallFrame* frame) {
   return failure ? Fail(host, abi::kInternal, kernel.name + (": " + *failure)) : error;
 }
 
-[[gnu::cold]] inline abi::Error* DescribeKernel(const XlatoolKernel& kernel, abi::CallFrame* frame) {
+[[gnu::cold, gnu::noinline]] inline abi::Error* DescribeKernel(const XlatoolKernel& kernel, abi::CallFrame* frame) {
   uint32_t traits = kernel.command_buffer ? abi::kCommandBufferTrait : 0;
   if (kernel.api_version < 4) return Describe(frame, traits);
   // A newer handler may write more than an older host has room for.
@@ -92,15 +92,17 @@ struct LegacyAttributes {
 
 // A legacy kernel gets a null pointer for a token on the GPU, and a valid one on the CPU.
 inline void** Collect(const abi::Buffers& buffers, XlatoolPlatform platform, void** leaves) {
-  static int64_t token;
+  static int64_t room;
+  void* token = platform == XLATOOL_CPU ? &room : nullptr;
   for (int64_t i = 0; i < buffers.size; ++i) {
     const abi::Buffer& buffer = *buffers.items[i];
-    *leaves++ = buffer.dtype != abi::TOKEN ? buffer.data : platform == XLATOOL_CPU ? &token : nullptr;
+    *leaves++ = buffer.dtype == abi::TOKEN ? token : buffer.data;
   }
   return leaves;
 }
 
-inline abi::Error* FromTyped(const XlatoolKernel& kernel, abi::CallFrame* frame) {
+// Flattened, since the calls between its parts would cost more than they do.
+[[gnu::flatten]] inline abi::Error* FromTyped(const XlatoolKernel& kernel, abi::CallFrame* frame) {
   auto fail = [&](abi::Code code, const std::string& why) { return Fail(frame->api, code, kernel.name + (": " + why)); };
   if (!kernel.function) return fail(abi::kInternal, "no kernel is bound to this target");
   if (AsksForMetadata(frame)) return DescribeKernel(kernel, frame);

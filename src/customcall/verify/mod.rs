@@ -35,6 +35,8 @@ pub struct Finding {
     pub platform: Platform,
     /// Calls that differ in shapes or descriptor.
     pub calls: usize,
+    /// Those of them whose operands no run of the module gave.
+    pub generated: usize,
     pub verdict: Verdict,
 }
 
@@ -54,7 +56,10 @@ impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} ({}): ", self.kernel.escape_debug(), self.platform)?;
         match &self.verdict {
-            Verdict::Proven => write!(out, "proven on {} call{}", self.calls, if self.calls == 1 { "" } else { "s" }),
+            Verdict::Proven => {
+                write!(out, "proven on {} call{}", self.calls, if self.calls == 1 { "" } else { "s" })?;
+                if self.generated > 0 { write!(out, ", {} with generated operands", self.generated) } else { Ok(()) }
+            }
             Verdict::NotRun(why) => write!(out, "not run: {why}"),
             Verdict::Different(how) => write!(out, "different: {how}"),
             Verdict::OutOfBounds(place) => write!(out, "out of bounds: the kernel writes {place}"),
@@ -101,9 +106,11 @@ impl<'k> Verifier<'k> {
         let mut findings = BTreeMap::new();
         for case in self.cases(routes) {
             let (kernel, platform, verdict) = (&case.route.binding.kernel, case.platform, self.judge(&case)?);
-            let fresh = || Finding { kernel: kernel.clone(), platform, calls: 0, verdict: Verdict::Proven };
+            let fresh =
+                || Finding { kernel: kernel.clone(), platform, calls: 0, generated: 0, verdict: Verdict::Proven };
             let finding = findings.entry((kernel, platform)).or_insert_with(fresh);
             finding.calls += 1;
+            finding.generated += usize::from(!case.recording.exists());
             finding.verdict = verdict.max(finding.verdict.clone());
         }
         Ok(findings.into_values().collect())
