@@ -1,8 +1,9 @@
 """Times `xlatool verify` on a ViT in StableHLO against `iree-opt`, and start-up with and without the `mlir` feature.
 
-usage: mlir_vs_iree_opt.py XLATOOL [XLATOOL_WITHOUT_MLIR]
+usage: mlir_vs_iree_opt.py XLATOOL IREE_OPT [XLATOOL_WITHOUT_MLIR]
 
-`iree-opt` is the one beside the MLIR library that xlatool uses, so both run the same parser and verifier.
+IREE_OPT is `iree/compiler/_mlir_libs/iree-opt` of the package `iree-base-compiler`: the program itself,
+not the Python script of that name that pip puts on the PATH.
 """
 
 import statistics
@@ -33,18 +34,13 @@ def compare(title: str, commands: dict[str, Command], rounds: int) -> None:
     print(f"{title}: {times}; ratio {ours / peer:.2f}")
 
 
-def iree_opt(xlatool: str) -> Path:
-    installed = subprocess.run([xlatool, "setup", "mlir"], check=True, capture_output=True, text=True)
-    return Path(installed.stdout.split()[-1]).with_name("iree-opt")
-
-
-def main(xlatool: str, without_mlir: str | None = None) -> None:
+def main(xlatool: str, iree_opt: str, without_mlir: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         model = Vit("base-4").write(folder)
         verifiers: dict[str, Command] = {
             "xlatool": [xlatool, "verify", model],
-            "iree-opt": [iree_opt(xlatool), model, "-o", "/dev/null"],
+            "iree-opt": [iree_opt, model, "-o", "/dev/null"],
         }
         compare("verify ViT base", verifiers, rounds=50)
         if without_mlir:

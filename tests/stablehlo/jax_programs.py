@@ -69,9 +69,8 @@ def random(x: jax.Array) -> Any:
 
 
 def by_platform(x: jax.Array) -> Any:
-    return lax.platform_dependent(
-        x, cpu=jnp.sin, cuda=lambda x: jax.ffi.ffi_call("cu_threefry2x32_ffi", jax.typeof(x))(x)
-    )
+    on_cuda: Callable[..., Any] = jax.ffi.ffi_call("cu_threefry2x32_ffi", jax.typeof(x))
+    return lax.platform_dependent(x, cpu=jnp.sin, cuda=on_cuda)
 
 
 def collectives(x: jax.Array) -> Any:
@@ -85,7 +84,7 @@ def programs() -> dict[str, Program]:
     spec = PartitionSpec("x", "y")
     tiles, columns = NamedSharding(mesh, spec), NamedSharding(mesh, PartitionSpec(None, "y"))
 
-    def product(x: jax.Array) -> jax.Array:
+    def product(x: jax.Array) -> Any:
         rounded = lax.with_sharding_constraint(x.astype(jnp.float8_e4m3fn), columns)
         return rounded.astype(x.dtype) @ x
 
