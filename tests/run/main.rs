@@ -8,6 +8,7 @@ mod bench;
 mod checks;
 mod compile;
 mod devices;
+mod docs;
 mod dumps;
 mod lowering;
 mod worker;
