@@ -21,9 +21,9 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "benches"))
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
-import jax  # noqa: E402
-import numpy as np  # noqa: E402
-from vit import Vit, vit  # noqa: E402
+import jax
+import numpy as np
+from vit import Vit, vit
 
 MLP = ROOT / "testdata/mlp.hlo"
 GPU = ("--device", "cuda:0")
@@ -150,7 +150,9 @@ def transfer() -> str:
     np.save("large.npy", array)
     np.save("ends.npy", array[12345::1000003])
     kept = len(array[12345::1000003])
-    path = module("ends", f"x = u32[{count}] parameter(0)", f"ROOT y = u32[{kept}] slice(x), slice={{[12345:{count}:1000003]}}")
+    path = module(
+        "ends", f"x = u32[{count}] parameter(0)", f"ROOT y = u32[{kept}] slice(x), slice={{[12345:{count}:1000003]}}"
+    )
     timings = [report(path, *GPU, "--input", "@large.npy", "--expect", "@ends.npy")["timing"] for _ in range(3)]
     ours = array.nbytes / statistics.median(timing["to_device_ms"] for timing in timings) / 1e6
     card = json.loads(xlatool("devices", "--measure", "--json"))["nvidia_driver"]["cards"][0]

@@ -29,7 +29,10 @@ def split(x):
 
 
 np.save("x.npy", x)
-for name, function in {"table": jax.jit(table), "split": jax.jit(split, in_shardings=NamedSharding(mesh, tiles))}.items():
+for name, function in {
+    "table": jax.jit(table),
+    "split": jax.jit(split, in_shardings=NamedSharding(mesh, tiles)),
+}.items():
     np.save(f"{name}.npy", function(x))
     Path(f"{name}.mlir").write_text(function.lower(x).as_text())
 Path("second.export").write_bytes(jax.export.export(jax.jit(lambda unused, x: table(x)))(0.0, x).serialize())
