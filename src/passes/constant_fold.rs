@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::build::{module_around, overwrite, splat, unshare_sealed};
 use super::effects::Effects;
 use super::pipeline::Context;
-use super::rewrite::{open_computations, under_control};
+use super::rewrite::{open_computations, survey};
 use crate::error::{Fault, Result};
 use crate::hlo::{Attr, CompId, Computation, Header, InstrId, Instruction, Literal, Module, Opcode};
 use crate::tensor::Tensor;
@@ -44,7 +44,7 @@ pub(super) fn fold(module: &mut Module, context: &Context) -> Result<bool> {
 
 /// The constant arrays that something else uses, and that are worth storing.
 fn outermost(computation: &Computation, effects: &Effects, limit: u64) -> Vec<InstrId> {
-    let (order, is_ordered) = (computation.post_order(), under_control(computation));
+    let (order, is_ordered) = survey(computation);
     let mut is_constant = vec![false; computation.id_limit()];
     for &id in &order {
         let instruction = &computation[id];

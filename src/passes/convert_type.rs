@@ -160,10 +160,7 @@ fn cast(computation: &mut Computation, value: InstrId, shape: &Shape) -> InstrId
     }
     let mut elements = Vec::new();
     for (index, shape) in shape.tuple_elements().iter().enumerate() {
-        let element = match computation[value].opcode {
-            Opcode::Tuple => computation[value].operands[index],
-            _ => computation.add_element(value, index),
-        };
+        let element = computation.add_element(value, index);
         elements.push(cast(computation, element, shape));
     }
     computation.add_tuple(&elements)

@@ -71,7 +71,10 @@ fn same_operation(a: &Instruction, b: &Instruction) -> bool {
 
 /// Front ends give each `reduce` or `sort` a computation of its own, which would hide that two are the same.
 fn merge_combiners(module: &mut Module, effects: &Effects) -> bool {
-    let combiner = |of: &Instruction| of.to_apply().filter(|_| of.opcode != Opcode::Call && !of.opcode.is_collective());
+    let combiner = |of: &Instruction| {
+        use Opcode::*;
+        matches!(of.opcode, Map | Reduce | ReduceWindow | Scatter | Sort).then(|| of.to_apply()).flatten()
+    };
     let mut merged = FxHashMap::<CompId, CompId>::default();
     let mut seen = FxHashMap::<u64, Vec<CompId>>::default();
     for id in module.instructions().filter_map(combiner) {

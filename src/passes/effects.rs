@@ -23,7 +23,8 @@ pub(super) struct Effects(Vec<Effect>);
 impl Effects {
     pub fn analyze(module: &Module) -> Self {
         let mut effects = Self(vec![Effect::empty(); module.id_limit()]);
-        for id in module.post_order() {
+        // Most instructions are in the entry, and nothing asks about it unless it is called.
+        for id in module.post_order_from(module.ids().iter().copied().filter(|&id| id != module.entry_id())) {
             effects.0[id.index()] = module[id].instructions().map(|(_, instruction)| effects.of(instruction)).collect();
         }
         effects

@@ -23,9 +23,12 @@ impl Rewriter {
     }
 
     /// Whether the users of `old` would see no difference in `new`, given that its value is the same.
-    pub fn stands_in(self, new: &Instruction, old: &Instruction) -> bool {
+    pub fn stands_in(self, computation: &Computation, new: InstrId, old: InstrId) -> bool {
+        let (is_root, new, old) = (old == computation.root(), &computation[new], &computation[old]);
         let keeps = |attr| old.value(attr).is_none_or(|value| new.value(attr) == Some(value));
-        self.same_shape(&new.shape, &old.shape) && keeps(Attr::Sharding) && keeps(Attr::FrontendAttributes)
+        // A root's sharding is part of the signature, also when it has none.
+        let keeps_sharding = if is_root { new.sharding() == old.sharding() } else { keeps(Attr::Sharding) };
+        self.same_shape(&new.shape, &old.shape) && keeps_sharding && keeps(Attr::FrontendAttributes)
     }
 
     /// Shows `rule` each instruction that is free to change, after its operands are up to date.
@@ -35,9 +38,10 @@ impl Rewriter {
         computation: &mut Computation,
         mut rule: impl FnMut(&mut Computation, InstrId) -> Outcome,
     ) -> bool {
-        let (order, is_ordered) = (computation.post_order(), under_control(computation));
+        let (order, is_ordered) = survey(computation);
         let mut replacements: Vec<Option<InstrId>> = vec![None; computation.id_limit()];
         let (root, mut changed) = (computation.root(), false);
+        computation.set_root(root);
         for id in order {
             for operand in &mut computation[id].operands {
                 *operand = replacements[operand.index()].unwrap_or(*operand);
@@ -48,7 +52,7 @@ impl Rewriter {
             match rule(computation, id) {
                 Outcome::Kept => {}
                 Outcome::Changed => changed = true,
-                Outcome::Equals(new) if self.stands_in(&computation[new], &computation[id]) => {
+                Outcome::Equals(new) if self.stands_in(computation, new, id) => {
                     replacements[id.index()] = Some(new);
                 }
                 Outcome::Equals(_) => {}
@@ -70,22 +74,27 @@ pub(super) enum Outcome {
     Equals(InstrId),
 }
 
-/// Says of each instruction whether a control dependency starts or ends at it.
-pub(super) fn under_control(computation: &Computation) -> Vec<bool> {
-    let mut is_ordered = vec![false; computation.id_limit()];
+/// The instructions, each after its predecessors, and for each whether a control dependency starts or ends at it.
+pub(super) fn survey(computation: &Computation) -> (Vec<InstrId>, Vec<bool>) {
+    let (mut is_ordered, mut seen) = (vec![false; computation.id_limit()], vec![false; computation.id_limit()]);
+    let mut is_sorted = true;
     for (id, instruction) in computation.instructions() {
         for earlier in instruction.control_predecessors() {
             (is_ordered[id.index()], is_ordered[earlier.index()]) = (true, true);
+            is_sorted &= seen[earlier.index()];
         }
+        is_sorted &= instruction.operands.iter().all(|operand| seen[operand.index()]);
+        seen[id.index()] = true;
     }
-    is_ordered
+    (if is_sorted { computation.ids().to_vec() } else { computation.post_order() }, is_ordered)
 }
 
 /// The computations whose form is free: XLA wants each fusion and each asynchronous operation as it is.
 pub(super) fn open_computations(module: &Module) -> Vec<CompId> {
     let mut is_sealed = vec![false; module.id_limit()];
-    module.instructions().filter_map(Instruction::calls).for_each(|id| is_sealed[id.index()] = true);
-    module.post_order().into_iter().filter(|id| !is_sealed[id.index()]).collect()
+    let sealing = module.instructions().filter(|each| matches!(each.opcode, Opcode::Fusion | Opcode::AsyncStart));
+    sealing.filter_map(Instruction::calls).for_each(|id| is_sealed[id.index()] = true);
+    module.ids().iter().copied().filter(|id| !is_sealed[id.index()]).collect()
 }
 
 /// Runs a change that may replace the entry's root, and keeps the layouts that the module's caller sees.

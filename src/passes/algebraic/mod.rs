@@ -87,7 +87,7 @@ fn apply(computation: &mut Computation, id: InstrId, fast_math: bool, rewriter: 
             arithmetic::identity(node, fast_math).or_else(|| movement::identity(node)).filter(|_| is_static());
         let shape = node.shape.clone();
         let simpler = match identity {
-            Some(Identity::Value(value)) if rewriter.stands_in(&computation[value], &node) => {
+            Some(Identity::Value(value)) if rewriter.stands_in(computation, value, id) => {
                 return Outcome::Equals(value);
             }
             None | Some(Identity::Value(_)) => return outcome,

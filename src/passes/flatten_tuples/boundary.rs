@@ -162,7 +162,7 @@ pub(super) fn flatten_all(module: &mut Module) -> bool {
         use Opcode::*;
         matches!(instruction.opcode, Call | Conditional | Constant | Copy | OptimizationBarrier | While)
     };
-    let mut work = Vec::new();
+    let mut work = FxHashMap::default();
     for id in open_computations(module) {
         let nested =
             module[id].instructions().filter(|(_, each)| is_candidate(each) && needs_work(module, &module[id], each));
@@ -172,7 +172,9 @@ pub(super) fn flatten_all(module: &mut Module) -> bool {
         return false;
     }
     let mut flattened = FxHashMap::<(CompId, Passing), CompId>::default();
-    for (id, nested) in work {
+    // Callees come first, so that their copies are flat inside.
+    for id in module.post_order() {
+        let Some(nested) = work.remove(&id) else { continue };
         let mut computation = module.take(id);
         computation.set_root(computation.root());
         for id in nested {

@@ -5,7 +5,7 @@
 mod boundary;
 mod entry;
 
-use super::rewrite::{Outcome, Rewriter, keeping_entry_layout, open_computations, under_control};
+use super::rewrite::{Outcome, Rewriter, keeping_entry_layout, open_computations, survey};
 use crate::hlo::{Computation, InstrId, Module, Opcode};
 pub use boundary::{leaves, nest};
 pub use entry::{flatten_entry, leaves_before};
@@ -49,9 +49,9 @@ fn cancel(computation: &mut Computation, id: InstrId) -> Outcome {
 }
 
 fn remove_unused_glue(computation: &mut Computation) -> bool {
-    let mut is_needed = under_control(computation);
+    let (order, mut is_needed) = survey(computation);
     is_needed[computation.root().index()] = true;
-    for id in computation.post_order().into_iter().rev() {
+    for id in order.into_iter().rev() {
         is_needed[id.index()] |= !is_glue(computation[id].opcode);
         if is_needed[id.index()] {
             computation[id].operands.iter().for_each(|operand| is_needed[operand.index()] = true);
