@@ -119,8 +119,12 @@ def growth_figures(folder: Path) -> Iterator[Figure]:
         "diff": lambda path: partial(xlatool, "diff", path, with_edit(path, folder), code=1),
     }
     for name, command in commands.items():
-        yield Figure(f"`{name}`: 1,000,000 / 100,000 instructions", *ratio(command(long), command(short)), most=MOST_GROWTH)
-    yield Figure("1,000,000 instructions: memory of `verify` / file", *memory(long, "verify"), most=MOST_MEMORY_PER_BYTE)
+        yield Figure(
+            f"`{name}`: 1,000,000 / 100,000 instructions", *ratio(command(long), command(short)), most=MOST_GROWTH
+        )
+    yield Figure(
+        "1,000,000 instructions: memory of `verify` / file", *memory(long, "verify"), most=MOST_MEMORY_PER_BYTE
+    )
 
 
 def constant_figure(folder: Path) -> Figure:

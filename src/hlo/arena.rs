@@ -36,7 +36,8 @@ pub(super) fn post_order<Id: Copy + Into<usize>, Inputs: Iterator<Item = Id>>(
 ) -> Vec<Id> {
     let mut seen = vec![false; id_limit];
     let mut is_new = |id: Id| !std::mem::replace(&mut seen[id.into()], true);
-    let (mut order, mut path) = (Vec::new(), Vec::new());
+    let roots = roots.into_iter();
+    let (mut order, mut path) = (Vec::with_capacity(roots.size_hint().0), Vec::new());
     for root in roots {
         if is_new(root) {
             path.push((root, inputs(root)));

@@ -46,6 +46,7 @@ impl Computation {
     }
 
     /// Appends an instruction. One without a name is called after its opcode and id.
+    #[inline]
     pub fn add(&mut self, mut instruction: Instruction) -> InstrId {
         let id = InstrId(self.instructions.len() as u32);
         if instruction.name.is_empty() {

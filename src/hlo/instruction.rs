@@ -56,6 +56,7 @@ impl Attributes {
         self.0.as_ref().map_or(&[], |entries| &entries.list)
     }
 
+    #[inline]
     fn entry(&self, attr: Attr) -> Option<&Entry> {
         let (entries, bit) = (self.0.as_ref()?, 1_u128 << attr as u32);
         (entries.present & bit != 0).then(|| &entries.list[(entries.present & (bit - 1)).count_ones() as usize])
@@ -95,6 +96,7 @@ impl Instruction {
     }
 
     /// Without `%`.
+    #[inline]
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -117,6 +119,7 @@ impl Instruction {
         self
     }
 
+    #[inline]
     pub fn has(&self, attr: impl Into<Attr>) -> bool {
         self.attributes.entry(attr.into()).is_some()
     }
@@ -125,6 +128,7 @@ impl Instruction {
         self.attributes.remove(attr.into())
     }
 
+    #[inline]
     pub fn value(&self, attr: Attr) -> Option<&Value> {
         self.attributes.entry(attr).map(|entry| &entry.value)
     }

@@ -1,8 +1,9 @@
 //! Makes names legal and unique, as the formats demand.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{ElementType, InstrId, Module};
 
@@ -25,10 +26,32 @@ pub(super) fn legal(name: &str) -> Cow<'_, str> {
     Cow::Owned(if is_type { name + "_" } else { name })
 }
 
+/// The length of the part before a number such as `.12`, and that number.
+fn split_number(name: &str) -> Option<(usize, i64)> {
+    let dot = name.bytes().rposition(|byte| byte == b'.')?;
+    Some((dot, name[dot + 1..].parse().ok()?))
+}
+
+/// Whether the names are surely legal and distinct, even to [`Uniquer`]. That is the rule, and sorting
+/// hashes shows it much faster than a set of the names could.
+pub(super) fn are_in_order<'a>(names: impl Iterator<Item = &'a str>) -> bool {
+    let hash = |name: &str| {
+        let (length, number) = split_number(name).unwrap_or((name.len(), 0));
+        matches!(legal(name), Cow::Borrowed(_)).then(|| FxBuildHasher.hash_one((&name[..length], number)))
+    };
+    names.map(hash).collect::<Option<Vec<_>>>().is_some_and(|mut hashes| {
+        hashes.sort_unstable();
+        hashes.is_sorted_by(|a, b| a < b)
+    })
+}
+
 /// New names for those that are illegal or repeat an earlier one. No other name changes.
 pub(super) fn mend<'a, Id: std::hash::Hash + Eq>(
-    names: impl ExactSizeIterator<Item = (Id, &'a str)>,
+    names: impl ExactSizeIterator<Item = (Id, &'a str)> + Clone,
 ) -> FxHashMap<Id, String> {
+    if are_in_order(names.clone().map(|(_, name)| name)) {
+        return FxHashMap::default();
+    }
     let mut taken: FxHashSet<Cow<'a, str>> = FxHashSet::with_capacity_and_hasher(names.len(), Default::default());
     let broken: Vec<_> = names.filter(|&(_, name)| legal(name) != name || !taken.insert(name.into())).collect();
     let mut counts: FxHashMap<&str, usize> = FxHashMap::default();
@@ -53,14 +76,10 @@ pub(super) struct Uniquer<'a> {
 }
 
 impl<'a> Uniquer<'a> {
-    pub fn with_capacity(names: usize) -> Self {
-        Self { taken: FxHashSet::with_capacity_and_hasher(names, Default::default()), ..Self::default() }
-    }
-
     /// `None` when the name can stay.
     pub fn rename(&mut self, name: &'a str) -> Option<String> {
         let legal = legal(name);
-        let numbered = legal.rsplit_once('.').and_then(|(root, digits)| Some((root.len(), digits.parse().ok()?)));
+        let numbered = split_number(&legal);
         let (length, number) = numbered.unwrap_or((legal.len(), 0));
         let root = match &legal {
             Cow::Borrowed(legal) => Cow::Borrowed(&legal[..length]),

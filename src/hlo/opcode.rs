@@ -42,6 +42,7 @@ macro_rules! opcodes {
         impl Opcode {
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
+            #[inline]
             pub fn from_name(name: &str) -> Option<Self> {
                 match name { $($name => Some(Self::$variant),)* _ => None }
             }

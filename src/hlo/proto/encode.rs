@@ -9,8 +9,8 @@ use super::xla_data::{ProgramShapeProto, ShapeProto};
 use super::xla_hlo::*;
 use super::{attributes, wire};
 use crate::error::{Error, Result};
-use crate::hlo::names::Uniquer;
-use crate::hlo::{CompId, InstrId, Module, OpaqueField, Opcode, StackFrames, UnknownAttribute};
+use crate::hlo::names::{self, Uniquer};
+use crate::hlo::{CompId, InstrId, Instruction, Module, OpaqueField, Opcode, StackFrames, UnknownAttribute};
 
 const INSTRUCTIONS_FIELD: u32 = 2;
 const COMPUTATIONS_FIELD: u32 = 3;
@@ -102,14 +102,14 @@ impl<'a> Encoder<'a> {
         let (computation_names, instruction_names, shapes) = Default::default();
         let mut encoder =
             Self { module, computation_names, instruction_names, is_fused: vec![false; module.id_limit()], shapes };
-        let count = module.computations().map(|(_, computation)| computation.ids().len()).sum();
-        let (mut computations, mut instructions) = (Uniquer::default(), Uniquer::with_capacity(count));
+        let may_clash = !names::are_in_order(module.instructions().map(Instruction::name));
+        let (mut computations, mut instructions) = (Uniquer::default(), Uniquer::default());
         for (owner, computation) in module.computations() {
             encoder.computation_names.extend(computations.rename(&computation.name).map(|name| (owner, name)));
             for (id, instruction) in computation.instructions() {
-                encoder
-                    .instruction_names
-                    .extend(instructions.rename(instruction.name()).map(|name| ((owner, id), name)));
+                if may_clash && let Some(name) = instructions.rename(instruction.name()) {
+                    encoder.instruction_names.insert((owner, id), name);
+                }
                 if let (Opcode::Fusion, Some(fused)) = (instruction.opcode, instruction.calls()) {
                     encoder.is_fused[fused.index()] = true;
                 }

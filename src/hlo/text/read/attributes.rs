@@ -116,7 +116,7 @@ pub(super) fn lookup(opcode: Opcode, key: &str) -> Option<Attr> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn attributes(&mut self, scope: &Scope<'a>, instruction: &mut Instruction, allowed: bool) -> Result<()> {
+    pub(super) fn attributes(&mut self, scope: &Scope, instruction: &mut Instruction, allowed: bool) -> Result<()> {
         let (opcode, base) = (instruction.opcode, self.cursor.at);
         let line = self.rest_of_line().filter(|_| allowed);
         if let Some(line) = line
@@ -161,7 +161,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The value after `key=`.
-    pub(super) fn attribute(&mut self, scope: &Scope<'a>, into: &mut Gathered, key: &str, start: usize) -> Result<()> {
+    pub(super) fn attribute(&mut self, scope: &Scope, into: &mut Gathered, key: &str, start: usize) -> Result<()> {
         let (attr, value) = match (lookup(into.opcode, key), into.opcode, key) {
             (Some(attr), ..) => (attr, self.value(scope, attr.kind())?),
             (None, Opcode::Conditional, "true_computation" | "false_computation") => {
@@ -197,7 +197,7 @@ impl<'a> Reader<'a> {
         into.insert(attr, value, start..self.cursor.at)
     }
 
-    fn value(&mut self, scope: &Scope<'a>, kind: Kind) -> Result<Value> {
+    fn value(&mut self, scope: &Scope, kind: Kind) -> Result<Value> {
         Ok(match kind {
             Kind::Computation => self.callee()?.into(),
             Kind::Computations => self.braced(Self::callee)?.into(),
@@ -206,8 +206,7 @@ impl<'a> Reader<'a> {
                     let name = reader.cursor.name("an instruction's name")?;
                     scope
                         .names
-                        .get(name)
-                        .copied()
+                        .get(&scope.computation, name)
                         .ok_or_else(|| reader.undefined(scope, name, reader.cursor.span_of(name)))
                 })?;
                 ids.dedup();
@@ -245,7 +244,7 @@ impl<'a> Reader<'a> {
 }
 
 #[inline]
-fn drop_default_comparison(scope: &Scope<'_>, instruction: &mut Instruction) {
+fn drop_default_comparison(scope: &Scope, instruction: &mut Instruction) {
     if instruction.opcode == Opcode::Compare
         && let (Some(written), Some(&operand)) = (instruction.comparison_type(), instruction.operands.first())
         && written.is_implied_by(scope.computation[operand].shape.element_type())

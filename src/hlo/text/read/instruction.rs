@@ -16,7 +16,7 @@ fn offset(at: usize) -> u32 {
 
 impl<'a> Reader<'a> {
     /// `ROOT name = ...`. A broken instruction still gets its name, so that its users are no errors.
-    pub(super) fn statement(&mut self, scope: &mut Scope<'a>) -> Result<()> {
+    pub(super) fn statement(&mut self, scope: &mut Scope) -> Result<()> {
         let (start, is_root) = (self.cursor.at, self.cursor.eat_word("ROOT"));
         let name = self.cursor.name("an instruction or `}`").inspect_err(|_| self.has_gaps = true)?;
         let span = self.cursor.span_of(name);
@@ -27,7 +27,7 @@ impl<'a> Reader<'a> {
             self.replace_broken(&mut instruction);
         }
         let id = scope.computation.add(instruction);
-        if let Some(first) = scope.names.insert(name, id) {
+        if let Some(first) = scope.names.insert(&scope.computation, name, id) {
             self.errors.push(duplicate("an instruction", name, span, scope.computation[first].name_span()));
         }
         if is_root && let Some(first) = scope.root.replace(id) {
@@ -49,7 +49,7 @@ impl<'a> Reader<'a> {
     }
 
     /// All that follows the `=`.
-    fn definition(&mut self, scope: &mut Scope<'a>, instruction: &mut Instruction) -> Result<()> {
+    fn definition(&mut self, scope: &mut Scope, instruction: &mut Instruction) -> Result<()> {
         instruction.place.shape = offset(self.cursor.start());
         let shape = self.cursor.optional_shape()?;
         self.operation(scope, instruction, shape, true)
@@ -58,7 +58,7 @@ impl<'a> Reader<'a> {
     /// The opcode and what follows it.
     fn operation(
         &mut self,
-        scope: &mut Scope<'a>,
+        scope: &mut Scope,
         instruction: &mut Instruction,
         shape: Option<Shape>,
         has_attributes: bool,
@@ -129,7 +129,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn operand(&mut self, scope: &mut Scope<'a>) -> Result<InstrId> {
+    fn operand(&mut self, scope: &mut Scope) -> Result<InstrId> {
         let start = self.cursor.start();
         let declared = self.cursor.optional_shape()?;
         let (name_start, name) = (self.cursor.start(), self.cursor.name("an operand")?);
@@ -138,7 +138,9 @@ impl<'a> Reader<'a> {
             self.cursor.at = name_start;
             return self.anonymous_operand(scope, start, declared);
         }
-        let Some(&(mut id)) = scope.names.get(name) else { return Err(self.undefined(scope, name, span)) };
+        let Some(mut id) = scope.names.get(&scope.computation, name) else {
+            return Err(self.undefined(scope, name, span));
+        };
         while self.cursor.eat(b'#') {
             id = self.tuple_element(scope, id, name_start)?;
         }
@@ -152,7 +154,7 @@ impl<'a> Reader<'a> {
     }
 
     #[cold]
-    pub(super) fn undefined(&self, scope: &Scope<'a>, name: &str, span: std::ops::Range<usize>) -> Error {
+    pub(super) fn undefined(&self, scope: &Scope, name: &str, span: std::ops::Range<usize>) -> Error {
         let message = format!("no instruction named {} comes before this one", quoted(name));
         let undefined = error("undefined_name", span, message)
             .with_help("define each instruction before its users, in the same computation");
@@ -161,7 +163,7 @@ impl<'a> Reader<'a> {
     }
 
     /// An instruction written in the place of an operand: `add(negate(x), y)`.
-    fn anonymous_operand(&mut self, scope: &mut Scope<'a>, start: usize, shape: Option<Shape>) -> Result<InstrId> {
+    fn anonymous_operand(&mut self, scope: &mut Scope, start: usize, shape: Option<Shape>) -> Result<InstrId> {
         let mut instruction = Instruction::new(Opcode::CustomCall, self.no_shape.clone(), []);
         instruction.place = Place { name: offset(start), shape: offset(start), ..Place::default() };
         self.cursor.descend()?;
@@ -175,7 +177,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The index after `tuple#`.
-    fn tuple_element(&mut self, scope: &mut Scope<'a>, tuple: InstrId, start: usize) -> Result<InstrId> {
+    fn tuple_element(&mut self, scope: &mut Scope, tuple: InstrId, start: usize) -> Result<InstrId> {
         let index = usize::try_from(self.cursor.integer()?).unwrap_or(usize::MAX);
         let (computation, span) = (&mut scope.computation, start..self.cursor.at);
         if index >= computation[tuple].shape.tuple_elements().len() {

@@ -9,6 +9,7 @@ mod cursor;
 mod header;
 mod instruction;
 mod literal;
+mod name_table;
 mod shape;
 mod sharding;
 mod sugar;
@@ -23,6 +24,7 @@ use crate::hlo::instruction::Attributes;
 use crate::hlo::quoting::string_length;
 use crate::hlo::{CompId, Computation, InstrId, Literal, MAIN_THREAD, Module, Opcode, Shape, Sharding};
 use cursor::{Cursor, error, quoted};
+use name_table::NameTable;
 
 /// Reading stops after this many errors.
 const MOST_ERRORS: usize = 500;
@@ -75,9 +77,9 @@ struct Reader<'a> {
 }
 
 /// A computation being read.
-struct Scope<'a> {
+struct Scope {
     computation: Computation,
-    names: FxHashMap<&'a str, InstrId>,
+    names: NameTable,
     /// What `tuple#1` has made so far.
     elements: FxHashMap<(InstrId, usize), InstrId>,
     root: Option<InstrId>,
@@ -209,12 +211,9 @@ impl<'a> Reader<'a> {
         while cursor.at < cursor.text.len() {
             match cursor.byte(0) {
                 b'"' => {
-                    let line = cursor.rest().split(|&byte| byte == b'\n').next().unwrap_or_default();
-                    let Some(length) = string_length(cursor.rest()).filter(|&length| length <= line.len()) else {
-                        cursor.at += line.len();
-                        continue;
-                    };
-                    cursor.at += length - 1;
+                    // A string that runs past its line is taken to lack its closing quote.
+                    let string = &cursor.rest()[..string_length(cursor.rest()).unwrap_or(cursor.rest().len())];
+                    cursor.at += memchr::memchr(b'\n', string).unwrap_or(string.len()) - 1;
                 }
                 b'{' => depth += 1,
                 b'}' if depth == 0 => return cursor.probe(|cursor| cursor.eat(b'}') && cursor.at_boundary()),

@@ -13,7 +13,7 @@ const LONGEST_CHAIN: usize = 1000;
 impl<'a> Reader<'a> {
     pub(super) fn async_sugar(
         &mut self,
-        scope: &Scope<'a>,
+        scope: &Scope,
         instruction: &mut Instruction,
         wrapped: Opcode,
         has_attributes: bool,
@@ -55,7 +55,7 @@ impl<'a> Reader<'a> {
 
     fn async_start(
         &mut self,
-        scope: &Scope<'a>,
+        scope: &Scope,
         start: &mut Instruction,
         wrapped: Opcode,
         has_attributes: bool,
