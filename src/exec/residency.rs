@@ -79,15 +79,18 @@ pub(super) struct Arguments<'a, 's> {
 }
 
 impl<'a, 's> Arguments<'a, 's> {
-    /// Pins memory if a card is about to get much data, which is set-up and no part of a transfer.
+    /// Pins and reserves memory if a card is about to get much data, which is set-up and no part of a transfer.
     pub fn new(session: &Session<'_>, built: &'a Built<'s>, values: &[Value<'_>]) -> Result<Self> {
-        let host_bytes: usize =
-            values.iter().map(|value| if let Value::Host(tensor) = value { tensor.bytes().len() } else { 0 }).sum();
-        let staging = match session.backend.device.kind {
-            DeviceKind::Cuda(ordinal)
-                if host_bytes >= Staging::WORTHWHILE_BYTES && built.executable.devices().len() == 1 =>
-            {
-                Some(Staging::new(ordinal)?)
+        let on_host: Vec<&Tensor> =
+            std::iter::zip(values, &built.interface.parameters)
+                .filter_map(|(value, slot)| {
+                    if let Value::Host(tensor) = value { is_plain(tensor, slot).then_some(tensor) } else { None }
+                })
+                .collect();
+        let is_much = on_host.iter().map(|tensor| tensor.bytes().len()).sum::<usize>() >= Staging::WORTHWHILE_BYTES;
+        let staging = match (&session.backend.device.kind, built.executable.devices()) {
+            (&DeviceKind::Cuda(ordinal), [card]) if is_much => {
+                Some(Staging::new(ordinal, card.default_memory()?, &on_host)?)
             }
             _ => None,
         };
@@ -146,11 +149,7 @@ impl<'a, 's> Arguments<'a, 's> {
         {
             let Argument::Sent { host, buffers } = argument else { continue };
             buffers.clear();
-            let is_plain = slot.is_row_major()
-                && !slot.in_host_memory
-                && host[0].element().bit_width() >= 8
-                && host[0].count() > 0;
-            if self.staging.is_some() && is_plain {
+            if self.staging.is_some() && is_plain(&host[0], slot) {
                 staged.push((&host[0], buffers));
                 continue;
             }
@@ -193,6 +192,11 @@ impl<'a, 's> Arguments<'a, 's> {
         };
         (0..self.built.executable.devices().len()).map(on).collect()
     }
+}
+
+/// Whether the device holds the same bytes as the host.
+fn is_plain(tensor: &Tensor, slot: &Slot) -> bool {
+    slot.is_row_major() && !slot.in_host_memory && tensor.element().bit_width() >= 8 && tensor.count() > 0
 }
 
 fn upload<'s>(shard: &Tensor, slot: &Slot, device: Device<'s>) -> Result<Buffer<'s>> {

@@ -11,7 +11,8 @@ const GUIDE: &str = "migration-guide.md";
 #[cfg_attr(not(feature = "mlir"), ignore = "the manual describes the full build")]
 fn every_example_runs() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let pages = std::fs::read_dir(root.join("docs")).unwrap().map(|file| file.unwrap().path()).chain([root.join("README.md")]);
+    let pages =
+        std::fs::read_dir(root.join("docs")).unwrap().map(|file| file.unwrap().path()).chain([root.join("README.md")]);
     let path = format!("{}:{}", Path::new(common::BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut count = 0;
     for page in pages.filter(|page| page.extension().is_some_and(|ending| ending == "md") && !page.ends_with(GUIDE)) {

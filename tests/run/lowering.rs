@@ -52,6 +52,8 @@ fn an_optimized_module_keeps_the_meaning_of_its_bitcasts() {
     run(&module(fused, entry), "--input 2x3xf32=1,2,3,4,5,6 --expect 3x2xf32=-1,-4,-2,-5,-3,-6")
         .succeeds()
         .says("optimized already");
+    let unscheduled = module(fused.trim_start_matches(", is_scheduled=true"), entry);
+    run(&unscheduled, "--input 2x3xf32=1,2,3,4,5,6 --expect 3x2xf32=-1,-4,-2,-5,-3,-6").succeeds();
     let entry = "x = f32[2] parameter(0)\nROOT r = f32[2] custom-call(x), custom_call_target=\"__cublas$gemm\"";
     run(&module(", is_scheduled=true", entry), "").exits(1).says("before_optimizations");
 }

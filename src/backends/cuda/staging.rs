@@ -12,10 +12,11 @@ use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 use super::{failed, start};
 use crate::backends::pjrt::{Buffer, Memory};
 use crate::error::Result;
+use crate::hlo::ElementType;
 use crate::tensor::Tensor;
 
 const CHUNK_BYTES: usize = 2 << 20;
-const MOST_LANES: usize = 12;
+const MOST_LANES: usize = 10;
 
 pub struct Staging {
     context: Arc<CudaContext>,
@@ -31,21 +32,24 @@ impl Staging {
     /// Below this, pinning the ring costs more than the plugin's own pinned copies lose.
     pub const WORTHWHILE_BYTES: usize = 32 << 20;
 
-    pub fn new(ordinal: usize) -> Result<Self> {
+    /// Does all that is slow only the first time: pins the ring, uses each stream once, and
+    /// grows the plugin's pool in `memory` to hold `tensors`.
+    pub fn new(ordinal: usize, memory: Memory<'_>, tensors: &[&Tensor]) -> Result<Self> {
         start()?;
         let context = CudaContext::new(ordinal).map_err(failed)?;
         let lanes = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_LANES);
         let streams = (0..2 * lanes).map(|_| context.new_stream()).collect::<Result<_, _>>().map_err(failed)?;
-        Ok(Self { context, streams, pinned: Pinned::new(2 * lanes * CHUNK_BYTES).map_err(failed)? })
+        let staging = Self { context, streams, pinned: Pinned::new(2 * lanes * CHUNK_BYTES).map_err(failed)? };
+        allocate(memory, tensors)?;
+        let filler = Tensor::zeros(ElementType::U8, &[CHUNK_BYTES])?;
+        staging.upload(memory, &vec![&filler; 4 * lanes])?;
+        Ok(staging)
     }
 
     /// Makes a row-major buffer of each tensor in `memory`, which must be this card's own.
     /// The elements must be whole bytes, since the card packs narrower ones.
     pub fn upload<'c>(&self, memory: Memory<'c>, tensors: &[&Tensor]) -> Result<Vec<Buffer<'c>>> {
-        let buffers = tensors
-            .iter()
-            .map(|tensor| memory.allocate(tensor.element(), tensor.dims()))
-            .collect::<Result<Vec<_>>>()?;
+        let buffers = allocate(memory, tensors)?;
         let mut chunks = Vec::new();
         for (buffer, tensor) in buffers.iter().zip(tensors) {
             assert!(tensor.element().bit_width() >= 8);
@@ -80,6 +84,10 @@ impl Staging {
             result::memcpy_htod_async(address, chunk, stream.cu_stream())
         }
     }
+}
+
+fn allocate<'c>(memory: Memory<'c>, tensors: &[&Tensor]) -> Result<Vec<Buffer<'c>>> {
+    tensors.iter().map(|tensor| memory.allocate(tensor.element(), tensor.dims())).collect()
 }
 
 impl Pinned {

@@ -23,12 +23,16 @@ pub(super) fn undo(module: &mut Module, backend: &Backend) -> Result<()> {
         );
         return Err(at(call, Error::input(message).with_help(USE_THE_ORIGINAL)));
     }
-    if !std::mem::take(&mut module.header.is_scheduled) {
+    let was_scheduled = std::mem::take(&mut module.header.is_scheduled);
+    // XLA's CPU compiler expects to make fusions and bitcasts itself, and aborts on many that it is given.
+    let is_lowered = |instruction: &Instruction| matches!(instruction.opcode, Opcode::Fusion | Opcode::Bitcast);
+    if was_scheduled {
+        worker::note(
+            "note: the module is optimized already; its fusions and its schedule are undone, and it is compiled anew",
+        );
+    } else if backend.platform() != Platform::Cpu || !module.instructions().any(is_lowered) {
         return Ok(());
     }
-    worker::note(
-        "note: the module is optimized already; its fusions and its schedule are undone, and it is compiled anew",
-    );
     crate::passes::defuse(module)?;
     module.remove_unreachable();
     for computation in module.computations_mut() {
