@@ -24,6 +24,7 @@ mod prepare;
 mod profile;
 mod program;
 mod read_stablehlo;
+mod refusal;
 mod report;
 mod residency;
 mod run;

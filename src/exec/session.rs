@@ -11,7 +11,7 @@ use super::interface::Interface;
 use super::options::{self, XlaFlag};
 use super::prepare::{Input, Prepared};
 use super::stored::{Header, Machine, Stored};
-use super::{host_channels, worker};
+use super::{host_channels, refusal, worker};
 use crate::backends::cuda;
 use crate::backends::device::DeviceKind;
 use crate::backends::host::Processor;
@@ -161,7 +161,10 @@ impl<'b> Session<'b> {
         }
 
         worker::stage(format!("compiling {} for {}", program.outline.name, self.backend.device));
-        let executable = self.client.compile(format, code, &options).map_err(|error| refusal(error, prepared))?;
+        let executable = self
+            .client
+            .compile(format, code, &options)
+            .map_err(|error| refusal::explain(&error, code, &program.source))?;
         let interface = match executable.optimized_program() {
             Err(_) if program.outline.grid.devices() == 1 && !self.backend.capabilities.schema.is_xla() => {
                 Interface::plain(&program.outline)
@@ -208,20 +211,4 @@ fn too_few_devices(backend: &Backend, needed: usize, present: usize) -> Error {
         backend.device
     ))
     .with_help("--device cpu gives any number; --replicas and --partitions override the module")
-}
-
-fn refusal(error: Error, prepared: &Prepared<'_>) -> Error {
-    let message = error.message();
-    if message.contains("compile option") || message.contains("While setting option") {
-        return Error::usage(message).with_help("--xla-flag takes the names and values of XLA's DebugOptions");
-    }
-    let is_too_new = ["Unknown opcode", "unregistered operation", "is unknown", "unknown attribute"]
-        .iter()
-        .any(|sign| message.contains(sign));
-    let error = if is_too_new {
-        error.with_help("the program may be newer than the plugin; --plugin loads another")
-    } else {
-        error
-    };
-    error.context("the compiler refuses it").with_code("compile::refused").in_source(&prepared.program.source)
 }

@@ -91,3 +91,9 @@ fn xla_flags_reach_the_compiler() {
     folder.xlatool(&words("run dump --input 2xf32=1 --expect 2xf32=2")).succeeds();
     folder.xlatool(&words("run m.hlo --xla-flag xla_no_such_flag=1")).exits(2).says("xla_no_such_flag");
 }
+
+#[test]
+fn the_compilers_complaint_about_stablehlo_points_at_the_file() {
+    let text = "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {\n  %y = stablehlo.add %x, %z : tensor<2xf32>\n  return %y : tensor<2xf32>\n}";
+    run(text, "").exits(1).says("undeclared SSA value").says("<stdin>:2:26");
+}

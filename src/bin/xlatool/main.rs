@@ -21,7 +21,6 @@ mod reduce;
 mod run;
 mod runtime_args;
 mod setup;
-#[allow(dead_code)]
 mod terminal;
 mod trampolines;
 mod verify;
