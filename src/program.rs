@@ -59,6 +59,11 @@ pub fn read_hlo(source: &Source) -> Result<Module> {
 
 /// Labels on an error refer to the text that `module` was read from.
 pub fn write(module: &Module, language: Language) -> Result<Vec<u8>> {
+    if let Some(field) = module.opaque_fields().find(|field| field.unknown && language != Language::Proto) {
+        return Err(Error::input(format!("the output has no place for the unknown {}", field.name))
+            .with_code("proto::unknown_field")
+            .with_help("write a proto, or remove the field first with `xlatool parse --allow-lossy`"));
+    }
     match language {
         Language::Hlo => Ok(hlo::text::print(module).into_bytes()),
         Language::Proto => hlo::proto::encode(module),

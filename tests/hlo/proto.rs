@@ -99,6 +99,7 @@ fn unknown_fields_stay_in_protos_and_are_named_otherwise() {
     let first = wire::children(&again, 3).flat_map(|computation| wire::children(computation, 2)).next().unwrap();
     assert!(first.ends_with(&[&unknown[..], &in_metadata].concat()));
     scratch().pipe(&["parse", "-"], &bytes).exits(1).says("HloInstructionProto field 500, OpMetadata field 500");
+    scratch().pipe(&["opt", "-", "--passes", "dce", "--to", "hlo"], &bytes).exits(1).says("field 500");
     scratch().pipe(&["parse", "-", "--allow-lossy"], &bytes).succeeds().says("field 500").prints("abs(%x)");
 }
 

@@ -151,7 +151,8 @@ impl Printer<'_> {
     }
 
     fn window(&mut self, window: &[WindowDimension]) -> fmt::Result {
-        let fields: [(&str, fn(&WindowDimension) -> String); 6] = [
+        type Spell = fn(&WindowDimension) -> String;
+        let fields: [(&str, Spell); 6] = [
             ("size", |dimension| dimension.size.to_string()),
             (" stride", |dimension| dimension.stride.to_string()),
             (" pad", |dimension| format!("{}_{}", dimension.padding_low, dimension.padding_high)),
