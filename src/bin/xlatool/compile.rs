@@ -157,7 +157,7 @@ impl Compile {
         files::create_folder(&folder)?;
         let write = |object: &iree::CodeObject| {
             let path = folder.join(format!("{}.hsaco", object.name));
-            files::write_atomic(&path, &object.bytes).map(|()| format!("{}\n", path.display()))
+            files::write_atomic(&path, object.bytes).map(|()| format!("{}\n", path.display()))
         };
         objects.iter().map(write).collect()
     }
