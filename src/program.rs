@@ -64,6 +64,11 @@ pub fn write(module: &Module, language: Language) -> Result<Vec<u8>> {
             .with_code("proto::unknown_field")
             .with_help("write a proto, or remove the field first with `xlatool parse --allow-lossy`"));
     }
+    if language == Language::Proto
+        && let lost @ [_, ..] = &hlo::proto::losses(module)[..]
+    {
+        crate::exec::worker::note(format!("warning: the output has no place for {}", lost.join(", ")));
+    }
     match language {
         Language::Hlo => Ok(hlo::text::print(module).into_bytes()),
         Language::Proto => hlo::proto::encode(module),

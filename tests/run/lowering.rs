@@ -64,3 +64,11 @@ fn all_missing_targets_are_named_before_compiling() {
         ROOT c = f32[2] custom-call(b), custom_call_target=\"xla_python_cpu_callback\"";
     run(&module("", entry), "").exits(1).says("`one`").says("`two`").says("Python callback");
 }
+
+#[test]
+fn what_a_written_proto_loses_is_named() {
+    scratch()
+        .pipe(&words("opt - --passes dce --to proto"), module(", replica_count=2", DOUBLE))
+        .succeeds()
+        .says("no place for replica_count");
+}
