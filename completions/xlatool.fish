@@ -30,9 +30,305 @@ complete -c xlatool -n "__fish_xlatool_needs_command" -s v -l verbose -d 'Show t
 complete -c xlatool -n "__fish_xlatool_needs_command" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_needs_command" -s h -l help -d 'Print help'
 complete -c xlatool -n "__fish_xlatool_needs_command" -s V -l version -d 'Print version'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "run" -d 'Compile and run a module, and show its results and timings'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "compile" -d 'Compile a module for a device or a target, without running it'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "bench" -d 'Time many modules on many devices, against a baseline'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "parse" -d 'Read a module and print it, or convert it to another format'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "convert" -d 'Read a module and print it, or convert it to another format'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "verify" -d 'Check modules, and report every error with its place'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "opt" -d 'Run passes over a module'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "calls" -d 'List the custom calls of modules, each with its API version'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "trampolines" -d 'Write typed FFI trampolines from a manifest alone, for a library that emits its calls while tracing'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "extract" -d 'Cut an instruction or a computation out of a module, as a module that runs by itself'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "devices" -d 'List plugins, their versions, devices and memory'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "cache" -d 'Show or clear the compilation cache'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "setup" -d 'Install plugins and libraries ahead of time, with your own pip or uv'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s d -l device -d 'cpu, cuda:N, rocm:N, iree:DRIVER or auto. With several files, one for all or one for each' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s i -l input -d 'One for each parameter, in order: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l inputs -d 'Take the arguments from an npz or safetensors file' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l infeed -d 'The next array that `infeed` reads' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l recv -d 'The next array that the host gives to `recv` on a channel' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l output-dir -d 'Write out0.npy, out1.npy, ..., and all that `outfeed` and `send` give, into this folder' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l warmup -d 'Untimed executions [default: 1 with --repeat, else 0]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l repeat -d 'Timed executions [default: 1]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l profile -d 'On a GPU, show device time by kernel, and write a trace for Perfetto' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l expect -d 'What a result should be, such as @out0.npy. One for each result, in order' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l reference -d 'Run on this device too, without --plugin and --xla-flag, and compare the results' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l rtol -d 'The relative tolerance [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l atol -d 'The absolute tolerance [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l check-determinism -d 'Compare this many executions bit for bit' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l replicas -d 'Run this many replicas, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l seed -d 'The seed of every value that is made up' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l explain -d 'Show how `--device auto` chose'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l json -d 'Print one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l localize -d 'When the reference differs, name the first instruction that does'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l find-nan -d 'Name the first instruction that makes a NaN'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s h -l help -d 'Print help'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s o -l output -d 'Where to write; standard output by default. For hsaco, a folder' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s d -l device -d 'cpu, cuda:N, rocm:N or iree:DRIVER [default: cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s t -l target -d 'Compile with IREE, with no card present: host, vulkan, sm_90, or an AMD key such as gfx942:sramecc+:xnack-' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l emit -d 'What to write [default: executable, or vmfb with IREE]' -r -f -a "executable\t'A file that `xlatool run` takes'
+optimized-hlo\t'The module after XLA\'s passes'
+llvm\t'The optimized LLVM IR of the kernels'
+ptx\t'The PTX of the kernels, on an NVIDIA card'
+report\t'Cost, memory use, and each array\'s layout, sharding and memory kind'
+vmfb\t'An IREE module, which `xlatool run --device iree:DRIVER` takes'
+hsaco\t'An AMD code object for each kernel'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l replicas -d 'Run this many replicas, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l seed -d 'The seed of every value that is made up' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l json -d 'Write the report as JSON'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s o -l output -d 'Store the results as JSON, for a later --baseline' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s d -l device -d 'Use these devices in place of the suite\'s' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l baseline -d 'Earlier results to compare with' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-ratio -d 'Exit 1 when a benchmark takes more than this many times its baseline, beyond noise' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l format -d 'What to print' -r -f -a "table\t''
+markdown\t''
+csv\t''
+json\t'What -o stores'
+github-action-benchmark\t'For github-action-benchmark\'s customSmallerIsBetter'
+svg\t'A bar chart'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l precision -d 'Sample until the median is known to within this many percent' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-time -d 'Stop sampling a benchmark after this long' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l warmup -d 'Untimed executions of each benchmark' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l to -d 'The format to write [default: the text form of the input\'s language]' -r -f -a "hlo\t'HLO text'
+proto\t'A binary HloModuleProto'
+pbtxt\t'An HloModuleProto in protobuf\'s text format'
+json\t'HLO as JSON, for scripts'
+stablehlo\t'StableHLO text'
+bytecode\t'A StableHLO portable artifact'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -s o -l output -d 'Write here instead of to standard output' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l style -d 'How HLO text looks' -r -f -a "long\t'As XLA dumps it'
+short\t'No `%`, signatures or metadata'
+canonical\t'Short, with names and order that depend on the graph alone'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l elide-constants -d 'Print constants of more than N elements as `{...}`; N is 10 unless given' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l allow-lossy -d 'Leave out, with a warning, the unknown proto fields that the output has no place for'
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l no-metadata -d 'Leave out metadata'
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l no-layouts -d 'Leave out layouts'
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l operand-shapes -d 'Put each operand\'s shape before its name'
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l to -d 'The format to write [default: the text form of the input\'s language]' -r -f -a "hlo\t'HLO text'
+proto\t'A binary HloModuleProto'
+pbtxt\t'An HloModuleProto in protobuf\'s text format'
+json\t'HLO as JSON, for scripts'
+stablehlo\t'StableHLO text'
+bytecode\t'A StableHLO portable artifact'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -s o -l output -d 'Write here instead of to standard output' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l style -d 'How HLO text looks' -r -f -a "long\t'As XLA dumps it'
+short\t'No `%`, signatures or metadata'
+canonical\t'Short, with names and order that depend on the graph alone'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l elide-constants -d 'Print constants of more than N elements as `{...}`; N is 10 unless given' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l allow-lossy -d 'Leave out, with a warning, the unknown proto fields that the output has no place for'
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l no-metadata -d 'Leave out metadata'
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l no-layouts -d 'Leave out layouts'
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l operand-shapes -d 'Put each operand\'s shape before its name'
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l format -d 'How to report the errors' -r -f -a "human\t'Excerpts with labels, on stderr'
+json\t'An array of {file, line, column, code, message, help, labels}, on stdout'
+github\t'Workflow commands that annotate a pull request, on stdout'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l allow-mixed-precision -d 'In HLO, let floating-point types stand in for each other, as XLA does for a TPU'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s p -l passes -d 'The passes to run, in order; NAME=ARGUMENT for those that take one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l mlir-pipeline -d 'Run MLIR\'s own passes on StableHLO, before --passes' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l fold-limit -d 'The largest array that constant-fold computes' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l seed -d 'The seed of the generated inputs' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l rtol -d 'Relative tolerance [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l atol -d 'Absolute tolerance [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l timeout -d 'Give up on a run on the CPU after this long' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s o -l output -d 'Write here instead of stdout' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l to -d 'The language to write [default: that of the input; as text on stdout]' -r -f -a "hlo\t'HLO text'
+proto\t'A binary HloModuleProto'
+stablehlo\t'StableHLO text'
+bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l list-passes -d 'Show every pass'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l fast-math -d 'Let rewrites ignore NaNs, infinities, the sign of zero and rounding'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l print-after-all -d 'Print the module on stderr after each pass that changes it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l time-passes -d 'Print how long each pass took on stderr'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l split-input-file -d 'Treat the parts between lines of `// -----` as modules of their own'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l check-equivalence -d 'Run the module on the CPU before and after --passes; name the first pass that changes a result'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l top -d 'How many of the costliest instructions to show' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l json -d 'Print one JSON object, with every list in full'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s h -l help -d 'Print help'
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l json -d 'Print the changes as one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s o -l output -d 'Write here instead of to standard output' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l to -d 'What to write [default: html if OUT ends in .html, else dot]' -r -f -a "dot\t'Graphviz\'s language'
+html\t'A page with pan, zoom and search that needs no network'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l computation -d 'Start from this computation instead of the entry' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l format -r -f -a "human\t''
+json\t''"
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l manifest -d 'A manifest, for the targets that it marks as built in' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l emit-manifest -d 'Write a starter manifest for these calls, to FILE or to stdout' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l platform -d 'The platform of the starter manifest\'s kernels' -r -f -a "cpu\t''
+gpu\t''"
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -s h -l help -d 'Print help'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l to -d 'The version to move to, by name or as 1 to 4' -r -f -a "original\t''
+status-returning\t''
+unified\t''
+typed-ffi\t''"
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l only -d 'Move only these targets. A final `*` matches any ending' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l skip -d 'Leave these targets as they are' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s o -l output -d 'Write the module here, and not to stdout' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l format -d 'How --check lists the calls' -r -f -a "human\t''
+json\t''
+github\t'Annotations for GitHub Actions'
+sarif\t'SARIF 2.1.0, for code scanning'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l trampolines -d 'Write the trampolines\' sources, a Makefile and register.py into this folder' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l manifest -d 'Says where each target\'s kernel is' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l platform -d 'The platform of targets that the manifest does not place' -r -f -a "cpu\t''
+gpu\t''"
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l load -d 'For --verify: a library, or `py:MODULE`, with kernels named like their targets' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l timeout -d 'For --verify: how long one call, or one run of a module, may take' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l input -d 'For --verify: the module\'s inputs, as `run` takes them. Missing ones are generated' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l allow-lossy -d 'Allow `--to original`, where a kernel\'s failure aborts the process'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l write -d 'Change the files in place'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l diff -d 'Print the changes as a unified diff'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l check -d 'Change nothing; list the calls left to move, and exit with 1 if there are any'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l no-load -d 'Do not load the manifest\'s libraries to check their symbols'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l verify -d 'First call each kernel directly and through its built trampoline, and compare the bytes'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l manifest -d 'The kernels, each with its `api_version`' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -s o -l output -d 'The folder to write' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l platform -d 'The platform of targets that have neither `cpu` nor `gpu`' -r -f -a "cpu\t''
+gpu\t''"
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l no-load -d 'Do not load the manifest\'s libraries to check their symbols'
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -s h -l help -d 'Print help'
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s i -l instruction -d 'The instruction whose result the new module gives; several give a tuple' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l height -d 'Keep operands up to this many steps away, and make parameters of the rest [default: keep all]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s c -l computation -d 'The computation that becomes the entry; with --instruction, the one to look in' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s o -l output -d 'Write here instead of stdout' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l to -d 'The language to write [default: that of the input; as text on stdout]' -r -f -a "hlo\t'HLO text'
+proto\t'A binary HloModuleProto'
+stablehlo\t'StableHLO text'
+bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l test -d 'A shell command that gets a candidate\'s path as $1, and exits 0 while it is interesting' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l mismatch -d 'Keep a difference between two devices\' results' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l device -d 'Where --crash runs the module [default: cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l seed -d 'The seed of the generated inputs' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l rtol -d 'Relative tolerance of --mismatch [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l atol -d 'Absolute tolerance of --mismatch [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l timeout -d 'Give up on a candidate after this long [default: 10 s more than five times the first test]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s o -l output -d 'Write here instead of stdout' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l to -d 'The language to write [default: that of the input; as text on stdout]' -r -f -a "hlo\t'HLO text'
+proto\t'A binary HloModuleProto'
+stablehlo\t'StableHLO text'
+bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l crash -d 'Keep the crash that compiling or running the module causes; with --timeout, a hang too'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -l plugin -d 'Describe this PJRT plugin alone' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -l measure -d 'Time a copy from pinned memory to each NVIDIA card'
+complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -l json -d 'Print one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -s h -l help -d 'Print help'
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l json -d 'Print one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand setup" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand setup" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand setup" -l force -d 'Put a fresh copy in the cache, even if the component is already there or elsewhere'
@@ -45,6 +341,22 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -l max-arra
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from setup completions help" -f -a "setup" -d 'Install plugins and libraries ahead of time, with your own pip or uv'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from setup completions help" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from setup completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "run" -d 'Compile and run a module, and show its results and timings'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "compile" -d 'Compile a module for a device or a target, without running it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "bench" -d 'Time many modules on many devices, against a baseline'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "parse" -d 'Read a module and print it, or convert it to another format'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "verify" -d 'Check modules, and report every error with its place'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "opt" -d 'Run passes over a module'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "calls" -d 'List the custom calls of modules, each with its API version'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "trampolines" -d 'Write typed FFI trampolines from a manifest alone, for a library that emits its calls while tracing'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "extract" -d 'Cut an instruction or a computation out of a module, as a module that runs by itself'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "devices" -d 'List plugins, their versions, devices and memory'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "cache" -d 'Show or clear the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "setup" -d 'Install plugins and libraries ahead of time, with your own pip or uv'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
