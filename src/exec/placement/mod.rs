@@ -17,7 +17,7 @@ use crate::backends::pjrt::Value;
 use crate::error::{Error, Result};
 use rates::Rates;
 
-/// Estimates are rough, so data leaves its device only for a gain of more than this.
+/// Estimates are rough, so data leaves its device only for a gain of more than this and a launch there.
 pub const INERTIA_MS: f64 = 0.1;
 
 #[derive(Debug, Serialize)]
@@ -80,7 +80,7 @@ pub fn place(chain: &[Program], devices: &mut [Device], options: &RunOptions) ->
                     let candidates = [Device::CPU, gpu];
                     let job = Job::of(chain, index, options)?;
                     estimates.extend((0..2).map(|on| job.estimate(&candidates[on], &rates, on, holder)));
-                    candidates[choose(&estimates, holder)].clone()
+                    candidates[choose(&estimates, &rates, holder)].clone()
                 }
             },
         };
@@ -94,9 +94,13 @@ pub fn place(chain: &[Program], devices: &mut [Device], options: &RunOptions) ->
     Ok(placements)
 }
 
-fn choose(estimates: &[Estimate], holder: usize) -> usize {
+fn choose(estimates: &[Estimate], rates: &[Rates], holder: usize) -> usize {
     let other = 1 - holder;
-    if estimates[other].total_ms + INERTIA_MS < estimates[holder].total_ms { other } else { holder }
+    if estimates[other].total_ms + rates[holder].launch_ms + INERTIA_MS < estimates[holder].total_ms {
+        other
+    } else {
+        holder
+    }
 }
 
 impl Job {
@@ -153,12 +157,12 @@ mod tests {
     const GPU: usize = 1;
 
     fn chosen(job: Job, holder: usize) -> usize {
-        let link = rates::Link { latency_ms: 0.05, to_device_bytes: 2e7, to_host_bytes: 1e7 };
+        let link = rates::Link { latency_ms: 0.15, to_device_bytes: 2e7, to_host_bytes: 1e7 };
         let rates = [
             Rates { launch_ms: 0.005, flops: 2e8, memory_bytes: 3e7, link: None },
-            Rates { launch_ms: 0.05, flops: 2e11, memory_bytes: 2e9, link: Some(link) },
+            Rates { launch_ms: 0.15, flops: 2e11, memory_bytes: 2e9, link: Some(link) },
         ];
-        choose(&[CPU, GPU].map(|on| job.estimate(&Device::CPU, &rates, on, holder)), holder)
+        choose(&[CPU, GPU].map(|on| job.estimate(&Device::CPU, &rates, on, holder)), &rates, holder)
     }
 
     #[test]

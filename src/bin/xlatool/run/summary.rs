@@ -103,7 +103,10 @@ fn placement(placement: &Placement) -> String {
         let costs = [estimate.inputs_ms, estimate.compute_ms, estimate.results_ms, estimate.total_ms];
         table.row([estimate.device.clone()].into_iter().chain(costs.map(show_ms)));
     }
-    format!("{heading}; data moves only to save more than {}\n{table}", show_ms(xlatool::exec::placement::INERTIA_MS))
+    format!(
+        "{heading}; data moves only to save more than a launch and {}\n{table}",
+        show_ms(xlatool::exec::placement::INERTIA_MS)
+    )
 }
 
 fn profile(profile: &Profile) -> String {
