@@ -43,6 +43,7 @@ impl Scratch {
     /// Any program, ready to run here.
     pub fn command(&self, program: &str, args: &[&str]) -> Command {
         let mut command = Command::new(program);
+        hear_interrupts();
         command.args(args).current_dir(self.0.path());
         command
     }
@@ -54,6 +55,13 @@ impl Scratch {
     pub fn pipe(&self, args: &[&str], stdin: impl AsRef<[u8]>) -> Output {
         finish(&mut self.command(BINARY, args), stdin.as_ref())
     }
+}
+
+/// A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+#[allow(unsafe_code)]
+fn hear_interrupts() {
+    // SAFETY: the default action runs no code of this process.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
 }
 
 pub struct Output {
