@@ -16,16 +16,9 @@ use crate::hlo::ElementType;
 use crate::tensor::Tensor;
 
 const CHUNK_BYTES: usize = 2 << 20;
-const MOST_LANES: usize = 14;
+const MOST_LANES: usize = 10;
 
-pub struct Staging<'c> {
-    ring: Ring,
-    memory: Memory<'c>,
-    /// Room on the card for the arrays that are expected first.
-    reserved: Vec<(Tensor, Buffer<'c>)>,
-}
-
-struct Ring {
+pub struct Staging {
     context: Arc<CudaContext>,
     /// Two for each lane: stream `i` owns chunk `i` of the pinned memory.
     streams: Vec<Arc<CudaStream>>,
@@ -35,45 +28,28 @@ struct Ring {
 /// The address of page-locked host memory.
 struct Pinned(usize);
 
-impl<'c> Staging<'c> {
+impl Staging {
     /// Below this, pinning the ring costs more than the plugin's own pinned copies lose.
     pub const WORTHWHILE_BYTES: usize = 32 << 20;
 
-    /// Does all that is slow only the first time: pins the ring, uses each stream once, reads the
-    /// tensors' files, and takes room for them in `memory`, which must be this card's own.
-    pub fn new(ordinal: usize, memory: Memory<'c>, tensors: &[&Tensor]) -> Result<Self> {
-        const PAGE_BYTES: usize = 4096;
+    /// Does all that is slow only the first time: pins the ring, uses each stream once, and
+    /// grows the plugin's pool in `memory` to hold `tensors`.
+    pub fn new(ordinal: usize, memory: Memory<'_>, tensors: &[&Tensor]) -> Result<Self> {
         start()?;
         let context = CudaContext::new(ordinal).map_err(failed)?;
         let lanes = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_LANES);
         let streams = (0..2 * lanes).map(|_| context.new_stream()).collect::<Result<_, _>>().map_err(failed)?;
-        let ring = Ring { context, streams, pinned: Pinned::new(2 * lanes * CHUNK_BYTES).map_err(failed)? };
-        let reserve = |&tensor: &&Tensor| Ok((tensor.clone(), memory.allocate(tensor.element(), tensor.dims())?));
-        let mut staging = Self { ring, memory, reserved: tensors.iter().map(reserve).collect::<Result<_>>()? };
-
-        let mapped = tensors.iter().filter(|tensor| tensor.is_mapped());
-        let chunks: Vec<&[u8]> = mapped.flat_map(|tensor| tensor.bytes().chunks(CHUNK_BYTES)).collect();
-        crate::parallel::map(&chunks, |chunk| chunk.iter().step_by(PAGE_BYTES).fold(0, |all, byte| all | byte));
-        staging.upload(&vec![&Tensor::zeros(ElementType::U8, &[CHUNK_BYTES])?; 4 * lanes])?;
+        let staging = Self { context, streams, pinned: Pinned::new(2 * lanes * CHUNK_BYTES).map_err(failed)? };
+        allocate(memory, tensors)?;
+        let filler = Tensor::zeros(ElementType::U8, &[CHUNK_BYTES])?;
+        staging.upload(memory, &vec![&filler; 4 * lanes])?;
         Ok(staging)
     }
 
-    /// Makes a row-major buffer of each tensor. The elements must be whole bytes, since the card packs narrower ones.
-    pub fn upload(&mut self, tensors: &[&Tensor]) -> Result<Vec<Buffer<'c>>> {
-        let mut room =
-            |tensor: &&Tensor| match self.reserved.iter().position(|(expected, _)| expected.ty() == tensor.ty()) {
-                Some(index) => Ok(self.reserved.swap_remove(index).1),
-                None => self.memory.allocate(tensor.element(), tensor.dims()),
-            };
-        let buffers = tensors.iter().map(&mut room).collect::<Result<Vec<_>>>()?;
-        self.ring.fill(&buffers, tensors)?;
-        Ok(buffers)
-    }
-}
-
-impl Ring {
-    /// Each buffer is of its tensor's type.
-    fn fill(&self, buffers: &[Buffer<'_>], tensors: &[&Tensor]) -> Result<()> {
+    /// Makes a row-major buffer of each tensor in `memory`, which must be this card's own.
+    /// The elements must be whole bytes, since the card packs narrower ones.
+    pub fn upload<'c>(&self, memory: Memory<'c>, tensors: &[&Tensor]) -> Result<Vec<Buffer<'c>>> {
+        let buffers = allocate(memory, tensors)?;
         let mut chunks = Vec::new();
         for (buffer, tensor) in buffers.iter().zip(tensors) {
             assert!(tensor.element().bit_width() >= 8);
@@ -92,7 +68,8 @@ impl Ring {
             });
             slots.iter().try_for_each(|&slot| self.streams[slot].synchronize()).and(sent)
         });
-        copied.into_iter().collect::<Result<(), _>>().map_err(failed)
+        copied.into_iter().collect::<Result<(), _>>().map_err(failed)?;
+        Ok(buffers)
     }
 
     /// # Safety
@@ -107,6 +84,10 @@ impl Ring {
             result::memcpy_htod_async(address, chunk, stream.cu_stream())
         }
     }
+}
+
+fn allocate<'c>(memory: Memory<'c>, tensors: &[&Tensor]) -> Result<Vec<Buffer<'c>>> {
+    tensors.iter().map(|tensor| memory.allocate(tensor.element(), tensor.dims())).collect()
 }
 
 impl Pinned {
