@@ -163,6 +163,18 @@ def transfer() -> str:
 
 
 @check
+def many_transfers() -> str:
+    sizes = [1, 3, 131_071, 131_073, 2_097_152, 2_097_153, 9_000_001, *range(100, 900, 50), 5_000_003]
+    arrays = [np.random.default_rng(size).integers(1 << 32, size=size, dtype=np.uint32) for size in sizes]
+    lines = [f"p{i} = u32[{size}] parameter({i})\nn{i} = not(p{i})" for i, size in enumerate(sizes)]
+    path = module("many", *lines, f"ROOT r = tuple({', '.join(f'n{i}' for i in range(len(sizes)))})")
+    np.savez("many.npz", *arrays)
+    xlatool("run", path, *GPU, "--inputs", "many.npz", "--output-dir", "many")
+    assert all(np.array_equal(np.load(f"many/out{i}.npy"), ~array) for i, array in enumerate(arrays))
+    return f"{len(sizes)} arrays of odd sizes arrive whole"
+
+
+@check
 def vit_forms() -> str:
     model, figures = Vit("tiny-4"), []
     path, inputs = model.write(Path()), model.inputs()

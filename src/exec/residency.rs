@@ -74,7 +74,7 @@ enum Argument<'s> {
 /// An executable's arguments, on its devices.
 pub(super) struct Arguments<'a, 's> {
     built: &'a Built<'s>,
-    staging: Option<Staging>,
+    staging: Option<Staging<'s>>,
     list: Vec<Argument<'s>>,
 }
 
@@ -159,10 +159,10 @@ impl<'a, 's> Arguments<'a, 's> {
             direct.push((&*host, &*buffers));
         }
         let mut bytes = 0;
-        if let Some(staging) = self.staging.as_ref().filter(|_| !staged.is_empty()) {
+        if let Some(staging) = self.staging.as_mut().filter(|_| !staged.is_empty()) {
             let tensors: Vec<&Tensor> = staged.iter().map(|(tensor, _)| *tensor).collect();
             bytes += tensors.iter().map(|tensor| tensor.bytes().len() as u64).sum::<u64>();
-            let sent = staging.upload(devices[0].default_memory()?, &tensors)?;
+            let sent = staging.upload(&tensors)?;
             staged.into_iter().zip(sent).for_each(|((_, buffers), buffer)| buffers.push(buffer));
         }
         for (shard, buffer) in direct.into_iter().flat_map(|(host, buffers)| host.iter().zip(buffers)) {
