@@ -42,5 +42,6 @@ pub mod walk;
 #[doc(hidden)]
 pub mod yaml;
 
+mod heap;
 mod interrupt;
 mod mapping;

@@ -52,9 +52,23 @@ pub fn read_hlo(source: &Source) -> Result<Module> {
     match source.format()? {
         Format::HloProto => hlo::proto::decode(source.bytes()),
         Format::HloProtoText => hlo::proto::decode_text(source.text()?).map(|file| file.module),
-        _ => hlo::text::parse(source.text()?),
+        _ => hlo::text::parse(hlo_text(source)?),
     }
     .map_err(|error| error.in_source(source))
+}
+
+/// Like [`read_hlo`], but goes on after errors in HLO text, which are not yet tied to the source.
+pub fn read_hlo_recovering(source: &Source) -> Result<(Option<Module>, Vec<Error>)> {
+    Ok(match source.format()? {
+        Format::HloText => hlo::text::parse_recovering(hlo_text(source)?),
+        _ => (Some(read_hlo(source)?), Vec::new()),
+    })
+}
+
+fn hlo_text(source: &Source) -> Result<&str> {
+    /// A module takes at least this many times its text.
+    const GROWTH: usize = 2;
+    source.text().inspect(|text| crate::heap::expect(GROWTH * text.len()))
 }
 
 /// Labels on an error refer to the text that `module` was read from.

@@ -7,6 +7,7 @@
 //! stored, so instructions that mean the same have equal attributes.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use super::*;
 
@@ -20,19 +21,19 @@ impl<T> From<Key<T>> for Attr {
 }
 
 macro_rules! values {
-    (inline { $($kind:ident($type:ty),)* } boxed { $($boxed_kind:ident($boxed_type:ty),)* }) => {
+    (inline { $($kind:ident($type:ty),)* } shared { $($shared_kind:ident($shared_type:ty),)* }) => {
         #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-        pub enum Value { $($kind($type),)* $($boxed_kind(Box<$boxed_type>),)* }
+        pub enum Value { $($kind($type),)* $($shared_kind(Arc<$shared_type>),)* }
 
         /// Which variant of [`Value`] an attribute holds.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Kind { $($kind,)* $($boxed_kind,)* }
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Kind { $($kind,)* $($shared_kind,)* }
 
         /// The type behind each [`Kind`].
         mod of {
             use super::*;
             $(pub type $kind = $type;)*
-            $(pub type $boxed_kind = $boxed_type;)*
+            $(pub type $shared_kind = $shared_type;)*
         }
 
         $(impl From<$type> for Value {
@@ -40,9 +41,9 @@ macro_rules! values {
                 Self::$kind(value)
             }
         })*
-        $(impl From<$boxed_type> for Value {
-            fn from(value: $boxed_type) -> Self {
-                Self::$boxed_kind(Box::new(value))
+        $(impl From<$shared_type> for Value {
+            fn from(value: $shared_type) -> Self {
+                Self::$shared_kind(Arc::new(value))
             }
         })*
     };
@@ -61,7 +62,7 @@ values! {
         Transpose(super::Transpose), PaddingType(super::PaddingType), ConvolutionKind(super::ConvolutionKind),
         CallSchedule(super::CallSchedule), ApiVersion(super::ApiVersion), DotAlgorithm(super::DotAlgorithm),
     }
-    boxed {
+    shared {
         DimLabels(super::DimLabels), ReplicaGroups(super::ReplicaGroups), Accuracy(ResultAccuracy),
         Domain(super::Domain), Sparsity(Sides<super::Sparsity>), BlockScaling(Sides<super::BlockScaling>),
         Sharding(super::Sharding), Frontend(FrontendAttributes), Metadata(super::Metadata),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
-use super::{Attr, CompId, InstrId, Key, Literal, Opcode, Shape, Value, attr};
+use super::{Attr, CompId, InstrId, Key, Kind, Literal, Opcode, Shape, Value, attr};
 
 pub type Operands = SmallVec<[InstrId; 4]>;
 
@@ -39,6 +39,16 @@ struct Entry {
     span: Range<u32>,
     value: Value,
 }
+
+/// The bits of the attributes that name computations.
+const CALLING: u128 = {
+    let (mut bits, mut index) = (0, 0);
+    while index < Attr::ALL.len() {
+        bits |= (matches!(Attr::ALL[index].kind(), Kind::Computation | Kind::Computations) as u128) << index;
+        index += 1;
+    }
+    bits
+};
 
 /// Where each part starts in the text. All zero when there was no text.
 #[derive(Clone, Copy, Debug, Default)]
@@ -166,8 +176,10 @@ impl Instruction {
 
     /// Every computation that it calls, through any attribute.
     pub fn callees(&self) -> impl Iterator<Item = CompId> + '_ {
-        self.attributes()
-            .flat_map(|(_, value)| match value {
+        let calls = self.attributes.0.as_ref().is_some_and(|entries| entries.present & CALLING != 0);
+        (if calls { self.attributes.entries() } else { &[] })
+            .iter()
+            .flat_map(|entry| match &entry.value {
                 Value::Computation(id) => std::slice::from_ref(id),
                 Value::Computations(ids) => ids,
                 _ => &[],

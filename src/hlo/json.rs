@@ -80,7 +80,7 @@ fn instruction(module: &Module, computation: &Computation, id: InstrId, options:
             Value::Computation(callee) => json!(module[*callee].name),
             Value::Computations(callees) => callees.iter().map(|&callee| module[callee].name.as_str()).collect(),
             Value::Instructions(ids) => names(ids),
-            Value::Frontend(pairs) => json!(pairs),
+            Value::Frontend(pairs) => json!(**pairs),
             Value::Metadata(value) => metadata(module, value),
             Value::Unknown(unknown) => {
                 attributes.extend(unknown.iter().map(|each| (each.name.clone(), json!(each.value))));

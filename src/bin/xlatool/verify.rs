@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use xlatool::error::{Error, Result};
-use xlatool::hlo::{text, verify};
+use xlatool::hlo::verify;
 use xlatool::source::{Format, Source};
 use xlatool::{parallel, program, stablehlo, walk};
 
@@ -71,11 +71,10 @@ impl Verify {
 
 fn check(path: &Path, options: verify::Options, is_alone: bool) -> Result<Checked> {
     let source = Source::read(path)?;
-    let (module, mut errors) = match source.format()? {
-        Format::MlirText | Format::MlirBytecode | Format::JaxExport => return Ok(Checked::Stablehlo(Box::new(source))),
-        Format::HloText => text::parse_recovering(source.text()?),
-        _ => (Some(program::read_hlo(&source)?), Vec::new()),
-    };
+    if matches!(source.format()?, Format::MlirText | Format::MlirBytecode | Format::JaxExport) {
+        return Ok(Checked::Stablehlo(Box::new(source)));
+    }
+    let (module, mut errors) = program::read_hlo_recovering(&source)?;
     errors.extend(module.iter().flat_map(|module| verify::verify_with(module, options)));
     errors.sort_by_key(|error| error.labels().first().map(|(span, _)| span.start));
     if is_alone {

@@ -56,6 +56,10 @@ fn backward_edges(computation: &Computation, order: &[InstrId]) -> Vec<(InstrId,
 }
 
 fn order(context: &Context, computation: &Computation, errors: &mut Vec<Error>) {
+    let is_in_id_order = |(id, each): (InstrId, &Instruction)| each.predecessors().all(|earlier| earlier < id);
+    if computation.ids().is_sorted() && computation.instructions().all(is_in_id_order) {
+        return;
+    }
     let as_listed = backward_edges(computation, computation.ids());
     if as_listed.is_empty() {
         return;

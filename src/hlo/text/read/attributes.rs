@@ -119,16 +119,10 @@ impl<'a> Reader<'a> {
     pub(super) fn attributes(&mut self, scope: &Scope, instruction: &mut Instruction, allowed: bool) -> Result<()> {
         let (opcode, base) = (instruction.opcode, self.cursor.at);
         let line = self.rest_of_line().filter(|_| allowed);
-        if let Some(line) = line
-            && let Some(attributes) = self.attribute_lists.get(&(opcode, line))
-        {
-            self.cursor.at += line.len();
-            if self.cursor.peek() != b',' {
-                instruction.attributes = attributes.clone();
-                drop_default_comparison(scope, instruction);
-                return Ok(());
-            }
-            self.cursor.at = base;
+        if let Some(attributes) = line.and_then(|line| self.take_known(opcode, line, base + line.len())) {
+            instruction.attributes = attributes;
+            drop_default_comparison(scope, instruction);
+            return Ok(());
         }
         let (mut gathered, mut end, computations) = (Gathered::new(opcode, base), base, self.module.id_limit());
         while allowed && self.cursor.eat(b',') {
@@ -144,6 +138,8 @@ impl<'a> Reader<'a> {
             && (opcode != Opcode::Broadcast || gathered.has_seen(Attr::Dimensions))
             && !gathered.has_seen(Attr::ControlPredecessors)
             && computations == self.module.id_limit();
+        // These are seldom the same twice.
+        let is_shareable = is_shareable && !gathered.has_seen(Attr::ChannelId) && !gathered.has_seen(Attr::ToApply);
         let first_operand = instruction.operands.first().map(|&id| &scope.computation[id]);
         gathered.finish(instruction, first_operand)?;
         if let Some(line) = line.filter(|line| is_shareable && base + line.len() == end) {
@@ -151,6 +147,44 @@ impl<'a> Reader<'a> {
         }
         drop_default_comparison(scope, instruction);
         Ok(())
+    }
+
+    /// A parameter's attributes and its number, which many small computations have alike.
+    pub(super) fn parameter_attributes(
+        &mut self,
+        scope: &Scope,
+        parameter: &mut Instruction,
+        (start, number): (usize, i64),
+        allowed: bool,
+    ) -> Result<()> {
+        const COMMON_NUMBERS: Range<i64> = 0..16;
+        let end = self.cursor.at + self.rest_of_line().map_or(0, <[u8]>::len);
+        let spelling = (allowed && COMMON_NUMBERS.contains(&number)).then(|| &self.cursor.text.as_bytes()[start..end]);
+        if let Some(attributes) = spelling.and_then(|spelling| self.take_known(Opcode::Parameter, spelling, end)) {
+            parameter.attributes = attributes;
+            return Ok(());
+        }
+        let outcome = self.attributes(scope, parameter, allowed);
+        parameter.set(attr::PARAMETER_NUMBER, number);
+        outcome?;
+        let is_whole =
+            self.cursor.text.as_bytes()[end.min(self.cursor.at)..end.max(self.cursor.at)].trim_ascii().is_empty();
+        if let Some(spelling) = spelling.filter(|_| is_whole && !parameter.has(Attr::ControlPredecessors)) {
+            self.attribute_lists.insert((Opcode::Parameter, spelling), parameter.attributes.clone());
+        }
+        Ok(())
+    }
+
+    /// Moves to `end` if attributes were spelled like this before, and no more follow on the next line.
+    #[inline]
+    fn take_known(&mut self, opcode: Opcode, spelling: &'a [u8], end: usize) -> Option<Attributes> {
+        let known = self.attribute_lists.get(&(opcode, spelling))?;
+        let before = std::mem::replace(&mut self.cursor.at, end);
+        if self.cursor.peek() == b',' {
+            self.cursor.at = before;
+            return None;
+        }
+        Some(known.clone())
     }
 
     /// The attributes on this line, if there are any and the line is short.

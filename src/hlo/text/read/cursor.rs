@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::ends::{is_word_byte, word_length};
 use crate::error::{Error, Result, clip, closest};
 use crate::hlo::quoting::{dictionary_length, string_length, unescape};
-use crate::hlo::{MOST_NESTING, Shape};
+use crate::hlo::{Kind, MOST_NESTING, Shape, Value};
 
 pub(super) struct Cursor<'a> {
     pub text: &'a str,
@@ -19,19 +20,8 @@ pub(super) struct Cursor<'a> {
     pub unwritten_bytes: u64,
     /// Shapes by their spelling, so that each is built once.
     pub shapes: FxHashMap<&'a [u8], Shape>,
-}
-
-const WORD_BYTES: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0_u8);
-    while byte < 128 {
-        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-');
-        byte += 1;
-    }
-    table
-};
-
-pub(super) fn is_word_byte(byte: u8) -> bool {
-    WORD_BYTES[usize::from(byte)]
+    /// Likewise the values in braces that many instructions repeat.
+    pub values: FxHashMap<(Kind, &'a [u8]), Value>,
 }
 
 #[cold]
@@ -53,7 +43,7 @@ pub(super) fn suggest<'a>(error: Error, word: &str, candidates: impl IntoIterato
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, depth: 0, unwritten_bytes: 0, shapes: FxHashMap::default() }
+        Self { text, at: 0, depth: 0, unwritten_bytes: 0, shapes: FxHashMap::default(), values: FxHashMap::default() }
     }
 
     #[inline]
@@ -70,6 +60,19 @@ impl<'a> Cursor<'a> {
     /// Moves to the next token and gives its first byte; 0 at the end.
     #[inline]
     pub fn peek(&mut self) -> u8 {
+        let starts_token = |byte: u8| byte > b' ' && byte != b'/';
+        match self.text.as_bytes().get(self.at..) {
+            Some(&[byte, ..]) if starts_token(byte) => byte,
+            Some(&[b' ', byte, ..]) if starts_token(byte) => {
+                self.at += 1;
+                byte
+            }
+            _ => self.skip_space(),
+        }
+    }
+
+    #[inline(never)]
+    fn skip_space(&mut self) -> u8 {
         loop {
             match self.byte(0) {
                 b' ' | b'\n' | b'\t' | b'\r' => self.at += 1,
@@ -106,9 +109,12 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == byte;
-        self.at += usize::from(found);
-        found
+        if self.peek() != byte {
+            return false;
+        }
+        // Not `+= usize::from(found)`, which Rust 1.95 miscompiles once inlined (rust-lang/rust#158206).
+        self.at += 1;
+        true
     }
 
     #[inline]
@@ -168,7 +174,14 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn word(&mut self) -> &'a str {
         self.peek();
-        self.take_while(is_word_byte)
+        self.take_word()
+    }
+
+    #[inline]
+    fn take_word(&mut self) -> &'a str {
+        let start = self.at;
+        self.at += word_length(self.rest());
+        &self.text[start..self.at]
     }
 
     #[inline]
@@ -185,11 +198,11 @@ impl<'a> Cursor<'a> {
     }
 
     /// A name, with or without its `%`.
-    #[inline]
+    #[inline(always)]
     pub fn name(&mut self, what: &str) -> Result<&'a str> {
         self.eat(b'%');
         match self.byte(0) {
-            b'a'..=b'z' | b'A'..=b'Z' | b'_' => Ok(self.take_while(is_word_byte)),
+            b'a'..=b'z' | b'A'..=b'Z' | b'_' => Ok(self.take_word()),
             _ => Err(self.expected(what)),
         }
     }
@@ -266,11 +279,21 @@ impl<'a> Cursor<'a> {
     /// Takes the comma before another item, or the bracket that closes the list.
     #[inline]
     pub fn more(&mut self, close: u8, is_first: bool) -> Result<bool> {
-        match () {
-            () if self.eat(close) => Ok(false),
-            () if is_first || self.eat(b',') => Ok(true),
-            () => Err(self.expected(&format!("`,` or `{}`", char::from(close)))),
+        match self.peek() {
+            next if next == close => self.at += 1,
+            _ if is_first => return Ok(true),
+            b',' => {
+                self.at += 1;
+                return Ok(true);
+            }
+            _ => return Err(self.expected_more(close)),
         }
+        Ok(false)
+    }
+
+    #[cold]
+    fn expected_more(&mut self, close: u8) -> Error {
+        self.expected(&format!("`,` or `{}`", char::from(close)))
     }
 
     pub fn integers(&mut self, brackets: &[u8; 2]) -> Result<Vec<i64>> {

@@ -73,26 +73,31 @@ impl<'a> Reader<'a> {
             return Err(needs_shape(instruction));
         }
         self.cursor.expect(b'(')?;
-        let mut inner = None;
         match opcode {
-            Opcode::Parameter => inner = Some((attr::PARAMETER_NUMBER.0, self.cursor.integer()?.into())),
-            Opcode::Constant => inner = Some((attr::LITERAL.0, self.cursor.literal(&instruction.shape)?.into())),
+            Opcode::Parameter => {
+                let number = (self.cursor.start(), self.cursor.integer()?);
+                self.cursor.expect(b')')?;
+                instruction.place.attributes = offset(self.cursor.at);
+                self.parameter_attributes(scope, instruction, number, has_attributes)?;
+            }
+            Opcode::Constant => {
+                let literal = self.cursor.literal(&instruction.shape)?;
+                self.cursor.expect(b')')?;
+                instruction.place.attributes = offset(self.cursor.at);
+                self.attributes(scope, instruction, has_attributes)?;
+                instruction.set(attr::LITERAL, literal);
+            }
             _ => {
                 while self.cursor.more(b')', instruction.operands.is_empty())? {
                     instruction.operands.push(self.operand(scope)?);
                 }
+                instruction.place.attributes = offset(self.cursor.at);
+                match wrapped {
+                    Some(wrapped) => self.async_sugar(scope, instruction, wrapped, has_attributes)?,
+                    None => self.attributes(scope, instruction, has_attributes)?,
+                }
             }
         }
-        if inner.is_some() {
-            self.cursor.expect(b')')?;
-        }
-        instruction.place.attributes = offset(self.cursor.at);
-        let outcome = match wrapped {
-            Some(wrapped) => self.async_sugar(scope, instruction, wrapped, has_attributes),
-            None => self.attributes(scope, instruction, has_attributes),
-        };
-        inner.into_iter().for_each(|(attr, value)| instruction.set_value(attr, value));
-        outcome?;
         if opcode == Opcode::AsyncStart {
             self.share_with_wrapped(instruction);
         }

@@ -6,6 +6,7 @@
 mod annotations;
 mod attributes;
 mod cursor;
+mod ends;
 mod header;
 mod instruction;
 mod literal;

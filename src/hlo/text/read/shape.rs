@@ -1,6 +1,7 @@
 //! Shapes and layouts.
 
-use super::cursor::{Cursor, error, is_word_byte, quoted, suggest};
+use super::cursor::{Cursor, error, quoted, suggest};
+use super::ends::{position, word_length};
 use crate::error::Result;
 use crate::hlo::{ElementType, Layout, Shape, Signature};
 
@@ -21,9 +22,10 @@ impl<'a> Cursor<'a> {
     /// A shape if one is next.
     #[inline]
     pub fn optional_shape(&mut self) -> Result<Option<Shape>> {
-        if self.peek() == b'%' {
-            return Ok(None);
-        }
+        if self.peek() == b'%' { Ok(None) } else { self.shape_unless_name() }
+    }
+
+    fn shape_unless_name(&mut self) -> Result<Option<Shape>> {
         let spelling = self.array_spelling();
         if let Some(shape) = spelling.and_then(|spelling| self.shapes.get(spelling)) {
             self.at += spelling.map_or(0, <[u8]>::len);
@@ -46,10 +48,10 @@ impl<'a> Cursor<'a> {
     fn array_spelling(&self) -> Option<&'a [u8]> {
         let rest = self.rest();
         let rest = &rest[..rest.len().min(LONGEST_CACHED)];
-        let open = rest.iter().position(|&byte| !is_word_byte(byte)).filter(|&open| rest[open] == b'[')?;
-        let close = open + rest[open..].iter().position(|&byte| byte == b']')?;
+        rest.get(word_length(rest)).filter(|&&byte| byte == b'[')?;
+        let close = position(rest, b']')?;
         match *rest.get(close + 1..close + 3)? {
-            [b'{', _] => Some(&rest[..=close + rest[close..].iter().position(|&byte| byte == b'}')?]),
+            [b'{', _] => Some(&rest[..=close + position(&rest[close..], b'}')?]),
             [b',' | b')', _] | [b' ', b'%' | b'a'..=b'z'] => Some(&rest[..=close]),
             _ => None,
         }

@@ -2,10 +2,29 @@
 
 use super::cursor::{Cursor, error, quoted};
 use crate::error::Result;
+use crate::hlo::quoting::dictionary_length;
 use crate::hlo::*;
 
 impl Cursor<'_> {
     pub fn value(&mut self, kind: Kind) -> Result<Value> {
+        const LONGEST_CACHED: usize = 2000;
+        let (start, rest) = (self.start(), self.rest());
+        let is_often_repeated = matches!(kind, Kind::Metadata | Kind::Sharding | Kind::Frontend);
+        let length = is_often_repeated.then(|| dictionary_length(&rest[..rest.len().min(LONGEST_CACHED)]));
+        let Some(length) = length.flatten() else { return self.new_value(kind) };
+        let key = (kind, &rest[..length]);
+        if let Some(value) = self.values.get(&key) {
+            self.at += length;
+            return Ok(value.clone());
+        }
+        let value = self.new_value(kind)?;
+        if self.at == start + length {
+            self.values.insert(key, value.clone());
+        }
+        Ok(value)
+    }
+
+    fn new_value(&mut self, kind: Kind) -> Result<Value> {
         macro_rules! choice {
             ($type:ident) => {
                 self.choice($type::NAMES, $type::from_name)?.into()
