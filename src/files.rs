@@ -103,9 +103,13 @@ fn reason(error: &io::Error) -> String {
 
 /// `XLATOOL_CACHE`, else `xlatool` in the user's cache folder. It may not exist yet.
 pub fn cache_folder() -> Result<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    variable("XLATOOL_CACHE")
-        .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("xlatool")))
-        .or_else(|| Some(variable("HOME")?.join(".cache/xlatool")))
+    path_variable("XLATOOL_CACHE")
+        .or_else(|| Some(path_variable("XDG_CACHE_HOME")?.join("xlatool")))
+        .or_else(|| Some(path_variable("HOME")?.join(".cache/xlatool")))
         .ok_or_else(|| Error::environment("there is no cache folder").with_help("set XLATOOL_CACHE or HOME"))
+}
+
+/// An empty variable counts as unset.
+pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

@@ -1,4 +1,4 @@
-//! Small facts that are slow to find out, kept in the user's cache.
+//! Small things that are slow to find out or to make, kept in the user's cache.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

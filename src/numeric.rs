@@ -1,4 +1,4 @@
-//! Exact conversions between `f64` and the bits of every XLA floating-point type.
+//! Exact conversions between numbers and the bits of XLA's element types.
 //!
 //! Invariant: `f64` holds every value of every narrower type, so decoding never
 //! rounds and encoding rounds once, to the nearest value with ties to even.
@@ -164,6 +164,17 @@ impl FloatFormat {
     fn implicit_one(self) -> u64 {
         1 << self.mantissa_bits
     }
+}
+
+/// The number in up to eight bytes.
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}
+
+/// The integer in the low bits of `bits`, as many as `element` has.
+pub fn integer(element: ElementType, bits: u64) -> i128 {
+    let unused = 64 - element.bit_width().clamp(1, 64);
+    if element.is_signed() { ((bits << unused) as i64 >> unused).into() } else { (bits << unused >> unused).into() }
 }
 
 fn power_of_two(exponent: i32) -> f64 {

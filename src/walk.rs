@@ -1,11 +1,11 @@
 //! Finds the program files among the paths that a user names.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::{files, source};
 
-/// Endings that mark a program, with or without a further `.gz`.
+/// Endings that mark a program, with or without a further `.gz` or `.zst`.
 const PROGRAM_ENDINGS: &[&str] = &[".hlo", ".mlir", ".mlirbc", ".stablehlo", ".hlo.pb", ".hlo.pbtxt", ".hlo.txt"];
 
 /// Each named file as it is, and the programs under each named folder, sorted and listed once.
@@ -36,7 +36,7 @@ pub fn programs(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 fn programs_under(root: &Path) -> Result<Vec<PathBuf>> {
     let (mut folders, mut found) = (vec![root.to_owned()], Vec::new());
     while let Some(folder) = folders.pop() {
-        let failed = |error| Error::input(format!("cannot read {}: {error}", folder.display()));
+        let failed = |error| files::cannot_read(&folder, &error);
         for entry in std::fs::read_dir(&folder).map_err(failed)? {
             let entry = entry.map_err(failed)?;
             let (path, name) = (entry.path(), entry.file_name());
@@ -56,28 +56,10 @@ fn programs_under(root: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn is_program(path: &Path, name: &str) -> bool {
-    let plain_name = name.strip_suffix(".gz").unwrap_or(name);
+    let name = name.to_ascii_lowercase();
+    let plain_name = [".gz", ".zst"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
     PROGRAM_ENDINGS.iter().any(|ending| plain_name.ends_with(ending))
         // XLA's dumps keep modules, buffer assignments and reports side by side, all as `.txt`.
-        || plain_name.ends_with(".txt") && starts_like_a_module(path, plain_name != name)
-}
-
-fn starts_like_a_module(path: &Path, gzipped: bool) -> bool {
-    const HEAD_BYTES: u64 = 16 << 10;
-    // A file that cannot be opened is kept, so that reading it reports why.
-    let Ok(file) = std::fs::File::open(path) else { return true };
-    let reader: Box<dyn Read> = if gzipped { Box::new(flate2::read::GzDecoder::new(file)) } else { Box::new(file) };
-    let mut head = Vec::new();
-    if reader.take(HEAD_BYTES).read_to_end(&mut head).is_err() {
-        return true;
-    }
-    String::from_utf8_lossy(&head)
-        .lines()
-        .map(|line| line.trim_start_matches('\u{feff}').trim_start())
-        .find(|line| !line.is_empty() && !line.starts_with("//") && !line.starts_with('#'))
-        .is_some_and(|line| {
-            ["HloModule ", "module @", "module {", "module attributes", "func.func "]
-                .iter()
-                .any(|start| line.starts_with(start))
-        })
+        // A file that cannot be read is kept, so that reading it reports why.
+        || plain_name.ends_with(".txt") && source::starts_as_module(path).unwrap_or(true)
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use crate::error::{Error, Result, closest};
-use crate::source::Source;
+use crate::source::{Source, line_start};
 
 /// `T` should deny unknown fields: they then get a suggestion.
 pub fn read<T: DeserializeOwned>(source: &Source) -> Result<T> {
@@ -50,7 +50,7 @@ fn explain(error: &serde_yaml::Error, text: &str) -> Error {
 
 fn word_at(error: &serde_yaml::Error, text: &str) -> Option<Range<usize>> {
     let location = error.location()?;
-    let line: usize = text.split_inclusive('\n').take(location.line().saturating_sub(1)).map(str::len).sum();
+    let line = line_start(text, location.line().saturating_sub(1));
     let start =
         line + text[line..].chars().take(location.column().saturating_sub(1)).map(char::len_utf8).sum::<usize>();
     Some(start..text[start..].find([':', ',', '}', ']', '\r', '\n']).map_or(text.len(), |length| start + length))

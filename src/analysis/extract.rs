@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::subgraph::{promoted, subgraph};
-use crate::error::{Error, Result, closest};
-use crate::hlo::{CompId, Computation, InstrId, Instruction, Literal, Module, Opcode};
+use crate::error::{Error, Result};
+use crate::hlo::{CompId, Computation, InstrId, Literal, Module, Opcode};
 
 /// A module whose entry is the named computation.
 pub fn computation(module: &Module, name: &str) -> Result<Module> {
@@ -30,14 +30,9 @@ pub fn instructions(module: &Module, within: Option<&str>, names: &[String], hei
     Ok(subgraph(module, id, &neighbourhood(&module[id], &results, height.unwrap_or(usize::MAX)), &results))
 }
 
-fn is_in_flight(instruction: &Instruction) -> bool {
-    matches!(instruction.opcode, Opcode::AsyncUpdate | Opcode::Recv | Opcode::Send)
-        || instruction.opcode.name().ends_with("-start")
-}
-
 /// A start has no result without its end.
 fn ended(computation: &Computation, mut id: InstrId) -> InstrId {
-    while is_in_flight(&computation[id]) {
+    while computation[id].opcode.is_in_flight() {
         let Some(&user) = computation.users()[id].first() else { break };
         id = user;
     }
@@ -50,7 +45,7 @@ fn neighbourhood(computation: &Computation, results: &[InstrId], height: usize) 
     while let Some((id, distance)) = pending.pop_front() {
         let instruction = &computation[id];
         let is_wanted = match instruction.opcode {
-            _ if distance == 0 || is_in_flight(instruction) => true,
+            _ if distance == 0 || instruction.opcode.is_in_flight() => true,
             // A constant is often a bound or an initial value, for which a random input will not do.
             Opcode::Constant => !instruction.literal().is_some_and(Literal::is_elided),
             // One array is a better parameter than the whole tuple that it is in.
@@ -67,14 +62,13 @@ fn neighbourhood(computation: &Computation, results: &[InstrId], height: usize) 
 }
 
 fn not_found<'m>(kind: &str, name: &str, names: impl IntoIterator<Item = &'m str>) -> Error {
-    let error = Error::input(format!("the module has no {kind} `{name}`"));
-    match closest(name, names) {
-        Some(near) => error.with_help(format!("did you mean `{near}`?")),
-        None => error.with_help("`xlatool parse` prints the module with its names"),
-    }
+    Error::input(format!("the module has no {kind} `{name}`"))
+        .with_help("`xlatool parse` prints the module with its names")
+        .suggesting(name, names)
 }
 
-fn find_computation(module: &Module, name: &str) -> Result<CompId> {
+/// Takes the name with or without its `%`.
+pub fn find_computation(module: &Module, name: &str) -> Result<CompId> {
     let name = name.trim_start_matches('%');
     module
         .find(name)

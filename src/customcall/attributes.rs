@@ -112,12 +112,6 @@ fn bits(element: ElementType, literal: &str) -> Option<u64> {
     (-(1 << (width - 1))..1 << width).contains(&integer).then_some(integer as u64 & (u64::MAX >> (64 - width)))
 }
 
-/// The value of an integer's bits.
-pub fn integer(element: ElementType, bits: u64) -> i128 {
-    let unused = 64 - element.bit_width();
-    if element.is_signed() { (((bits << unused) as i64) >> unused).into() } else { bits.into() }
-}
-
 #[test]
 fn reads_every_spelling_of_numbers() {
     use ElementType::*;

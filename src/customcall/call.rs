@@ -108,21 +108,11 @@ impl Signature {
     /// Each operand leaf that shares its memory with a result leaf, and that leaf.
     pub fn aliased_leaves(&self) -> Vec<(usize, usize)> {
         let pairs = |alias: &OperandAlias| {
-            let operand = leaves_at(&self.operands, &[&[alias.operand], &alias.operand_index[..]].concat())?;
-            Some(operand.zip(leaves_at(&self.result, &alias.output_index)?))
+            let operand = self.operands.leaves_at(&[&[alias.operand], &alias.operand_index[..]].concat())?;
+            Some(operand.zip(self.result.leaves_at(&alias.output_index)?))
         };
         self.aliases.iter().filter_map(pairs).flatten().collect()
     }
-}
-
-fn leaves_at(mut shape: &Shape, path: &[i64]) -> Option<Range<usize>> {
-    let mut first = 0;
-    for &step in path {
-        let (before, rest) = shape.tuple_elements().split_at_checked(usize::try_from(step).ok()?)?;
-        first += before.iter().map(|element| element.leaves().len()).sum::<usize>();
-        shape = rest.first()?;
-    }
-    Some(first..first + shape.leaves().len())
 }
 
 /// The custom calls of one program.

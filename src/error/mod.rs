@@ -94,6 +94,14 @@ impl Error {
         self
     }
 
+    /// Replaces the help with the candidate that `word` is likely a misspelling of, if there is one.
+    pub fn suggesting<'a>(self, word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
+        match closest(word, candidates) {
+            Some(candidate) => self.with_help(format!("did you mean `{candidate}`?")),
+            None => self,
+        }
+    }
+
     /// Points at bytes of a text that [`Error::in_source`] names later.
     pub fn with_label(mut self, span: Range<usize>, text: impl Into<String>) -> Self {
         self.0.labels.push((span, text.into()));

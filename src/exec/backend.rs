@@ -22,19 +22,14 @@ pub struct Backend {
 impl Backend {
     /// Installs the CPU plugin if it is missing.
     pub fn find(device: &Device) -> Result<Self> {
+        let located = |component| components::locate(component).map(|found| (found.path, found.version));
         let (path, version) = match (&device.plugin, &device.kind) {
             (_, DeviceKind::Iree(_) | DeviceKind::Auto) => {
                 return Err(Error::usage(format!("this needs one PJRT device, which `{device}` is not"))
                     .with_help("use cpu, cuda:N or rocm:N"));
             }
             (Some(path), _) => (path.clone(), None),
-            (None, DeviceKind::Cpu) => match components::find(Component::Cpu)? {
-                Some(found) => (found.path, found.version),
-                None => (
-                    components::locate(Component::Cpu)?,
-                    components::find(Component::Cpu)?.and_then(|found| found.version),
-                ),
-            },
+            (None, DeviceKind::Cpu) => located(Component::Cpu)?,
             (None, DeviceKind::Cuda(ordinal)) => match components::find_any(&[Component::Cuda13, Component::Cuda12])? {
                 Some(found) => (found.path, found.version),
                 None => {
@@ -46,10 +41,7 @@ impl Backend {
                     .with_help(Component::Cuda13.how_to_get()));
                 }
             },
-            (None, DeviceKind::Rocm(_)) => (
-                components::locate(Component::Rocm)?,
-                components::find(Component::Rocm)?.and_then(|found| found.version),
-            ),
+            (None, DeviceKind::Rocm(_)) => located(Component::Rocm)?,
         };
         let capabilities = Capabilities::of(&path)?;
         let [major, minor] = capabilities.pjrt_version;

@@ -4,7 +4,6 @@
 
 use super::program::Program;
 use super::run::{RunOptions, run};
-use super::timing::Sampling;
 use crate::backends::device::Device;
 use crate::error::{Error, Result};
 use crate::hlo::{self, InstrId, Module, Opcode};
@@ -28,13 +27,7 @@ impl<'a> Probe<'a> {
         let header = &mut module.header;
         (header.aliases, header.donors, header.entry_layout, header.allow_spmd_sharding_propagation_to_output) =
             Default::default();
-        let mut options = RunOptions {
-            warmup: 0,
-            sampling: Sampling::Exactly(1),
-            profile: false,
-            determinism_runs: 0,
-            ..options.clone()
-        };
+        let mut options = options.once();
         options.build.no_cache = true;
         Ok(Self { program, module, inputs, options })
     }
@@ -87,9 +80,11 @@ impl<'a> Probe<'a> {
             is_fixed[id.index()] =
                 instruction.opcode == Opcode::Constant || (only_moves && is_fixed[instruction.operands[0].index()]);
             let is_plumbing = matches!(instruction.opcode, Opcode::Parameter | Opcode::Tuple | Opcode::GetTupleElement);
-            let is_in_flight = instruction.opcode.name().ends_with("-start")
-                || matches!(instruction.opcode, Opcode::Send | Opcode::Recv | Opcode::AsyncUpdate);
-            if is_fixed[id.index()] || is_plumbing || is_in_flight || instruction.shape.byte_size() == 0 {
+            if is_fixed[id.index()]
+                || is_plumbing
+                || instruction.opcode.is_in_flight()
+                || instruction.shape.byte_size() == 0
+            {
                 continue;
             }
             if bytes >= BATCH_BYTES {

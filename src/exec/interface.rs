@@ -5,6 +5,7 @@ use prost::bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::program::{Grid, Outline, Port};
+use super::signature_proto::{ShapeView, View};
 use crate::error::{Error, Result};
 use crate::hlo::{self, Sharding, ShardingKind, Subgroup};
 use crate::tensor::Tensor;
@@ -200,85 +201,4 @@ impl Slot {
             Tensor::stack(&(0..grid.replicas).map(of_replica).collect::<Result<Vec<_>>>()?)
         }
     }
-}
-
-/// Skips the computations, which are large, and may hold what only a newer XLA knows.
-#[derive(Message)]
-struct View {
-    #[prost(message, optional, tag = "1")]
-    module: Option<ModuleView>,
-    #[prost(message, optional, tag = "2")]
-    config: Option<ConfigView>,
-}
-
-#[derive(Message)]
-struct ModuleView {
-    #[prost(message, optional, tag = "4")]
-    signature: Option<SignatureView>,
-    #[prost(message, optional, tag = "8")]
-    aliases: Option<AliasesView>,
-    #[prost(bytes = "bytes", optional, tag = "12")]
-    result_sharding: Option<Bytes>,
-    #[prost(bytes = "bytes", repeated, tag = "14")]
-    parameter_shardings: Vec<Bytes>,
-    #[prost(message, optional, tag = "18")]
-    donors: Option<DonorsView>,
-}
-
-#[derive(Message)]
-struct ConfigView {
-    #[prost(message, optional, tag = "1")]
-    entry_layout: Option<SignatureView>,
-}
-
-#[derive(Message)]
-struct SignatureView {
-    #[prost(message, repeated, tag = "1")]
-    parameters: Vec<ShapeView>,
-    #[prost(message, optional, tag = "2")]
-    result: Option<ShapeView>,
-}
-
-#[derive(Message)]
-struct ShapeView {
-    #[prost(int32, tag = "2")]
-    element_type: i32,
-    #[prost(int64, repeated, tag = "3")]
-    dims: Vec<i64>,
-    #[prost(message, repeated, tag = "4")]
-    elements: Vec<ShapeView>,
-    #[prost(message, optional, tag = "5")]
-    layout: Option<LayoutView>,
-}
-
-#[derive(Message)]
-struct LayoutView {
-    #[prost(int64, repeated, tag = "1")]
-    minor_to_major: Vec<i64>,
-    #[prost(int64, tag = "8")]
-    memory_space: i64,
-}
-
-#[derive(Message)]
-struct AliasesView {
-    #[prost(message, repeated, tag = "1")]
-    entries: Vec<AliasView>,
-}
-
-#[derive(Message)]
-struct AliasView {
-    #[prost(int64, tag = "2")]
-    parameter: i64,
-}
-
-#[derive(Message)]
-struct DonorsView {
-    #[prost(message, repeated, tag = "1")]
-    entries: Vec<DonorView>,
-}
-
-#[derive(Message)]
-struct DonorView {
-    #[prost(int64, tag = "1")]
-    parameter: i64,
 }

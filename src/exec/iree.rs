@@ -68,7 +68,7 @@ pub fn compile<'p>(
         }
     };
     let source = converted.as_ref().unwrap_or(&program.source);
-    let compiler = components::locate(Component::Mlir)?;
+    let compiler = components::locate(Component::Mlir)?.path;
     let made_for = Machine {
         plugin: "IREE".to_owned(),
         plugin_digest: format!(

@@ -29,6 +29,7 @@ mod report;
 mod residency;
 mod run;
 mod session;
+mod signature_proto;
 mod stored;
 pub mod timing;
 pub mod worker;

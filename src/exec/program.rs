@@ -138,7 +138,7 @@ impl Program {
         {
             let whole = Self::read(Source::read(&original)?, options)?;
             let signature = module.entry().signature();
-            if signature.parameters.iter().map(dims_of).eq(whole
+            if signature.parameters.iter().map(Shape::sizes).eq(whole
                 .outline
                 .parameters
                 .iter()
@@ -183,13 +183,9 @@ impl Program {
     }
 }
 
-fn dims_of(shape: &Shape) -> Vec<usize> {
-    shape.dimensions().iter().map(|&size| size as usize).collect()
-}
-
 impl Port {
     fn new(name: &str, shape: &Shape) -> Self {
-        Self { name: name.to_owned(), element: shape.element_type(), dims: dims_of(shape) }
+        Self { name: name.to_owned(), element: shape.element_type(), dims: shape.sizes() }
     }
 
     pub fn is_token(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Turns a compiler's refusal into an error that points at the user's file.
 
 use crate::error::Error;
-use crate::source::Source;
+use crate::source::{Source, line_start};
 
 /// `code` is what the compiler was given.
 pub(super) fn explain(refusal: &Error, code: &[u8], source: &Source) -> Error {
@@ -26,7 +26,7 @@ fn pointed(message: &str, code: &[u8], source: &Source) -> Option<Error> {
     let (line, column) = position.split_once(':')?;
     let (line, column) = (line.parse::<usize>().ok()?.checked_sub(1)?, column.parse::<usize>().ok()?.checked_sub(1)?);
     let text = source.text().ok()?;
-    let start: usize = text.split_inclusive('\n').take(line).map(str::len).sum();
+    let start = line_start(text, line);
     let own = text[start..]
         .split('\n')
         .next()

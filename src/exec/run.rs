@@ -43,6 +43,13 @@ impl Default for RunOptions {
     }
 }
 
+impl RunOptions {
+    /// The same program and limits, for one execution that is only wanted for its results.
+    pub fn once(&self) -> Self {
+        Self { build: self.build.clone(), timeout: self.timeout, feeds: self.feeds.clone(), ..Self::default() }
+    }
+}
+
 /// `devices` has one for each module, and `inputs` is what [`super::inputs::Inputs::resolve`] gives.
 pub fn run(chain: &[Program], devices: &[Device], inputs: &[Tensor], options: &RunOptions) -> Result<Outcome> {
     check_chain(chain, options)?;

@@ -58,8 +58,7 @@ impl<'b> Session<'b> {
         worker::stage(format!("starting {}", backend.device));
         let first = backend.device.ordinal();
         if let DeviceKind::Cuda(_) = backend.device.kind {
-            cuda::card(first)?;
-            let present = cuda::driver()?.cards.len() - first;
+            let present = cuda::cards_from(first)?.len();
             if present < device_count {
                 return Err(too_few_devices(backend, device_count, present));
             }

@@ -5,7 +5,9 @@
 
 use std::ops::{Index, IndexMut, Range};
 
-use super::{InstrId, Instruction, OpaqueField, Opcode, Shape, Signature, UnknownAttribute, arena, attr};
+use super::{
+    ElementType, InstrId, Instruction, Literal, OpaqueField, Opcode, Shape, Signature, UnknownAttribute, arena, attr,
+};
 
 /// The execution thread of a computation that names none.
 pub const MAIN_THREAD: &str = "main";
@@ -55,6 +57,11 @@ impl Computation {
         self.instructions.push(instruction);
         self.order.push(id);
         id
+    }
+
+    /// Appends a scalar `constant` of the low bits of `bits`.
+    pub fn add_scalar(&mut self, element_type: ElementType, bits: u64) -> InstrId {
+        self.add(Instruction::constant(Literal::from_bits(element_type, bits)))
     }
 
     /// Appends a `tuple` of these instructions.
@@ -148,16 +155,11 @@ impl Computation {
         self.for_each_mut(|_, instruction| instruction.map_predecessors(&mut change));
     }
 
-    /// Makes all but `new` itself use `new` for `old`. Takes a pass over all instructions,
+    /// Removes `old`, and makes its users use `new`. Takes a pass over all instructions,
     /// so replace many at once with [`Computation::map_uses`].
-    pub fn replace_uses(&mut self, old: InstrId, new: InstrId) {
-        let change = |id| if id == old { new } else { id };
-        self.root = Some(change(self.root()));
-        self.for_each_mut(|id, instruction| {
-            if id != new {
-                instruction.map_predecessors(change);
-            }
-        });
+    pub fn replace(&mut self, old: InstrId, new: InstrId) {
+        self.map_uses(|id| if id == old { new } else { id });
+        self.retain(|id| id != old);
     }
 
     pub fn users(&self) -> Users {

@@ -159,6 +159,11 @@ impl Instruction {
         self.attributes().filter(|(attr, _)| !attr.is_annotation())
     }
 
+    /// Whether it belongs to a program that is written for each partition.
+    pub fn crosses_partitions(&self) -> bool {
+        self.opcode == Opcode::PartitionId || self.opcode.is_collective() && self.channel_id().is_some()
+    }
+
     /// Operands, then control predecessors.
     pub fn predecessors(&self) -> impl Iterator<Item = InstrId> + '_ {
         self.operands.iter().chain(self.control_predecessors()).copied()

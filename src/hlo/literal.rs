@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{ElementType, Shape};
 use crate::error::{Error, Result};
-use crate::numeric::FloatFormat;
+use crate::numeric::{FloatFormat, little_endian};
 
 /// Cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -106,9 +106,4 @@ impl Literal {
         let width = self.shape().element_type().byte_width();
         self.bytes().is_some_and(|bytes| !bytes.is_empty() && bytes[width..] == bytes[..bytes.len() - width])
     }
-}
-
-/// The number in up to eight bytes.
-pub(super) fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }

@@ -244,6 +244,14 @@ impl Opcode {
         self.info().traits.contains(Traits::COLLECTIVE)
     }
 
+    /// Whether its result stands for an operation that a later instruction has to end.
+    pub fn is_in_flight(self) -> bool {
+        use Opcode::*;
+        let is_start =
+            matches!(self, AllGatherStart | AllReduceStart | AsyncStart | CollectivePermuteStart | CopyStart);
+        is_start || matches!(self, AsyncUpdate | Recv | Send)
+    }
+
     /// False where `-start` or `-done` names an opcode of its own, and for what has no operands to wait for.
     pub fn has_async_sugar(self) -> bool {
         use Opcode::*;

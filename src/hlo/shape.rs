@@ -1,12 +1,13 @@
-//! Shapes and layouts.
+//! Shapes of arrays, tuples and computations.
 //!
 //! Invariant: a [`Shape`] is an immutable, shared handle. Readers intern them, so a
 //! clone is cheap and equal shapes usually compare by address.
 
 use std::fmt::{self, Display, Write};
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::ElementType;
+use super::{ElementType, Layout};
 
 /// `==` includes layouts; [`Shape::compatible`] leaves them out.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -23,55 +24,11 @@ struct Parts {
     elements: Vec<Shape>,
 }
 
-/// Zero, or an empty list, leaves a property at XLA's default.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Layout {
-    pub minor_to_major: Vec<i64>,
-    pub tiles: Vec<Vec<i64>>,
-    pub tail_padding_alignment: i64,
-    pub index_type: Option<ElementType>,
-    pub pointer_type: Option<ElementType>,
-    pub element_size_in_bits: i64,
-    pub memory_space: i64,
-    /// A dimension, and the indices at which it is split.
-    pub splits: Vec<(i64, Vec<i64>)>,
-    pub physical_shape: Option<Shape>,
-    pub metadata_prefix_bytes: i64,
-}
-
 /// The shapes that a computation takes and gives.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Signature {
     pub parameters: Vec<Shape>,
     pub result: Shape,
-}
-
-impl Layout {
-    /// A tile dimension written `*`: it merges with the next.
-    pub const COMBINED: i64 = i64::MIN;
-
-    pub fn new(minor_to_major: impl Into<Vec<i64>>) -> Self {
-        Self { minor_to_major: minor_to_major.into(), ..Self::default() }
-    }
-
-    pub fn row_major(rank: usize) -> Self {
-        Self::new((0..rank as i64).rev().collect::<Vec<_>>())
-    }
-
-    /// Looks at the order of dimensions only.
-    pub fn is_row_major(&self) -> bool {
-        self.minor_to_major.iter().rev().copied().eq(0..self.minor_to_major.len() as i64)
-    }
-
-    /// Whether it says nothing beyond the order of dimensions.
-    pub fn is_plain(&self) -> bool {
-        self.tiles.is_empty()
-            && self.splits.is_empty()
-            && self.physical_shape.is_none()
-            && (self.index_type, self.pointer_type) == (None, None)
-            && [self.tail_padding_alignment, self.element_size_in_bits, self.memory_space, self.metadata_prefix_bytes]
-                == [0; 4]
-    }
 }
 
 impl Shape {
@@ -110,6 +67,12 @@ impl Shape {
         Self::container(ElementType::Tuple, elements.into_iter().collect())
     }
 
+    /// How an operation gives any number of results: one as it is, and others in a tuple.
+    pub fn one_or_tuple(shapes: impl IntoIterator<Item = Shape>) -> Self {
+        let mut shapes: Vec<Shape> = shapes.into_iter().collect();
+        if shapes.len() == 1 { shapes.remove(0) } else { Self::tuple(shapes) }
+    }
+
     pub fn buffer(array: Shape) -> Self {
         Self::container(ElementType::Buffer, vec![array])
     }
@@ -125,6 +88,11 @@ impl Shape {
     /// Sizes, or bounds of dynamic dimensions. Empty for what is no array.
     pub fn dimensions(&self) -> &[i64] {
         &self.0.dimensions
+    }
+
+    /// [`Shape::dimensions`] as a host array has them. None may be unbounded.
+    pub fn sizes(&self) -> Vec<usize> {
+        self.dimensions().iter().map(|&size| size as usize).collect()
     }
 
     pub fn rank(&self) -> usize {
@@ -143,6 +111,22 @@ impl Shape {
     /// `None` for what is no array, and where a proto leaves the choice to the compiler.
     pub fn layout(&self) -> Option<&Layout> {
         self.0.layout.as_ref()
+    }
+
+    /// The axes in the order of memory, outermost first. With no layout, that is row-major.
+    pub fn major_to_minor(&self) -> Vec<i64> {
+        let stated = |layout: &Layout| layout.minor_to_major.iter().rev().copied().collect();
+        self.layout().map_or_else(|| (0..self.rank() as i64).collect(), stated)
+    }
+
+    pub fn is_tiled(&self) -> bool {
+        self.layout().is_some_and(|layout| !layout.tiles.is_empty())
+    }
+
+    /// The row-major array that lies in memory as this one does, tiles aside.
+    pub fn as_stored(&self) -> Self {
+        let sizes = self.major_to_minor().into_iter().map(|axis| self.dimensions()[axis as usize]);
+        Self::array(self.element_type(), sizes.collect::<Vec<_>>())
     }
 
     /// Empty for what is no tuple.
@@ -204,6 +188,17 @@ impl Shape {
     /// The part at a path of tuple indices.
     pub fn at(&self, index: &[i64]) -> Option<&Shape> {
         index.iter().try_fold(self, |shape, &step| shape.tuple_elements().get(usize::try_from(step).ok()?))
+    }
+
+    /// Where the part at a path of tuple indices lies among the [`Shape::leaves`].
+    pub fn leaves_at(&self, index: &[i64]) -> Option<Range<usize>> {
+        let (mut shape, mut first) = (self, 0);
+        for &step in index {
+            let (before, rest) = shape.tuple_elements().split_at_checked(usize::try_from(step).ok()?)?;
+            first += before.iter().map(|element| element.leaves().len()).sum::<usize>();
+            shape = rest.first()?;
+        }
+        Some(first..first + shape.leaves().len())
     }
 
     /// The same types and sizes, whatever the layouts and whichever dimensions are dynamic.
@@ -342,37 +337,6 @@ impl Display for Signature {
         write_shapes(out, &self.parameters, layouts)?;
         out.write_str(if layouts { ")->" } else { ") -> " })?;
         self.result.write(out, layouts)
-    }
-}
-
-impl Display for Layout {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{{{}", Joined(&self.minor_to_major, ","))?;
-        if self.is_plain() {
-            return out.write_char('}');
-        }
-        let number = |out: &mut fmt::Formatter<'_>, letter: char, value: i64| match value {
-            0 => Ok(()),
-            _ => write!(out, "{letter}({value})"),
-        };
-        out.write_str(if self.tiles.is_empty() { ":" } else { ":T" })?;
-        for tile in &self.tiles {
-            let spell = |&size: &i64| if size == Self::COMBINED { "*".to_owned() } else { size.to_string() };
-            write!(out, "({})", Joined(&tile.iter().map(spell).collect::<Vec<_>>(), ","))?;
-        }
-        number(out, 'L', self.tail_padding_alignment)?;
-        for (sign, element_type) in [('#', self.index_type), ('*', self.pointer_type)] {
-            element_type.map_or(Ok(()), |element_type| write!(out, "{sign}({element_type})"))?;
-        }
-        number(out, 'E', self.element_size_in_bits)?;
-        number(out, 'S', self.memory_space)?;
-        out.write_str(if self.splits.is_empty() { "" } else { "SC" })?;
-        for (dimension, indices) in &self.splits {
-            write!(out, "({dimension}:{})", Joined(indices, ","))?;
-        }
-        self.physical_shape.as_ref().map_or(Ok(()), |shape| write!(out, "P({shape:#})"))?;
-        number(out, 'M', self.metadata_prefix_bytes)?;
-        out.write_char('}')
     }
 }
 

@@ -3,9 +3,7 @@
 use super::build::{overwrite, unshare_sealed};
 use super::catalog::Action;
 use crate::error::{Error, Result};
-use crate::hlo::{
-    Attr, Computation, Direction, ElementType, InstrId, Instruction, Literal, Module, Opcode, Shape, attr,
-};
+use crate::hlo::{Attr, Computation, Direction, ElementType, InstrId, Instruction, Module, Opcode, Shape, attr};
 
 const DEFAULT_BOUND: i32 = 100;
 
@@ -33,7 +31,7 @@ fn bound_loops(module: &mut Module, bound: i32) -> usize {
             let (Some(condition), Some(body)) = (computation[id].condition(), computation[id].body()) else { continue };
             let condition = module.add(counted_condition(module[condition].clone(), bound));
             let body = module.add(counted_body(module[body].clone()));
-            let zero = constant(&mut computation, 0);
+            let zero = computation.add_scalar(ElementType::S32, 0);
             let state = computation.add_tuple(&[zero, computation[id].operands[0]]);
 
             let mut counted = computation[id].clone().with(attr::CONDITION, condition).with(attr::BODY, body);
@@ -54,10 +52,6 @@ fn bound_loops(module: &mut Module, bound: i32) -> usize {
     count
 }
 
-fn constant(computation: &mut Computation, value: i32) -> InstrId {
-    computation.add(Instruction::constant(Literal::scalar(ElementType::S32, value.into())))
-}
-
 /// Makes an instruction give the old state within the pair of counter and state.
 fn become_state(computation: &mut Computation, id: InstrId, pair: InstrId) {
     let element = Instruction::new(Opcode::GetTupleElement, computation[id].shape.clone(), [pair]).with(attr::INDEX, 1);
@@ -74,7 +68,8 @@ fn take_counter(computation: &mut Computation) -> (InstrId, InstrId) {
 }
 
 fn counted_condition(mut condition: Computation, bound: i32) -> Computation {
-    let ((counter, goes_on), bound) = (take_counter(&mut condition), constant(&mut condition, bound));
+    let ((counter, goes_on), bound) =
+        (take_counter(&mut condition), condition.add_scalar(ElementType::S32, bound as u64));
     let predicate =
         |opcode, operands: [InstrId; 2]| Instruction::new(opcode, Shape::scalar(ElementType::Pred), operands);
     let has_time = condition.add(predicate(Opcode::Compare, [counter, bound]).with(attr::DIRECTION, Direction::Lt));
@@ -85,7 +80,7 @@ fn counted_condition(mut condition: Computation, bound: i32) -> Computation {
 }
 
 fn counted_body(mut body: Computation) -> Computation {
-    let ((counter, state), one) = (take_counter(&mut body), constant(&mut body, 1));
+    let ((counter, state), one) = (take_counter(&mut body), body.add_scalar(ElementType::S32, 1));
     let next = body.add(Instruction::new(Opcode::Add, Shape::scalar(ElementType::S32), [counter, one]));
     let root = body.add_tuple(&[next, state]);
     body.set_root(root);

@@ -29,7 +29,7 @@ pub(crate) fn zeros(computation: &mut Computation, shape: &Shape) -> InstrId {
 }
 
 /// The instruction, yet to be added, that fills an array with a scalar.
-pub(super) fn splat(computation: &mut Computation, scalar: Literal, shape: &Shape) -> Instruction {
+pub(crate) fn splat(computation: &mut Computation, scalar: Literal, shape: &Shape) -> Instruction {
     let constant = Instruction::constant(scalar);
     if shape.is_scalar() {
         constant

@@ -2,7 +2,7 @@
 
 use super::pipeline::Context;
 use super::*;
-use crate::error::{Error, Result, closest};
+use crate::error::{Error, Result};
 use crate::hlo::Module;
 
 /// A pass with its argument bound.
@@ -78,10 +78,8 @@ pub const PASSES: &[Pass] = &[
 
 pub(super) fn find(name: &str) -> Result<&'static Pass> {
     PASSES.iter().find(|pass| pass.name == name).ok_or_else(|| {
-        let help = match closest(name, PASSES.iter().map(|pass| pass.name)) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None => "`xlatool opt --list-passes` shows them all".to_owned(),
-        };
-        Error::usage(format!("there is no pass `{name}`")).with_help(help)
+        Error::usage(format!("there is no pass `{name}`"))
+            .with_help("`xlatool opt --list-passes` shows them all")
+            .suggesting(name, PASSES.iter().map(|pass| pass.name))
     })
 }

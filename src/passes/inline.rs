@@ -15,11 +15,16 @@ const MOST_INSTRUCTIONS: u64 = 20_000_000;
 
 /// Leaves the calls that mean more than their bodies: see [`is_plain_call`].
 pub fn inline(module: &mut Module) -> Result<bool> {
-    expand_all(module, |module, instruction| instruction.to_apply().filter(|_| is_plain_call(module, instruction)))
+    expand_all(module, &|module, instruction| instruction.to_apply().filter(|_| is_plain_call(module, instruction)))
 }
 
 pub fn defuse(module: &mut Module) -> Result<bool> {
-    expand_all(module, |_, instruction| instruction.calls().filter(|_| instruction.opcode == Opcode::Fusion))
+    defuse_where(module, |_| true)
+}
+
+/// Only the fusions of the computations that `is_chosen`.
+pub(super) fn defuse_where(module: &mut Module, is_chosen: impl Fn(CompId) -> bool) -> Result<bool> {
+    expand_all(module, &|_, fusion| fusion.calls().filter(|&id| fusion.opcode == Opcode::Fusion && is_chosen(id)))
 }
 
 /// Not a composite, a manually partitioned region, or a call with instructions for the compiler.
@@ -35,7 +40,7 @@ pub(super) fn has_meaningful_name(computation: &Computation) -> bool {
     ["xla.sdy.", "shmap_body"].iter().any(|part| computation.name.contains(part))
 }
 
-type Choice = fn(&Module, &Instruction) -> Option<CompId>;
+type Choice<'a> = &'a dyn Fn(&Module, &Instruction) -> Option<CompId>;
 
 fn expand_all(module: &mut Module, choice: Choice) -> Result<bool> {
     if !module.instructions().any(|instruction| choice(module, instruction).is_some()) {

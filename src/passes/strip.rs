@@ -42,11 +42,10 @@ pub fn strip_sharding(module: &mut Module) -> Result<bool> {
         let message = format!("`{}` starts a region that is written for each device's own shard", call.name());
         let error = Error::input(message)
             .with_help("a `shard_map` means nothing without its shardings: run it on several devices");
-        return Err(call.span().into_iter().fold(error, |error, span| error.with_label(span, "here")));
+        return Err(error.at(call.span(), "here"));
     }
-    let crosses_partitions =
-        |of: &Instruction| of.opcode == Opcode::PartitionId || of.opcode.is_collective() && of.channel_id().is_some();
-    let is_partitioned = module.instructions().any(crosses_partitions) || module.header.spmd_output_sharding.is_some();
+    let is_partitioned =
+        module.instructions().any(Instruction::crosses_partitions) || module.header.spmd_output_sharding.is_some();
     let mut changed = keeping_entry_layout(module, |module| {
         module.computations_mut().fold(false, |changed, computation| strip_computation(computation) | changed)
     });

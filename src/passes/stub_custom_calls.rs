@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::build::{overwrite, refuse_buffers, zeros};
 use super::catalog::Action;
+use super::inline::defuse_where;
 use super::pipeline::Context;
 use crate::customcall::Builtin;
-use crate::error::{Error, Result, closest};
+use crate::error::{Error, Result};
 use crate::hlo::{Computation, InstrId, Instruction, Module, Opcode, attr};
 
 pub(super) fn action(argument: Option<&str>) -> Result<Action> {
@@ -19,21 +20,27 @@ fn stub(module: &mut Module, named: &[String], context: &Context) -> Result<bool
     let mut targets: BTreeSet<String> = calls.map(|call| call.custom_call_target().to_owned()).collect();
     if let Some(missing) = named.iter().find(|&name| !targets.contains(name)) {
         let error = Error::input(format!("the module has no custom call to `{missing}`"));
-        return Err(error.with_help(match closest(missing, targets.iter().map(String::as_str)) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None => "`xlatool calls` lists the targets".to_owned(),
-        }));
+        let error = error.with_help("`xlatool calls` lists the targets");
+        return Err(error.suggesting(missing, targets.iter().map(String::as_str)));
     }
     let is_foreign = |target: &str| matches!(Builtin::of(target), None | Some(Builtin::PythonCallback));
     targets.retain(|target| if named.is_empty() { is_foreign(target) } else { named.contains(target) });
     if targets.is_empty() {
         return Ok(false);
     }
-    refuse_buffers(module.instructions().filter(|each| targets.contains(each.custom_call_target())))?;
+    let is_stubbed = |of: &Instruction| of.opcode == Opcode::CustomCall && targets.contains(of.custom_call_target());
+    refuse_buffers(module.instructions().filter(|each| is_stubbed(each)))?;
+    // A fusion may hold no unused value, and a call that was there for its effect leaves one.
+    let mut holds_stub = vec![false; module.id_limit()];
+    for id in module.post_order() {
+        let leads_to_stub = |of: &Instruction| is_stubbed(of) || of.callees().any(|callee| holds_stub[callee.index()]);
+        holds_stub[id.index()] = module[id].instructions().any(|(_, instruction)| leads_to_stub(instruction));
+    }
+    defuse_where(module, |id| holds_stub[id.index()])?;
     for computation in module.computations_mut() {
         computation.set_root(computation.root());
         for id in computation.ids().to_vec() {
-            if computation[id].opcode == Opcode::CustomCall && targets.contains(computation[id].custom_call_target()) {
+            if is_stubbed(&computation[id]) {
                 make_up(computation, id);
             }
         }

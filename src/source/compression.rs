@@ -1,6 +1,6 @@
 //! gzip and zstd.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
@@ -45,7 +45,7 @@ impl Compression {
             .ok_or_else(|| super::too_large(name))
     }
 
-    fn decoder(self, bytes: &[u8]) -> io::Result<Box<dyn Read + '_>> {
+    pub(super) fn decoder<'a>(self, bytes: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
         /// As much as `zstd --long=31` asks for.
         const WINDOW_LOG: u32 = 31;
         Ok(match self {

@@ -13,6 +13,7 @@ mod opening;
 mod restore;
 
 use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -159,6 +160,20 @@ impl Source {
     }
 }
 
+/// Whether a file's first words, comments aside, are a module's own header. Reads only its start.
+pub(crate) fn starts_as_module(path: &Path) -> std::io::Result<bool> {
+    const HEAD_BYTES: u64 = 16 << 10;
+    let (mut file, mut head) = (BufReader::new(File::open(path)?), Vec::new());
+    match Compression::of(file.fill_buf()?) {
+        Some(compression) => compression.decoder(file)?.take(HEAD_BYTES).read_to_end(&mut head)?,
+        None => file.take(HEAD_BYTES).read_to_end(&mut head)?,
+    };
+    // The words are ASCII, so in UTF-16 and UTF-32 they differ only by zeros, and every byte order mark can go.
+    let text: String = head.into_iter().filter(|byte| (1..0x80).contains(byte)).map(char::from).collect();
+    let start = opening::skip_comments(&text);
+    Ok(start.starts_with("HloModule ") || opening::unmistakable(start) == Some(Format::MlirText))
+}
+
 fn unreadable(path: &Path, error: &std::io::Error) -> Error {
     const MOST_NEIGHBOURS: usize = 10_000;
     let refusal = files::cannot_read(path, error);
@@ -176,4 +191,9 @@ fn too_large(name: &str) -> Error {
     Error::input(format!("{name} holds more than the limit of {}", settings::get().module_limit()))
         .with_code("limit::module_size")
         .with_help("--max-module-size raises the limit")
+}
+
+/// Where a line starts in `text`, counting lines from 0.
+pub(crate) fn line_start(text: &str, line: usize) -> usize {
+    text.split_inclusive('\n').take(line).map(str::len).sum()
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Error, Result};
+use crate::numeric::little_endian;
 
 /// The fields' positions in the table.
 const IN_AVALS: usize = 3;
@@ -77,7 +78,7 @@ struct Table<'b>(&'b [u8]);
 
 impl Table<'_> {
     fn number(self, at: usize, width: usize) -> Option<usize> {
-        Some(self.0.get(at..at + width)?.iter().rev().fold(0, |value, &byte| value << 8 | byte as usize))
+        Some(little_endian(self.0.get(at..at + width)?) as usize)
     }
 
     /// Where a field is stored; `None` when it is absent.

@@ -97,19 +97,19 @@ pub fn text(source: &Source) -> Result<Cow<'_, str>> {
     })
 }
 
-/// Stores `edited`, a changed copy of [`text`], the way that `source` is stored.
+/// Encodes `edited`, a changed copy of [`text`], in the format of `source`, without its compression.
 pub fn encode_like(source: &Source, edited: &str) -> Result<Vec<u8>> {
     with_stored(source, |stored| {
         let module = match stored {
-            Stored::Text(_) => return source.encode_like_original(edited),
+            Stored::Text(_) => return Ok(edited.into()),
             Stored::Bytecode(_) => mlir::bytecode(&Input::generated(edited)?)?,
             Stored::Portable(_, version) => {
                 portable_artifact(&Input::generated(edited)?, version.max(TYPED_FFI_VERSION))?
             }
         };
         match source.format()? {
-            Format::JaxExport => source.compress_like_original(Exported::read(source.bytes())?.with_module(&module)?),
-            _ => source.compress_like_original(module),
+            Format::JaxExport => Exported::read(source.bytes())?.with_module(&module),
+            _ => Ok(module),
         }
     })
 }

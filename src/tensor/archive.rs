@@ -8,8 +8,9 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::storage::Storage;
 use super::{StoredArray, check_allocation, npy, safetensors};
-use crate::error::{Error, Result, clip, closest};
+use crate::error::{Error, Result, clip};
 
+#[derive(Clone, Debug)]
 pub struct Archive {
     name: String,
     arrays: Vec<(String, StoredArray)>,
@@ -52,9 +53,8 @@ impl Archive {
                     .with_help(format!("name one, as in @{}:NAME, or give them all with --inputs", self.name)))
             }
             (Some(key), _) => self.arrays().find(|(known, _)| *known == key).map(|(_, array)| array).ok_or_else(|| {
-                let help = closest(key, keys())
-                    .map_or_else(|| format!("it holds {}", list(keys())), |near| format!("did you mean `{near}`?"));
-                Error::input(format!("{} has no array `{key}`", self.name)).with_help(help)
+                let help = format!("it holds {}", list(keys()));
+                Error::input(format!("{} has no array `{key}`", self.name)).with_help(help).suggesting(key, keys())
             }),
         }
     }

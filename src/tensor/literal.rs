@@ -14,12 +14,7 @@ impl Tensor {
         let Some(bytes) = literal.bytes() else {
             return Ok(literal.tuple_elements().iter().map(Self::from_literal).collect::<Result<Vec<_>>>()?.concat());
         };
-        let dims: Vec<_> = shape.dimensions().iter().map(|&dim| dim as usize).collect();
-        Ok(vec![Self::from_bytes(shape.element_type(), &dims, bytes)?])
-    }
-
-    pub fn to_literal(&self) -> Result<Literal> {
-        Literal::array(self.shape(), self.bytes().to_vec())
+        Ok(vec![Self::from_bytes(shape.element_type(), &shape.sizes(), bytes)?])
     }
 
     pub fn shape(&self) -> Shape {

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::Tensor;
 use crate::error::{Error, Result};
 use crate::hlo::ElementType;
-use crate::numeric::FloatFormat;
+use crate::numeric::{self, FloatFormat, little_endian};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
@@ -21,17 +21,15 @@ impl Scalar {
     pub(super) fn load(element: ElementType, bytes: &[u8]) -> Self {
         if let Some(format) = FloatFormat::of(element.real_part()) {
             let (real, imaginary) = bytes.split_at(element.real_part().byte_width());
-            let real = format.decode(load_bits(real));
+            let real = format.decode(little_endian(real));
             return match imaginary {
                 [] => Self::Float(real),
-                _ => Self::Complex(real, format.decode(load_bits(imaginary))),
+                _ => Self::Complex(real, format.decode(little_endian(imaginary))),
             };
         }
-        let (bits, unused) = (load_bits(bytes), 64 - element.bit_width());
-        match element {
-            ElementType::Pred => Self::Bool(bits != 0),
-            _ if element.is_signed() => Self::Integer(((bits << unused) as i64 >> unused).into()),
-            _ => Self::Integer((bits << unused >> unused).into()),
+        match (element, little_endian(bytes)) {
+            (ElementType::Pred, bits) => Self::Bool(bits != 0),
+            (_, bits) => Self::Integer(numeric::integer(element, bits)),
         }
     }
 
@@ -97,10 +95,6 @@ impl Scalar {
 
 pub(super) fn value_mask(element: ElementType) -> u64 {
     u64::MAX >> (64 - element.bit_width())
-}
-
-fn load_bits(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }
 
 fn store_bits(bits: u64, out: &mut [u8]) {

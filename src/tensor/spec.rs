@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::OnceLock;
 
 use super::storage::Storage;
 use super::{Archive, Scalar, StoredArray, Tensor, Type, byte_size, npy};
@@ -15,6 +16,8 @@ pub struct InputSpec {
     text: String,
     stated: Option<(ElementType, Vec<usize>)>,
     values: Values,
+    /// A file is read only once, since it may be compressed or a pipe.
+    stored: OnceLock<Result<StoredArray>>,
 }
 
 #[derive(Clone, Debug)]
@@ -53,14 +56,18 @@ impl InputSpec {
             }
             _ => Values::Listed(parse_values(values)?),
         };
-        Ok(Self { text: shown.to_owned(), stated, values })
+        Ok(Self { text: shown.to_owned(), stated, values, stored: OnceLock::new() })
+    }
+
+    fn stored(&self, name: &str) -> Result<StoredArray> {
+        self.stored.get_or_init(|| read_named(name)).clone()
     }
 
     /// The dimensions that the spec or its file gives, for a module whose own are symbolic.
     pub fn dims(&self) -> Result<Option<Vec<usize>>> {
         Ok(match (&self.stated, &self.values) {
             (Some((_, dims)), _) => Some(dims.clone()),
-            (None, Values::File(name)) => Some(read_named(name)?.dims().to_vec()),
+            (None, Values::File(name)) => Some(self.stored(name)?.dims().to_vec()),
             _ => None,
         })
     }
@@ -92,14 +99,14 @@ impl InputSpec {
                 if file.len() == byte_size(element, dims)? && !file.starts_with(npy::MAGIC) {
                     return Tensor::from_storage(element, dims, file);
                 }
-                read_named(name)
+                self.stored(name)
                     .map_err(|error| match name.ends_with(".bin") {
                         true => super::require_size(element, dims, file.len()).err().map_or(error, in_spec),
                         false => error,
                     })?
                     .expect(element, dims)
             }
-            Values::File(name) => read_named(name)?.expect(element, dims),
+            Values::File(name) => self.stored(name)?.expect(element, dims),
         }
     }
 }

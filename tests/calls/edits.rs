@@ -129,6 +129,24 @@ fn bytecode_stays_bytecode() {
     }
 }
 
+#[cfg(feature = "mlir")]
+#[test]
+fn compressed_bytecode_is_compressed_once_and_only_in_place() {
+    let folder = scratch();
+    folder.xlatool(&["parse", &data("versions.mlir"), "--to", "bytecode", "-o", "m.mlirbc"]).succeeds();
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    std::io::copy(&mut std::fs::File::open(folder.path("m.mlirbc")).unwrap(), &mut encoder).unwrap();
+    folder.write("m.mlirbc.gz", encoder.finish().unwrap());
+
+    folder.xlatool(&["migrate", "m.mlirbc.gz", "--to", "typed-ffi", "-o", "plain.mlirbc"]).succeeds();
+    folder.xlatool(&["migrate", "m.mlirbc.gz", "--to", "typed-ffi", "--write"]).succeeds();
+    let mut unpacked = Vec::new();
+    let stored = std::fs::File::open(folder.path("m.mlirbc.gz")).unwrap();
+    std::io::copy(&mut flate2::read::GzDecoder::new(stored), &mut unpacked).unwrap();
+    assert!(unpacked.starts_with(b"ML\xefR"));
+    assert_eq!(unpacked, std::fs::read(folder.path("plain.mlirbc")).unwrap());
+}
+
 #[test]
 fn damaged_text_never_panics() {
     let (mut random, folder) = (fastrand::Rng::with_seed(7), scratch());

@@ -121,7 +121,7 @@ fn our_fields_are_those_of_the_plugin_and_of_jaxlib() {
     let script = "import jaxlib, pathlib; print(max(pathlib.Path(jaxlib.__file__).parent.glob('*.so'), key=lambda p: p.stat().st_size))";
     let jaxlib = finish(&mut scratch().command(&python(), &["-c", script]), b"").succeeds().stdout;
     let (older, newer) =
-        (compare_with(&components::locate(Component::Cpu).unwrap()), compare_with(Path::new(jaxlib.trim())));
+        (compare_with(&components::locate(Component::Cpu).unwrap().path), compare_with(Path::new(jaxlib.trim())));
     let unconfirmed: Vec<_> = older.intersection(&newer).collect();
     assert!(unconfirmed.is_empty(), "{unconfirmed:?}");
 }

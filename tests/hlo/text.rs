@@ -199,3 +199,29 @@ fn replica_groups_are_spelled_out() {
     let lists: Vec<_> = groups.map(|groups| ReplicaGroups::List(groups.to_lists().unwrap()).to_string()).collect();
     assert_eq!(lists, ["{{0,2},{1,3}}", "{{3,2},{1,0}}", "{{0,1},{2,3}}"]);
 }
+
+#[test]
+fn parameters_that_are_spelled_alike_keep_their_own_attributes() {
+    let endings = [
+        "",
+        ", sharding={replicated}",
+        "\n, sharding={manual}",
+        " , sharding={unknown}",
+        "",
+        ", sharding={replicated}",
+    ];
+    let computation = |(index, ending)| format!("c{index} {{\n x = f32[] parameter(0){ending}\n}}\n");
+    let module = parsed(&endings.iter().enumerate().map(computation).collect::<String>());
+    let shardings: Vec<_> =
+        module.instructions().map(|each| each.sharding().map(ToString::to_string).unwrap_or_default()).collect();
+    assert_eq!(shardings, ["", "{replicated}", "{manual}", "{unknown}", "", "{replicated}"]);
+    assert!(module.instructions().all(|each| each.parameter_number() == Some(0)));
+}
+
+#[test]
+fn a_window_in_mixed_precision_has_the_type_of_its_initial_value() {
+    let sum = "sum {\n a = f32[] parameter(0)\n b = f32[] parameter(1)\n c = add(a, b)\n}\n";
+    let entry =
+        "x = f32[4] parameter(0)\n z = bf16[] constant(0)\n y = reduce-window(x, z), window={size=2}, to_apply=sum";
+    assert_eq!(parsed(&format!("{sum}ENTRY e {{\n{entry}\n}}")).entry_signature().result.to_string(), "bf16[3]");
+}

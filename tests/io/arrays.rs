@@ -160,7 +160,8 @@ fn a_summary_shows_the_first_values_and_the_range() {
     assert_eq!(tensor.summary().to_string(), shown);
     assert_eq!(serde_json::to_value(tensor.summary()).unwrap()["first"][7], "nan");
     assert_eq!(rmp_serde::from_slice::<Tensor>(&rmp_serde::to_vec_named(&tensor).unwrap()).unwrap(), tensor);
-    assert_eq!(Tensor::from_literal(&tensor.to_literal().unwrap()).unwrap(), [tensor]);
+    let literal = xlatool::hlo::Literal::array(tensor.shape(), tensor.bytes().to_vec()).unwrap();
+    assert_eq!(Tensor::from_literal(&literal).unwrap(), [tensor]);
 }
 
 #[test]

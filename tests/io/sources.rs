@@ -174,3 +174,13 @@ fn the_size_limit_counts_decompressed_bytes_and_can_be_raised() {
     folder.xlatool(&["parse", "m.gz", "--max-module-size", "2K"]).exits(1).says("limit of 2 KiB");
     folder.xlatool(&["parse", "m.gz", "--max-module-size", "3K"]).succeeds().prints("ENTRY");
 }
+
+#[test]
+fn a_folder_is_searched_for_modules_however_they_were_saved() {
+    let folder = crate::common::scratch();
+    let utf16: Vec<u8> = format!("\u{feff}{HLO}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    folder.write("a.hlo.zst", zstd::bulk::compress(HLO.as_bytes(), 1).unwrap()).write("B.HLO", HLO);
+    folder.write("c.txt", &utf16).write("d.txt.gz", gzip(&utf16)).write("e.txt", format!("/* dumped */\n{HLO}"));
+    folder.write("report.txt", "BufferAssignment:\n ROOT y = parameter(0)").write("notes.txt", "module names");
+    folder.xlatool(&["verify", "."]).succeeds().says("All 5 files are valid");
+}

@@ -121,3 +121,13 @@ fn host_transfers_are_served_from_and_to_files() {
     run("--infeed 2xf32=1").exits(1).says("add --recv 1=SPEC");
     run("--recv 9=zeros").exits(2).says("does not read that channel");
 }
+
+#[test]
+fn an_array_may_come_through_a_pipe() {
+    let folder = scratch();
+    folder.write("m.hlo", module("", DOUBLE)).xlatool(&words("run m.hlo --input 2xf32=1,2 --output-dir .")).succeeds();
+    let array = std::fs::read(folder.path("out0.npy")).unwrap();
+    for flag in ["--input @/dev/stdin", "--inputs /dev/stdin"] {
+        folder.pipe(&words(&format!("run m.hlo {flag} --expect 2xf32=4,8")), &array).succeeds();
+    }
+}

@@ -45,3 +45,10 @@ fn iree_is_a_second_opinion() {
         .prints("agrees with cpu")
         .prints("median of 2");
 }
+
+#[test]
+fn no_command_takes_a_tolerance_that_would_let_everything_pass() {
+    for command in ["run - --expect zeros", "opt - -p dce --check-equivalence", "reduce - --mismatch cpu,cpu"] {
+        scratch().pipe(&words(&format!("{command} --rtol nan")), module("", DOUBLE)).exits(2).says("from 0 on");
+    }
+}

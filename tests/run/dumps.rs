@@ -54,3 +54,9 @@ fn a_snapshot_brings_its_arguments() {
     scratch().pipe(&words("run - --expect 2xf32=6,8"), &snapshot).succeeds();
     scratch().pipe(&words("run - --input 2xf32=1 --expect 2xf32=2"), &snapshot).succeeds();
 }
+
+#[test]
+fn a_bitcast_that_changes_nothing_runs_whatever_its_tiles() {
+    let entry = "x = f32[2,2]{0,1:T(8,128)} parameter(0)\nROOT y = f32[2,2]{0,1:T(8,128)} bitcast(x)";
+    run(&module("", entry), "--input 2x2xf32=1,2,3,4 --expect 2x2xf32=1,2,3,4").succeeds();
+}

@@ -45,5 +45,5 @@ fn own_cache_command(folder: &Scratch, line: &str) -> std::process::Command {
 
 fn cpu_plugin() -> std::path::PathBuf {
     use xlatool::backends::components::{Component, locate};
-    locate(Component::Cpu).unwrap()
+    locate(Component::Cpu).unwrap().path
 }

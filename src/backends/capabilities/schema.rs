@@ -5,8 +5,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
-use prost::encoding::{WireType, decode_key, decode_varint};
 use serde::{Deserialize, Serialize};
+
+use crate::hlo::proto::wire::{self, Payload};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Schema {
@@ -93,12 +94,14 @@ impl Schema {
     pub fn unknown_fields(&self, module: &[u8]) -> BTreeSet<(&str, u32)> {
         let mut unknown = BTreeSet::new();
         let mut pending: Vec<(&Known, &[u8])> = self.messages.first().map(|root| (root, module)).into_iter().collect();
-        while let Some((message, mut bytes)) = pending.pop() {
-            while let Some((number, content)) = next_field(&mut bytes) {
-                match message.fields.get(&number) {
-                    Some(Some(index)) => pending.extend(self.messages.get(*index).map(|nested| (nested, content))),
-                    Some(None) => {}
-                    None => _ = unknown.insert((message.name.as_str(), number)),
+        while let Some((message, bytes)) = pending.pop() {
+            for field in wire::fields(bytes) {
+                match (message.fields.get(&field.number), field.payload) {
+                    (Some(Some(index)), Payload::Bytes(content)) => {
+                        pending.extend(self.messages.get(*index).map(|nested| (nested, content)));
+                    }
+                    (Some(_), _) => {}
+                    (None, _) => _ = unknown.insert((message.name.as_str(), field.number)),
                 }
             }
         }
@@ -111,24 +114,10 @@ fn find_file(image: &[u8], name: &str) -> Option<FileDescriptor> {
     const SYNTAX_FIELD: u32 = 12;
     let start = [&[0x0a, name.len() as u8], name.as_bytes(), b"\x12"].concat();
     memchr::memmem::find_iter(image, &start).find_map(|at| {
-        let mut rest = &image[at..];
-        while next_field(&mut rest)?.0 != SYNTAX_FIELD {}
-        FileDescriptor::decode(&image[at..image.len() - rest.len()]).ok()
+        let mut end = at;
+        wire::fields(&image[at..])
+            .inspect(|field| end += field.encoded.len())
+            .find(|field| field.number == SYNTAX_FIELD)?;
+        FileDescriptor::decode(&image[at..end]).ok()
     })
-}
-
-/// Takes one field off the front, and gives its number and its bytes (none for a varint).
-fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
-    if bytes.is_empty() {
-        return None;
-    }
-    let (number, wire_type) = decode_key(bytes).ok()?;
-    let length = match wire_type {
-        WireType::Varint => decode_varint(bytes).map(|_| 0).ok()?,
-        WireType::LengthDelimited => usize::try_from(decode_varint(bytes).ok()?).ok()?,
-        WireType::ThirtyTwoBit => 4,
-        WireType::SixtyFourBit => 8,
-        WireType::StartGroup | WireType::EndGroup => return None,
-    };
-    Some((number, bytes.split_off(..length)?))
 }

@@ -40,7 +40,7 @@ struct Facts {
     name: &'static str,
     title: &'static str,
     package: &'static str,
-    /// What [`locate`] gives, inside the package's wheel.
+    /// The file to load, inside the package's wheel.
     file: &'static str,
     variable: &'static str,
 }
@@ -159,12 +159,12 @@ impl fmt::Display for Origin {
     }
 }
 
-/// The component's file, installed first if it is missing and may install itself.
+/// The component, installed first if it is missing and may install itself.
 /// Call it before starting a worker, so that a download does not count against a timeout.
-pub fn locate(component: Component) -> Result<PathBuf> {
+pub fn locate(component: Component) -> Result<Found> {
     match find(component)? {
-        Some(found) => Ok(found.path),
-        None if component.installs_itself() && !settings::get().offline => Ok(install(component, false)?.path),
+        Some(found) => Ok(found),
+        None if component.installs_itself() && !settings::get().offline => install(component, false),
         None => {
             let why = if component.installs_itself() { ", and --offline forbids downloading it" } else { "" };
             Err(Error::environment(format!("{} is not installed{why}", component.title()))
@@ -202,7 +202,7 @@ pub fn nvidia_library_folders(plugin: &Path) -> Vec<PathBuf> {
 
 fn from_variable(component: Component) -> Result<Option<Found>> {
     let Facts { variable, file, .. } = component.facts();
-    let Some(named) = path_variable(variable) else { return Ok(None) };
+    let Some(named) = files::path_variable(variable) else { return Ok(None) };
     let file_name = file.rsplit('/').next().unwrap_or(file);
     // A bare file name would make `dlopen` search the system's folders.
     let named = std::path::absolute(&named).unwrap_or(named);
@@ -231,8 +231,4 @@ fn in_cache(component: Component) -> Option<Found> {
     let version = component.pinned_version()?;
     let path = std::path::absolute(component.cached_root(version).ok()?.join(component.facts().file)).ok()?;
     path.is_file().then(|| Found { component, path, origin: Origin::Cache, version: Some(version.to_owned()) })
-}
-
-fn path_variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
-use super::path_variable;
+use crate::files::path_variable;
 
 /// `XLATOOL_PYTHON`, else `python3`.
 pub fn command() -> PathBuf {

@@ -69,14 +69,19 @@ impl Driver {
     }
 }
 
-/// The card with this number, or an error that says what is missing.
 pub fn card(ordinal: usize) -> Result<Card> {
-    let cards = driver()?.cards;
-    cards.get(ordinal).cloned().ok_or_else(|| {
-        let names: Vec<String> = cards.iter().map(|card| format!("cuda:{} ({})", card.ordinal, card.name)).collect();
-        Error::environment(format!("there is no cuda:{ordinal}"))
-            .with_help(format!("this machine has {}", names.join(", ")))
-    })
+    Ok(cards_from(ordinal)?.swap_remove(0))
+}
+
+/// The card with this number and all after it, or an error that says what is missing.
+pub fn cards_from(ordinal: usize) -> Result<Vec<Card>> {
+    let mut cards = driver()?.cards;
+    if ordinal < cards.len() {
+        return Ok(cards.split_off(ordinal));
+    }
+    let names: Vec<String> = cards.iter().map(|card| format!("cuda:{} ({})", card.ordinal, card.name)).collect();
+    Err(Error::environment(format!("there is no cuda:{ordinal}"))
+        .with_help(format!("this machine has {}", names.join(", "))))
 }
 
 fn start() -> Result<()> {
@@ -91,7 +96,10 @@ fn start() -> Result<()> {
 }
 
 fn failed(error: DriverError) -> Error {
-    let reason =
-        error.error_string().map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into_owned());
-    Error::environment(format!("the CUDA driver says: {reason}"))
+    Error::environment(format!("the CUDA driver says: {}", reason(error)))
+}
+
+/// The driver's words for a failure.
+pub fn reason(error: DriverError) -> String {
+    error.error_string().map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into_owned())
 }

@@ -29,7 +29,7 @@ pub fn compile(text: &str, target: Target, timeout: Option<Duration>) -> Result<
         flags.push("--iree-input-type=stablehlo_xla".to_owned());
     }
     refuse_replicas(text)?;
-    let library = components::locate(Component::Mlir)?;
+    let library = components::locate(Component::Mlir)?.path;
     let vmfb = worker::isolate(timeout, || {
         worker::stage("compiling with IREE");
         let compiler = Compiler::load(&library)?;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::embedding::BUFFER_NAME;
 use crate::backends::target::Target;
 use crate::error::{Error, clip};
+use crate::source::line_start;
 
 pub(super) fn is_link_failure(errors: &[String]) -> bool {
     errors.iter().any(|error| error.contains("failed to link"))
@@ -36,10 +37,7 @@ pub(super) fn explain(errors: &[String], text: &str, target: Target) -> Error {
                 .with_help("-v shows all of the compiler's messages")
         }
     };
-    match span {
-        Some(span) => error.with_label(span, ""),
-        None => error,
-    }
+    error.at(span, "")
 }
 
 /// The word at the message's first `line:column` in the text.
@@ -48,7 +46,7 @@ fn span(message: &str, text: &str) -> Option<Range<usize>> {
     let mut numbers =
         place.trim_start_matches(['"', ':']).split(|c: char| !c.is_ascii_digit()).map(str::parse::<usize>);
     let (line, column) = (numbers.next()?.ok()?.checked_sub(1)?, numbers.next()?.ok()?.checked_sub(1)?);
-    let start = text.split_inclusive('\n').take(line).map(str::len).sum::<usize>().checked_add(column)?;
+    let start = line_start(text, line).checked_add(column)?;
     let rest = text.get(start..)?;
     Some(start..start + rest.find([' ', '(', '\n']).unwrap_or(rest.len()))
 }

@@ -41,7 +41,7 @@ pub struct Execution {
 pub fn run(vmfb: &[u8], driver: Driver, inputs: &[Tensor], options: RunOptions) -> Result<Execution> {
     let signature = Signature::of(vmfb)?;
     check_arrays(&signature, inputs)?;
-    let runner = components::locate(Component::Iree)?;
+    let runner = components::locate(Component::Iree)?.path;
     worker::isolate(options.timeout, || {
         worker::stage("running with IREE");
         // Every array takes a descriptor, and a model may have thousands.

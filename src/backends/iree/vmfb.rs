@@ -5,6 +5,7 @@ use memchr::memmem;
 use crate::backends::target::amdgpu::Key;
 use crate::error::{Error, Result, clip};
 use crate::hlo::ElementType;
+use crate::numeric::little_endian;
 use crate::stablehlo::scan;
 use crate::tensor::element_from_name;
 
@@ -83,9 +84,7 @@ pub fn code_objects(vmfb: &[u8]) -> Vec<CodeObject<'_>> {
     const ELF_START: &[u8] = b"\x7fELF\x02\x01\x01\x40";
     let read = |(index, start): (usize, usize)| {
         let elf = &vmfb[start..];
-        let field = |at: usize, size: usize| {
-            Some(elf.get(at..at + size)?.iter().rfold(0, |all, &byte| all << 8 | usize::from(byte)))
-        };
+        let field = |at: usize, size: usize| Some(little_endian(elf.get(at..at + size)?) as usize);
         // The table of sections comes last.
         let (table, flags, entry_size, entries) = (field(40, 8)?, field(48, 4)?, field(58, 2)?, field(60, 2)?);
         let bytes = elf.get(..table.checked_add(entry_size * entries)?)?;

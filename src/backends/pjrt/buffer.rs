@@ -6,7 +6,7 @@ use super::event::Event;
 use super::sys::{self, Handle, Headed};
 use super::{Client, Memory};
 use crate::error::{Error, Result};
-use crate::hlo::ElementType;
+use crate::hlo::{ElementType, inverse_permutation};
 use crate::tensor::Tensor;
 
 pub struct Buffer<'c> {
@@ -137,9 +137,7 @@ impl<'c> Buffer<'c> {
             // SAFETY: the plugin writes at most `size` bytes, and has finished when the wait ends.
             unsafe { Event::adopt(plugin, plugin.call(args)?.event) }.wait()
         })?;
-        let mut inverse: Vec<usize> = (0..order.len()).collect();
-        inverse.sort_by_key(|&position| order[position]);
-        if order.is_sorted() { Ok(stored) } else { stored.transpose(&inverse) }
+        stored.transpose(&inverse_permutation(&order))
     }
 
     /// The dimensions, with each bound replaced by the size that it has now.

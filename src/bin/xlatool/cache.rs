@@ -29,7 +29,7 @@ pub struct Cache {
 enum Action {
     /// Its place, its size and its limit.
     Show,
-    /// Remove every executable, and the rates measured for `--device auto`. Plugins stay.
+    /// Remove every executable and CUDA kernel, and the rates measured for `--device auto`. Plugins stay.
     Clear,
 }
 

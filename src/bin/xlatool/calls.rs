@@ -1,3 +1,5 @@
+//! `xlatool calls`: lists custom calls.
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use xlatool::analysis::extract::find_computation;
 use xlatool::analysis::graph;
-use xlatool::error::{Error, Result, closest};
-use xlatool::hlo::{CompId, Module};
+use xlatool::error::{Error, Result};
 use xlatool::program;
 use xlatool::source::Source;
 
@@ -52,7 +52,7 @@ impl Graph {
             (None, _) => Picture::Dot,
         };
         let module = program::read_hlo(&Source::read(&self.file)?)?;
-        let top = self.computation.map_or(Ok(module.entry_id()), |name| find(&module, name.trim_start_matches('%')))?;
+        let top = self.computation.map_or(Ok(module.entry_id()), |name| find_computation(&module, &name))?;
         let text = match picture {
             Picture::Dot => graph::dot(&module, top),
             Picture::Html => graph::html(&module, top),
@@ -60,14 +60,4 @@ impl Graph {
         terminal::emit(self.output.as_deref(), text.as_bytes())?;
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn find(module: &Module, name: &str) -> Result<CompId> {
-    module.find(name).ok_or_else(|| {
-        let missing = Error::input(format!("the module has no computation named `{name}`"));
-        match closest(name, module.computations().map(|(_, computation)| computation.name.as_str())) {
-            Some(similar) => missing.with_help(format!("did you mean `{similar}`?")),
-            None => missing,
-        }
-    })
 }

@@ -1,3 +1,5 @@
+//! `xlatool migrate`: moves custom calls to another API version.
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;

@@ -15,7 +15,7 @@ use xlatool::tensor::Tolerance;
 use xlatool::{exec, stablehlo};
 
 use crate::module_io::ModuleOptions;
-use crate::runtime_args::seconds;
+use crate::runtime_args::{not_negative, seconds};
 use crate::terminal;
 
 const EXAMPLES: &str = "\
@@ -66,10 +66,10 @@ pub struct Opt {
     #[arg(long, default_value_t = 0, requires = "check_equivalence", help_heading = "Equivalence")]
     seed: u64,
     /// Relative tolerance [default: by element type].
-    #[arg(long, requires = "check_equivalence", help_heading = "Equivalence")]
+    #[arg(long, value_parser = not_negative, requires = "check_equivalence", help_heading = "Equivalence")]
     rtol: Option<f64>,
     /// Absolute tolerance [default: by element type].
-    #[arg(long, requires = "check_equivalence", help_heading = "Equivalence")]
+    #[arg(long, value_parser = not_negative, requires = "check_equivalence", help_heading = "Equivalence")]
     atol: Option<f64>,
     /// Give up on a run on the CPU after this long.
     #[arg(long, value_name = "SECONDS", value_parser = seconds, requires = "passes")]

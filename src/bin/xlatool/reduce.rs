@@ -15,7 +15,7 @@ use xlatool::source::Source;
 use xlatool::tensor::Tolerance;
 
 use crate::module_io::ModuleOptions;
-use crate::runtime_args::seconds;
+use crate::runtime_args::{not_negative, seconds};
 use crate::terminal;
 
 const EXAMPLES: &str = "\
@@ -46,10 +46,10 @@ pub struct Reduce {
     #[arg(long, default_value_t = 0, conflicts_with = "test")]
     seed: u64,
     /// Relative tolerance of --mismatch [default: by element type].
-    #[arg(long, conflicts_with_all = ["test", "crash"])]
+    #[arg(long, value_parser = not_negative, conflicts_with_all = ["test", "crash"])]
     rtol: Option<f64>,
     /// Absolute tolerance of --mismatch [default: by element type].
-    #[arg(long, conflicts_with_all = ["test", "crash"])]
+    #[arg(long, value_parser = not_negative, conflicts_with_all = ["test", "crash"])]
     atol: Option<f64>,
     /// Give up on a candidate after this long [default: 10 s more than five times the first test].
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]

@@ -1,9 +1,10 @@
 //! Matches what a call has with what a kernel's PTX declares, so that no launch passes the wrong bytes.
 
 use super::expression::{Expression, Place, Scope};
-use crate::customcall::attributes::{self, Value};
+use super::ptx::Parameter;
+use crate::customcall::attributes::Value;
 use crate::error::{Error, Result};
-use crate::numeric::FloatFormat;
+use crate::numeric::{self, FloatFormat};
 
 #[derive(Clone, Debug)]
 pub enum Argument {
@@ -12,9 +13,6 @@ pub enum Argument {
     /// A lone attribute may be a float too.
     Number(Expression),
 }
-
-/// A parameter's PTX type, such as `u32` or `f32`. A struct passed by value is `b8[N]`.
-pub type Parameter = String;
 
 enum Given {
     Pointer(u64),
@@ -46,7 +44,7 @@ impl Argument {
 fn attribute(name: &str, scope: &Scope) -> Result<Given> {
     let (element, bits) = scope.scalar(name)?;
     Ok(FloatFormat::of(element)
-        .map_or(Given::Integer(attributes::integer(element, bits)), |format| Given::Float(format.decode(bits))))
+        .map_or(Given::Integer(numeric::integer(element, bits)), |format| Given::Float(format.decode(bits))))
 }
 
 /// Each parameter's bytes, in the low end of a word.
@@ -114,30 +112,18 @@ fn convert(given: &Given, parameter: &str) -> Option<u64> {
     }
 }
 
-/// Each `.entry` of a PTX module, with its parameters.
-pub fn entries(ptx: &str) -> Vec<(String, Vec<Parameter>)> {
-    let code: String = ptx.lines().flat_map(|line| [line.split("//").next().unwrap_or_default(), " "]).collect();
-    let parameter = |text: &str| {
-        let is_type = |word: &&str| word.starts_with(['u', 's', 'f', 'b']) && word[1..].parse::<u8>().is_ok();
-        let of_type = text.split(|c: char| c == '.' || c.is_whitespace()).find(is_type)?;
-        Some(format!("{of_type}{}", text.find('[').map_or("", |bracket| text[bracket..].trim())))
-    };
-    let entry = |text: &str| {
-        let (name, rest) = text.split_at(text.find(['(', '{'])?);
-        let list = rest.strip_prefix('(').and_then(|rest| rest.split(')').next()).unwrap_or_default();
-        Some((name.split_whitespace().next()?.to_owned(), list.split(',').filter_map(parameter).collect()))
-    };
-    code.split(".entry").skip(1).filter_map(entry).collect()
-}
-
 #[test]
 fn arguments_take_the_types_that_the_ptx_declares() {
     use super::expression::Array;
     let ptx = "// .entry no()\n.visible .entry k(\n.param .u64 .ptr .align 1 k_0, // x\n.param .f32 k_1,\n.param .u32 k_2\n)\n{ ret; }";
-    let [(name, parameters)] = &entries(ptx)[..] else { panic!("one entry") };
+    let [(name, parameters)] = &super::ptx::entries(ptx)[..] else { panic!("one entry") };
     assert_eq!((&**name, parameters.join(" ")), ("k", "u64 f32 u32".to_owned()));
     let results = vec![Array { element: crate::hlo::ElementType::F32, dims: vec![6], address: 4096 }];
-    let scope = Scope { results, attributes: attributes::parse(b"{scale = 2.0 : f64}").unwrap(), ..Scope::default() };
+    let scope = Scope {
+        results,
+        attributes: crate::customcall::attributes::parse(b"{scale = 2.0 : f64}").unwrap(),
+        ..Scope::default()
+    };
     let of = |words: &[&str]| {
         values(Some(&words.iter().map(|word| Argument::parse(word).unwrap()).collect::<Vec<_>>()), parameters, &scope)
     };

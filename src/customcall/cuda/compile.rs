@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{self, Parameter};
 use super::nvrtc::Nvrtc;
+use super::ptx::{self, Parameter};
 use super::{Code, CudaKernel};
-use crate::error::{Error, Result, closest};
+use crate::error::{Error, Result};
 use crate::exec::worker;
-use crate::files;
 use crate::source::Source;
+use crate::{files, memo};
 
-const CACHE_FORMAT: u32 = 1;
 const MOST_ERRORS: usize = 10;
 
 #[derive(Serialize, Deserialize)]
@@ -43,33 +42,25 @@ pub fn image(kernel: &CudaKernel, architecture: &str) -> Result<Image> {
         all.push(format!("--gpu-architecture={architecture}"));
     }
 
-    let inputs = (CACHE_FORMAT, nvrtc.version(), &kernel.entry, &all, text, headers(text, &folders));
-    let key = blake3::hash(format!("{inputs:?}").as_bytes()).to_hex();
-    let cached = files::cache_folder().ok().map(|cache| cache.join("kernels").join(key.as_str()));
-    if let Some(image) = cached.as_ref().and_then(|file| rmp_serde::from_slice(&std::fs::read(file).ok()?).ok()) {
-        return Ok(image);
-    }
-    worker::stage(format!("compiling {}", path.display()));
-    let compiled = nvrtc.compile(text, path, &kernel.entry, &all)?.map_err(|log| explain(&log, path, &kernel.entry))?;
-    let code = if compiled.cubin.is_empty() { [compiled.ptx.as_bytes(), b"\0"].concat() } else { compiled.cubin };
-    let image = describe(code, &compiled.ptx, &compiled.entry)?;
-    // A cache that cannot be written only costs time.
-    if let (Some(file), Ok(bytes)) = (cached, rmp_serde::to_vec(&image)) {
-        let _ = file.parent().map(files::create_folder).transpose().and_then(|_| files::write_atomic(&file, &bytes));
-    }
-    Ok(image)
+    let inputs = (nvrtc.version(), &kernel.entry, &all, text, headers(text, &folders));
+    memo::remembered("kernel-1", &format!("{inputs:?}"), || {
+        worker::stage(format!("compiling {}", path.display()));
+        let compiled =
+            nvrtc.compile(text, path, &kernel.entry, &all)?.map_err(|log| explain(&log, path, &kernel.entry))?;
+        let code = if compiled.cubin.is_empty() { [compiled.ptx.as_bytes(), b"\0"].concat() } else { compiled.cubin };
+        describe(code, &compiled.ptx, &compiled.entry)
+    })
 }
 
 fn describe(code: Vec<u8>, ptx: &str, entry: &str) -> Result<Image> {
-    let entries = arguments::entries(ptx);
+    let entries = ptx::entries(ptx);
     let names: Vec<&str> = entries.iter().map(|(name, _)| &**name).collect();
     let (entry, parameters) = entries.iter().find(|(name, _)| name == entry).cloned().ok_or_else(|| {
-        let help = match closest(entry, names.iter().copied()) {
-            Some(near) => format!("did you mean `{near}`?"),
-            None if names.is_empty() => "it has no `.entry` at all".to_owned(),
-            None => format!("set `entry` to one of {}", names.join(", ")),
+        let help = match names.is_empty() {
+            true => "it has no `.entry` at all".to_owned(),
+            false => format!("set `entry` to one of {}", names.join(", ")),
         };
-        Error::input(format!("the PTX has no kernel `{entry}`")).with_help(help)
+        Error::input(format!("the PTX has no kernel `{entry}`")).with_help(help).suggesting(entry, names)
     })?;
     Ok(Image { code, entry, parameters })
 }

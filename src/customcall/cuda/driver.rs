@@ -13,9 +13,7 @@ use crate::error::{Error, Result};
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 
 fn failed(error: DriverError) -> Error {
-    Error::input(
-        error.error_string().map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into_owned()),
-    )
+    Error::input(backends::cuda::reason(error))
 }
 
 /// A stream whose context is this thread's current one while the value lives.

@@ -1,9 +1,10 @@
 //! Integer expressions over a call's shapes and attributes, such as `cdiv(out0.size, 256)`.
 
-use crate::customcall::attributes::{self, Attributes, Value};
-use crate::customcall::runtime::abi::{Frame, stored_bits};
+use crate::customcall::attributes::{Attributes, Value};
+use crate::customcall::runtime::frame::{Frame, stored_bits};
 use crate::error::{Error, Result};
 use crate::hlo::ElementType;
+use crate::numeric;
 
 /// Also bounds how deep an expression can be.
 const LONGEST: usize = 500;
@@ -114,7 +115,7 @@ impl Expression {
                 (element, _) if element.is_float() => {
                     Err(Error::input(format!("the attribute `{name}` is no integer")))
                 }
-                (element, bits) => Ok(attributes::integer(element, bits)),
+                (element, bits) => Ok(numeric::integer(element, bits)),
             },
             Self::Of(place, property) => {
                 let Array { element, dims, .. } = scope.array(*place)?;
@@ -225,7 +226,11 @@ impl<'t> Parser<'t> {
 #[test]
 fn evaluates_shapes_and_attributes() {
     let results = vec![Array { element: ElementType::F32, dims: vec![3, 100], address: 0 }];
-    let scope = Scope { results, attributes: attributes::parse(b"{n = -2 : i32}").unwrap(), ..Scope::default() };
+    let scope = Scope {
+        results,
+        attributes: crate::customcall::attributes::parse(b"{n = -2 : i32}").unwrap(),
+        ..Scope::default()
+    };
     let value = |text| Expression::parse(text).and_then(|expression| expression.evaluate(&scope)).ok();
     assert_eq!(value("cdiv(out0.size, 256)"), Some(2));
     assert_eq!(value("1 + out0.shape[-1] * (out0.rank - n) - out0.bytes / 8"), Some(251));

@@ -5,6 +5,7 @@ mod compile;
 mod driver;
 mod expression;
 mod nvrtc;
+mod ptx;
 mod timing;
 
 use std::path::PathBuf;
@@ -12,7 +13,7 @@ use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 
-use super::runtime::abi::Frame;
+use super::runtime::frame::Frame;
 use crate::backends;
 use crate::error::{Error, Result};
 pub use arguments::Argument;

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::Platform;
 use super::cuda::CudaKernel;
 use crate::error::{Error, Result};
-use crate::hlo::ApiVersion;
+use crate::hlo::{ApiVersion, Shape};
 use crate::source::Source;
 use crate::yaml;
 pub use starter::starter_manifest;
@@ -137,11 +137,8 @@ impl Target {
 
 impl Interface {
     pub fn of(signature: &super::call::Signature, has_side_effect: bool) -> Self {
-        let layouts = |shape: &crate::hlo::Shape| {
-            let order = |leaf: &crate::hlo::Shape| match leaf.layout() {
-                Some(layout) => layout.minor_to_major.clone(),
-                None => (0..leaf.rank() as i64).rev().collect(),
-            };
+        let layouts = |shape: &Shape| {
+            let order = |leaf: &Shape| leaf.major_to_minor().into_iter().rev().collect();
             let layouts: Vec<Vec<i64>> = shape.leaves().into_iter().map(order).collect();
             if layouts.iter().all(|layout| layout.iter().rev().is_sorted()) { Vec::new() } else { layouts }
         };

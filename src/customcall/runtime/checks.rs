@@ -1,10 +1,10 @@
 //! The assertions of StableHLO's test programs, which XLA does not implement.
 
-use super::abi::Frame;
-use crate::customcall::attributes::{self, Attributes, Value};
+use super::frame::Frame;
+use crate::customcall::attributes::{Attributes, Value};
 use crate::error::{Error, Result};
 use crate::hlo::ElementType;
-use crate::numeric::FloatFormat;
+use crate::numeric::{self, FloatFormat, little_endian};
 use crate::tensor::{self, Tensor};
 
 pub const NAMES: [&str; 4] = ["check.expect_eq", "check.expect_close", "check.expect_almost_eq", "check.eq"];
@@ -70,8 +70,7 @@ impl Rule {
     fn of(name: &str, attributes: &Attributes) -> Self {
         let number = |name: &str| match *attributes.get(name)? {
             Value::Scalar(element, bits) => Some(
-                FloatFormat::of(element)
-                    .map_or(attributes::integer(element, bits) as f64, |format| format.decode(bits)),
+                FloatFormat::of(element).map_or(numeric::integer(element, bits) as f64, |format| format.decode(bits)),
             ),
             _ => None,
         };
@@ -87,11 +86,10 @@ impl Rule {
     fn mismatches(self, actual: &Tensor, expected: &Tensor) -> impl Iterator<Item = usize> {
         let (element, part) = (actual.element(), actual.element().real_part());
         let (width, format) = (element.byte_width().max(1), FloatFormat::of(part));
-        let bits = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         let agree = move |a: &[u8], b: &[u8]| match format {
             Some(format) => {
                 let mut parts = a.chunks(part.byte_width()).zip(b.chunks(part.byte_width()));
-                parts.all(|(a, b)| self.accepts(format, bits(a), bits(b)))
+                parts.all(|(a, b)| self.accepts(format, little_endian(a), little_endian(b)))
             }
             None if element == ElementType::Pred => (a[0] != 0) == (b[0] != 0),
             None => a == b,

@@ -4,6 +4,7 @@
 
 pub(super) mod abi;
 mod checks;
+pub(super) mod frame;
 pub(super) mod library;
 mod load;
 mod python;

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use super::{Entry, Folder, Identifiers, MARK, identifier, seen_from};
 use crate::customcall::Platform;
-use crate::customcall::attributes::{self, Attributes, Value};
+use crate::customcall::attributes::{Attributes, Value};
 use crate::customcall::manifest::Origin;
 use crate::customcall::migrate::{Frame, Route};
 use crate::hlo::{ApiVersion, ElementType, Joined, Shape};
+use crate::numeric;
 
 pub fn trampolines(folder: &Folder<'_>, entries: &[Entry<'_>], place: &Path) -> String {
     let (mut names, mut body, mut rows) = (Identifiers::default(), String::new(), String::new());
@@ -148,7 +149,7 @@ fn number(element: ElementType, bits: u64) -> String {
         ElementType::F32 | ElementType::F64 => format!("FromBits<{}>({bits:#x})", type_name(element)),
         ElementType::S64 if bits as i64 == i64::MIN => "INT64_MIN".to_owned(),
         ElementType::U64 => format!("{bits}u"),
-        _ => attributes::integer(element, bits).to_string(),
+        _ => numeric::integer(element, bits).to_string(),
     }
 }
 

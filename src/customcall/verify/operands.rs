@@ -8,7 +8,7 @@ use crate::customcall::Platform;
 use crate::customcall::attributes::Value;
 use crate::customcall::call::Signature;
 use crate::customcall::migrate::{Frame, Route};
-use crate::customcall::runtime::abi;
+use crate::customcall::runtime::frame;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::hlo::{ApiVersion, ElementType, Shape};
@@ -37,7 +37,7 @@ pub fn file(folder: &Path, route: &Route, frame: &Frame, platform: Platform) -> 
 }
 
 /// Keeps the operands of the first call of its kind.
-pub fn record(folder: &Path, kernel: &str, frame: &abi::Frame<'_>) -> Result<()> {
+pub fn record(folder: &Path, kernel: &str, frame: &frame::Frame<'_>) -> Result<()> {
     let opaque = match frame.attributes().remove("opaque") {
         Some(Value::String(bytes)) => bytes,
         _ => Vec::new(),
@@ -64,14 +64,13 @@ pub fn get(recording: &Path, signature: &Signature) -> Result<(Vec<ByteBuf>, &'s
         return Ok((operands, ""));
     }
     let generate = |(seed, leaf): (usize, &&Shape)| {
-        let dims: Vec<usize> = leaf.dimensions().iter().map(|&size| size as usize).collect();
         // Legacy kernels take their sizes as integer operands, and 1 is the size most likely to fit.
         let fill = if leaf.element_type().is_integer() {
             Fill::Constant(if leaf.is_scalar() { 1.0 } else { 0.0 })
         } else {
             Fill::Uniform(0.25, 1.0)
         };
-        Ok(ByteBuf::from(tensor::generate(leaf.element_type(), &dims, fill, seed as u64)?.bytes()))
+        Ok(ByteBuf::from(tensor::generate(leaf.element_type(), &leaf.sizes(), fill, seed as u64)?.bytes()))
     };
     Ok((leaves.iter().enumerate().map(generate).collect::<Result<_>>()?, " on generated operands"))
 }

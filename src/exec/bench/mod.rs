@@ -112,13 +112,15 @@ fn time(case: &Case, options: &RunOptions) -> Result<super::Stage> {
     let flags = [&options.build.flags[..], &case.flags].concat();
     let options =
         RunOptions { build: BuildOptions { flags, kernels, no_cache: options.build.no_cache }, ..options.clone() };
+    // A copy, so that the arrays that it reads are freed before the next case.
+    let inputs = case.inputs.clone();
     let read = ReadOptions {
-        seed: case.inputs.seed,
+        seed: inputs.seed,
         platform: case.device.jax_platform(),
-        shapes: case.inputs.dims()?,
+        shapes: inputs.dims()?,
         ..Default::default()
     };
     let (chain, mut devices) = ([Program::open(&case.module, &read)?], [case.device.clone()]);
     placement::place(&chain, &mut devices, &options)?;
-    Ok(run(&chain, &devices, &case.inputs.resolve(&chain)?, &options)?.stages.remove(0))
+    Ok(run(&chain, &devices, &inputs.resolve(&chain)?, &options)?.stages.remove(0))
 }

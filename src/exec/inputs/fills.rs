@@ -6,7 +6,6 @@
 use rustc_hash::FxHashMap;
 
 use crate::hlo::*;
-use crate::passes::leaves_before;
 use crate::tensor::Fill;
 
 const LOOP_BOUND: Fill = Fill::Integers(1, 8);
@@ -62,7 +61,8 @@ impl Flow<'_> {
             // JAX wraps negative indices with a select.
             Select => operands[1..].iter().for_each(|&operand| self.pass(operand, &own)),
             GetTupleElement => {
-                let first = leaves_before(&computation[operands[0]].shape, user.tuple_index().as_slice()) as usize;
+                let part = computation[operands[0]].shape.leaves_at(user.tuple_index().as_slice());
+                let first = part.unwrap_or_default().start;
                 own.iter().for_each(|(leaf, &fill)| self.want_leaf(operands[0], first + leaf, fill));
             }
             Tuple if !own.is_empty() => {

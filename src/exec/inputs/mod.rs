@@ -3,7 +3,6 @@
 mod fills;
 
 use std::cell::LazyCell;
-use std::path::PathBuf;
 
 use super::program::{Code, Port, Program};
 use crate::error::{Error, Result};
@@ -15,7 +14,7 @@ use crate::tensor::{self, Archive, Fill, InputSpec, Tensor};
 pub struct Inputs {
     pub specs: Vec<InputSpec>,
     /// An npz or safetensors file.
-    pub archive: Option<PathBuf>,
+    pub archive: Option<Archive>,
     pub seed: u64,
 }
 
@@ -44,7 +43,7 @@ impl Inputs {
     /// The dimensions of the arrays that were given, in order.
     pub fn dims(&self) -> Result<Vec<Option<Vec<usize>>>> {
         let mut dims = self.specs.iter().map(InputSpec::dims).collect::<Result<Vec<_>>>()?;
-        if let Some(archive) = self.archive.as_deref().map(Archive::read).transpose()? {
+        if let Some(archive) = &self.archive {
             // A module with symbolic shapes has no outline yet, so only positions can be matched.
             let names: Vec<String> = (0..archive.arrays().count()).map(|index| format!("arg{index}")).collect();
             let stored = archive.arrange(&names).unwrap_or_default();
@@ -73,7 +72,7 @@ impl Inputs {
         let mut names: Vec<&str> =
             open.iter().filter(|(_, _, port)| !port.is_token()).map(|(_, _, port)| port.name.as_str()).collect();
         unused.iter().for_each(|&position| names.insert(position.min(names.len()), ""));
-        let archived = self.archive.as_deref().map(|path| Archive::read(path)?.arrange(&names)).transpose()?;
+        let archived = self.archive.as_ref().map(|archive| archive.arrange(&names)).transpose()?;
         let (mut specs, mut archived) = (without(&self.specs, unused), without(archived.into_iter().flatten(), unused));
         let fills: Vec<_> = chain.iter().map(|program| LazyCell::new(|| fills_of(program))).collect();
         let mut resolve = |position: usize, stage: usize, index: usize, port: &Port| {

@@ -18,14 +18,10 @@ pub fn settle_grid(module: &mut Module, options: &ReadOptions) -> Result<Grid> {
     (module.header.replica_count, module.header.num_partitions) = (replicas as i64, partitions as i64);
 
     let is_sharded = module.instructions().any(|instruction| instruction.sharding().is_some());
-    let talks_to_partitions = |instruction: &Instruction| {
-        instruction.opcode == Opcode::PartitionId
-            || (instruction.opcode.is_collective() && instruction.channel_id().is_some())
-    };
     let is_shardy = uses_shardy_attributes(module);
     grid.is_per_partition = partitions > 1
         && (module.header.is_scheduled
-            || (!is_sharded && !is_shardy && module.instructions().any(talks_to_partitions)));
+            || (!is_sharded && !is_shardy && module.instructions().any(Instruction::crosses_partitions)));
     if grid.is_per_partition {
         worker::note(format!(
             "note: the module is partitioned already, so its arrays have a leading axis of {partitions} partitions"
@@ -124,7 +120,6 @@ fn translate_shardy_calls(computation: &mut Computation) {
             parts.push(computation.add(part));
         }
         let joined = crate::passes::nest(computation, &call.shape, &mut parts.into_iter());
-        computation.replace_uses(id, joined);
-        computation.retain(|other| other != id);
+        computation.replace(id, joined);
     }
 }

@@ -53,6 +53,8 @@ fn invent(shape: &Shape, printed: Option<&Literal>, seed: &mut u64) -> Result<Li
         return Ok(Literal::tuple(parts.collect::<Result<_>>()?));
     }
     *seed = seed.wrapping_sub(1);
-    let dims: Vec<usize> = shape.dimensions().iter().map(|&size| size as usize).collect();
-    Literal::array(shape.clone(), tensor::generate(shape.element_type(), &dims, Fill::Default, *seed)?.bytes().to_vec())
+    Literal::array(
+        shape.clone(),
+        tensor::generate(shape.element_type(), &shape.sizes(), Fill::Default, *seed)?.bytes().to_vec(),
+    )
 }

@@ -19,8 +19,7 @@ pub fn flatten(module: &mut Module, shapes: &[Option<Vec<usize>>]) -> Result<()>
             let parameter = entry.add(entry[id].clone());
             entry[parameter].shape = shape;
             let value = with_bounds(entry, parameter, &bounded);
-            entry.replace_uses(id, value);
-            entry.retain(|other| other != id);
+            entry.replace(id, value);
         }
         *declared = host_layout(declared);
     }
@@ -61,7 +60,7 @@ fn static_shape(shape: &Shape, given: Option<&[usize]>) -> Result<Shape> {
 fn with_bounds(entry: &mut Computation, array: InstrId, bounded: &Shape) -> InstrId {
     let (element, bounds, sizes) =
         (bounded.element_type(), bounded.dimensions(), entry[array].shape.dimensions().to_vec());
-    let zero = entry.add(Instruction::constant(Literal::from_bits(element, 0)));
+    let zero = entry.add_scalar(element, 0);
     let padding: Vec<_> = bounds
         .iter()
         .zip(&sizes)
@@ -73,7 +72,7 @@ fn with_bounds(entry: &mut Computation, array: InstrId, bounded: &Shape) -> Inst
     for axis in (0..bounds.len()).filter(|&axis| bounded.is_dynamic_dimension(axis)) {
         dynamic[axis] = true;
         let shape = Shape::new(element, bounds.to_vec(), dynamic.clone(), bounded.layout().cloned());
-        let size = entry.add(Instruction::constant(Literal::from_bits(ElementType::S32, sizes[axis] as u64)));
+        let size = entry.add_scalar(ElementType::S32, sizes[axis] as u64);
         value = entry.add(
             Instruction::new(Opcode::SetDimensionSize, shape, [value, size]).with(attr::DIMENSIONS, vec![axis as i64]),
         );

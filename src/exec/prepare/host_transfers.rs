@@ -34,8 +34,7 @@ pub(super) fn replace(module: &mut Module, grid: Grid) -> Result<()> {
                 _ => continue,
             };
             let replacement = if let [only] = parts[..] { only } else { computation.add_tuple(&parts) };
-            computation.replace_uses(id, replacement);
-            computation.retain(|other| other != id);
+            computation.replace(id, replacement);
         }
     }
     Ok(())
@@ -77,6 +76,6 @@ fn transfer(computation: &mut Computation, id: InstrId, channel: &str, grid: Gri
         _ => Some(nest(computation, &payload, &mut leaves.into_iter())),
     };
     let has_context = matches!(original.opcode, Opcode::Recv | Opcode::Send);
-    let context = has_context.then(|| computation.add(Instruction::constant(Literal::from_bits(ElementType::U32, 0))));
+    let context = has_context.then(|| computation.add_scalar(ElementType::U32, 0));
     Ok([data, context, token].into_iter().flatten().collect())
 }

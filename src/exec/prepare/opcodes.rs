@@ -20,8 +20,7 @@ pub(super) fn expand_unknown(module: &mut Module, schema: &Schema) -> Result<()>
                 Opcode::Mulhi if lacks_mulhi => high_product(&mut computation, id),
                 _ => continue,
             };
-            computation.replace_uses(id, replacement);
-            computation.retain(|other| other != id);
+            computation.replace(id, replacement);
         }
         module[owner] = computation;
     }
@@ -29,12 +28,8 @@ pub(super) fn expand_unknown(module: &mut Module, schema: &Schema) -> Result<()>
 }
 
 fn constant(computation: &mut Computation, shape: &Shape, bits: u64) -> InstrId {
-    let scalar = computation.add(Instruction::constant(Literal::from_bits(shape.element_type(), bits)));
-    if shape.rank() == 0 {
-        scalar
-    } else {
-        computation.add(Instruction::new(Opcode::Broadcast, shape.clone(), [scalar]))
-    }
+    let filled = passes::splat(computation, Literal::from_bits(shape.element_type(), bits), shape);
+    computation.add(filled)
 }
 
 fn binary(computation: &mut Computation, opcode: Opcode, left: InstrId, right: InstrId) -> InstrId {

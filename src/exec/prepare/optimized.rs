@@ -52,27 +52,23 @@ fn spell_out_bitcast(computation: &mut Computation, id: InstrId) -> Result<()> {
     let (operand, to) = (computation[id].operands[0], computation[id].shape.clone());
     let from = computation[operand].shape.clone();
     let (from_bits, to_bits) = (i64::from(from.element_type().bit_width()), i64::from(to.element_type().bit_width()));
-    let is_tiled = [&from, &to].iter().any(|shape| shape.layout().is_some_and(|layout| !layout.tiles.is_empty()));
+    if from == to {
+        computation[id].opcode = Opcode::Copy;
+        return Ok(());
+    }
     let (count, new_count) = (from.element_count() as i64, to.element_count() as i64);
-    if is_tiled || !from.is_array() || count.checked_mul(from_bits) != new_count.checked_mul(to_bits) {
+    if from.is_tiled()
+        || to.is_tiled()
+        || !from.is_array()
+        || count.checked_mul(from_bits) != new_count.checked_mul(to_bits)
+    {
         let message = format!(
             "the optimized module reads {from:#} as {to:#}, which holds only for the device that it was compiled for"
         );
         return Err(at(&computation[id], Error::input(message).with_help(USE_THE_ORIGINAL)));
     }
-    let major_to_minor = |shape: &Shape| -> Vec<i64> {
-        shape
-            .layout()
-            .map_or((0..shape.rank() as i64).collect(), |layout| layout.minor_to_major.iter().rev().copied().collect())
-    };
-    let stored = |shape: &Shape| {
-        Shape::array(
-            shape.element_type(),
-            major_to_minor(shape).iter().map(|&axis| shape.dimensions()[axis as usize]).collect::<Vec<_>>(),
-        )
-    };
     let mut value = computation.add(
-        Instruction::new(Opcode::Transpose, stored(&from), [operand]).with(attr::DIMENSIONS, major_to_minor(&from)),
+        Instruction::new(Opcode::Transpose, from.as_stored(), [operand]).with(attr::DIMENSIONS, from.major_to_minor()),
     );
     if from.element_type() != to.element_type() {
         // The narrower side has a last axis for the parts of each wider element.
@@ -83,13 +79,10 @@ fn spell_out_bitcast(computation: &mut Computation, id: InstrId) -> Result<()> {
         value = computation.add(Instruction::new(Opcode::Reshape, side(&from, from_bits, to_bits), [value]));
         value = computation.add(Instruction::new(Opcode::BitcastConvert, side(&to, to_bits, from_bits), [value]));
     }
-    value = computation.add(Instruction::new(Opcode::Reshape, stored(&to), [value]));
-    let order = major_to_minor(&to);
-    let mut inverse: Vec<i64> = (0..order.len() as i64).collect();
-    inverse.sort_by_key(|&position| order[position as usize]);
+    value = computation.add(Instruction::new(Opcode::Reshape, to.as_stored(), [value]));
     let bitcast = &mut computation[id];
     (bitcast.opcode, bitcast.operands[0]) = (Opcode::Transpose, value);
-    bitcast.set(attr::DIMENSIONS, inverse);
+    bitcast.set(attr::DIMENSIONS, inverse_permutation(&to.major_to_minor()));
     Ok(())
 }
 

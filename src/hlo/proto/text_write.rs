@@ -8,9 +8,9 @@ use super::schema::{Described, Field, Schema, Type};
 use super::wire::{self, Payload};
 use super::xla_hlo::{HloModuleProto, HloModuleProtoWithConfig, HloSnapshot};
 use crate::error::{Error, Result};
-use crate::hlo::literal::little_endian;
 use crate::hlo::quoting::Quoted;
 use crate::hlo::{ElementType, MOST_NESTING};
+use crate::numeric::little_endian;
 
 /// Refuses unknown fields, since text needs their names.
 pub fn binary_to_text(bytes: &[u8]) -> Result<String> {

@@ -1,7 +1,7 @@
 //! Operations that start in one instruction and end in another, and transfers to and from the host.
 
 use super::op::{Context, Op};
-use super::rule::{Labelled, Rule};
+use super::rule::Rule;
 use crate::error::{Error, Result};
 use crate::hlo::{Attr, Computation, ElementType, Instruction, MAIN_THREAD, Opcode, Shape};
 
@@ -53,7 +53,7 @@ pub(super) fn pairs(context: &Context, computation: &Computation, errors: &mut V
             _ => continue,
         };
         let error = op.error(Rule::AsyncPair, op.opcode_span(), message, "starts here");
-        errors.push(error.label(culprit.and_then(Instruction::opcode_span), "used here"));
+        errors.push(error.at(culprit.and_then(Instruction::opcode_span), "used here"));
     }
 }
 
@@ -66,9 +66,7 @@ fn expect_started(op: &Op, start: Opcode) -> Result<()> {
         return Ok(());
     }
     let message = format!("operand of {}: expected {start}, found {}", op.opcode, source.opcode);
-    Err(op
-        .error(Rule::AsyncPair, op.operands_span(), message, "ends here")
-        .label(source.opcode_span(), "comes from here"))
+    Err(op.error(Rule::AsyncPair, op.operands_span(), message, "ends here").at(source.opcode_span(), "comes from here"))
 }
 
 /// A part of the tuple that a start gives.
@@ -86,7 +84,7 @@ pub(super) fn done(op: &Op) -> Result<()> {
         if channel(start) != channel(op) {
             let message = format!("`channel_id` and `is_host_transfer` must be those of `{}`", start.name());
             let error = op.error(Rule::Channel, op.attribute_span(Attr::ChannelId), message, "here");
-            return Err(error.label(start.attribute_span(Attr::ChannelId), "and here"));
+            return Err(error.at(start.attribute_span(Attr::ChannelId), "and here"));
         }
     }
     match op.opcode {

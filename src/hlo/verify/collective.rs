@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::op::{Op, one_or_tuple};
+use super::op::Op;
 use super::rule::Rule;
 use crate::error::{Error, Result};
 use crate::hlo::{Attr, ElementType, Opcode, ReplicaGroups, Shape};
@@ -103,7 +103,7 @@ fn listed_groups(op: &Op, groups: &[Vec<i64>]) -> Result<(i64, i64)> {
 /// The first `count` operands, which must be arrays, in a tuple unless there is only one.
 fn arrays(op: &Op, count: usize) -> Result<Shape> {
     op.expect_operands_from(1)?;
-    Ok(one_or_tuple((0..count).map(|index| op.array(index).cloned()).collect::<Result<Vec<_>>>()?))
+    Ok(Shape::one_or_tuple((0..count).map(|index| op.array(index).cloned()).collect::<Result<Vec<_>>>()?))
 }
 
 /// Every operand with a new size along `dimensions`.
@@ -114,7 +114,7 @@ fn resized(op: &Op, size: impl Fn(usize, i64) -> Result<i64>) -> Result<Shape> {
         sizes[along] = size(index, sizes[along])?;
         Ok(Shape::array(operand.element_type(), sizes))
     };
-    Ok(one_or_tuple((0..op.operands.len()).map(resize).collect::<Result<Vec<_>>>()?))
+    Ok(Shape::one_or_tuple((0..op.operands.len()).map(resize).collect::<Result<Vec<_>>>()?))
 }
 
 /// The number of shards: the size of a group, or else what the sizes of the first operand and its result imply.

@@ -1,7 +1,8 @@
 //! Tuples, tokens, and the operations that run a whole computation.
 
-use super::op::{Call, Op};
-use super::rule::{Labelled, Rule};
+use super::callee::Call;
+use super::op::Op;
+use super::rule::Rule;
 use super::{custom_call, sharding};
 use crate::error::Result;
 use crate::hlo::{Attr, ElementType, MAIN_THREAD, Opcode, Shape};
@@ -52,7 +53,7 @@ fn passes_through(op: &Op, call: &Call) -> Result<()> {
     if op.shape.compatible(&root.shape) {
         return Ok(());
     }
-    Err(op.at_result(&root.shape).label(root.shape_span(), format!("the root of `{}`", call.callee.computation.name)))
+    Err(op.at_result(&root.shape).at(root.shape_span(), format!("the root of `{}`", call.callee.computation.name)))
 }
 
 pub(super) fn call(op: &Op) -> Result<()> {

@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
-use super::op::{Callee, Context};
-use super::rule::{Labelled, Rule};
+use super::callee::Callee;
+use super::op::Context;
+use super::rule::Rule;
 use super::shapes;
 use crate::error::{Error, closest};
 use crate::hlo::{Header, Instruction, Joined, Shape};
@@ -37,7 +38,7 @@ pub(super) fn check(context: &Context, errors: &mut Vec<Error>) {
 }
 
 fn error(header: &Header, rule: Rule, attribute: &str, problem: String) -> Error {
-    rule.error(format!("`{attribute}`: {problem}")).label(header.span(attribute), "here")
+    rule.error(format!("`{attribute}`: {problem}")).at(header.span(attribute), "here")
 }
 
 fn entry_layout(header: &Header, entry: Callee, errors: &mut Vec<Error>) {
@@ -45,7 +46,7 @@ fn entry_layout(header: &Header, entry: Callee, errors: &mut Vec<Error>) {
     let Some(layout) = &header.entry_layout else { return };
     if layout.parameters.len() != entry.parameters.len() {
         let problem = format!("expected {} parameters, found {}", entry.parameters.len(), layout.parameters.len());
-        errors.push(error(header, Rule::EntryLayout, NAME, problem).label(entry.computation.span.clone(), "the entry"));
+        errors.push(error(header, Rule::EntryLayout, NAME, problem).at(entry.computation.span.clone(), "the entry"));
         return;
     }
     let mut compare = |number: Option<usize>, found: &Shape, actual: &Instruction| {
@@ -57,7 +58,7 @@ fn entry_layout(header: &Header, entry: Callee, errors: &mut Vec<Error>) {
         };
         let part = number.map_or("the result".to_owned(), |number| format!("parameter {number}"));
         let error = error(header, Rule::EntryLayout, NAME, format!("{part}: {problem}"));
-        errors.push(error.label(actual.shape_span(), format!("{part} of the entry")));
+        errors.push(error.at(actual.shape_span(), format!("{part} of the entry")));
     };
     layout
         .parameters

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::op::{Dims, Op, Types, one_or_tuple};
+use super::op::{Dims, Op, Types};
 use super::reduction::{self, Precision};
 use super::rule::Rule;
 use crate::error::Result;
@@ -149,5 +149,5 @@ pub(super) fn scatter(op: &Op) -> Result<()> {
         types.push(operand.element_type());
     }
     reduction::reducer(op, Attr::ToApply, op.to_apply(), &types, Precision::Any)?;
-    op.expect_result(&one_or_tuple(op.operand_shapes().take(count).cloned()))
+    op.expect_result(&Shape::one_or_tuple(op.operand_shapes().take(count).cloned()))
 }

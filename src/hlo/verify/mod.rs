@@ -6,6 +6,7 @@
 //! mistake is not reported again all the way down.
 
 mod asynchronous;
+mod callee;
 mod collective;
 mod control;
 mod convolution;
@@ -25,7 +26,7 @@ mod sharding;
 mod structure;
 
 use super::{Arity, Attr, Computation, InstrId, Module, Opcode};
-use crate::error::{Error, Result, closest};
+use crate::error::{Error, Result};
 pub use infer::infer_shape;
 use op::{Context, Op};
 pub use rule::Rule;
@@ -87,14 +88,17 @@ fn instructions(context: &Context, computation: &Computation, shapes: &mut shape
 fn unknown_attributes(op: &Op, errors: &mut Vec<Error>) {
     for unknown in op.unknown_attributes() {
         let own: Vec<&str> = op.opcode.attributes().map(Attr::name).collect();
-        let help = match closest(&unknown.name, own.iter().copied().chain(Attr::COMMON.iter().map(|attr| attr.name())))
-        {
-            Some(name) => format!("did you mean `{name}`?"),
-            None if own.is_empty() => format!("{} has no attributes of its own", op.opcode),
-            None => format!("{} has the attributes {}", op.opcode, own.join(", ")),
+        let help = match own.is_empty() {
+            true => format!("{} has no attributes of its own", op.opcode),
+            false => format!("{} has the attributes {}", op.opcode, own.join(", ")),
         };
+        let known = own.into_iter().chain(Attr::COMMON.iter().map(|attr| attr.name()));
         let message = format!("{} has no attribute `{}`", op.opcode, unknown.name);
-        errors.push(op.at_attribute(Rule::UnknownAttribute, Attr::Unknown, message).with_help(help));
+        errors.push(
+            op.at_attribute(Rule::UnknownAttribute, Attr::Unknown, message)
+                .with_help(help)
+                .suggesting(&unknown.name, known),
+        );
     }
 }
 

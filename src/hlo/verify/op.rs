@@ -7,7 +7,8 @@ use std::ops::{Deref, Range};
 use smallvec::SmallVec;
 
 use super::Options;
-use super::rule::{Labelled, Rule};
+use super::callee::Callee;
+use super::rule::Rule;
 use crate::error::{Error, Result};
 use crate::hlo::{Attr, CompId, Computation, ElementType, InstrId, Instruction, Joined, Module, Shape};
 
@@ -49,23 +50,6 @@ impl<'m> Context<'m> {
     }
 }
 
-/// A computation as its callers see it.
-#[derive(Clone, Copy)]
-pub(super) struct Callee<'m> {
-    pub computation: &'m Computation,
-    pub parameters: &'m [InstrId],
-}
-
-impl<'m> Callee<'m> {
-    pub fn parameter(self, number: usize) -> &'m Instruction {
-        &self.computation[self.parameters[number]]
-    }
-
-    pub fn root(self) -> &'m Instruction {
-        &self.computation[self.computation.root()]
-    }
-}
-
 /// A family of element types, and its name in a message.
 #[derive(Clone, Copy)]
 pub(super) struct Types(pub &'static str, pub fn(ElementType) -> bool);
@@ -102,7 +86,7 @@ impl<'m> Op<'m> {
     pub fn error(&self, rule: Rule, span: Option<Range<usize>>, message: impl Display, label: &str) -> Error {
         // Without a place in a text, the names have to lead to the instruction.
         let within = if span.is_some() { String::new() } else { format!(" in `{}`", self.computation.name) };
-        let error = rule.error(format!("`{}`{within}: {message}", self.name())).label(span, label);
+        let error = rule.error(format!("`{}`{within}: {message}", self.name())).at(span, label);
         match self.metadata().and_then(|metadata| self.context.module.header.stack_frames.source_of(metadata)) {
             Some((file, line)) => error.with_help(format!("this instruction came from {file}, line {line}")),
             None => error,
@@ -142,8 +126,7 @@ impl<'m> Op<'m> {
         }
         for index in indices.clone() {
             if !self.operands[indices.start..index].contains(&self.operands[index]) {
-                error =
-                    error.label(self.source(index).name_span(), format!("operand {index}: {}", self.operand(index)));
+                error = error.at(self.source(index).name_span(), format!("operand {index}: {}", self.operand(index)));
             }
         }
         error
@@ -331,80 +314,12 @@ impl Op<'_> {
     }
 }
 
-/// Called computations.
-impl<'m> Op<'m> {
-    /// The computation behind an attribute, which must take `parameters` values.
-    pub fn callee(&self, attr: Attr, id: Option<CompId>, parameters: usize) -> Result<Call<'_>> {
-        let call = Call { op: self, attr, callee: self.context.callee(self.required(attr, id)?) };
-        if call.callee.parameters.len() == parameters {
-            return Ok(call);
-        }
-        let Callee { computation, parameters: found } = call.callee;
-        let message = format!("parameters of `{}`: expected {parameters}, found {}", computation.name, found.len());
-        let error = self.error(Rule::CalleeSignature, self.attribute_span(attr), message, "called here");
-        Err(error.label(computation.span.clone(), format!("{}", computation.signature())))
-    }
-}
-
-/// An instruction's use of a computation.
-pub(super) struct Call<'m> {
-    op: &'m Op<'m>,
-    attr: Attr,
-    pub callee: Callee<'m>,
-}
-
-impl Call<'_> {
-    /// Blames a parameter, or the root for `None`.
-    #[cold]
-    pub fn mismatch(&self, parameter: Option<usize>, expected: impl Display) -> Error {
-        let part = parameter.map_or("result".to_owned(), |number| format!("parameter {number}"));
-        let found = parameter.map_or(self.callee.root(), |number| self.callee.parameter(number));
-        let message =
-            format!("{part} of `{}`: expected {expected}, found {}", self.callee.computation.name, found.shape);
-        let error = self.op.error(Rule::CalleeSignature, self.op.attribute_span(self.attr), message, "called here");
-        error.label(found.shape_span(), format!("expected {expected}"))
-    }
-
-    pub fn expect_parameter(&self, number: usize, expected: &Shape) -> Result<()> {
-        if self.callee.parameter(number).shape.compatible(expected) {
-            return Ok(());
-        }
-        Err(self.mismatch(Some(number), expected))
-    }
-
-    /// With `any_precision`, one floating-point type stands in for another.
-    pub fn expect_scalar_parameter(&self, number: usize, expected: ElementType, any_precision: bool) -> Result<()> {
-        let shape = &self.callee.parameter(number).shape;
-        let found = shape.element_type();
-        let same = self.op.same_type(found, expected) || any_precision && found.is_float() && expected.is_float();
-        if same && shape.is_scalar() { Ok(()) } else { Err(self.mismatch(Some(number), Shape::scalar(expected))) }
-    }
-
-    pub fn expect_root(&self, expected: &Shape) -> Result<()> {
-        if self.callee.root().shape.compatible(expected) { Ok(()) } else { Err(self.mismatch(None, expected)) }
-    }
-
-    pub fn expect_predicate(&self) -> Result<()> {
-        let shape = &self.callee.root().shape;
-        if shape.is_scalar() && shape.element_type() == ElementType::Pred {
-            return Ok(());
-        }
-        Err(self.mismatch(None, "pred[]"))
-    }
-}
-
 fn same_but_for_precision(a: &Shape, b: &Shape) -> bool {
     let (left, right) = (a.tuple_elements(), b.tuple_elements());
     if a.is_tuple() && b.is_tuple() {
         return left.len() == right.len() && left.iter().zip(right).all(|(a, b)| same_but_for_precision(a, b));
     }
     a.compatible(b) || a.element_type().is_float() && b.element_type().is_float() && a.dimensions() == b.dimensions()
-}
-
-/// The shape itself when there is one, else a tuple.
-pub(super) fn one_or_tuple(shapes: impl IntoIterator<Item = Shape>) -> Shape {
-    let mut shapes: Vec<Shape> = shapes.into_iter().collect();
-    if shapes.len() == 1 { shapes.remove(0) } else { Shape::tuple(shapes) }
 }
 
 /// The sizes of the dimensions that are not `named`.

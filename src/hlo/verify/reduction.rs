@@ -2,8 +2,9 @@
 
 use smallvec::SmallVec;
 
+use super::callee::Call;
 use super::convolution::window_positions;
-use super::op::{Call, Dims, Op, one_or_tuple, sizes_without};
+use super::op::{Dims, Op, sizes_without};
 use super::rule::Rule;
 use crate::error::Result;
 use crate::hlo::{Attr, CompId, ElementType, Shape};
@@ -69,7 +70,9 @@ pub(super) fn reduce(op: &Op) -> Result<()> {
 }
 
 pub(super) fn reduce_window(op: &Op) -> Result<()> {
-    let types = reduced_types(op)?;
+    let count = reduced_types(op)?.len();
+    // Where precisions are mixed, XLA follows the initial values.
+    let types: ElementTypes = op.operand_shapes().skip(count).map(Shape::element_type).collect();
     expect_reduced(op, &types, &window_positions(op, op.operand(0).dimensions())?)
 }
 
@@ -159,5 +162,5 @@ pub(super) fn scan(op: &Op) -> Result<()> {
         results.push(Shape::array(output.element_type(), sizes));
     }
     results.extend(carried.cloned());
-    op.expect_result(&if op.shape.is_tuple() { Shape::tuple(results) } else { one_or_tuple(results) })
+    op.expect_result(&if op.shape.is_tuple() { Shape::tuple(results) } else { Shape::one_or_tuple(results) })
 }

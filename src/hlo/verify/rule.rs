@@ -1,7 +1,5 @@
 //! The kinds of mistake, each with the code that scripts, tests and the manual know it by.
 
-use std::ops::Range;
-
 use crate::error::Error;
 
 macro_rules! rules {
@@ -63,19 +61,5 @@ rules! {
 impl Rule {
     pub(super) fn error(self, message: impl Into<String>) -> Error {
         Error::input(message).with_code(self.code())
-    }
-}
-
-/// Labels for parts that have a place only when the module was read from text.
-pub(super) trait Labelled {
-    fn label(self, span: Option<Range<usize>>, text: impl Into<String>) -> Self;
-}
-
-impl Labelled for Error {
-    fn label(self, span: Option<Range<usize>>, text: impl Into<String>) -> Self {
-        match span {
-            Some(span) => self.with_label(span, text),
-            None => self,
-        }
     }
 }

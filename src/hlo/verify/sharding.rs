@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::op::Op;
-use super::rule::{Labelled, Rule};
+use super::rule::Rule;
 use crate::error::{Error, Result};
 use crate::hlo::{Attr, Devices, Instruction, Shape, Sharding, ShardingKind};
 
@@ -96,7 +96,7 @@ pub(super) fn expect_alike<'m>(op: &Op<'m>, others: impl IntoIterator<Item = &'m
     };
     let message = format!("`{}` and `{}` hold the same value with different shardings", first.name(), other.name());
     let error = op.error(Rule::ShardingMismatch, other.attribute_span(Attr::Sharding), message, "this sharding");
-    Err(error.label(first.attribute_span(Attr::Sharding), "differs from this one"))
+    Err(error.at(first.attribute_span(Attr::Sharding), "differs from this one"))
 }
 
 fn same_placement(a: &Sharding, b: &Sharding, shape: &Shape) -> bool {

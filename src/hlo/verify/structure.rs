@@ -1,7 +1,7 @@
 //! The graphs: of instructions within a computation, and of calls between computations.
 
 use super::op::{Context, Op};
-use super::rule::{Labelled, Rule};
+use super::rule::Rule;
 use crate::error::Error;
 use crate::hlo::{Attr, CompId, Computation, InstrId, Instruction, Module, Opcode};
 
@@ -12,7 +12,7 @@ pub(super) fn empty_parts(module: &Module) -> Vec<Error> {
     }
     let empty = module.computations().map(|(_, each)| each).filter(|each| each.ids().is_empty());
     empty
-        .map(|each| Rule::Empty.error(format!("`{}` has no instruction", each.name)).label(each.span.clone(), "here"))
+        .map(|each| Rule::Empty.error(format!("`{}` has no instruction", each.name)).at(each.span.clone(), "here"))
         .collect()
 }
 
@@ -37,7 +37,7 @@ fn parameters(context: &Context, id: CompId, errors: &mut Vec<Error>) {
             None => format!("parameter number: expected 0 to {} with none left out, found {number}", count - 1),
         };
         let error = op.error(Rule::ParameterNumber, op.operands_span(), message, "here");
-        errors.push(error.label(twin.and_then(|twin| twin.operands_span()), "and here"));
+        errors.push(error.at(twin.and_then(|twin| twin.operands_span()), "and here"));
     }
 }
 
@@ -77,7 +77,7 @@ fn order(context: &Context, computation: &Computation, errors: &mut Vec<Error>) 
             Rule::Cycle => format!("it depends on itself, through `{}`", needed.name()),
             _ => format!("it is scheduled before `{}`, which it depends on", needed.name()),
         };
-        errors.push(op.error(rule, op.span(), message, "needed here").label(needed.name_span(), "defined here"));
+        errors.push(op.error(rule, op.span(), message, "needed here").at(needed.name_span(), "defined here"));
     }
 }
 
@@ -91,9 +91,8 @@ pub(super) fn call_graph(context: &Context, errors: &mut Vec<Error>) {
                 let name = &module[callee].name;
                 if !seen[callee.index()] {
                     let message = format!("the call of `{name}` leads back to `{}`", module[id].name);
-                    let error = op
-                        .error(Rule::Recursion, op.span(), message, "calls")
-                        .label(module[callee].span.clone(), "this");
+                    let error =
+                        op.error(Rule::Recursion, op.span(), message, "calls").at(module[callee].span.clone(), "this");
                     errors.push(error.with_help("XLA has no recursion: use `while`"));
                 } else if op.opcode == Opcode::Fusion && callee == module.entry_id() {
                     errors.push(op.at_attribute(Rule::Fusion, Attr::Calls, "the entry computation cannot be fused"));
@@ -114,7 +113,7 @@ fn fused_expression(context: &Context, fused: &Computation, errors: &mut Vec<Err
     if let Some((_, user)) = fused.instructions().find(|(_, user)| user.operands.contains(&fused.root())) {
         let (op, root) = (Op::new(context, fused, user), &fused[fused.root()]);
         let error = op.error(Rule::Fusion, op.operands_span(), "nothing may use the root of a fusion", "used here");
-        errors.push(error.label(root.name_span(), "the root"));
+        errors.push(error.at(root.name_span(), "the root"));
     } else if let Some((_, unused)) =
         fused.instructions().find(|&(id, each)| !is_used[id.index()] && id != fused.root() && !may_have_effects(each))
     {

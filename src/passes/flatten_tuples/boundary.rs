@@ -212,11 +212,9 @@ fn needs_work(module: &Module, computation: &Computation, instruction: &Instruct
 
 /// The tuple that a start gives has to reach its end whole, also around a loop.
 fn carries_operations_in_flight(module: &Module) -> bool {
-    let is_start =
-        |of: &Instruction| matches!(of.opcode, Opcode::Send | Opcode::Recv) || of.opcode.name().ends_with("-start");
     module.computations().any(|(_, computation)| {
         let mut tuples = computation.instructions().filter(|(_, each)| each.opcode == Opcode::Tuple);
-        tuples.any(|(_, tuple)| tuple.operands.iter().any(|&operand| is_start(&computation[operand])))
+        tuples.any(|(_, tuple)| tuple.operands.iter().any(|&operand| computation[operand].opcode.is_in_flight()))
     })
 }
 

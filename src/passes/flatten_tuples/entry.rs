@@ -38,12 +38,6 @@ pub fn flatten_entry(module: &mut Module) -> bool {
 }
 
 /// The place of a part in a shape's leaves. The index must be in the shape.
-pub fn leaves_before(mut shape: &Shape, index: &[i64]) -> i64 {
-    let mut count = 0;
-    for &step in index {
-        let (before, rest) = shape.tuple_elements().split_at(step as usize);
-        count += before.iter().map(|element| element.leaves().len() as i64).sum::<i64>();
-        shape = &rest[0];
-    }
-    count
+fn leaves_before(shape: &Shape, index: &[i64]) -> i64 {
+    shape.leaves_at(index).map_or(0, |leaves| leaves.start as i64)
 }

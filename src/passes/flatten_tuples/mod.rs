@@ -8,7 +8,7 @@ mod entry;
 use super::rewrite::{Outcome, Rewriter, keeping_entry_layout, open_computations, survey};
 use crate::hlo::{Computation, InstrId, Module, Opcode};
 pub use boundary::{leaves, nest};
-pub use entry::{flatten_entry, leaves_before};
+pub use entry::flatten_entry;
 
 pub fn flatten_tuples(module: &mut Module) -> bool {
     // Shardy keeps the shardings of the entry's tuples in the header, in its own syntax.

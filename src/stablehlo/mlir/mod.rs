@@ -53,7 +53,7 @@ fn process<T: Serialize + DeserializeOwned>(
     pipeline: &str,
     finish: impl FnOnce(&Module) -> Result<T>,
 ) -> Result<T> {
-    let path = components::locate(Component::Mlir)?;
+    let path = components::locate(Component::Mlir)?.path;
     worker::isolate(None, || {
         // The worker's exit frees all of MLIR at once.
         let context: &Context = Box::leak(Box::new(library::context(&path)?));

@@ -2,6 +2,7 @@
 
 use super::damaged;
 use crate::error::Result;
+use crate::numeric::little_endian;
 
 #[derive(Clone, Copy, Default)]
 pub struct Reader<'b> {
@@ -43,7 +44,7 @@ impl<'b> Reader<'b> {
     pub fn varint(&mut self) -> Result<u64> {
         let first = self.byte()?;
         let more = first.trailing_zeros();
-        let high = self.take(more as usize)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        let high = little_endian(self.take(more as usize)?);
         Ok(if more == 8 { high } else { (high << 8 | u64::from(first)) >> (more + 1) })
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Tensor, Type, element_type};
 use crate::hlo::ElementType;
 use crate::numeric::FloatFormat;
+use crate::numeric::little_endian;
 use crate::stablehlo::scan;
 use crate::stablehlo::syntax::{self, Cursor, join};
 
@@ -246,8 +247,7 @@ impl Dense {
     /// Every element, if they are integers or booleans.
     pub fn ints(&self) -> Option<Vec<i64>> {
         let element = element_type(&self.ty.element).filter(|element| !element.is_float() && !element.is_complex())?;
-        let read =
-            |bytes: &[u8]| wrap(bytes.iter().rev().fold(0, |value, &byte| value << 8 | i64::from(byte)), element);
+        let read = |bytes: &[u8]| wrap(little_endian(bytes) as i64, element);
         let stored: Vec<i64> = self.data.chunks(element.byte_width()).map(read).collect();
         if !self.is_splat() {
             return Some(stored);
@@ -258,8 +258,7 @@ impl Dense {
 
 /// Cuts a number to an integer type's width.
 pub fn wrap(value: i64, element: ElementType) -> i64 {
-    let spare = 64 - element.bit_width().clamp(1, 64);
-    if element.is_signed() { value << spare >> spare } else { ((value as u64) << spare >> spare) as i64 }
+    crate::numeric::integer(element, value as u64) as i64
 }
 
 impl Display for Dense {

@@ -3,8 +3,7 @@
 use serde::Serialize;
 use xlatool::backends::device::Device;
 use xlatool::error::{Error, Result};
-use xlatool::exec::timing::Sampling;
-use xlatool::exec::{self, BuildOptions, Probe, Program, RunOptions, placement};
+use xlatool::exec::{self, Probe, Program, RunOptions, placement};
 use xlatool::tensor::{self, Comparison, InputSpec, Tensor, Tolerance};
 
 use crate::runtime_args::not_negative;
@@ -106,15 +105,8 @@ impl Checks {
             .any(|program| program.platform.is_some_and(|platform| platform != reference.jax_platform()));
         let reopened = is_bound.then(|| (run.reopen)(&devices)).transpose()?;
         let chain = reopened.as_deref().unwrap_or(run.chain);
-        let build = BuildOptions { flags: Vec::new(), ..run.options.build.clone() };
-        let options = RunOptions {
-            build,
-            warmup: 0,
-            sampling: Sampling::Exactly(1),
-            profile: false,
-            determinism_runs: 0,
-            ..run.options.clone()
-        };
+        let mut options = run.options.once();
+        options.build.flags.clear();
         placement::place(chain, &mut devices, &options)?;
         let wanted = exec::run(chain, &devices, run.arguments, &options)
             .map_err(|error| error.context(format!("on the reference {reference}")))?;

@@ -12,7 +12,7 @@ use xlatool::exec::inputs::Inputs;
 use xlatool::exec::timing::{Sampling, timed};
 use xlatool::exec::{self, Feeds, Outcome, Program, RunOptions, placement};
 use xlatool::files;
-use xlatool::tensor::{InputSpec, npy};
+use xlatool::tensor::{Archive, InputSpec, npy};
 
 use crate::runtime_args::{CompilerArgs, ProgramArgs, count};
 use crate::terminal;
@@ -80,8 +80,9 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let mut devices = self.devices()?;
-        let inputs = Inputs { specs: self.input.clone(), archive: self.inputs.clone(), seed: self.program.seed };
         let mut load_ms = 0.0;
+        let archive = timed(&mut load_ms, || self.inputs.as_deref().map(Archive::read).transpose())?;
+        let inputs = Inputs { specs: self.input.clone(), archive, seed: self.program.seed };
         let options = timed(&mut load_ms, || self.options())?;
         let chain = timed(&mut load_ms, || self.open(&devices, &inputs))?;
         let arguments = timed(&mut load_ms, || inputs.resolve(&chain))?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cursor::{error, quoted, suggest};
+use super::cursor::{error, quoted};
 use super::{Reader, Scope};
 use crate::error::{Error, Result};
 use crate::hlo::instruction::Attributes;
@@ -272,7 +272,7 @@ impl<'a> Reader<'a> {
             let message = format!("no computation named {} comes before this one", quoted(name));
             let undefined = error("undefined_name", self.cursor.span_of(name), message)
                 .with_help("define each computation before its callers; none may call itself");
-            suggest(undefined, name, self.module.computations().map(|(_, computation)| computation.name.as_str()))
+            undefined.suggesting(name, self.module.computations().map(|(_, computation)| computation.name.as_str()))
         })
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::ends::{is_word_byte, word_length};
-use crate::error::{Error, Result, clip, closest};
+use crate::error::{Error, Result, clip};
 use crate::hlo::quoting::{dictionary_length, string_length, unescape};
 use crate::hlo::{Kind, MOST_NESTING, Shape, Value};
 
@@ -32,13 +32,6 @@ pub(super) fn error(code: &str, span: Range<usize>, message: impl Into<String>) 
 /// Quotes a piece of the input that may be of any length.
 pub(super) fn quoted(text: &str) -> String {
     format!("`{}`", clip(text, 60).escape_debug())
-}
-
-pub(super) fn suggest<'a>(error: Error, word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Error {
-    match closest(word, candidates) {
-        Some(candidate) => error.with_help(format!("did you mean `{candidate}`?")),
-        None => error,
-    }
 }
 
 impl<'a> Cursor<'a> {
@@ -222,7 +215,7 @@ impl<'a> Cursor<'a> {
     pub fn unknown_key(&self, key: &str, known: &[&str]) -> Error {
         let start = key.as_ptr().addr() - self.text.as_ptr().addr();
         let message = format!("expected one of {}, found {}", known.join(", "), quoted(key));
-        suggest(error("syntax", start..start + key.len(), message), key, known.iter().copied())
+        error("syntax", start..start + key.len(), message).suggesting(key, known.iter().copied())
     }
 
     /// One word out of a fixed list.

@@ -1,6 +1,6 @@
 //! One instruction: its name, shape, opcode and operands.
 
-use super::cursor::{error, quoted, suggest};
+use super::cursor::{error, quoted};
 use super::{Reader, Scope, duplicate};
 use crate::error::{Error, Result};
 use crate::hlo::instruction::Place;
@@ -130,7 +130,7 @@ impl<'a> Reader<'a> {
         });
         sugar.ok_or_else(|| {
             let unknown = error("unknown_opcode", self.cursor.span_of(word), format!("{} is no opcode", quoted(word)));
-            suggest(unknown, word, Opcode::ALL.iter().map(|opcode| opcode.name()))
+            unknown.suggesting(word, Opcode::ALL.iter().map(|opcode| opcode.name()))
         })
     }
 
@@ -164,7 +164,7 @@ impl<'a> Reader<'a> {
         let undefined = error("undefined_name", span, message)
             .with_help("define each instruction before its users, in the same computation");
         let count = if self.errors.len() < MOST_SUGGESTIONS { usize::MAX } else { 0 };
-        suggest(undefined, name, scope.computation.instructions().rev().map(|(_, each)| each.name()).take(count))
+        undefined.suggesting(name, scope.computation.instructions().rev().map(|(_, each)| each.name()).take(count))
     }
 
     /// An instruction written in the place of an operand: `add(negate(x), y)`.

@@ -107,7 +107,7 @@ fn read_module(cursor: Cursor<'_>) -> (Option<Module>, Vec<Error>) {
 
 fn duplicate(what: &str, name: &str, span: Range<usize>, first: Option<Range<usize>>) -> Error {
     let duplicate = error("duplicate_name", span, format!("there already is {what} named {}", quoted(name)));
-    first.into_iter().fold(duplicate, |duplicate, first| duplicate.with_label(first, "first defined here"))
+    duplicate.at(first, "first defined here")
 }
 
 impl<'a> Reader<'a> {

@@ -1,6 +1,6 @@
 //! Shapes and layouts.
 
-use super::cursor::{Cursor, error, quoted, suggest};
+use super::cursor::{Cursor, error, quoted};
 use super::ends::{position, word_length};
 use crate::error::Result;
 use crate::hlo::{ElementType, Layout, Shape, Signature};
@@ -85,7 +85,7 @@ impl<'a> Cursor<'a> {
             .filter(|found| !matches!(found, ElementType::Tuple | ElementType::Buffer))
             .ok_or_else(|| {
                 let unknown = error("element_type", self.span_of(word), format!("{} is no element type", quoted(word)));
-                suggest(unknown, word, ElementType::ALL.iter().filter(|each| each.is_array()).map(|each| each.name()))
+                unknown.suggesting(word, ElementType::ALL.iter().filter(|each| each.is_array()).map(|each| each.name()))
             })
     }
 

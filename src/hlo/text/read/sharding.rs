@@ -1,6 +1,6 @@
 //! Shardings, meshes and replica groups.
 
-use super::cursor::{Cursor, error, quoted, suggest};
+use super::cursor::{Cursor, error, quoted};
 use crate::error::Result;
 use crate::hlo::{
     Devices, DimensionSharding, Mesh, MeshAxis, Metadata, NamedSharding, Reduction, ReplicaGroups, ShardGroup,
@@ -131,7 +131,7 @@ impl Cursor<'_> {
         let index =
             mesh.axes.iter().position(|(each, _)| *each == name).or_else(|| name.parse().ok()).ok_or_else(|| {
                 let unknown = error("sharding", start..self.at, format!("the mesh has no axis {}", quoted(&name)));
-                suggest(unknown, &name, mesh.axes.iter().map(|(each, _)| each.as_str()))
+                unknown.suggesting(&name, mesh.axes.iter().map(|(each, _)| each.as_str()))
             })?;
         let part = if self.eat(b':') { Some((self.in_parentheses(Self::integer)?, self.integer()?)) } else { None };
         Ok(MeshAxis { index, part })

@@ -132,10 +132,7 @@ fn span(metadata: &Metadata, frames: &StackFrames) -> Option<Span> {
 
 /// How many leaves come before the part of `shape` at `index`.
 fn leaf_number(shape: &Shape, index: &[i64]) -> usize {
-    let Some((&first, rest)) = index.split_first() else { return 0 };
-    let elements = shape.tuple_elements();
-    let before: usize = elements.iter().take(first as usize).map(|element| element.leaves().len()).sum();
-    before + elements.get(first as usize).map_or(0, |element| leaf_number(element, rest))
+    shape.leaves_at(index).map_or(0, |leaves| leaves.start)
 }
 
 /// Older plugins ignore a sharding over a mesh, so only tilings are written.

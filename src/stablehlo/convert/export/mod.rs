@@ -51,10 +51,7 @@ impl Site<'_> {
 
 fn error(instruction: &Instruction, problem: impl std::fmt::Display) -> Error {
     let error = Error::input(format!("the `{}` named {} {problem}", instruction.opcode, instruction.name()));
-    match instruction.opcode_span() {
-        Some(span) => error.with_label(span, ""),
-        None => error,
-    }
+    error.at(instruction.opcode_span(), "")
 }
 
 fn ty(instruction: &Instruction, shape: &Shape) -> Result<Type> {

@@ -31,13 +31,12 @@ impl<'m> Exporter<'m> {
         let part = |index: usize| shape.tuple_elements().get(index).unwrap_or(shape);
         match instruction.opcode {
             Opcode::Constant => self.constant(site, instruction.literal()),
-            Opcode::GetTupleElement if is_start(source(0).opcode) => {
+            Opcode::GetTupleElement if source(0).opcode.is_in_flight() => {
                 Err(site.error("looks inside an unfinished operation"))
             }
             Opcode::GetTupleElement => {
-                let before = &source(0).shape.tuple_elements()[..instruction.tuple_index().unwrap_or(0) as usize];
-                let start = before.iter().map(|shape| shape.leaves().len()).sum();
-                Ok(all.into_iter().skip(start).take(shape.leaves().len()).collect())
+                let leaves = source(0).shape.leaves_at(&[instruction.tuple_index().unwrap_or(0)]).unwrap_or_default();
+                Ok(all.into_iter().skip(leaves.start).take(leaves.len()).collect())
             }
             Opcode::Copy if instruction.sharding().is_some() && shape.is_array() => self.emit(
                 site,
@@ -55,7 +54,7 @@ impl<'m> Exporter<'m> {
             | Opcode::AsyncDone
             | Opcode::SendDone
             | Opcode::RecvDone => {
-                let is_paired = is_start(source(0).opcode) && instruction.operands.len() == 1;
+                let is_paired = source(0).opcode.is_in_flight() && instruction.operands.len() == 1;
                 if is_paired { Ok(all) } else { Err(site.error("is not given just its start, which StableHLO needs")) }
             }
             Opcode::AllReduceStart => self.twin(site, Opcode::AllReduce, computation, shape),
@@ -232,10 +231,6 @@ impl<'m> Exporter<'m> {
         site.ops.push(op);
         result
     }
-}
-
-fn is_start(opcode: Opcode) -> bool {
-    opcode.name().ends_with("-start") || matches!(opcode, Opcode::AsyncUpdate | Opcode::Send | Opcode::Recv)
 }
 
 fn window(site: &Site, opcode: Opcode, attrs: &mut Attrs) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::{Exporter, Site};
 use crate::error::Result;
-use crate::hlo::{Computation, ElementType, Layout, Opcode, Shape};
+use crate::hlo::{Computation, ElementType, Opcode, Shape, inverse_permutation};
 use crate::stablehlo::tree::{Attr, Attrs, Op, Region, Value};
 
 impl Exporter<'_> {
@@ -53,39 +53,23 @@ impl Exporter<'_> {
     /// The same bytes under another shape and layout: into memory order, reshaped, and out of memory order.
     pub(super) fn bitcast(&mut self, site: &mut Site, from: &Shape) -> Result<Vec<Value>> {
         let to = &site.instruction.shape;
-        let major_first = |shape: &Shape| {
-            let layout = shape.layout().cloned().unwrap_or_else(|| Layout::row_major(shape.rank()));
-            layout.tiles.is_empty().then(|| Vec::from_iter(layout.minor_to_major.into_iter().rev()))
-        };
         let alike = from.is_array() && from.element_count() == to.element_count() && from.byte_size() == to.byte_size();
-        let Some((stored_from, stored_to)) = major_first(from).zip(major_first(to)).filter(|_| alike) else {
+        if !alike || from.is_tiled() || to.is_tiled() {
             return Err(site.error("changes the size of elements or has tiles, which StableHLO cannot express"));
-        };
-        let stored = |shape: &Shape, order: &[i64]| {
-            Shape::array(
-                from.element_type(),
-                Vec::from_iter(order.iter().map(|&axis| shape.dimensions()[axis as usize])),
-            )
-        };
+        }
+        let (stored_from, stored_to) = (from.major_to_minor(), to.major_to_minor());
         let mut value = site.operands[0][0];
         if !stored_from.is_sorted() {
-            value = self.step(
-                site,
-                "transpose",
-                &[value],
-                [("permutation", Attr::array(stored_from.clone()))],
-                &stored(from, &stored_from),
-            )?;
+            value =
+                self.step(site, "transpose", &[value], [("permutation", Attr::array(stored_from))], &from.as_stored())?;
         }
-        value = self.step(site, "reshape", &[value], [], &stored(to, &stored_to))?;
+        value = self.step(site, "reshape", &[value], [], &to.as_stored().with_element_type(from.element_type()))?;
         if !stored_to.is_sorted() {
-            let mut inverse: Vec<i64> = (0..to.rank() as i64).collect();
-            inverse.sort_by_key(|&position| stored_to[position as usize]);
             value = self.step(
                 site,
                 "transpose",
                 &[value],
-                [("permutation", Attr::array(inverse))],
+                [("permutation", Attr::array(inverse_permutation(&stored_to)))],
                 &to.with_element_type(from.element_type()),
             )?;
         }

@@ -1,6 +1,6 @@
 //! Calls, composites and custom calls, among them those that stand for an HLO opcode.
 
-use super::{Importer, Made, Scope, packed_shape};
+use super::{Importer, Made, Scope};
 use crate::error::Result;
 use crate::hlo::{
     ApiVersion, InstrId, Instruction, Layout, LayoutConstraints, Opcode, OperandAlias, ReplicaGroups, Shape, attr,
@@ -51,7 +51,7 @@ impl<'m> Importer<'m> {
                 let inputs = operands[..results.len()].to_vec();
                 let sort = Instruction::new(
                     Opcode::Sort,
-                    packed_shape(inputs.iter().map(|&id| scope.shape(id)).collect()),
+                    Shape::one_or_tuple(inputs.iter().map(|&id| scope.shape(id))),
                     inputs,
                 )
                 .with(attr::DIMENSIONS, [config.int("reduction_dim").unwrap_or(0)])
@@ -96,7 +96,7 @@ impl<'m> Importer<'m> {
             call.set(attr::OPERAND_LAYOUT_CONSTRAINTS, LayoutConstraints(constraints));
             call.shape = match op.attrs.items("result_layouts") {
                 layouts if call.shape.is_tuple() => Shape::tuple(laid_out(call.shape.tuple_elements(), layouts)),
-                layouts => packed_shape(laid_out(&results, layouts)),
+                layouts => Shape::one_or_tuple(laid_out(&results, layouts)),
             };
         }
         Ok(Made::Packed(scope.add(call)))

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Importer, Made, Scope, packed_shape};
+use super::{Importer, Made, Scope};
 use crate::error::Result;
 use crate::hlo::{InstrId, Instruction, Opcode, Shape, attr};
 use crate::stablehlo::tree::{Attr, Op, Region, Value};
@@ -32,7 +32,7 @@ impl<'m> Importer<'m> {
     /// A scope whose one parameter holds `values`.
     fn packed_scope(&self, op: &Op, name: &str, values: &[Value]) -> Result<Scope> {
         let mut scope = Scope::new(name);
-        let parameter = scope.add(Instruction::parameter(0, packed_shape(self.shapes(op, values)?)));
+        let parameter = scope.add(Instruction::parameter(0, Shape::one_or_tuple(self.shapes(op, values)?)));
         scope.bind(values, parameter);
         Ok(scope)
     }

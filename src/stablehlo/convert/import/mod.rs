@@ -92,13 +92,6 @@ impl Scope {
     }
 }
 
-fn packed_shape(shapes: Vec<Shape>) -> Shape {
-    match <[Shape; 1]>::try_from(shapes) {
-        Ok([only]) => only,
-        Err(shapes) => Shape::tuple(shapes),
-    }
-}
-
 impl<'m> Importer<'m> {
     fn shapes(&self, op: &Op, values: &[Value]) -> Result<Vec<Shape>> {
         let shape = |&value| {
@@ -110,7 +103,7 @@ impl<'m> Importer<'m> {
 
     /// The shape of the instruction that stands for all of an op's results.
     fn result_shape(&self, op: &Op) -> Result<Shape> {
-        self.shapes(op, &op.results).map(packed_shape)
+        self.shapes(op, &op.results).map(Shape::one_or_tuple)
     }
 
     fn mesh(&self, name: &str) -> Option<Mesh> {

@@ -1,6 +1,6 @@
 //! The ops that become one instruction, perhaps with its operands adjusted.
 
-use super::{Importer, Made, Scope, packed_shape};
+use super::{Importer, Made, Scope};
 use crate::error::Result;
 use crate::hlo::{
     ComparisonType, ElementType, InstrId, Instruction, Literal, Opcode, PaddingDimension, Shape, SliceDimension,
@@ -165,7 +165,7 @@ impl<'m> Importer<'m> {
         let count = received.len();
         let payload = match instruction.opcode {
             Opcode::Infeed => Shape::tuple(received),
-            Opcode::Recv => packed_shape(received),
+            Opcode::Recv => Shape::one_or_tuple(received),
             opcode => {
                 let sent = if opcode == Opcode::Send { scope.pack(data) } else { scope.computation.add_tuple(data) };
                 instruction.operands.insert(0, sent);
