@@ -154,7 +154,7 @@ def cuda_source(folder: Path) -> str:
     for factor, cached in [(1, 1), (1, 1), (2, 2)]:
         write_saxpy(folder, factor)
         report = saxpy(folder, factor, cuda="k.cu", entry="saxpy<float>")
-        if len(list(folder.glob("cache/kernels/*"))) != cached:
+        if len(list(folder.glob("cache/facts/kernel-*"))) != cached:
             raise Failed(f"the cache does not hold {cached} kernels")
     says(report, '"launches"')
     return " ".join(re.findall(r'"launches": \d+|"median_ms": [\d.]+', report))

@@ -115,3 +115,10 @@ fn the_library_is_loaded_only_for_stablehlo() {
     with_broken_library("HloModule m\nENTRY e {\n  x = f32[] parameter(0)\n}\n").succeeds();
     with_broken_library(ADD).exits(3).says("xlatool setup mlir");
 }
+
+#[test]
+fn a_symbolic_module_with_code_outside_its_functions_is_refused() {
+    let symbolic = std::fs::read_to_string(testdata("double-symbolic.mlir")).unwrap();
+    let nested = format!("module {{ module @inner {{ {ADD} }}\n{symbolic} }}");
+    scratch().pipe(&["run", "-", "--shape", "2x128"], nested).exits(1).says("outside every function");
+}

@@ -45,6 +45,10 @@ pub fn refine(module: &Module, specialization: &Specialization) -> Result<Module
     let (copies, known, sums, instances, names, active) = Default::default();
     let mut refiner = Refiner { module, functions, out, copies, known, sums, instances, names, active };
     refiner.out.ops = module.ops.iter().filter(|op| op.name != "func.func").cloned().collect();
+    // Meshes and the like are kept as they are. A value in them would lose its type.
+    if let Some(op) = refiner.out.ops.iter().find(|op| !op.results.is_empty() || !op.regions.is_empty()) {
+        return Err(op.error("lies outside every function").with_help("move it into one, or remove it"));
+    }
     refiner.out.attrs.remove("jax.uses_shape_polymorphism");
     let entry = module.entry()?;
     let has_index = is_platform_index(entry, 0) && specialization.platform_index.is_some();
