@@ -39,9 +39,8 @@ pub mod table;
 pub mod tensor;
 #[doc(hidden)]
 pub mod walk;
-#[doc(hidden)]
-pub mod yaml;
 
 mod heap;
 mod interrupt;
 mod mapping;
+mod yaml;

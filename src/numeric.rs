@@ -65,10 +65,6 @@ impl FloatFormat {
         self.specials == Specials::Ieee
     }
 
-    pub fn has_nan(self) -> bool {
-        self.specials != Specials::None
-    }
-
     /// The largest finite value.
     pub fn max(self) -> f64 {
         self.decode(self.max_magnitude())
@@ -215,7 +211,11 @@ mod tests {
             for bits in (0..patterns).filter(|&bits| !format.decode(bits).is_nan()) {
                 assert_eq!(format.encode(format.decode(bits)), bits, "{element:?}");
             }
-            assert_eq!(format.decode(format.encode(f64::NAN)).is_nan(), format.has_nan(), "{element:?}");
+            assert_eq!(
+                format.decode(format.encode(f64::NAN)).is_nan(),
+                format.specials != Specials::None,
+                "{element:?}"
+            );
         }
     }
 

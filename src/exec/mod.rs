@@ -49,21 +49,12 @@ pub use iree::compile as compile_with_iree;
 pub use options::XlaFlag;
 pub use profile::Profile;
 pub use program::{Program, ReadOptions};
-pub use report::{Array, Outcome, Stage};
+pub use report::{Outcome, Stage};
 pub use run::{RunOptions, run};
 pub use session::BuildOptions;
 
 /// Runs a module once, past the cache. Tuples are flattened on both sides.
-pub fn evaluate(module: &Module, inputs: &[Tensor], device: &Device) -> Result<Vec<Tensor>> {
-    evaluate_within(module, inputs, device, None)
-}
-
-pub fn evaluate_within(
-    module: &Module,
-    inputs: &[Tensor],
-    device: &Device,
-    timeout: Option<Duration>,
-) -> Result<Vec<Tensor>> {
+pub fn evaluate(module: &Module, inputs: &[Tensor], device: &Device, timeout: Option<Duration>) -> Result<Vec<Tensor>> {
     let options =
         RunOptions { timeout, build: BuildOptions { no_cache: true, ..Default::default() }, ..Default::default() };
     Ok(run(&[Program::from_module(module.clone())?], std::slice::from_ref(device), inputs, &options)?.results)

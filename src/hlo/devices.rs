@@ -58,9 +58,7 @@ impl Devices {
         match self {
             Self::List(devices) => Ok(devices.len() as i64),
             Self::Iota { reshape, transpose } => {
-                let mut sorted = transpose.clone();
-                sorted.sort_unstable();
-                if !sorted.into_iter().eq(0..reshape.len() as i64) {
+                if !super::is_permutation(transpose, reshape.len()) {
                     return Err(Error::input(format!("T{transpose:?} is not a permutation of 0..{}", reshape.len())));
                 }
                 device_count(reshape.iter().copied())

@@ -48,6 +48,13 @@ impl Layout {
     }
 }
 
+/// Whether `axes` lists each of `0..rank` once.
+pub fn is_permutation(axes: &[i64], rank: usize) -> bool {
+    let mut sorted = axes.to_vec();
+    sorted.sort_unstable();
+    sorted.into_iter().eq(0..rank as i64)
+}
+
 /// The order of axes that undoes `permutation`.
 pub fn inverse_permutation<T: Ord + Copy + TryFrom<usize>>(permutation: &[T]) -> Vec<T> {
     let mut positions: Vec<usize> = (0..permutation.len()).collect();

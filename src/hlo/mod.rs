@@ -35,6 +35,7 @@ pub use devices::{Devices, MOST_DEVICES, Mesh, MeshAxis, ReplicaGroups};
 pub use element_type::ElementType;
 pub use enums::*;
 pub use instruction::{Instruction, Operands};
+use layout::is_permutation;
 pub use layout::{Layout, inverse_permutation};
 pub use literal::Literal;
 pub use metadata::*;

@@ -23,11 +23,11 @@ mod strip;
 mod stub_custom_calls;
 
 pub(crate) use build::{module_around, splat, zeros};
-pub use catalog::{PASSES, Pass};
+pub use catalog::PASSES;
 pub use dce::dce;
 pub use equivalence::Equivalence;
 pub(crate) use equivalence::first_difference;
 pub use flatten_tuples::{flatten_entry, flatten_tuples, leaves, nest};
 pub use inline::{defuse, inline};
-pub use pipeline::{Context, Evaluator, Pipeline, Step};
+pub use pipeline::{Context, Pipeline, Step};
 pub use strip::{strip_metadata, strip_sharding};

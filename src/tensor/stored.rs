@@ -15,11 +15,6 @@ pub struct StoredArray {
 }
 
 impl StoredArray {
-    /// `None` when the file tells only the elements' width.
-    pub fn element(&self) -> Option<ElementType> {
-        (!self.is_opaque).then_some(self.tensor.element)
-    }
-
     pub fn dims(&self) -> &[usize] {
         self.tensor.dims()
     }

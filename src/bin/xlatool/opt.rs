@@ -124,7 +124,7 @@ impl Opt {
             fast_math: self.fast_math,
             fold_limit: self.fold_limit.0,
             verify: self.module.verify_options(),
-            evaluate: &|module, inputs| exec::evaluate_within(module, inputs, &Device::CPU, self.timeout),
+            evaluate: &|module, inputs| exec::evaluate(module, inputs, &Device::CPU, self.timeout),
             note: &|line| terminal::note(line),
         };
         let tolerance = Tolerance { rtol: self.rtol, atol: self.atol };

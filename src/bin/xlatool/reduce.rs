@@ -100,7 +100,7 @@ impl Reduce {
     ) -> Result<Box<dyn Test + 'a>> {
         let on = |device: Device| -> Runner {
             Box::new(move |module, timeout| {
-                exec::evaluate_within(module, &exec::inputs::generate(module, self.seed)?, &device, timeout)
+                exec::evaluate(module, &exec::inputs::generate(module, self.seed)?, &device, timeout)
             })
         };
         let extension = match language {

@@ -59,7 +59,7 @@ impl Kernels {
         Ok(Self::with_manifest(load, Manifest::read(manifest)?))
     }
 
-    pub fn with_manifest(load: &[String], manifest: Manifest) -> Self {
+    fn with_manifest(load: &[String], manifest: Manifest) -> Self {
         let mut kernels = Self { manifest, ..Self::default() };
         for value in load {
             match value.strip_prefix("py:") {

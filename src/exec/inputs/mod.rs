@@ -24,7 +24,7 @@ pub fn generate(module: &Module, seed: u64) -> Result<Vec<Tensor>> {
 }
 
 /// The parameters of a chain that no earlier module feeds: the module's index, the parameter's, and its array.
-pub(super) fn open_parameters(chain: &[Program]) -> Vec<(usize, usize, Port)> {
+fn open_parameters(chain: &[Program]) -> Vec<(usize, usize, Port)> {
     let mut open = Vec::new();
     for (stage, program) in chain.iter().enumerate() {
         let fed = stage.checked_sub(1).map_or(0, |before| chain[before].outline.results.len());

@@ -3,7 +3,7 @@
 use super::xla_data::{LayoutProto, LiteralProto, ProgramShapeProto, ShapeProto, SplitConfigProto, TileProto};
 use super::{convert, invalid};
 use crate::error::{Error, Result};
-use crate::hlo::{ElementType, Layout, Literal, Shape, Signature};
+use crate::hlo::{ElementType, Layout, Literal, Shape, Signature, is_permutation};
 
 impl From<&Shape> for ShapeProto {
     fn from(shape: &Shape) -> Self {
@@ -198,9 +198,7 @@ impl TryFrom<LiteralProto> for Literal {
 fn reorder(shape: &Shape, bytes: &[u8], into_layout: bool) -> Result<Option<Vec<u8>>> {
     let Some(layout) = shape.layout().filter(|layout| !layout.is_row_major()) else { return Ok(None) };
     let (sizes, width) = (shape.dimensions(), shape.element_type().byte_width());
-    let mut sorted = layout.minor_to_major.clone();
-    sorted.sort_unstable();
-    if !sorted.into_iter().eq(0..sizes.len() as i64) {
+    if !is_permutation(&layout.minor_to_major, sizes.len()) {
         return Err(invalid(format!("the layout of {shape:#} does not list each dimension once")));
     }
     let mut strides = vec![0; sizes.len()];

@@ -35,10 +35,6 @@ pub fn decode(bytes: &[u8]) -> Result<Module> {
 }
 
 /// An `OpSharding`.
-pub fn encode_sharding(sharding: &Sharding) -> Vec<u8> {
-    xla_data::OpSharding::from(sharding).encode_to_vec()
-}
-
 pub fn decode_sharding(bytes: &[u8]) -> Result<Sharding> {
     message::<xla_data::OpSharding>(Bytes::copy_from_slice(bytes))?.try_into()
 }

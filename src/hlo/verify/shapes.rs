@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::op::Op;
 use super::rule::Rule;
 use crate::error::Result;
-use crate::hlo::{Joined, Layout, Shape};
+use crate::hlo::{Joined, Layout, Shape, is_permutation};
 
 /// Readers intern shapes, so most were seen before.
 #[derive(Default)]
@@ -45,9 +45,7 @@ fn array(shape: &Shape) -> Result<(), (Rule, String)> {
 }
 
 fn layout(shape: &Shape, layout: &Layout) -> Result<(), String> {
-    let mut order = layout.minor_to_major.clone();
-    order.sort_unstable();
-    if !order.into_iter().eq(0..shape.rank() as i64) {
+    if !is_permutation(&layout.minor_to_major, shape.rank()) {
         let found = Joined(&layout.minor_to_major, ",");
         return Err(format!(
             "layout of {shape}: expected each of its {} dimensions once, found {{{found}}}",

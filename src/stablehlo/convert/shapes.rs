@@ -15,7 +15,7 @@ pub fn shape_of(ty: &Type) -> Option<Shape> {
     })
 }
 
-pub fn array_shape(tensor: &Tensor) -> Option<Shape> {
+fn array_shape(tensor: &Tensor) -> Option<Shape> {
     let size = |(axis, &size): (usize, &i64)| match size {
         DYNAMIC => tensor.bounds.get(axis).copied().unwrap_or(Shape::UNBOUNDED),
         size => size,

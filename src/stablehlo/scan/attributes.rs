@@ -80,12 +80,6 @@ impl<'t> Attribute<'t> {
     pub fn bytes(&self) -> Result<Cow<'t, [u8]>> {
         strings::unquote(self.value)
     }
-
-    /// A string value that is text.
-    pub fn string(&self) -> Result<Cow<'t, str>> {
-        self.bytes()?;
-        strings::name(self.value)
-    }
 }
 
 /// The items of `[a, b, c]`.

@@ -11,8 +11,6 @@ pub struct Function<'t> {
     pub name: Cow<'t, str>,
     /// `@name`, or in the generic form the string of `sym_name`.
     pub name_piece: Piece<'t>,
-    /// `func.func`; in quotes in the generic form.
-    pub op: Piece<'t>,
     pub is_public: bool,
     pub arguments: Vec<Value<'t>>,
     pub results: Vec<Value<'t>>,
@@ -32,7 +30,7 @@ pub fn functions(text: &str) -> impl Iterator<Item = Result<Function<'_>>> {
         let mut lexer = Lexer::at(text, start);
         let op = lexer.take().ok()?.piece;
         match op.text {
-            "func.func" => Some(Function::read_pretty(op, lexer)),
+            "func.func" => Some(Function::read_pretty(lexer)),
             "\"func.func\"" if lexer.eat("(") && lexer.eat(")") => Some(Function::read_generic(op, lexer)),
             _ => None,
         }
@@ -82,7 +80,7 @@ pub fn module_attributes(text: &str) -> Result<Option<Dictionary<'_>>> {
 }
 
 impl<'t> Function<'t> {
-    fn read_pretty(op: Piece<'t>, mut lexer: Lexer<'t>) -> Result<Self> {
+    fn read_pretty(mut lexer: Lexer<'t>) -> Result<Self> {
         let is_public = lexer.eat("public") || !(lexer.eat("private") || lexer.eat("nested"));
         if lexer.peek()?.kind != Kind::Symbol {
             return Err(lexer.expected("the function's name, as `@name`"));
@@ -94,7 +92,7 @@ impl<'t> Function<'t> {
             true if lexer.starts_with(b'(') => lexer.list("(", ")", Value::read)?,
             true => vec![Value { of_type: types::read(&mut lexer)?, attributes: None }],
         };
-        Ok(Self { name: strings::name(name_piece)?, name_piece, op, is_public, arguments, results })
+        Ok(Self { name: strings::name(name_piece)?, name_piece, is_public, arguments, results })
     }
 
     fn read_generic(op: Piece<'t>, mut lexer: Lexer<'t>) -> Result<Self> {
@@ -115,7 +113,6 @@ impl<'t> Function<'t> {
         Ok(Self {
             name: strings::name(name_piece)?,
             name_piece,
-            op,
             is_public: get("sym_visibility").is_none_or(|visibility| visibility.text == "\"public\""),
             arguments: values(arguments, "arg_attrs")?,
             results: values(results, "res_attrs")?,

@@ -17,7 +17,7 @@ pub use attributes::{Attribute, Dictionary, list_items};
 pub use calls::{CustomCall, custom_calls};
 pub use edits::Edits;
 pub use functions::{Function, Value, entry_function, functions, module_attributes};
-pub use lexer::{Kind, Lexer, Token};
+pub use lexer::{Kind, Lexer};
 pub use search::{Aliases, find_outside_strings};
 pub use strings::{quote, symbol, unquote};
 pub use types::Type;

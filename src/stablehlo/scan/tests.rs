@@ -25,7 +25,7 @@ fn reads_the_pretty_form() {
     let complex = Type::Tensor { dimensions: vec![None, Some(4)], element: "complex<f32>", encoding: None };
     assert_eq!(Type::parse(main.arguments[0].of_type).unwrap(), complex);
     assert_eq!(Type::parse(main.arguments[1].of_type).unwrap(), Type::Token);
-    assert_eq!(main.arguments[0].attribute("mhlo.sharding").unwrap().string().unwrap(), "{replicated}");
+    assert_eq!(main.arguments[0].attribute("mhlo.sharding").unwrap().bytes().unwrap(), &b"{replicated}"[..]);
     assert_eq!(main.results[0].of_type.text, "tuple<tensor<i1>, tuple<>>");
     assert_eq!(module_attributes(PRETTY).unwrap().unwrap().get("mhlo.num_partitions").unwrap().integer().unwrap(), 2);
 

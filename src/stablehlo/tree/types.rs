@@ -43,7 +43,7 @@ impl Tensor {
         self.dims.iter().map(|&size| size_text(size) + "x").collect()
     }
 
-    pub fn bounds_text(&self) -> String {
+    fn bounds_text(&self) -> String {
         join(self.bounds.iter().map(|&bound| size_text(bound)))
     }
 

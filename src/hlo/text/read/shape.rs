@@ -10,7 +10,7 @@ const LONGEST_CACHED: usize = 120;
 
 impl<'a> Cursor<'a> {
     #[inline]
-    pub fn at_shape(&mut self) -> bool {
+    fn at_shape(&mut self) -> bool {
         match self.peek() {
             b'(' => true,
             b'b' if self.byte(1) == b'(' => true,

@@ -9,7 +9,7 @@ use crate::stablehlo::tree::{Attr, Op, Region, Value};
 
 impl<'m> Importer<'m> {
     /// The values from outside that regions use. A splat is left out: it is made again inside, where XLA can see it.
-    pub(super) fn captures(&self, regions: &[Region]) -> Vec<Value> {
+    fn captures(&self, regions: &[Region]) -> Vec<Value> {
         let (mut seen, mut captured) = (FxHashSet::default(), Vec::new());
         for region in regions {
             seen.extend(region.values());
