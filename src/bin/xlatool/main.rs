@@ -27,7 +27,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Args, FromArgMatches, Parser};
 use xlatool::error::Result;
 use xlatool::settings::{self, Settings, Size};
 
@@ -37,6 +37,12 @@ use xlatool::settings::{self, Settings, Size};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Args)]
+struct Global {
     /// Show the logs of plugins and compilers.
     #[arg(short, long, global = true, help_heading = "Global options")]
     verbose: bool,
@@ -51,56 +57,65 @@ struct Cli {
     max_array_size: Option<Size>,
 }
 
-#[derive(clap::Subcommand)]
-enum Command {
-    Run(Box<run::Run>),
-    Compile(compile::Compile),
-    Bench(bench::Bench),
-    Parse(parse::Parse),
-    Verify(verify::Verify),
-    Opt(opt::Opt),
-    Inspect(inspect::Inspect),
-    Diff(diff::Diff),
-    Graph(graph::Graph),
-    Calls(calls::Calls),
-    Migrate(migrate::Migrate),
-    Trampolines(trampolines::Trampolines),
-    Extract(extract::Extract),
-    Reduce(reduce::Reduce),
-    Devices(devices::Devices),
-    Cache(cache::Cache),
-    Setup(setup::Setup),
-    Completions(completions::Completions),
+/// Declares the subcommands, each named as its module is.
+macro_rules! commands {
+    ($($module:ident::$name:ident,)*) => {
+        #[derive(clap::Subcommand)]
+        enum Command {
+            $($name(Box<$module::$name>),)*
+        }
+
+        impl Command {
+            fn describe(name: &str) -> Option<clap::Command> {
+                match name {
+                    $(stringify!($module) => Some($module::$name::augment_args(clap::Command::new(stringify!($module)))),)*
+                    _ => None,
+                }
+            }
+
+            fn run(self) -> Result<ExitCode> {
+                match self {
+                    $(Self::$name(command) => command.run(),)*
+                }
+            }
+        }
+    };
 }
 
-impl Command {
-    fn run(self) -> Result<ExitCode> {
-        match self {
-            Self::Run(command) => command.run(),
-            Self::Compile(command) => command.run(),
-            Self::Bench(command) => command.run(),
-            Self::Devices(command) => command.run(),
-            Self::Cache(command) => command.run(),
-            Self::Parse(command) => command.run(),
-            Self::Verify(command) => command.run(),
-            Self::Opt(command) => command.run(),
-            Self::Extract(command) => command.run(),
-            Self::Reduce(command) => command.run(),
-            Self::Inspect(command) => command.run(),
-            Self::Diff(command) => command.run(),
-            Self::Graph(command) => command.run(),
-            Self::Calls(command) => command.run(),
-            Self::Migrate(command) => command.run(),
-            Self::Trampolines(command) => command.run(),
-            Self::Setup(command) => command.run(),
-            Self::Completions(command) => command.run(),
-        }
-    }
+commands! {
+    run::Run,
+    compile::Compile,
+    bench::Bench,
+    parse::Parse,
+    verify::Verify,
+    opt::Opt,
+    inspect::Inspect,
+    diff::Diff,
+    graph::Graph,
+    calls::Calls,
+    migrate::Migrate,
+    trampolines::Trampolines,
+    extract::Extract,
+    reduce::Reduce,
+    devices::Devices,
+    cache::Cache,
+    setup::Setup,
+    completions::Completions,
+}
+
+/// Describing every subcommand's options costs start-up time and memory, so only help and mistakes pay for it.
+fn parse_arguments() -> Cli {
+    let quickly = || {
+        let chosen = Command::describe(std::env::args_os().nth(1)?.to_str()?)?;
+        let matches = Global::augment_args(clap::Command::new("xlatool")).subcommand(chosen).try_get_matches().ok()?;
+        Cli::from_arg_matches(&matches).ok()
+    };
+    quickly().unwrap_or_else(Cli::parse)
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let Cli { verbose, offline, max_module_size, max_array_size, .. } = cli;
+    let cli = parse_arguments();
+    let Global { verbose, offline, max_module_size, max_array_size } = cli.global;
     settings::set(Settings { verbose, offline, max_module_size, max_array_size });
     xlatool::exec::worker::observe(progress::show);
     let code = cli.command.run().unwrap_or_else(|error| {

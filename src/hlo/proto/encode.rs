@@ -18,13 +18,15 @@ const COMPUTATIONS_FIELD: u32 = 3;
 /// Refuses what a proto cannot hold: elided constants and unknown attributes. See [`losses`] for the rest.
 pub fn encode(module: &Module) -> Result<Vec<u8>> {
     let mut encoder = Encoder::new(module);
-    let (order, mut out) = (module.post_order(), Vec::new());
-    let header = encoder.header(&order)?;
+    let order = module.post_order();
+    let mut out = encoder.header(&order)?.encode_to_vec();
     for &id in &order {
-        let computation = encoder.computation(id)?;
-        wire::put_bytes(&mut out, COMPUTATIONS_FIELD, &computation);
+        // In place, since one computation can be most of a large module.
+        let (start, mut key) = (out.len(), Vec::new());
+        encoder.computation(id, &mut out)?;
+        wire::put_header(&mut key, COMPUTATIONS_FIELD, out.len() - start);
+        out.splice(start..start, key);
     }
-    out.splice(..0, header.encode_to_vec());
     append_opaque(&mut out, &module.header.opaque_fields)?;
     if out.len() > i32::MAX as usize {
         return Err(Error::input(format!(
@@ -161,12 +163,12 @@ impl<'a> Encoder<'a> {
         })
     }
 
-    fn computation(&mut self, owner: CompId) -> Result<Vec<u8>> {
+    fn computation(&mut self, owner: CompId, out: &mut Vec<u8>) -> Result<()> {
         let computation = &self.module[owner];
         refuse_unknown(&computation.unknown_attributes).map_err(|error| error.at(computation.span.clone(), ""))?;
         let parameter_names =
             computation.parameters().into_iter().map(|id| self.instruction_name(owner, id).to_owned()).collect();
-        let mut out = HloComputationProto {
+        let proto = HloComputationProto {
             name: self.computation_name(owner),
             instructions: Vec::new(),
             program_shape: Some(ProgramShapeProto { parameter_names, ..(&computation.signature()).into() }),
@@ -174,18 +176,17 @@ impl<'a> Encoder<'a> {
             root_id: instruction_id(owner, computation.root()),
             is_fusion_computation: self.is_fused[owner.index()],
             execution_thread: computation.execution_thread.clone().unwrap_or_default(),
-        }
-        .encode_to_vec();
+        };
+        out.extend(proto.encode_to_vec());
         for id in computation.post_order() {
-            self.instruction(owner, id, &mut out).map_err(|error| {
+            self.instruction(owner, id, out).map_err(|error| {
                 let instruction = &computation[id];
                 error
                     .context(format!("{} `{}`", instruction.opcode, instruction.name()))
                     .at(instruction.name_span(), "")
             })?;
         }
-        append_opaque(&mut out, &computation.opaque_fields)?;
-        Ok(out)
+        append_opaque(out, &computation.opaque_fields)
     }
 
     fn instruction(&mut self, owner: CompId, id: InstrId, out: &mut Vec<u8>) -> Result<()> {
