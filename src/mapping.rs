@@ -68,7 +68,7 @@ pub(crate) struct Text(Bytes);
 impl Text {
     /// Gives the bytes back when they are not UTF-8.
     pub(crate) fn new(bytes: Bytes) -> Result<Self, Bytes> {
-        if std::str::from_utf8(&bytes).is_ok() { Ok(Self(bytes)) } else { Err(bytes) }
+        if simdutf8::basic::from_utf8(&bytes).is_ok() { Ok(Self(bytes)) } else { Err(bytes) }
     }
 }
 

@@ -225,3 +225,28 @@ fn a_window_in_mixed_precision_has_the_type_of_its_initial_value() {
         "x = f32[4] parameter(0)\n z = bf16[] constant(0)\n y = reduce-window(x, z), window={size=2}, to_apply=sum";
     assert_eq!(parsed(&format!("{sum}ENTRY e {{\n{entry}\n}}")).entry_signature().result.to_string(), "bf16[3]");
 }
+
+#[test]
+fn an_operands_written_shape_is_held_against_its_definition() {
+    let with = |operand: &str| {
+        text::parse(&format!(
+            "HloModule m\nENTRY e {{\n %x = f32[2]{{0}} parameter(0)\n %y = f32[2] negate({operand})\n}}"
+        ))
+    };
+    for operand in ["f32[2]{0} %x", "f32[2] %x", "f32[2]{0} x", "f32[2]{0} /* %y */ %x", "f32[2]{0} %x "] {
+        assert!(text::print(&with(operand).unwrap()).contains("negate(%x)"), "{operand}");
+    }
+    for operand in ["f32[3]{0} %x", "s32[2]{0} %x", "f32[2,1] %x"] {
+        assert_eq!(with(operand).unwrap_err().code(), Some("parse::operand_shape"), "{operand}");
+    }
+}
+
+#[test]
+fn metadata_that_differs_only_after_a_brace_or_an_escape_stays_apart() {
+    let names = [r#"a}b"#, r#"a}c"#, r#"a\"}"#, r#"a\"}d"#, "é"];
+    let line = |(index, name)| format!(" v{index} = f32[] parameter({index}), metadata={{op_name=\"{name}\"}}\n");
+    let body: String = names.iter().enumerate().map(line).collect();
+    let module = text::parse(&format!("HloModule m\nENTRY e {{\n{body}}}")).unwrap();
+    let read: Vec<_> = module.instructions().map(|each| each.metadata().unwrap().op_name.clone()).collect();
+    assert_eq!(read, names.map(|name| name.replace('\\', "")));
+}

@@ -10,8 +10,15 @@ use crate::hlo::{
 impl Cursor<'_> {
     /// A string for people to read, in which a stray byte does no harm.
     fn label(&mut self) -> Result<String> {
-        let bytes = self.bytes()?.into_owned();
-        Ok(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+        let (start, rest) = (self.start(), self.rest());
+        // Without escapes it is a piece of the text, which is UTF-8 already.
+        if let Some(inside) = rest.strip_prefix(b"\"")
+            && let Some(length) = memchr::memchr2(b'"', b'\\', inside).filter(|&end| inside[end] == b'"')
+        {
+            self.at += length + 2;
+            return Ok(self.text[start + 1..self.at - 1].to_owned());
+        }
+        Ok(String::from_utf8_lossy(&self.bytes()?).into_owned())
     }
 
     pub fn unknown_attribute(&mut self, name: &str) -> Result<UnknownAttribute> {

@@ -1,6 +1,8 @@
 //! One instruction: its name, shape, opcode and operands.
 
 use super::cursor::{error, quoted};
+use super::ends::{position, word_length};
+use super::shape::starts_with_short_type;
 use super::{Reader, Scope, duplicate};
 use crate::error::{Error, Result};
 use crate::hlo::instruction::Place;
@@ -136,6 +138,9 @@ impl<'a> Reader<'a> {
 
     fn operand(&mut self, scope: &mut Scope) -> Result<InstrId> {
         let start = self.cursor.start();
+        if let Some(id) = self.operand_as_defined(scope) {
+            return Ok(id);
+        }
         let declared = self.cursor.optional_shape()?;
         let (name_start, name) = (self.cursor.start(), self.cursor.name("an operand")?);
         let span = self.cursor.span_of(name);
@@ -156,6 +161,25 @@ impl<'a> Reader<'a> {
             self.errors.push(mismatch.with_label(defined.shape_span().unwrap_or(span), "defined here"));
         }
         Ok(id)
+    }
+
+    /// Takes `f32[2]{0} %x` without reading the shape, if the definition of `x` spells it the same.
+    #[inline]
+    fn operand_as_defined(&mut self, scope: &Scope) -> Option<InstrId> {
+        const LONGEST_SHAPE: usize = 128;
+        let (text, rest) = (self.cursor.text, Some(self.cursor.rest()).filter(|rest| starts_with_short_type(rest))?);
+        let shape = &rest[..position(&rest[..rest.len().min(LONGEST_SHAPE)], b'%')?];
+        let start = self.cursor.at + shape.len() + 1;
+        let end = start + word_length(&text.as_bytes()[start..]);
+        let id = scope.names.get(&scope.computation, &text[start..end])?;
+        let defined = &scope.computation[id];
+        let is_alike = text.as_bytes().get(defined.place.shape as usize..defined.place.opcode as usize) == Some(shape);
+        // An implied shape need not be the written one.
+        let is_as_written = defined.shape.is_array() && defined.opcode != Opcode::AddDependency;
+        (is_alike && is_as_written && matches!(text.as_bytes().get(end), Some(b',' | b')'))).then(|| {
+            self.cursor.at = end;
+            id
+        })
     }
 
     #[cold]

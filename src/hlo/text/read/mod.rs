@@ -29,6 +29,7 @@ use name_table::NameTable;
 
 /// Reading stops after this many errors.
 const MOST_ERRORS: usize = 500;
+const MOST_RESERVED_SPELLINGS: usize = 3500;
 
 /// Gives every error, joined by [`Error::all`].
 pub fn parse(text: &str) -> Result<Module> {
@@ -86,8 +87,12 @@ struct Scope {
     root: Option<InstrId>,
 }
 
-fn read_module(cursor: Cursor<'_>) -> (Option<Module>, Vec<Error>) {
-    let (module, computations, attribute_lists, anonymous, errors) = Default::default();
+fn read_module(mut cursor: Cursor<'_>) -> (Option<Module>, Vec<Error>) {
+    // Growing hashes every long spelling again. Real models have a new one in each kilobyte or so.
+    let spellings = (cursor.text.len() >> 10).min(MOST_RESERVED_SPELLINGS);
+    cursor.values.reserve(spellings);
+    let attribute_lists = FxHashMap::with_capacity_and_hasher(spellings, Default::default());
+    let (module, computations, anonymous, errors) = Default::default();
     let mut reader = Reader {
         cursor,
         module,

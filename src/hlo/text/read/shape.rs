@@ -8,6 +8,12 @@ use crate::hlo::{ElementType, Layout, Shape, Signature};
 /// Longer spellings are rare, and not worth a look in the cache.
 const LONGEST_CACHED: usize = 120;
 
+/// A quick guess at `s8[`, `f32[` or `bf16[`, for callers that check what follows.
+#[inline]
+pub(super) fn starts_with_short_type(text: &[u8]) -> bool {
+    matches!(text, [_, _, _, b'[', ..] | [_, _, _, _, b'[', ..] | [_, _, b'[', ..])
+}
+
 impl<'a> Cursor<'a> {
     #[inline]
     fn at_shape(&mut self) -> bool {
@@ -48,7 +54,9 @@ impl<'a> Cursor<'a> {
     fn array_spelling(&self) -> Option<&'a [u8]> {
         let rest = self.rest();
         let rest = &rest[..rest.len().min(LONGEST_CACHED)];
-        rest.get(word_length(rest)).filter(|&&byte| byte == b'[')?;
+        if !starts_with_short_type(rest) {
+            rest.get(word_length(rest)).filter(|&&byte| byte == b'[')?;
+        }
         let close = position(rest, b']')?;
         match *rest.get(close + 1..close + 3)? {
             [b'{', _] => Some(&rest[..=close + position(&rest[close..], b'}')?]),

@@ -9,9 +9,14 @@ impl Cursor<'_> {
     pub fn value(&mut self, kind: Kind) -> Result<Value> {
         const LONGEST_CACHED: usize = 2000;
         let (start, rest) = (self.start(), self.rest());
-        let is_often_repeated = matches!(kind, Kind::Metadata | Kind::Sharding | Kind::Frontend);
-        let length = is_often_repeated.then(|| dictionary_length(&rest[..rest.len().min(LONGEST_CACHED)]));
-        let Some(length) = length.flatten() else { return self.new_value(kind) };
+        let near = &rest[..rest.len().min(LONGEST_CACHED)];
+        let length = match kind {
+            // A wrong guess at the end only misses the cache.
+            Kind::Metadata => memchr::memchr(b'}', near).map(|close| close + 1),
+            Kind::Sharding | Kind::Frontend => dictionary_length(near),
+            _ => None,
+        };
+        let Some(length) = length else { return self.new_value(kind) };
         let key = (kind, &rest[..length]);
         if let Some(value) = self.values.get(&key) {
             self.at += length;
