@@ -8,11 +8,9 @@ Exits 1 when a target is missed.
 
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -21,12 +19,12 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 from jaxlib import _hlo
+from pairs import ratio
 
 LEAST_SPEEDUP = 5
 MOST_MEMORY_PER_BYTE = 8
 MOST_DIFF_PER_PARSE = 3
 MOST_GROWTH = 14
-ROUNDS = 7
 
 # A child's peak memory starts at its parent's, so a parent smaller than this process has to start it.
 PEAK_MEMORY = """
@@ -56,17 +54,6 @@ def xlatool(*words: object, code: int = 0) -> None:
     done = subprocess.run([sys.argv[1], *map(str, words)], stdout=subprocess.DEVNULL, check=False)
     if done.returncode != code:
         sys.exit(f"xlatool {words} exited with {done.returncode}")
-
-
-def ratio(slow: Callable[[], object], fast: Callable[[], object]) -> tuple[float, str]:
-    def seconds(action: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        action()
-        return time.perf_counter() - start
-
-    pairs = [(seconds(slow), seconds(fast)) for _ in range(ROUNDS + 1)][1:]
-    detail = " against ".join(f"{statistics.median(times) * 1e3:.0f} ms" for times in zip(*pairs, strict=True))
-    return statistics.median(a / b for a, b in pairs), detail
 
 
 def memory(path: Path, *command: str) -> tuple[float, str]:

@@ -7,10 +7,11 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Callable
 from pathlib import Path
 
-RUNS = 7
+from pairs import ratio
+
 MOST_TIMES_PARSE = 3
 MOST_GROWTH = 14
 MOST_INSTRUCTIONS, MOST_TESTS = 9, 299
@@ -22,13 +23,8 @@ FAULTS = {
 }
 
 
-def seconds(*command: object) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        subprocess.run([str(word) for word in command], stdout=subprocess.DEVNULL, check=True)
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(RUNS))
+def action(*command: object) -> Callable[[], object]:
+    return lambda: subprocess.run([str(word) for word in command], stdout=subprocess.DEVNULL, check=True)
 
 
 def repeated(text: str, copies: int) -> str:
@@ -54,17 +50,15 @@ def speed(xlatool: str, model: Path, folder: Path) -> bool:
     small, large = folder / "once.hlo", folder / "ten-times.hlo"
     small.write_text(repeated(model.read_text(), 1))
     large.write_text(repeated(model.read_text(), 10))
-    parse = seconds(xlatool, "parse", model)
-    print(f"parse     {parse * 1e3:7.1f} ms")
     holds = True
     for name in ("simplify", "diff"):
         own, once, ten_times = (
-            seconds(xlatool, *(["diff", path, path] if name == "diff" else ["opt", path, "--passes", name]))
+            action(xlatool, *(["diff", path, path] if name == "diff" else ["opt", path, "--passes", name]))
             for path in (model, small, large)
         )
-        growth = ten_times / once
-        print(f"{name:9} {own * 1e3:7.1f} ms, {own / parse:.2f} times parse; ten times the size: {growth:.1f} times")
-        holds &= own / parse < MOST_TIMES_PARSE and growth <= MOST_GROWTH
+        (times_parse, detail), (growth, _) = ratio(own, action(xlatool, "parse", model)), ratio(ten_times, once)
+        print(f"{name:9} {times_parse:.2f} times parse ({detail}); ten times the size: {growth:.1f} times")
+        holds &= times_parse < MOST_TIMES_PARSE and growth <= MOST_GROWTH
     return holds
 
 

@@ -11,8 +11,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +18,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from pairs import seconds
 from vit import ALL, Vit
 
 MOST_EXECUTION_RATIO = {"cuda": 1.02, "cpu": 1.10}
@@ -34,12 +33,6 @@ device = jax.devices()[0]
 executable = device.client.compile_and_load(open(sys.argv[1]).read(), [device], _jax.CompileOptions())
 np.asarray(executable.execute([jax.device_put(array) for array in np.load(sys.argv[2]).values()])[0])
 """
-
-
-def seconds(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
 
 
 def call(*command: object) -> str:
