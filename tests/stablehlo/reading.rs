@@ -119,6 +119,6 @@ fn the_library_is_loaded_only_for_stablehlo() {
 #[test]
 fn a_symbolic_module_with_code_outside_its_functions_is_refused() {
     let symbolic = std::fs::read_to_string(testdata("double-symbolic.mlir")).unwrap();
-    let nested = format!("module {{ module @inner {{ {ADD} }}\n{symbolic} }}");
+    let nested = format!("module {{ module @inner {{ {} }}\n{symbolic} }}", ADD.replace("@main", "@other"));
     scratch().pipe(&["run", "-", "--shape", "2x128"], nested).exits(1).says("outside every function");
 }
