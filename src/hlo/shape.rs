@@ -201,6 +201,11 @@ impl Shape {
         Some(first..first + shape.leaves().len())
     }
 
+    /// How many leaves come before the part at `index`; 0 if there is no such part.
+    pub fn leaves_before(&self, index: &[i64]) -> usize {
+        self.leaves_at(index).map_or(0, |leaves| leaves.start)
+    }
+
     /// The same types and sizes, whatever the layouts and whichever dimensions are dynamic.
     pub fn compatible(&self, other: &Shape) -> bool {
         let (a, b) = (&self.0, &other.0);

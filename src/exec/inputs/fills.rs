@@ -61,8 +61,7 @@ impl Flow<'_> {
             // JAX wraps negative indices with a select.
             Select => operands[1..].iter().for_each(|&operand| self.pass(operand, &own)),
             GetTupleElement => {
-                let part = computation[operands[0]].shape.leaves_at(user.tuple_index().as_slice());
-                let first = part.unwrap_or_default().start;
+                let first = computation[operands[0]].shape.leaves_before(user.tuple_index().as_slice());
                 own.iter().for_each(|(leaf, &fill)| self.want_leaf(operands[0], first + leaf, fill));
             }
             Tuple if !own.is_empty() => {

@@ -12,14 +12,14 @@ pub fn flatten_entry(module: &mut Module) -> bool {
 
     let header = &mut module.header;
     let all = Shape::tuple(parameters.iter().cloned());
-    let new_number = |number: i64, index: &[i64]| leaves_before(&all, &[&[number], index].concat());
+    let new_number = |number: i64, index: &[i64]| all.leaves_before(&[&[number], index].concat()) as i64;
     // A whole tuple has no memory of its own to give.
     let is_leaf = |shape: Option<&Shape>| shape.is_some_and(|shape| !shape.is_tuple());
     header.aliases.retain(|alias| is_leaf(result.at(&alias.output_index)));
     let has_many_results = flat(&result).is_tuple();
     for alias in &mut header.aliases {
         alias.parameter = new_number(alias.parameter, &std::mem::take(&mut alias.parameter_index));
-        alias.output_index = Vec::from_iter(has_many_results.then(|| leaves_before(&result, &alias.output_index)));
+        alias.output_index = Vec::from_iter(has_many_results.then(|| result.leaves_before(&alias.output_index) as i64));
     }
     header.donors.retain(|(number, index)| is_leaf(all.at(&[*number]).and_then(|parameter| parameter.at(index))));
     header.donors.iter_mut().for_each(|(number, index)| *number = new_number(*number, &std::mem::take(index)));
@@ -35,9 +35,4 @@ pub fn flatten_entry(module: &mut Module) -> bool {
     header.entry_layout =
         Some(Signature { parameters: all.leaves().into_iter().cloned().collect(), result: flat(&result) });
     true
-}
-
-/// The place of a part in a shape's leaves. The index must be in the shape.
-fn leaves_before(shape: &Shape, index: &[i64]) -> i64 {
-    shape.leaves_at(index).map_or(0, |leaves| leaves.start as i64)
 }

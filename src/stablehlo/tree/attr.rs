@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Tensor, Type, element_type};
 use crate::hlo::ElementType;
-use crate::numeric::FloatFormat;
-use crate::numeric::little_endian;
+use crate::numeric::{FloatFormat, little_endian};
 use crate::stablehlo::scan;
 use crate::stablehlo::syntax::{self, Cursor, join};
 

@@ -80,11 +80,11 @@ impl<'m> Exporter<'m> {
         arguments.iter_mut().zip(parameters.leaves()).for_each(|(attrs, shape)| set_layout(attrs, shape));
         results.iter_mut().zip(signature.result.leaves()).for_each(|(attrs, shape)| set_layout(attrs, shape));
         let mut mark = |parameter: i64, index: &[i64], name, value| {
-            let leaf = leaf_number(&parameters, &[&[parameter], index].concat());
+            let leaf = parameters.leaves_before(&[&[parameter], index].concat());
             arguments.get_mut(leaf).into_iter().for_each(|attrs| attrs.set(name, Attr::clone(&value)));
         };
         for alias in &header.aliases {
-            let output = leaf_number(&signature.result, &alias.output_index);
+            let output = signature.result.leaves_before(&alias.output_index);
             mark(alias.parameter, &alias.parameter_index, "tf.aliasing_output", Attr::int32(output as i64));
         }
         header
@@ -128,11 +128,6 @@ fn span(metadata: &Metadata, frames: &StackFrames) -> Option<Span> {
     .map(|number| number.max(0) as u32);
     // XLA's converter points into the text that it was given, which is gone.
     (file != "-").then(|| Span { file: file.to_owned(), line, column, end_line, end_column })
-}
-
-/// How many leaves come before the part of `shape` at `index`.
-fn leaf_number(shape: &Shape, index: &[i64]) -> usize {
-    shape.leaves_at(index).map_or(0, |leaves| leaves.start)
 }
 
 /// Older plugins ignore a sharding over a mesh, so only tilings are written.
