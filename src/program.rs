@@ -2,6 +2,8 @@
 //!
 //! Invariant: an error from a function that takes a [`Source`] is already tied to it.
 
+use std::collections::BTreeSet;
+
 use crate::error::{Error, Result};
 use crate::hlo::{self, Module};
 use crate::source::{Format, Source};
@@ -46,6 +48,18 @@ impl Language {
 
 /// Reads HLO without verifying it, or verifies StableHLO and converts it.
 pub fn read_hlo(source: &Source) -> Result<Module> {
+    read_quietly(source).inspect(warn_of_unknown_ops)
+}
+
+fn warn_of_unknown_ops(module: &Module) {
+    let unknown = module.instructions().filter(|instruction| instruction.opcode == hlo::Opcode::Unknown);
+    for name in BTreeSet::from_iter(unknown.map(hlo::Instruction::opcode_name)) {
+        let hint = hlo::verify::unknown_opcode(name).help().map_or(String::new(), |hint| format!(" ({hint})"));
+        crate::exec::worker::note(format!("warning: the op `{name}` is unknown{hint}; it is carried along unchecked"));
+    }
+}
+
+fn read_quietly(source: &Source) -> Result<Module> {
     if !Language::of(source)?.is_hlo() {
         return stablehlo::to_hlo(source, &Specialization::default());
     }
@@ -61,7 +75,7 @@ pub fn read_hlo(source: &Source) -> Result<Module> {
 pub fn read_hlo_recovering(source: &Source) -> Result<(Option<Module>, Vec<Error>)> {
     Ok(match source.format()? {
         Format::HloText => hlo::text::parse_recovering(hlo_text(source)?),
-        _ => (Some(read_hlo(source)?), Vec::new()),
+        _ => (Some(read_quietly(source)?), Vec::new()),
     })
 }
 

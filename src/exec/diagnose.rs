@@ -101,7 +101,7 @@ impl<'a> Probe<'a> {
     fn values(&self, batch: &[InstrId], device: &Device, options: &RunOptions) -> Result<Vec<(InstrId, Tensor)>> {
         let mut module = self.module.clone();
         let entry = module.entry_mut();
-        let leaves = batch.iter().flat_map(|&id| passes::leaves(entry, id).into_iter().map(move |leaf| (id, leaf)));
+        let leaves = batch.iter().flat_map(|&id| entry.add_leaves(id).into_iter().map(move |leaf| (id, leaf)));
         let (owners, leaves): (Vec<InstrId>, Vec<InstrId>) = leaves.unzip();
         let root = entry.add_tuple(&leaves);
         entry.set_root(root);

@@ -61,6 +61,7 @@ values! {
         FftType(super::FftType), Distribution(super::Distribution), RngAlgorithm(super::RngAlgorithm),
         Transpose(super::Transpose), PaddingType(super::PaddingType), ConvolutionKind(super::ConvolutionKind),
         CallSchedule(super::CallSchedule), ApiVersion(super::ApiVersion), DotAlgorithm(super::DotAlgorithm),
+        ShuffleMode(super::ShuffleMode),
     }
     shared {
         DimLabels(super::DimLabels), ReplicaGroups(super::ReplicaGroups), Accuracy(ResultAccuracy),
@@ -145,6 +146,7 @@ macro_rules! attributes {
 // `[or X]` gives the value or X, `[list]` a slice that may be empty, and the others an `Option`.
 attributes! {
     ParameterNumber PARAMETER_NUMBER parameter_number "parameter_number" Int [copy];
+    UnknownOpcode UNKNOWN_OPCODE unknown_opcode "opcode" Text [list];
     ChannelId CHANNEL_ID channel_id "channel_id" Int [copy];
     ReplicaGroups REPLICA_GROUPS replica_groups "replica_groups" ReplicaGroups [borrow];
     ConstrainLayout CONSTRAIN_LAYOUT constrain_layout "constrain_layout" Bool [or false];
@@ -167,6 +169,8 @@ attributes! {
     NumCarries NUM_CARRIES num_carries "num_carries" Int [copy];
     IsReverse IS_REVERSE is_reverse "is_reverse" Bool [or false];
     IsAssociative IS_ASSOCIATIVE is_associative "is_associative" Bool [or false];
+    ShuffleMode SHUFFLE_MODE shuffle_mode "mode" ShuffleMode [copy];
+    Shifts SHIFTS shifts "shifts" Ints [list];
     Slice SLICE slice "slice" Slice [list];
     DynamicSliceSizes DYNAMIC_SLICE_SIZES dynamic_slice_sizes "dynamic_slice_sizes" Ints [list];
     Padding PADDING padding "padding" Padding [list];

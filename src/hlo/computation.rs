@@ -5,9 +5,8 @@
 
 use std::ops::{Index, IndexMut, Range};
 
-use super::{
-    ElementType, InstrId, Instruction, Literal, OpaqueField, Opcode, Shape, Signature, UnknownAttribute, arena, attr,
-};
+use super::{InstrId, Instruction, OpaqueField, Opcode, Signature, UnknownAttribute, arena};
+use crate::error::Result;
 
 /// The execution thread of a computation that names none.
 pub const MAIN_THREAD: &str = "main";
@@ -17,6 +16,7 @@ pub struct Computation {
     pub name: String,
     /// `None` is [`MAIN_THREAD`].
     pub execution_thread: Option<String>,
+    pub backend_config: Vec<u8>,
     /// Where text has its name.
     pub span: Option<Range<usize>>,
     pub unknown_attributes: Vec<UnknownAttribute>,
@@ -38,6 +38,7 @@ impl Computation {
         Self {
             name: name.into(),
             execution_thread: None,
+            backend_config: Vec::new(),
             span: None,
             unknown_attributes: Vec::new(),
             opaque_fields: Vec::new(),
@@ -57,23 +58,6 @@ impl Computation {
         self.instructions.push(instruction);
         self.order.push(id);
         id
-    }
-
-    /// Appends a scalar `constant` of the low bits of `bits`.
-    pub fn add_scalar(&mut self, element_type: ElementType, bits: u64) -> InstrId {
-        self.add(Instruction::constant(Literal::from_bits(element_type, bits)))
-    }
-
-    /// Appends a `tuple` of these instructions.
-    pub fn add_tuple(&mut self, elements: &[InstrId]) -> InstrId {
-        let shape = Shape::tuple(elements.iter().map(|&id| self[id].shape.clone()));
-        self.add(Instruction::new(Opcode::Tuple, shape, elements.iter().copied()))
-    }
-
-    /// Appends a `get-tuple-element`. The tuple must have that element.
-    pub fn add_element(&mut self, tuple: InstrId, index: usize) -> InstrId {
-        let shape = self[tuple].shape.tuple_elements()[index].clone();
-        self.add(Instruction::new(Opcode::GetTupleElement, shape, [tuple]).with(attr::INDEX, index as i64))
     }
 
     /// Until [`Computation::set_root`], the instruction added last. Readers always set it.
@@ -160,6 +144,23 @@ impl Computation {
     pub fn replace(&mut self, old: InstrId, new: InstrId) {
         self.map_uses(|id| if id == old { new } else { id });
         self.retain(|id| id != old);
+    }
+
+    /// Shows `rule` each instruction once, after its operands. What `rule` gives takes that instruction's place.
+    pub fn rewrite(&mut self, mut rule: impl FnMut(&mut Self, InstrId) -> Result<Option<InstrId>>) -> Result<()> {
+        let mut replacements: Vec<Option<InstrId>> = vec![None; self.id_limit()];
+        let root = self.root();
+        self.set_root(root);
+        for id in self.post_order() {
+            self[id].map_predecessors(|earlier| replacements[earlier.index()].unwrap_or(earlier));
+            replacements[id.index()] = rule(self, id)?;
+        }
+        self.set_root(replacements[root.index()].unwrap_or(root));
+        self.retain(|id| replacements.get(id.index()).is_none_or(Option::is_none));
+        if self.id_limit() > replacements.len() {
+            self.restore_order();
+        }
+        Ok(())
     }
 
     pub fn users(&self) -> Users {

@@ -40,7 +40,15 @@ macro_rules! enums {
 enums! {
     Direction { Eq "EQ" 0, Ne "NE" 1, Ge "GE" 2, Gt "GT" 3, Le "LE" 4, Lt "LT" 5, }
     /// Readers turn the newer spelling `order=TOTAL` into `TotalOrder`.
-    ComparisonType { Float "FLOAT" 0, TotalOrder "TOTALORDER" 1, Signed "SIGNED" 2, Unsigned "UNSIGNED" 3, }
+    /// In the weak order, which is NumPy's, zeros are equal, and NaNs are equal and above all numbers.
+    ComparisonType {
+        Float "FLOAT" 0,
+        TotalOrder "TOTALORDER" 1,
+        Signed "SIGNED" 2,
+        Unsigned "UNSIGNED" 3,
+        WeakOrder "WEAKORDER" 4,
+    }
+    ShuffleMode { Rotate "rotate" 1, }
     FusionKind { Loop "kLoop" 0, Input "kInput" 1, Output "kOutput" 2, Custom "kCustom" 3, }
     FftType { Fft "FFT" 0, Ifft "IFFT" 1, Rfft "RFFT" 2, Irfft "IRFFT" 3, }
     Distribution { Uniform "rng_uniform" 1, Normal "rng_normal" 2, }
@@ -72,6 +80,8 @@ enums! {
         F32F32F32 "dot_f32_f32_f32" 11,
         F64F64F64 "dot_f64_f64_f64" 12,
         Bf16Bf16F32X9 "dot_bf16_bf16_f32_x9" 13,
+        Bf16Bf16Fp8X3 "dot_bf16_bf16_fp8x3" 14,
+        Bf16Bf16Fp8X4 "dot_bf16_bf16_fp8x4" 15,
     }
     AliasKind { May "may-alias" 1, Must "must-alias" 2, }
     /// What a trailing dimension of a tiling means.
@@ -98,6 +108,7 @@ impl ComparisonType {
 
     /// Whether a `compare` of this element type means the same without it. Integers are always in total order.
     pub(super) fn is_implied_by(self, element_type: super::ElementType) -> bool {
-        self == Self::default_for(element_type) || (self == Self::TotalOrder && element_type.integer_range().is_some())
+        let is_order = matches!(self, Self::TotalOrder | Self::WeakOrder);
+        self == Self::default_for(element_type) || (is_order && element_type.integer_range().is_some())
     }
 }

@@ -111,6 +111,12 @@ impl Instruction {
         &self.name
     }
 
+    /// As text and protos spell it, also when it is [`Opcode::Unknown`].
+    #[inline]
+    pub fn opcode_name(&self) -> &str {
+        if self.opcode == Opcode::Unknown { self.unknown_opcode() } else { self.opcode.name() }
+    }
+
     pub fn set_name(&mut self, name: &str) {
         self.name = name.into();
     }

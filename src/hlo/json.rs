@@ -93,7 +93,7 @@ fn instruction(module: &Module, computation: &Computation, id: InstrId, options:
     }
     json!({
         "name": instruction.name(),
-        "opcode": instruction.opcode.name(),
+        "opcode": instruction.opcode_name(),
         "shape": format!("{:#}", instruction.shape),
         "element_type": instruction.shape.element_type(),
         "dimensions": instruction.shape.dimensions().iter().map(|&size| (size >= 0).then_some(size)).collect::<Vec<_>>(),

@@ -8,6 +8,7 @@
 
 mod arena;
 mod attribute;
+mod builder;
 mod computation;
 mod devices;
 mod element_type;
@@ -24,6 +25,7 @@ pub mod proto;
 mod quoting;
 mod shape;
 mod sharding;
+pub mod shardy;
 pub mod text;
 mod values;
 pub mod verify;

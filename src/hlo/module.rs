@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut, Range};
 
 use super::*;
+use crate::error::Result;
 
 #[derive(Clone, Debug, Default)]
 pub struct Module {
@@ -30,6 +31,7 @@ pub struct Header {
     pub allow_spmd_sharding_propagation_to_parameters: Vec<bool>,
     pub allow_spmd_sharding_propagation_to_output: Vec<bool>,
     pub frontend_attributes: FrontendAttributes,
+    pub backend_config: Vec<u8>,
     /// How a partitioned module's whole arrays were split. Only protos carry these two.
     pub spmd_parameter_shardings: Vec<Sharding>,
     pub spmd_output_sharding: Option<Sharding>,
@@ -64,6 +66,7 @@ impl Default for Header {
             allow_spmd_sharding_propagation_to_parameters: Vec::new(),
             allow_spmd_sharding_propagation_to_output: Vec::new(),
             frontend_attributes: FrontendAttributes::new(),
+            backend_config: Vec::new(),
             spmd_parameter_shardings: Vec::new(),
             spmd_output_sharding: None,
             stack_frames: StackFrames::default(),
@@ -196,6 +199,20 @@ impl Module {
             });
         }
         removed
+    }
+
+    /// [`Computation::rewrite`] on every computation.
+    pub fn rewrite(
+        &mut self,
+        mut rule: impl FnMut(&mut Computation, InstrId) -> Result<Option<InstrId>>,
+    ) -> Result<()> {
+        self.computations_mut().try_for_each(|computation| computation.rewrite(&mut rule))
+    }
+
+    pub fn for_each_instruction(&mut self, mut change: impl FnMut(&mut Instruction)) {
+        for computation in self.computations_mut() {
+            computation.for_each_mut(|_, instruction| change(instruction));
+        }
     }
 
     /// Takes a computation out to change it while reading the others. Put it back with `module[id] = computation`.

@@ -118,14 +118,19 @@ opcodes! {
     Domain "domain" (Fixed(1)) [PURE] [Domain] [];
     Dot "dot" (Fixed(2)) [PURE] []
         [LhsContractingDims RhsContractingDims LhsBatchDims RhsBatchDims OperandPrecision DotAlgorithm];
+    DotGeneral "dot-general" (Variadic) [PURE] []
+        [LhsContractingDims RhsContractingDims LhsBatchDims RhsBatchDims OperandPrecision DotAlgorithm SparsityConfig
+         BlockScalingConfig];
     DynamicReshape "dynamic-reshape" (Variadic) [PURE] [] [];
     DynamicSlice "dynamic-slice" (Variadic) [PURE] [DynamicSliceSizes] [];
     DynamicUpdateSlice "dynamic-update-slice" (Variadic) [PURE] [] [];
     Erf "erf" (Fixed(1)) [PURE ELEMENTWISE] [] [ResultAccuracy];
     Exp "exponential" (Fixed(1)) [PURE ELEMENTWISE] [] [ResultAccuracy];
+    Exp2 "exp2" (Fixed(1)) [PURE ELEMENTWISE] [] [ResultAccuracy];
     Expm1 "exponential-minus-one" (Fixed(1)) [PURE ELEMENTWISE] [] [ResultAccuracy];
     Fft "fft" (Fixed(1)) [PURE] [FftType FftLength] [];
     Floor "floor" (Fixed(1)) [PURE ELEMENTWISE] [] [];
+    Fma "fma" (Fixed(3)) [PURE ELEMENTWISE] [] [];
     Fusion "fusion" (Variadic) [PURE] [FusionKind Calls] [OutputToOperandAliasing];
     Gather "gather" (Fixed(2)) [PURE] [OffsetDims CollapsedSliceDims StartIndexMap IndexVectorDim SliceSizes]
         [OperandBatchingDims StartIndicesBatchingDims IndicesAreSorted];
@@ -137,6 +142,7 @@ opcodes! {
     IsFinite "is-finite" (Fixed(1)) [PURE ELEMENTWISE] [] [];
     Log "log" (Fixed(1)) [PURE ELEMENTWISE] [] [ResultAccuracy];
     Log1p "log-plus-one" (Fixed(1)) [PURE ELEMENTWISE] [] [ResultAccuracy];
+    Log2 "log2" (Fixed(1)) [PURE ELEMENTWISE] [] [ResultAccuracy];
     Logistic "logistic" (Fixed(1)) [PURE ELEMENTWISE] [] [ResultAccuracy];
     Map "map" (Variadic) [PURE] [ToApply] [Dimensions];
     Maximum "maximum" (Fixed(2)) [PURE ELEMENTWISE COMMUTATIVE] [] [];
@@ -189,6 +195,7 @@ opcodes! {
     ShiftLeft "shift-left" (Fixed(2)) [PURE ELEMENTWISE] [] [];
     ShiftRightArithmetic "shift-right-arithmetic" (Fixed(2)) [PURE ELEMENTWISE] [] [];
     ShiftRightLogical "shift-right-logical" (Fixed(2)) [PURE ELEMENTWISE] [] [];
+    Shuffle "shuffle" (Fixed(1)) [PURE] [Dimensions ShuffleMode] [Shifts];
     Sign "sign" (Fixed(1)) [PURE ELEMENTWISE] [] [];
     Sin "sine" (Fixed(1)) [PURE ELEMENTWISE] [] [ResultAccuracy];
     Sinh "sinh" (Fixed(1)) [PURE ELEMENTWISE] [] [ResultAccuracy];
@@ -203,6 +210,8 @@ opcodes! {
     Transpose "transpose" (Fixed(1)) [PURE] [Dimensions] [];
     TriangularSolve "triangular-solve" (Fixed(2)) [PURE] [] [LeftSide Lower UnitDiagonal TransposeA];
     Tuple "tuple" (Variadic) [PURE] [] [];
+    // One that is newer than this table. `Instruction::opcode_name` has its spelling.
+    Unknown "unknown opcode" (Variadic) [] [] [UnknownOpcode Dimensions CalledComputations];
     While "while" (Fixed(1)) [PURE] [Condition Body] [];
     Xor "xor" (Fixed(2)) [PURE ELEMENTWISE COMMUTATIVE] [] [];
 }

@@ -216,6 +216,13 @@ impl Shape {
                 && a.elements.iter().zip(&b.elements).all(|(a, b)| a.compatible(b)))
     }
 
+    /// A row-major array with these of its dimensions, in this order.
+    pub fn with_axes(&self, axes: &[i64]) -> Self {
+        let sizes = axes.iter().map(|&axis| self.dimensions()[axis as usize]).collect();
+        let dynamic = axes.iter().map(|&axis| self.is_dynamic_dimension(axis as usize)).collect();
+        Self::new(self.element_type(), sizes, dynamic, Some(Layout::row_major(axes.len())))
+    }
+
     /// This array with another element type.
     pub fn with_element_type(&self, element_type: ElementType) -> Self {
         if element_type == self.element_type() || !self.is_array() {

@@ -81,6 +81,16 @@ impl Sharding {
         Cow::Owned(ShardingKind::Tuple(vec![self.clone(); shape.leaves().len().max(1)]).into())
     }
 
+    /// How many devices it spreads a value over, where it says so.
+    pub fn device_count(&self) -> Option<i64> {
+        match &self.kind {
+            ShardingKind::Tiled(tiling) => tiling.devices.count().ok(),
+            ShardingKind::Named(named) => named.mesh.device_count().ok(),
+            ShardingKind::Tuple(leaves) => leaves.iter().filter_map(Self::device_count).max(),
+            _ => None,
+        }
+    }
+
     /// Checks that it is well formed in itself, whatever shape it is put on.
     pub fn check(&self) -> Result<()> {
         match &self.kind {

@@ -117,6 +117,7 @@ pub struct BlockScaling {
     pub zero_operand: Option<i64>,
     pub strides: Vec<i64>,
     pub steps: Vec<i64>,
+    pub block_sizes: Vec<i64>,
 }
 
 /// The layouts that a custom call demands of its operands. An empty list still constrains its result.

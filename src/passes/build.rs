@@ -1,7 +1,7 @@
 //! Small pieces of IR that several passes make.
 
 use crate::error::{Error, Result};
-use crate::hlo::{Attr, Computation, Header, InstrId, Instruction, Literal, Module, Opcode, Shape};
+use crate::hlo::{Attr, Computation, Header, Instruction, Module, Opcode};
 
 /// For the passes that cannot make or change XLA's mutable buffers, written `b(...)`.
 pub(super) fn refuse_buffers<'m>(mut instructions: impl Iterator<Item = &'m Instruction>) -> Result<()> {
@@ -12,29 +12,6 @@ pub(super) fn refuse_buffers<'m>(mut instructions: impl Iterator<Item = &'m Inst
             found.shape
         ))),
         None => Ok(()),
-    }
-}
-
-/// Adds instructions that give zero in every element of any shape but a buffer.
-pub(crate) fn zeros(computation: &mut Computation, shape: &Shape) -> InstrId {
-    if shape.is_tuple() {
-        let elements: Vec<_> = shape.tuple_elements().iter().map(|element| zeros(computation, element)).collect();
-        return computation.add_tuple(&elements);
-    }
-    if !shape.is_array() {
-        return computation.add(Instruction::new(Opcode::AfterAll, Shape::token(), []));
-    }
-    let instruction = splat(computation, Literal::scalar(shape.element_type(), 0.0), shape);
-    computation.add(instruction)
-}
-
-/// The instruction, yet to be added, that fills an array with a scalar.
-pub(crate) fn splat(computation: &mut Computation, scalar: Literal, shape: &Shape) -> Instruction {
-    let constant = Instruction::constant(scalar);
-    if shape.is_scalar() {
-        constant
-    } else {
-        Instruction::new(Opcode::Broadcast, shape.clone(), [computation.add(constant)])
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::build::{module_around, overwrite, splat, unshare_sealed};
+use super::build::{module_around, overwrite, unshare_sealed};
 use super::effects::Effects;
 use super::pipeline::Context;
 use super::rewrite::{open_computations, survey};
@@ -28,7 +28,7 @@ pub(super) fn fold(module: &mut Module, context: &Context) -> Result<bool> {
         let literal = Literal::array(shape.clone(), value.bytes().to_vec())?;
         let replacement = match literal.bits(0) {
             Some(bits) if literal.is_splat() && value.count() > 1 => {
-                splat(computation, Literal::from_bits(shape.element_type(), bits), &shape)
+                computation.splat(Literal::from_bits(shape.element_type(), bits), &shape)
             }
             _ => Instruction::constant(literal),
         };

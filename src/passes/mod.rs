@@ -22,12 +22,12 @@ mod rewrite;
 mod strip;
 mod stub_custom_calls;
 
-pub(crate) use build::{module_around, splat, zeros};
+pub(crate) use build::module_around;
 pub use catalog::PASSES;
 pub use dce::dce;
 pub use equivalence::Equivalence;
 pub(crate) use equivalence::first_difference;
-pub use flatten_tuples::{flatten_entry, flatten_tuples, leaves, nest};
+pub use flatten_tuples::{flatten_entry, flatten_tuples};
 pub use inline::{defuse, inline};
 pub use pipeline::{Context, Pipeline, Step};
 pub use strip::{strip_metadata, strip_sharding};

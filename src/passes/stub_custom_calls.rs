@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::build::{overwrite, refuse_buffers, zeros};
+use super::build::{overwrite, refuse_buffers};
 use super::catalog::Action;
 use super::inline::defuse_where;
 use super::pipeline::Context;
@@ -57,7 +57,7 @@ fn stub(module: &mut Module, named: &[String], context: &Context) -> Result<bool
 /// The zeros pass through a barrier with the operands, so that the compiler does not fold the module around them.
 fn make_up(computation: &mut Computation, call: InstrId) {
     let shape = computation[call].shape.clone();
-    let mut parts = vec![zeros(computation, &shape)];
+    let mut parts = vec![computation.add_zeros(&shape)];
     parts.extend(&computation[call].operands);
     let together = computation.add_tuple(&parts);
     let barrier = Instruction::new(Opcode::OptimizationBarrier, computation[together].shape.clone(), [together]);

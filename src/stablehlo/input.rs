@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::scan::Edits;
 use super::syntax::{self, Cursor};
 use super::tree::{Location, Module, Op, Span};
-use super::{check_nesting, sdy};
+use super::{check_nesting, masks, newer, sdy};
 use crate::error::Result;
 
 /// A line and a column in bytes, both from 1.
@@ -32,7 +32,7 @@ impl<'s> Input<'s> {
     pub fn text(text: impl Into<Cow<'s, str>>) -> Result<Self> {
         let text = text.into();
         check_nesting(&text)?;
-        let edits = sdy::forms::to_generic(&text)?;
+        let edits = for_library(&text)?;
         let edited = edits.apply(&text);
         let line_starts =
             std::iter::once(0).chain(memchr::memchr_iter(b'\n', edited.as_bytes()).map(|at| at + 1)).collect();
@@ -40,7 +40,7 @@ impl<'s> Input<'s> {
     }
 
     pub fn generated(text: &str) -> Result<Self> {
-        Ok(Self::verbatim(sdy::forms::to_generic(text)?.apply(text)))
+        Ok(Self::verbatim(for_library(text)?.apply(text)))
     }
 
     /// Generated text that goes into a file as it is, so it must not get the stand-ins for `sdy`.
@@ -104,6 +104,14 @@ impl Input<'_> {
         let token = text.get(start..).and_then(|rest| syntax::tokens(rest).next()).filter(|&(at, _)| at == 0);
         Some(start..start + token.map_or(1, |(_, token)| token.len()))
     }
+}
+
+/// The edits that make text readable for the MLIR library.
+fn for_library(text: &str) -> Result<Edits> {
+    let mut edits = sdy::forms::to_generic(text)?;
+    newer::to_stand_ins(text, &mut edits)?;
+    masks::spell_out(text, true, &mut edits);
+    Ok(edits)
 }
 
 /// The spans of `loc(...)` after ops and arguments; aliases' definitions follow an `=`.

@@ -9,8 +9,11 @@ mod expand;
 mod exported;
 mod input;
 mod lower;
+mod masks;
 #[cfg_attr(not(feature = "mlir"), path = "without_mlir.rs")]
 mod mlir;
+mod newer;
+pub mod opaque_constants;
 mod portable;
 mod refine;
 pub mod scan;
@@ -22,6 +25,7 @@ use std::borrow::Cow;
 
 pub use exported::Exported;
 pub use lower::{Version, lower};
+pub use portable::NEWEST;
 pub use refine::Specialization;
 
 use crate::error::{Error, Result};
@@ -154,6 +158,11 @@ pub fn to_hlo(source: &Source, specialization: &Specialization) -> Result<hlo::M
 /// Verifies and converts. Labels on an error refer to the text that `module` was read from.
 pub fn from_hlo(module: &hlo::Module) -> Result<String> {
     with_exported(module, |input| mlir::print(input, ""))
+}
+
+/// Converts a verified module for a compiler, which checks the result. Needs no MLIR.
+pub fn unchecked_from_hlo(module: &hlo::Module) -> Result<String> {
+    convert::export(module).map(|exported| plain_text(&exported))
 }
 
 /// As [`from_hlo`], but gives a portable artifact.

@@ -120,8 +120,8 @@ fn labels(module: &Module, instruction: &Instruction) -> [String; 3] {
         Opcode::Call => instruction.to_apply().map(|callee| module[callee].name.clone()),
         _ => folded(module, instruction).map(|opcode| opcode.to_string()),
     };
-    let action =
-        detail.map_or_else(|| instruction.opcode.to_string(), |detail| format!("{} {detail}", instruction.opcode));
+    let opcode = instruction.opcode_name();
+    let action = detail.map_or_else(|| opcode.to_owned(), |detail| format!("{opcode} {detail}"));
     [instruction.name(), &action, &instruction.shape.to_string()].map(|text| clip(text, LONGEST_LABEL))
 }
 
@@ -130,7 +130,7 @@ fn colour(opcode: Opcode) -> &'static str {
     match opcode {
         Parameter => "#ffe0b2",
         Constant | Iota => "#eeeeee",
-        Dot | RaggedDot | ScaledDot | Convolution | Cholesky | TriangularSolve | Fft => "#90caf9",
+        Dot | DotGeneral | RaggedDot | ScaledDot | Convolution | Cholesky | TriangularSolve | Fft => "#90caf9",
         Reduce | ReduceWindow | SelectAndScatter | Scatter | Scan | Sort | TopK => "#e1bee7",
         Call | While | Conditional | Fusion | Map | AsyncStart => "#fff59d",
         CustomCall => "#ffab91",

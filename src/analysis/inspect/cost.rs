@@ -124,7 +124,7 @@ impl<'a> Costs<'a> {
         let callee = |id: Option<CompId>| Some(self.totals[id?.index()]);
         let flops = |factors: &[u64]| Cost { flops: product(factors.iter().copied()), ..Cost::default() };
         Some(match op.opcode {
-            Dot | ScaledDot | RaggedDot => {
+            Dot | DotGeneral | ScaledDot | RaggedDot => {
                 let contracted = op
                     .lhs_contracting_dims()
                     .iter()
@@ -153,10 +153,11 @@ impl<'a> Costs<'a> {
             Fft => flops(&[8, count(0)?, product(op.fft_length().iter().map(|&length| length.max(1).ilog2().into()))]),
             Cholesky => flops(&[count(0)?.saturating_mul(last_size()?) / 3]),
             TriangularSolve => flops(&[count(1)?, last_size()?]),
-            Acos | Acosh | Asin | Asinh | Atan2 | Atanh | Cbrt | Cos | Cosh | Erf | Exp | Expm1 | Log | Log1p
+            Acos | Acosh | Asin | Asinh | Atan2 | Atanh | Cbrt | Cos | Cosh | Erf | Exp | Exp2 | Expm1 | Log | Log2 | Log1p
             | Logistic | Power | Rsqrt | Sin | Sinh | Sqrt | Tan | Tanh | Rng | RngBitGenerator => {
                 Cost { transcendentals: op.shape.leaves().last()?.element_count(), ..Cost::default() }
             }
+            Fma => flops(&[2, results]),
             opcode if opcode.is_elementwise() && opcode != Copy => flops(&[results]),
             _ => return None,
         })

@@ -33,7 +33,7 @@ pub struct Inspection {
     pub instructions: usize,
     /// The most frequent first.
     #[serde(serialize_with = "as_object")]
-    pub opcodes: Vec<(&'static str, usize)>,
+    pub opcodes: Vec<(String, usize)>,
     #[serde(flatten)]
     pub cost: Cost,
     pub parameter_bytes: u64,
@@ -59,7 +59,7 @@ pub struct Array {
 pub struct Costly {
     pub name: String,
     pub computation: String,
-    pub opcode: &'static str,
+    pub opcode: String,
     pub shape: String,
     pub executions: u64,
     /// Of all its executions.
@@ -88,8 +88,8 @@ pub struct Collective {
     pub bytes: u64,
 }
 
-fn as_object<S: serde::Serializer>(pairs: &[(&str, usize)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(pairs.iter().copied())
+fn as_object<S: serde::Serializer>(pairs: &[(String, usize)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().cloned())
 }
 
 pub fn inspect(module: &Module, costliest: usize) -> Inspection {
@@ -138,10 +138,10 @@ fn count_by<K: Ord>(keys: impl Iterator<Item = K>) -> Vec<(K, usize)> {
     counts
 }
 
-fn histogram(module: &Module) -> Vec<(&'static str, usize)> {
-    count_by(module.instructions().map(|each| each.opcode))
+fn histogram(module: &Module) -> Vec<(String, usize)> {
+    count_by(module.instructions().map(|each| (each.opcode, each.opcode_name())))
         .into_iter()
-        .map(|(opcode, count)| (opcode.name(), count))
+        .map(|((_, name), count)| (name.to_owned(), count))
         .collect()
 }
 
@@ -159,7 +159,7 @@ fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<Costly> 
         Costly {
             name: instruction.name().to_owned(),
             computation: module[id].name.clone(),
-            opcode: instruction.opcode.name(),
+            opcode: instruction.opcode_name().to_owned(),
             shape: instruction.shape.to_string(),
             executions: costs.runs(id),
             cost,

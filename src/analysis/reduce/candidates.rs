@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::analysis::subgraph::subgraph;
 use crate::hlo::{CompId, Computation, InstrId, Module, Opcode, Shape, attr};
-use crate::passes::{self, zeros};
+use crate::passes::{self};
 
 /// All but the parameters, each after its operands.
 pub(super) fn operations(computation: &Computation) -> Vec<InstrId> {
@@ -36,7 +36,7 @@ pub(super) fn bypassed(module: &Module, id: CompId, chunk: &[InstrId]) -> Module
         let alike = computation[old].operands.iter().find(|&&operand| computation[operand].shape.compatible(&shape));
         replacements[old.index()] = match alike {
             Some(&operand) => replacements.get(operand.index()).copied().flatten().or(Some(operand)),
-            None => (id != module.entry_id()).then(|| zeros(computation, &shape)),
+            None => (id != module.entry_id()).then(|| computation.add_zeros(&shape)),
         };
     }
     let replacement = |id: InstrId| replacements.get(id.index()).copied().flatten();

@@ -21,9 +21,9 @@ pub struct ModuleOptions {
 }
 
 impl ModuleOptions {
-    /// Unknown attributes are carried along, and their instructions are left as they are.
+    /// Unknown opcodes and attributes are carried along, and their instructions are left as they are.
     pub fn verify_options(&self) -> verify::Options {
-        verify::Options { mixed_precision: self.allow_mixed_precision, unknown_attributes: true }
+        verify::Options { mixed_precision: self.allow_mixed_precision, unknown_attributes: true, unknown_opcodes: true }
     }
 
     pub fn read_verified(&self, source: &Source) -> Result<Module> {

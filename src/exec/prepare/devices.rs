@@ -119,7 +119,7 @@ fn translate_shardy_calls(computation: &mut Computation) {
             }
             parts.push(computation.add(part));
         }
-        let joined = crate::passes::nest(computation, &call.shape, &mut parts.into_iter());
+        let joined = computation.add_nested(&call.shape, &mut parts.into_iter());
         computation.replace(id, joined);
     }
 }

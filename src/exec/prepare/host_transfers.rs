@@ -6,7 +6,6 @@ use crate::error::{Error, Result};
 use crate::exec::host_channels::{RECEIVE_TARGET, SEND_TARGET};
 use crate::exec::program::Grid;
 use crate::hlo::*;
-use crate::passes::{self, nest};
 
 /// The name of the instruction's channel, if it starts a transfer with the host.
 pub fn channel(instruction: &Instruction) -> Option<String> {
@@ -55,7 +54,7 @@ fn transfer(computation: &mut Computation, id: InstrId, channel: &str, grid: Gri
             .with_help("that takes one device, static shapes, and elements of a byte or more")
             .at(original.span(), ""));
     }
-    let mut operands = if is_incoming { Vec::new() } else { passes::leaves(computation, original.operands[0]) };
+    let mut operands = if is_incoming { Vec::new() } else { computation.add_leaves(original.operands[0]) };
     operands.extend(original.operands.last());
     let layouts =
         LayoutConstraints(operands.iter().map(|&operand| computation[operand].shape.with_default_layout()).collect());
@@ -68,12 +67,12 @@ fn transfer(computation: &mut Computation, id: InstrId, channel: &str, grid: Gri
         .with(attr::CONTROL_PREDECESSORS, original.control_predecessors())
         .with(attr::BACKEND_CONFIG, format!("{{channel = \"{channel}\"}}"));
     let call = computation.add(call);
-    let mut leaves = passes::leaves(computation, call);
+    let mut leaves = computation.add_leaves(call);
     let token = leaves.pop();
     let data = match original.opcode {
         Opcode::Outfeed => None,
         Opcode::Send => Some(original.operands[0]),
-        _ => Some(nest(computation, &payload, &mut leaves.into_iter())),
+        _ => Some(computation.add_nested(&payload, &mut leaves.into_iter())),
     };
     let has_context = matches!(original.opcode, Opcode::Recv | Opcode::Send);
     let context = has_context.then(|| computation.add_scalar(ElementType::U32, 0));

@@ -65,7 +65,7 @@ fn lower_hlo<'p>(
 fn lower_stablehlo<'p>(text: &str, backend: &Backend, kernels: &Kernels) -> Result<(Input<'p>, Needs)> {
     let (text, needs) = kernels.prepare_mlir(text, backend.platform())?;
     let text = match backend.capabilities.stablehlo_version {
-        Some(version) => stablehlo::lower(&text, version)?,
+        Some(version) => stablehlo::lower(&text, version, &|_| Ok(()))?,
         None => Cow::Borrowed(text.as_ref()),
     };
     let uses_shardy = scan::find_outside_strings(&text, "sdy.").next().is_some();

@@ -3,7 +3,6 @@
 use crate::backends::capabilities::Schema;
 use crate::error::Result;
 use crate::hlo::*;
-use crate::passes::{self, nest};
 
 /// An opcode is a string in a proto, so a field of about its age tells whether a plugin knows it.
 const SCAN_FIELD: u32 = 95;
@@ -28,7 +27,7 @@ pub(super) fn expand_unknown(module: &mut Module, schema: &Schema) -> Result<()>
 }
 
 fn constant(computation: &mut Computation, shape: &Shape, bits: u64) -> InstrId {
-    let filled = passes::splat(computation, Literal::from_bits(shape.element_type(), bits), shape);
+    let filled = computation.splat(Literal::from_bits(shape.element_type(), bits), shape);
     computation.add(filled)
 }
 
@@ -72,8 +71,8 @@ fn scan_as_loop(module: &mut Module, outer: &mut Computation, id: InstrId) -> In
         state = outer.add(repeat.with(attr::CONDITION, module.add(condition)).with(attr::BODY, module.add(body)));
     }
     let results: Vec<InstrId> = (1 + inputs.len()..start.len()).map(|index| outer.add_element(state, index)).collect();
-    let leaves: Vec<InstrId> = results.into_iter().flat_map(|result| passes::leaves(outer, result)).collect();
-    nest(outer, &scan.shape, &mut leaves.into_iter())
+    let leaves: Vec<InstrId> = results.into_iter().flat_map(|result| outer.add_leaves(result)).collect();
+    outer.add_nested(&scan.shape, &mut leaves.into_iter())
 }
 
 struct Step<'a> {

@@ -69,6 +69,8 @@ plain_fields! { proto, opcode;
     IndicesAreSorted Bool = proto.indices_are_sorted;
     UniqueIndices Bool = proto.unique_indices;
     FeatureIndex Int = proto.feature_index;
+    Shifts Ints = part(&mut part(&mut proto.shuffle_mode).rotate).shifts;
+    UnknownOpcode Text = proto.opcode;
     FftLength Ints = proto.fft_length;
     LeftSide Bool = part(&mut proto.triangular_solve_options).left_side;
     Lower Bool = *lower(proto, opcode);
@@ -115,7 +117,7 @@ pub(super) fn encode(
 ) -> Result<()> {
     // XLA demands these even when they say nothing.
     match instruction.opcode {
-        Opcode::Dot | Opcode::RaggedDot | Opcode::ScaledDot => _ = dot(proto, instruction.opcode),
+        Opcode::Dot | Opcode::DotGeneral | Opcode::RaggedDot | Opcode::ScaledDot => _ = dot(proto, instruction.opcode),
         Opcode::Convolution | Opcode::ReduceWindow | Opcode::SelectAndScatter => _ = part(&mut proto.window),
         Opcode::Pad => _ = part(&mut proto.padding_config),
         Opcode::Scan => proto.is_associative = TRI_STATE_FALSE,
@@ -164,6 +166,8 @@ fn encode_one(instruction: &Instruction, attr: Attr, value: &Value, proto: &mut 
             part(&mut proto.precision_config).operand_precision = precisions.iter().map(|each| each.number()).collect();
         }
         (_, Value::Direction(direction)) => proto.comparison_direction = direction.to_string(),
+        (_, Value::ComparisonType(ComparisonType::WeakOrder)) => proto.comparison_order = "WEAK".to_owned(),
+        (_, Value::ShuffleMode(ShuffleMode::Rotate)) => _ = part(&mut part(&mut proto.shuffle_mode).rotate),
         (_, Value::ComparisonType(of_type)) => proto.comparison_type = of_type.to_string(),
         (_, Value::FusionKind(kind)) => proto.fusion_kind = kind.to_string(),
         (_, Value::FftType(value)) => proto.fft_type = value.number(),
@@ -248,6 +252,7 @@ fn decode_one(
         Attr::ComparisonType => {
             let written = match (&*proto.comparison_order, &*proto.comparison_type) {
                 ("TOTAL", "" | "FLOAT") => ComparisonType::TotalOrder,
+                ("WEAK", _) => ComparisonType::WeakOrder,
                 ("" | "PARTIAL", "") => return Ok(None),
                 ("" | "PARTIAL" | "TOTAL", word) => ComparisonType::from_name(word).ok_or_else(|| misspelled(word))?,
                 (order, _) => return Err(misspelled(order)),
@@ -258,6 +263,7 @@ fn decode_one(
             )
             .into()
         }
+        Attr::ShuffleMode => present!(present!(&proto.shuffle_mode).rotate.as_ref().map(|_| ShuffleMode::Rotate)).into(),
         Attr::IsAssociative => (proto.is_associative == TRI_STATE_TRUE).into(),
         Attr::Slice => decode_all::<_, SliceDimension>(take(&mut proto.slice_dimensions)).into(),
         Attr::Padding => decode_all::<_, PaddingDimension>(present!(proto.padding_config.take()).dimensions).into(),

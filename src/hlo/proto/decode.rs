@@ -70,6 +70,7 @@ fn header(proto: &mut HloModuleProto, depth: usize) -> Result<Header> {
             locations: decode_all(frames.file_locations),
             frames: decode_all(frames.stack_frames),
         },
+        backend_config: std::mem::take(&mut proto.backend_config),
         ..Header::default()
     };
     for alias in proto.input_output_alias.take().unwrap_or_default().entries {
@@ -117,12 +118,36 @@ impl Ids {
     }
 }
 
+fn opcode_named(name: &str) -> Result<Opcode> {
+    let is_word = name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    Opcode::from_name(name)
+        .or(is_word.then_some(Opcode::Unknown))
+        .ok_or_else(|| invalid(format!("the opcode `{}` is unknown", clip(name, 100).escape_debug())))
+}
+
+/// An unknown op may give any field a meaning, so those that have no place on it are kept as they are.
+fn fields_of_unknown_op(bytes: &[u8]) -> impl Iterator<Item = OpaqueField> {
+    const HELD: &str = "name opcode shape metadata dimensions id operand_ids control_predecessor_ids \
+        called_computation_ids sharding backend_config backend_config_payload parameter_replication \
+        frontend_attributes statistics_viz original_value";
+    let schema = HloInstructionProto::schema();
+    wire::fields(bytes).filter_map(move |raw| {
+        let name = schema.field(raw.number)?.name();
+        let is_empty = matches!(raw.payload, wire::Payload::Bytes([]));
+        let is_held = HELD.split(' ').any(|held| held == name);
+        let name = format!("{}.{name}", schema.name);
+        (!is_empty && !is_held).then(|| OpaqueField { name, unknown: true, encoded: raw.encoded.to_vec() })
+    })
+}
+
 impl Decoder {
     fn computation(&mut self, bytes: Bytes) -> Result<()> {
         let proto: HloComputationProto = message(bytes.clone())?;
         let (mut computation, mut ids) = (Computation::new(&proto.name), Ids::default());
         computation.execution_thread =
             Some(proto.execution_thread).filter(|thread| !["", MAIN_THREAD].contains(&&**thread));
+        computation.backend_config = proto.backend_config;
         computation.opaque_fields = wire::opaque_fields(HloComputationProto::schema(), &bytes);
         let within = || format!("in computation `{}`", clip(&proto.name, 100).escape_debug());
         for bytes in proto.instructions {
@@ -160,9 +185,11 @@ impl Decoder {
         if let Some((_, direction)) = OLD_COMPARISONS.iter().find(|(name, _)| *name == proto.opcode) {
             (proto.opcode, proto.comparison_direction) = (Opcode::Compare.to_string(), direction.to_string());
         }
-        let opcode = Opcode::from_name(&proto.opcode)
-            .ok_or_else(|| invalid(format!("the opcode `{}` is unknown", clip(&proto.opcode, 100).escape_debug())))?;
+        let opcode = opcode_named(&proto.opcode)?;
         let mut opaque = wire::opaque_fields(HloInstructionProto::schema(), bytes);
+        if opcode == Opcode::Unknown {
+            opaque.extend(fields_of_unknown_op(bytes));
+        }
         let shape = self.shape(proto.shape.take().ok_or_else(|| invalid("it has no shape"))?, &mut opaque)?;
         let mut instruction = Instruction::new(opcode, shape, ids.all(&proto.operand_ids)?).named(&proto.name);
         if let Some(payload) = proto.backend_config_payload.take() {

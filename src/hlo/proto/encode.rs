@@ -159,6 +159,7 @@ impl<'a> Encoder<'a> {
             spmd_output_sharding: header.spmd_output_sharding.as_ref().map(Into::into),
             spmd_parameters_shardings: encode_all(&header.spmd_parameter_shardings),
             frontend_attributes: Some((&header.frontend_attributes).into()),
+            backend_config: header.backend_config.clone(),
             ..debug_tables(module)?
         })
     }
@@ -176,13 +177,14 @@ impl<'a> Encoder<'a> {
             root_id: instruction_id(owner, computation.root()),
             is_fusion_computation: self.is_fused[owner.index()],
             execution_thread: computation.execution_thread.clone().unwrap_or_default(),
+            backend_config: computation.backend_config.clone(),
         };
         out.extend(proto.encode_to_vec());
         for id in computation.post_order() {
             self.instruction(owner, id, out).map_err(|error| {
                 let instruction = &computation[id];
                 error
-                    .context(format!("{} `{}`", instruction.opcode, instruction.name()))
+                    .context(format!("{} `{}`", instruction.opcode_name(), instruction.name()))
                     .at(instruction.name_span(), "")
             })?;
         }
@@ -198,7 +200,7 @@ impl<'a> Encoder<'a> {
         let mut proto = HloInstructionProto {
             shape: Some(self.shapes.entry(instruction.shape.address()).or_insert_with(encode_shape).clone()),
             name: self.instruction_name(owner, id).to_owned(),
-            opcode: instruction.opcode.name().to_owned(),
+            opcode: instruction.opcode_name().to_owned(),
             id: instruction_id(owner, id),
             operand_ids: ids(&instruction.operands),
             control_predecessor_ids: ids(instruction.control_predecessors()),

@@ -65,6 +65,8 @@ pub(super) const DOT_ALGORITHM: Type = Enum(&[
     ("ALG_DOT_F32_F32_F32", 11),
     ("ALG_DOT_F64_F64_F64", 12),
     ("ALG_DOT_BF16_BF16_F32_X9", 13),
+    ("ALG_DOT_BF16_BF16_FP8X3", 14),
+    ("ALG_DOT_BF16_BF16_FP8X4", 15),
 ]);
 pub(super) const CALL_SCHEDULE: Type = Enum(&[("SCHEDULE_NONE", 0), ("SCHEDULE_LATEST", 1), ("SCHEDULE_EARLIEST", 2)]);
 pub(super) const TRI_STATE: Type = Enum(&[("TRI_STATE_UNSPECIFIED", 0), ("TRI_STATE_TRUE", 1), ("TRI_STATE_FALSE", 2)]);

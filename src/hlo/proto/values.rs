@@ -219,6 +219,7 @@ impl From<&Sides<BlockScaling>> for BlockScalingConfig {
             zero_idx: side.zero_operand.map(|index| index as i32),
             strides: side.strides.clone(),
             steps: side.steps.clone(),
+ block_sizes: side.block_sizes.clone(),
         };
         Self { lhs: sides.lhs.as_ref().map(side), rhs: sides.rhs.as_ref().map(side) }
     }
@@ -231,6 +232,7 @@ impl From<BlockScalingConfig> for Sides<BlockScaling> {
             zero_operand: side.zero_idx.map(i64::from),
             strides: side.strides,
             steps: side.steps,
+ block_sizes: side.block_sizes,
         };
         Self { lhs: proto.lhs.map(side), rhs: proto.rhs.map(side) }
     }

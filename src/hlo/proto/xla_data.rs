@@ -185,6 +185,13 @@ messages! {
         2 zero_idx: Option<i32> [int32, optional];
         3 strides: Vec<i64> [int64, repeated];
         4 steps: Vec<i64> [int64, repeated];
+        5 block_sizes: Vec<i64> [int64, repeated];
+    }
+    ShuffleModeProto "ShuffleMode" {
+        1 rotate: Option<Rotate> [message, optional];
+    }
+    Rotate "ShuffleMode.Rotate" {
+        1 shifts: Vec<i64> [int64, repeated];
     }
     DotDimensionNumbers {
         1 lhs_contracting_dimensions: Vec<i64> [int64, repeated];

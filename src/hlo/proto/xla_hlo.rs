@@ -95,6 +95,7 @@ messages! {
         100 has_dynamic_root: bool [bool];
         101 block_scaling_config: Option<BlockScalingConfig> [message, optional];
         102 comparison_order: String [string];
+        103 shuffle_mode: Option<ShuffleModeProto> [message, optional];
         retired [4 5 6 10 12 41 42 46 64 78 83 84]
     }
     SliceDimensions "HloInstructionProto.SliceDimensions" {
@@ -110,6 +111,7 @@ messages! {
         6 root_id: i64 [int64];
         7 is_fusion_computation: bool [bool];
         8 execution_thread: String [string];
+        9 backend_config: Vec<u8> [bytes = "vec"];
         retired [3]
     }
     HloModuleProto {
@@ -130,6 +132,7 @@ messages! {
         22 payloads: Vec<Vec<u8>> [bytes = "vec", repeated];
         23 pjrt_id: Option<i64> [int64, optional];
         24 debug_attributes: Vec<DebugAttributeTableEntryProto> [message, repeated];
+        25 backend_config: Vec<u8> [bytes = "vec"];
         opaque {
             10 cross_program_prefetches: Vec<CrossProgramPrefetch>;
             11 is_dynamic: bool;

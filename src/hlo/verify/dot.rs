@@ -34,6 +34,13 @@ pub(super) fn dot(op: &Op) -> Result<()> {
     op.expect_array_result(op.result_array()?.element_type(), &product_sizes(op, &[])?)
 }
 
+/// Further operands hold scales, zero points or sparsity indices.
+pub(super) fn dot_general(op: &Op) -> Result<()> {
+    op.expect_operands_from(2)?;
+    // A sparse operand is shorter than its partner along the contracted dimension.
+    if op.has(Attr::SparsityConfig) { op.result_array().map(drop) } else { dot(op) }
+}
+
 pub(super) fn scaled_dot(op: &Op) -> Result<()> {
     for (index, scale_index) in [(0, 2), (1, 3)] {
         let (operand, scale) = (op.array(index)?, op.array(scale_index)?);

@@ -15,7 +15,7 @@ fn operand_types(opcode: Opcode) -> Types {
         Abs | Sign => Types("a signed type", |of| of.is_signed() || of.is_float() || of.is_complex()),
         And | Not | Or | Xor => Types("pred or an integer type", |of| of.is_integer() || of == ElementType::Pred),
         Clz | PopulationCount => Types::INTEGER,
-        Cbrt | Ceil | Erf | Floor | IsFinite | RoundNearestAfz | RoundNearestEven => Types::FLOAT,
+        Cbrt | Ceil | Erf | Floor | Fma | IsFinite | RoundNearestAfz | RoundNearestEven => Types::FLOAT,
         Complex => Types("f32 or f64", |of| matches!(of, ElementType::F32 | ElementType::F64)),
         _ => Types::INEXACT,
     }

@@ -18,9 +18,9 @@ pub fn infer_shape(module: &Module, computation: &Computation, instruction: &Ins
             return callee.ids().first().map(|_| callee[callee.root()].shape.clone());
         }
         Bitcast | BitcastConvert | Broadcast | Constant | Convert | CustomCall | DynamicReshape | Infeed | Iota
-        | Parameter | Recv | Reshape | Rng | RngBitGenerator | StochasticConvert => return None,
+        | Parameter | Recv | Reshape | Rng | RngBitGenerator | StochasticConvert | Unknown => return None,
         // A product is in the wider of its operands' types.
-        Convolution | Dot | RaggedDot | ScaledDot => {
+        Convolution | Dot | DotGeneral | RaggedDot | ScaledDot => {
             operands().take(2).min_by_key(|shape| std::cmp::Reverse(shape.element_type().bit_width()))?.clone()
         }
         _ => Shape::tuple([]),

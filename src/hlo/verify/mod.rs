@@ -38,6 +38,8 @@ pub struct Options {
     pub mixed_precision: bool,
     /// Attributes that this program does not know are left alone.
     pub unknown_attributes: bool,
+    /// So are opcodes that it does not know.
+    pub unknown_opcodes: bool,
 }
 
 /// Every error, in the order of the text. Their labels still need [`Error::in_source`].
@@ -74,15 +76,24 @@ fn instructions(context: &Context, computation: &Computation, shapes: &mut shape
     }
     for (id, instruction) in computation.instructions() {
         let op = Op::new(context, computation, instruction);
-        if !context.options.unknown_attributes {
+        if !context.options.unknown_attributes && instruction.opcode != Opcode::Unknown {
             unknown_attributes(&op, errors);
         }
         if !malformed.is_empty() && instruction.operands.iter().chain([&id]).any(|id| malformed.contains(id)) {
             continue;
         }
+        if instruction.opcode == Opcode::Unknown && !context.options.unknown_opcodes {
+            errors.push(unknown_opcode(instruction.opcode_name()).at(instruction.opcode_span(), ""));
+        }
         errors.extend(by_opcode(&op).err());
         errors.extend(sharding::check(&op).err());
     }
+}
+
+pub fn unknown_opcode(word: &str) -> Error {
+    let known = Opcode::ALL.iter().filter(|&&opcode| opcode != Opcode::Unknown).map(|opcode| opcode.name());
+    let error = Error::input(format!("`{}` is no opcode", crate::error::clip(word, 60)));
+    error.with_code("parse::unknown_opcode").suggesting(word, known)
 }
 
 fn unknown_attributes(op: &Op, errors: &mut Vec<Error>) {
@@ -108,7 +119,7 @@ fn by_opcode(op: &Op) -> Result<()> {
         op.expect_operand_count(count)?;
     }
     match op.opcode {
-        Abs | Acos | Acosh | Asin | Asinh | Atanh | Cbrt | Ceil | Clz | Cos | Cosh | Erf | Exp | Expm1 | Floor
+        Abs | Acos | Acosh | Asin | Asinh | Atanh | Cbrt | Ceil | Clz | Cos | Cosh | Erf | Exp | Exp2 | Expm1 | Floor | Fma | Log2
         | Imag | IsFinite | Log | Log1p | Logistic | Negate | Not | PopulationCount | Real | RoundNearestAfz
         | RoundNearestEven | Rsqrt | Sign | Sin | Sinh | Sqrt | Tan | Tanh | Add | And | Atan2 | Complex | Divide
         | Maximum | Minimum | Mulhi | Multiply | Or | Power | Remainder | ShiftLeft | ShiftRightArithmetic
@@ -133,6 +144,7 @@ fn by_opcode(op: &Op) -> Result<()> {
         Reshape => movement::reshape(op),
         Reverse => movement::reverse(op),
         SetDimensionSize => movement::set_dimension_size(op),
+        Shuffle => movement::shuffle(op),
         Slice => movement::slice(op),
         Transpose => movement::transpose(op),
 
@@ -142,6 +154,7 @@ fn by_opcode(op: &Op) -> Result<()> {
         Scatter => indexing::scatter(op),
 
         Dot => dot::dot(op),
+        DotGeneral => dot::dot_general(op),
         RaggedDot => dot::ragged_dot(op),
         ScaledDot => dot::scaled_dot(op),
         Convolution => convolution::convolution(op),
@@ -193,5 +206,7 @@ fn by_opcode(op: &Op) -> Result<()> {
         Outfeed => asynchronous::outfeed(op),
         Recv => asynchronous::recv(op),
         Send => asynchronous::send(op),
+
+        Unknown => Ok(()),
     }
 }

@@ -70,6 +70,15 @@ pub(super) fn reverse(op: &Op) -> Result<()> {
     op.expect_result(operand)
 }
 
+pub(super) fn shuffle(op: &Op) -> Result<()> {
+    op.required(Attr::ShuffleMode, op.shuffle_mode())?;
+    if op.dimensions().is_empty() {
+        return Err(op.at_attribute(Rule::AttributeLength, Attr::Dimensions, "expected at least one dimension"));
+    }
+    op.expect_length(Attr::Shifts, op.shifts().len(), op.dimensions().len(), "one for each dimension")?;
+    reverse(op)
+}
+
 pub(super) fn concatenate(op: &Op) -> Result<()> {
     op.expect_operands_from(1)?;
     let first = op.array(0)?;

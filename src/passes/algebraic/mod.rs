@@ -3,7 +3,7 @@
 mod arithmetic;
 mod movement;
 
-use super::build::{overwrite, splat};
+use super::build::{overwrite};
 use super::rewrite::{Outcome, Rewriter, keeping_entry_layout, open_computations};
 use crate::hlo::{Computation, InstrId, Instruction, Literal, Module, Opcode};
 
@@ -92,9 +92,9 @@ fn apply(computation: &mut Computation, id: InstrId, fast_math: bool, rewriter: 
             }
             None | Some(Identity::Value(_)) => return outcome,
             Some(Identity::Simpler(instruction)) => instruction,
-            Some(Identity::Splat(scalar)) => splat(computation, scalar, &shape),
+            Some(Identity::Splat(scalar)) => computation.splat(scalar, &shape),
             Some(Identity::Scaled(scalar)) => {
-                let factor = splat(computation, scalar, &shape);
+                let factor = computation.splat(scalar, &shape);
                 Instruction::new(Opcode::Multiply, shape, [computation[id].operands[0], computation.add(factor)])
             }
         };

@@ -61,37 +61,14 @@ fn make_flat(instruction: &mut Instruction) {
     instruction.shape = flat(&instruction.shape);
 }
 
-/// Adds the instructions that take a value apart, and gives its leaves in order.
-pub fn leaves(computation: &mut Computation, value: InstrId) -> Vec<InstrId> {
-    let shape = computation[value].shape.clone();
-    if !shape.is_tuple() {
-        return vec![value];
-    }
-    let mut found = Vec::new();
-    for index in 0..shape.tuple_elements().len() {
-        let element = computation.add_element(value, index);
-        found.extend(leaves(computation, element));
-    }
-    found
-}
-
 fn pack(computation: &mut Computation, value: InstrId) -> InstrId {
     if is_flat(&computation[value].shape) {
         return value;
     }
-    match leaves(computation, value)[..] {
+    match computation.add_leaves(value)[..] {
         [only] => only,
         ref leaves => computation.add_tuple(leaves),
     }
-}
-
-/// Adds the instructions that put leaves together in a shape. There must be enough of them.
-pub fn nest(computation: &mut Computation, shape: &Shape, leaves: &mut impl Iterator<Item = InstrId>) -> InstrId {
-    if !shape.is_tuple() {
-        return leaves.next().expect("a value for each leaf");
-    }
-    let elements: Vec<_> = shape.tuple_elements().iter().map(|element| nest(computation, element, leaves)).collect();
-    computation.add_tuple(&elements)
 }
 
 /// Turns a tuple-shaped instruction into a `tuple` of these leaves, so that its users need not change.
@@ -99,7 +76,7 @@ fn become_tuple(computation: &mut Computation, id: InstrId, leaves: Vec<InstrId>
     let shape = computation[id].shape.clone();
     let mut leaves = leaves.into_iter();
     let elements: Vec<_> =
-        shape.tuple_elements().iter().map(|element| nest(computation, element, &mut leaves)).collect();
+        shape.tuple_elements().iter().map(|element| computation.add_nested(element, &mut leaves)).collect();
     overwrite(&mut computation[id], Instruction::new(Opcode::Tuple, shape, elements));
     computation[id].remove(Attr::Sharding);
     computation[id].remove(Attr::FrontendAttributes);
@@ -111,7 +88,7 @@ fn flatten_result(computation: &mut Computation, id: InstrId) {
         let mut moved = computation[id].clone();
         make_flat(&mut moved);
         let moved = computation.add(moved);
-        let leaves = leaves(computation, moved);
+        let leaves = computation.add_leaves(moved);
         become_tuple(computation, id, leaves);
     }
 }
@@ -227,7 +204,7 @@ fn flatten_instruction(computation: &mut Computation, id: InstrId) {
                 match part.tuple_elements() {
                     [] => {
                         let constant = computation.add(Instruction::constant(part.clone()));
-                        parts.extend(leaves(computation, constant));
+                        parts.extend(computation.add_leaves(constant));
                     }
                     elements => pending.extend(elements.iter().rev()),
                 }
@@ -235,7 +212,7 @@ fn flatten_instruction(computation: &mut Computation, id: InstrId) {
             become_tuple(computation, id, parts);
         }
         (Opcode::Copy, _) => {
-            let sources = leaves(computation, instruction.operands[0]).into_iter().zip(instruction.shape.leaves());
+            let sources = computation.add_leaves(instruction.operands[0]).into_iter().zip(instruction.shape.leaves());
             let copy = |(source, shape): (InstrId, &Shape)| match shape.is_array() {
                 true => computation.add(Instruction::new(Opcode::Copy, shape.clone(), [source])),
                 false => source,
@@ -246,7 +223,7 @@ fn flatten_instruction(computation: &mut Computation, id: InstrId) {
         (opcode, _) => {
             let operands = instruction.operands.iter().copied();
             computation[id].operands = match opcode {
-                Opcode::Call => operands.flat_map(|operand| leaves(computation, operand)).collect(),
+                Opcode::Call => operands.flat_map(|operand| computation.add_leaves(operand)).collect(),
                 _ => operands.map(|operand| pack(computation, operand)).collect(),
             };
             flatten_result(computation, id);

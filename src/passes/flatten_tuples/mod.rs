@@ -7,7 +7,6 @@ mod entry;
 
 use super::rewrite::{Outcome, Rewriter, keeping_entry_layout, open_computations, survey};
 use crate::hlo::{Computation, InstrId, Module, Opcode};
-pub use boundary::{leaves, nest};
 pub use entry::flatten_entry;
 
 pub fn flatten_tuples(module: &mut Module) -> bool {

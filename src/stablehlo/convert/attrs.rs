@@ -9,9 +9,11 @@ use crate::stablehlo::syntax::{self, Cursor};
 use crate::stablehlo::tree::{Attr, Attrs, ConvDimensions, Dense, Roles};
 
 /// An algorithm, the type of its operands and of its sums, how many products it takes, and whether sums may be imprecise.
-const ALGORITHMS: [(DotAlgorithm, &str, &str, i64, bool); 13] = [
+const ALGORITHMS: [(DotAlgorithm, &str, &str, i64, bool); 15] = [
     (DotAlgorithm::AnyF8AnyF8F32, ANY_F8, "f32", 1, false),
     (DotAlgorithm::AnyF8AnyF8F32FastAccum, ANY_F8, "f32", 1, true),
+    (DotAlgorithm::Bf16Bf16Fp8X3, ANY_F8, "f32", 3, false),
+    (DotAlgorithm::Bf16Bf16Fp8X4, ANY_F8, "f32", 4, false),
     (DotAlgorithm::F16F16F16, "f16", "f16", 1, false),
     (DotAlgorithm::F16F16F32, "f16", "f32", 1, false),
     (DotAlgorithm::Bf16Bf16Bf16, "bf16", "bf16", 1, false),
@@ -139,6 +141,11 @@ fn read_algorithm(fields: &Attrs) -> Option<DotAlgorithm> {
 
 /// The op's attributes from an instruction's; an error is the name of one that StableHLO cannot hold.
 pub fn from_hlo(twin: &Twin, instruction: &Instruction) -> Result<Attrs, &'static str> {
+    let has_place = |attr: hlo::Attr| twin.attrs.iter().any(|&(_, source, _)| source == attr);
+    let precision = [hlo::Attr::ResultAccuracy, hlo::Attr::DotAlgorithm];
+    if let Some(lost) = precision.into_iter().find(|&attr| instruction.has(attr) && !has_place(attr)) {
+        return Err(lost.name());
+    }
     let mut attrs = Attrs::default();
     for &(name, source, form) in twin.attrs {
         let always = matches!(form, Form::Int | Form::Bool | Form::Array | Form::Pairs | Form::Field(..));

@@ -109,10 +109,12 @@ const TWINS: &[Twin] = twins! {
     "dot" Dot [PRECISIONS];
     "dynamic_slice" DynamicSlice [("slice_sizes", Attr::DynamicSliceSizes, Array)];
     "dynamic_update_slice" DynamicUpdateSlice;
+    "exp2" Exp2 [ACCURACY];
     "exponential" Exp [ACCURACY];
     "exponential_minus_one" Expm1 [ACCURACY];
     "fft" Fft [("fft_type", Attr::FftType, Case("fft_type")), ("fft_length", Attr::FftLength, Array)];
     "floor" Floor;
+    "fma" Fma;
     "gather" Gather [
         ("offset_dims", Attr::OffsetDims, GATHER),
         ("collapsed_slice_dims", Attr::CollapsedSliceDims, GATHER),
@@ -130,6 +132,7 @@ const TWINS: &[Twin] = twins! {
     "iota" Iota [("iota_dimension", Attr::IotaDimension, Int)];
     "is_finite" IsFinite;
     "log" Log [ACCURACY];
+    "log2" Log2 [ACCURACY];
     "log_plus_one" Log1p [ACCURACY];
     "logistic" Logistic [ACCURACY];
     "map" Map [DIMENSIONS];

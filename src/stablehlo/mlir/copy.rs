@@ -12,6 +12,7 @@ use super::diagnostics;
 use super::raw::{self, attribute_text, identifier_text, type_text};
 use crate::error::Result;
 use crate::stablehlo::input::Input;
+use crate::stablehlo::newer;
 use crate::stablehlo::sdy::forms::STAND_IN;
 use crate::stablehlo::syntax::{self, Cursor};
 use crate::stablehlo::tree::{self, Attr, Attrs, Dense, Loc, Location, Op, Region, Span, Type, Value, element_type};
@@ -38,7 +39,7 @@ struct Copier<'m, 'c> {
 impl Copier<'_, '_> {
     fn op(&mut self, op: OperationRef) -> Result<Op> {
         let mut copy = Op {
-            name: identifier_text(op.name()),
+            name: newer::own_name(&identifier_text(op.name())).to_owned(),
             operands: op.operands().map(|operand| self.value(operand)).collect(),
             results: op.results().map(|result| self.value(result.into())).collect(),
             attrs: Attrs(op.attributes().map(|(name, value)| (identifier_text(name), self.attr(value))).collect()),

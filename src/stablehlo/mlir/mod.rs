@@ -7,6 +7,8 @@ mod diagnostics;
 mod library;
 mod raw;
 
+use std::collections::BTreeSet;
+
 use melior::Context;
 use melior::ir::Module;
 use melior::ir::operation::{OperationLike, WalkOrder, WalkResult};
@@ -15,7 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::input::Input;
-use super::{sdy, tree};
+use super::{newer, sdy, tree};
 use crate::backends::components::{self, Component};
 use crate::error::{Error, Result};
 use crate::exec::worker;
@@ -25,25 +27,26 @@ use diagnostics::Diagnostics;
 const UNCHECKED_DIALECTS: [&str; 2] = ["sdy.", "mhlo."];
 
 pub fn verify(input: &Input) -> Result<()> {
-    process(input, "", |_| Ok(()))
+    input.placing_errors(|input| process(input, "", |context, module| Error::all(unknown_ops(context, module, input))))
 }
 
 /// Runs `pipeline`, which may be empty, and prints in the dialects' own syntax.
 pub fn print(input: &Input, pipeline: &str) -> Result<String> {
-    process(input, pipeline, |module| {
+    process(input, pipeline, |context, module| {
         let text = raw::module_text(module, input.has_locations());
-        Ok(sdy::forms::to_custom(text.trim_end()) + "\n")
+        warn_of_unknown_ops(context, module, input);
+        Ok(newer::from_stand_ins(sdy::forms::to_custom(text.trim_end())) + "\n")
     })
 }
 
 pub fn read(input: &Input, pipeline: &str) -> Result<tree::Module> {
-    process(input, pipeline, |module| copy::copy(module, input))
+    process(input, pipeline, |_, module| copy::copy(module, input))
 }
 
 pub fn bytecode(input: &Input) -> Result<Vec<u8>> {
     /// Later formats record the builtin dialect's version, and JAX's older MLIR refuses the library's.
     const FORMAT: i64 = 0;
-    process(input, "", |module| {
+    process(input, "", |_, module| {
         raw::bytecode(module, FORMAT).ok_or_else(|| Error::input("MLIR cannot write this module as bytecode"))
     })
 }
@@ -51,7 +54,7 @@ pub fn bytecode(input: &Input) -> Result<Vec<u8>> {
 fn process<T: Serialize + DeserializeOwned>(
     input: &Input,
     pipeline: &str,
-    finish: impl FnOnce(&Module) -> Result<T>,
+    finish: impl FnOnce(&Context, &Module) -> Result<T>,
 ) -> Result<T> {
     let path = components::locate(Component::Mlir)?.path;
     worker::isolate(None, || {
@@ -63,13 +66,12 @@ fn process<T: Serialize + DeserializeOwned>(
         let attempt = |input: &Input| {
             let mut module =
                 raw::parse(context, input.bytes()).ok_or_else(|| diagnostics.error(input, "is not valid"))?;
-            refuse_unknown_ops(context, &module, input)?;
             if !pipeline.is_empty() {
                 passes.run(&mut module).map_err(|_| explain(diagnostics.error(input, "made a pass fail")))?;
             }
             Ok(std::mem::ManuallyDrop::new(module))
         };
-        finish(&*input.placing_errors(attempt)?)
+        finish(context, &*input.placing_errors(attempt)?)
     })
 }
 
@@ -96,16 +98,24 @@ fn pass_manager<'c>(context: &'c Context, pipeline: &str) -> Result<PassManager<
     Ok(manager)
 }
 
-fn refuse_unknown_ops(context: &Context, module: &Module, input: &Input) -> Result<()> {
+fn unknown_ops(context: &Context, module: &Module, input: &Input) -> Vec<Error> {
     let mut errors = Vec::new();
     module.as_operation().walk(WalkOrder::PreOrder, |op| {
-        let name = raw::identifier_text(op.name());
-        if !context.is_registered_operation(&name) && !UNCHECKED_DIALECTS.iter().any(|prefix| name.starts_with(prefix))
-        {
+        let written = raw::identifier_text(op.name());
+        let name = newer::own_name(&written).to_owned();
+        let is_unchecked = UNCHECKED_DIALECTS.iter().any(|prefix| name.starts_with(prefix));
+        if !context.is_registered_operation(&written) && !is_unchecked && !newer::is_known(&name) {
             let offset = diagnostics::position(op.location()).and_then(|position| input.offset(position));
             errors.push(tree::Op { name, offset, ..Default::default() }.error("is not an op of any known dialect"));
         }
         WalkResult::Advance
     });
-    Error::all(errors)
+    errors
+}
+
+fn warn_of_unknown_ops(context: &Context, module: &Module, input: &Input) {
+    let messages: BTreeSet<String> = unknown_ops(context, module, input).iter().map(|error| error.message().into()).collect();
+    for message in messages {
+        worker::note(format!("warning: {message}; it is carried along unchecked"));
+    }
 }

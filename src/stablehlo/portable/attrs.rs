@@ -10,7 +10,7 @@ use crate::stablehlo::tree::{Attr, Attrs, Dense, Tensor, Type, element_type, wra
 /// The `vhlo` enums: the attribute's code, StableHLO's name for it, and its cases by value.
 const ENUMS: [(u64, &str, &[&str]); 8] = [
     (3, "comparison_direction", &["EQ", "NE", "GE", "GT", "LE", "LT"]),
-    (4, "comparison_type", &["NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"]),
+    (4, "comparison_type", &["NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED", "WEAKORDER"]),
     (7, "fft_type", &["FFT", "IFFT", "RFFT", "IRFFT"]),
     (11, "precision", &["DEFAULT", "HIGH", "HIGHEST"]),
     (12, "rng_algorithm", &["DEFAULT", "THREE_FRY", "PHILOX"]),

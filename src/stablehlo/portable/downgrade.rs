@@ -8,6 +8,7 @@ use super::opset::{self, Form, Group};
 use crate::error::{Error, Result};
 use crate::numeric::FloatFormat;
 use crate::stablehlo::Version;
+use crate::stablehlo::newer::LIBRARY_VERSION;
 use crate::stablehlo::syntax::{self, Cursor, join, quote};
 use crate::stablehlo::tree::{
     Attr, Attrs, ConvDimensions, Dense, Module, Op, Region, Tensor, Type, Value, element_type,
@@ -135,6 +136,9 @@ impl Writer<'_> {
         if let Some(Attr::Record(..)) = attrs.get("replica_groups") {
             self.needed = self.needed.max([1, 16, 0]);
         }
+        if attrs.text("compare_type") == Some("WEAKORDER") {
+            self.needed = self.needed.max(super::WEAK_ORDER_SINCE);
+        }
         let mut written = Attrs::default();
         for name in form.attrs() {
             let value = attrs.remove(name).or_else(|| opset::default(kind, name, rank));
@@ -150,7 +154,8 @@ impl Writer<'_> {
         for (name, value) in attrs.iter().filter(|(name, _)| newest.attrs().all(|own| own != *name)) {
             written.set(name, Attr::Raw(attr_text(value)?));
         }
-        Ok((format!("vhlo.{kind}_v{}", form.number), written))
+        let dialect = if form.since > LIBRARY_VERSION { super::NEWER_VHLO } else { "vhlo" };
+        Ok((format!("{dialect}.{kind}_v{}", form.number), written))
     }
 }
 

@@ -142,6 +142,11 @@ impl<'b> Decoder<'_, 'b> {
         }
         let mut counter = data;
         let count = std::iter::from_fn(|| counter.varint().ok()).count();
+        if op.name.strip_prefix("vhlo.").is_some_and(|name| super::since(opset::kind_of(name)).is_none()) {
+            // Only an op's definition has the names of its properties.
+            let property = |number| Ok((format!("property{number}"), self.tables.read_attr(&mut data)?));
+            return (0..count).map(property).collect::<Result<_>>().map(Attrs);
+        }
         let names = match op.name.split_once('.') {
             Some(("builtin", "module")) => Some(vec!["sym_name?", "sym_visibility?"]),
             Some(("sdy", name)) => sdy::properties(name, count).map(|names| names.split(' ').collect()),

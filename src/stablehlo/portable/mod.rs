@@ -25,7 +25,11 @@ pub use downgrade::{check_floats, downgrade};
 const MAGIC: &[u8] = b"ML\xefR";
 const PRODUCER: &str = "StableHLO_v";
 /// The newest version whose ops [`opset`] lists.
-const NEWEST: Version = [1, 20, 0];
+pub const NEWEST: Version = [1, 25, 0];
+/// The version that brought the comparison type `WEAKORDER`.
+pub const WEAK_ORDER_SINCE: Version = [1, 22, 0];
+/// The dialect of `vhlo` ops that the MLIR library lacks, until the bytecode is written. It is as long as `vhlo`.
+const NEWER_VHLO: &str = "vh1o";
 
 /// The start of any MLIR bytecode.
 struct Header<'b> {
@@ -50,6 +54,11 @@ pub fn version(bytes: &[u8]) -> Option<Version> {
     numbers.try_into().ok()
 }
 
+/// The version that brought a StableHLO op, named without its dialect.
+pub fn since(kind: &str) -> Option<Version> {
+    opset::Form::all(kind).first().map(|form| form.since)
+}
+
 /// Reads a portable artifact as StableHLO.
 pub fn decode(bytes: &[u8]) -> Result<Module> {
     ir::read(Header::read(bytes)?).map_err(|error| match version(bytes).filter(|&version| version > NEWEST) {
@@ -66,7 +75,15 @@ pub fn stamp(bytecode: &[u8], [major, minor, patch]: Version) -> Result<Vec<u8>>
     let header = Header::read(bytecode)?;
     let producer_end = bytecode.len() - header.sections.remaining() - 1;
     let start = &bytecode[..producer_end - header.producer.len()];
-    Ok([start, format!("{PRODUCER}{major}.{minor}.{patch}").as_bytes(), &bytecode[producer_end..]].concat())
+    let producer = format!("{PRODUCER}{major}.{minor}.{patch}");
+    let mut artifact = [start, producer.as_bytes(), &bytecode[producer_end..]].concat();
+    // The table of strings comes after the constants, and ends each string with a NUL.
+    if [major, minor, patch] > super::newer::LIBRARY_VERSION
+        && let Some(at) = memchr::memmem::rfind(&artifact, format!("\0{NEWER_VHLO}\0").as_bytes())
+    {
+        artifact[at + 1..][..NEWER_VHLO.len()].copy_from_slice(b"vhlo");
+    }
+    Ok(artifact)
 }
 
 fn damaged(what: impl std::fmt::Display) -> Error {

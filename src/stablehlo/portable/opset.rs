@@ -75,7 +75,9 @@ const FORMS: &[Form] = &[
     form("dynamic_iota", 1, [0, 9], "iota_dimension"),
     form("dynamic_slice", 1, [0, 9], "slice_sizes"),
     form("einsum", 1, [0, 9], "einsum_config"),
+    form("exp2", 1, [1, 23], "result_accuracy"),
     form("fft", 1, [0, 9], "fft_type fft_length"),
+    form("fma", 1, [1, 24], ""),
     form("func", 1, [0, 9], "sym_name function_type sym_visibility arg_attrs res_attrs"),
     form("gather", 1, [0, 9], "offset_dims collapsed_slice_dims start_index_map index_vector_dim slice_sizes \
         indices_are_sorted"),
@@ -84,6 +86,7 @@ const FORMS: &[Form] = &[
     form("get_tuple_element", 1, [0, 9], "index"),
     form("infeed", 1, [0, 9], "infeed_config layout"),
     form("iota", 1, [0, 9], "iota_dimension"),
+    form("log2", 1, [1, 23], "result_accuracy"),
     form("map", 1, [0, 9], "dimensions"),
     form("outfeed", 1, [0, 9], "outfeed_config"),
     form("pad", 1, [0, 9], "edge_padding_low edge_padding_high interior_padding"),
@@ -195,6 +198,11 @@ impl Form {
     pub fn groups(&self) -> impl Iterator<Item = &'static Group> + use<> {
         self.attrs.split_whitespace().filter_map(Group::named)
     }
+}
+
+/// The op of a name such as `gather_v2`.
+pub fn kind_of(name: &str) -> &str {
+    name.rsplit_once("_v").map_or(name, |(kind, _)| kind)
 }
 
 /// What `vhlo` stores where StableHLO leaves an attribute out. `rank` counts a window's dimensions.

@@ -8,8 +8,13 @@ use crate::stablehlo::tree::{Attr, Attrs, ConvDimensions, Module, Op, Roles};
 /// `parent` names the op that holds it. An op of another dialect stays as it is.
 pub fn upgrade(mut op: Op, parent: &str, module: &Module) -> Result<Op> {
     if let Some(name) = op.name.strip_prefix("vhlo.") {
-        let unknown = || damaged(format_args!("the op `vhlo.{name}` is unknown"));
-        let newest = *Form::all(Form::named(name).ok_or_else(unknown)?.op).last().ok_or_else(unknown)?;
+        let kind = opset::kind_of(name);
+        let Some(&newest) = Form::all(kind).last() else {
+            return Ok(Op { name: format!("stablehlo.{kind}"), ..op });
+        };
+        if Form::named(name).is_none() {
+            return Err(damaged(format_args!("the op `vhlo.{name}` is unknown")));
+        }
         op.name = match newest.op {
             "func" | "call" => format!("func.{}", newest.op),
             "return" if parent.starts_with("vhlo.func_") => "func.return".to_owned(),

@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 
 use super::search::find_ops;
-use super::{Dictionary, Kind, Lexer, Piece, list_items, strings, types};
+use super::{Aliases, Dictionary, Kind, Lexer, Piece, list_items, strings, types};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct Function<'t> {
+    /// The offset of the op.
+    pub start: usize,
     pub name: Cow<'t, str>,
     /// `@name`, or in the generic form the string of `sym_name`.
     pub name_piece: Piece<'t>,
@@ -22,6 +24,8 @@ pub struct Value<'t> {
     /// [`super::Type::parse`] reads it.
     pub of_type: Piece<'t>,
     pub attributes: Option<Dictionary<'t>>,
+    /// The parentheses after an argument's `loc`.
+    pub location: Option<Piece<'t>>,
 }
 
 /// Every function in the text, in order.
@@ -30,7 +34,7 @@ pub fn functions(text: &str) -> impl Iterator<Item = Result<Function<'_>>> {
         let mut lexer = Lexer::at(text, start);
         let op = lexer.take().ok()?.piece;
         match op.text {
-            "func.func" => Some(Function::read_pretty(lexer)),
+            "func.func" => Some(Function::read_pretty(op, lexer)),
             "\"func.func\"" if lexer.eat("(") && lexer.eat(")") => Some(Function::read_generic(op, lexer)),
             _ => None,
         }
@@ -80,7 +84,7 @@ pub fn module_attributes(text: &str) -> Result<Option<Dictionary<'_>>> {
 }
 
 impl<'t> Function<'t> {
-    fn read_pretty(mut lexer: Lexer<'t>) -> Result<Self> {
+    fn read_pretty(op: Piece<'t>, mut lexer: Lexer<'t>) -> Result<Self> {
         let is_public = lexer.eat("public") || !(lexer.eat("private") || lexer.eat("nested"));
         if lexer.peek()?.kind != Kind::Symbol {
             return Err(lexer.expected("the function's name, as `@name`"));
@@ -90,9 +94,9 @@ impl<'t> Function<'t> {
         let results = match lexer.eat("->") {
             false => Vec::new(),
             true if lexer.starts_with(b'(') => lexer.list("(", ")", Value::read)?,
-            true => vec![Value { of_type: types::read(&mut lexer)?, attributes: None }],
+            true => vec![Value { of_type: types::read(&mut lexer)?, attributes: None, location: None }],
         };
-        Ok(Self { name: strings::name(name_piece)?, name_piece, is_public, arguments, results })
+        Ok(Self { start: op.start, name: strings::name(name_piece)?, name_piece, is_public, arguments, results })
     }
 
     fn read_generic(op: Piece<'t>, mut lexer: Lexer<'t>) -> Result<Self> {
@@ -105,12 +109,13 @@ impl<'t> Function<'t> {
         let values = |types: Vec<Piece<'t>>, attributes| -> Result<Vec<Value<'t>>> {
             let mut attributes = get(attributes).map(list_items).transpose()?.unwrap_or_default().into_iter();
             let value =
-                |of_type| Ok(Value { of_type, attributes: attributes.next().map(Dictionary::parse).transpose()? });
+                |of_type| Ok(Value { of_type, attributes: attributes.next().map(Dictionary::parse).transpose()?, location: None });
             types.into_iter().map(value).collect()
         };
         let name_piece = required("sym_name")?;
         let (arguments, results) = types::read_function(&mut Lexer::new(required("function_type")?))?;
         Ok(Self {
+            start: op.start,
             name: strings::name(name_piece)?,
             name_piece,
             is_public: get("sym_visibility").is_none_or(|visibility| visibility.text == "\"public\""),
@@ -126,11 +131,31 @@ impl<'t> Value<'t> {
             lexer.take()?;
             lexer.expect(":")?;
         }
-        let value = Self { of_type: types::read(lexer)?, attributes: Dictionary::read_if_present(lexer)? };
-        if lexer.eat("loc") {
-            lexer.group()?;
-        }
-        Ok(value)
+        let of_type = types::read(lexer)?;
+        let attributes = Dictionary::read_if_present(lexer)?;
+        let location = lexer.eat("loc").then(|| lexer.group()).transpose()?;
+        Ok(Self { of_type, attributes, location })
+    }
+
+    /// The name that JAX gave it: `p['w']` for an argument, `result['loss']` for a result.
+    pub fn jax_name(&self, aliases: &Aliases<'t>) -> Option<String> {
+        let named = |group: Piece<'t>| {
+            let mut lexer = Lexer::new(group);
+            lexer.eat("loc");
+            lexer.eat("(");
+            let name = lexer.take().ok()?.piece;
+            // A line number follows a file's name.
+            (!lexer.starts_with(b':')).then_some(name)
+        };
+        let name = match self.attribute("jax.result_info").or(self.attribute("jax.arg_info")) {
+            Some(attribute) => attribute.value,
+            None => named(self.location?).and_then(|name| match name.text.starts_with('#') {
+                true => named(aliases.resolve(name)),
+                false => Some(name),
+            })?,
+        };
+        let name = name.text.starts_with('"').then(|| strings::name(name).ok())??;
+        (!name.is_empty()).then(|| name.into_owned())
     }
 
     pub fn attribute(&self, name: &str) -> Option<&super::Attribute<'t>> {

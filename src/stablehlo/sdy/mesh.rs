@@ -1,7 +1,8 @@
-//! Reads Shardy's meshes and shardings, and StableHLO's groups over a mesh, as HLO's.
+//! Shardy's meshes and shardings, and StableHLO's groups over a mesh, as HLO's and back.
 
+use crate::error::Result;
 use crate::hlo::{Devices, DimensionSharding, Mesh, MeshAxis, NamedSharding, Reduction, ReplicaGroups};
-use crate::stablehlo::syntax::{self, Cursor};
+use crate::stablehlo::syntax::{self, Cursor, join};
 use crate::stablehlo::tree::{Attr, Attrs, Module, Op};
 
 /// Replica groups that are given as axes of a mesh.
@@ -114,4 +115,40 @@ fn groups_over_mesh(fields: &Attrs, find: impl Fn(&str) -> Option<Mesh>) -> Opti
     };
     let axes = fields.items("axes").iter().map(read).collect::<Option<_>>()?;
     ReplicaGroups::Mesh { mesh, axes }.to_lists().ok()
+}
+
+pub fn mesh_text(mesh: &Mesh) -> Result<String> {
+    let axes = join(mesh.axes.iter().map(|(name, size)| format!("{}={size}", syntax::quote(name))));
+    let devices = mesh.devices.as_ref().map(Devices::to_list).transpose()?;
+    // Shardy refuses a list that only counts up.
+    let devices = devices.filter(|devices| mesh.axes.is_empty() || !devices.is_sorted());
+    let devices = devices.map_or(String::new(), |devices| format!(", device_ids=[{}]", join(devices)));
+    Ok(format!("#sdy.mesh<[{axes}]{devices}>"))
+}
+
+/// Writes `"x", "y":(1)2`.
+pub fn axes_text(mesh: &Mesh, axes: &[MeshAxis]) -> String {
+    join(axes.iter().map(|axis| {
+        let part = axis.part.map_or(String::new(), |(before, size)| format!(":({before}){size}"));
+        syntax::quote(&mesh.axes[axis.index].0) + &part
+    }))
+}
+
+/// The reverse of [`parse_sharding`], for an array of `rank` dimensions.
+pub fn sharding_text(sharding: &NamedSharding, mesh_name: &str, rank: usize) -> String {
+    let mesh = &sharding.mesh;
+    let dimension = |axis: usize| {
+        let split = sharding.dimensions.get(axis).cloned().unwrap_or_default();
+        let parts = [axes_text(mesh, &split.axes), if split.open { "?" } else { "" }.to_owned()];
+        format!("{{{}}}", join(parts.iter().filter(|part| !part.is_empty())))
+    };
+    let rank = if mesh.only_device().is_some() { 0 } else { rank };
+    let mut text = format!("<@{mesh_name}, [{}]", join((0..rank).map(dimension)));
+    let reduction = if sharding.reduction == Reduction::Sum { "" } else { sharding.reduction.name() };
+    for (name, prefix, axes) in [("replicated", "", &sharding.replicated), ("unreduced", reduction, &sharding.unreduced)] {
+        if !axes.is_empty() {
+            text += &format!(", {name}={prefix}{{{}}}", axes_text(mesh, axes));
+        }
+    }
+    text + ">"
 }

@@ -24,6 +24,13 @@ impl Display for Module {
     }
 }
 
+impl Module {
+    /// Its ops alone, to go into another module's text. It must have no locations.
+    pub fn ops_text(&self) -> String {
+        fmt::from_fn(|out| Printer { module: self, out, depth: 0 }.ops(&self.ops)).to_string()
+    }
+}
+
 fn reference(location: Loc) -> String {
     location.map_or("unknown".to_owned(), |index| format!("#loc{index}"))
 }

@@ -112,6 +112,7 @@ pub(super) fn lookup(opcode: Opcode, key: &str) -> Option<Attr> {
     };
     // A parameter's number and a constant's literal stand in the place of operands.
     let own = opcode.attributes().filter(|_| !matches!(opcode, Opcode::Parameter | Opcode::Constant));
+    let own = own.filter(|&attr| attr != Attr::UnknownOpcode);
     own.chain(Attr::COMMON.iter().copied()).find(|attr| attr.name() == key)
 }
 
@@ -206,10 +207,11 @@ impl<'a> Reader<'a> {
             (None, Opcode::Compare, "order") => {
                 let order = |word: &str| match word {
                     "TOTAL" => Some(ComparisonType::TotalOrder),
+                    "WEAK" => Some(ComparisonType::WeakOrder),
                     "PARTIAL" => Some(ComparisonType::Float),
                     _ => None,
                 };
-                (Attr::ComparisonType, self.cursor.choice(&["TOTAL", "PARTIAL"], order)?.into())
+                (Attr::ComparisonType, self.cursor.choice(&["TOTAL", "WEAK", "PARTIAL"], order)?.into())
             }
             (None, Opcode::CopyStart, "is_cross_program_prefetch") => match self.cursor.boolean()? {
                 true => (Attr::CrossProgramPrefetchIndex, 0.into()),

@@ -29,6 +29,7 @@ impl Cursor<'_> {
                     header.allow_spmd_sharding_propagation_to_output = self.booleans()?;
                 }
                 "frontend_attributes" => header.frontend_attributes = self.frontend_attributes()?,
+                "backend_config" => header.backend_config = self.dictionary_or_string()?,
                 "origin_recovery_table" => header.recoveries = self.recoveries()?,
                 "debug_attributes" => header.debug_logs = self.list(b"{}", Self::debug_logs)?,
                 _ => header.unknown_attributes.push(self.unknown_attribute(key)?),

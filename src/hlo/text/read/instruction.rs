@@ -6,7 +6,7 @@ use super::shape::starts_with_short_type;
 use super::{Reader, Scope, duplicate};
 use crate::error::{Error, Result};
 use crate::hlo::instruction::Place;
-use crate::hlo::verify::infer_shape;
+use crate::hlo::verify::{infer_shape, unknown_opcode};
 use crate::hlo::{Computation, ElementType, InstrId, Instruction, Opcode, Shape, attr};
 
 /// Finding a similar name takes a pass over all names, so only the first errors get one.
@@ -68,7 +68,8 @@ impl<'a> Reader<'a> {
         let has_shape = shape.is_some();
         shape.into_iter().for_each(|shape| instruction.shape = shape);
         instruction.place.opcode = offset(self.cursor.start());
-        let (opcode, wrapped) = self.opcode()?;
+        let (opcode, wrapped) = self.opcode(has_shape)?;
+        let spelling = &self.cursor.text[instruction.place.opcode as usize..self.cursor.at];
         instruction.opcode = opcode;
         instruction.place.operands = offset(self.cursor.at);
         if !has_shape && (wrapped.is_some() || matches!(opcode, Opcode::Parameter | Opcode::Constant)) {
@@ -100,6 +101,10 @@ impl<'a> Reader<'a> {
                 }
             }
         }
+        if opcode == Opcode::Unknown {
+            instruction.set(attr::UNKNOWN_OPCODE, spelling);
+            self.link_mentioned_computations(instruction);
+        }
         if opcode == Opcode::AsyncStart {
             self.share_with_wrapped(instruction);
         }
@@ -119,7 +124,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The opcode, and the one that it wraps if it is async sugar such as `dot-start`.
-    fn opcode(&mut self) -> Result<(Opcode, Option<Opcode>)> {
+    fn opcode(&mut self, has_shape: bool) -> Result<(Opcode, Option<Opcode>)> {
         let word = self.cursor.word();
         if let Some(opcode) = Opcode::from_name(word) {
             return Ok((opcode, None));
@@ -130,10 +135,18 @@ impl<'a> Reader<'a> {
         let sugar = Opcode::ASYNC_STEPS.into_iter().find_map(|(step, suffix)| {
             Some((step, Some(Opcode::from_name(word.strip_suffix(suffix)?).filter(|inner| inner.has_async_sugar())?)))
         });
-        sugar.ok_or_else(|| {
-            let unknown = error("unknown_opcode", self.cursor.span_of(word), format!("{} is no opcode", quoted(word)));
-            unknown.suggesting(word, Opcode::ALL.iter().map(|opcode| opcode.name()))
-        })
+        // Nothing can infer the shape of an unknown op.
+        let unknown = (has_shape && self.cursor.rest().starts_with(b"(")).then_some((Opcode::Unknown, None));
+        sugar.or(unknown).ok_or_else(|| unknown_opcode(word).with_label(self.cursor.span_of(word), ""))
+    }
+
+    /// An unknown op may call computations through any attribute, and they must stay with it.
+    fn link_mentioned_computations(&self, instruction: &mut Instruction) {
+        let values = instruction.unknown_attributes().iter().map(|unknown| &unknown.value);
+        let words = values.flat_map(|value| value.split(['{', '}', ',', ' ', '%']));
+        let mentioned = words.filter_map(|word| self.computations.get(word).copied());
+        let callees: Vec<_> = instruction.callees().chain(mentioned).collect();
+        instruction.set(attr::CALLED_COMPUTATIONS, callees);
     }
 
     fn operand(&mut self, scope: &mut Scope) -> Result<InstrId> {

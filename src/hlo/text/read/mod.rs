@@ -164,6 +164,7 @@ impl<'a> Reader<'a> {
                 "execution_thread" | "thread_name" => {
                     computation.execution_thread = Some(self.cursor.string()?).filter(|thread| thread != MAIN_THREAD);
                 }
+                "backend_config" => computation.backend_config = self.cursor.dictionary_or_string()?,
                 key => computation.unknown_attributes.push(self.cursor.unknown_attribute(key)?),
             }
         }

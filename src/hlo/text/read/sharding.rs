@@ -99,11 +99,11 @@ impl Cursor<'_> {
     }
 
     fn at_mesh(&mut self) -> bool {
-        matches!(self.probe(Self::word), "mesh" | "maximal_mesh")
+        matches!(self.probe(Self::word), "mesh" | "maximal_mesh" | "single_device")
     }
 
     fn mesh(&mut self) -> Result<Mesh> {
-        if self.word() == "maximal_mesh" {
+        if matches!(self.word(), "maximal_mesh" | "single_device") {
             self.expect(b'[')?;
             self.expect_symbol("device_id")?;
             self.expect(b'=')?;

@@ -40,8 +40,7 @@ impl Cursor<'_> {
             Kind::Int => self.integer()?.into(),
             Kind::Float => Real::from(self.real()? as f32).into(),
             Kind::Text => self.string()?.into(),
-            Kind::Bytes if self.peek() == b'{' => self.dictionary()?.as_bytes().to_vec().into(),
-            Kind::Bytes => self.bytes()?.into_owned().into(),
+            Kind::Bytes => self.dictionary_or_string()?.into(),
             Kind::Bools => self.booleans()?.into(),
             Kind::Ints => self.integers(b"{}")?.into(),
             Kind::IntLists => self.list(b"{}", |cursor| cursor.integers(b"{}"))?.into(),
@@ -50,6 +49,8 @@ impl Cursor<'_> {
             Kind::Constraints => LayoutConstraints(self.list(b"{}", Self::shape)?).into(),
             Kind::Literal => self.shaped_literal()?.into(),
             Kind::Window => self.window()?.into(),
+            // A scalar's padding is empty, and the next instruction follows.
+            Kind::Padding if !matches!(self.peek(), b'-' | b'0'..=b'9') => Vec::<PaddingDimension>::new().into(),
             Kind::Padding => self.joined(b'x', Self::padding_dimension)?.into(),
             Kind::Slice => self.list(b"{}", Self::slice_dimension)?.into(),
             Kind::Aliases => self.list(b"{}", Self::operand_alias)?.into(),
@@ -59,6 +60,7 @@ impl Cursor<'_> {
             Kind::Direction => choice!(Direction),
             Kind::ComparisonType => choice!(ComparisonType),
             Kind::FusionKind => choice!(FusionKind),
+            Kind::ShuffleMode => choice!(ShuffleMode),
             Kind::FftType => choice!(FftType),
             Kind::Distribution => choice!(Distribution),
             Kind::RngAlgorithm => choice!(RngAlgorithm),
@@ -86,6 +88,10 @@ impl Cursor<'_> {
                 return Err(self.expected("a value"));
             }
         })
+    }
+
+    pub fn dictionary_or_string(&mut self) -> Result<Vec<u8>> {
+        if self.peek() == b'{' { Ok(self.dictionary()?.into()) } else { Ok(self.bytes()?.into_owned()) }
     }
 
     /// A list, or one value alone.
@@ -255,13 +261,14 @@ impl Cursor<'_> {
     }
 
     fn block_scaling(&mut self) -> Result<BlockScaling> {
-        let keys = ["scale_idx", "zero_idx", "strides", "steps"];
-        let [scale, zero, strides, steps] = self.record(keys, |cursor| cursor.joined(b'x', Self::integer))?;
+        let keys = ["scale_idx", "zero_idx", "strides", "steps", "block_sizes"];
+        let [scale, zero, strides, steps, block_sizes] = self.record(keys, |cursor| cursor.joined(b'x', Self::integer))?;
         Ok(BlockScaling {
             scale_operand: scale.first().copied().unwrap_or(0),
             zero_operand: zero.first().copied(),
             strides,
             steps,
+            block_sizes,
         })
     }
 

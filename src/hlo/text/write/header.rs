@@ -46,6 +46,7 @@ impl Printer<'_> {
             self.out += ", frontend_attributes=";
             self.frontend_attributes(&header.frontend_attributes)?;
         }
+        self.backend_config(&header.backend_config)?;
         self.unknown_attributes(&header.unknown_attributes)?;
         if self.options.metadata {
             self.debug_tables()?;

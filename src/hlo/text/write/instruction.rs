@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{PrintOptions, Printer, literal};
 use crate::hlo::text::{SHARED_WITH_WRAPPED, WRAPPED_NAME};
-use crate::hlo::{Arity, Attr, CompId, Computation, ElementType, InstrId, Instruction, Module, Opcode, Value};
+use crate::hlo::{ComparisonType, Arity, Attr, CompId, Computation, ElementType, InstrId, Instruction, Module, Opcode, Value};
 
 /// For each computation, whether sugar stands for it.
 pub(super) fn sugared_computations(module: &Module, options: &PrintOptions) -> Vec<bool> {
@@ -82,18 +82,26 @@ impl Printer<'_> {
                 self.out += wrapped[wrapped.root()].opcode.name();
                 self.out += &instruction.opcode.name()["async".len()..];
             }
-            None => self.out += instruction.opcode.name(),
+            None => self.out += instruction.opcode_name(),
         }
         self.operands(computation, instruction)?;
         if let Some(wrapped) = wrapped.filter(|_| instruction.opcode == Opcode::AsyncStart) {
             self.attributes(wrapped, &wrapped[wrapped.root()], |attr| !Attr::COMMON.contains(&attr))?;
         }
+        let are_callees_mentioned = instruction.opcode == Opcode::Unknown && self.mentions_callees(instruction);
         self.attributes(computation, instruction, |attr| match attr {
-            Attr::ParameterNumber => false,
+            Attr::ParameterNumber | Attr::UnknownOpcode => false,
+            Attr::CalledComputations => !are_callees_mentioned,
             Attr::Literal => instruction.opcode != Opcode::Constant,
             Attr::Calls => wrapped.is_none(),
             _ => true,
         })
+    }
+
+    /// Whether the unknown attributes of an unknown op name what it calls.
+    fn mentions_callees(&self, instruction: &Instruction) -> bool {
+        let values = || instruction.unknown_attributes().iter().map(|unknown| &unknown.value);
+        instruction.callees().all(|callee| values().any(|value| value.contains(&self.module[callee].name)))
     }
 
     fn operands(&mut self, computation: &Computation, instruction: &Instruction) -> fmt::Result {
@@ -129,7 +137,7 @@ impl Printer<'_> {
         // What text must spell out even where the IR stores nothing.
         let spelled: &[Attr] = match instruction.opcode {
             Opcode::TopK => &[Attr::Largest, Attr::IsStable],
-            Opcode::Dot | Opcode::RaggedDot | Opcode::ScaledDot => {
+            Opcode::Dot | Opcode::DotGeneral | Opcode::RaggedDot | Opcode::ScaledDot => {
                 &[Attr::LhsContractingDims, Attr::RhsContractingDims]
             }
             opcode => opcode.required_attributes(),
@@ -161,6 +169,8 @@ impl Printer<'_> {
         match value {
             _ if attr.is_annotation() && !self.options.metadata => Ok(()),
             Value::Opaque(_) => Ok(()),
+            // The older spelling, `type=`, has no word for it.
+            Value::ComparisonType(ComparisonType::WeakOrder) => self.out.write_str(", order=WEAK"),
             Value::Unknown(unknown) => self.unknown_attributes(unknown),
             Value::Computations(branches) if attr == Attr::BranchComputations && branches.len() == 2 && on_pred() => {
                 for (name, &branch) in [", true_computation=", ", false_computation="].into_iter().zip(branches) {

@@ -179,6 +179,7 @@ impl<'a> Printer<'a> {
         if let Some(thread) = &computation.execution_thread {
             write!(self.out, ", execution_thread={}", Quoted(thread.as_bytes()))?;
         }
+        self.backend_config(&computation.backend_config)?;
         self.unknown_attributes(&computation.unknown_attributes)?;
         self.out.write_char('\n')
     }

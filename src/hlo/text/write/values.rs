@@ -67,6 +67,7 @@ impl Printer<'_> {
             Value::Direction(value) => out.write_str(value.name()),
             Value::ComparisonType(value) => out.write_str(value.name()),
             Value::FusionKind(value) => out.write_str(value.name()),
+            Value::ShuffleMode(value) => out.write_str(value.name()),
             Value::FftType(value) => out.write_str(value.name()),
             Value::Distribution(value) => out.write_str(value.name()),
             Value::RngAlgorithm(value) => out.write_str(value.name()),
@@ -98,7 +99,7 @@ impl Printer<'_> {
             }),
             Value::BlockScaling(sides) => self.sides(sides, |out, side| {
                 write!(out, "scale_idx={}", side.scale_operand)?;
-                [("zero_idx", side.zero_operand.as_slice()), ("strides", &side.strides), ("steps", &side.steps)]
+                [("zero_idx", side.zero_operand.as_slice()), ("strides", &side.strides), ("steps", &side.steps), ("block_sizes", &side.block_sizes)]
                     .into_iter()
                     .filter(|(_, values)| !values.is_empty())
                     .try_for_each(|(name, values)| write!(out, " {name}={}", Joined(values, "x")))
@@ -126,6 +127,15 @@ impl Printer<'_> {
 
     pub(super) fn unknown_attributes(&mut self, unknown: &[UnknownAttribute]) -> fmt::Result {
         unknown.iter().try_for_each(|each| write!(self.out, ", {}={}", each.name, each.value))
+    }
+
+    /// Of a module or a computation.
+    pub(super) fn backend_config(&mut self, config: &[u8]) -> fmt::Result {
+        if config.is_empty() {
+            return Ok(());
+        }
+        self.out += ", backend_config=";
+        self.dictionary_or_string(config)
     }
 
     fn dictionary_or_string(&mut self, bytes: &[u8]) -> fmt::Result {

@@ -30,7 +30,15 @@ impl<'m> Exporter<'m> {
         let offset = instruction.opcode_span().map(|span| span.start);
         site.ops.iter_mut().for_each(|op| (op.location, op.offset) = (location, offset));
         let Some(op) = site.ops.iter_mut().rfind(|op| op.kind() != "get_tuple_element") else { return Ok(()) };
+        if op.name.starts_with("sdy.") {
+            return Ok(());
+        }
         set_frontend_attributes(&mut op.attrs, instruction.frontend_attributes());
+        if !self.meshes.is_empty() {
+            let shardings = self.shardy_attr_of(instruction).filter(|_| op.results.len() == instruction.shape.leaves().len());
+            shardings.into_iter().for_each(|shardings| op.attrs.set("sdy.sharding", shardings));
+            return Ok(());
+        }
         let Some(sharding) = instruction.sharding() else { return Ok(()) };
         match (&sharding.kind, op.results.len()) {
             // An op has a result for each leaf, unless it was one half of a pair.
@@ -50,9 +58,9 @@ impl<'m> Exporter<'m> {
         let (computation, is_entry) = (&self.module[id], id == self.module.entry_id());
         let mut arguments = Vec::new();
         for parameter in computation.parameters().into_iter().map(|id| &computation[id]) {
-            for leaf in 0..parameter.shape.leaves().len() {
+            for (leaf, shape) in parameter.shape.leaves().into_iter().enumerate() {
                 let mut attrs = Attrs::default();
-                set_sharding(&mut attrs, parameter.sharding().and_then(|sharding| sharding.leaf(leaf)))?;
+                self.shard(&mut attrs, parameter.sharding().and_then(|sharding| sharding.leaf(leaf)), shape)?;
                 set_frontend_attributes(&mut attrs, parameter.frontend_attributes());
                 if parameter.parameter_replication().get(leaf) == Some(&true) {
                     attrs.set("mhlo.is_same_data_across_replicas", Attr::Bool(true));
@@ -63,14 +71,23 @@ impl<'m> Exporter<'m> {
         let root = &computation[computation.root()];
         let mut results = vec![Attrs::default(); root.shape.leaves().len()];
         if is_entry {
-            for (leaf, attrs) in results.iter_mut().enumerate() {
-                set_sharding(attrs, root.sharding().and_then(|sharding| sharding.leaf(leaf)))?;
+            for (leaf, (attrs, shape)) in results.iter_mut().zip(root.shape.leaves()).enumerate() {
+                self.shard(attrs, root.sharding().and_then(|sharding| sharding.leaf(leaf)), shape)?;
             }
             self.annotate_entry(&mut arguments, &mut results);
         }
         for (name, list) in [("arg_attrs", arguments), ("res_attrs", results)] {
             function.attrs.set(name, Attr::List(list.into_iter().map(Attr::Dict).collect()));
         }
+        Ok(())
+    }
+
+    /// For an argument or a result.
+    fn shard(&self, attrs: &mut Attrs, sharding: Option<&Sharding>, shape: &Shape) -> Result<()> {
+        if self.meshes.is_empty() {
+            return set_sharding(attrs, sharding);
+        }
+        self.shardy_attr(sharding, shape).into_iter().for_each(|sharding| attrs.set("sdy.sharding", sharding));
         Ok(())
     }
 
@@ -97,23 +114,15 @@ impl<'m> Exporter<'m> {
         let (header, attrs) = (&self.module.header, &mut self.out.attrs);
         attrs.set("sym_name", Attr::string(&self.module.name));
         // Text from XLA's converter leaves the count to the shardings.
-        let shardings = self.module.instructions().filter_map(Instruction::sharding).map(Sharding::to_explicit);
+        let shardings = self.module.instructions().filter_map(Instruction::sharding);
         let devices = match header.num_partitions {
-            1 => shardings.collect::<Result<Vec<_>>>()?.iter().map(device_count).fold(1, i64::max),
+            1 => shardings.filter_map(Sharding::device_count).fold(1, i64::max),
             stated => stated,
         };
         attrs.set("mhlo.num_partitions", Attr::int32(devices));
         attrs.set("mhlo.num_replicas", Attr::int32(header.replica_count));
         set_frontend_attributes(attrs, Some(&header.frontend_attributes));
         Ok(())
-    }
-}
-
-fn device_count(sharding: &Sharding) -> i64 {
-    match &sharding.kind {
-        ShardingKind::Tiled(tiling) => tiling.dimensions.iter().product(),
-        ShardingKind::Tuple(leaves) => leaves.iter().map(device_count).max().unwrap_or(1),
-        _ => 1,
     }
 }
 

@@ -8,6 +8,7 @@ mod annotations;
 mod calls;
 mod ops;
 mod rewrites;
+mod shardy;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -18,10 +19,11 @@ use crate::stablehlo::tree::{Attr, Attrs, Loc, Module, Op, Region, Type, Value};
 
 pub fn export(module: &hlo::Module) -> Result<Module> {
     let (out, functions, names, locations) = Default::default();
-    let mut exporter = Exporter { module, out, functions, names, locations, depth: 0 };
+    let mut exporter = Exporter { module, out, functions, names, locations, meshes: shardy::meshes(module), depth: 0 };
     exporter.function(module.entry_id())?;
     // The entry was finished last, and reads best first.
     exporter.out.ops.rotate_right(1);
+    exporter.out.ops.splice(..0, exporter.mesh_ops()?);
     exporter.annotate_module()?;
     Ok(exporter.out)
 }
@@ -32,6 +34,8 @@ struct Exporter<'m> {
     functions: FxHashMap<CompId, String>,
     names: FxHashSet<String>,
     locations: FxHashMap<&'m hlo::Metadata, Loc>,
+    /// Empty unless shardings are written as Shardy's.
+    meshes: Vec<hlo::Mesh>,
     depth: usize,
 }
 
@@ -50,7 +54,7 @@ impl Site<'_> {
 }
 
 fn error(instruction: &Instruction, problem: impl std::fmt::Display) -> Error {
-    let error = Error::input(format!("the `{}` named {} {problem}", instruction.opcode, instruction.name()));
+    let error = Error::input(format!("the `{}` named {} {problem}", instruction.opcode_name(), instruction.name()));
     error.at(instruction.opcode_span(), "")
 }
 

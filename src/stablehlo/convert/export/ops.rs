@@ -2,7 +2,7 @@
 
 use super::{Exporter, Site, ty};
 use crate::error::Result;
-use crate::hlo::{self, CompId, Computation, ElementType, Literal, Opcode, Shape, WindowDimension};
+use crate::hlo::{self, CompId, ComparisonType, Computation, ElementType, Literal, Opcode, Shape, WindowDimension};
 use crate::stablehlo::convert::attrs;
 use crate::stablehlo::convert::twins::{Twin, region_attrs, window_attrs};
 use crate::stablehlo::tree::{Attr, Attrs, Dense, Tensor, Type, Value};
@@ -19,6 +19,12 @@ impl<'m> Exporter<'m> {
     /// Gives the leaves of its result. The start of an asynchronous pair does all the work and gives the end's result.
     pub(super) fn instruction(&mut self, site: &mut Site<'m>, computation: &'m Computation) -> Result<Vec<Value>> {
         let instruction = site.instruction;
+        if instruction.opcode == Opcode::Unknown && instruction.opcode_name().contains('.') {
+            return self.unknown_op(site);
+        }
+        if let Some(values) = self.shardy_op(site, computation)? {
+            return Ok(values);
+        }
         let unknown = instruction.unknown_attributes().first().map(|unknown| unknown.name.as_str());
         let newer = instruction.opaque_fields().iter().find(|field| field.unknown).map(|field| field.name.as_str());
         if let Some(name) =
@@ -83,12 +89,28 @@ impl<'m> Exporter<'m> {
                 let results = self.emit(site, "optimization_barrier", all, Attrs::default(), &both)?;
                 Ok(results[..shape.leaves().len()].to_vec())
             }
+            Opcode::DotGeneral => self.twin(site, Opcode::Dot, computation, shape),
             Opcode::Bitcast => self.bitcast(site, &source(0).shape),
             Opcode::DynamicReshape => self.dynamic_reshape(site),
             Opcode::TopK if !instruction.largest() => self.bottom_k(site, &source(0).shape),
             Opcode::AllToAll if instruction.dimensions().is_empty() => self.all_to_all_of_tuple(site),
             opcode => self.twin(site, opcode, computation, shape),
         }
+    }
+
+    /// An op that came from MLIR, with its attributes as strings of MLIR's text.
+    fn unknown_op(&mut self, site: &mut Site<'m>) -> Result<Vec<Value>> {
+        let instruction = site.instruction;
+        let attribute = |unknown: &'m hlo::UnknownAttribute| {
+            let text = hlo::text::unescape(unknown.value.strip_prefix('"')?.strip_suffix('"')?.as_bytes()).ok()?;
+            Some((unknown.name.as_str(), Attr::Raw(String::from_utf8(text.into()).ok()?)))
+        };
+        let attrs: Option<Attrs> = instruction.unknown_attributes().iter().map(attribute).collect();
+        let attrs = attrs.ok_or_else(|| site.error("has an attribute that is no string of MLIR's text"))?;
+        let regions = instruction.callees().map(|callee| (callee, None)).collect();
+        let results = self.with_regions(site, instruction.opcode_name(), site.operands.concat(), regions)?;
+        site.ops.last_mut().into_iter().for_each(|op| op.attrs = attrs.clone());
+        Ok(results)
     }
 
     pub(super) fn twin_attrs(site: &Site, opcode: Opcode) -> Result<(&'static str, Attrs)> {
@@ -121,8 +143,10 @@ impl<'m> Exporter<'m> {
                 let rows = instruction.slice().iter().map(|bound| [bound.start, bound.limit, bound.stride]);
                 columns(["start_indices", "limit_indices", "strides"], rows.collect());
             }
-            Opcode::Convolution if instruction.has(hlo::Attr::DotAlgorithm) => {
-                return Err(site.error("has an `algorithm`, which has no counterpart in StableHLO"));
+            // Older compilers take a comparison that names no type for an unsigned one.
+            Opcode::Compare if instruction.comparison_type().is_none() => {
+                let usual = ComparisonType::default_for(computation[instruction.operands[0]].shape.element_type());
+                attrs.set("compare_type", Attr::case("comparison_type", usual.name()));
             }
             Opcode::Convolution | Opcode::ReduceWindow | Opcode::SelectAndScatter => window(site, opcode, &mut attrs)?,
             Opcode::Scan => {

@@ -58,7 +58,7 @@ impl<'m> Importer<'m> {
                 .with(attr::TO_APPLY, comparator);
                 let sorted = scope.add(sort);
                 let sorted = scope.unpack(sorted, results.len()).into_iter().zip(results);
-                return Ok(Made::Each(sorted.map(|(id, shape)| scope.corner(id, 0, shape)).collect()));
+                return Ok(Made::Each(sorted.map(|(id, shape)| scope.computation.add_corner(id, 0, shape)).collect()));
             }
             ("ragged_all_to_all", Some(config), _) => {
                 let groups =

@@ -20,7 +20,7 @@ use crate::stablehlo::tree::{Module, Op, Region, Value};
 /// Whether upstream's expansion has to replace an op first. HLO's newest opcodes are avoided, as older plugins lack them.
 pub fn needs_expanding(op: &Op) -> bool {
     let is_native = matches!(op.kind(), "chlo.erf" | "chlo.top_k" | "chlo.ragged_dot" | "chlo.constant");
-    op.name.starts_with("chlo.") && !is_native
+    op.name.starts_with("chlo.") && !is_native && !crate::stablehlo::newer::is_unknown(&op.name)
 }
 
 pub fn import(module: &Module) -> Result<hlo::Module> {
@@ -35,6 +35,7 @@ pub fn import(module: &Module) -> Result<hlo::Module> {
         definitions,
         functions: FxHashMap::default(),
         manual_axes: Vec::new(),
+        keeps_meshes: sharding::is_beyond_gspmd(module),
         depth: 0,
         out: hlo::Module::new(module.attrs.text("sym_name").unwrap_or("main")),
     };
@@ -53,6 +54,8 @@ struct Importer<'m> {
     functions: FxHashMap<(&'m str, Vec<MeshAxis>), Option<CompId>>,
     /// The axes along which the current op is inside a `sdy.manual_computation`.
     manual_axes: Vec<MeshAxis>,
+    /// Shardings stay over their meshes, as Shardy reads them, since tiles would not do.
+    keeps_meshes: bool,
     depth: usize,
     out: hlo::Module,
 }

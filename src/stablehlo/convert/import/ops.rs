@@ -4,9 +4,11 @@ use super::{Importer, Made, Scope};
 use crate::error::Result;
 use crate::hlo::{
     ComparisonType, ElementType, InstrId, Instruction, Literal, Opcode, PaddingDimension, Shape, SliceDimension,
-    WindowDimension, attr,
+    UnknownAttribute, WindowDimension, attr,
 };
+use crate::hlo::text::Quoted;
 use crate::stablehlo::convert::attrs;
+use crate::stablehlo::newer;
 use crate::stablehlo::convert::twins::{Twin, region_attrs, window_attrs};
 use crate::stablehlo::tree::{Attr, Op};
 
@@ -28,6 +30,9 @@ impl<'m> Importer<'m> {
             "torch_index_select" => self.index_select(op, operands, scope)?,
             "cross-replica-sum" => self.cross_replica_sum(op, operands[0], scope)?,
             kind if kind.starts_with("sdy.") => return self.shardy_op(op, operands, scope),
+            // XLA's parser cannot read the padding of a scalar, which changes nothing.
+            "pad" if self.result_shape(op)?.is_scalar() => operands[0],
+            kind if Twin::of_op(kind).is_none() && newer::is_unknown(&op.name) => scope.add(self.unknown_op(op, operands)?),
             _ => {
                 let mut instruction = self.twin(op, operands)?;
                 self.adjust(op, &mut instruction, scope)?;
@@ -55,6 +60,21 @@ impl<'m> Importer<'m> {
         Ok(instruction)
     }
 
+    /// It keeps its name with the dialect, and its attributes as strings of MLIR's text.
+    fn unknown_op(&mut self, op: &'m Op, operands: Vec<InstrId>) -> Result<Instruction> {
+        let attribute = |(name, value): (&str, &Attr)| UnknownAttribute {
+            name: name.to_owned(),
+            value: Quoted(value.to_string().as_bytes()).to_string(),
+        };
+        let own = op.attrs.iter().filter(|(name, _)| !name.starts_with("mhlo.") && !name.starts_with("sdy."));
+        let regions = (0..op.regions.len()).map(|index| self.region(op, index, "region", &[]));
+        let regions = regions.collect::<Result<Vec<_>>>()?;
+        Ok(Instruction::new(Opcode::Unknown, self.result_shape(op)?, operands)
+            .with(attr::UNKNOWN_OPCODE, &*op.name)
+            .with(attr::UNKNOWN, Vec::from_iter(own.map(attribute)))
+            .with(attr::CALLED_COMPUTATIONS, regions))
+    }
+
     fn constant(&self, op: &Op, scope: &mut Scope) -> Result<InstrId> {
         let shape = self.result_shape(op)?;
         let Some(Attr::Dense(dense)) = op.attrs.get("value") else { return Err(op.error("does not hold its values")) };
@@ -63,7 +83,7 @@ impl<'m> Importer<'m> {
         }
         let stored = if dense.is_splat() { Shape::scalar(shape.element_type()) } else { shape.clone() };
         let constant = scope.add(Instruction::constant(Literal::array(stored, dense.data.clone())?));
-        Ok(scope.spread(constant, &shape))
+        Ok(scope.computation.add_broadcast(constant, &shape, &[]))
     }
 
     /// Adds what HLO spells differently, or demands that StableHLO does not.
@@ -76,7 +96,7 @@ impl<'m> Importer<'m> {
         match instruction.opcode {
             Opcode::Select | Opcode::Clamp => {
                 let shape = instruction.shape.clone();
-                instruction.operands.iter_mut().for_each(|operand| *operand = scope.spread(*operand, &shape));
+                instruction.operands.iter_mut().for_each(|operand| *operand = scope.computation.add_broadcast(*operand, &shape, &[]));
             }
             Opcode::Compare
                 if instruction.comparison_type() == Some(ComparisonType::default_for(first.element_type())) =>
@@ -152,7 +172,7 @@ impl<'m> Importer<'m> {
         let wanted: Vec<_> =
             (0..instruction.operands.len()).map(|index| result_of(index).map(|at| results[at])).collect();
         for (operand, element) in instruction.operands.iter_mut().zip(wanted) {
-            *operand = element.map_or(*operand, |element| scope.convert(*operand, element));
+            *operand = element.map_or(*operand, |element| scope.computation.add_convert(*operand, element));
         }
     }
 

@@ -3,42 +3,12 @@
 use super::{Importer, Made, Scope};
 use crate::error::Result;
 use crate::hlo::{
-    ElementType, InstrId, Instruction, Layout, Literal, Opcode, ReplicaGroups, Shape, SliceDimension, attr,
+    ElementType, InstrId, Instruction, Literal, Opcode, ReplicaGroups, Shape, attr,
 };
 use crate::stablehlo::sdy::mesh::read_groups;
 use crate::stablehlo::tree::Op;
 
 impl Scope {
-    /// Broadcasts a scalar to the dimensions of `like`; anything else stays.
-    pub(super) fn spread(&mut self, id: InstrId, like: &Shape) -> InstrId {
-        let shape = self.shape(id);
-        if shape.rank() == like.rank() {
-            return id;
-        }
-        self.add(Instruction::new(Opcode::Broadcast, like.with_element_type(shape.element_type()), [id]))
-    }
-
-    pub(super) fn convert(&mut self, id: InstrId, element: ElementType) -> InstrId {
-        let shape = self.shape(id);
-        if shape.element_type() == element {
-            id
-        } else {
-            self.add(Instruction::new(Opcode::Convert, shape.with_element_type(element), [id]))
-        }
-    }
-
-    fn reshape(&mut self, id: InstrId, shape: Shape) -> InstrId {
-        if self.shape(id).compatible(&shape) { id } else { self.add(Instruction::new(Opcode::Reshape, shape, [id])) }
-    }
-
-    fn transpose(&mut self, id: InstrId, order: Vec<i64>) -> InstrId {
-        if order.is_sorted() {
-            return id;
-        }
-        let shape = pick(&self.shape(id), &order);
-        self.add(Instruction::new(Opcode::Transpose, shape, [id]).with(attr::DIMENSIONS, order))
-    }
-
     /// The `dot` of two arrays with a label for each dimension. Shared labels are summed unless `kept`.
     fn contract(&mut self, lhs: (InstrId, Vec<u8>), rhs: (InstrId, Vec<u8>), kept: &[u8]) -> (InstrId, Vec<u8>) {
         let (batch, summed): (Vec<u8>, Vec<u8>) =
@@ -54,7 +24,7 @@ impl Scope {
                 .collect()
         };
         let sizes = [self.shape(lhs.0).dimensions(), self.shape(rhs.0).dimensions()].concat();
-        let shape = pick(&Shape::array(self.shape(lhs.0).element_type(), sizes), &axes(&both, &labels));
+        let shape = Shape::array(self.shape(lhs.0).element_type(), sizes).with_axes(&axes(&both, &labels));
         let dot = Instruction::new(Opcode::Dot, shape, [lhs.0, rhs.0])
             .with(attr::LHS_BATCH_DIMS, axes(&lhs.1, &batch))
             .with(attr::RHS_BATCH_DIMS, axes(&rhs.1, &batch))
@@ -62,25 +32,6 @@ impl Scope {
             .with(attr::RHS_CONTRACTING_DIMS, axes(&rhs.1, &summed));
         (self.add(dot), labels)
     }
-
-    /// The corner of an array that starts at `start` along its first axis and at 0 along the others.
-    pub(super) fn corner(&mut self, id: InstrId, start: i64, shape: Shape) -> InstrId {
-        let starts = std::iter::once(start).chain(std::iter::repeat(0));
-        let bounds = starts.zip(shape.dimensions()).map(|(start, size)| SliceDimension {
-            start,
-            limit: start + size,
-            stride: 1,
-        });
-        let bounds: Vec<_> = bounds.collect();
-        self.add(Instruction::new(Opcode::Slice, shape, [id]).with(attr::SLICE, bounds))
-    }
-}
-
-/// An array with these of the dimensions of `shape`.
-fn pick(shape: &Shape, axes: &[i64]) -> Shape {
-    let (sizes, dynamic) =
-        axes.iter().map(|&axis| (shape.dimensions()[axis as usize], shape.is_dynamic_dimension(axis as usize))).unzip();
-    Shape::new(shape.element_type(), sizes, dynamic, Some(Layout::row_major(axes.len())))
 }
 
 impl<'m> Importer<'m> {
@@ -96,8 +47,8 @@ impl<'m> Importer<'m> {
         let mut placed: Vec<(i64, i64)> = kept.iter().map(|&axis| targets[axis as usize]).zip(0..).collect();
         placed.sort_unstable();
         let (targets, order): (Vec<_>, Vec<_>) = placed.into_iter().unzip();
-        let squeezed = scope.reshape(operand, pick(&from, &kept));
-        let ordered = scope.transpose(squeezed, order);
+        let squeezed = scope.computation.add_reshape(operand, from.with_axes(&kept));
+        let ordered = scope.computation.add_transpose(squeezed, order);
         if targets.len() == to.rank() {
             return Ok(ordered);
         }
@@ -106,10 +57,10 @@ impl<'m> Importer<'m> {
 
     /// HLO takes each size as a scalar.
     pub(super) fn bounded_reshape(&self, op: &Op, operands: &[InstrId], scope: &mut Scope) -> Result<InstrId> {
-        let (shape, sizes) = (self.result_shape(op)?, scope.convert(operands[1], ElementType::S32));
+        let (shape, sizes) = (self.result_shape(op)?, scope.computation.add_convert(operands[1], ElementType::S32));
         let size = |axis| {
-            let one = scope.corner(sizes, axis, Shape::array(ElementType::S32, [1]));
-            scope.reshape(one, Shape::scalar(ElementType::S32))
+            let one = scope.computation.add_corner(sizes, axis, Shape::array(ElementType::S32, [1]));
+            scope.computation.add_reshape(one, Shape::scalar(ElementType::S32))
         };
         let operands: Vec<_> = std::iter::once(operands[0]).chain((0..shape.rank() as i64).map(size)).collect();
         Ok(scope.add(Instruction::new(Opcode::DynamicReshape, shape, operands)))
@@ -132,11 +83,11 @@ impl<'m> Importer<'m> {
             let mut dims = from.dimensions().to_vec();
             dims[split as usize] /= count;
             dims.insert(split as usize, count);
-            let pieces = scope.reshape(exchanged, Shape::array(from.element_type(), dims));
+            let pieces = scope.computation.add_reshape(exchanged, Shape::array(from.element_type(), dims));
             let mut order: Vec<i64> = (0..=from.rank() as i64).filter(|&axis| axis != split).collect();
             order.insert(concat as usize, split);
-            let moved = scope.transpose(pieces, order);
-            results.push(scope.reshape(moved, shape));
+            let moved = scope.computation.add_transpose(pieces, order);
+            results.push(scope.computation.add_reshape(moved, shape));
         }
         Ok(Made::Each(results))
     }
@@ -179,20 +130,20 @@ impl<'m> Importer<'m> {
         let element = shape.element_type();
         let mut labelled = operands.iter().zip(terms).map(|(&operand, labels)| (operand, labels.to_vec()));
         let first = labelled.next().ok_or_else(unsupported)?;
-        let first = (scope.convert(first.0, element), first.1);
+        let first = (scope.computation.add_convert(first.0, element), first.1);
         let mut product = labelled.fold(first, |lhs, (rhs, labels)| {
-            let rhs = (scope.convert(rhs, element), labels);
+            let rhs = (scope.computation.add_convert(rhs, element), labels);
             scope.contract(lhs, rhs, output.as_bytes())
         });
         let (axes, summed): (Vec<i64>, Vec<u8>) =
             (0..).zip(&product.1).filter(|(_, label)| !output.as_bytes().contains(label)).unzip();
         if !summed.is_empty() {
             let one = scope.add(Instruction::constant(Literal::scalar(element, 1.0)));
-            let ones = scope.spread(one, &pick(&scope.shape(product.0), &axes));
+            let ones = scope.computation.add_broadcast(one, &scope.shape(product.0).with_axes(&axes), &[]);
             product = scope.contract(product, (ones, summed), output.as_bytes());
         }
         let order = output.bytes().map(|label| product.1.iter().position(|&other| other == label).map(|at| at as i64));
-        Ok(scope.transpose(product.0, order.collect::<Option<_>>().ok_or_else(unsupported)?))
+        Ok(scope.computation.add_transpose(product.0, order.collect::<Option<_>>().ok_or_else(unsupported)?))
     }
 
     pub(super) fn cross_replica_sum(&mut self, op: &Op, operand: InstrId, scope: &mut Scope) -> Result<InstrId> {
