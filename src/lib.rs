@@ -8,39 +8,26 @@ pub mod analysis;
 #[doc(hidden)]
 pub mod backends;
 #[doc(hidden)]
+pub mod components;
+#[doc(hidden)]
 pub mod customcall;
 #[doc(hidden)]
-pub mod error;
+pub mod diagnose;
 #[doc(hidden)]
 pub mod exec;
 #[doc(hidden)]
-pub mod files;
+pub mod formats;
 #[doc(hidden)]
 pub mod hlo;
 #[doc(hidden)]
-pub mod memo;
-#[doc(hidden)]
-pub mod numeric;
-#[doc(hidden)]
-pub mod parallel;
-#[doc(hidden)]
 pub mod passes;
-#[doc(hidden)]
-pub mod program;
-#[doc(hidden)]
-pub mod settings;
 #[doc(hidden)]
 pub mod source;
 #[doc(hidden)]
 pub mod stablehlo;
 #[doc(hidden)]
-pub mod table;
+pub mod support;
 #[doc(hidden)]
 pub mod tensor;
 #[doc(hidden)]
-pub mod walk;
-
-mod heap;
-mod interrupt;
-mod mapping;
-mod yaml;
+pub mod worker;

@@ -3,7 +3,7 @@
 use xlatool::analysis::{diff, graph, inspect};
 use xlatool::hlo::text::{self, PrintOptions};
 use xlatool::hlo::{Module, json, proto, verify};
-use xlatool::settings::{self, Settings, Size};
+use xlatool::support::settings::{self, Settings, Size};
 
 /// Keeps arrays and decompressed files small, so that only an allocation that ignores the limit counts as a finding.
 pub fn limit_sizes() {

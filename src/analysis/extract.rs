@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::subgraph::{promoted, subgraph};
-use crate::error::{Error, Result};
 use crate::hlo::{CompId, Computation, InstrId, Literal, Module, Opcode};
+use crate::support::error::{Error, Result};
 
 /// A module whose entry is the named computation.
 pub fn computation(module: &Module, name: &str) -> Result<Module> {

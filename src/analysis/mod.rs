@@ -4,6 +4,5 @@ pub mod diff;
 pub mod extract;
 pub mod graph;
 pub mod inspect;
-pub mod reduce;
 mod structure;
-mod subgraph;
+pub(crate) mod subgraph;

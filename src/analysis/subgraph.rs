@@ -6,7 +6,7 @@ use crate::passes::module_around;
 /// The instructions that `is_kept` chooses, as the entry of a module that gives `results`.
 ///
 /// What they use from outside becomes a parameter: first the old parameters in their order, then the rest.
-pub(super) fn subgraph(module: &Module, id: CompId, is_kept: &[bool], results: &[InstrId]) -> Module {
+pub(crate) fn subgraph(module: &Module, id: CompId, is_kept: &[bool], results: &[InstrId]) -> Module {
     let source = &module[id];
     let is_kept = |id: InstrId| is_kept[id.index()] && source[id].opcode != Opcode::Parameter;
     let order = source.post_order();
@@ -43,7 +43,7 @@ pub(super) fn subgraph(module: &Module, id: CompId, is_kept: &[bool], results: &
 }
 
 /// A module with this computation as its entry, on the main thread.
-pub(super) fn promoted(module: &Module, entry: Computation) -> Module {
+pub(crate) fn promoted(module: &Module, entry: Computation) -> Module {
     let thread = entry.execution_thread.clone();
     let mut promoted = module_around(module, entry);
     promoted

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use super::iree::Driver;
-use crate::error::{Error, Result, closest};
+use super::target::Target;
+use crate::support::error::{Error, Result, closest};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum DeviceKind {
+pub(super) enum DeviceKind {
     Cpu,
     Cuda(usize),
     Rocm(usize),
@@ -19,7 +20,7 @@ pub enum DeviceKind {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Device {
-    pub kind: DeviceKind,
+    pub(super) kind: DeviceKind,
     /// A PJRT plugin to use instead of the kind's own.
     pub plugin: Option<PathBuf>,
 }
@@ -33,6 +34,41 @@ impl Device {
             DeviceKind::Cuda(_) => "cuda",
             DeviceKind::Rocm(_) => "rocm",
             _ => "cpu",
+        }
+    }
+
+    /// The first NVIDIA card.
+    pub const CUDA: Self = Self { kind: DeviceKind::Cuda(0), plugin: None };
+
+    pub fn is_auto(&self) -> bool {
+        self.kind == DeviceKind::Auto
+    }
+
+    /// Whether their backends can live in one process, and so hand arrays to each other.
+    pub fn shares_worker_with(&self, other: &Self) -> bool {
+        [self, other].iter().all(|device| !matches!(device.kind, DeviceKind::Iree(_)))
+    }
+
+    pub fn cuda_ordinal(&self) -> Option<usize> {
+        if let DeviceKind::Cuda(ordinal) = self.kind { Some(ordinal) } else { None }
+    }
+
+    /// The same device through another PJRT plugin, if one is named.
+    pub fn with_plugin(&self, plugin: Option<PathBuf>) -> Result<Self> {
+        let takes_plugin = matches!(self.kind, DeviceKind::Cpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_));
+        if plugin.is_some() && !takes_plugin {
+            return Err(Error::usage(format!("--plugin does not go with the device `{self}`")));
+        }
+        Ok(Self { plugin, ..self.clone() })
+    }
+
+    /// What IREE compiles for, given what the user asked for; `None` when XLA compiles.
+    pub fn iree_target(&self, requested: Option<Target>) -> Result<Option<Target>> {
+        match (&self.kind, requested) {
+            (DeviceKind::Iree(driver), _) => driver.target(requested).map(Some),
+            (_, None) => Ok(None),
+            (_, Some(_)) => Err(Error::usage("--target compiles with IREE, and this --device with XLA")
+                .with_help("leave one out, or use --device iree:DRIVER")),
         }
     }
 

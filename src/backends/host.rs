@@ -32,6 +32,11 @@ impl Processor {
         processor
     }
 
+    /// Its name in a report, and what machine code depends on.
+    pub(super) fn as_device(&self) -> (String, String) {
+        (format!("cpu ({})", self.name), self.features.join(" "))
+    }
+
     pub fn has(&self, feature: &str) -> bool {
         self.features.iter().any(|present| present == feature)
     }

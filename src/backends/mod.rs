@@ -1,10 +1,32 @@
-//! Compilers and runtimes that load at run time, and how they are found.
+//! Compilers and runtimes that load at run time, each behind the trait [`Backend`].
+//!
+//! A new backend is a folder here, and a line in [`find`].
+//!
+//! Invariant: nothing outside this folder tells the kinds of device apart.
 
-pub mod capabilities;
-pub mod components;
+mod contract;
 pub mod cuda;
 pub mod device;
 pub mod host;
+mod interface;
+pub mod inventory;
 pub mod iree;
+mod options;
+mod outline;
 pub mod pjrt;
+mod profile;
+mod registry;
+mod schema;
+mod signature_proto;
 pub mod target;
+
+pub use contract::{
+    Argument, Attribute, Attributes, Backend, CodeFormat, Compiler, Description, Executable, Job, Machine, MemoryUse,
+    Residency, Resident, Traffic,
+};
+pub use interface::{Interface, Slot};
+pub use options::{CompileOptions, Effort, XlaFlag};
+pub use outline::{Grid, Outline, Port};
+pub use profile::Profile;
+pub use registry::{find, for_target};
+pub use schema::{OptionType, Schema};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::{Error, Result};
 use crate::hlo::ElementType;
-use crate::numeric::FloatFormat;
+use crate::hlo::numeric::FloatFormat;
 use crate::stablehlo::scan::{self, DEEPEST_NESTING, Dictionary, Lexer, Piece, Type};
+use crate::support::error::{Error, Result};
 
 /// Sorted by name, as a call frame has them.
 pub type Attributes = BTreeMap<String, Value>;

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::call::Sites;
 use super::{Call, Folder, Manifest, Migration, Route, Stored, record};
-use crate::error::{Error, Result};
-use crate::parallel;
+use crate::support::error::{Error, Result};
+use crate::support::parallel;
 
 /// A call, as reports show it.
 #[derive(Serialize)]

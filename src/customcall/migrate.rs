@@ -7,8 +7,8 @@ use super::call::{Rewrites, Signature, Sites, spell};
 use super::record::{self, Binding, Tuples};
 use super::sites::ModuleSites;
 use super::{Builtin, Call, Manifest, Platform, config};
-use crate::error::{Error, Result};
 use crate::hlo::{ApiVersion, ElementType, Module, Shape};
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub struct Migration<'a> {

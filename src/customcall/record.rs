@@ -6,9 +6,9 @@
 use super::attributes::{self, Attributes, Value};
 use super::call::{VERSIONS, spell};
 use super::{Call, Platform, config};
-use crate::error::{Error, Result};
 use crate::hlo::{ApiVersion, ElementType};
 use crate::stablehlo::scan::quote;
+use crate::support::error::{Error, Result};
 
 /// Both spellings hold the record's format, which is 1. `cpp/from_typed.h` reads the attributes too.
 const RESERVED: &str = "xlatool.";

@@ -5,22 +5,20 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::backend::Backend;
-use super::options::XlaFlag;
-use super::prepare::{Prepared, prepare};
-use super::program::{Code, Program};
-use super::report::{self, Array};
-use super::session::{BuildOptions, Built, Session};
-use super::timing::timed;
-use super::{inputs, worker};
-use crate::backends::device::Device;
-use crate::backends::pjrt::{Attributes, MemoryUse};
-use crate::error::{Error, Result};
+use super::compile::{BuildOptions, Built, Session, Shortcuts, with_fallbacks};
+use super::feed;
+use super::lower::Lowered;
+use super::read::{Code, Program};
+use super::run::report::{self, Array};
+use super::run::timing::timed;
+use crate::backends::{Attributes, Backend, MemoryUse, XlaFlag};
 use crate::hlo;
+use crate::support::error::{Error, Result};
+use crate::worker;
 
 pub struct Compilation<'a> {
     pub program: &'a Program,
-    pub device: &'a Device,
+    pub backend: &'a dyn Backend,
     pub options: &'a BuildOptions,
     pub timeout: Option<Duration>,
 }
@@ -44,20 +42,25 @@ pub struct CompileReport {
 impl Compilation<'_> {
     /// A file that `run` takes.
     pub fn executable(&self) -> Result<Vec<u8>> {
-        let fills = inputs::fills_of(self.program);
-        let bytes = self.with_built(self.options, |session, prepared, built, _| {
-            let mut stored = session.store(built, prepared)?;
-            stored.header.fills = fills;
+        let fills = feed::fills_of(self.program);
+        let bytes = self.with_built(self.options, |session, lowered, built, _| {
+            let mut stored = session.store(built, lowered)?;
+            stored.header.fills.clone_from(&fills);
             stored.encode().map(serde_bytes::ByteBuf::from)
         });
         Ok(bytes?.into_vec())
     }
 
+    /// The backend's own bytes, such as IREE's vmfb.
+    pub fn code(&self) -> Result<Vec<u8>> {
+        let code = self.with_built(self.options, |session, lowered, built, _| {
+            Ok(serde_bytes::ByteBuf::from(session.store(built, lowered)?.executable))
+        });
+        Ok(code?.into_vec())
+    }
+
     pub fn optimized_hlo(&self) -> Result<String> {
-        let proto = self.with_built(self.options, |_, _, built, _| {
-            built.executable.optimized_program().map(serde_bytes::ByteBuf::from)
-        })?;
-        Ok(hlo::text::print(&hlo::proto::decode(&proto)?))
+        self.with_built(self.options, |_, _, built, _| Ok(hlo::text::print(&built.executable.optimized_module()?)))
     }
 
     pub fn report(&self) -> Result<CompileReport> {
@@ -65,7 +68,8 @@ impl Compilation<'_> {
         let options = BuildOptions { no_cache: true, ..self.options.clone() };
         self.with_built(&options, |session, _, built, compile_ms| {
             let outline = &self.program.outline;
-            let mut cost = built.executable.cost_analysis()?;
+            let (mut cost, memory) = built.executable.costs()?;
+            let interface = built.executable.interface();
             // The figures for each operand are of the last instruction only.
             cost.retain(|name, _| !name.contains('{'));
             Ok(CompileReport {
@@ -76,9 +80,9 @@ impl Compilation<'_> {
                 partitions: outline.grid.partitions,
                 compile_ms,
                 cost,
-                memory: built.executable.memory_use()?,
-                parameters: report::arrays(&outline.parameters, &built.interface.parameters, outline.grid),
-                outputs: report::arrays(&outline.results, &built.interface.results, outline.grid),
+                memory,
+                parameters: report::arrays(&outline.parameters, &interface.parameters, outline.grid),
+                outputs: report::arrays(&outline.results, &interface.results, outline.grid),
             })
         })
     }
@@ -89,8 +93,9 @@ impl Compilation<'_> {
     }
 
     pub fn ptx(&self) -> Result<String> {
-        if !Backend::find(self.device)?.capabilities.is_gpu {
-            return Err(Error::usage(format!("{} makes no PTX", self.device))
+        let compiler = self.backend.describe();
+        if !compiler.is_gpu {
+            return Err(Error::usage(format!("{} makes no PTX", compiler.device))
                 .with_help("add --device cuda:0, or use --emit llvm"));
         }
         self.dumped(|name| name.ends_with(".ptx"), "// ")
@@ -107,15 +112,12 @@ impl Compilation<'_> {
         let folder = tempfile::tempdir().map_err(failed)?;
         let mut options = self.options.clone();
         options.flags.push(XlaFlag::new("xla_dump_to", &folder.path().to_string_lossy()));
-        let older_options = options.clone();
-        // Newer plugins dump code only when asked by this flag, and older ones refuse it.
-        options.flags.push(XlaFlag::new("xla_dump_emitter_re", "^(llvm|ptx)$"));
-        match self.with_built(&options, |_, _, _, _| Ok(())) {
-            Err(error) if error.message().contains("xla_dump_emitter_re") => {
-                self.with_built(&older_options, |_, _, _, _| Ok(()))
-            }
-            done => done,
-        }?;
+        // Newer plugins dump code only when asked by this flag.
+        const EMITTERS: &str = "xla_dump_emitter_re";
+        options
+            .flags
+            .extend(self.backend.describe().schema.option(EMITTERS).map(|_| XlaFlag::new(EMITTERS, "^(llvm|ptx)$")));
+        self.with_built(&options, |_, _, _, _| Ok(()))?;
         let mut names: Vec<String> = std::fs::read_dir(&folder)
             .map_err(failed)?
             .flatten()
@@ -138,16 +140,18 @@ impl Compilation<'_> {
     fn with_built<T: Serialize + serde::de::DeserializeOwned>(
         &self,
         options: &BuildOptions,
-        read: impl FnOnce(&Session<'_>, &Prepared<'_>, &Built<'_>, f64) -> Result<T>,
+        read: impl Fn(&Session<'_>, &Lowered<'_>, &Built, f64) -> Result<T>,
     ) -> Result<T> {
-        let backend = Backend::find(self.device)?;
-        let prepared = prepare(self.program, &backend, &options.kernels)?;
-        worker::isolate(self.timeout, || {
-            let session = Session::open(&backend, self.program.outline.grid.devices())?;
-            session.register(&prepared, &options.kernels)?;
-            let mut compile_ms = 0.0;
-            let built = timed(&mut compile_ms, || session.build(&prepared, options))?;
-            read(&session, &prepared, &built, compile_ms)
-        })
+        let attempt = |options: &BuildOptions, shortcuts: &Shortcuts| {
+            let lowered = options.lower(self.program, self.backend.describe())?;
+            worker::isolate(self.timeout, || {
+                let session = Session::open(self.backend, self.program.outline.grid.devices(), shortcuts)?;
+                session.register(&lowered, &options.kernels)?;
+                let mut compile_ms = 0.0;
+                let built = timed(&mut compile_ms, || session.build(&lowered, options))?;
+                read(&session, &lowered, &built, compile_ms)
+            })
+        };
+        with_fallbacks(options, &attempt)
     }
 }

@@ -1,62 +1,36 @@
-//! Prepares, compiles, caches, places, runs and times programs.
+//! Runs programs, a folder a step: `read`, `feed`, `lower`, `compile` (with the cache) and `run` (with timing).
 //!
-//! A [`Program`] is read once. `prepare` lowers it for a plugin. Inside a [`worker`], a session
-//! builds it and `execute` times it.
-//!
-//! Invariant: writes nothing to the terminal. Notes and progress go through [`worker`].
+//! Invariant: a step imports only from those before it.
+//! Invariant: writes nothing to the terminal. Notes and progress go through [`crate::worker`].
 
-mod backend;
-pub mod bench;
-pub mod cache;
-mod determinism;
-mod diagnose;
-mod dump;
+mod compile;
 mod emit;
-mod execute;
-mod host_channels;
-pub mod inputs;
-mod interface;
-pub mod inventory;
-mod iree;
-mod options;
+mod feed;
+mod lower;
 pub mod placement;
-mod prepare;
-mod profile;
-mod program;
-mod read_stablehlo;
-mod refusal;
-mod report;
-mod residency;
+mod read;
 mod run;
-mod session;
-mod signature_proto;
-mod stored;
-pub mod timing;
-pub mod worker;
 
 use std::time::Duration;
 
 use crate::backends::device::Device;
 use crate::customcall::Kernels;
-use crate::error::Result;
 use crate::hlo::Module;
 use crate::source::Source;
+use crate::support::error::Result;
 use crate::tensor::Tensor;
-pub use diagnose::Probe;
+pub use compile::{BuildOptions, cache};
 pub use emit::{Compilation, CompileReport};
-pub use host_channels::Feeds;
-pub use iree::compile as compile_with_iree;
-pub use options::XlaFlag;
-pub use profile::Profile;
-pub use program::{Program, ReadOptions};
-pub use report::{Outcome, Stage};
-pub use run::{RunOptions, run};
-pub use session::BuildOptions;
+pub use feed::host_channels::Feeds;
+pub use feed::{Inputs, generate};
+pub use read::{Program, ReadOptions};
+pub use run::report::{Array, HloPasses, Outcome, Stage};
+pub use run::{RunOptions, run, timing};
 
 /// Runs a module once, past the cache. Tuples are flattened on both sides.
 pub fn evaluate(module: &Module, inputs: &[Tensor], device: &Device, timeout: Option<Duration>) -> Result<Vec<Tensor>> {
-    let options =
-        RunOptions { timeout, build: BuildOptions { no_cache: true, ..Default::default() }, ..Default::default() };
+    let build = BuildOptions { no_cache: true, reoptimize: module.header.is_scheduled, ..Default::default() };
+    let options = RunOptions { timeout, build, ..Default::default() };
     Ok(run(&[Program::from_module(module.clone())?], std::slice::from_ref(device), inputs, &options)?.results)
 }
 
@@ -65,7 +39,7 @@ pub fn run_once(
     source: Source,
     kernels: &Kernels,
     device: &Device,
-    inputs: &inputs::Inputs,
+    inputs: &Inputs,
     timeout: Option<Duration>,
 ) -> Result<Vec<Tensor>> {
     let chain = [Program::read(source, &ReadOptions { platform: device.jax_platform(), ..Default::default() })?];

@@ -103,9 +103,8 @@ impl Computation {
 
     /// Pads a static array with the scalar `filler`.
     pub fn add_pad(&mut self, value: InstrId, filler: InstrId, padding: Vec<PaddingDimension>) -> InstrId {
-        let padded = |(&size, pad): (&i64, &PaddingDimension)| {
-            pad.low + size + (size - 1).max(0) * pad.interior + pad.high
-        };
+        let padded =
+            |(&size, pad): (&i64, &PaddingDimension)| pad.low + size + (size - 1).max(0) * pad.interior + pad.high;
         let sizes: Vec<i64> = self[value].shape.dimensions().iter().zip(&padding).map(padded).collect();
         let shape = Shape::array(self[value].shape.element_type(), sizes);
         self.add(Instruction::new(Opcode::Pad, shape, [value, filler]).with(attr::PADDING, padding))

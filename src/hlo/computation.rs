@@ -6,7 +6,7 @@
 use std::ops::{Index, IndexMut, Range};
 
 use super::{InstrId, Instruction, OpaqueField, Opcode, Signature, UnknownAttribute, arena};
-use crate::error::Result;
+use crate::support::error::Result;
 
 /// The execution thread of a computation that names none.
 pub const MAIN_THREAD: &str = "main";

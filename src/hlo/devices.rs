@@ -1,6 +1,6 @@
 //! Orders, meshes and groups of devices, in XLA's compact forms and spelled out.
 
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 /// No list of devices is spelled out beyond this length.
 pub const MOST_DEVICES: i64 = 1 << 22;

@@ -155,6 +155,13 @@ impl Instruction {
         self.attributes.insert(self.opcode, attr, value, span);
     }
 
+    /// Takes over an attribute, if `other` has it.
+    pub fn copy_attribute(&mut self, other: &Instruction, attr: Attr) {
+        if let Some(value) = other.value(attr) {
+            self.set_value(attr, value.clone());
+        }
+    }
+
     /// All that are set, in the order of [`Attr`].
     pub fn attributes(&self) -> impl Iterator<Item = (Attr, &Value)> + Clone {
         self.attributes.entries().iter().map(|entry| (entry.attr, &entry.value))

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use super::{ElementType, Shape};
-use crate::error::{Error, Result};
-use crate::numeric::{FloatFormat, little_endian};
+use crate::hlo::numeric::{FloatFormat, little_endian};
+use crate::support::error::{Error, Result};
 
 /// Cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut, Range};
 
 use super::*;
-use crate::error::Result;
+use crate::support::error::Result;
 
 #[derive(Clone, Debug, Default)]
 pub struct Module {
@@ -79,7 +79,18 @@ impl Default for Header {
     }
 }
 
+/// The frontend attribute by which xlatool knows the optimized modules of a CPU plugin. It holds the plugin's digest.
+pub const CPU_COMPILER_MARK: &str = "xlatool.compiler";
+/// The frontend attribute that XLA's GPU scheduler leaves.
+pub const GPU_COMPILER_MARK: &str = "fingerprint_before_lhs";
+
 impl Header {
+    /// A compiler's mark vouches for the copies that it put in, and an edit may have undone them.
+    pub fn forget_compiler(&mut self) {
+        self.frontend_attributes.remove(CPU_COMPILER_MARK);
+        self.frontend_attributes.remove(GPU_COMPILER_MARK);
+    }
+
     /// Where text has an attribute, such as `input_output_alias`.
     pub fn span(&self, attribute: &str) -> Option<Range<usize>> {
         self.spans.iter().find(|(name, _)| name == attribute).map(|(_, span)| span.clone())

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Devices, Mesh, MeshAxis, Metadata, Reduction, Shape, Subgroup};
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sharding {

@@ -2,8 +2,8 @@
 
 use super::build::{overwrite, unshare_sealed};
 use super::catalog::Action;
-use crate::error::{Error, Result};
 use crate::hlo::{Attr, Computation, Direction, ElementType, InstrId, Instruction, Module, Opcode, Shape, attr};
+use crate::support::error::{Error, Result};
 
 const DEFAULT_BOUND: i32 = 100;
 

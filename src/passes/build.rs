@@ -1,7 +1,7 @@
 //! Small pieces of IR that several passes make.
 
-use crate::error::{Error, Result};
 use crate::hlo::{Attr, Computation, Header, Instruction, Module, Opcode};
+use crate::support::error::{Error, Result};
 
 /// For the passes that cannot make or change XLA's mutable buffers, written `b(...)`.
 pub(super) fn refuse_buffers<'m>(mut instructions: impl Iterator<Item = &'m Instruction>) -> Result<()> {
@@ -40,6 +40,7 @@ pub(crate) fn module_around(module: &Module, entry: Computation) -> Module {
         stack_frames: header.stack_frames.clone(),
         ..Header::default()
     };
+    around.header.forget_compiler();
     let callees = module.post_order_from(entry.instructions().flat_map(|(_, instruction)| instruction.callees()));
     let mut moved = vec![module.entry_id(); module.id_limit()];
     let mut add = |moved: &[_], mut computation: Computation| {

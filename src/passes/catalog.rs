@@ -2,8 +2,8 @@
 
 use super::pipeline::Context;
 use super::*;
-use crate::error::{Error, Result};
 use crate::hlo::Module;
+use crate::support::error::{Error, Result};
 
 /// A pass with its argument bound.
 pub(super) type Action = Box<dyn Fn(&mut Module, &Context) -> Result<bool>>;

@@ -6,8 +6,8 @@ use super::build::{module_around, overwrite, unshare_sealed};
 use super::effects::Effects;
 use super::pipeline::Context;
 use super::rewrite::{open_computations, survey};
-use crate::error::{Fault, Result};
 use crate::hlo::{Attr, CompId, Computation, Header, InstrId, Instruction, Literal, Module, Opcode};
+use crate::support::error::{Fault, Result};
 use crate::tensor::Tensor;
 
 type Site = (CompId, InstrId);

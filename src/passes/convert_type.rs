@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::build::{refuse_buffers, unshare_sealed};
 use super::catalog::Action;
 use super::effects::has_unknown_parts;
-use crate::error::{Error, Result};
+use crate::hlo::numeric::FloatFormat;
 use crate::hlo::{Attr, CompId, Computation, ElementType, InstrId, Instruction, Literal, Module, Opcode, Shape, attr};
-use crate::numeric::FloatFormat;
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Copy)]
 struct Conversion {

@@ -2,12 +2,12 @@
 
 use std::hash::{Hash, Hasher};
 
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use smallvec::SmallVec;
 
 use super::effects::{Effect, Effects};
 use super::rewrite::{Outcome, Rewriter, keeping_entry_layout, open_computations};
-use crate::hlo::{CompId, Computation, InstrId, Instruction, Module, Opcode, Operands, attr};
+use crate::hlo::{CompId, Computation, InstrId, Instruction, Module, Opcode, Operands, attr, shardy};
 
 pub(super) fn cse(module: &mut Module) -> bool {
     keeping_entry_layout(module, |module| {
@@ -16,9 +16,10 @@ pub(super) fn cse(module: &mut Module) -> bool {
         for id in open_computations(module) {
             let mut seen = FxHashMap::<u64, SmallVec<[InstrId; 2]>>::default();
             seen.reserve(module[id].ids().len());
+            let undecided = side_undecided(&module[id]);
             changed |= rewriter.sweep(&mut module[id], |computation, id| {
                 let instruction = &computation[id];
-                if !may_merge(instruction, &effects) {
+                if !may_merge(instruction, &effects) || undecided.contains(&id) {
                     return Outcome::Kept;
                 }
                 let operands = ordered_operands(instruction);
@@ -37,6 +38,24 @@ pub(super) fn cse(module: &mut Module) -> bool {
         }
         changed
     })
+}
+
+/// Where a `shard_map` is inlined, a value that comes from no parameter is inside or outside it
+/// only by its users, so it must not get users on both sides.
+fn side_undecided(computation: &Computation) -> FxHashSet<InstrId> {
+    let mut undecided = FxHashSet::default();
+    let is_inlined_edge =
+        |of: &Instruction| matches!(of.custom_call_target(), shardy::GSPMD_ENTER | shardy::GSPMD_LEAVE);
+    if computation.instructions().any(|(_, instruction)| is_inlined_edge(instruction)) {
+        for id in computation.post_order() {
+            let instruction = &computation[id];
+            let is_placed = instruction.opcode == Opcode::Parameter || instruction.sharding().is_some();
+            if !is_placed && instruction.operands.iter().all(|operand| undecided.contains(operand)) {
+                undecided.insert(id);
+            }
+        }
+    }
+    undecided
 }
 
 fn may_merge(instruction: &Instruction, effects: &Effects) -> bool {

@@ -45,6 +45,10 @@ fn own(instruction: &Instruction) -> Effect {
         }
         Opcode::Constant if instruction.literal().is_some_and(Literal::is_elided) => Effect::OPAQUE,
         Opcode::Bitcast | Opcode::PartitionId | Opcode::ReplicaId => Effect::PLACED,
+        // Shardy finds a `shard_map` by its call.
+        Opcode::Call if instruction.frontend_attributes().is_some_and(|all| all.contains_key("inlineable")) => {
+            Effect::OPAQUE
+        }
         Opcode::While => Effect::LOOPS,
         opcode if opcode.is_pure() => Effect::empty(),
         _ => Effect::VISIBLE | Effect::OPAQUE,

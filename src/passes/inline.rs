@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::build::unshare_sealed;
 use super::effects::has_unknown_parts;
 use super::rewrite::{Rewriter, keeping_entry_layout};
-use crate::error::{Error, Result};
 use crate::hlo::{Attr, CompId, Computation, InstrId, Instruction, Module, Opcode, attr};
+use crate::support::error::{Error, Result};
 
 /// A few lines of calls that each call the next twice would otherwise fill all memory.
 const MOST_INSTRUCTIONS: u64 = 20_000_000;

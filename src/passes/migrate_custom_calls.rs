@@ -2,8 +2,8 @@
 
 use super::catalog::Action;
 use crate::customcall::{VERSIONS, migrate_module, parse_version, version_name};
-use crate::error::{Error, Result};
 use crate::hlo::ApiVersion;
+use crate::support::error::{Error, Result};
 
 pub(super) fn action(argument: Option<&str>) -> Result<Action> {
     let parse = |name: &str| {

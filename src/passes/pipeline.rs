@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::catalog::{self, Action, Kind};
-use crate::error::{Error, Result};
 use crate::hlo::{Module, verify};
+use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 
 /// Runs a module on inputs. Tuples are flattened on both sides.
@@ -96,6 +96,7 @@ fn run_one<'m>(pass: &'static str, action: &Action, module: &'m mut Module, cont
     let changed = action(module, context)?;
     let running = start.elapsed();
     if changed {
+        module.header.forget_compiler();
         let blame = |error: Error| {
             let help = "this is a bug in xlatool: please report it with the module";
             error.context(format!("the pass `{pass}` made the module invalid")).with_help(help)

@@ -1,8 +1,8 @@
 //! Removes what a module says for people, or for a partitioner.
 
 use super::rewrite::keeping_entry_layout;
-use crate::error::{Error, Result};
 use crate::hlo::{Attr, Computation, Instruction, Module, Opcode, Sharding, ShardingKind, StackFrames, attr};
+use crate::support::error::{Error, Result};
 
 pub fn strip_metadata(module: &mut Module) -> bool {
     let header = &mut module.header;

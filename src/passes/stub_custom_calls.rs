@@ -7,8 +7,8 @@ use super::catalog::Action;
 use super::inline::defuse_where;
 use super::pipeline::Context;
 use crate::customcall::Builtin;
-use crate::error::{Error, Result};
 use crate::hlo::{Computation, InstrId, Instruction, Module, Opcode, attr};
+use crate::support::error::{Error, Result};
 
 pub(super) fn action(argument: Option<&str>) -> Result<Action> {
     let named: Vec<String> = argument.map(|names| names.split(':').map(str::to_owned).collect()).unwrap_or_default();

@@ -5,9 +5,9 @@ use std::io::{self, BufRead, Read, Write};
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 
-use crate::error::{Error, Result};
-use crate::mapping::read_limited;
-use crate::settings;
+use crate::support::error::{Error, Result};
+use crate::support::mapping::read_limited;
+use crate::support::settings;
 
 #[derive(Clone, Copy)]
 pub(super) enum Compression {

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use super::layer::{Layers, Replacement};
 use super::{Format, opening};
-use crate::error::{Error, Result};
-use crate::mapping::Text;
+use crate::support::error::{Error, Result};
+use crate::support::mapping::Text;
 
 const ESCAPE: u8 = 0x1b;
 

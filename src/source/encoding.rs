@@ -1,8 +1,8 @@
 //! Bytes to characters and back. A byte order mark stays in the text, as U+FEFF.
 
 use super::format;
-use crate::error::{Error, Result};
-use crate::mapping::{Bytes, Text};
+use crate::support::error::{Error, Result};
+use crate::support::mapping::{Bytes, Text};
 
 #[derive(Clone, Copy)]
 pub(super) enum Encoding {

@@ -1,7 +1,7 @@
 //! Tells a format from content alone.
 
 use super::opening;
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::mapping::Text;
+use crate::support::mapping::Text;
 
 /// A range of the text, and what takes its place.
 pub(super) type Replacement = (Range<usize>, &'static str);

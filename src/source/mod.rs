@@ -11,15 +11,18 @@ mod format;
 mod layer;
 mod opening;
 mod restore;
+pub mod walk;
+pub(crate) mod yaml;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::error::{Error, Place, Result, closest};
-use crate::mapping::{Bytes, Text, read_limited};
-use crate::{files, settings};
+use crate::support::error::{Document, Error, Place, Result, closest};
+use crate::support::files;
+use crate::support::mapping::{Bytes, Text, read_limited};
+use crate::support::settings;
 use compression::Compression;
 use encoding::Encoding;
 pub use format::{EXECUTABLE_MAGIC, Format};
@@ -196,4 +199,18 @@ fn too_large(name: &str) -> Error {
 /// Where a line starts in `text`, counting lines from 0.
 pub(crate) fn line_start(text: &str, line: usize) -> usize {
     text.split_inclusive('\n').take(line).map(str::len).sum()
+}
+
+impl Document for Source {
+    fn name(&self) -> &str {
+        self.name()
+    }
+
+    fn readable_text(&self) -> Option<&str> {
+        self.text().ok()
+    }
+
+    fn place(&self, offset: usize) -> Place {
+        self.place(offset)
+    }
 }

@@ -9,7 +9,7 @@ use super::input::Input;
 use super::mlir;
 use super::refine::{self, Specialization};
 use super::tree::{Attr, Module, Op, Region, Type, Value};
-use crate::error::Result;
+use crate::support::error::Result;
 
 const PIPELINE: &str = "func.func(chlo-legalize-to-stablehlo,canonicalize)";
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::error::{Error, Result};
-use crate::numeric::little_endian;
+use crate::hlo::numeric::little_endian;
+use crate::support::error::{Error, Result};
 
 /// The fields' positions in the table.
 const IN_AVALS: usize = 3;

@@ -7,7 +7,7 @@ use super::scan::Edits;
 use super::syntax::{self, Cursor};
 use super::tree::{Location, Module, Op, Span};
 use super::{check_nesting, masks, newer, sdy};
-use crate::error::Result;
+use crate::support::error::Result;
 
 /// A line and a column in bytes, both from 1.
 pub type Position = (usize, usize);

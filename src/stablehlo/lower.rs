@@ -16,8 +16,8 @@ use super::sdy::{forms, mesh};
 use super::syntax::{self, Cursor, join};
 use super::tree::{Attr, Type};
 use super::{convert, masks, mlir, portable};
-use crate::error::{Error, Result};
 use crate::hlo::{self, Arity, ComparisonType, Computation, Direction, Instruction, Mesh, Opcode, attr};
+use crate::support::error::{Error, Result};
 
 const WEAK_ORDER: &str = "WEAKORDER";
 
@@ -108,7 +108,13 @@ fn weak_direction(written: &str) -> Option<Direction> {
 }
 
 /// The text of a private function that computes one op.
-fn expansion(name: &str, opcode: Opcode, direction: Option<Direction>, ty: &Type, expander: Expander) -> Result<String> {
+fn expansion(
+    name: &str,
+    opcode: Opcode,
+    direction: Option<Direction>,
+    ty: &Type,
+    expander: Expander,
+) -> Result<String> {
     let shape = convert::shape_of(ty).filter(|shape| shape.is_array() && !shape.is_unbounded());
     let shape = shape.ok_or_else(|| Error::input(format!("the plugin lacks it, and {ty} is no type of HLO")))?;
     let mut body = Computation::new(name);

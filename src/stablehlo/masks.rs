@@ -31,7 +31,8 @@ fn list(hex: &str, mut cursor: Cursor<'_>, keeps_bytes: bool) -> Option<String> 
     }
     let byte = |index: usize| u8::from_str_radix(hex.get(2 * index..2 * index + 2)?, 16).ok();
     // The number of values in a list of each depth, the innermost first.
-    let lengths: Vec<usize> = (0..tensor.dims.len()).rev().map(|axis| tensor.dims[axis..].iter().product::<i64>() as usize).collect();
+    let lengths: Vec<usize> =
+        (0..tensor.dims.len()).rev().map(|axis| tensor.dims[axis..].iter().product::<i64>() as usize).collect();
     let brackets_at = |position: usize| lengths.iter().take_while(|&&length| position.is_multiple_of(length)).count();
     let mut list = String::with_capacity(2 * count);
     for position in 0..count {

@@ -28,9 +28,9 @@ pub use lower::{Version, lower};
 pub use portable::NEWEST;
 pub use refine::Specialization;
 
-use crate::error::{Error, Result};
 use crate::hlo;
 use crate::source::{Format, Source};
+use crate::support::error::{Error, Result};
 use input::Input;
 
 /// The most brackets, regions or attributes that may lie inside one another. MLIR's parser has no limit but its stack.

@@ -12,7 +12,7 @@ use super::scan::Edits;
 use super::syntax::{self, Cursor, join};
 use super::tree::{Type, element_type};
 use super::{INVALID, Version, portable};
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 /// The newest version whose ops the MLIR library has.
 pub const LIBRARY_VERSION: Version = [1, 22, 0];

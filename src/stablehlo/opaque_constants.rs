@@ -10,13 +10,14 @@ use rustc_hash::FxHashMap;
 use super::scan::{self, Edits};
 use super::syntax::{self, Cursor};
 use super::tree::Type;
-use crate::error::Result;
 use crate::hlo::Module;
+use crate::support::error::Result;
 
 const TARGET: &str = "xlatool.constant";
 
 /// The ops whose results the compiler takes for constants.
-const CONSTANTS: [&str; 5] = ["stablehlo.constant", "stablehlo.iota", "chlo.constant", "sdy.constant", "arith.constant"];
+const CONSTANTS: [&str; 5] =
+    ["stablehlo.constant", "stablehlo.iota", "chlo.constant", "sdy.constant", "arith.constant"];
 
 /// The ops that only compile once the operand with their shape has been folded.
 const TAKE_SHAPES: [&str; 8] = [
@@ -70,7 +71,10 @@ pub fn hide(text: &str) -> String {
                 let name = scope.hidden.entry(token).or_insert_with(|| {
                     count += 1;
                     let name = format!("%xlatool.hidden{count}");
-                    edits.insert(statement, format!("{name} = stablehlo.custom_call @{TARGET}({token}) : ({ty}) -> {ty} "));
+                    edits.insert(
+                        statement,
+                        format!("{name} = stablehlo.custom_call @{TARGET}({token}) : ({ty}) -> {ty} "),
+                    );
                     name
                 });
                 edits.replace(at..at + token.len(), name.clone());
@@ -111,7 +115,8 @@ fn constant_type(text: &str, at: usize) -> Option<&str> {
 fn may_be_shape(ty: &str) -> bool {
     let Type::Tensor(tensor) = Type::parse(ty) else { return false };
     // A convolution's padding has two dimensions.
-    matches!(&*tensor.element, "i32" | "i64" | "index" | "ui32" | "ui64") && matches!(tensor.dims[..], [] | [_] | [_, 2])
+    matches!(&*tensor.element, "i32" | "i64" | "index" | "ui32" | "ui64")
+        && matches!(tensor.dims[..], [] | [_] | [_, 2])
 }
 
 /// Undoes [`hide`] in the HLO that the compiler made of its result.

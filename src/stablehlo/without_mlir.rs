@@ -2,7 +2,7 @@
 
 use super::input::Input;
 use super::tree;
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 fn missing<T>() -> Result<T> {
     Err(Error::environment("this needs MLIR, and this xlatool was built without it")

@@ -1,14 +1,15 @@
 //! Files of named arrays (npz and safetensors), and which array feeds which parameter.
 
-use std::io::{Cursor, Read};
+use std::io::{Cursor, Read, Write};
 use std::path::Path;
 
-use rustc_hash::FxHashMap;
-use zip::{CompressionMethod, ZipArchive};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
+use super::names::{self, ArrayName, NameIndex};
 use super::storage::Storage;
-use super::{StoredArray, check_allocation, npy, safetensors};
-use crate::error::{Error, Result, clip};
+use super::{StoredArray, Tensor, check_allocation, npy, safetensors};
+use crate::support::error::{Error, Result, clip};
 
 #[derive(Clone, Debug)]
 pub struct Archive {
@@ -39,6 +40,10 @@ impl Archive {
         Ok(Self { name: name.to_owned(), arrays, keeps_order })
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn arrays(&self) -> impl Iterator<Item = (&str, &StoredArray)> {
         self.arrays.iter().map(|(key, array)| (key.as_str(), array))
     }
@@ -50,7 +55,10 @@ impl Archive {
             (None, [(_, only)]) => Ok(only),
             (None, _) => {
                 Err(Error::input(format!("{} holds {} arrays: {}", self.name, self.arrays.len(), list(keys())))
-                    .with_help(format!("name one, as in @{}:NAME, or give them all with --inputs", self.name)))
+                    .with_help(format!(
+                        "name one, as in @{}:NAME; a whole file goes to `--inputs`, or to a single `--expect`",
+                        self.name
+                    )))
             }
             (Some(key), _) => self.arrays().find(|(known, _)| *known == key).map(|(_, array)| array).ok_or_else(|| {
                 let help = format!("it holds {}", list(keys()));
@@ -59,59 +67,73 @@ impl Archive {
         }
     }
 
-    /// The array for each parameter, if the file has one. Arrays are matched by name (`x` for `x` or `x.1`),
-    /// else by a number that ends every name (`arr_0`, `in1`), else in an npz file's own order.
-    pub fn arrange(&self, parameters: &[impl AsRef<str>]) -> Result<Vec<Option<StoredArray>>> {
-        let names = || parameters.iter().map(AsRef::as_ref);
-        let mut by_name: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
-        for (position, name) in names().enumerate() {
-            let stem = name.rsplit_once('.').filter(|(_, id)| id.parse::<u64>().is_ok()).map(|(stem, _)| stem);
-            for name in std::iter::once(name).chain(stem) {
-                by_name.entry(name).or_default().push(position);
+    /// Finds the array for each of `names`, which are those of a `role` such as "parameter".
+    ///
+    /// Arrays are matched by name, else by a number that ends every key, else in an npz file's own order.
+    pub fn arrange(&self, names: &[ArrayName<'_>], role: &str) -> Result<Arrangement> {
+        let keys: Vec<&str> = self.arrays().map(|(key, _)| key).collect();
+        let index = NameIndex::new(names);
+        let mut positions: Vec<Option<usize>> = keys.iter().map(|key| index.position(key)).collect();
+        let mut is_guessed = false;
+        if positions.iter().all(Option::is_none) {
+            let has_order = (self.keeps_order || keys.len() == 1) && keys.len() == names.len();
+            if let Some(numbers) = names::numbered(&keys, names.len()) {
+                positions = numbers.into_iter().map(Some).collect();
+            } else if has_order && !names.iter().any(ArrayName::is_from_python) {
+                positions = (0..names.len()).map(Some).collect();
+                is_guessed = names.len() > 1 && names.iter().any(ArrayName::is_from_author);
             }
         }
-        let named: Vec<_> = self
-            .arrays()
-            .map(|(key, _)| by_name.get(key).filter(|positions| positions.len() == 1).map(|positions| positions[0]))
-            .collect();
-        let none_is_named = named.iter().all(Option::is_none);
-        let is_in_order = (self.keeps_order || self.arrays.len() == 1) && self.arrays.len() == parameters.len();
-        let positions = named
-            .iter()
-            .copied()
-            .collect::<Option<Vec<_>>>()
-            .or_else(|| self.numbers(parameters.len()).filter(|_| none_is_named))
-            .or_else(|| (none_is_named && is_in_order).then(|| (0..parameters.len()).collect()));
-        let strays = || self.arrays().zip(&named).filter(|(_, at)| at.is_none()).map(|((key, _), _)| key);
-        let help = || format!("name the arrays arr_0, arr_1, ... or after the parameters: {}", list(names()));
-        let positions = positions.ok_or_else(|| {
-            Error::input(format!("{}: cannot tell which parameter takes {}", self.name, list(strays())))
-                .with_help(help())
-        })?;
-
-        let mut arranged = vec![None; parameters.len()];
+        let mut arrangement = Arrangement { arrays: vec![None; names.len()], strays: Vec::new(), is_guessed };
         for (position, (key, array)) in positions.into_iter().zip(&self.arrays) {
-            let Some(place @ None) = arranged.get_mut(position) else {
-                let count = parameters.len();
-                let message = format!("{}: none of the {count} parameters is left for `{key}`", self.name);
-                return Err(Error::input(message).with_help(help()));
-            };
-            *place = Some(array.clone());
+            match position.map(|position| arrangement.arrays.get_mut(position)) {
+                None => arrangement.strays.push(key.clone()),
+                Some(Some(place @ None)) => *place = Some(array.clone()),
+                Some(_) => {
+                    let message = format!("{}: none of the {} {role}s is left for `{key}`", self.name, names.len());
+                    return Err(Error::input(message).with_help(naming_help(names, role)));
+                }
+            }
         }
-        Ok(arranged)
+        Ok(arrangement)
     }
 
-    /// The positions that the names give, when they are one word with different numbers.
-    fn numbers(&self, parameters: usize) -> Option<Vec<usize>> {
-        let stem = self.arrays.first()?.0.trim_end_matches(|c: char| c.is_ascii_digit());
-        let numbers: Vec<usize> =
-            self.arrays().map(|(key, _)| key.strip_prefix(stem)?.parse().ok()).collect::<Option<_>>()?;
-        if numbers.contains(&0) || ["arr_", "arg", "Arg_"].contains(&stem) {
-            return Some(numbers);
-        }
-        // `x1` and `x2` may count from either end, unless there is one for every parameter.
-        (numbers.len() == parameters).then(|| numbers.iter().map(|number| number - 1).collect())
+    /// The error for arrays that [`Archive::arrange`] could not place.
+    pub fn refuse_strays(&self, strays: &[String], names: &[ArrayName<'_>], role: &str) -> Error {
+        let strays = list(strays.iter().map(String::as_str));
+        Error::input(format!("{}: cannot tell which {role} takes {strays}", self.name))
+            .with_help(naming_help(names, role))
     }
+
+    /// The bytes of an npz file, as `numpy.savez` writes it.
+    pub fn encode<'t>(arrays: impl IntoIterator<Item = (String, &'t Tensor)>) -> Result<Vec<u8>> {
+        let write = || -> zip::result::ZipResult<Vec<u8>> {
+            let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+            let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+            for (key, array) in arrays {
+                zip.start_file(format!("{key}.npy"), options)?;
+                zip.write_all(&npy::header(array))?;
+                zip.write_all(array.bytes())?;
+            }
+            Ok(zip.finish()?.into_inner())
+        };
+        write().map_err(|error| Error::input(format!("cannot make an npz file: {error}")))
+    }
+}
+
+/// Where an archive's arrays go.
+pub struct Arrangement {
+    /// One for each name that was asked for.
+    pub arrays: Vec<Option<StoredArray>>,
+    /// The keys that fit no name.
+    pub strays: Vec<String>,
+    /// The order decided, although both sides have names.
+    pub is_guessed: bool,
+}
+
+fn naming_help(names: &[ArrayName<'_>], role: &str) -> String {
+    let names = list(names.iter().map(|name| name.jax.unwrap_or(name.own)).filter(|name| !name.is_empty()));
+    format!("name the arrays arr_0, arr_1, ... or after the {role}s: {names}")
 }
 
 fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {

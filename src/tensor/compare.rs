@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::summary::rounded;
 use super::{Scalar, Tensor, joined};
-use crate::error::{Error, Result};
 use crate::hlo::ElementType;
-use crate::numeric::FloatFormat;
+use crate::hlo::numeric::FloatFormat;
+use crate::support::error::{Error, Result};
 
 /// Elements agree when `|got - want| <= atol + rtol * |want|`. What is `None` has the type's default.
 #[derive(Clone, Copy, Debug, Default)]
@@ -102,6 +102,17 @@ pub fn compare(got: &Tensor, want: &Tensor, tolerance: Tolerance) -> Result<Comp
         relative_error: rounded(if error.is_finite() { error / size } else { error }),
     });
     Ok(comparison)
+}
+
+/// Describes the first result that is not as expected.
+pub fn first_difference(results: &[Tensor], expected: &[Tensor], tolerance: Tolerance) -> Option<String> {
+    if results.len() != expected.len() {
+        return Some(format!("expected {} results, found {}", expected.len(), results.len()));
+    }
+    results.iter().zip(expected).enumerate().find_map(|(index, (got, want))| match compare(got, want, tolerance) {
+        Ok(comparison) => (!comparison.agrees()).then(|| format!("result {index}: {comparison}")),
+        Err(error) => Some(format!("result {index}: {}", error.message())),
+    })
 }
 
 /// Never NaN.

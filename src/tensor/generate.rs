@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::scalar::value_mask;
 use super::{Scalar, Tensor};
-use crate::error::Result;
 use crate::hlo::ElementType;
-use crate::numeric::FloatFormat;
-use crate::parallel;
+use crate::hlo::numeric::FloatFormat;
+use crate::support::error::Result;
+use crate::support::parallel;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Fill {

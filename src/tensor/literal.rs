@@ -1,8 +1,8 @@
 //! Tensors from and to the constants of the HLO IR.
 
 use super::Tensor;
-use crate::error::{Error, Result};
 use crate::hlo::{Literal, Shape};
+use crate::support::error::{Error, Result};
 
 impl Tensor {
     /// The literal's arrays, with tuples flattened.

@@ -7,6 +7,7 @@ mod archive;
 mod compare;
 mod generate;
 mod literal;
+mod names;
 pub mod npy;
 mod regions;
 mod safetensors;
@@ -21,12 +22,13 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::error::{Error, Result, clip};
 use crate::hlo::ElementType;
-use crate::settings::{self, Size};
-pub use archive::Archive;
-pub use compare::{Comparison, Tolerance, compare};
+use crate::support::error::{Error, Result, clip};
+use crate::support::settings::{self, Size};
+pub use archive::{Archive, Arrangement};
+pub use compare::{Comparison, Tolerance, compare, first_difference};
 pub use generate::{Fill, generate};
+pub use names::ArrayName;
 pub use scalar::Scalar;
 pub use spec::{InputSpec, element_from_name};
 use storage::Storage;
@@ -132,6 +134,12 @@ impl Tensor {
 
     pub fn scalars(&self) -> impl ExactSizeIterator<Item = Scalar> {
         (0..self.count()).map(|position| self.get(position))
+    }
+
+    /// Such an array agrees with any other of its kind, whatever went wrong. An empty one does not count.
+    pub fn is_all_nan(&self) -> bool {
+        let is_nan = |value: Scalar| value.parts().0.is_nan() || value.parts().1.is_nan();
+        self.count() > 0 && self.scalars().all(is_nan)
     }
 
     /// The index on each axis of a position in C order.

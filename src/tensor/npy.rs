@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::storage::{ALIGNMENT, Storage};
 use super::{StoredArray, Tensor, byte_size};
-use crate::error::{Error, Result, clip};
-use crate::files;
 use crate::hlo::ElementType::{self, *};
+use crate::support::error::{Error, Result, clip};
+use crate::support::files;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
@@ -48,7 +48,7 @@ fn code(element: ElementType) -> Option<&'static str> {
     CODES.iter().find(|(_, known)| *known == element).map(|(code, _)| *code)
 }
 
-fn header(tensor: &Tensor) -> Vec<u8> {
+pub(super) fn header(tensor: &Tensor) -> Vec<u8> {
     let (element, dims) = if tensor.element.is_array() { (tensor.element, tensor.dims()) } else { (Pred, &[0][..]) };
     let order = if element.byte_width() == 1 { '|' } else { '<' };
     let code = code(element).map_or_else(|| format!("V{}", element.byte_width()), str::to_owned);

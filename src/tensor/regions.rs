@@ -1,8 +1,8 @@
 //! Takes tensors apart and puts them together, for shards, replicas and layouts.
 
 use super::{Tensor, Type, joined};
-use crate::error::{Error, Result};
 use crate::hlo::ElementType;
+use crate::support::error::{Error, Result};
 
 impl Tensor {
     /// The box of size `dims` whose first corner is `start`. What lies past this tensor's edge is

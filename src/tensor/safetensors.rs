@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use super::storage::Storage;
 use super::{StoredArray, Tensor};
-use crate::error::{Error, Result, clip};
 use crate::hlo::ElementType::{self, *};
+use crate::support::error::{Error, Result, clip};
 
 #[derive(Deserialize)]
 struct Entry {

@@ -5,9 +5,9 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 
 use super::Tensor;
-use crate::error::{Error, Result};
 use crate::hlo::ElementType;
-use crate::numeric::{self, FloatFormat, little_endian};
+use crate::hlo::numeric::{self, FloatFormat, little_endian};
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use super::storage::Storage;
 use super::{Archive, Scalar, StoredArray, Tensor, Type, byte_size, npy};
-use crate::error::{Error, Result, clip, closest};
 use crate::hlo::ElementType;
+use crate::support::error::{Error, Result, clip, closest};
 
 const FORMS: &str = "an array is @x.npy, @file.npz:NAME, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros, ones or random";
 
@@ -63,6 +63,20 @@ impl InputSpec {
         self.stored.get_or_init(|| read_named(name)).clone()
     }
 
+    /// The file that it names, whole or in part.
+    pub fn file(&self) -> Option<&Path> {
+        let Values::File(name) = &self.values else { return None };
+        Some(Path::new(split_key(name).0))
+    }
+
+    /// All arrays of the file, unless the spec asks for one of them or states a type.
+    pub fn archive(&self) -> Result<Option<Archive>> {
+        match (&self.stated, &self.values) {
+            (None, Values::File(name)) if split_key(name).1.is_none() => Archive::read(Path::new(name)).map(Some),
+            _ => Ok(None),
+        }
+    }
+
     /// The dimensions that the spec or its file gives, for a module whose own are symbolic.
     pub fn dims(&self) -> Result<Option<Vec<usize>>> {
         Ok(match (&self.stated, &self.values) {
@@ -111,12 +125,16 @@ impl InputSpec {
     }
 }
 
-/// `name` is a file, or an archive's `FILE:ARRAY`.
 fn read_named(name: &str) -> Result<StoredArray> {
+    let (file, key) = split_key(name);
+    Archive::read(Path::new(file))?.pick(key).cloned()
+}
+
+/// `name` is a file, or an archive's `FILE:ARRAY`.
+fn split_key(name: &str) -> (&str, Option<&str>) {
     let mut splits = name.match_indices(':').map(|(at, _)| (&name[..at], Some(&name[at + 1..])));
     let split = if Path::new(name).exists() { None } else { splits.find(|(file, _)| Path::new(file).is_file()) };
-    let (file, key) = split.unwrap_or((name, None));
-    Archive::read(Path::new(file))?.pick(key).cloned()
+    split.unwrap_or((name, None))
 }
 
 /// An element type as HLO or MLIR spells it: `s32` or `i32`, `c64` or `complex<f32>`.

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use memmap2::{Advice, MmapMut};
 
-use crate::error::{Error, Result};
-use crate::files::cannot_read;
-use crate::mapping::Bytes;
-use crate::settings::{self, Size};
+use crate::support::error::{Error, Result};
+use crate::support::files::cannot_read;
+use crate::support::mapping::Bytes;
+use crate::support::settings::{self, Size};
 
 /// What XLA's CPU backend needs to use an array in place.
 pub(super) const ALIGNMENT: usize = 64;

@@ -1,8 +1,8 @@
 //! An array as a file holds it, before it is matched with what a module expects.
 
 use super::{Tensor, Type, joined};
-use crate::error::{Error, Result};
 use crate::hlo::ElementType;
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct StoredArray {

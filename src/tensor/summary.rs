@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Scalar, Tensor};
-use crate::numeric::FloatFormat;
+use crate::hlo::numeric::FloatFormat;
 
 const FIRST_VALUES: usize = 8;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use xlatool::backends::components::{self, Component};
+use xlatool::components::{self, Component};
 use xlatool::hlo::ElementType;
 use xlatool::hlo::proto::schema::{Described, Schema, Type};
 use xlatool::hlo::proto::wire::{self, Payload};

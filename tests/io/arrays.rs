@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use xlatool::error::{Fault, Result};
 use xlatool::hlo::ElementType::{self, *};
-use xlatool::numeric::FloatFormat;
+use xlatool::hlo::numeric::FloatFormat;
+use xlatool::support::error::{Fault, Result};
 use xlatool::tensor::{Archive, Fill, InputSpec, Scalar, Tensor, Tolerance, compare, generate, npy};
 
 use crate::common::{self, Scratch, scratch};

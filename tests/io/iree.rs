@@ -1,7 +1,7 @@
 //! Compiling and running through the real IREE.
 
 use xlatool::backends::iree::{self, RunOptions, Signature};
-use xlatool::error::{Error, Fault, Result};
+use xlatool::support::error::{Error, Fault, Result};
 use xlatool::tensor::{InputSpec, Tensor};
 
 use crate::common;

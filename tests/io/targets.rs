@@ -4,7 +4,7 @@ use std::path::Path;
 
 use xlatool::backends::target::Target;
 use xlatool::backends::target::topology::{Card, cards_in, select};
-use xlatool::error::Fault;
+use xlatool::support::error::Fault;
 
 use crate::common::testdata;
 

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use xlatool::files::write_atomic;
+use xlatool::support::files::write_atomic;
 
 use crate::common::{BINARY, finish, scratch};
 

@@ -38,7 +38,7 @@ fn every_example_runs() {
 fn own_cache(folder: &Scratch) -> std::path::PathBuf {
     let cache = folder.path(".cache");
     if std::fs::create_dir(&cache).is_ok() {
-        let components = xlatool::files::cache_folder().unwrap().join("components");
+        let components = xlatool::support::files::cache_folder().unwrap().join("components");
         std::fs::create_dir_all(&components).unwrap();
         std::os::unix::fs::symlink(components, cache.join("components")).unwrap();
     }

@@ -44,6 +44,6 @@ fn own_cache_command(folder: &Scratch, line: &str) -> std::process::Command {
 }
 
 fn cpu_plugin() -> std::path::PathBuf {
-    use xlatool::backends::components::{Component, locate};
+    use xlatool::components::{Component, locate};
     locate(Component::Cpu).unwrap().path
 }

@@ -6,7 +6,7 @@ const OLD: [u32; 3] = [1, 13, 3];
 
 fn groups(mesh: &str, axes: &str) -> String {
     let text = format!("sdy.mesh @m = {mesh}\n#stablehlo.replica_group_mesh_axes<mesh = @m,\n axes = [{axes}]>\n");
-    let lowered = lower(&text, OLD, &|_| Ok(())).unwrap();
+    let lowered = lowered(&text, OLD).unwrap();
     assert_eq!(lowered.lines().count(), text.lines().count());
     lowered.lines().nth(1).unwrap().to_owned()
 }
@@ -24,17 +24,21 @@ fn groups_over_a_mesh_are_spelled_out() {
 #[test]
 fn what_an_old_plugin_would_ignore_is_refused() {
     let text = r#""stablehlo.collective_broadcast"(%x, %root) {has_dynamic_root}"#;
-    assert!(lower(text, OLD, &|_| Ok(())).unwrap_err().message().contains("`has_dynamic_root` needs StableHLO 1.20"));
-    assert_eq!(lower(text, [1, 20, 0]).unwrap(), text, &|_| Ok(()));
+    assert!(lowered(text, OLD).unwrap_err().message().contains("`has_dynamic_root` needs StableHLO 1.20"));
+    assert_eq!(lowered(text, [1, 20, 0]).unwrap(), text);
 }
 
 #[test]
 fn a_mention_in_a_string_or_a_comment_is_left_alone() {
     let text = format!("// has_dynamic_root\n#note = \"no result_tilings\"\n{}", crate::ADD);
-    assert_eq!(lower(&text, OLD).unwrap(), text, &|_| Ok(()));
+    assert_eq!(lowered(&text, OLD).unwrap(), text);
 }
 
 #[test]
 fn an_unstable_top_k_becomes_the_stable_one() {
-    assert_eq!(lower("chlo.top_k(%x, k = 2, is_stable = false) :", OLD, &|_| Ok(())).unwrap(), "chlo.top_k(%x, k = 2) :");
+    assert_eq!(lowered("chlo.top_k(%x, k = 2, is_stable = false) :", OLD).unwrap(), "chlo.top_k(%x, k = 2) :");
+}
+
+fn lowered(text: &str, version: xlatool::stablehlo::Version) -> xlatool::support::error::Result<String> {
+    lower(text, version, &|module| xlatool::passes::lowering::expand_newer_ops(module, version)).map(String::from)
 }

@@ -9,9 +9,9 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::structure::{Structure, attribute_hashes, callees, computation_settings, header_settings, shape_hash};
-use crate::error::clip;
 use crate::hlo::text::{PrintOptions, instruction_text};
 use crate::hlo::{Attr, CompId, InstrId, Instruction, Literal, Module};
+use crate::support::error::clip;
 use matching::{Side, find_partners};
 
 const LONGEST_LINE: usize = 400;
@@ -46,7 +46,7 @@ impl Diff {
 }
 
 pub fn diff(old: &Module, new: &Module) -> Diff {
-    let structures = crate::parallel::map(&[old, new], |module| Structure::of(module));
+    let structures = crate::support::parallel::map(&[old, new], |module| Structure::of(module));
     let mut differ =
         Differ { modules: [old, new], structures: &structures, pending: VecDeque::new(), paired: FxHashSet::default() };
     let mut diff =

@@ -6,9 +6,9 @@ use std::fmt::Write;
 
 use serde_json::{Value as Json, json};
 
-use crate::error::clip;
 use crate::hlo::text::{PrintOptions, instruction_text};
 use crate::hlo::{CompId, Computation, InstrId, Instruction, Module, Opcode};
+use crate::support::error::clip;
 
 const LONGEST_LABEL: usize = 44;
 const LONGEST_DETAIL: usize = 4000;

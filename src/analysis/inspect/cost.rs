@@ -153,8 +153,8 @@ impl<'a> Costs<'a> {
             Fft => flops(&[8, count(0)?, product(op.fft_length().iter().map(|&length| length.max(1).ilog2().into()))]),
             Cholesky => flops(&[count(0)?.saturating_mul(last_size()?) / 3]),
             TriangularSolve => flops(&[count(1)?, last_size()?]),
-            Acos | Acosh | Asin | Asinh | Atan2 | Atanh | Cbrt | Cos | Cosh | Erf | Exp | Exp2 | Expm1 | Log | Log2 | Log1p
-            | Logistic | Power | Rsqrt | Sin | Sinh | Sqrt | Tan | Tanh | Rng | RngBitGenerator => {
+            Acos | Acosh | Asin | Asinh | Atan2 | Atanh | Cbrt | Cos | Cosh | Erf | Exp | Exp2 | Expm1 | Log | Log2
+            | Log1p | Logistic | Power | Rsqrt | Sin | Sinh | Sqrt | Tan | Tanh | Rng | RngBitGenerator => {
                 Cost { transcendentals: op.shape.leaves().last()?.element_count(), ..Cost::default() }
             }
             Fma => flops(&[2, results]),

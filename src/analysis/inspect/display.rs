@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use indicatif::HumanBytes;
 
 use super::{Array, Inspection};
-use crate::error::clip;
+use crate::support::error::clip;
 
 /// Longer lists end with a count of the rest.
 const MOST_ROWS: usize = 16;

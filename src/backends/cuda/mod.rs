@@ -1,16 +1,13 @@
-//! NVIDIA's driver, through cudarc: what cards there are, and fast transfers to them.
+//! NVIDIA's driver, through cudarc: what cards there are, and how fast their links are.
 //!
 //! Invariant: the driver loads at run time, and only in a worker process.
 #![allow(unsafe_code)]
-
-mod staging;
 
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 use cudarc::driver::{DriverError, result, sys};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
-pub use staging::Staging;
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Card {
@@ -59,16 +56,6 @@ pub fn driver() -> Result<Driver> {
     Ok(Driver { cuda_version: format!("{}.{}", version / 1000, version % 1000 / 10), cards })
 }
 
-impl Driver {
-    /// Times a copy of 1 GiB from pinned memory to each card.
-    pub fn measure(mut self) -> Result<Self> {
-        for card in &mut self.cards {
-            card.pinned_copy_bytes_per_second = Some(staging::pinned_copy_rate(card.ordinal, 1 << 30)?);
-        }
-        Ok(self)
-    }
-}
-
 pub fn card(ordinal: usize) -> Result<Card> {
     Ok(cards_from(ordinal)?.swap_remove(0))
 }
@@ -84,7 +71,7 @@ pub fn cards_from(ordinal: usize) -> Result<Vec<Card>> {
         .with_help(format!("this machine has {}", names.join(", "))))
 }
 
-fn start() -> Result<()> {
+pub(super) fn start() -> Result<()> {
     // SAFETY: this only tries to load the driver's library; cudarc would panic without it.
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::environment("there is no NVIDIA GPU here: the driver (libcuda.so) is missing")
@@ -95,7 +82,7 @@ fn start() -> Result<()> {
     })
 }
 
-fn failed(error: DriverError) -> Error {
+pub(super) fn failed(error: DriverError) -> Error {
     Error::environment(format!("the CUDA driver says: {}", reason(error)))
 }
 

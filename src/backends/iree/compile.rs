@@ -1,17 +1,15 @@
 //! StableHLO text to an IREE module.
 
-use std::time::Duration;
-
 use serde_bytes::ByteBuf;
 
 use super::embedding::Compiler;
 use super::{diagnostics, vmfb};
-use crate::backends::components::{self, Component};
 use crate::backends::target::Target;
 use crate::backends::target::amdgpu::Key;
-use crate::error::{Error, Result};
-use crate::exec::worker;
+use crate::components::{self, Component};
 use crate::stablehlo::scan;
+use crate::support::error::{Error, Result};
+use crate::worker;
 
 /// What the pinned compiler has a description of.
 const AMD_PROCESSORS: [&str; 12] = [
@@ -21,7 +19,7 @@ const AMD_PROCESSORS: [&str; 12] = [
 const NVIDIA_ARCHITECTURES: [u32; 9] = [60, 70, 75, 80, 86, 87, 89, 120, 121];
 
 /// Gives a vmfb. Labels in errors point into `text`.
-pub fn compile(text: &str, target: Target, timeout: Option<Duration>) -> Result<Vec<u8>> {
+pub fn compile(text: &str, target: Target) -> Result<Vec<u8>> {
     let mut flags = target_flags(target)?;
     // IREE would otherwise compute f64 in f32.
     flags.push("--iree-input-demote-f64-to-f32=false".to_owned());
@@ -30,7 +28,7 @@ pub fn compile(text: &str, target: Target, timeout: Option<Duration>) -> Result<
     }
     refuse_replicas(text)?;
     let library = components::locate(Component::Mlir)?.path;
-    let vmfb = worker::isolate(timeout, || {
+    let vmfb = worker::isolate(None, || {
         worker::stage("compiling with IREE");
         let compiler = Compiler::load(&library)?;
         let mut outcome = compiler.compile(text, &flags)?;

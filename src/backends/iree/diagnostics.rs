@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::embedding::BUFFER_NAME;
 use crate::backends::target::Target;
-use crate::error::{Error, clip};
 use crate::source::line_start;
+use crate::support::error::{Error, clip};
 
 pub(super) fn is_link_failure(errors: &[String]) -> bool {
     errors.iter().any(|error| error.contains("failed to link"))

@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use crate::backends::cuda;
 use crate::backends::target::{Target, topology};
-use crate::error::{Error, Result, clip};
-use crate::exec::worker;
+use crate::support::error::{Error, Result, clip};
+use crate::worker;
 
 const NAMES: [&str; 5] = ["local-task", "local-sync", "cuda", "hip", "vulkan"];
 

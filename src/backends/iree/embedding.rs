@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use libloading::Library;
 
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 /// What diagnostics call the text.
 pub(super) const BUFFER_NAME: &str = "<module>";
@@ -98,8 +98,8 @@ extern "C" fn collect(severity: c_int, message: *const u8, size: usize, errors: 
     let (message, errors) =
         unsafe { (std::slice::from_raw_parts(message, size), &*errors.cast::<Mutex<Vec<String>>>()) };
     let message = String::from_utf8_lossy(message).into_owned();
-    if crate::settings::get().verbose {
-        crate::exec::worker::note(&message);
+    if crate::support::settings::get().verbose {
+        crate::worker::note(&message);
     }
     if severity == SEVERITY_ERROR {
         errors.lock().unwrap_or_else(PoisonError::into_inner).push(message);

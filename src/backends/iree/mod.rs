@@ -2,6 +2,7 @@
 //!
 //! Invariant: its library and its programs run only in a worker process, which these functions start.
 
+mod backend;
 mod compile;
 mod diagnostics;
 mod driver;
@@ -9,7 +10,8 @@ mod embedding;
 mod run;
 mod vmfb;
 
+pub use backend::{IreeBackend, outline};
 pub use compile::compile;
 pub use driver::Driver;
-pub use run::{Execution, RunOptions, run};
+pub use run::{Execution, Repetitions, run};
 pub use vmfb::{CodeObject, Signature, code_objects};

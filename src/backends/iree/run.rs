@@ -17,18 +17,17 @@ use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::{Driver, Signature};
-use crate::backends::components::{self, Component};
-use crate::error::{Error, Fault, Result, clip};
-use crate::exec::worker;
+use crate::components::{self, Component};
 use crate::hlo::ElementType;
+use crate::support::error::{Error, Fault, Result, clip};
 use crate::tensor::{self, Tensor, Type};
+use crate::worker;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct RunOptions {
+pub struct Repetitions {
     pub warmup: usize,
     /// Timed executions. With none, the module runs just once, for its results.
-    pub repeat: usize,
-    pub timeout: Option<Duration>,
+    pub timed: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,11 +37,11 @@ pub struct Execution {
     pub samples: Vec<Duration>,
 }
 
-pub fn run(vmfb: &[u8], driver: Driver, inputs: &[Tensor], options: RunOptions) -> Result<Execution> {
+pub fn run(vmfb: &[u8], driver: Driver, inputs: &[Tensor], repetitions: Repetitions) -> Result<Execution> {
     let signature = Signature::of(vmfb)?;
     check_arrays(&signature, inputs)?;
     let runner = components::locate(Component::Iree)?.path;
-    worker::isolate(options.timeout, || {
+    worker::isolate(None, || {
         worker::stage("running with IREE");
         // Every array takes a descriptor, and a model may have thousands.
         let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
@@ -62,9 +61,9 @@ pub fn run(vmfb: &[u8], driver: Driver, inputs: &[Tensor], options: RunOptions) 
         let results =
             signature.results.iter().zip(&taken).map(|((element, dims), file)| read_result(*element, dims, file));
         let results = results.collect::<Result<_>>()?;
-        let samples = match options.repeat {
+        let samples = match repetitions.timed {
             0 => Vec::new(),
-            _ => time(&mut command(&runner.with_file_name("iree-benchmark-module")), driver, options)?,
+            _ => time(&mut command(&runner.with_file_name("iree-benchmark-module")), driver, repetitions)?,
         };
         Ok(Execution { results, samples })
     })
@@ -114,7 +113,7 @@ fn read_result(element: ElementType, dims: &[usize], mut file: &File) -> Result<
 }
 
 /// Each repetition of one iteration is one execution with a time of its own.
-fn time(command: &mut Command, driver: Driver, options: RunOptions) -> Result<Vec<Duration>> {
+fn time(command: &mut Command, driver: Driver, repetitions: Repetitions) -> Result<Vec<Duration>> {
     #[derive(Deserialize)]
     struct Report {
         benchmarks: Vec<Row>,
@@ -127,14 +126,17 @@ fn time(command: &mut Command, driver: Driver, options: RunOptions) -> Result<Ve
     worker::stage("timing with IREE");
     command.args(["--benchmark_format=json", "--benchmark_min_time=1x", "--benchmark_time_unit=ms"]);
     let printed = finish(
-        command.arg(format!("--benchmark_repetitions={}", options.warmup.saturating_add(options.repeat))),
+        command.arg(format!("--benchmark_repetitions={}", repetitions.warmup.saturating_add(repetitions.timed))),
         driver,
     )?;
     let rows = serde_json::from_slice::<Report>(&printed).map(|report| report.benchmarks).unwrap_or_default();
-    let timed = rows.iter().filter(|row| row.run_type == "iteration").skip(options.warmup);
+    let timed = rows.iter().filter(|row| row.run_type == "iteration").skip(repetitions.warmup);
     let samples: Vec<_> = timed.map(|row| Duration::from_nanos((row.real_time * 1e6) as u64)).collect();
-    if samples.len() != options.repeat {
-        return Err(Error::new(Fault::Crash, format!("IREE timed {} executions of {}", samples.len(), options.repeat)));
+    if samples.len() != repetitions.timed {
+        return Err(Error::new(
+            Fault::Crash,
+            format!("IREE timed {} executions of {}", samples.len(), repetitions.timed),
+        ));
     }
     Ok(samples)
 }

@@ -3,10 +3,10 @@
 use memchr::memmem;
 
 use crate::backends::target::amdgpu::Key;
-use crate::error::{Error, Result, clip};
 use crate::hlo::ElementType;
-use crate::numeric::little_endian;
+use crate::hlo::numeric::little_endian;
 use crate::stablehlo::scan;
+use crate::support::error::{Error, Result, clip};
 use crate::tensor::element_from_name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

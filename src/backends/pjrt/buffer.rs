@@ -5,8 +5,8 @@ use std::ffi::c_int;
 use super::event::Event;
 use super::sys::{self, Handle, Headed};
 use super::{Client, Memory};
-use crate::error::{Error, Result};
 use crate::hlo::{ElementType, inverse_permutation};
+use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 
 pub struct Buffer<'c> {

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Plugin;
 use super::sys::{self, Handle, Span};
-use super::value::{self, Attributes, Value};
-use crate::error::{Fault, Result};
+use super::value;
+use crate::backends::contract::{Attribute, Attributes};
+use crate::support::error::{Fault, Result};
 
 pub struct Client {
     pub(super) raw: Handle,
@@ -14,7 +15,7 @@ pub struct Client {
 
 /// Owned by its client.
 #[derive(Clone, Copy)]
-pub struct Device<'c> {
+pub struct PjrtDevice<'c> {
     pub(super) raw: Handle,
     pub(super) client: &'c Client,
 }
@@ -23,7 +24,7 @@ pub struct Device<'c> {
 #[derive(Clone, Copy)]
 pub struct Memory<'c> {
     pub(super) raw: Handle,
-    pub(super) device: Device<'c>,
+    pub(super) device: PjrtDevice<'c>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,7 +38,7 @@ pub struct DeviceDescription {
 }
 
 impl Client {
-    pub fn create(plugin: Plugin, options: &[(&str, Value)]) -> Result<Self> {
+    pub fn create(plugin: Plugin, options: &[(&str, Attribute)]) -> Result<Self> {
         let options: Vec<_> = options.iter().map(|(name, value)| value::lend(name, value)).collect();
         // SAFETY: the options and what they point at outlive the calls.
         let created = unsafe {
@@ -65,11 +66,11 @@ impl Client {
         unsafe { Ok(self.plugin.call(args)?.version.text()) }
     }
 
-    pub fn devices(&self) -> Result<Vec<Device<'_>>> {
+    pub fn devices(&self) -> Result<Vec<PjrtDevice<'_>>> {
         let args = sys::ClientAddressableDevices { client: self.raw, ..Default::default() };
         // SAFETY: the client is alive, and owns the list and the devices.
         let devices = unsafe { self.plugin.call(args)?.devices.slice() };
-        Ok(devices.iter().map(|&raw| Device { raw, client: self }).collect())
+        Ok(devices.iter().map(|&raw| PjrtDevice { raw, client: self }).collect())
     }
 }
 
@@ -80,7 +81,7 @@ impl Drop for Client {
     }
 }
 
-impl<'c> Device<'c> {
+impl<'c> PjrtDevice<'c> {
     pub fn describe(self) -> Result<DeviceDescription> {
         let plugin = self.client.plugin;
         // SAFETY: the client owns the device, its description, and the texts and lists in that.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Plugin;
 use super::sys::{self, Handle};
-use crate::error::Result;
+use crate::support::error::Result;
 
 pub(super) struct Event {
     raw: Handle,

@@ -2,56 +2,36 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::event::Event;
 use super::sys::{self, Handle, Headed, Span};
-use super::value::{self, Attributes};
-use super::{Buffer, Client, Device};
-use crate::error::{Error, Result};
-
-/// What a plugin compiles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CodeFormat {
-    /// An `HloModuleProto`.
-    Hlo,
-    /// StableHLO text or a portable artifact.
-    Mlir,
-}
+use super::value;
+use super::{Buffer, Client, PjrtDevice};
+use crate::backends::contract::{Attributes, CodeFormat, MemoryUse};
+use crate::support::error::{Error, Result};
 
 /// A program that is ready on its devices.
-pub struct Executable<'c> {
+pub struct LoadedExecutable<'c> {
     loaded: Handle,
     /// The device-independent half, which answers questions. Null until it is known.
     compiled: Handle,
     client: &'c Client,
     output_count: usize,
-    devices: Vec<Device<'c>>,
-}
-
-/// Bytes of device memory that one execution needs.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct MemoryUse {
-    pub code_bytes: i64,
-    pub argument_bytes: i64,
-    pub output_bytes: i64,
-    pub alias_bytes: i64,
-    pub temporary_bytes: i64,
+    devices: Vec<PjrtDevice<'c>>,
 }
 
 impl Client {
     /// `options` is a serialized `CompileOptionsProto`.
-    pub fn compile(&self, format: CodeFormat, code: &[u8], options: &[u8]) -> Result<Executable<'_>> {
+    pub fn compile(&self, format: CodeFormat, code: &[u8], options: &[u8]) -> Result<LoadedExecutable<'_>> {
         let format: &[u8] = if format == CodeFormat::Hlo { b"hlo" } else { b"mlir" };
         let program = Headed::new(sys::Program { code: code.into(), format: format.into() });
         let args =
             sys::ClientCompile { client: self.raw, program: &program, options: options.into(), ..Default::default() };
         // SAFETY: the program and the options outlive the call, which gives us the executable.
-        unsafe { Executable::adopt(self, self.plugin.call(args)?.executable) }
+        unsafe { LoadedExecutable::adopt(self, self.plugin.call(args)?.executable) }
     }
 
-    /// Loads what [`Executable::serialize`] gave, on the devices that `options` assigns.
-    pub fn load(&self, bytes: &[u8], options: &[u8]) -> Result<Executable<'_>> {
+    /// Loads what [`LoadedExecutable::serialize`] gave, on the devices that `options` assigns.
+    pub fn load(&self, bytes: &[u8], options: &[u8]) -> Result<LoadedExecutable<'_>> {
         let args = sys::DeserializeAndLoad {
             client: self.raw,
             bytes: bytes.into(),
@@ -59,11 +39,11 @@ impl Client {
             ..Default::default()
         };
         // SAFETY: the bytes outlive the call, which gives us the executable.
-        unsafe { Executable::adopt(self, self.plugin.call(args)?.loaded) }
+        unsafe { LoadedExecutable::adopt(self, self.plugin.call(args)?.loaded) }
     }
 }
 
-impl<'c> Executable<'c> {
+impl<'c> LoadedExecutable<'c> {
     /// # Safety
     /// `loaded` must be an executable of `client` that nobody else frees.
     unsafe fn adopt(client: &'c Client, loaded: Handle) -> Result<Self> {
@@ -74,13 +54,13 @@ impl<'c> Executable<'c> {
             this.compiled = plugin.call(sys::LoadedGetExecutable { loaded, ..Default::default() })?.executable;
             this.output_count = plugin.call(sys::ExecutableNumOutputs { executable: this.compiled, count: 0 })?.count;
             let devices = plugin.call(sys::LoadedDevices { loaded, ..Default::default() })?.devices.slice();
-            this.devices = devices.iter().map(|&raw| Device { raw, client }).collect();
+            this.devices = devices.iter().map(|&raw| PjrtDevice { raw, client }).collect();
         }
         Ok(this)
     }
 
     /// Replica by replica, and within a replica partition by partition.
-    pub fn devices(&self) -> &[Device<'c>] {
+    pub fn devices(&self) -> &[PjrtDevice<'c>] {
         &self.devices
     }
 
@@ -183,7 +163,7 @@ impl<'c> Executable<'c> {
     }
 }
 
-impl Drop for Executable<'_> {
+impl Drop for LoadedExecutable<'_> {
     fn drop(&mut self) {
         // SAFETY: only `self` frees these handles, and borrowing the client keeps it alive.
         unsafe {

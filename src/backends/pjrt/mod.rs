@@ -1,22 +1,27 @@
-//! A safe binding of PJRT, the C interface of XLA's compilers and runtimes.
+//! The backend for PJRT plugins, and a safe binding of PJRT, the C interface of XLA's compilers and runtimes.
 //!
 //! Invariant: each handle has one owner, which frees it once, and borrows the client that made it.
 //! Invariant: a function that a plugin lacks is an error, never a jump.
 //! Invariant: only a worker process comes here.
 #![allow(unsafe_code)]
 
+mod arguments;
+mod backend;
 mod buffer;
+mod capabilities;
 mod client;
 mod event;
 mod executable;
 mod plugin;
 mod profiler;
+mod running;
+mod staging;
 mod sys;
 mod value;
 
-pub use buffer::Buffer;
-pub use client::{Client, Device, DeviceDescription, Memory};
-pub use executable::{CodeFormat, Executable, MemoryUse};
-pub use plugin::Plugin;
-pub use profiler::Profiler;
-pub use value::{Attributes, Value};
+pub use backend::PjrtBackend;
+use buffer::Buffer;
+pub use client::DeviceDescription;
+use client::{Client, Memory, PjrtDevice};
+use plugin::Plugin;
+pub(super) use staging::pinned_copy_rate;

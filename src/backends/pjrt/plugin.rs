@@ -4,8 +4,9 @@ use std::ffi::c_int;
 use std::path::Path;
 
 use super::sys::{self, Entry, Handle, Headed, Span};
-use super::value::{self, Attributes};
-use crate::error::{Error, Result};
+use super::value;
+use crate::backends::contract::Attributes;
+use crate::support::error::{Error, Result};
 
 unsafe extern "C" {
     fn xlatool_call_guarded(function: Handle, args: Handle) -> Handle;

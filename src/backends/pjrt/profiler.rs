@@ -2,7 +2,7 @@
 
 use super::Plugin;
 use super::sys::{self, Bytes, Handle};
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 type Function<Args> = unsafe extern "C" fn(*mut Args) -> Handle;
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::error::{Error, Result, clip};
+use crate::support::error::{Error, Result, clip};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Processor {

@@ -8,7 +8,7 @@ pub mod topology;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::error::{Error, Result, clip};
+use crate::support::error::{Error, Result, clip};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {

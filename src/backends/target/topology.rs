@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::amdgpu::{Key, Processor, State};
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 /// `HSA_CAP_SRAM_EDCSUPPORTED` in a node's `capability`.
 const SRAM_ECC: u64 = 1 << 26;

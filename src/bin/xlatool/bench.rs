@@ -5,11 +5,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use xlatool::backends::device::Device;
-use xlatool::error::{Error, Result};
+use xlatool::diagnose::bench::{Measurement, Results, formats, suite};
 use xlatool::exec::RunOptions;
-use xlatool::exec::bench::{Measurement, Results, formats, suite};
 use xlatool::exec::timing::{Sampling, show_ms};
+use xlatool::support::error::{Error, Result};
 
+use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, not_negative, seconds};
 use crate::terminal;
 
@@ -55,6 +56,8 @@ pub struct Bench {
     warmup: usize,
     #[command(flatten)]
     compiler: CompilerArgs,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -73,7 +76,7 @@ enum Format {
 
 impl Bench {
     pub fn run(self) -> Result<ExitCode> {
-        let mut cases = suite::read(&self.suite, &self.device)?;
+        let mut cases = suite::read(&self.suite, &self.dump.selection(), &self.device)?;
         cases
             .iter_mut()
             .try_for_each(|case| self.compiler.with_plugin(&case.device).map(|device| case.device = device))?;

@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
-use xlatool::error::Result;
 use xlatool::exec::cache;
-use xlatool::settings::Size;
+use xlatool::support::error::Result;
+use xlatool::support::settings::Size;
 
 use crate::terminal;
 
@@ -38,7 +38,7 @@ impl Cache {
         let cache = cache::Cache::open()?;
         if self.action == Action::Clear {
             cache.clear()?;
-            xlatool::memo::forget_all()?;
+            xlatool::support::memo::forget_all()?;
         }
         let usage = cache.usage();
         let (used, limit) = (Size(usage.bytes), Size(usage.limit_bytes));

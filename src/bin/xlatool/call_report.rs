@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use xlatool::customcall::{ApiVersion, Listed, VERSIONS, version_name};
-use xlatool::error::{Error, Result};
+use xlatool::support::error::{Error, Result};
 
 use crate::{findings, terminal};
 

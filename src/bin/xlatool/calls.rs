@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use xlatool::customcall::{self, ApiVersion, Batch, Manifest, Migration, Platform};
-use xlatool::error::{Error, Result};
-use xlatool::walk;
+use xlatool::support::error::{Error, Result};
 
+use crate::dump_args::DumpArgs;
 use crate::{call_report, terminal};
 
 /// List the custom calls of modules, each with its API version.
@@ -30,6 +30,8 @@ pub struct Calls {
     /// The platform of the starter manifest's kernels.
     #[arg(long, value_enum, default_value = "cpu", requires = "emit_manifest")]
     platform: Platform,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -41,7 +43,7 @@ enum Format {
 
 impl Calls {
     pub fn run(self) -> Result<ExitCode> {
-        let (paths, manifest) = (walk::programs(&self.paths)?, Manifest::read(self.manifest.as_deref())?);
+        let (paths, manifest) = (self.dump.selection().all(&self.paths)?, Manifest::read(self.manifest.as_deref())?);
         if let Some(output) = &self.emit_manifest {
             // It may hold edits, or be a module that was meant as a PATH.
             if output.is_file() {

@@ -4,19 +4,19 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use xlatool::backends::device::{Device, DeviceKind};
-use xlatool::backends::iree;
-use xlatool::backends::pjrt::Value;
+use xlatool::backends::device::Device;
 use xlatool::backends::target::Target;
-use xlatool::error::{Error, Result};
+use xlatool::backends::{self, Attribute, iree};
 use xlatool::exec::timing::show_ms;
-use xlatool::exec::{self, Compilation, CompileReport, Program};
-use xlatool::files;
+use xlatool::exec::{Compilation, CompileReport, Program};
 use xlatool::hlo::Joined;
-use xlatool::settings::Size;
-use xlatool::table::Table;
+use xlatool::support::error::{Error, Result};
+use xlatool::support::files;
+use xlatool::support::settings::Size;
+use xlatool::support::table::Table;
 use xlatool::tensor::Type;
 
+use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, ProgramArgs};
 use crate::terminal;
 
@@ -53,6 +53,8 @@ pub struct Compile {
     program: ProgramArgs,
     #[command(flatten)]
     compiler: CompilerArgs,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -76,7 +78,7 @@ enum Emit {
 impl Compile {
     pub fn run(self) -> Result<ExitCode> {
         let device = self.compiler.with_plugin(self.device.as_ref().unwrap_or(&Device::CPU))?;
-        let target = self.iree_target()?;
+        let target = self.device.as_ref().map_or(Ok(self.target), |device| device.iree_target(self.target))?;
         let emit = self.emit(target)?;
         let options = self.compiler.build_options(self.program.kernels()?);
         let mut read = self.program.read_options(&device, Vec::new());
@@ -85,14 +87,10 @@ impl Compile {
             Some(Target::Amdgpu(_)) => "rocm",
             _ => read.platform,
         };
-        let program = Program::open(&self.file, &read)?;
+        let program = Program::read(self.dump.read(&self.file)?, &read)?;
         self.program.check_shapes(&program)?;
-        let compilation =
-            Compilation { program: &program, device: &device, options: &options, timeout: self.compiler.timeout };
-        let vmfb = || {
-            exec::compile_with_iree(&program, target.unwrap_or(Target::Host), &options, self.compiler.timeout)
-                .map(|(vmfb, _)| vmfb)
-        };
+        let backend = &*target.map_or_else(|| backends::find(&device), |target| Ok(backends::for_target(target)))?;
+        let compilation = Compilation { program: &program, backend, options: &options, timeout: self.compiler.timeout };
         let product = match emit {
             Emit::Executable => compilation.executable()?,
             Emit::OptimizedHlo => compilation.optimized_hlo()?.into(),
@@ -100,21 +98,11 @@ impl Compile {
             Emit::Ptx => compilation.ptx()?.into(),
             Emit::Report if self.json => terminal::json(&compilation.report()?)?.into(),
             Emit::Report => describe(&compilation.report()?).into(),
-            Emit::Vmfb => vmfb()?.into_owned(),
-            Emit::Hsaco => self.write_code_objects(&vmfb()?)?.into(),
+            Emit::Vmfb => compilation.code()?,
+            Emit::Hsaco => self.write_code_objects(&compilation.code()?)?.into(),
         };
         terminal::emit(self.output.as_deref().filter(|_| emit != Emit::Hsaco), &product)?;
         Ok(ExitCode::SUCCESS)
-    }
-
-    /// `None` when a PJRT plugin compiles.
-    fn iree_target(&self) -> Result<Option<Target>> {
-        match (self.device.as_ref().map(|device| &device.kind), self.target) {
-            (Some(DeviceKind::Iree(driver)), target) => driver.target(target).map(Some),
-            (Some(_), Some(_)) => Err(Error::usage("--target compiles with IREE, and this --device with XLA")
-                .with_help("leave one out, or use --device iree:DRIVER")),
-            (_, target) => Ok(target),
-        }
     }
 
     fn emit(&self, target: Option<Target>) -> Result<Emit> {
@@ -166,7 +154,7 @@ impl Compile {
 fn describe(report: &CompileReport) -> String {
     let mut figures = Table::new(&["on each device", ""]).numbers_from(1);
     for (name, value) in &report.cost {
-        if let Value::Float(value @ 1.0..) = value {
+        if let Attribute::Float(value @ 1.0..) = value {
             figures.row([name.clone(), format!("{value:.0}")]);
         }
     }
@@ -184,7 +172,7 @@ fn describe(report: &CompileReport) -> String {
     let mut arrays = Table::new(&["array", "shape", "shard", "layout", "sharding", "memory"]);
     for array in report.parameters.iter().chain(&report.outputs) {
         arrays.row([
-            array.name.clone(),
+            array.names().to_string(),
             Type(array.element_type, &array.shape).to_string(),
             format!("[{}]", Joined(&array.shard_shape, ",")),
             format!("{{{}}}", Joined(&array.minor_to_major, ",")),

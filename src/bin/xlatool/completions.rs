@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use clap_complete::{Generator, Shell};
-use xlatool::error::Result;
-use xlatool::files;
+use xlatool::support::error::Result;
+use xlatool::support::files;
 
 use crate::{Cli, terminal};
 

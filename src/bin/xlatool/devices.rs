@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use xlatool::error::Result;
-use xlatool::exec::inventory::{self, Inventory};
-use xlatool::settings::Size;
+use xlatool::backends::inventory::{self, Inventory};
+use xlatool::support::error::Result;
+use xlatool::support::settings::Size;
 
 use crate::terminal;
 

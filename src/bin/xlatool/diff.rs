@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use xlatool::analysis::diff::diff;
-use xlatool::error::{Error, Result};
-use xlatool::program;
+use xlatool::formats;
 use xlatool::source::Source;
+use xlatool::support::error::{Error, Result};
 
+use crate::dump_args::DumpArgs;
 use crate::terminal;
 
 /// Show what changed between two modules, whatever their names, order and metadata.
@@ -26,6 +27,8 @@ pub struct Diff {
     /// Print the changes as one JSON object.
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 impl Diff {
@@ -33,9 +36,10 @@ impl Diff {
         if [&self.old, &self.new] == [Path::new("-"); 2] {
             return Err(Error::usage("only one of the two modules can come from standard input"));
         }
-        let read = |path| program::read_hlo(&Source::read(path)?);
+        let files = self.dump.selection().each(&[self.old, self.new])?;
+        let read = |path| formats::read_hlo(&Source::read(path)?);
         // The process ends next, and freeing large modules is slow.
-        let modules = std::mem::ManuallyDrop::new((read(&self.old)?, read(&self.new)?));
+        let modules = std::mem::ManuallyDrop::new((read(&files[0])?, read(&files[1])?));
         let diff = diff(&modules.0, &modules.1);
         if self.json {
             terminal::print_json(&diff)?

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use xlatool::analysis::extract;
-use xlatool::error::{Error, Result};
+use xlatool::formats;
 use xlatool::hlo::verify;
-use xlatool::program;
-use xlatool::source::Source;
+use xlatool::support::error::{Error, Result};
 
+use crate::dump_args::DumpArgs;
 use crate::module_io::ModuleOptions;
 use crate::terminal;
 
@@ -35,11 +35,13 @@ pub struct Extract {
     computation: Option<String>,
     #[command(flatten)]
     module: ModuleOptions,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 impl Extract {
     pub fn run(self) -> Result<ExitCode> {
-        let source = Source::read(&self.file)?;
+        let source = self.dump.read(&self.file)?;
         let module = self.module.read_verified(&source)?;
         let part = match (self.computation.as_deref(), &self.instruction[..]) {
             (Some(name), []) => extract::computation(&module, name)?,
@@ -47,7 +49,7 @@ impl Extract {
         };
         let errors = verify::verify_with(&part, self.module.verify_options());
         Error::all(errors).map_err(|error| error.context("this part is not valid by itself").in_source(&source))?;
-        terminal::emit(self.module.output.as_deref(), &program::write(&part, self.module.language(&source)?)?)?;
+        terminal::emit(self.module.output.as_deref(), &formats::write(&part, self.module.language(&source)?)?)?;
         Ok(ExitCode::SUCCESS)
     }
 }

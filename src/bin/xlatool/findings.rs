@@ -1,7 +1,7 @@
 //! Shows a list of errors to a person, a script or GitHub Actions.
 
 use serde::Serialize;
-use xlatool::error::{Error, Result};
+use xlatool::support::error::{Error, Result};
 
 use crate::terminal;
 

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use xlatool::analysis::extract::find_computation;
 use xlatool::analysis::graph;
-use xlatool::error::{Error, Result};
-use xlatool::program;
-use xlatool::source::Source;
+use xlatool::formats;
+use xlatool::support::error::{Error, Result};
 
+use crate::dump_args::DumpArgs;
 use crate::terminal;
 
 /// Draw a module, as Graphviz DOT or as one HTML page to explore.
@@ -29,6 +29,8 @@ pub struct Graph {
     /// Start from this computation instead of the entry.
     #[arg(long, value_name = "NAME")]
     computation: Option<String>,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -51,7 +53,7 @@ impl Graph {
             }
             (None, _) => Picture::Dot,
         };
-        let module = program::read_hlo(&Source::read(&self.file)?)?;
+        let module = formats::read_hlo(&self.dump.read(&self.file)?)?;
         let top = self.computation.map_or(Ok(module.entry_id()), |name| find_computation(&module, &name))?;
         let text = match picture {
             Picture::Dot => graph::dot(&module, top),

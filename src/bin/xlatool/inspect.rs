@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use xlatool::analysis::inspect::inspect;
-use xlatool::error::Result;
-use xlatool::program;
-use xlatool::source::Source;
+use xlatool::formats;
+use xlatool::support::error::Result;
 
+use crate::dump_args::DumpArgs;
 use crate::terminal;
 
 /// Show a module's signature, opcodes, flops, bytes, custom calls, collectives and fingerprint.
@@ -25,11 +25,13 @@ pub struct Inspect {
     /// How many of the costliest instructions to show.
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 impl Inspect {
     pub fn run(self) -> Result<ExitCode> {
-        let inspection = inspect(&program::read_hlo(&Source::read(&self.file)?)?, self.top);
+        let inspection = inspect(&formats::read_hlo(&self.dump.read(&self.file)?)?, self.top);
         if self.json {
             terminal::print_json(&inspection)?
         } else {

@@ -8,6 +8,7 @@ mod compile;
 mod completions;
 mod devices;
 mod diff;
+mod dump_args;
 mod extract;
 mod findings;
 mod graph;
@@ -28,8 +29,8 @@ mod verify;
 use std::process::ExitCode;
 
 use clap::{Args, FromArgMatches, Parser};
-use xlatool::error::Result;
-use xlatool::settings::{self, Settings, Size};
+use xlatool::support::error::Result;
+use xlatool::support::settings::{self, Settings, Size};
 
 /// Read, verify, transform, compile, run and time HLO and StableHLO, and migrate XLA custom calls.
 #[derive(Parser)]
@@ -117,12 +118,12 @@ fn main() -> ExitCode {
     let cli = parse_arguments();
     let Global { verbose, offline, max_module_size, max_array_size } = cli.global;
     settings::set(Settings { verbose, offline, max_module_size, max_array_size });
-    xlatool::exec::worker::observe(progress::show);
+    xlatool::worker::observe(progress::show);
     let code = cli.command.run().unwrap_or_else(|error| {
         let code = error.fault() as u8;
         terminal::report(error);
         ExitCode::from(code)
     });
-    xlatool::exec::worker::reap();
+    xlatool::worker::reap();
     code
 }

@@ -7,12 +7,14 @@ use std::time::Duration;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use xlatool::backends::device::Device;
 use xlatool::customcall::{self, ApiVersion, Batch, Folder, Kernels, Migration, Platform, Verifier};
-use xlatool::error::{Error, Result};
-use xlatool::exec::{self, inputs::Inputs};
+use xlatool::exec::{self, Inputs};
 use xlatool::source::Source;
-use xlatool::{files, parallel, walk};
+use xlatool::support::error::{Error, Result};
+use xlatool::support::files;
+use xlatool::support::parallel;
 
 use crate::call_report::{self, Format};
+use crate::dump_args::DumpArgs;
 use crate::{terminal, trampolines};
 
 /// Move custom calls to another API version, and write the trampolines that keep their kernels as they are.
@@ -79,6 +81,8 @@ pub struct Migrate {
     /// For --verify: the module's inputs, as `run` takes them. Missing ones are generated.
     #[arg(long, value_name = "SPEC", help_heading = "Kernels", requires = "verify", allow_hyphen_values = true)]
     input: Vec<String>,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 fn versions() -> impl TypedValueParser<Value = ApiVersion> {
@@ -91,7 +95,8 @@ fn versions() -> impl TypedValueParser<Value = ApiVersion> {
 
 impl Migrate {
     pub fn run(self) -> Result<ExitCode> {
-        let (paths, kernels) = (walk::programs(&self.paths)?, Kernels::new(&self.load, self.manifest.as_deref())?);
+        let (paths, kernels) =
+            (self.dump.selection().all(&self.paths)?, Kernels::new(&self.load, self.manifest.as_deref())?);
         let Self { to, platform, allow_lossy, ref only, ref skip, .. } = self;
         let migration = Migration { to, manifest: kernels.manifest(), platform, only, skip, allow_lossy };
         if self.check && !self.diff {

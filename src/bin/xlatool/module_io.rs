@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use xlatool::error::{Error, Result};
+use xlatool::formats::{self, Language};
 use xlatool::hlo::{Module, verify};
-use xlatool::program::{self, Language};
 use xlatool::source::Source;
+use xlatool::support::error::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct ModuleOptions {
@@ -27,7 +27,7 @@ impl ModuleOptions {
     }
 
     pub fn read_verified(&self, source: &Source) -> Result<Module> {
-        let module = program::read_hlo(source)?;
+        let module = formats::read_hlo(source)?;
         Error::all(verify::verify_with(&module, self.verify_options())).map_err(|error| error.in_source(source))?;
         Ok(module)
     }

@@ -5,15 +5,18 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use xlatool::backends::device::Device;
-use xlatool::error::{Error, Result};
-use xlatool::hlo::{Module, text};
-use xlatool::passes::{Context, Equivalence, PASSES, Pipeline, Step};
-use xlatool::program::{self, Language};
-use xlatool::settings::Size;
+use xlatool::diagnose::Equivalence;
+use xlatool::exec;
+use xlatool::formats::{self, Language};
+use xlatool::hlo::text;
+use xlatool::passes::{Context, PASSES, Pipeline, Step};
 use xlatool::source::Source;
+use xlatool::stablehlo;
+use xlatool::support::error::{Error, Result};
+use xlatool::support::settings::Size;
 use xlatool::tensor::Tolerance;
-use xlatool::{exec, stablehlo};
 
+use crate::dump_args::DumpArgs;
 use crate::module_io::ModuleOptions;
 use crate::runtime_args::{not_negative, seconds};
 use crate::terminal;
@@ -59,7 +62,7 @@ pub struct Opt {
     /// Treat the parts between lines of `// -----` as modules of their own.
     #[arg(long)]
     split_input_file: bool,
-    /// Run the module on the CPU before and after --passes; name the first pass that changes a result.
+    /// Run the input and the output on the CPU; name the first pass that changes a result.
     #[arg(long, requires = "passes", help_heading = "Equivalence")]
     check_equivalence: bool,
     /// The seed of the generated inputs.
@@ -76,12 +79,14 @@ pub struct Opt {
     timeout: Option<Duration>,
     #[command(flatten)]
     module: ModuleOptions,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 impl Opt {
     pub fn run(self) -> Result<ExitCode> {
         let Some(file) = &self.file else { return list_passes() };
-        let (pipeline, source) = (Pipeline::from_names(&self.passes)?, Source::read(file)?);
+        let (pipeline, source) = (Pipeline::from_names(&self.passes)?, self.dump.read(file)?);
         let mut times = Times::default();
         let mut transform = |source: &Source| self.transform(source, &pipeline, &mut times);
         let (output, failures) = if self.split_input_file {
@@ -110,16 +115,11 @@ impl Opt {
         }
         let piped = self.mlir_pipeline.as_ref().map(|passes| stablehlo::run_pipeline(source, passes)).transpose()?;
         let piped = piped.map(|text| Source::from_text(&format!("{} after --mlir-pipeline", source.name()), text));
-        let source = piped.as_ref().unwrap_or(source);
+        let (given, source) = (source, piped.as_ref().unwrap_or(source));
         if self.passes.is_empty() && !Language::of(source)?.is_hlo() {
-            return program::convert(source, language);
+            return formats::convert(source, language);
         }
         let mut module = self.module.read_verified(source)?;
-        self.optimize(&mut module, pipeline, times).map_err(|error| error.in_source(source))?;
-        program::write(&module, language)
-    }
-
-    fn optimize(&self, module: &mut Module, pipeline: &Pipeline, times: &mut Times) -> Result<()> {
         let context = Context {
             fast_math: self.fast_math,
             fold_limit: self.fold_limit.0,
@@ -128,22 +128,32 @@ impl Opt {
             note: &|line| terminal::note(line),
         };
         let tolerance = Tolerance { rtol: self.rtol, atol: self.atol };
-        let record = || Equivalence::record(module, exec::inputs::generate(module, self.seed)?, tolerance, &context);
-        let equivalence = self.check_equivalence.then(record).transpose()?;
-        pipeline.run(module, &context, |step| {
-            times.add(&step);
-            match (self.print_after_all, step.changed) {
-                (true, true) => terminal::note(format_args!("// After {}\n{}", step.pass, text::print(step.module))),
-                (true, false) => terminal::note(format_args!("// After {}: no change", step.pass)),
-                (false, _) => {}
-            }
-            Ok(())
-        })?;
-        if let Some(equivalence) = equivalence {
-            equivalence.check(module, pipeline, &context)?;
+        let record = || {
+            Equivalence::record(given, self.seed, tolerance, self.timeout).map(|recorded| (recorded, module.clone()))
+        };
+        let before = self.check_equivalence.then(record).transpose()?;
+        let placed = |error: Error| error.in_source(source);
+        pipeline
+            .run(&mut module, &context, |step| {
+                self.show(&step, times);
+                Ok(())
+            })
+            .map_err(placed)?;
+        let written = formats::write(&module, language)?;
+        if let Some((equivalence, original)) = before {
+            equivalence.check(&written, original, pipeline, &context).map_err(placed)?;
             terminal::note("The results before and after the passes agree.");
         }
-        Ok(())
+        Ok(written)
+    }
+
+    fn show(&self, step: &Step, times: &mut Times) {
+        times.add(step);
+        match (self.print_after_all, step.changed) {
+            (true, true) => terminal::note(format_args!("// After {}\n{}", step.pass, text::print(step.module))),
+            (true, false) => terminal::note(format_args!("// After {}: no change", step.pass)),
+            (false, _) => {}
+        }
     }
 }
 

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use xlatool::error::{Error, Result};
+use xlatool::formats::{self, Language};
 use xlatool::hlo::text::PrintOptions;
 use xlatool::hlo::{Module, json, proto, text};
-use xlatool::program::{self, Language};
 use xlatool::source::Source;
 use xlatool::stablehlo::{self, Specialization};
+use xlatool::support::error::{Error, Result};
 
+use crate::dump_args::DumpArgs;
 use crate::runtime_args::{Dimensions, dimensions};
 use crate::terminal;
 
@@ -44,6 +45,8 @@ pub struct Parse {
     allow_lossy: bool,
     #[command(flatten)]
     print: Print,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -119,14 +122,14 @@ impl Print {
 
 impl Parse {
     pub fn run(self) -> Result<ExitCode> {
-        let source = self.specialize(Source::read(&self.file)?)?;
+        let source = self.specialize(self.dump.read(&self.file)?)?;
         let is_hlo = Language::of(&source)?.is_hlo();
         let target = self.to.unwrap_or(if is_hlo { Target::Hlo } else { Target::Stablehlo });
         self.print.check_applies_to(target)?;
         let bytes = match target {
-            Target::Stablehlo if !is_hlo => program::convert(&source, Language::Stablehlo)?,
-            Target::Bytecode if !is_hlo => program::convert(&source, Language::Bytecode)?,
-            _ => self.write(program::read_hlo(&source)?, target).map_err(|error| error.in_source(&source))?,
+            Target::Stablehlo if !is_hlo => formats::convert(&source, Language::Stablehlo)?,
+            Target::Bytecode if !is_hlo => formats::convert(&source, Language::Bytecode)?,
+            _ => self.write(formats::read_hlo(&source)?, target).map_err(|error| error.in_source(&source))?,
         };
         terminal::emit(self.output.as_deref(), &bytes)?;
         Ok(ExitCode::SUCCESS)
@@ -157,8 +160,8 @@ impl Parse {
                 .with_help("a newer XLA wrote this module; pass --allow-lossy to go on without them"));
         }
         let (bytes, also_lost) = match target {
-            Target::Stablehlo => (program::write(&module, Language::Stablehlo)?, Vec::new()),
-            Target::Bytecode => (program::write(&module, Language::Bytecode)?, Vec::new()),
+            Target::Stablehlo => (formats::write(&module, Language::Stablehlo)?, Vec::new()),
+            Target::Bytecode => (formats::write(&module, Language::Bytecode)?, Vec::new()),
             Target::Proto | Target::Pbtxt => (proto::encode(&module)?, proto::losses(&module)),
             Target::Json => (json::to_json(&module, &self.print.options()).into_bytes(), text::losses(&module)),
             Target::Hlo => (text::print_with(&module, &self.print.options()).into_bytes(), text::losses(&module)),

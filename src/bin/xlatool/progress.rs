@@ -1,11 +1,12 @@
 //! Shows what a worker is doing: notes always, a spinner or a bar only on a terminal.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use xlatool::exec::worker::Event;
+use xlatool::worker::Event;
 
 use crate::terminal;
 
@@ -15,7 +16,15 @@ const PATIENCE: Duration = Duration::from_millis(400);
 /// Ticked by the worker's supervisor, since a thread of its own would outlive a fork.
 static BAR: Mutex<Option<(ProgressBar, Instant)>> = Mutex::new(None);
 
+/// A program may be read or compiled several times, and what is said about it needs saying once.
+static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
 pub fn show(event: &Event) {
+    if let Event::Note(line) = event
+        && !SAID.lock().unwrap_or_else(PoisonError::into_inner).insert(line.clone())
+    {
+        return;
+    }
     let mut slot = BAR.lock().unwrap_or_else(PoisonError::into_inner);
     match (event, slot.as_ref()) {
         (Event::Note(line), Some((bar, _))) => bar.suspend(|| terminal::note(line)),

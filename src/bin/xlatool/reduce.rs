@@ -4,16 +4,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use xlatool::analysis::reduce::{Crash, Mismatch, Progress, Reducer, Runner, ShellTest, Size, Test};
 use xlatool::backends::device::Device;
-use xlatool::error::{Error, Result};
-use xlatool::exec::{self, worker};
-use xlatool::files;
+use xlatool::diagnose::reduce::{Crash, Mismatch, Progress, Reducer, Runner, ShellTest, Size, Test};
+use xlatool::formats::{self, Language};
 use xlatool::hlo::Module;
-use xlatool::program::{self, Language};
-use xlatool::source::Source;
+use xlatool::support::error::{Error, Result};
+use xlatool::support::files;
 use xlatool::tensor::Tolerance;
+use xlatool::{exec, worker};
 
+use crate::dump_args::DumpArgs;
 use crate::module_io::ModuleOptions;
 use crate::runtime_args::{not_negative, seconds};
 use crate::terminal;
@@ -56,21 +56,23 @@ pub struct Reduce {
     timeout: Option<Duration>,
     #[command(flatten)]
     module: ModuleOptions,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 impl Reduce {
     pub fn run(self) -> Result<ExitCode> {
-        let source = Source::read(&self.file)?;
+        let source = self.dump.read(&self.file)?;
         let (module, language) = (self.module.read_verified(&source)?, self.module.language(&source)?);
         let (before, output) =
             (Size::of(&module), self.module.output.as_deref().filter(|path| path.as_os_str() != "-"));
         if output
             .and_then(|path| path.canonicalize().ok())
-            .is_some_and(|path| Some(path) == self.file.canonicalize().ok())
+            .is_some_and(|path| Some(path) == source.path().and_then(|own| own.canonicalize().ok()))
         {
             return Err(Error::usage("the output would replace the module itself").with_help("give -o another path"));
         }
-        let encode = |module: &Module| program::write(module, language);
+        let encode = |module: &Module| formats::write(module, language);
         let mut test = self.interest(language, &encode)?;
         let mut observe = |progress: Progress| {
             let (tests, instructions) = (progress.tests, progress.size.instructions);
@@ -100,7 +102,7 @@ impl Reduce {
     ) -> Result<Box<dyn Test + 'a>> {
         let on = |device: Device| -> Runner {
             Box::new(move |module, timeout| {
-                exec::evaluate(module, &exec::inputs::generate(module, self.seed)?, &device, timeout)
+                exec::evaluate(module, &exec::generate(module, self.seed)?, &device, timeout)
             })
         };
         let extension = match language {

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use xlatool::backends::device::{Device, DeviceKind};
+use xlatool::backends::XlaFlag;
+use xlatool::backends::device::Device;
 use xlatool::customcall::Kernels;
-use xlatool::error::{Error, Result};
-use xlatool::exec::{BuildOptions, ReadOptions, XlaFlag};
+use xlatool::exec::{BuildOptions, ReadOptions};
+use xlatool::support::error::{Error, Result};
 
 /// How a file becomes a program.
 #[derive(clap::Args)]
@@ -36,6 +37,9 @@ pub struct ProgramArgs {
     /// A manifest that binds custom call targets to kernels.
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
+    /// Leave out Python callbacks that return nothing, such as jax.debug.print.
+    #[arg(long)]
+    skip_callbacks: bool,
 }
 
 #[derive(Clone)]
@@ -54,6 +58,9 @@ pub struct CompilerArgs {
     /// Neither read nor write the compilation cache.
     #[arg(long)]
     no_cache: bool,
+    /// Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can.
+    #[arg(long)]
+    reoptimize: bool,
     /// Stop compiling and running after this long, with exit code 4.
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
@@ -74,6 +81,7 @@ impl ProgramArgs {
             export_platforms: self.export_platforms.clone(),
             platform: device.jax_platform(),
             shapes: given,
+            archive: None,
         }
     }
 
@@ -101,20 +109,17 @@ impl ProgramArgs {
     }
 
     pub fn kernels(&self) -> Result<Kernels> {
-        Kernels::new(&self.load, self.manifest.as_deref())
+        Ok(Kernels::new(&self.load, self.manifest.as_deref())?.skipping_callbacks(self.skip_callbacks))
     }
 }
 
 impl CompilerArgs {
     pub fn build_options(&self, kernels: Kernels) -> BuildOptions {
-        BuildOptions { flags: self.xla_flag.clone(), kernels, no_cache: self.no_cache }
+        BuildOptions { flags: self.xla_flag.clone(), kernels, no_cache: self.no_cache, reoptimize: self.reoptimize }
     }
 
     pub fn with_plugin(&self, device: &Device) -> Result<Device> {
-        if self.plugin.is_some() && matches!(device.kind, DeviceKind::Auto | DeviceKind::Iree(_)) {
-            return Err(Error::usage(format!("--plugin does not go with the device `{device}`")));
-        }
-        Ok(Device { plugin: self.plugin.clone(), ..device.clone() })
+        device.with_plugin(self.plugin.clone())
     }
 }
 

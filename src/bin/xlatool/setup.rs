@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use xlatool::backends::components::{self, Component, Found, Origin};
-use xlatool::error::Result;
+use xlatool::components::{self, Component, Found, Origin};
+use xlatool::support::error::Result;
 
 use crate::terminal;
 

@@ -4,8 +4,8 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::Path;
 
 use miette::{GraphicalReportHandler, GraphicalTheme};
-use xlatool::error::{Error, Result};
-use xlatool::files;
+use xlatool::support::error::{Error, Result};
+use xlatool::support::files;
 
 /// Writes to `-o OUT`, or to stdout when there is none or it is `-`.
 pub fn emit(output: Option<&Path>, data: &[u8]) -> Result<()> {

@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use xlatool::customcall::{Folder, Kernels, Platform};
-use xlatool::error::Result;
+use xlatool::support::error::Result;
 
 use crate::terminal;
 

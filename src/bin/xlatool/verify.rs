@@ -3,11 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use xlatool::error::{Error, Result};
+use xlatool::formats;
 use xlatool::hlo::verify;
 use xlatool::source::{Format, Source};
-use xlatool::{parallel, program, stablehlo, walk};
+use xlatool::stablehlo;
+use xlatool::support::error::{Error, Result};
+use xlatool::support::parallel;
 
+use crate::dump_args::DumpArgs;
 use crate::{findings, terminal};
 
 const EXAMPLES: &str = "\
@@ -29,6 +32,8 @@ pub struct Verify {
     /// In HLO, let floating-point types stand in for each other, as XLA does for a TPU.
     #[arg(long)]
     allow_mixed_precision: bool,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 enum Checked {
@@ -39,7 +44,7 @@ enum Checked {
 
 impl Verify {
     pub fn run(self) -> Result<ExitCode> {
-        let paths = walk::programs(&self.paths)?;
+        let paths = self.dump.selection().all(&self.paths)?;
         let options = verify::Options { mixed_precision: self.allow_mixed_precision, ..Default::default() };
         let is_alone = paths.len() == 1;
         let checked = parallel::map(&paths, |path| {
@@ -74,7 +79,7 @@ fn check(path: &Path, options: verify::Options, is_alone: bool) -> Result<Checke
     if matches!(source.format()?, Format::MlirText | Format::MlirBytecode | Format::JaxExport) {
         return Ok(Checked::Stablehlo(Box::new(source)));
     }
-    let (module, mut errors) = program::read_hlo_recovering(&source)?;
+    let (module, mut errors) = formats::read_hlo_recovering(&source)?;
     errors.extend(module.iter().flat_map(|module| verify::verify_with(module, options)));
     errors.sort_by_key(|error| error.labels().first().map(|(span, _)| span.start));
     if is_alone {

@@ -3,8 +3,8 @@
 use super::expression::{Expression, Place, Scope};
 use super::ptx::Parameter;
 use crate::customcall::attributes::Value;
-use crate::error::{Error, Result};
-use crate::numeric::{self, FloatFormat};
+use crate::hlo::numeric::{self, FloatFormat};
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub enum Argument {

@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::nvrtc::Nvrtc;
 use super::ptx::{self, Parameter};
 use super::{Code, CudaKernel};
-use crate::error::{Error, Result};
-use crate::exec::worker;
 use crate::source::Source;
-use crate::{files, memo};
+use crate::support::error::{Error, Result};
+use crate::support::files;
+use crate::support::memo;
+use crate::worker;
 
 const MOST_ERRORS: usize = 10;
 

@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use cudarc::driver::{DriverError, result, sys};
 
 use crate::backends;
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 /// More dynamic shared memory than this must be asked for.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;

@@ -2,9 +2,9 @@
 
 use crate::customcall::attributes::{Attributes, Value};
 use crate::customcall::runtime::frame::{Frame, stored_bits};
-use crate::error::{Error, Result};
 use crate::hlo::ElementType;
-use crate::numeric;
+use crate::hlo::numeric;
+use crate::support::error::{Error, Result};
 
 /// Also bounds how deep an expression can be.
 const LONGEST: usize = 500;

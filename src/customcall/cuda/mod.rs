@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::runtime::frame::Frame;
 use crate::backends;
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 pub use arguments::Argument;
 use compile::Image;
 pub use driver::{DeviceMemory, download, upload, use_first_card};

@@ -7,9 +7,9 @@ use std::ptr::{null, null_mut};
 
 use cudarc::nvrtc::sys::nvrtcProgram as Program;
 
-use crate::backends::components::{self, Component};
+use crate::components::{self, Component};
 use crate::customcall::runtime::library::Library;
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 pub struct Nvrtc {
     library: Library,

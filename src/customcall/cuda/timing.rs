@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use serde::{Deserialize, Serialize};
 
 use super::driver::{Event, Stream};
-use crate::error::Result;
+use crate::support::error::Result;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KernelTime {

@@ -11,10 +11,10 @@ use serde::Serialize;
 
 use super::Platform;
 use super::cuda::CudaKernel;
-use crate::error::{Error, Result};
 use crate::hlo::{ApiVersion, Shape};
 use crate::source::Source;
-use crate::yaml;
+use crate::source::yaml;
+use crate::support::error::{Error, Result};
 pub use starter::starter_manifest;
 
 const FORMAT: u32 = 1;

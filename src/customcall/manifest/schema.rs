@@ -10,7 +10,7 @@ use serde_yaml::Value;
 use super::{FilePath, Interface, Origin, PythonOrigin, Target};
 use crate::customcall::cuda::{Argument, Code, CudaKernel, Expression};
 use crate::customcall::{Platform, parse_version};
-use crate::error::Error;
+use crate::support::error::Error;
 
 /// An error, with the keys that lead to its place from the target's entry.
 type Checked<T> = Result<T, (Vec<&'static str>, Error)>;

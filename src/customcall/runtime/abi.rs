@@ -7,8 +7,8 @@ use std::ptr::{null, null_mut};
 
 use super::frame::Frame;
 use crate::customcall::Platform;
-use crate::error::{Error, Result};
 use crate::hlo::ApiVersion;
+use crate::support::error::{Error, Result};
 
 /// The address of a kernel or a handler. Code stays loaded for the life of the process.
 pub type Function = *mut c_void;

@@ -2,9 +2,9 @@
 
 use super::frame::Frame;
 use crate::customcall::attributes::{Attributes, Value};
-use crate::error::{Error, Result};
 use crate::hlo::ElementType;
-use crate::numeric::{self, FloatFormat, little_endian};
+use crate::hlo::numeric::{self, FloatFormat, little_endian};
+use crate::support::error::{Error, Result};
 use crate::tensor::{self, Tensor};
 
 pub const NAMES: [&str; 4] = ["check.expect_eq", "check.expect_close", "check.expect_almost_eq", "check.eq"];

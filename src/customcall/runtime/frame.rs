@@ -6,9 +6,9 @@ use std::ffi::c_void;
 use super::abi::{RawBuffer, RawBuffers, RawBytes, RawFrame, RawScalar, SCALAR, STRING};
 use crate::customcall::Platform;
 use crate::customcall::attributes::{Attributes, Value};
-use crate::error::{Error, Result};
 use crate::hlo::ElementType;
-use crate::numeric::little_endian;
+use crate::hlo::numeric::little_endian;
+use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 
 /// One call from XLA.

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::abi::Function;
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 pub struct Library {
     handle: *mut libc::c_void,

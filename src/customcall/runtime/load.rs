@@ -4,12 +4,12 @@ use serde_json::json;
 
 use super::abi::{self, Function, RawKernel};
 use super::library::Library;
-use super::{Kernels, Need, Needs, checks, python};
+use super::{Kernels, Need, Needs, SKIPPED, checks, jax_kernels, python};
 use crate::customcall::manifest::{FilePath, Origin};
 use crate::customcall::{Platform, VERSIONS, cuda, verify};
-use crate::error::{Error, Result};
-use crate::exec::worker;
 use crate::hlo::ApiVersion;
+use crate::support::error::{Error, Result};
+use crate::worker;
 
 /// A typed FFI execute handler, valid for the life of the process.
 pub struct Handler {
@@ -39,6 +39,9 @@ impl Kernels {
     fn handler(&self, name: &str, need: &Need, platform: Platform, libraries: &[Library]) -> Result<Function> {
         let (target, owned) = (self.manifest.target(name), name.to_owned());
         let command_buffer = platform == Platform::Gpu && target.is_some_and(|target| target.command_buffer);
+        if name == SKIPPED {
+            return abi::handler(platform, false, None, |_| Ok(()));
+        }
         let Some(number) = need.version else {
             return abi::handler(platform, false, None, move |frame| checks::run(&owned, frame));
         };
@@ -100,7 +103,10 @@ impl Kernels {
                 return Ok(function);
             }
         }
-        Err(self.missing(name, platform))
+        match jax_kernels::modules(symbol, platform).as_slice() {
+            [] => Err(self.missing(name, platform)),
+            modules => jax_kernels::load(symbol, modules, platform),
+        }
     }
 
     fn in_library(&self, name: &str, platform: Platform, library: &FilePath, symbol: &str) -> Result<Function> {

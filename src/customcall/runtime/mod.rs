@@ -5,6 +5,7 @@
 pub(super) mod abi;
 mod checks;
 pub(super) mod frame;
+mod jax_kernels;
 pub(super) mod library;
 mod load;
 mod python;
@@ -21,8 +22,8 @@ use super::manifest::Origin;
 use super::migrate::{self, Migration};
 use super::sites::{MlirSites, ModuleSites};
 use super::{Builtin, Call, Manifest, Platform, attributes, config};
-use crate::error::{Error, Result, closest};
 use crate::hlo::{ApiVersion, Module};
+use crate::support::error::{Error, Result, closest};
 pub use load::Handler;
 
 /// Where kernels are. Nothing is loaded yet.
@@ -33,7 +34,11 @@ pub struct Kernels {
     python_modules: Vec<String>,
     /// A folder in which handlers leave the operands that they first see.
     recording: Option<PathBuf>,
+    skips_callbacks: bool,
 }
+
+/// The target that stands in for a skipped callback, and does nothing.
+const SKIPPED: &str = "xlatool.skipped";
 
 /// The handlers that a prepared program calls.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,7 +46,7 @@ pub struct Needs(BTreeMap<String, Need>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Need {
-    /// The number of the kernel's API version; `None` for a check.
+    /// The number of the kernel's API version; `None` for one of our own handlers.
     version: Option<i32>,
     /// Of its first call.
     span: Option<Range<usize>>,
@@ -74,6 +79,11 @@ impl Kernels {
         Self { recording: Some(folder.to_owned()), ..self.clone() }
     }
 
+    /// Whether a Python callback that returns no array, such as `jax.debug.print`, is left out.
+    pub fn skipping_callbacks(self, skips_callbacks: bool) -> Self {
+        Self { skips_callbacks, ..self }
+    }
+
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
@@ -104,7 +114,10 @@ impl Kernels {
                 needs.0.entry(name.to_owned()).or_insert(need);
             };
             let prepared = match Builtin::of(&call.target).filter(|_| self.manifest.target(&call.target).is_none()) {
-                Some(Builtin::PythonCallback) => Err(python_callback(call)),
+                Some(Builtin::PythonCallback) => self.skipped(sites, index).map(|skipped| {
+                    need(SKIPPED, None);
+                    rewrites.push((index, skipped));
+                }),
                 Some(Builtin::Check) => typed_check(call).map(|typed| {
                     need(&call.target, None);
                     rewrites.push((index, typed));
@@ -116,7 +129,7 @@ impl Kernels {
                 }),
                 _ => migration.route(sites, index).and_then(|route| {
                     let kernel = &route.binding.kernel;
-                    if !self.may_have(kernel, platform) {
+                    if !self.may_have(kernel, platform) && jax_kernels::modules(kernel, platform).is_empty() {
                         return Err(call.label(self.missing(kernel, platform), "called here"));
                     }
                     need(kernel, Some(route.binding.version));
@@ -141,23 +154,17 @@ impl Kernels {
     }
 
     fn missing(&self, kernel: &str, platform: Platform) -> Error {
-        const JAXLIB: [(&str, &str); 7] = [
-            ("lapack_", "jaxlib.cpu._lapack"),
-            ("cpu_csr_", "jaxlib.cpu._sparse"),
-            ("cusolver", "jax_cuda13_plugin._solver"),
-            ("cusparse", "jax_cuda13_plugin._sparse"),
-            ("cu_threefry", "jax_cuda13_plugin._prng"),
-            ("cu_lu_pivots", "jax_cuda13_plugin._linalg"),
-            ("cu_cholesky", "jax_cuda13_plugin._linalg"),
-        ];
-        let in_jaxlib = JAXLIB.iter().find(|(start, _)| kernel.starts_with(start) && kernel.ends_with("_ffi"));
+        let other = if platform == Platform::Cpu { Platform::Gpu } else { Platform::Cpu };
+        let is_jaxs = !jax_kernels::modules(kernel, other).is_empty();
         let near = closest(kernel, self.manifest.targets().map(|(name, _)| name.as_str()));
-        let help = match (near, in_jaxlib) {
+        let help = match (near, is_jaxs) {
             (Some(name), _) if name == kernel => {
                 format!("give it `{platform}: {{library: ..., symbol: ...}}` in the manifest")
             }
             (Some(name), _) => format!("the manifest has `{name}`: is one of the two misspelled?"),
-            (_, Some((_, module))) => format!("JAX's own kernels are in its packages: add --load py:{module}"),
+            (_, true) => {
+                format!("JAX lowered this program for a {other}: run it on one, or dump it again on this device")
+            }
             _ if !self.libraries.is_empty() => {
                 "no --load library exports that name: declare the kernel extern \"C\", or name its symbol in a manifest"
                     .to_owned()
@@ -169,13 +176,25 @@ impl Kernels {
         Error::input(format!("the custom call target `{kernel}` has no {} kernel", platform.name().to_uppercase()))
             .with_help(help)
     }
-}
 
-fn python_callback(call: &Call) -> Error {
-    let error =
-        Error::input(format!("`{}` is a Python callback, and the process that held its function is gone", call.target))
-            .with_help("remove jax.debug.print, pure_callback and io_callback from the program, and dump it again");
-    call.label(error, "called here")
+    fn skipped(&self, sites: &dyn Sites, index: usize) -> Result<Call> {
+        let call = &sites.calls()[index];
+        let gives_arrays = sites.signature(index)?.result.leaves().iter().any(|leaf| leaf.is_array());
+        if self.skips_callbacks && !gives_arrays {
+            return Ok(Call {
+                target: SKIPPED.to_owned(),
+                version: ApiVersion::TypedFfi,
+                config: b"{}".to_vec(),
+                ..call.clone()
+            });
+        }
+        let help = match gives_arrays {
+            true => "the program needs what it returns: remove pure_callback or io_callback, and dump it again",
+            false => "--skip-callbacks runs past those that return nothing, such as jax.debug.print",
+        };
+        let message = format!("`{}` is a Python callback, and the process that held its function is gone", call.target);
+        Err(call.label(Error::input(message).with_help(help), "called here"))
+    }
 }
 
 fn typed_check(call: &Call) -> Result<Call> {

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::abi::Function;
 use super::library::Library;
-use crate::backends::components;
+use crate::components;
 use crate::customcall::Platform;
 use crate::customcall::trampolines::{LOADER, escaped_string};
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 const EMBEDDED: &str = include_str!("../python/embedded.py");
 

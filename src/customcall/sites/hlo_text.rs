@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::ModuleSites;
 use super::hlo_lexer::{Cursor, is_name_byte, skip_quoted};
 use crate::customcall::call::{Call, Rewrites, Signature, Sites};
-use crate::error::{Error, Result};
 use crate::hlo::{self, ApiVersion};
 use crate::stablehlo::scan::Edits;
+use crate::support::error::{Error, Result};
 
 const OPCODE: &str = "custom-call";
 

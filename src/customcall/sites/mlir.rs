@@ -1,9 +1,9 @@
 //! The custom calls of MLIR text, edited in place.
 
 use crate::customcall::call::{Call, Rewrites, Signature, Sites, VERSIONS};
-use crate::error::{Error, Result};
 use crate::hlo::{ApiVersion, ElementType, Layout, OperandAlias, Shape};
 use crate::stablehlo::scan::{self, Aliases, Attribute, CustomCall, Dictionary, Edits, Lexer, Piece, Type};
+use crate::support::error::{Error, Result};
 use crate::tensor::element_from_name;
 
 /// Where JAX puts a typed call's attributes, leaving `api_version` at 1.

@@ -9,10 +9,10 @@ use std::path::Path;
 
 use super::call::{Call, Rewrites, Sites};
 use super::migrate::{Migration, Route, rewrites};
-use crate::error::{Error, Place, Result};
 use crate::hlo::{self, Module};
 use crate::source::{Format, Source};
 use crate::stablehlo;
+use crate::support::error::{Error, Place, Result};
 use hlo_text::HloSites;
 pub(super) use mlir::MlirSites;
 pub(super) use module::ModuleSites;

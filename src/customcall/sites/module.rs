@@ -1,8 +1,8 @@
 //! The custom calls of a module in the IR.
 
 use crate::customcall::call::{Call, Rewrites, Signature, Sites};
-use crate::error::Result;
 use crate::hlo::{CompId, InstrId, Module, Opcode, Shape, attr};
+use crate::support::error::Result;
 
 pub struct ModuleSites<'m> {
     module: &'m Module,

@@ -7,8 +7,8 @@ use crate::customcall::Platform;
 use crate::customcall::attributes::{Attributes, Value};
 use crate::customcall::manifest::Origin;
 use crate::customcall::migrate::{Frame, Route};
+use crate::hlo::numeric;
 use crate::hlo::{ApiVersion, ElementType, Joined, Shape};
-use crate::numeric;
 
 pub fn trampolines(folder: &Folder<'_>, entries: &[Entry<'_>], place: &Path) -> String {
     let (mut names, mut body, mut rows) = (Identifiers::default(), String::new(), String::new());

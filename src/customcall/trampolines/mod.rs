@@ -13,9 +13,9 @@ use super::call::spell;
 use super::manifest::{FilePath, Interface, Origin};
 use super::migrate::{Route, two_versions};
 use super::{Manifest, Platform};
-use crate::error::{Error, Result};
-use crate::files;
 use crate::hlo::ApiVersion;
+use crate::support::error::{Error, Result};
+use crate::support::files;
 pub(super) use python::{LOADER, string as escaped_string};
 
 /// Every file of the folder says this, and a file that does not is somebody else's.

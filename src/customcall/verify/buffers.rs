@@ -7,7 +7,7 @@ use super::invoke::{Invocation, Leaf};
 use crate::customcall::Platform;
 use crate::customcall::call::Signature;
 use crate::customcall::cuda::DeviceMemory;
-use crate::error::Result;
+use crate::support::error::Result;
 
 const GUARD_BYTES: usize = 64 << 10;
 /// What XLA promises on a GPU, and more than it does on the CPU.

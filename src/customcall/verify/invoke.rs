@@ -10,8 +10,8 @@ use crate::customcall::attributes::{Attributes, Value};
 use crate::customcall::runtime::abi::{self, *};
 use crate::customcall::runtime::library::Library;
 use crate::customcall::{Call, Platform};
-use crate::error::{Error, Result};
 use crate::hlo::{ApiVersion, Shape};
+use crate::support::error::{Error, Result};
 
 type Report = unsafe extern "C" fn(&mut Option<String>, *const u8, usize);
 

@@ -14,9 +14,9 @@ use std::time::Duration;
 
 use super::migrate::{Frame, Route};
 use super::{Folder, Kernels, Platform, attributes, cuda};
-use crate::error::{Error, Fault, Result};
-use crate::exec::worker;
 use crate::hlo::ApiVersion;
+use crate::support::error::{Error, Fault, Result};
+use crate::worker;
 use buffers::{Buffers, Outcome};
 use invoke::Invocation;
 pub(super) use operands::record;
@@ -70,7 +70,8 @@ impl fmt::Display for Finding {
 impl<'k> Verifier<'k> {
     /// Builds the trampolines in a folder of its own, so that a failed proof changes no file.
     pub fn new(kernels: &'k Kernels, folder: &Folder<'_>, timeout: Duration) -> Result<Self> {
-        let scratch = tempfile::tempdir().map_err(|error| crate::files::cannot_write(&std::env::temp_dir(), &error))?;
+        let scratch =
+            tempfile::tempdir().map_err(|error| crate::support::files::cannot_write(&std::env::temp_dir(), &error))?;
         folder.render(scratch.path())?.write()?;
         let cannot_build = |why: &str| {
             Error::environment(format!("cannot build the trampolines: {}", why.trim()))

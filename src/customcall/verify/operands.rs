@@ -9,9 +9,9 @@ use crate::customcall::attributes::Value;
 use crate::customcall::call::Signature;
 use crate::customcall::migrate::{Frame, Route};
 use crate::customcall::runtime::frame;
-use crate::error::{Error, Result};
-use crate::files;
 use crate::hlo::{ApiVersion, ElementType, Shape};
+use crate::support::error::{Error, Result};
+use crate::support::files;
 use crate::tensor::{self, Fill};
 
 /// Named by what both a module and a running handler know about a call.

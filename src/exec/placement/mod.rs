@@ -4,17 +4,14 @@ mod rates;
 
 use serde::Serialize;
 
-use super::backend::Backend;
 use super::emit::Compilation;
-use super::prepare::prepare;
-use super::program::{Port, Program};
+use super::read::Program;
 use super::run::RunOptions;
-use super::worker;
 use crate::analysis::inspect::inspect;
-use crate::backends::cuda;
-use crate::backends::device::{Device, DeviceKind};
-use crate::backends::pjrt::Value;
-use crate::error::{Error, Result};
+use crate::backends::device::Device;
+use crate::backends::{self, Attribute, Port, cuda};
+use crate::support::error::{Error, Result};
+use crate::worker;
 use rates::Rates;
 
 /// Estimates are rough, so data leaves its device only for a gain of more than this and a launch there.
@@ -55,15 +52,12 @@ struct Job {
 pub fn place(chain: &[Program], devices: &mut [Device], options: &RunOptions) -> Result<Vec<Placement>> {
     let mut placements = Vec::new();
     for (index, program) in chain.iter().enumerate() {
-        if devices[index].kind != DeviceKind::Auto {
+        if !devices[index].is_auto() {
             continue;
         }
         let before = index.checked_sub(1).map(|before| devices[before].clone());
-        let gpu = before
-            .clone()
-            .filter(|device| matches!(device.kind, DeviceKind::Cuda(_)))
-            .unwrap_or(DeviceKind::Cuda(0).into());
-        let can_run = |device: &Device| prepare(program, &Backend::find(device)?, &options.build.kernels).map(drop);
+        let gpu = before.clone().filter(|device| device.cuda_ordinal().is_some()).unwrap_or(Device::CUDA);
+        let can_run = |device: &Device| options.build.lower(program, backends::find(device)?.describe()).map(drop);
         let card = worker::isolate(None, || cuda::card(gpu.ordinal() + program.outline.grid.devices() - 1));
         let (mut estimates, mut reason) = (Vec::new(), None);
         let mut only = |device: &Device, other: &Device, why: Error| {
@@ -142,10 +136,10 @@ fn work(program: &Program, options: &RunOptions) -> Result<(f64, f64)> {
         return Ok((total.flops as f64, total.bytes as f64));
     }
     // Without MLIR, only a compiler can look into StableHLO.
-    let report =
-        Compilation { program, device: &Device::CPU, options: &options.build, timeout: options.timeout }.report()?;
+    let backend = &*backends::find(&Device::CPU)?;
+    let report = Compilation { program, backend, options: &options.build, timeout: options.timeout }.report()?;
     let figure =
-        |name: &str| if let Some(Value::Float(value)) = report.cost.get(name) { f64::from(*value) } else { 0.0 };
+        |name: &str| if let Some(Attribute::Float(value)) = report.cost.get(name) { f64::from(*value) } else { 0.0 };
     Ok((figure("flops"), figure("bytes accessed")))
 }
 

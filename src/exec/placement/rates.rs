@@ -2,17 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::backends;
 use crate::backends::device::Device;
 use crate::backends::host::Processor;
-use crate::error::Result;
-use crate::exec::backend::Backend;
-use crate::exec::inputs::Inputs;
-use crate::exec::program::{Program, ReadOptions};
+use crate::exec::feed::Inputs;
+use crate::exec::read::{Program, ReadOptions};
+use crate::exec::run::timing::{Sampling, Timing};
 use crate::exec::run::{RunOptions, run};
-use crate::exec::timing::{Sampling, Timing};
-use crate::exec::worker;
-use crate::memo;
 use crate::source::Source;
+use crate::support::error::Result;
+use crate::support::memo;
+use crate::worker;
 
 /// In milliseconds, and amounts for each millisecond.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -34,12 +34,12 @@ pub struct Link {
 impl Rates {
     /// `card` names the hardware where it is not this processor.
     pub(super) fn of(device: &Device, card: &str) -> Result<Self> {
-        let backend = Backend::find(device)?;
+        let backend = backends::find(device)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let identity = format!("{} {card} {} {cores}", backend.capabilities.digest, Processor::detect().name);
+        let identity = format!("{} {card} {} {cores}", backend.describe().digest, Processor::detect().name);
         memo::remembered("rates-1", &identity, || {
             worker::note(format!("note: measuring {device} once, for --device auto"));
-            Self::measure(device, backend.capabilities.is_gpu)
+            Self::measure(device, backend.describe().is_gpu)
         })
     }
 

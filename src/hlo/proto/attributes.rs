@@ -8,8 +8,8 @@ use super::values::{decode_all, encode_all};
 use super::xla_data::*;
 use super::xla_hlo::HloInstructionProto;
 use super::{convert, invalid, known};
-use crate::error::{Error, Result};
 use crate::hlo::*;
+use crate::support::error::{Error, Result};
 
 const TRI_STATE_TRUE: i32 = 1;
 const TRI_STATE_FALSE: i32 = 2;
@@ -263,7 +263,9 @@ fn decode_one(
             )
             .into()
         }
-        Attr::ShuffleMode => present!(present!(&proto.shuffle_mode).rotate.as_ref().map(|_| ShuffleMode::Rotate)).into(),
+        Attr::ShuffleMode => {
+            present!(present!(&proto.shuffle_mode).rotate.as_ref().map(|_| ShuffleMode::Rotate)).into()
+        }
         Attr::IsAssociative => (proto.is_associative == TRI_STATE_TRUE).into(),
         Attr::Slice => decode_all::<_, SliceDimension>(take(&mut proto.slice_dimensions)).into(),
         Attr::Padding => decode_all::<_, PaddingDimension>(present!(proto.padding_config.take()).dimensions).into(),

@@ -2,8 +2,8 @@
 
 use super::xla_data::{LayoutProto, LiteralProto, ProgramShapeProto, ShapeProto, SplitConfigProto, TileProto};
 use super::{convert, invalid};
-use crate::error::{Error, Result};
 use crate::hlo::{ElementType, Layout, Literal, Shape, Signature, is_permutation};
+use crate::support::error::{Error, Result};
 
 impl From<&Shape> for ShapeProto {
     fn from(shape: &Shape) -> Self {

@@ -10,8 +10,8 @@ use super::values::decode_all;
 use super::xla_data::{Payload, ShapeProto};
 use super::xla_hlo::*;
 use super::{attributes, convert, invalid, known, message, wire};
-use crate::error::{Result, clip};
 use crate::hlo::*;
+use crate::support::error::{Result, clip};
 
 /// Modules in the recovery tables of modules in recovery tables.
 const MOST_MODULE_NESTING: usize = 3;

@@ -8,9 +8,9 @@ use super::values::encode_all;
 use super::xla_data::{ProgramShapeProto, ShapeProto};
 use super::xla_hlo::*;
 use super::{attributes, wire};
-use crate::error::{Error, Result};
 use crate::hlo::names::{self, Uniquer};
 use crate::hlo::{CompId, InstrId, Instruction, Module, OpaqueField, Opcode, StackFrames, UnknownAttribute};
+use crate::support::error::{Error, Result};
 
 const INSTRUCTIONS_FIELD: u32 = 2;
 const COMPUTATIONS_FIELD: u32 = 3;

@@ -6,8 +6,8 @@ use super::decode::decode_module;
 use super::wire::{self, Payload};
 use super::xla_hlo::{HloModuleProtoWithConfig, HloSnapshot, HloUnoptimizedSnapshot};
 use super::{convert, encode, invalid, message};
-use crate::error::Result;
 use crate::hlo::{Literal, Module, Signature};
+use crate::support::error::Result;
 
 /// Every wrapper holds what it wraps in this field.
 const INNER_FIELD: u32 = 1;

@@ -27,7 +27,7 @@ pub use text_read::{decode_text, text_to_binary};
 pub use text_write::binary_to_text;
 
 use super::{Module, Sharding};
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 /// The module in any of the files that [`decode_file`] reads.
 pub fn decode(bytes: &[u8]) -> Result<Module> {
@@ -44,7 +44,7 @@ fn invalid(problem: impl std::fmt::Display) -> Error {
 }
 
 fn message<M: Message + Default>(bytes: Bytes) -> Result<M> {
-    M::decode(bytes).map_err(|error| invalid(crate::error::clip(&error.to_string(), 300)))
+    M::decode(bytes).map_err(|error| invalid(crate::support::error::clip(&error.to_string(), 300)))
 }
 
 fn convert<P, T: TryFrom<P, Error = Error>>(protos: Vec<P>) -> Result<Vec<T>> {

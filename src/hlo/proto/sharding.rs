@@ -3,11 +3,11 @@
 use super::xla_data::*;
 use super::xla_hlo::HloInstructionProto;
 use super::{convert, invalid, known};
-use crate::error::{Error, Result};
 use crate::hlo::{
     Devices, DimensionSharding, Mesh, MeshAxis, NamedSharding, Reduction, ReplicaGroups, ShardGroup, Sharding,
     ShardingKind, Subgroup, Tiling,
 };
+use crate::support::error::{Error, Result};
 
 const REPLICATED: i32 = 0;
 const MAXIMAL: i32 = 1;

@@ -3,9 +3,9 @@
 use super::schema::{Described, Field, Schema, Type};
 use super::xla_hlo::*;
 use super::{ProtoFile, decode_file, wire};
-use crate::error::{Error, Result, clip};
 use crate::hlo::quoting::{string_length, unescape};
 use crate::hlo::{ElementType, MOST_NESTING, OpaqueField};
+use crate::support::error::{Error, Result, clip};
 
 /// Fields that XLA once wrote and now ignores. The schemas know only their numbers.
 const RETIRED: &[&str] = &[

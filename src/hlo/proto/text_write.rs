@@ -7,10 +7,10 @@ use super::invalid;
 use super::schema::{Described, Field, Schema, Type};
 use super::wire::{self, Payload};
 use super::xla_hlo::{HloModuleProto, HloModuleProtoWithConfig, HloSnapshot};
-use crate::error::{Error, Result};
+use crate::hlo::numeric::little_endian;
 use crate::hlo::quoting::Quoted;
 use crate::hlo::{ElementType, MOST_NESTING};
-use crate::numeric::little_endian;
+use crate::support::error::{Error, Result};
 
 /// Refuses unknown fields, since text needs their names.
 pub fn binary_to_text(bytes: &[u8]) -> Result<String> {

@@ -3,8 +3,8 @@
 use super::invalid;
 use super::xla_data::*;
 use super::xla_hlo::*;
-use crate::error::{Error, Result};
 use crate::hlo::*;
+use crate::support::error::{Error, Result};
 
 /// Converts both ways between an IR type and a message whose fields match one for one.
 macro_rules! mirrors {
@@ -219,7 +219,7 @@ impl From<&Sides<BlockScaling>> for BlockScalingConfig {
             zero_idx: side.zero_operand.map(|index| index as i32),
             strides: side.strides.clone(),
             steps: side.steps.clone(),
- block_sizes: side.block_sizes.clone(),
+            block_sizes: side.block_sizes.clone(),
         };
         Self { lhs: sides.lhs.as_ref().map(side), rhs: sides.rhs.as_ref().map(side) }
     }
@@ -232,7 +232,7 @@ impl From<BlockScalingConfig> for Sides<BlockScaling> {
             zero_operand: side.zero_idx.map(i64::from),
             strides: side.strides,
             steps: side.steps,
- block_sizes: side.block_sizes,
+            block_sizes: side.block_sizes,
         };
         Self { lhs: proto.lhs.map(side), rhs: proto.rhs.map(side) }
     }

@@ -2,8 +2,8 @@
 
 use super::op::{Context, Op};
 use super::rule::Rule;
-use crate::error::{Error, Result};
 use crate::hlo::{Attr, Computation, ElementType, Instruction, MAIN_THREAD, Opcode, Shape};
+use crate::support::error::{Error, Result};
 
 /// Each start, and what ends it.
 const PAIRS: [(Opcode, Opcode); 7] = [

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use super::op::Op;
 use super::rule::Rule;
-use crate::error::{Error, Result};
 use crate::hlo::{Attr, CompId, Computation, ElementType, InstrId, Instruction, Shape};
+use crate::support::error::{Error, Result};
 
 /// A computation as its callers see it.
 #[derive(Clone, Copy)]

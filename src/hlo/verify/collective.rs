@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::op::Op;
 use super::rule::Rule;
-use crate::error::{Error, Result};
 use crate::hlo::{Attr, ElementType, Opcode, ReplicaGroups, Shape};
+use crate::support::error::{Error, Result};
 
 /// What the numbers in an instruction's groups or pairs stand for.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use super::callee::Call;
 use super::op::Op;
 use super::rule::Rule;
 use super::{custom_call, sharding};
-use crate::error::Result;
 use crate::hlo::{Attr, ElementType, MAIN_THREAD, Opcode, Shape};
+use crate::support::error::Result;
 
 pub(super) fn parameter(op: &Op) -> Result<()> {
     match op.parameter_replication().len() {

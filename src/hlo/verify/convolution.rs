@@ -2,8 +2,8 @@
 
 use super::op::{Dims, Op};
 use super::rule::Rule;
-use crate::error::Result;
 use crate::hlo::{Attr, Joined};
+use crate::support::error::Result;
 
 /// How often the instruction's window fits along each of these sizes.
 pub(super) fn window_positions(op: &Op, sizes: &[i64]) -> Result<Dims> {

@@ -3,8 +3,8 @@
 use super::op::Op;
 use super::rule::Rule;
 use super::shapes;
-use crate::error::Result;
 use crate::hlo::{ApiVersion, Attr, Joined, Shape};
+use crate::support::error::Result;
 
 pub(super) fn check(op: &Op) -> Result<()> {
     layouts(op)?;

@@ -2,8 +2,8 @@
 
 use super::op::{Dims, Op, Types, sizes_without};
 use super::rule::Rule;
-use crate::error::Result;
 use crate::hlo::Attr;
+use crate::support::error::Result;
 
 /// The batch sizes, then the left operand's free sizes, then the right's without `rhs_groups`.
 fn product_sizes(op: &Op, rhs_groups: &[i64]) -> Result<Dims> {

@@ -2,8 +2,8 @@
 
 use super::op::{Dims, Op, Types};
 use super::rule::Rule;
-use crate::error::Result;
 use crate::hlo::{Attr, ElementType, Opcode, Shape};
+use crate::support::error::Result;
 
 fn operand_types(opcode: Opcode) -> Types {
     use Opcode::*;

@@ -6,8 +6,8 @@ use super::callee::Callee;
 use super::op::Context;
 use super::rule::Rule;
 use super::shapes;
-use crate::error::{Error, closest};
 use crate::hlo::{Header, Instruction, Joined, Shape};
+use crate::support::error::{Error, closest};
 
 const KNOWN: [&str; 7] = [
     "buffer_donor",

@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 use super::op::{Dims, Op, Types};
 use super::reduction::{self, Precision};
 use super::rule::Rule;
-use crate::error::Result;
 use crate::hlo::{Attr, ElementType, Shape};
+use crate::support::error::Result;
 
 /// The operands from `first` on: a scalar for each dimension, or in old modules one vector.
 fn start_indices(op: &Op, first: usize, rank: usize) -> Result<()> {

@@ -26,7 +26,7 @@ mod sharding;
 mod structure;
 
 use super::{Arity, Attr, Computation, InstrId, Module, Opcode};
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 pub use infer::infer_shape;
 use op::{Context, Op};
 pub use rule::Rule;
@@ -92,7 +92,7 @@ fn instructions(context: &Context, computation: &Computation, shapes: &mut shape
 
 pub fn unknown_opcode(word: &str) -> Error {
     let known = Opcode::ALL.iter().filter(|&&opcode| opcode != Opcode::Unknown).map(|opcode| opcode.name());
-    let error = Error::input(format!("`{}` is no opcode", crate::error::clip(word, 60)));
+    let error = Error::input(format!("`{}` is no opcode", crate::support::error::clip(word, 60)));
     error.with_code("parse::unknown_opcode").suggesting(word, known)
 }
 
@@ -119,11 +119,11 @@ fn by_opcode(op: &Op) -> Result<()> {
         op.expect_operand_count(count)?;
     }
     match op.opcode {
-        Abs | Acos | Acosh | Asin | Asinh | Atanh | Cbrt | Ceil | Clz | Cos | Cosh | Erf | Exp | Exp2 | Expm1 | Floor | Fma | Log2
-        | Imag | IsFinite | Log | Log1p | Logistic | Negate | Not | PopulationCount | Real | RoundNearestAfz
-        | RoundNearestEven | Rsqrt | Sign | Sin | Sinh | Sqrt | Tan | Tanh | Add | And | Atan2 | Complex | Divide
-        | Maximum | Minimum | Mulhi | Multiply | Or | Power | Remainder | ShiftLeft | ShiftRightArithmetic
-        | ShiftRightLogical | Subtract | Xor => elementwise::arithmetic(op),
+        Abs | Acos | Acosh | Asin | Asinh | Atanh | Cbrt | Ceil | Clz | Cos | Cosh | Erf | Exp | Exp2 | Expm1
+        | Floor | Fma | Log2 | Imag | IsFinite | Log | Log1p | Logistic | Negate | Not | PopulationCount | Real
+        | RoundNearestAfz | RoundNearestEven | Rsqrt | Sign | Sin | Sinh | Sqrt | Tan | Tanh | Add | And | Atan2
+        | Complex | Divide | Maximum | Minimum | Mulhi | Multiply | Or | Power | Remainder | ShiftLeft
+        | ShiftRightArithmetic | ShiftRightLogical | Subtract | Xor => elementwise::arithmetic(op),
         Compare => elementwise::compare(op),
         Select => elementwise::select(op),
         Clamp => elementwise::clamp(op),

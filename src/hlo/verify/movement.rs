@@ -2,8 +2,8 @@
 
 use super::op::{Dims, Op};
 use super::rule::Rule;
-use crate::error::Result;
 use crate::hlo::{Attr, ElementType, Layout, Shape};
+use crate::support::error::Result;
 
 const ONE_EACH: &str = "one for each dimension of the operand";
 

@@ -2,8 +2,8 @@
 
 use super::op::{Dims, Op, Types};
 use super::rule::Rule;
-use crate::error::Result;
 use crate::hlo::{Attr, Distribution, ElementType, FftType, Opcode, Shape};
+use crate::support::error::Result;
 
 /// The first operand, a batch of square matrices, and their size.
 fn square_matrices<'m>(op: &Op<'m>) -> Result<(&'m Shape, i64)> {

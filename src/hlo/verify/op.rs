@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 use super::Options;
 use super::callee::Callee;
 use super::rule::Rule;
-use crate::error::{Error, Result};
 use crate::hlo::{Attr, CompId, Computation, ElementType, InstrId, Instruction, Joined, Module, Shape};
+use crate::support::error::{Error, Result};
 
 /// Sizes or numbers of dimensions. Valid modules are checked without touching the heap.
 pub(super) type Dims = SmallVec<[i64; 8]>;

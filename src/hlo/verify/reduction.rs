@@ -6,8 +6,8 @@ use super::callee::Call;
 use super::convolution::window_positions;
 use super::op::{Dims, Op, sizes_without};
 use super::rule::Rule;
-use crate::error::Result;
 use crate::hlo::{Attr, CompId, ElementType, Shape};
+use crate::support::error::Result;
 
 type ElementTypes = SmallVec<[ElementType; 4]>;
 

@@ -1,6 +1,6 @@
 //! The kinds of mistake, each with the code that scripts, tests and the manual know it by.
 
-use crate::error::Error;
+use crate::support::error::Error;
 
 macro_rules! rules {
     ($($variant:ident $code:literal,)*) => {

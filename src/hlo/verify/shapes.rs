@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 
 use super::op::Op;
 use super::rule::Rule;
-use crate::error::Result;
 use crate::hlo::{Joined, Layout, Shape, is_permutation};
+use crate::support::error::Result;
 
 /// Readers intern shapes, so most were seen before.
 #[derive(Default)]

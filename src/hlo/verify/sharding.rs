@@ -4,8 +4,8 @@ use rustc_hash::FxHashSet;
 
 use super::op::Op;
 use super::rule::Rule;
-use crate::error::{Error, Result};
 use crate::hlo::{Attr, Devices, Instruction, Shape, Sharding, ShardingKind};
+use crate::support::error::{Error, Result};
 
 fn error(op: &Op, rule: Rule, problem: impl std::fmt::Display) -> Error {
     op.error(rule, op.attribute_span(Attr::Sharding), format!("`sharding`: {problem}"), "here")

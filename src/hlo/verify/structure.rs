@@ -2,8 +2,8 @@
 
 use super::op::{Context, Op};
 use super::rule::Rule;
-use crate::error::Error;
 use crate::hlo::{Attr, CompId, Computation, InstrId, Instruction, Module, Opcode};
+use crate::support::error::Error;
 
 /// Without a root or an entry, nothing else can be looked at.
 pub(super) fn empty_parts(module: &Module) -> Vec<Error> {

@@ -3,7 +3,7 @@
 mod arithmetic;
 mod movement;
 
-use super::build::{overwrite};
+use super::build::overwrite;
 use super::rewrite::{Outcome, Rewriter, keeping_entry_layout, open_computations};
 use crate::hlo::{Computation, InstrId, Instruction, Literal, Module, Opcode};
 

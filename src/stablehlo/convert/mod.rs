@@ -9,5 +9,5 @@ mod shapes;
 mod twins;
 
 pub use export::export;
-pub use shapes::shape_of;
 pub use import::{import, needs_expanding};
+pub use shapes::shape_of;

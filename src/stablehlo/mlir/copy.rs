@@ -10,12 +10,12 @@ use rustc_hash::FxHashMap;
 
 use super::diagnostics;
 use super::raw::{self, attribute_text, identifier_text, type_text};
-use crate::error::Result;
 use crate::stablehlo::input::Input;
 use crate::stablehlo::newer;
 use crate::stablehlo::sdy::forms::STAND_IN;
 use crate::stablehlo::syntax::{self, Cursor};
 use crate::stablehlo::tree::{self, Attr, Attrs, Dense, Loc, Location, Op, Region, Span, Type, Value, element_type};
+use crate::support::error::Result;
 
 pub fn copy(module: &ir::Module, input: &Input) -> Result<tree::Module> {
     let (values, types, locations, out) = Default::default();

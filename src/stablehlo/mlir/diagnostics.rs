@@ -7,8 +7,8 @@ use melior::Context;
 use melior::ir::Location;
 
 use super::raw::{self, Report, identifier_text};
-use crate::error::Error;
 use crate::stablehlo::input::{Input, Position};
+use crate::support::error::Error;
 
 pub struct Diagnostics(Rc<RefCell<Vec<Report>>>);
 

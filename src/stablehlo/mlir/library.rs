@@ -13,7 +13,7 @@ use melior::Context;
 use melior::dialect::DialectRegistry;
 use mlir_sys::MlirDialectRegistry;
 
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 include!(concat!(env!("OUT_DIR"), "/mlir_names.rs"));
 

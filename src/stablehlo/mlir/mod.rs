@@ -18,9 +18,9 @@ use serde::de::DeserializeOwned;
 
 use super::input::Input;
 use super::{newer, sdy, tree};
-use crate::backends::components::{self, Component};
-use crate::error::{Error, Result};
-use crate::exec::worker;
+use crate::components::{self, Component};
+use crate::support::error::{Error, Result};
+use crate::worker;
 use diagnostics::Diagnostics;
 
 /// The dialects that JAX writes and the library lacks. Their ops are kept without being checked.
@@ -114,7 +114,8 @@ fn unknown_ops(context: &Context, module: &Module, input: &Input) -> Vec<Error> 
 }
 
 fn warn_of_unknown_ops(context: &Context, module: &Module, input: &Input) {
-    let messages: BTreeSet<String> = unknown_ops(context, module, input).iter().map(|error| error.message().into()).collect();
+    let messages: BTreeSet<String> =
+        unknown_ops(context, module, input).iter().map(|error| error.message().into()).collect();
     for message in messages {
         worker::note(format!("warning: {message}; it is carried along unchecked"));
     }

@@ -3,9 +3,9 @@
 use super::bytes::Reader;
 use super::damaged;
 use super::tables::{Entry, Tables};
-use crate::error::Result;
-use crate::numeric::FloatFormat;
+use crate::hlo::numeric::FloatFormat;
 use crate::stablehlo::tree::{Attr, Attrs, Dense, Tensor, Type, element_type, wrap};
+use crate::support::error::Result;
 
 /// The `vhlo` enums: the attribute's code, StableHLO's name for it, and its cases by value.
 const ENUMS: [(u64, &str, &[&str]); 8] = [
@@ -139,6 +139,6 @@ impl Tables<'_> {
     }
 }
 
-pub fn unknown(dialect: &str, code: u64) -> crate::error::Error {
+pub fn unknown(dialect: &str, code: u64) -> crate::support::error::Error {
     damaged(format_args!("attribute {code} of the dialect `{dialect}` is unknown"))
 }

@@ -1,8 +1,8 @@
 //! The numbers, blobs and sections of MLIR bytecode.
 
 use super::damaged;
-use crate::error::Result;
-use crate::numeric::little_endian;
+use crate::hlo::numeric::little_endian;
+use crate::support::error::Result;
 
 #[derive(Clone, Copy, Default)]
 pub struct Reader<'b> {

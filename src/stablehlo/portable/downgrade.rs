@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::opset::{self, Form, Group};
-use crate::error::{Error, Result};
-use crate::numeric::FloatFormat;
+use crate::hlo::numeric::FloatFormat;
 use crate::stablehlo::Version;
 use crate::stablehlo::newer::LIBRARY_VERSION;
 use crate::stablehlo::syntax::{self, Cursor, join, quote};
 use crate::stablehlo::tree::{
     Attr, Attrs, ConvDimensions, Dense, Module, Op, Region, Tensor, Type, Value, element_type,
 };
+use crate::support::error::{Error, Result};
 
 const API_VERSIONS: [&str; 5] =
     ["UNSPECIFIED", "ORIGINAL", "STATUS_RETURNING", "STATUS_RETURNING_UNIFIED", "TYPED_FFI"];

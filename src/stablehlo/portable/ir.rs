@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::bytes::Reader;
 use super::tables::{Entry, OpName, Tables, since};
 use super::{Header, damaged, opset, sdy, upgrade};
-use crate::error::Result;
 use crate::stablehlo::tree::{Attr, Attrs, Loc, Location, Module, Op, Region, Span, Type, Value};
+use crate::support::error::Result;
 
 /// The bits that say which parts an op has.
 mod has {

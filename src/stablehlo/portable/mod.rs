@@ -17,7 +17,7 @@ mod upgrade;
 
 use super::Version;
 use super::tree::Module;
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 use bytes::Reader;
 
 pub use downgrade::{check_floats, downgrade};

@@ -4,9 +4,9 @@ use super::attrs::unknown;
 use super::bytes::Reader;
 use super::damaged;
 use super::tables::{Entry, Tables};
-use crate::error::Result;
 use crate::stablehlo::syntax::{join, quote};
 use crate::stablehlo::tree::Attr;
+use crate::support::error::Result;
 
 /// An op's properties in the order they are stored; `?` marks one that may be absent.
 /// `count` tells the layouts apart where Shardy has added one.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::bytes::Reader;
 use super::{Header, damaged};
-use crate::error::Result;
+use crate::support::error::Result;
 
 /// The bytecode format's versions that changed what is read here.
 pub mod since {

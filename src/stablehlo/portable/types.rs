@@ -3,9 +3,9 @@
 use super::bytes::Reader;
 use super::damaged;
 use super::tables::{Entry, Tables};
-use crate::error::Result;
 use crate::stablehlo::syntax::join;
 use crate::stablehlo::tree::{Tensor, Type, element_type, float_text};
+use crate::support::error::Result;
 
 /// The `vhlo` types without parameters, by their code.
 const SCALARS: [(u64, &str); 32] = [

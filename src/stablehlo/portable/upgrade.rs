@@ -2,8 +2,8 @@
 
 use super::damaged;
 use super::opset::{self, Form, Group};
-use crate::error::Result;
 use crate::stablehlo::tree::{Attr, Attrs, ConvDimensions, Module, Op, Roles};
+use crate::support::error::Result;
 
 /// `parent` names the op that holds it. An op of another dialect stays as it is.
 pub fn upgrade(mut op: Op, parent: &str, module: &Module) -> Result<Op> {

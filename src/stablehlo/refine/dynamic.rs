@@ -1,8 +1,8 @@
 //! Replaces an op that takes shapes as operands with its static twin, once those are known.
 
 use super::Refiner;
-use crate::error::Result;
 use crate::stablehlo::tree::{Attr, Dense, Op, Region, Type, Value};
+use crate::support::error::Result;
 
 /// A dynamic op or call target, its static twin, and the attributes that its last operands become.
 /// [`RESULT`] is the last result's shape.

@@ -14,8 +14,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sdy::mesh;
 use super::tree::{Attr, DYNAMIC, Dense, Module, Op, Region, Tensor, Type, Value};
-use crate::error::{Error, Result};
 use crate::hlo::DimensionSharding;
+use crate::support::error::{Error, Result};
 
 const MANUAL: &str = "sdy.manual_computation";
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Kind, Lexer, Piece, strings};
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct Dictionary<'t> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::search::find_ops;
 use super::{Attribute, Dictionary, Kind, Lexer, Piece, strings, types};
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct CustomCall<'t> {

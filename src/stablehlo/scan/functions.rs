@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::search::find_ops;
 use super::{Aliases, Dictionary, Kind, Lexer, Piece, list_items, strings, types};
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct Function<'t> {
@@ -108,8 +108,9 @@ impl<'t> Function<'t> {
         };
         let values = |types: Vec<Piece<'t>>, attributes| -> Result<Vec<Value<'t>>> {
             let mut attributes = get(attributes).map(list_items).transpose()?.unwrap_or_default().into_iter();
-            let value =
-                |of_type| Ok(Value { of_type, attributes: attributes.next().map(Dictionary::parse).transpose()?, location: None });
+            let value = |of_type| {
+                Ok(Value { of_type, attributes: attributes.next().map(Dictionary::parse).transpose()?, location: None })
+            };
             types.into_iter().map(value).collect()
         };
         let name_piece = required("sym_name")?;

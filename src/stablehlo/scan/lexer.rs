@@ -1,7 +1,7 @@
 //! Splits MLIR text into tokens. White space and comments are what lies between them.
 
 use super::Piece;
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::Piece;
 use super::lexer::is_word_byte;
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 /// The bytes that a literal, quotes included, stands for.
 pub fn unquote(literal: Piece<'_>) -> Result<Cow<'_, [u8]>> {

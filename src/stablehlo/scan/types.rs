@@ -1,7 +1,7 @@
 //! The types that cross a program's boundary: tensors, tokens and tuples.
 
 use super::{DEEPEST_NESTING, Kind, Lexer, Piece};
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type<'t> {

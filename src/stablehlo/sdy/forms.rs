@@ -7,9 +7,9 @@
 //! same name beside it, marked [`STAND_IN`]. An unknown op is no symbol to MLIR.
 
 use super::mesh;
-use crate::error::{Error, Result};
 use crate::stablehlo::scan::{self, Edits};
 use crate::stablehlo::syntax::{self, Cursor, join};
+use crate::support::error::{Error, Result};
 
 pub const STAND_IN: &str = "sdy.stand_in";
 

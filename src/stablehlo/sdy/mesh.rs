@@ -1,9 +1,9 @@
 //! Shardy's meshes and shardings, and StableHLO's groups over a mesh, as HLO's and back.
 
-use crate::error::Result;
 use crate::hlo::{Devices, DimensionSharding, Mesh, MeshAxis, NamedSharding, Reduction, ReplicaGroups};
 use crate::stablehlo::syntax::{self, Cursor, join};
 use crate::stablehlo::tree::{Attr, Attrs, Module, Op};
+use crate::support::error::Result;
 
 /// Replica groups that are given as axes of a mesh.
 pub const GROUPS: &str = "#stablehlo.replica_group_mesh_axes";
@@ -145,7 +145,9 @@ pub fn sharding_text(sharding: &NamedSharding, mesh_name: &str, rank: usize) -> 
     let rank = if mesh.only_device().is_some() { 0 } else { rank };
     let mut text = format!("<@{mesh_name}, [{}]", join((0..rank).map(dimension)));
     let reduction = if sharding.reduction == Reduction::Sum { "" } else { sharding.reduction.name() };
-    for (name, prefix, axes) in [("replicated", "", &sharding.replicated), ("unreduced", reduction, &sharding.unreduced)] {
+    for (name, prefix, axes) in
+        [("replicated", "", &sharding.replicated), ("unreduced", reduction, &sharding.unreduced)]
+    {
         if !axes.is_empty() {
             text += &format!(", {name}={prefix}{{{}}}", axes_text(mesh, axes));
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Tensor, Type, element_type};
 use crate::hlo::ElementType;
-use crate::numeric::{FloatFormat, little_endian};
+use crate::hlo::numeric::{FloatFormat, little_endian};
 use crate::stablehlo::scan;
 use crate::stablehlo::syntax::{self, Cursor, join};
 
@@ -257,7 +257,7 @@ impl Dense {
 
 /// Cuts a number to an integer type's width.
 pub fn wrap(value: i64, element: ElementType) -> i64 {
-    crate::numeric::integer(element, value as u64) as i64
+    crate::hlo::numeric::integer(element, value as u64) as i64
 }
 
 impl Display for Dense {

@@ -15,7 +15,7 @@ pub use attr::{Attr, Attrs, Dense, float_text, wrap};
 pub use conv::{ConvDimensions, Roles};
 pub use types::{DYNAMIC, Tensor, Type, element_name, element_type};
 
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Module {

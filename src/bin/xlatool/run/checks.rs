@@ -1,10 +1,13 @@
 //! What `run` holds its results against.
 
+use std::path::Path;
+
 use serde::Serialize;
 use xlatool::backends::device::Device;
-use xlatool::error::{Error, Result};
-use xlatool::exec::{self, Probe, Program, RunOptions, placement};
-use xlatool::tensor::{self, Comparison, InputSpec, Tensor, Tolerance};
+use xlatool::diagnose::{self, Probe};
+use xlatool::exec::{self, Outcome, Program, RunOptions, placement};
+use xlatool::support::error::{Error, Result};
+use xlatool::tensor::{self, Archive, ArrayName, Comparison, InputSpec, Tensor, Tolerance};
 
 use crate::runtime_args::not_negative;
 use crate::terminal;
@@ -12,7 +15,7 @@ use crate::terminal;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Checks", group = clap::ArgGroup::new("compared").multiple(true))]
 pub struct Checks {
-    /// What a result should be, such as @out0.npy. One for each result, in order.
+    /// What a result should be, such as @out0.npy. One for each result, in order, or one @want.npz for all.
     #[arg(long, value_name = "SPEC", group = "compared")]
     expect: Vec<InputSpec>,
     /// Run on this device too, without --plugin and --xla-flag, and compare the results.
@@ -41,9 +44,15 @@ pub struct Subject<'a> {
     pub devices: &'a [Device],
     pub arguments: &'a [Tensor],
     pub options: &'a RunOptions,
-    pub results: &'a [Tensor],
+    pub outcome: &'a Outcome,
     /// Reads the files again, for other devices.
     pub reopen: &'a dyn Fn(&[Device]) -> Result<Vec<Program>>,
+}
+
+/// What `--expect` names.
+pub enum Expected<'a> {
+    InOrder(&'a [InputSpec]),
+    ByName(Archive),
 }
 
 #[derive(Default)]
@@ -55,6 +64,7 @@ pub struct Verdict {
 #[derive(Serialize)]
 pub struct Compared {
     pub result: usize,
+    pub name: String,
     pub against: String,
     #[serde(flatten)]
     pub comparison: Comparison,
@@ -65,25 +75,27 @@ impl Checks {
         self.check_determinism.unwrap_or(0) as usize
     }
 
-    pub fn judge(&self, run: &Subject<'_>) -> Result<Verdict> {
-        let mut verdict = Verdict::default();
-        if self.expect.len() > run.results.len() {
-            return Err(Error::usage(format!(
-                "--expect was given {} times for {} results",
-                self.expect.len(),
-                run.results.len()
-            )));
+    /// Reads the files, so that a missing one is known before a long run.
+    pub fn read_expected(&self) -> Result<Expected<'_>> {
+        if let [only] = &self.expect[..]
+            && only.file().is_some_and(|file| file.is_file() && file.extension().is_none_or(|ending| ending != "npy"))
+            && let Some(archive) = only.archive()?
+        {
+            return Ok(Expected::ByName(archive));
         }
-        for (index, (spec, got)) in self.expect.iter().zip(run.results).enumerate() {
-            let want = spec
-                .resolve(got.element(), got.dims(), || Err(Error::usage("a result cannot be expected to be `random`")));
-            self.compare(
-                &mut verdict,
-                index,
-                got,
-                &want.map_err(|error| error.context(format!("--expect for out{index}")))?,
-                "--expect",
-            )?;
+        self.expect.iter().try_for_each(|spec| spec.dims().map(drop).map_err(|error| error.context("--expect")))?;
+        Ok(Expected::InOrder(&self.expect))
+    }
+
+    pub fn expected_files(&self) -> Vec<&Path> {
+        self.expect.iter().filter_map(InputSpec::file).collect()
+    }
+
+    pub fn judge(&self, expected: &Expected<'_>, run: &Subject<'_>) -> Result<Verdict> {
+        let mut verdict = Verdict::default();
+        let arrays: Vec<_> = run.outcome.arrays().collect();
+        for (index, want) in expected.arrays(&arrays)? {
+            self.compare(&mut verdict, index, arrays[index], &want, "--expect")?;
         }
         if let Some(reference) = &self.reference {
             self.against_reference(&mut verdict, run, reference)?;
@@ -112,7 +124,7 @@ impl Checks {
             .map_err(|error| error.context(format!("on the reference {reference}")))?;
 
         let failures_before = verdict.failures.len();
-        for (index, (got, want)) in run.results.iter().zip(&wanted.results).enumerate() {
+        for (index, (got, want)) in run.outcome.arrays().zip(&wanted.results).enumerate() {
             self.compare(verdict, index, got, want, &reference.to_string())?;
         }
         if self.localize && verdict.failures.len() > failures_before {
@@ -126,22 +138,82 @@ impl Checks {
         Ok(())
     }
 
-    fn compare(&self, verdict: &mut Verdict, index: usize, got: &Tensor, want: &Tensor, against: &str) -> Result<()> {
-        let comparison =
-            tensor::compare(got, want, self.tolerance()).map_err(|error| error.context(format!("out{index}")))?;
-        if !comparison.agrees() {
-            let error =
-                Error::input(format!("out{index} differs from {against}: {comparison}")).with_code("run::mismatch");
-            verdict.failures.push(
-                error.with_help("--rtol and --atol set the tolerance; with --reference, --localize finds the cause"),
-            );
+    fn compare(
+        &self,
+        verdict: &mut Verdict,
+        index: usize,
+        (name, got): Named<'_>,
+        want: &Tensor,
+        against: &str,
+    ) -> Result<()> {
+        let comparison = tensor::compare(got, want, self.tolerance()).map_err(|error| error.context(name))?;
+        if comparison.agrees() {
+            diagnose::warn_if_all_nan(name, got);
+        } else {
+            let error = Error::input(format!("{name} differs from {against}: {comparison}")).with_code("run::mismatch");
+            let help = "--rtol and --atol set the tolerance; with --reference, --localize finds the cause";
+            verdict.failures.push(error.with_help(help));
         }
-        verdict.comparisons.push(Compared { result: index, against: against.to_owned(), comparison });
+        verdict.comparisons.push(Compared {
+            result: index,
+            name: name.to_string(),
+            against: against.to_owned(),
+            comparison,
+        });
         Ok(())
     }
 
     fn tolerance(&self) -> Tolerance {
         Tolerance { rtol: self.rtol, atol: self.atol }
+    }
+}
+
+type Named<'a> = (ArrayName<'a>, &'a Tensor);
+
+impl Expected<'_> {
+    /// Each expected array, with the index of its result.
+    fn arrays(&self, results: &[Named<'_>]) -> Result<Vec<(usize, Tensor)>> {
+        let in_context = |index: usize, want: Result<Tensor>| {
+            want.map(|want| (index, want)).map_err(|error| error.context(format!("--expect for {}", results[index].0)))
+        };
+        let archive = match self {
+            Self::ByName(archive) => archive,
+            Self::InOrder(specs) if specs.len() > results.len() => {
+                return Err(Error::usage(format!(
+                    "--expect was given {} times for {} results",
+                    specs.len(),
+                    results.len()
+                )));
+            }
+            Self::InOrder(specs) => {
+                let no_random = || Err(Error::usage("a result cannot be expected to be `random`"));
+                let wanted = specs
+                    .iter()
+                    .zip(results)
+                    .map(|(spec, (_, got))| spec.resolve(got.element(), got.dims(), no_random));
+                return wanted.enumerate().map(|(index, want)| in_context(index, want)).collect();
+            }
+        };
+        let indices: Vec<usize> = (0..results.len()).filter(|&index| results[index].1.element().is_array()).collect();
+        let names: Vec<ArrayName<'_>> = indices.iter().map(|&index| results[index].0).collect();
+        let mut found = archive.arrange(&names, "result")?;
+        match (archive.arrays().collect::<Vec<_>>().as_slice(), found.strays.is_empty(), names.first()) {
+            (_, true, _) => {}
+            // A file of one array stands for the first result, like any other --expect.
+            ([(_, only)], _, Some(first)) if first.jax.is_none() => found.arrays[0] = Some((*only).clone()),
+            _ => return Err(archive.refuse_strays(&found.strays, &names, "result")),
+        }
+        if let unchecked @ 1.. = found.arrays.iter().filter(|array| array.is_none()).count() {
+            terminal::note(format_args!(
+                "warning: {} has nothing for {unchecked} of {} results",
+                archive.name(),
+                names.len()
+            ));
+        }
+        let stored = indices.into_iter().zip(found.arrays).filter_map(|(index, array)| Some((index, array?)));
+        stored
+            .map(|(index, array)| in_context(index, array.expect(results[index].1.element(), results[index].1.dims())))
+            .collect()
     }
 }
 

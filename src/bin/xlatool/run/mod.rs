@@ -1,28 +1,31 @@
 //! `xlatool run`: compiles, runs, times and checks.
 
 mod checks;
+mod outputs;
 mod summary;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use xlatool::backends::device::{Device, DeviceKind};
-use xlatool::error::{Error, Result};
-use xlatool::exec::inputs::Inputs;
+use xlatool::backends::device::Device;
 use xlatool::exec::timing::{Sampling, timed};
-use xlatool::exec::{self, Feeds, Outcome, Program, RunOptions, placement};
-use xlatool::files;
-use xlatool::tensor::{Archive, InputSpec, npy};
+use xlatool::exec::{self, Feeds, Inputs, Program, RunOptions, placement};
+use xlatool::support::error::{Error, Result};
+use xlatool::support::files;
+use xlatool::tensor::{Archive, InputSpec};
 
+use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, ProgramArgs, count};
 use crate::terminal;
 use checks::Checks;
+use outputs::Outputs;
 
 const EXAMPLES: &str = "\
 Examples:
   xlatool run model.hlo                                  on the CPU, with generated inputs
   xlatool run model.mlir --device cuda:0 --repeat 100    time it on a GPU
   xlatool run add.hlo --input @x.npy --input 2xf32=1,2 --output-dir out
+  xlatool run dump/ --module train_step --inputs args.npz --expect @want.npz
   xlatool run model.hlo --device cuda:0 --reference cpu --localize
   xlatool run encode.hlo decode.hlo --device auto --explain";
 
@@ -46,7 +49,7 @@ pub struct Run {
     /// One for each parameter, in order: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random.
     #[arg(short, long, value_name = "SPEC", help_heading = "Arrays")]
     input: Vec<InputSpec>,
-    /// Take the arguments from an npz or safetensors file.
+    /// Take the arguments from an npz or safetensors file, by their names, such as p['w'] or p/w.
     #[arg(long, value_name = "FILE", help_heading = "Arrays")]
     inputs: Option<PathBuf>,
     /// The next array that `infeed` reads.
@@ -55,9 +58,8 @@ pub struct Run {
     /// The next array that the host gives to `recv` on a channel.
     #[arg(long, value_name = "CHANNEL=SPEC", value_parser = channel_and_spec, help_heading = "Arrays")]
     recv: Vec<(u64, InputSpec)>,
-    /// Write out0.npy, out1.npy, ..., and all that `outfeed` and `send` give, into this folder.
-    #[arg(long, value_name = "DIR", help_heading = "Arrays")]
-    output_dir: Option<PathBuf>,
+    #[command(flatten)]
+    outputs: Outputs,
 
     /// Untimed executions [default: 1 with --repeat, else 0].
     #[arg(long, value_name = "N", help_heading = "Timing")]
@@ -75,6 +77,8 @@ pub struct Run {
     program: ProgramArgs,
     #[command(flatten)]
     compiler: CompilerArgs,
+    #[command(flatten)]
+    dump: DumpArgs,
 }
 
 impl Run {
@@ -86,20 +90,28 @@ impl Run {
         let options = timed(&mut load_ms, || self.options())?;
         let chain = timed(&mut load_ms, || self.open(&devices, &inputs))?;
         let arguments = timed(&mut load_ms, || inputs.resolve(&chain))?;
+        let expected = self.checks.read_expected()?;
         let placements = placement::place(&chain, &mut devices, &options)?;
 
         let mut outcome = exec::run(&chain, &devices, &arguments, &options)?;
         outcome.stages[0].timing.load_ms += load_ms;
-        self.write_files(&mut outcome)?;
+        if let (Some(path), Some(profile)) = (&self.profile, &mut outcome.stages[0].profile) {
+            files::write_atomic(path, std::mem::take(&mut profile.trace).as_bytes())?;
+        }
         let reopen = |devices: &[Device]| self.open(devices, &inputs);
-        let verdict = self.checks.judge(&checks::Subject {
-            chain: &chain,
-            devices: &devices,
-            arguments: &arguments,
-            options: &options,
-            results: &outcome.results,
-            reopen: &reopen,
-        });
+        let verdict = self.checks.judge(
+            &expected,
+            &checks::Subject {
+                chain: &chain,
+                devices: &devices,
+                arguments: &arguments,
+                options: &options,
+                outcome: &outcome,
+                reopen: &reopen,
+            },
+        );
+        let has_passed = verdict.as_ref().is_ok_and(|verdict| verdict.failures.is_empty());
+        self.outputs.write(&outcome, &if has_passed { Vec::new() } else { self.checks.expected_files() })?;
         let comparisons = verdict.as_ref().map_or(&[][..], |verdict| &verdict.comparisons);
         match self.json {
             true => terminal::print_json(&summary::json(&outcome, &placements, comparisons))?,
@@ -119,7 +131,7 @@ impl Run {
                 self.files.len()
             )));
         }
-        if self.explain && self.device.iter().all(|device| device.kind != DeviceKind::Auto) {
+        if self.explain && self.device.iter().all(|device| !device.is_auto()) {
             return Err(Error::usage("--explain shows how `--device auto` chose").with_help("add --device auto"));
         }
         if self.files.len() > 1 && self.profile.is_some() {
@@ -145,24 +157,19 @@ impl Run {
     /// The shapes of each module's results fix the symbolic ones of the next.
     fn open(&self, devices: &[Device], inputs: &Inputs) -> Result<Vec<Program>> {
         let mut chain: Vec<Program> = Vec::new();
-        for (path, device) in self.files.iter().zip(devices) {
+        for (path, device) in self.dump.selection().each(&self.files)?.iter().zip(devices) {
             let mut options = self.program.read_options(device, inputs.dims()?);
-            if let Some(before) = chain.last() {
-                options.shapes = before.outline.results.iter().map(|port| Some(port.dims.clone())).collect();
+            match chain.last().map(|before| &before.outline) {
+                Some(before) => {
+                    let arrays = before.results.iter().filter(|port| !port.is_token());
+                    options.shapes = arrays.map(|port| Some(port.whole(before.grid).dims)).collect();
+                }
+                None => options.archive.clone_from(&inputs.archive),
             }
             chain.push(Program::open(path, &options)?);
         }
         self.program.check_shapes(&chain[0])?;
         Ok(chain)
-    }
-
-    fn write_files(&self, outcome: &mut Outcome) -> Result<()> {
-        if let (Some(path), Some(profile)) = (&self.profile, &mut outcome.stages[0].profile) {
-            files::write_atomic(path, std::mem::take(&mut profile.trace).as_bytes())?;
-        }
-        let Some(folder) = &self.output_dir else { return Ok(()) };
-        files::create_folder(folder)?;
-        outcome.arrays().try_for_each(|(name, array)| npy::write(&folder.join(format!("{name}.npy")), array))
     }
 }
 

@@ -1,12 +1,13 @@
 //! A run's outcome, for people and as JSON.
 
 use serde::Serialize;
-use xlatool::error::clip;
+use xlatool::backends::Profile;
 use xlatool::exec::placement::Placement;
 use xlatool::exec::timing::show_ms;
-use xlatool::exec::{Outcome, Profile, Stage};
-use xlatool::settings::Size;
-use xlatool::table::Table;
+use xlatool::exec::{HloPasses, Outcome, Stage};
+use xlatool::support::error::clip;
+use xlatool::support::settings::Size;
+use xlatool::support::table::Table;
 use xlatool::tensor::Summary;
 
 use super::checks::Compared;
@@ -28,6 +29,8 @@ pub struct Json<'a> {
 #[derive(Serialize)]
 struct Named {
     name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jax_name: Option<String>,
     #[serde(flatten)]
     summary: Summary,
 }
@@ -35,7 +38,14 @@ struct Named {
 pub fn json<'a>(outcome: &'a Outcome, placement: &'a [Placement], comparisons: &'a [Compared]) -> Json<'a> {
     Json {
         whole: outcome.stages.iter().cloned().reduce(Stage::then),
-        results: outcome.arrays().map(|(name, array)| Named { name, summary: array.summary() }).collect(),
+        results: outcome
+            .arrays()
+            .map(|(name, array)| Named {
+                name: name.own.to_owned(),
+                jax_name: name.jax.map(str::to_owned),
+                summary: array.summary(),
+            })
+            .collect(),
         stages: if outcome.stages.len() > 1 { &outcome.stages } else { &[] },
         placement,
         comparisons,
@@ -47,11 +57,11 @@ pub fn text(outcome: &Outcome, placements: &[Placement], comparisons: &[Compared
     let mut results: String =
         outcome.arrays().take(MOST_ARRAYS).map(|(name, array)| format!("{name}  {}\n", array.summary())).collect();
     if let hidden @ 1.. = outcome.arrays().count().saturating_sub(MOST_ARRAYS) {
-        results += &format!("and {hidden} more; --json and --output-dir have them all\n");
+        results += &format!("and {hidden} more; --json and --output have them all\n");
     }
     for compared in comparisons.iter().filter(|compared| compared.comparison.agrees() && compared.result < MOST_ARRAYS)
     {
-        results += &format!("out{} agrees with {}: {}\n", compared.result, compared.against, compared.comparison);
+        results += &format!("{} agrees with {}: {}\n", compared.name, compared.against, compared.comparison);
     }
     let sections = placements.iter().map(placement).chain([results]).chain(outcome.stages.iter().map(stage));
     let profiles = outcome.stages.iter().filter_map(|stage| stage.profile.as_ref()).map(profile);
@@ -70,10 +80,15 @@ fn stage(stage: &Stage) -> String {
             show_ms(spread.max)
         ),
     };
+    let compiled = match (stage.cached, stage.hlo_passes) {
+        (true, _) => "cached",
+        (false, HloPasses::Skipped) => "as it is, with no passes",
+        (false, HloPasses::Ran) => "",
+    };
     let copied = |bytes: u64| if bytes == 0 { "no copy".to_owned() } else { Size(bytes).to_string() };
     let mut rows = vec![
         ("load", Some(timing.load_ms), String::new()),
-        ("compile", Some(timing.compile_ms), if stage.cached { "cached" } else { "" }.to_owned()),
+        ("compile", Some(timing.compile_ms), compiled.to_owned()),
         ("to device", timing.to_device_ms, copied(stage.transfers.to_device_bytes)),
         ("execute", Some(spread.median), executions),
         ("to host", timing.to_host_ms, copied(stage.transfers.to_host_bytes)),

@@ -1,11 +1,11 @@
 //! Metadata, origins, statistics and the tables of stack frames.
 
 use super::cursor::Cursor;
-use crate::error::Result;
 use crate::hlo::{
     DebugLog, FileLocation, LogMode, Metadata, Origin, OriginalArray, Real, StackFrame, StackFrames, Statistics,
     UnknownAttribute,
 };
+use crate::support::error::Result;
 
 impl Cursor<'_> {
     /// A string for people to read, in which a stray byte does no harm.

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::cursor::{error, quoted};
 use super::{Reader, Scope};
-use crate::error::{Error, Result};
 use crate::hlo::instruction::Attributes;
 use crate::hlo::{Attr, CompId, ComparisonType, ElementType, Instruction, Kind, Opcode, UnknownAttribute, Value, attr};
+use crate::support::error::{Error, Result};
 
 /// XLA's name for a computation written in the place of an attribute's value.
 pub(super) const INLINE_NAME: &str = "_";
@@ -96,7 +96,7 @@ impl Gathered {
     fn missing(&self, attr: Attr, span: Range<usize>) -> Error {
         let missing =
             error("missing_attribute", span, format!("{} needs the attribute `{}`", self.opcode, attr.name()));
-        match crate::error::closest(attr.name(), self.unknown.iter().map(|unknown| unknown.name.as_str())) {
+        match crate::support::error::closest(attr.name(), self.unknown.iter().map(|unknown| unknown.name.as_str())) {
             Some(found) => missing.with_help(format!("`{found}` is unknown; did you mean `{}`?", attr.name())),
             None => missing,
         }

@@ -8,9 +8,9 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::ends::{is_word_byte, word_length};
-use crate::error::{Error, Result, clip};
 use crate::hlo::quoting::{dictionary_length, string_length, unescape};
 use crate::hlo::{Kind, MOST_NESTING, Shape, Value};
+use crate::support::error::{Error, Result, clip};
 
 pub(super) struct Cursor<'a> {
     pub text: &'a str,

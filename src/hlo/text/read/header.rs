@@ -2,8 +2,8 @@
 
 use super::cursor::{Cursor, error};
 use super::read_module;
-use crate::error::Result;
 use crate::hlo::{Alias, AliasKind, Header, Recovery};
+use crate::support::error::Result;
 
 /// A module in a string may hold another, and each level copies all the text below it.
 const MODULE_NESTING_COST: usize = 30;

@@ -4,10 +4,10 @@ use super::cursor::{error, quoted};
 use super::ends::{position, word_length};
 use super::shape::starts_with_short_type;
 use super::{Reader, Scope, duplicate};
-use crate::error::{Error, Result};
 use crate::hlo::instruction::Place;
 use crate::hlo::verify::{infer_shape, unknown_opcode};
 use crate::hlo::{Computation, ElementType, InstrId, Instruction, Opcode, Shape, attr};
+use crate::support::error::{Error, Result};
 
 /// Finding a similar name takes a pass over all names, so only the first errors get one.
 const MOST_SUGGESTIONS: usize = 50;

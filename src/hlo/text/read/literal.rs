@@ -1,9 +1,9 @@
 //! The values of constants.
 
 use super::cursor::{Cursor, error, quoted};
-use crate::error::Result;
+use crate::hlo::numeric::FloatFormat;
 use crate::hlo::{ElementType, Literal, Shape};
-use crate::numeric::FloatFormat;
+use crate::support::error::Result;
 
 /// How much a module may ask for in constants whose elements it does not list.
 const MOST_UNWRITTEN_BYTES: u64 = 1 << 28;
@@ -166,7 +166,7 @@ impl Cursor<'_> {
     }
 
     #[cold]
-    fn not_a_value(&mut self, start: usize, element_type: ElementType) -> crate::error::Error {
+    fn not_a_value(&mut self, start: usize, element_type: ElementType) -> crate::support::error::Error {
         self.at = start;
         self.expected(&format!("a value of type {element_type}"))
     }

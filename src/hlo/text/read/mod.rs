@@ -20,10 +20,10 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::error::{Error, Result};
 use crate::hlo::instruction::Attributes;
 use crate::hlo::quoting::string_length;
 use crate::hlo::{CompId, Computation, InstrId, Literal, MAIN_THREAD, Module, Opcode, Shape, Sharding};
+use crate::support::error::{Error, Result};
 use cursor::{Cursor, error, quoted};
 use name_table::NameTable;
 

@@ -2,8 +2,8 @@
 
 use super::cursor::{Cursor, error, quoted};
 use super::ends::{position, word_length};
-use crate::error::Result;
 use crate::hlo::{ElementType, Layout, Shape, Signature};
+use crate::support::error::Result;
 
 /// Longer spellings are rare, and not worth a look in the cache.
 const LONGEST_CACHED: usize = 120;

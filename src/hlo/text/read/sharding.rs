@@ -1,11 +1,11 @@
 //! Shardings, meshes and replica groups.
 
 use super::cursor::{Cursor, error, quoted};
-use crate::error::Result;
 use crate::hlo::{
     Devices, DimensionSharding, Mesh, MeshAxis, Metadata, NamedSharding, Reduction, ReplicaGroups, ShardGroup,
     Sharding, ShardingKind, Subgroup, Tiling,
 };
+use crate::support::error::Result;
 
 const SHARDING_WORDS: &[&str] = &[
     "replicated",

@@ -3,9 +3,9 @@
 use super::attributes::{Gathered, lookup};
 use super::cursor::error;
 use super::{Reader, Scope};
-use crate::error::Result;
 use crate::hlo::text::{SHARED_WITH_WRAPPED, WRAPPED_NAME};
 use crate::hlo::{Arity, Attr, CompId, Computation, ElementType, Instruction, Opcode, Shape, attr};
+use crate::support::error::Result;
 
 /// How far back an update or a done looks for its start, so that a long chain stays linear.
 const LONGEST_CHAIN: usize = 1000;

@@ -1,9 +1,9 @@
 //! The values of attributes that name no instruction and no computation.
 
 use super::cursor::{Cursor, error, quoted};
-use crate::error::Result;
 use crate::hlo::quoting::dictionary_length;
 use crate::hlo::*;
+use crate::support::error::Result;
 
 impl Cursor<'_> {
     pub fn value(&mut self, kind: Kind) -> Result<Value> {
@@ -262,7 +262,8 @@ impl Cursor<'_> {
 
     fn block_scaling(&mut self) -> Result<BlockScaling> {
         let keys = ["scale_idx", "zero_idx", "strides", "steps", "block_sizes"];
-        let [scale, zero, strides, steps, block_sizes] = self.record(keys, |cursor| cursor.joined(b'x', Self::integer))?;
+        let [scale, zero, strides, steps, block_sizes] =
+            self.record(keys, |cursor| cursor.joined(b'x', Self::integer))?;
         Ok(BlockScaling {
             scale_operand: scale.first().copied().unwrap_or(0),
             zero_operand: zero.first().copied(),

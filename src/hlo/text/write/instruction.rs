@@ -6,7 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::{PrintOptions, Printer, literal};
 use crate::hlo::text::{SHARED_WITH_WRAPPED, WRAPPED_NAME};
-use crate::hlo::{ComparisonType, Arity, Attr, CompId, Computation, ElementType, InstrId, Instruction, Module, Opcode, Value};
+use crate::hlo::{
+    Arity, Attr, CompId, ComparisonType, Computation, ElementType, InstrId, Instruction, Module, Opcode, Value,
+};
 
 /// For each computation, whether sugar stands for it.
 pub(super) fn sugared_computations(module: &Module, options: &PrintOptions) -> Vec<bool> {

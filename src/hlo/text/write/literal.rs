@@ -4,8 +4,8 @@ use std::fmt::{self, Display, Write};
 
 use rustc_hash::FxHashMap;
 
+use crate::hlo::numeric::{FloatFormat, little_endian};
 use crate::hlo::{ElementType, Literal};
-use crate::numeric::{FloatFormat, little_endian};
 
 /// An array without elements may still ask for any number of braces.
 const MOST_EMPTY_ROWS: i64 = 1000;

@@ -99,10 +99,15 @@ impl Printer<'_> {
             }),
             Value::BlockScaling(sides) => self.sides(sides, |out, side| {
                 write!(out, "scale_idx={}", side.scale_operand)?;
-                [("zero_idx", side.zero_operand.as_slice()), ("strides", &side.strides), ("steps", &side.steps), ("block_sizes", &side.block_sizes)]
-                    .into_iter()
-                    .filter(|(_, values)| !values.is_empty())
-                    .try_for_each(|(name, values)| write!(out, " {name}={}", Joined(values, "x")))
+                [
+                    ("zero_idx", side.zero_operand.as_slice()),
+                    ("strides", &side.strides),
+                    ("steps", &side.steps),
+                    ("block_sizes", &side.block_sizes),
+                ]
+                .into_iter()
+                .filter(|(_, values)| !values.is_empty())
+                .try_for_each(|(name, values)| write!(out, " {name}={}", Joined(values, "x")))
             }),
             Value::Sharding(sharding) if options.metadata => write!(out, "{sharding:#}"),
             Value::Sharding(sharding) => write!(out, "{sharding}"),

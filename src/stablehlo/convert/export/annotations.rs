@@ -1,12 +1,12 @@
 //! Carries over metadata, shardings, layouts, aliases and frontend attributes.
 
 use super::{Exporter, Site};
-use crate::error::Result;
 use crate::hlo::{
     CompId, FrontendAttributes, Instruction, Metadata, Opcode, Shape, Sharding, ShardingKind, StackFrames,
 };
 use crate::stablehlo::convert::shapes::MEMORY_KINDS;
 use crate::stablehlo::tree::{Attr, Attrs, Loc, Location, Op, Span};
+use crate::support::error::Result;
 
 impl<'m> Exporter<'m> {
     pub(super) fn location(&mut self, instruction: &'m Instruction) -> Loc {
@@ -35,7 +35,8 @@ impl<'m> Exporter<'m> {
         }
         set_frontend_attributes(&mut op.attrs, instruction.frontend_attributes());
         if !self.meshes.is_empty() {
-            let shardings = self.shardy_attr_of(instruction).filter(|_| op.results.len() == instruction.shape.leaves().len());
+            let shardings =
+                self.shardy_attr_of(instruction).filter(|_| op.results.len() == instruction.shape.leaves().len());
             shardings.into_iter().for_each(|shardings| op.attrs.set("sdy.sharding", shardings));
             return Ok(());
         }

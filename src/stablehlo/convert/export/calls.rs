@@ -1,10 +1,10 @@
 //! Calls, fusions, composites and custom calls.
 
 use super::{Exporter, Site, ty};
-use crate::error::Result;
 use crate::hlo::{self, ApiVersion, Computation, Layout, OperandAlias, Shape};
 use crate::stablehlo::convert::attrs::{parse_dictionary, write_groups};
 use crate::stablehlo::tree::{Attr, Attrs, Dense, Op, Tensor, Value};
+use crate::support::error::Result;
 
 /// What XLA's library calls carry beside their `backend_config`.
 const REFUSED: [hlo::Attr; 3] = [hlo::Attr::Window, hlo::Attr::DimLabels, hlo::Attr::Literal];

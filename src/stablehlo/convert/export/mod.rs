@@ -13,9 +13,9 @@ mod shardy;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shapes::type_of;
-use crate::error::{Error, Result};
 use crate::hlo::{self, CompId, Instruction, Opcode, Shape};
 use crate::stablehlo::tree::{Attr, Attrs, Loc, Module, Op, Region, Type, Value};
+use crate::support::error::{Error, Result};
 
 pub fn export(module: &hlo::Module) -> Result<Module> {
     let (out, functions, names, locations) = Default::default();

@@ -1,11 +1,11 @@
 //! Chooses the op for each instruction.
 
 use super::{Exporter, Site, ty};
-use crate::error::Result;
 use crate::hlo::{self, CompId, ComparisonType, Computation, ElementType, Literal, Opcode, Shape, WindowDimension};
 use crate::stablehlo::convert::attrs;
 use crate::stablehlo::convert::twins::{Twin, region_attrs, window_attrs};
 use crate::stablehlo::tree::{Attr, Attrs, Dense, Tensor, Type, Value};
+use crate::support::error::Result;
 
 /// Attributes that change a result and that no StableHLO op holds.
 const REFUSED: [hlo::Attr; 4] = [

@@ -1,9 +1,9 @@
 //! The instructions for which StableHLO needs several ops.
 
 use super::{Exporter, Site};
-use crate::error::Result;
 use crate::hlo::{Computation, ElementType, Opcode, Shape, inverse_permutation};
 use crate::stablehlo::tree::{Attr, Attrs, Op, Region, Value};
+use crate::support::error::Result;
 
 impl Exporter<'_> {
     /// Appends an op with one result.

@@ -3,11 +3,11 @@
 //! Other modules get tiled shardings, which every partitioner reads.
 
 use super::{Exporter, Site};
-use crate::error::Result;
 use crate::hlo::{self, Computation, Instruction, Mesh, NamedSharding, Opcode, Shape, Sharding, ShardingKind, shardy};
 use crate::stablehlo::sdy::mesh::{axes_text, mesh_text, sharding_text};
 use crate::stablehlo::syntax::join;
 use crate::stablehlo::tree::{Attr, Attrs, Op, Value};
+use crate::support::error::Result;
 
 /// The meshes of a module that needs Shardy's ops, and none for any other.
 pub(super) fn meshes(module: &hlo::Module) -> Vec<Mesh> {
@@ -56,7 +56,11 @@ impl<'m> Exporter<'m> {
     }
 
     /// `None` for an instruction that is not Shardy's. The call of a body stands for the whole `shard_map`.
-    pub(super) fn shardy_op(&mut self, site: &mut Site<'m>, computation: &'m Computation) -> Result<Option<Vec<Value>>> {
+    pub(super) fn shardy_op(
+        &mut self,
+        site: &mut Site<'m>,
+        computation: &'m Computation,
+    ) -> Result<Option<Vec<Value>>> {
         if self.meshes.is_empty() {
             return Ok(None);
         }
@@ -68,7 +72,10 @@ impl<'m> Exporter<'m> {
             _ if is_body => self.manual_computation(site, computation)?,
             shardy::ENTER | shardy::LEAVE => values,
             target if is_copy || target == shardy::CONSTRAINT || target == shardy::RESULT_CONSTRAINT => {
-                match self.shardy_attr(instruction.sharding(), &instruction.shape).filter(|_| instruction.shape.is_array()) {
+                match self
+                    .shardy_attr(instruction.sharding(), &instruction.shape)
+                    .filter(|_| instruction.shape.is_array())
+                {
                     Some(sharding) => {
                         let attrs = [("sharding", sharding)].into_iter().collect();
                         self.emit(site, "sdy.sharding_constraint", values, attrs, &instruction.shape)?
@@ -105,7 +112,10 @@ impl<'m> Exporter<'m> {
         let results = result.leaves().into_iter().enumerate();
         let results = results.map(|(index, shape)| text(leave?.sharding().and_then(|all| all.leaf(index)), shape));
         let attrs: Attrs = [
-            ("in_shardings", per_value(wholes.map(|whole| text(whole.sharding(), &whole.shape))).ok_or_else(malformed)?),
+            (
+                "in_shardings",
+                per_value(wholes.map(|whole| text(whole.sharding(), &whole.shape))).ok_or_else(malformed)?,
+            ),
             ("out_shardings", per_value(results).ok_or_else(malformed)?),
             ("manual_axes", Attr::Raw(format!("#sdy<manual_axes{{{}}}>", axes_text(&inside.mesh, &inside.manual)))),
         ]
@@ -114,7 +124,11 @@ impl<'m> Exporter<'m> {
         let body = call.to_apply().ok_or_else(malformed)?;
         let regions = vec![self.region(body, None, "sdy.return")?];
         let results = self.leaves(call, result)?;
-        site.ops.push(Op { attrs, regions, ..Op::new("sdy.manual_computation", site.operands.concat(), results.clone()) });
+        site.ops.push(Op {
+            attrs,
+            regions,
+            ..Op::new("sdy.manual_computation", site.operands.concat(), results.clone())
+        });
         Ok(results)
     }
 }

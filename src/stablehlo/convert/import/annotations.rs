@@ -1,13 +1,13 @@
 //! Carries over locations, shardings, layouts, aliases and frontend attributes.
 
 use super::{Importer, Made, Scope};
-use crate::error::Result;
 use crate::hlo::{
     self, Alias, AliasKind, CompId, FrontendAttributes, Instruction, Layout, Metadata, Opcode, Shape, Sharding,
     ShardingKind, attr,
 };
 use crate::stablehlo::convert::shapes::MEMORY_KINDS;
 use crate::stablehlo::tree::{Attr, Attrs, Loc, Location, Op};
+use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
     /// JAX writes `"op_type:"("op_name"(callsite("function"(file) at ...)))`, each part optional.

@@ -1,12 +1,12 @@
 //! Calls, composites and custom calls, among them those that stand for an HLO opcode.
 
 use super::{Importer, Made, Scope};
-use crate::error::Result;
 use crate::hlo::{
     ApiVersion, InstrId, Instruction, Layout, LayoutConstraints, Opcode, OperandAlias, ReplicaGroups, Shape, attr,
 };
 use crate::stablehlo::sdy::mesh::read_groups;
 use crate::stablehlo::tree::{Attr, Attrs, Op};
+use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
     pub(super) fn call(&mut self, op: &'m Op, operands: Vec<InstrId>, scope: &mut Scope) -> Result<InstrId> {

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashSet;
 
 use super::{Importer, Made, Scope};
-use crate::error::Result;
 use crate::hlo::{InstrId, Instruction, Opcode, Shape, attr};
 use crate::stablehlo::tree::{Attr, Op, Region, Value};
+use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
     /// The values from outside that regions use. A splat is left out: it is made again inside, where XLA can see it.

@@ -13,9 +13,9 @@ mod sharding;
 use rustc_hash::FxHashMap;
 
 use super::shapes::shape_of;
-use crate::error::Result;
 use crate::hlo::{self, CompId, Computation, InstrId, Instruction, Mesh, MeshAxis, Opcode, Shape};
 use crate::stablehlo::tree::{Module, Op, Region, Value};
+use crate::support::error::Result;
 
 /// Whether upstream's expansion has to replace an op first. HLO's newest opcodes are avoided, as older plugins lack them.
 pub fn needs_expanding(op: &Op) -> bool {

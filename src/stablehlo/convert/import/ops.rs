@@ -1,16 +1,16 @@
 //! The ops that become one instruction, perhaps with its operands adjusted.
 
 use super::{Importer, Made, Scope};
-use crate::error::Result;
+use crate::hlo::text::Quoted;
 use crate::hlo::{
     ComparisonType, ElementType, InstrId, Instruction, Literal, Opcode, PaddingDimension, Shape, SliceDimension,
     UnknownAttribute, WindowDimension, attr,
 };
-use crate::hlo::text::Quoted;
 use crate::stablehlo::convert::attrs;
-use crate::stablehlo::newer;
 use crate::stablehlo::convert::twins::{Twin, region_attrs, window_attrs};
+use crate::stablehlo::newer;
 use crate::stablehlo::tree::{Attr, Op};
+use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
     pub(super) fn instructions(&mut self, op: &'m Op, operands: Vec<InstrId>, scope: &mut Scope) -> Result<Made> {
@@ -32,7 +32,9 @@ impl<'m> Importer<'m> {
             kind if kind.starts_with("sdy.") => return self.shardy_op(op, operands, scope),
             // XLA's parser cannot read the padding of a scalar, which changes nothing.
             "pad" if self.result_shape(op)?.is_scalar() => operands[0],
-            kind if Twin::of_op(kind).is_none() && newer::is_unknown(&op.name) => scope.add(self.unknown_op(op, operands)?),
+            kind if Twin::of_op(kind).is_none() && newer::is_unknown(&op.name) => {
+                scope.add(self.unknown_op(op, operands)?)
+            }
             _ => {
                 let mut instruction = self.twin(op, operands)?;
                 self.adjust(op, &mut instruction, scope)?;
@@ -96,7 +98,10 @@ impl<'m> Importer<'m> {
         match instruction.opcode {
             Opcode::Select | Opcode::Clamp => {
                 let shape = instruction.shape.clone();
-                instruction.operands.iter_mut().for_each(|operand| *operand = scope.computation.add_broadcast(*operand, &shape, &[]));
+                instruction
+                    .operands
+                    .iter_mut()
+                    .for_each(|operand| *operand = scope.computation.add_broadcast(*operand, &shape, &[]));
             }
             Opcode::Compare
                 if instruction.comparison_type() == Some(ComparisonType::default_for(first.element_type())) =>

@@ -1,12 +1,10 @@
 //! The ops that move data in ways for which HLO needs several instructions.
 
 use super::{Importer, Made, Scope};
-use crate::error::Result;
-use crate::hlo::{
-    ElementType, InstrId, Instruction, Literal, Opcode, ReplicaGroups, Shape, attr,
-};
+use crate::hlo::{ElementType, InstrId, Instruction, Literal, Opcode, ReplicaGroups, Shape, attr};
 use crate::stablehlo::sdy::mesh::read_groups;
 use crate::stablehlo::tree::Op;
+use crate::support::error::Result;
 
 impl Scope {
     /// The `dot` of two arrays with a label for each dimension. Shared labels are summed unless `kept`.

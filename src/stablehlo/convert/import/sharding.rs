@@ -1,11 +1,13 @@
 //! Shardings, and Shardy's ops as custom calls: GSPMD's where they do, and else Shardy's own.
 
 use super::{Importer, Made, Scope};
-use crate::error::Result;
-use crate::hlo::{self, InstrId, Instruction, MeshAxis, NamedSharding, Opcode, Shape, Sharding, ShardingKind, attr, shardy};
+use crate::hlo::{
+    self, InstrId, Instruction, MeshAxis, NamedSharding, Opcode, Shape, Sharding, ShardingKind, attr, shardy,
+};
 use crate::stablehlo::sdy::mesh;
 use crate::stablehlo::syntax::join;
 use crate::stablehlo::tree::{Attr, Attrs, Module, Op};
+use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
     fn named(&self, op: &Op, text: &str) -> Result<NamedSharding> {
@@ -127,7 +129,8 @@ impl<'m> Importer<'m> {
         let mut pieces = Vec::new();
         if !operands.is_empty() {
             let pinned = operands.into_iter().zip(&inputs).map(|(id, whole)| constrain(id, whole.clone(), scope));
-            let enter = edge(shardy::ENTER, Shape::one_or_tuple(signature.parameters), pinned.collect(), local(&inputs));
+            let enter =
+                edge(shardy::ENTER, Shape::one_or_tuple(signature.parameters), pinned.collect(), local(&inputs));
             let enter = scope.add(enter);
             pieces = scope.unpack(enter, inputs.len());
         }

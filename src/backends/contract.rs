@@ -1,0 +1,235 @@
+//! What every backend does, and the plain data that goes in and out.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::interface::Interface;
+use super::options::CompileOptions;
+use super::outline::Outline;
+use super::profile::Profile;
+use super::schema::Schema;
+use crate::hlo::Module;
+use crate::stablehlo::Version;
+use crate::support::error::{Error, Result};
+use crate::tensor::Tensor;
+
+/// A compiler and its runtime. All but [`Backend::describe`] runs foreign code, and belongs in a worker.
+pub trait Backend {
+    fn describe(&self) -> &Description;
+
+    /// Comes before all that follows, with as many devices as the widest program spans.
+    fn start(&self, devices: usize) -> Result<Machine>;
+
+    /// Makes a typed FFI handler the code of a custom call target.
+    fn register(&self, target: &str, handler: *const c_void) -> Result<()>;
+
+    /// The HLO that the compiler makes of StableHLO, before any of its passes.
+    fn convert(&self, _job: &Job) -> Result<Module> {
+        Err(Error::environment(format!("{} does not show the HLO that it compiles", self.describe().title)))
+    }
+
+    fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>>;
+
+    /// Takes what [`Executable::serialize`] gave, and the options that it was compiled with.
+    fn load(
+        &self,
+        code: &[u8],
+        options: &CompileOptions,
+        outline: &Outline,
+        interface: &Interface,
+    ) -> Result<Box<dyn Executable>>;
+}
+
+/// A compiled program on its devices.
+pub trait Executable {
+    fn interface(&self) -> &Interface;
+
+    /// Only for one that was compiled; a loaded one has forgotten its code.
+    fn serialize(&self) -> Result<Vec<u8>>;
+
+    /// The module after the compiler's passes.
+    fn optimized_module(&self) -> Result<Module>;
+
+    /// The compiler's estimates for one device, such as `flops` and `bytes accessed`, and its need of memory.
+    fn costs(&self) -> Result<(Attributes, MemoryUse)>;
+
+    /// Does what a transfer of these arguments needs only the first time.
+    fn reserve(&mut self, _arguments: &[Argument]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Brings the arguments to the devices and waits for them. With `repeats` there will be several executions.
+    fn supply(&mut self, arguments: Vec<Argument>, repeats: bool, traffic: &mut Traffic) -> Result<Vec<Residency>>;
+
+    /// One execution whose time does not count.
+    fn warm_up(&mut self) -> Result<()> {
+        self.execute(1).map(drop)
+    }
+
+    /// Executes once, or up to `most` times where that is cheaper. Gives the milliseconds of each execution.
+    fn execute(&mut self, most: usize) -> Result<Vec<f64>>;
+
+    /// Records further executions.
+    fn profile(&mut self, executions: usize, before_each: &dyn Fn()) -> Result<Profile>;
+
+    /// Those of the latest execution. They may stay on the devices.
+    fn take_results(&mut self) -> Result<Vec<Argument>>;
+}
+
+/// What is known of a backend before it starts.
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// As `--device` takes it.
+    pub device: String,
+    /// The compiler's package and version.
+    pub title: String,
+    /// Tells builds of the compiler apart, the same way on every machine.
+    pub digest: String,
+    pub compiler: Compiler,
+    pub is_gpu: bool,
+    pub stablehlo_version: Option<Version>,
+    /// Empty for a compiler that is not XLA.
+    pub schema: Schema,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compiler {
+    /// XLA, or whatever else is behind a PJRT plugin. Several can share a worker.
+    Pjrt,
+    /// Takes StableHLO alone, for one device, and does not tell the time of its transfers.
+    Iree,
+}
+
+impl Description {
+    pub fn is_xla_cpu(&self) -> bool {
+        !self.is_gpu && self.schema.is_xla()
+    }
+
+    /// Whether it is the XLA of the default CPU plugin, whose faults the manual lists.
+    pub fn has_known_faults(&self) -> bool {
+        const MENDED_SINCE: Version = [1, 14, 0];
+        let is_old = self.stablehlo_version.is_some_and(|version| version < MENDED_SINCE);
+        self.compiler == Compiler::Pjrt && self.is_xla_cpu() && is_old
+    }
+}
+
+/// What a compiler is given.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub format: CodeFormat,
+    pub code: Vec<u8>,
+    pub options: CompileOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CodeFormat {
+    /// An `HloModuleProto`.
+    Hlo,
+    /// StableHLO text.
+    Mlir,
+}
+
+/// An array on its way into an executable, or out of one.
+#[derive(Clone)]
+pub enum Argument {
+    Host(Tensor),
+    Device(Rc<dyn Resident>),
+}
+
+/// A result that has not left its devices. The backend that made it can take it as it is.
+pub trait Resident: Any {
+    fn to_host(&self, traffic: &mut Traffic) -> Result<Tensor>;
+}
+
+impl Argument {
+    pub fn to_host(&self, traffic: &mut Traffic) -> Result<Tensor> {
+        match self {
+            Self::Host(tensor) => Ok(tensor.clone()),
+            Self::Device(resident) => resident.to_host(traffic),
+        }
+    }
+
+    /// The result that it is, if the backend with this type of result made it.
+    pub fn resident<T: Resident>(&self) -> Option<Rc<T>> {
+        let Self::Device(resident) = self else { return None };
+        (resident.clone() as Rc<dyn Any>).downcast().ok()
+    }
+}
+
+/// A client's option, or a fact about a plugin, a device or an executable.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Attribute {
+    Text(String),
+    Integer(i64),
+    Integers(Vec<i64>),
+    Float(f32),
+    Flag(bool),
+}
+
+pub type Attributes = BTreeMap<String, Attribute>;
+
+/// Where an argument was when its module ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Residency {
+    /// On the host, so it was copied.
+    Host,
+    /// On the device already, as an earlier module's result.
+    Device,
+    /// On the host, where the device reads it with no copy.
+    Unified,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Traffic {
+    pub to_device_bytes: u64,
+    pub to_host_bytes: u64,
+}
+
+/// Bytes of device memory that one execution needs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct MemoryUse {
+    pub code_bytes: i64,
+    pub argument_bytes: i64,
+    pub output_bytes: i64,
+    pub alias_bytes: i64,
+    pub temporary_bytes: i64,
+}
+
+/// The plugin and the hardware that machine code belongs to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Machine {
+    pub plugin: String,
+    pub plugin_digest: String,
+    pub device: String,
+    /// A card's model, or a processor's instruction sets.
+    pub hardware: String,
+    /// The versions of the driver and the libraries. They shape new code, and old code still loads.
+    #[serde(skip)]
+    pub runtime: String,
+}
+
+impl Machine {
+    pub fn accept(&self, made_for: &Machine) -> Result<()> {
+        if (&self.plugin_digest, &self.hardware) == (&made_for.plugin_digest, &made_for.hardware) {
+            return Ok(());
+        }
+        let describe = |machine: &Machine| {
+            let build = machine.plugin_digest.get(..8).unwrap_or_default();
+            let hardware =
+                if self.device == made_for.device { format!(" [{}]", machine.hardware) } else { String::new() };
+            format!("{}{hardware} with {}, build {build}", machine.device, machine.plugin)
+        };
+        Err(Error::input(format!(
+            "the executable was made for {},\nand this is {}",
+            describe(made_for),
+            describe(self)
+        ))
+        .with_help("choose its device with --device and --plugin, or compile the module again here"))
+    }
+}

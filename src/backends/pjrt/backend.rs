@@ -1,0 +1,218 @@
+//! A PJRT plugin as a [`Backend`].
+
+use std::cell::OnceCell;
+use std::ffi::c_void;
+use std::path::{Path, PathBuf};
+
+use super::capabilities::Capabilities;
+use super::running::Running;
+use super::{Client, DeviceDescription, PjrtDevice, Plugin};
+use crate::backends::contract::{Attribute, Backend, CodeFormat, Compiler, Description, Executable, Job, Machine};
+use crate::backends::cuda;
+use crate::backends::device::{Device, DeviceKind};
+use crate::backends::host::Processor;
+use crate::backends::interface::Interface;
+use crate::backends::options::{CompileOptions, XlaFlag};
+use crate::backends::outline::{Grid, Outline};
+use crate::components::{self, Component};
+use crate::hlo::{self, Module};
+use crate::support::error::{Error, Result};
+use crate::worker;
+
+/// The share of a card's memory that may be taken, as it is needed.
+const MEMORY_FRACTION: f32 = 0.95;
+
+pub struct PjrtBackend {
+    device: Device,
+    pub path: PathBuf,
+    pub pjrt_version: [i32; 2],
+    description: Description,
+    /// Never freed: the worker's end does that much faster than the plugin would.
+    client: OnceCell<&'static Client>,
+}
+
+impl PjrtBackend {
+    /// Installs the CPU plugin if it is missing.
+    pub fn find(device: &Device) -> Result<Self> {
+        let (path, version) = locate(device)?;
+        let Capabilities { digest, pjrt_version, stablehlo_version, is_gpu, schema } = Capabilities::of(&path)?;
+        if device.kind != DeviceKind::Cpu && !is_gpu {
+            return Err(Error::usage(format!("{} is no GPU plugin, so it has no {device}", path.display()))
+                .with_help("leave --device out"));
+        }
+        let [major, minor] = pjrt_version;
+        let version = version.map(|version| format!(" {version}")).unwrap_or_default();
+        let title = format!("{}{version} (PJRT {major}.{minor})", path.file_stem().unwrap_or_default().display());
+        let compiler = Compiler::Pjrt;
+        let description =
+            Description { device: device.to_string(), title, digest, compiler, is_gpu, stablehlo_version, schema };
+        Ok(Self { device: device.clone(), path, pjrt_version, description, client: OnceCell::new() })
+    }
+
+    /// The platform's name and version, and every device that the plugin sees.
+    pub fn survey(&self) -> Result<(String, String, Vec<DeviceDescription>)> {
+        let client = self.connect(1, false)?;
+        let devices = client.devices()?.into_iter().map(PjrtDevice::describe).collect::<Result<_>>()?;
+        Ok((client.platform()?, client.platform_version()?, devices))
+    }
+
+    fn connect(&self, device_count: usize, hides_other_cards: bool) -> Result<Client> {
+        worker::stage(format!("starting {}", self.device));
+        if let Some(first) = self.device.cuda_ordinal() {
+            announce_mosaic_runtime(&self.path);
+            let present = cuda::cards_from(first)?.len();
+            if present < device_count {
+                return Err(self.too_few_devices(device_count, present));
+            }
+        }
+        let plugin = Plugin::load(&self.path)?;
+        if !self.description.is_gpu {
+            // A plugin that is not XLA's CPU may refuse the option.
+            let counted = Client::create(plugin, &[("cpu_device_count", Attribute::Integer(device_count as i64))]);
+            return counted.or_else(|_| Client::create(plugin, &[]));
+        }
+        let visible = Attribute::Integers((self.device.ordinal() as i64..).take(device_count).collect());
+        let mut options =
+            vec![("preallocate", Attribute::Flag(false)), ("memory_fraction", Attribute::Float(MEMORY_FRACTION))];
+        options.extend(hides_other_cards.then_some(("visible_devices", visible)));
+        Client::create(plugin, &options)
+    }
+
+    fn client(&self) -> Result<&'static Client> {
+        self.client.get().copied().ok_or_else(|| Error::environment(format!("{} has not started", self.device)))
+    }
+
+    fn encode(&self, options: &CompileOptions) -> Result<Vec<u8>> {
+        let devices = self.client()?.devices()?;
+        let ids = devices.iter().cycle().take(options.grid.devices()).map(|device| Ok(device.describe()?.id.into()));
+        Ok(options.encode(&ids.collect::<Result<Vec<i64>>>()?))
+    }
+
+    /// cuDNN cannot start while a CUDA graph is recorded. Compiling starts it, and loading does not.
+    fn start_cudnn(&self) -> Result<()> {
+        let module = hlo::text::parse("HloModule start\nENTRY main {\n  ROOT x = f32[] parameter(0)\n}")?;
+        let options = self.encode(&CompileOptions::new(Grid::SINGLE))?;
+        self.client()?.compile(CodeFormat::Hlo, &hlo::proto::encode(&module)?, &options).map(drop)
+    }
+
+    fn too_few_devices(&self, needed: usize, present: usize) -> Error {
+        Error::environment(format!(
+            "the program spans {needed} devices, and from {} on there are {present}",
+            self.device
+        ))
+        .with_help("--device cpu gives any number; --replicas and --partitions override the module")
+    }
+}
+
+impl Backend for PjrtBackend {
+    fn describe(&self) -> &Description {
+        &self.description
+    }
+
+    fn start(&self, device_count: usize) -> Result<Machine> {
+        let client: &Client = Box::leak(Box::new(self.connect(device_count, true)?));
+        self.client.get_or_init(|| client);
+        let devices = client.devices()?;
+        if devices.len() < device_count {
+            return Err(self.too_few_devices(device_count, devices.len()));
+        }
+        let (device, hardware) = match client.platform()? {
+            platform if platform == "cpu" => Processor::detect().as_device(),
+            platform => devices[0].describe().map(|card| (format!("{platform} ({})", card.kind), card.kind))?,
+        };
+        Ok(Machine {
+            plugin: self.description.title.clone(),
+            plugin_digest: self.description.digest.clone(),
+            device,
+            hardware,
+            runtime: client.platform_version()?,
+        })
+    }
+
+    fn register(&self, target: &str, handler: *const c_void) -> Result<()> {
+        let client = self.client()?;
+        let platform = client.platform()?;
+        let platform = if platform == "cpu" { "Host".to_owned() } else { platform.to_uppercase() };
+        client.plugin().register_handler(&platform, target, handler)
+    }
+
+    /// PJRT has no call for it. XLA's CPU compiler dumps the module first, and then refuses
+    /// several partitions without a partitioner, so no pass runs.
+    fn convert(&self, job: &Job) -> Result<Module> {
+        let failed = |error| Error::environment(format!("cannot use the temporary folder: {error}"));
+        let folder = tempfile::tempdir().map_err(failed)?;
+        let mut options = job.options.clone();
+        options.grid.partitions = options.grid.partitions.max(2);
+        options.uses_spmd = false;
+        options.flags = vec![
+            XlaFlag::new("xla_dump_to", &folder.path().to_string_lossy()),
+            XlaFlag::new("xla_dump_hlo_module_re", ".*"),
+            XlaFlag::new("xla_dump_max_hlo_modules", "-1"),
+            XlaFlag::new("xla_dump_hlo_as_proto", "true"),
+            XlaFlag::new("xla_dump_compress_protos", "false"),
+        ];
+        let refusal = self.client()?.compile(job.format, &job.code, &self.encode(&options)?).err();
+        let mut files = std::fs::read_dir(&folder).map_err(failed)?.flatten().map(|file| file.path());
+        match files.find(|path| path.to_string_lossy().ends_with(".before_optimizations.hlo.pb")) {
+            Some(path) => hlo::proto::decode(&std::fs::read(path).map_err(failed)?),
+            None => Err(refusal.unwrap_or_else(|| Error::environment("the plugin dumped no module"))),
+        }
+    }
+
+    fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>> {
+        let client = self.client()?;
+        let executable = client.compile(job.format, &job.code, &self.encode(&job.options)?)?;
+        let interface = match executable.optimized_program() {
+            Err(_) if outline.grid.devices() == 1 && !self.description.schema.is_xla() => Interface::plain(outline),
+            optimized => Interface::read(optimized?, outline)?,
+        };
+        Ok(Box::new(Running::new(client, &self.device, executable, outline.clone(), interface)))
+    }
+
+    fn load(
+        &self,
+        code: &[u8],
+        options: &CompileOptions,
+        outline: &Outline,
+        interface: &Interface,
+    ) -> Result<Box<dyn Executable>> {
+        let client = self.client()?;
+        let records_convolutions = options.flags.iter().any(|flag| flag.value.contains("CONVOLUTION"));
+        if self.description.is_gpu && records_convolutions {
+            self.start_cudnn()?;
+        }
+        let executable = client.load(code, &self.encode(options)?)?;
+        Ok(Box::new(Running::new(client, &self.device, executable, outline.clone(), interface.clone())))
+    }
+}
+
+/// The plugin's file, and its package's version where that is known.
+fn locate(device: &Device) -> Result<(PathBuf, Option<String>)> {
+    if let Some(path) = &device.plugin {
+        return Ok((path.clone(), None));
+    }
+    let found = match device.kind {
+        DeviceKind::Cuda(ordinal) => match components::find_any(&[Component::Cuda13, Component::Cuda12])? {
+            Some(found) => found,
+            None => {
+                let card = worker::isolate(None, || cuda::card(ordinal))?;
+                let message = format!("{device} is a {}, but XLA's CUDA plugin is not installed", card.name);
+                return Err(Error::environment(message).with_help(Component::Cuda13.how_to_get()));
+            }
+        },
+        DeviceKind::Rocm(_) => components::locate(Component::Rocm)?,
+        _ => components::locate(Component::Cpu)?,
+    };
+    Ok((found.path, found.version))
+}
+
+/// Pallas's Mosaic kernels link against a library beside the plugin's package, which `import jax` would name.
+fn announce_mosaic_runtime(plugin: &Path) {
+    const VARIABLE: &str = "MOSAIC_GPU_RUNTIME_LIB_PATH";
+    let Some(packages) = plugin.ancestors().nth(3) else { return };
+    let places =
+        ["jax_cuda13_plugin", "jax_cuda12_plugin"].map(|name| packages.join(name).join("libmosaic_gpu_runtime.so"));
+    if let Some(library) = places.iter().find(|place| place.is_file()) {
+        worker::set_default_variable(VARIABLE, library);
+    }
+}

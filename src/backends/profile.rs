@@ -1,0 +1,202 @@
+//! Turns the profiler's recording into device time by kernel, and into a trace that Perfetto opens.
+
+use std::collections::{BTreeMap, HashMap};
+
+use prost::Message;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::support::error::{Error, Result};
+
+/// A `ProfileOptions` that asks for the device's activity and the host's main events.
+pub(super) fn options() -> Vec<u8> {
+    Options { host_tracer_level: 1, device_tracer_level: 1, version: 1, raise_error_on_start_failure: true }
+        .encode_to_vec()
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Profile {
+    /// The costliest first.
+    pub kernels: Vec<KernelTime>,
+    /// Their sum, for one execution.
+    pub device_ms: f64,
+    /// Chrome's trace event format.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub trace: String,
+}
+
+/// Averages for one execution.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KernelTime {
+    pub kernel: String,
+    pub instruction: Option<String>,
+    pub launches: f64,
+    pub ms: f64,
+}
+
+impl Profile {
+    pub(super) fn read(recording: &[u8], executions: usize) -> Result<Self> {
+        // XLA's profiler counts a byte of padding in its size.
+        let space = Space::decode(recording).or_else(|error| Space::decode(recording.strip_suffix(&[0]).ok_or(error)?));
+        let space = space.map_err(|error| Error::environment(format!("the profile is damaged: {error}")))?;
+        let start_ns =
+            space.planes.iter().flat_map(|plane| &plane.lines).map(|line| line.timestamp_ns).min().unwrap_or(0);
+        let mut totals: BTreeMap<(&str, Option<&str>), (usize, i64)> = BTreeMap::new();
+        let mut events = Vec::new();
+        for (process, plane) in space.planes.iter().enumerate().filter(|(_, plane)| !plane.lines.is_empty()) {
+            events.push(json!({"ph": "M", "pid": process, "name": "process_name", "args": {"name": plane.name}}));
+            for (thread, line) in plane.lines.iter().enumerate() {
+                events.push(json!({"ph": "M", "pid": process, "tid": thread, "name": "thread_name", "args": {"name": line.name}}));
+                let is_stream = plane.name.starts_with("/device:") && line.name.starts_with("Stream");
+                for event in &line.events {
+                    let (name, instruction) =
+                        (name_of(&plane.event_names, event.name_id), plane.text_stat(event, "hlo_op"));
+                    let start_us = (line.timestamp_ns - start_ns) as f64 / 1e3 + event.offset_ps as f64 / 1e6;
+                    events.push(json!({
+                        "ph": "X", "pid": process, "tid": thread, "name": name, "ts": start_us,
+                        "dur": event.duration_ps as f64 / 1e6,
+                        "args": {"instruction": instruction, "details": plane.text_stat(event, "kernel_details")},
+                    }));
+                    if is_stream {
+                        let (launches, picoseconds) = totals.entry((name, instruction)).or_default();
+                        *launches += 1;
+                        *picoseconds += event.duration_ps;
+                    }
+                }
+            }
+        }
+        if totals.is_empty() {
+            return Err(Error::environment(format!(
+                "the profiler saw no work on the device. {}",
+                space.errors.join(" ")
+            ))
+            .with_help(
+                "it needs a GPU and NVIDIA's CUPTI library, and a module that launches a kernel; -v shows its log",
+            ));
+        }
+        let share = 1.0 / executions.max(1) as f64;
+        let mut kernels: Vec<KernelTime> = totals
+            .into_iter()
+            .map(|((kernel, instruction), (launches, picoseconds))| KernelTime {
+                kernel: kernel.to_owned(),
+                instruction: instruction.map(str::to_owned),
+                launches: launches as f64 * share,
+                ms: picoseconds as f64 / 1e9 * share,
+            })
+            .collect();
+        kernels.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+        let device_ms = kernels.iter().map(|kernel| kernel.ms).sum();
+        Ok(Self { kernels, device_ms, trace: json!({"displayTimeUnit": "ns", "traceEvents": events}).to_string() })
+    }
+}
+
+fn name_of(names: &HashMap<i64, Name>, id: i64) -> &str {
+    names.get(&id).map_or("", |entry| &entry.name)
+}
+
+impl Plane {
+    /// A text is stored in place, or once among the names of the statistics.
+    fn text_stat<'a>(&'a self, event: &'a Event, name: &str) -> Option<&'a str> {
+        let stat = event.stats.iter().find(|stat| name_of(&self.stat_names, stat.name_id) == name)?;
+        stat.text.as_deref().or_else(|| Some(name_of(&self.stat_names, stat.text_id?)))
+    }
+}
+
+#[derive(Message)]
+struct Options {
+    #[prost(uint32, tag = "2")]
+    host_tracer_level: u32,
+    #[prost(uint32, tag = "3")]
+    device_tracer_level: u32,
+    #[prost(uint32, tag = "5")]
+    version: u32,
+    #[prost(bool, tag = "13")]
+    raise_error_on_start_failure: bool,
+}
+
+#[derive(Message)]
+struct Space {
+    #[prost(message, repeated, tag = "1")]
+    planes: Vec<Plane>,
+    #[prost(string, repeated, tag = "2")]
+    errors: Vec<String>,
+}
+
+#[derive(Message)]
+struct Plane {
+    #[prost(string, tag = "2")]
+    name: String,
+    #[prost(message, repeated, tag = "3")]
+    lines: Vec<Line>,
+    #[prost(map = "int64, message", tag = "4")]
+    event_names: HashMap<i64, Name>,
+    #[prost(map = "int64, message", tag = "5")]
+    stat_names: HashMap<i64, Name>,
+}
+
+#[derive(Message, PartialEq)]
+struct Name {
+    #[prost(string, tag = "2")]
+    name: String,
+}
+
+#[derive(Message)]
+struct Line {
+    #[prost(string, tag = "2")]
+    name: String,
+    #[prost(int64, tag = "3")]
+    timestamp_ns: i64,
+    #[prost(message, repeated, tag = "4")]
+    events: Vec<Event>,
+}
+
+#[derive(Message)]
+struct Event {
+    #[prost(int64, tag = "1")]
+    name_id: i64,
+    #[prost(int64, tag = "2")]
+    offset_ps: i64,
+    #[prost(int64, tag = "3")]
+    duration_ps: i64,
+    #[prost(message, repeated, tag = "4")]
+    stats: Vec<Stat>,
+}
+
+#[derive(Message)]
+struct Stat {
+    #[prost(int64, tag = "1")]
+    name_id: i64,
+    #[prost(string, optional, tag = "5")]
+    text: Option<String>,
+    #[prost(int64, optional, tag = "7")]
+    text_id: Option<i64>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_streams_count_and_times_are_for_one_execution() {
+        let names =
+            |list: &[&str]| list.iter().zip(1..).map(|(name, id)| (id, Name { name: (*name).into() })).collect();
+        let launch = || Event {
+            name_id: 1,
+            offset_ps: 0,
+            duration_ps: 3_000_000_000,
+            stats: vec![Stat { name_id: 1, text: None, text_id: Some(2) }],
+        };
+        let line = |name: &str| Line { name: name.into(), timestamp_ns: 5, events: vec![launch(), launch()] };
+        let lines = vec![line("Stream #7"), line("XLA Ops")];
+        let plane = Plane {
+            name: "/device:GPU:0".into(),
+            lines,
+            event_names: names(&["gemm"]),
+            stat_names: names(&["hlo_op", "dot.1"]),
+        };
+        let profile = Profile::read(&Space { planes: vec![plane], errors: vec![] }.encode_to_vec(), 2).unwrap();
+        let kernel = &profile.kernels[0];
+        assert_eq!((profile.device_ms, kernel.launches, kernel.instruction.as_deref()), (3.0, 1.0, Some("dot.1")));
+        assert!(profile.trace.contains(r#""dur":3000.0"#));
+    }
+}

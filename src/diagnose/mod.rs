@@ -1,0 +1,21 @@
+//! What runs a program many times to answer a question about it.
+
+pub mod bench;
+mod equivalence;
+mod localize;
+pub mod reduce;
+
+pub use equivalence::Equivalence;
+pub use localize::Probe;
+
+use crate::tensor::Tensor;
+use crate::worker;
+
+/// NaNs match each other, so an agreement on nothing else shows nothing.
+pub fn warn_if_all_nan(name: impl std::fmt::Display, agreed: &Tensor) {
+    if agreed.is_all_nan() {
+        worker::note(format!(
+            "warning: {name} is all NaN on both sides, so their agreement shows nothing; try other inputs"
+        ));
+    }
+}

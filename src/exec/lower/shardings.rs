@@ -1,0 +1,56 @@
+//! Puts a module's shardings and groups into the forms that every plugin reads.
+
+use crate::backends::Grid;
+use crate::hlo::*;
+use crate::support::error::Result;
+
+/// Lists the devices of every group and sharding. One partition's program keeps no sharding.
+pub(super) fn spell_out(module: &mut Module, grid: Grid) -> Result<()> {
+    let is_for_gspmd = !shardy::has_strings(module);
+    for computation in module.computations_mut() {
+        if is_for_gspmd {
+            translate_shardy_calls(computation);
+        }
+        for id in computation.ids().to_vec() {
+            let instruction = &mut computation[id];
+            if let Some(groups) = instruction.replica_groups() {
+                instruction.set(attr::REPLICA_GROUPS, ReplicaGroups::List(groups.to_lists()?));
+            }
+            if grid.is_per_partition {
+                instruction.remove(attr::SHARDING);
+            } else if let Some(sharding) = instruction.sharding() {
+                instruction.set(attr::SHARDING, sharding.to_explicit()?);
+            }
+            if let Some(Domain { entry, exit }) = instruction.domain() {
+                instruction.set(attr::DOMAIN, Domain { entry: entry.to_explicit()?, exit: exit.to_explicit()? });
+            }
+        }
+    }
+    // They describe an earlier compilation.
+    (module.header.spmd_parameter_shardings, module.header.spmd_output_sharding) = Default::default();
+    Ok(())
+}
+
+/// Shardy's markers take many arrays at once and have side effects; GSPMD's take one and have none.
+fn translate_shardy_calls(computation: &mut Computation) {
+    for id in computation.ids().to_vec() {
+        let call = computation[id].clone();
+        let target = match call.custom_call_target() {
+            shardy::RESULT_CONSTRAINT if call.sharding().is_some() => shardy::CONSTRAINT,
+            shardy::ENTER => shardy::GSPMD_ENTER,
+            shardy::LEAVE => shardy::GSPMD_LEAVE,
+            _ => continue,
+        };
+        let mut parts = Vec::new();
+        for (index, (&operand, shape)) in call.operands.iter().zip(call.shape.leaves()).enumerate() {
+            let mut part =
+                Instruction::new(Opcode::CustomCall, shape.clone(), [operand]).with(attr::CUSTOM_CALL_TARGET, target);
+            if let Some(sharding) = call.sharding().and_then(|sharding| sharding.leaf(index)) {
+                part.set(attr::SHARDING, sharding.clone());
+            }
+            parts.push(computation.add(part));
+        }
+        let joined = computation.add_nested(&call.shape, &mut parts.into_iter());
+        computation.replace(id, joined);
+    }
+}

@@ -1,0 +1,116 @@
+//! A program as it was read: its code, the arrays that it takes and gives, and the devices that it spans.
+//!
+//! Invariant: nothing here depends on a backend.
+
+mod elided;
+pub(super) mod entry;
+mod grid;
+mod hlo;
+mod options;
+mod stablehlo;
+pub(super) mod stored;
+mod whole_arrays;
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use crate::backends::{Outline, iree};
+use crate::formats::dump::{CompilerOptions, DumpedModule, Selection, Stage};
+use crate::hlo::Module;
+use crate::source::{Format, Source};
+use crate::support::error::{Error, Result};
+use crate::tensor::Tensor;
+pub(super) use hlo::channel;
+pub(super) use options::Positions;
+pub use options::ReadOptions;
+use stored::Stored;
+
+pub struct Program {
+    /// What labels in errors point into.
+    pub source: Source,
+    pub code: Code,
+    pub outline: Outline,
+    /// The arguments that a snapshot recorded.
+    pub recorded: Vec<Tensor>,
+    /// The platform that an export was made, or specialized, for.
+    pub platform: Option<&'static str>,
+    /// The arguments of an exported function that JAX left out of its module.
+    pub unused_arguments: Vec<usize>,
+    /// What its dump says that it was compiled with.
+    pub dumped_options: CompilerOptions,
+}
+
+pub enum Code {
+    /// Verified, with arrays alone as parameters and results.
+    Hlo(Box<Module>),
+    /// The source's text.
+    Stablehlo,
+    Executable(Box<Stored>),
+    /// The source's bytes.
+    Vmfb,
+}
+
+/// The dump that a file lies in, and the file's stage.
+type Origin = Option<(DumpedModule, Stage)>;
+
+impl Program {
+    /// Takes a file, or a dump folder with one module.
+    pub fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
+        Self::read(Source::read(&Selection::default().file(path)?)?, options)
+    }
+
+    pub fn read(source: Source, options: &ReadOptions) -> Result<Self> {
+        let origin = source.path().and_then(DumpedModule::around);
+        let dumped_options = origin.as_ref().map(|(dump, _)| dump.options()).transpose()?.unwrap_or_default();
+        let replicas = options.replicas.or(dumped_options.replicas);
+        let partitions = options.partitions.or(dumped_options.partitions);
+        let options = ReadOptions { replicas, partitions, ..options.clone() };
+        Ok(Self { dumped_options, ..Self::read_code(source, &origin, &options)? })
+    }
+
+    fn read_code(source: Source, origin: &Origin, options: &ReadOptions) -> Result<Self> {
+        let format = source.format()?;
+        let is_stablehlo = matches!(format, Format::MlirText | Format::MlirBytecode | Format::JaxExport);
+        if !options.export_platforms.is_empty() && !is_stablehlo {
+            let message = format!("--export-platforms is for JAX exports, and {} is not one", source.name());
+            return Err(Error::usage(message));
+        }
+        let placed = |error: Error| error.in_source(&source);
+        let (code, outline) = match format {
+            Format::HloText | Format::HloProtoText | Format::HloProto => return hlo::read(source, origin, options),
+            Format::MlirText | Format::MlirBytecode | Format::JaxExport => return stablehlo::read(source, options),
+            Format::Executable => {
+                let stored = Stored::decode(source.bytes()).map_err(placed)?;
+                let outline = stored.header.outline.clone();
+                (Code::Executable(Box::new(stored)), outline)
+            }
+            Format::Vmfb => (Code::Vmfb, iree::outline(source.bytes()).map_err(placed)?),
+        };
+        grid::refuse_change(outline.grid, options)?;
+        Ok(Self::new(source, code, outline))
+    }
+
+    fn new(source: Source, code: Code, outline: Outline) -> Self {
+        let (recorded, unused_arguments, dumped_options) = Default::default();
+        Self { source, code, outline, recorded, platform: None, unused_arguments, dumped_options }
+    }
+
+    /// For a module that was made or changed in memory, which no compiler vouches for any more.
+    pub fn from_module(mut module: Module) -> Result<Self> {
+        module.header.forget_compiler();
+        let source = Source::from_text(&module.name, "");
+        hlo::from_module(module, source, &None, &ReadOptions::default())
+    }
+
+    /// The program as HLO, for what must look at its instructions.
+    pub fn module(&self) -> Result<Cow<'_, Module>> {
+        match &self.code {
+            Code::Hlo(module) => Ok(Cow::Borrowed(module)),
+            Code::Stablehlo => crate::formats::read_hlo(&self.source).map(Cow::Owned),
+            Code::Executable(_) | Code::Vmfb => {
+                Err(Error::usage(format!("{} is compiled already", self.source.name()))
+                    .with_help("this needs the module that it was compiled from"))
+            }
+        }
+    }
+}

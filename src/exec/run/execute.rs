@@ -1,0 +1,120 @@
+//! Takes one module through a session: build, supply, warm up, time.
+
+use std::time::{Duration, Instant};
+
+use super::report::{self, HloPasses, Stage};
+use super::timing::{Sampling, Spread, Timing, timed};
+use super::{RunOptions, determinism};
+use crate::backends::{Argument, Compiler, Executable, Profile, Traffic};
+use crate::customcall;
+use crate::exec::compile::Session;
+use crate::exec::feed::host_channels;
+use crate::exec::lower::Lowered;
+use crate::support::error::{Error, Result};
+use crate::tensor::Tensor;
+use crate::worker::{self, Event};
+
+/// The results stay on the devices.
+pub(super) fn stage(
+    session: &Session<'_>,
+    lowered: &Lowered<'_>,
+    arguments: Vec<Argument>,
+    options: &RunOptions,
+) -> Result<(Vec<Argument>, Stage)> {
+    let (outline, compiler) = (&lowered.program.outline, session.backend.describe());
+    let (mut timing, mut traffic, mut supply_ms) = (Timing::default(), Traffic::default(), 0.0);
+    timed(&mut timing.load_ms, || session.register(lowered, &options.build.kernels))?;
+    let mut built = timed(&mut timing.compile_ms, || session.build(lowered, &options.build))?;
+
+    worker::stage(format!("sending arguments to {}", compiler.device));
+    timed(&mut timing.load_ms, || built.executable.reserve(&arguments))?;
+    let residencies = timed(&mut supply_ms, || built.executable.supply(arguments, options.repeats(), &mut traffic))?;
+    if compiler.compiler != Compiler::Iree {
+        (timing.to_device_ms, timing.to_host_ms) = (Some(supply_ms), Some(0.0));
+    }
+
+    worker::stage(format!("running {}", outline.name));
+    let mut runner = Runner { session, lowered, executable: &mut *built.executable, has_run: false };
+    (0..options.warmup).try_for_each(|_| runner.step(|executable| executable.warm_up()))?;
+    timing.execute_ms = Spread::of(&runner.sample(options.sampling)?);
+    let kernels = customcall::kernel_times();
+    let profile = options.profile.then(|| runner.profile(timing.execute_ms.samples)).transpose()?;
+    let results = runner.executable.take_results()?;
+    determinism::check(&outline.name, options.determinism_runs, || runner.fetch_again())?;
+
+    let interface = built.executable.interface();
+    let mut parameters = report::arrays(&outline.parameters, &interface.parameters, outline.grid);
+    parameters.iter_mut().zip(residencies).for_each(|(array, residency)| array.residency = Some(residency));
+    let report = Stage {
+        module: outline.name.clone(),
+        device: compiler.device.clone(),
+        hardware: session.machine.device.clone(),
+        plugin: session.machine.plugin.clone(),
+        replicas: outline.grid.replicas,
+        partitions: outline.grid.partitions,
+        cached: built.loaded_from.is_some(),
+        hlo_passes: if built.skipped_passes { HloPasses::Skipped } else { HloPasses::Ran },
+        warmup: options.warmup,
+        timing,
+        transfers: traffic,
+        parameters,
+        outputs: report::arrays(&outline.results, &interface.results, outline.grid),
+        kernels,
+        profile,
+    };
+    Ok((results, report))
+}
+
+impl RunOptions {
+    fn repeats(&self) -> bool {
+        self.warmup > 0 || self.profile || self.determinism_runs > 1 || !matches!(self.sampling, Sampling::Exactly(1))
+    }
+}
+
+struct Runner<'a> {
+    session: &'a Session<'a>,
+    lowered: &'a Lowered<'a>,
+    executable: &'a mut dyn Executable,
+    has_run: bool,
+}
+
+impl Runner<'_> {
+    fn step<T>(&mut self, execute: impl FnOnce(&mut dyn Executable) -> Result<T>) -> Result<T> {
+        host_channels::rewind();
+        let failed = |error: Error| error.context("the run failed").in_source(&self.lowered.program.source);
+        let outcome = execute(self.executable).map_err(failed)?;
+        if !std::mem::replace(&mut self.has_run, true) {
+            self.session.shortcuts.confirm();
+        }
+        Ok(outcome)
+    }
+
+    fn sample(&mut self, sampling: Sampling) -> Result<Vec<f64>> {
+        const BETWEEN_REPORTS: Duration = Duration::from_millis(250);
+        let (mut samples, start, mut reported) = (Vec::new(), Instant::now(), Instant::now());
+        while !sampling.is_enough(&samples, start.elapsed().as_secs_f64() * 1e3) {
+            let most = match sampling {
+                Sampling::Exactly(total) => total - samples.len(),
+                Sampling::UntilStable { .. } => samples.len().max(Sampling::FEWEST),
+            };
+            samples.extend(self.step(|executable| executable.execute(most))?);
+            if let (Sampling::Exactly(total), true) = (sampling, reported.elapsed() > BETWEEN_REPORTS) {
+                worker::tell(&Event::Progress { done: samples.len() as u64, total: total as u64 });
+                reported = Instant::now();
+            }
+        }
+        Ok(samples)
+    }
+
+    /// Records further executions, since recording slows them.
+    fn profile(&mut self, timed_executions: usize) -> Result<Profile> {
+        const MOST_EXECUTIONS: usize = 10;
+        worker::stage("profiling");
+        self.executable.profile(timed_executions.min(MOST_EXECUTIONS), &host_channels::rewind)
+    }
+
+    fn fetch_again(&mut self) -> Result<Vec<Tensor>> {
+        self.step(|executable| executable.execute(1))?;
+        self.executable.take_results()?.iter().map(|result| result.to_host(&mut Traffic::default())).collect()
+    }
+}

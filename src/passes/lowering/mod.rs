@@ -1,0 +1,16 @@
+//! Rewrites for one compiler: ops that it lacks, faults that it has, and modules that were optimized before.
+//!
+//! Invariant: every rewrite keeps the module's results.
+
+mod faults;
+mod fma;
+mod functions;
+mod library_calls;
+mod newer_ops;
+mod scan;
+mod term;
+mod unoptimize;
+
+pub use faults::{FAULTY_PASSES, avoid_faults};
+pub use newer_ops::{expand_newer_ops, has_newer_ops};
+pub use unoptimize::{CANNOT_UNOPTIMIZE, unoptimize};

@@ -1,0 +1,13 @@
+//! What any program needs: the error type, files, limits, tables and threads.
+//!
+//! Invariant: knows nothing of XLA.
+
+pub mod error;
+pub mod files;
+pub(crate) mod heap;
+pub(crate) mod interrupt;
+pub(crate) mod mapping;
+pub mod memo;
+pub mod parallel;
+pub mod settings;
+pub mod table;

@@ -1,0 +1,166 @@
+//! Runs foreign code in a child process, so that an abort, a segfault or a hang becomes an error.
+//!
+//! Invariant: the child is a fork, so a job sees the parent's memory without a copy,
+//! and nothing that it changes comes back but its result.
+//! Invariant: the parent never loads foreign code.
+
+mod last_words;
+mod process;
+
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Read, Seek, Write};
+use std::os::fd::AsFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, poll};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::support::error::{Error, Fault, Result};
+use last_words::Log;
+use process::{Child, Fork};
+pub use process::{memory_file, reap, set_default_variable};
+
+/// The code of the error for a job that ran out of time.
+pub const TIMEOUT: &str = "worker::timeout";
+
+/// What a job tells whoever shows progress.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Event {
+    /// What the job does now, such as "compiling".
+    Stage(String),
+    Progress {
+        done: u64,
+        total: u64,
+    },
+    /// Something that the user should read.
+    Note(String),
+    /// Time has passed.
+    Tick,
+    /// The job has ended, well or not.
+    End,
+}
+
+static OBSERVER: OnceLock<fn(&Event)> = OnceLock::new();
+/// Set only in a worker: the way to its parent.
+static PARENT: Mutex<Option<File>> = Mutex::new(None);
+
+/// Names the function that receives the events of every job.
+pub fn observe(observer: fn(&Event)) {
+    OBSERVER.get_or_init(|| observer);
+}
+
+pub fn stage(doing: impl Into<String>) {
+    tell(&Event::Stage(doing.into()));
+}
+
+/// Shows a line to the user, from a worker or from outside one.
+pub fn note(line: impl Into<String>) {
+    tell(&Event::Note(line.into()));
+}
+
+pub fn tell(event: &Event) {
+    let mut parent = PARENT.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(pipe) = parent.as_mut() {
+        let mut line = serde_json::to_vec(event).unwrap_or_default();
+        line.push(b'\n');
+        // A parent that has gone takes this process with it.
+        let _ = pipe.write_all(&line);
+    } else if let Some(observer) = OBSERVER.get() {
+        observer(event);
+    }
+}
+
+/// Runs `job` in a worker. A crash, or running past `timeout`, is an error of [`Fault::Crash`].
+pub fn isolate<T: Serialize + DeserializeOwned>(
+    timeout: Option<Duration>,
+    job: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let cannot_start = |error| Error::environment(format!("cannot start a worker process: {error}"));
+    let mut answer = process::memory_file().map_err(cannot_start)?;
+    match process::fork().map_err(cannot_start)? {
+        Fork::Child { events } => {
+            let nested = PARENT.lock().unwrap_or_else(PoisonError::into_inner).replace(events);
+            drop(nested);
+            let answered = catch_unwind(AssertUnwindSafe(|| {
+                let mut writer = BufWriter::new(&answer);
+                rmp_serde::encode::write_named(&mut writer, &job()).is_ok() && writer.flush().is_ok()
+            }));
+            if !answered.unwrap_or(false) {
+                process::exit(1);
+            }
+            process::release_output();
+            tell(&Event::End);
+            process::exit(0)
+        }
+        Fork::Parent(child) => {
+            let outcome = supervise(child, timeout);
+            if PARENT.lock().unwrap_or_else(PoisonError::into_inner).is_none() {
+                tell(&Event::End);
+            }
+            outcome?;
+            answer.rewind().map_err(cannot_start)?;
+            rmp_serde::from_read::<_, Result<T>>(BufReader::new(answer))
+                .map_err(|error| Error::new(Fault::Crash, format!("the worker's answer is damaged: {error}")))?
+        }
+    }
+}
+
+/// Passes events on until the child has answered, died or run out of time.
+fn supervise(mut child: Child, timeout: Option<Duration>) -> Result<()> {
+    const TICK_MS: u8 = 80;
+    let started = Instant::now();
+    let (mut log, mut unread, mut doing) = (Log::default(), Vec::new(), None);
+    let mut chunk = vec![0; 1 << 16];
+    let (mut log_open, mut events_open) = (true, true);
+    loop {
+        let watch = |open| if open { PollFlags::POLLIN } else { PollFlags::empty() };
+        let mut ends = vec![PollFd::new(child.events.as_fd(), watch(events_open))];
+        ends.extend(log_open.then(|| PollFd::new(child.log.as_fd(), PollFlags::POLLIN)));
+        // An interrupted wait is just an early tick.
+        let _ = poll(&mut ends, TICK_MS);
+        let ready = |index: usize| ends.get(index).and_then(PollFd::any).unwrap_or(false);
+        let (has_events, has_log) = (events_open && ready(0), ready(1));
+
+        if has_log {
+            let count = child.log.read(&mut chunk).unwrap_or(0);
+            log_open = count > 0;
+            log.append(&chunk[..count]);
+        }
+        if has_events {
+            let count = child.events.read(&mut chunk).unwrap_or(0);
+            events_open = count > 0;
+            unread.extend_from_slice(&chunk[..count]);
+        }
+        while let Some(end) = memchr::memchr(b'\n', &unread) {
+            let line: Vec<u8> = unread.drain(..=end).collect();
+            match serde_json::from_slice(&line) {
+                Ok(Event::End) => {
+                    child.let_go();
+                    return Ok(());
+                }
+                Ok(event) => {
+                    if let Event::Stage(stage) = &event {
+                        doing = Some(stage.clone());
+                    }
+                    tell(&event);
+                }
+                Err(_) => {}
+            }
+        }
+
+        let during = || doing.as_ref().map(|doing| format!(" while {doing}")).unwrap_or_default();
+        if !has_events && !has_log {
+            if let Some(ending) = child.ending(!events_open) {
+                return Err(log.explain(&format!("the worker {ending}{}", during())));
+            }
+            tell(&Event::Tick);
+        }
+        if let Some(limit) = timeout.filter(|limit| started.elapsed() > *limit) {
+            let error = log.explain(&format!("timed out after {} s{}", limit.as_secs_f64(), during()));
+            return Err(error.with_code(TIMEOUT).with_help("raise --timeout to wait longer"));
+        }
+    }
+}
