@@ -162,7 +162,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__bench)
-            opts="-o -d -v -h --output --device --baseline --max-ratio --format --precision --max-time --warmup --plugin --xla-flag --no-cache --timeout --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -d -v -h --output --device --baseline --max-ratio --format --precision --max-time --warmup --plugin --xla-flag --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -220,6 +220,14 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -258,7 +266,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__calls)
-            opts="-v -h --format --manifest --emit-manifest --platform --verbose --offline --max-module-size --max-array-size --help"
+            opts="-v -h --format --manifest --emit-manifest --platform --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -280,6 +288,14 @@ _xlatool() {
                     COMPREPLY=($(compgen -W "cpu gpu" -- "${cur}"))
                     return 0
                     ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -296,7 +312,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__compile)
-            opts="-o -d -t -v -h --output --device --target --emit --json --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --plugin --xla-flag --no-cache --timeout --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -d -t -v -h --output --device --target --emit --json --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -370,6 +386,14 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -438,12 +462,20 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__diff)
-            opts="-v -h --json --verbose --offline --max-module-size --max-array-size --help"
+            opts="-v -h --json --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -460,7 +492,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__extract)
-            opts="-i -c -o -v -h --instruction --height --computation --output --to --allow-mixed-precision --verbose --offline --max-module-size --max-array-size --help"
+            opts="-i -c -o -v -h --instruction --height --computation --output --to --allow-mixed-precision --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -498,6 +530,14 @@ _xlatool() {
                     COMPREPLY=($(compgen -W "hlo proto stablehlo bytecode" -- "${cur}"))
                     return 0
                     ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -514,7 +554,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__graph)
-            opts="-o -v -h --output --to --computation --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -v -h --output --to --computation --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -534,6 +574,14 @@ _xlatool() {
                     ;;
                 --computation)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
                     return 0
                     ;;
                 --max-module-size)
@@ -832,7 +880,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__inspect)
-            opts="-v -h --json --top --verbose --offline --max-module-size --max-array-size --help"
+            opts="-v -h --json --top --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -840,6 +888,14 @@ _xlatool() {
             case "${prev}" in
                 --top)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
                     return 0
                     ;;
                 --max-module-size)
@@ -858,7 +914,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__migrate)
-            opts="-o -v -h --to --only --skip --allow-lossy --output --write --diff --check --format --trampolines --manifest --platform --no-load --verify --load --timeout --input --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -v -h --to --only --skip --allow-lossy --output --write --diff --check --format --trampolines --manifest --platform --no-load --verify --load --timeout --input --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -912,6 +968,14 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -928,7 +992,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__opt)
-            opts="-p -o -v -h --passes --list-passes --mlir-pipeline --fast-math --fold-limit --print-after-all --time-passes --split-input-file --check-equivalence --seed --rtol --atol --timeout --output --to --allow-mixed-precision --verbose --offline --max-module-size --max-array-size --help"
+            opts="-p -o -v -h --passes --list-passes --mlir-pipeline --fast-math --fold-limit --print-after-all --time-passes --split-input-file --check-equivalence --seed --rtol --atol --timeout --output --to --allow-mixed-precision --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -978,6 +1042,14 @@ _xlatool() {
                     COMPREPLY=($(compgen -W "hlo proto stablehlo bytecode" -- "${cur}"))
                     return 0
                     ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -994,7 +1066,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__parse)
-            opts="-o -v -h --to --output --shape --allow-lossy --style --no-metadata --no-layouts --operand-shapes --elide-constants --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -v -h --to --output --shape --allow-lossy --style --no-metadata --no-layouts --operand-shapes --elide-constants --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1024,6 +1096,14 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1040,7 +1120,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__reduce)
-            opts="-o -v -h --test --crash --mismatch --device --seed --rtol --atol --timeout --output --to --allow-mixed-precision --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -v -h --test --crash --mismatch --device --seed --rtol --atol --timeout --output --to --allow-mixed-precision --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1086,6 +1166,14 @@ _xlatool() {
                     COMPREPLY=($(compgen -W "hlo proto stablehlo bytecode" -- "${cur}"))
                     return 0
                     ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1102,7 +1190,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__run)
-            opts="-d -i -v -h --device --explain --json --input --inputs --infeed --recv --output-dir --warmup --repeat --profile --expect --reference --rtol --atol --localize --find-nan --check-determinism --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --plugin --xla-flag --no-cache --timeout --verbose --offline --max-module-size --max-array-size --help"
+            opts="-d -i -o -v -h --device --explain --json --input --inputs --infeed --recv --output --output-dir --warmup --repeat --profile --expect --reference --rtol --atol --localize --find-nan --check-determinism --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1133,6 +1221,14 @@ _xlatool() {
                     return 0
                     ;;
                 --recv)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -o)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1212,6 +1308,14 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1288,7 +1392,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__verify)
-            opts="-v -h --format --allow-mixed-precision --verbose --offline --max-module-size --max-array-size --help"
+            opts="-v -h --format --allow-mixed-precision --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1296,6 +1400,14 @@ _xlatool() {
             case "${prev}" in
                 --format)
                     COMPREPLY=($(compgen -W "human json github" -- "${cur}"))
+                    return 0
+                    ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
                     return 0
                     ;;
                 --max-module-size)

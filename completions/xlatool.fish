@@ -52,14 +52,15 @@ complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "completions" -d 'Pr
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s d -l device -d 'cpu, cuda:N, rocm:N, iree:DRIVER or auto. With several files, one for all or one for each' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s i -l input -d 'One for each parameter, in order: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l inputs -d 'Take the arguments from an npz or safetensors file' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l inputs -d 'Take the arguments from an npz or safetensors file, by their names, such as p[\'w\'] or p/w' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l infeed -d 'The next array that `infeed` reads' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l recv -d 'The next array that the host gives to `recv` on a channel' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s o -l output -d 'Write all results into one npz file, under JAX\'s names where they have them' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l output-dir -d 'Write out0.npy, out1.npy, ..., and all that `outfeed` and `send` give, into this folder' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l warmup -d 'Untimed executions [default: 1 with --repeat, else 0]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l repeat -d 'Timed executions [default: 1]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l profile -d 'On a GPU, show device time by kernel, and write a trace for Perfetto' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l expect -d 'What a result should be, such as @out0.npy. One for each result, in order' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l expect -d 'What a result should be, such as @out0.npy. One for each result, in order, or one @want.npz for all' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l reference -d 'Run on this device too, without --plugin and --xla-flag, and compare the results' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l rtol -d 'The relative tolerance [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l atol -d 'The absolute tolerance [default: by element type]' -r
@@ -74,6 +75,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l manifest -d 'A m
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l explain -d 'Show how `--device auto` chose'
@@ -81,10 +86,12 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l json -d 'Print o
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l localize -d 'When the reference differs, name the first instruction that does'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l find-nan -d 'Name the first instruction that makes a NaN'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s h -l help -d 'Print help'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s o -l output -d 'Where to write; standard output by default. For hsaco, a folder' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s d -l device -d 'cpu, cuda:N, rocm:N or iree:DRIVER [default: cpu]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s t -l target -d 'Compile with IREE, with no card present: host, vulkan, sm_90, or an AMD key such as gfx942:sramecc+:xnack-' -r
@@ -105,11 +112,17 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l manifest -d 
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l json -d 'Write the report as JSON'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -129,9 +142,14 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l warmup -d 'Unt
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -147,6 +165,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l style -d 'How 
 short\t'No `%`, signatures or metadata'
 canonical\t'Short, with names and order that depend on the graph alone'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l elide-constants -d 'Print constants of more than N elements as `{...}`; N is 10 unless given' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l allow-lossy -d 'Leave out, with a warning, the unknown proto fields that the output has no place for'
@@ -168,6 +190,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l style -d 'Ho
 short\t'No `%`, signatures or metadata'
 canonical\t'Short, with names and order that depend on the graph alone'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l elide-constants -d 'Print constants of more than N elements as `{...}`; N is 10 unless given' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l allow-lossy -d 'Leave out, with a warning, the unknown proto fields that the output has no place for'
@@ -180,6 +206,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -s h -l help -d
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l format -d 'How to report the errors' -r -f -a "human\t'Excerpts with labels, on stderr'
 json\t'An array of {file, line, column, code, message, help, labels}, on stdout'
 github\t'Workflow commands that annotate a pull request, on stdout'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l allow-mixed-precision -d 'In HLO, let floating-point types stand in for each other, as XLA does for a TPU'
@@ -198,6 +228,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l to -d 'The langu
 proto\t'A binary HloModuleProto'
 stablehlo\t'StableHLO text'
 bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l list-passes -d 'Show every pass'
@@ -205,18 +239,26 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l fast-math -d 'Le
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l print-after-all -d 'Print the module on stderr after each pass that changes it'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l time-passes -d 'Print how long each pass took on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l split-input-file -d 'Treat the parts between lines of `// -----` as modules of their own'
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l check-equivalence -d 'Run the module on the CPU before and after --passes; name the first pass that changes a result'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l check-equivalence -d 'Run the input and the output on the CPU; name the first pass that changes a result'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l top -d 'How many of the costliest instructions to show' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l json -d 'Print one JSON object, with every list in full'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s h -l help -d 'Print help'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l json -d 'Print the changes as one JSON object'
@@ -227,6 +269,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s o -l output -d
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l to -d 'What to write [default: html if OUT ends in .html, else dot]' -r -f -a "dot\t'Graphviz\'s language'
 html\t'A page with pan, zoom and search that needs no network'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l computation -d 'Start from this computation instead of the entry' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s v -l verbose -d 'Show the logs of plugins and compilers'
@@ -238,11 +284,15 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l manifest -d 'A
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l emit-manifest -d 'Write a starter manifest for these calls, to FILE or to stdout' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l platform -d 'The platform of the starter manifest\'s kernels' -r -f -a "cpu\t''
 gpu\t''"
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -s h -l help -d 'Print help'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l to -d 'The version to move to, by name or as 1 to 4' -r -f -a "original\t''
 status-returning\t''
 unified\t''
@@ -261,6 +311,10 @@ gpu\t''"
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l load -d 'For --verify: a library, or `py:MODULE`, with kernels named like their targets' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l timeout -d 'For --verify: how long one call, or one run of a module, may take' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l input -d 'For --verify: the module\'s inputs, as `run` takes them. Missing ones are generated' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l allow-lossy -d 'Allow `--to original`, where a kernel\'s failure aborts the process'
@@ -290,6 +344,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l to -d 'The l
 proto\t'A binary HloModuleProto'
 stablehlo\t'StableHLO text'
 bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
@@ -308,6 +366,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l to -d 'The la
 proto\t'A binary HloModuleProto'
 stablehlo\t'StableHLO text'
 bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l crash -d 'Keep the crash that compiling or running the module causes; with --timeout, a hang too'

@@ -215,6 +215,69 @@ def iree() -> str:
     return f"a CUDA vmfb agrees with XLA, in {run['timing']['execute_ms']['median']:.3f} ms"
 
 
+def replay(name: str, *tolerance: object) -> Any:
+    """Holds a program's dump, before and after optimization, to JAX's results. Gives the latter's report."""
+    script(ROOT / "scripts/gpu/dump_programs.py", name)
+    run = (name, *GPU, "--module", "program", "--inputs", f"{name}/inputs.npz", "--expect", f"@{name}/results.npz")
+    assert report(*run, *tolerance)["hlo_passes"] == "ran"
+    # With the same kernels it gives the same bits.
+    optimized = report(*run, "--stage", "optimized", "--rtol", 0, "--atol", 0, "--repeat", 100)
+    assert optimized["hlo_passes"] == "skipped", f"{name} was compiled anew"
+    return optimized
+
+
+@check
+def dumps() -> str:
+    for name in ("mlp", "convolution", "attention", "solve"):
+        replay(name, "--rtol", 1e-3, "--atol", 1e-4)
+    anew = ("mlp", *GPU, "--module", "program", "--stage", "optimized", "--reoptimize", "--inputs", "mlp/inputs.npz")
+    assert report(*anew, "--expect", "@mlp/results.npz", "--rtol", 1e-2)["hlo_passes"] == "ran"
+    return "an MLP, a convolution, cuDNN attention and linalg.solve, before and after optimization"
+
+
+@check
+def pallas_dumps() -> str:
+    replay("pallas_triton")
+    replay("pallas_mosaic")
+    return "Triton and Mosaic kernels, before and after optimization"
+
+
+@check
+def vit_dump() -> str:
+    ours = replay("vit_base", "--rtol", 1e-2, "--atol", 1e-2)["timing"]["execute_ms"]["median"]
+    theirs = float(Path("vit_base/median_ms").read_text())
+    assert ours < 1.03 * theirs, f"{ours:.2f} ms against JAX's {theirs:.2f} ms"
+    return f"the optimized dump takes {ours:.2f} ms, and took {theirs:.2f} ms under JAX"
+
+
+@check
+def newer_ops() -> str:
+    lines = [f"{name} = f32[2] parameter({number})" for number, name in enumerate("abc")]
+    lines += ["f = f32[2] fma(a, b, c)", "e = f32[2] exp2(b)", "ROOT r = (f32[2], f32[2]) tuple(f, e)"]
+    # The product needs more bits than f32 has, so rounding it first gives 0.
+    given = ("-i", "4097,1", "-i", "4097,3", "--input=-16785408,2")
+    xlatool("run", module("newer", *lines), *GPU, *given, "--expect", "1,5", "--expect", "inf,8")
+    return "fma rounds once"
+
+
+@check
+def stored_flags() -> str:
+    root = module("root", "x = f32[1024] parameter(0)", "ROOT y = f32[1024] sqrt(x)")
+    xlatool("compile", root, *GPU, "--xla-flag", "xla_gpu_detect_nan=DETECTION_MODE_FAIL", "-o", "root.exe")
+    xlatool("run", "root.exe", *GPU, "-i", 1)
+    assert "Float check failed" in xlatool("run", "root.exe", *GPU, "--input=-1", exits=4)
+
+    convolve = "f32[8,32,32,16] convolution({}, w), window={{size=3x3 pad=1_1x1_1}}, dim_labels=b01f_01io->b01f"
+    lines = ["c0 = f32[8,32,32,16] parameter(0)", "w = f32[3,3,16,16] parameter(1)"]
+    lines += [f"c{i + 1} = {convolve.format(f'c{i}')}" for i in range(8)]
+    deep = module("convolutions", *lines)
+    graphs = ("--xla-flag", "xla_gpu_enable_command_buffer=FUSION,CUDNN,CONVOLUTION")
+    xlatool("compile", deep, *GPU, *graphs, "--no-cache", "-o", "deep.exe")
+    runs = [report(deep, *GPU, *graphs, "--repeat", 3) for _ in range(3)] + [report("deep.exe", *GPU, "--repeat", 3)]
+    assert all(run["results"][0]["nan_count"] == 0 for run in runs), runs
+    return "a stored executable still detects NaNs, and convolutions in CUDA graphs run again and again"
+
+
 @check
 def custom_calls() -> str:
     return script(ROOT / "scripts/gpu/custom_calls.py", tool)

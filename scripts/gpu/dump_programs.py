@@ -1,10 +1,12 @@
-"""Runs one program under JAX, and leaves its dump, its inputs and its results in a folder of its name.
+"""Runs one program under JAX, and leaves its dump, inputs, results and time in a folder of its name.
 
 usage: dump_programs.py NAME
 """
 
 import os
+import statistics
 import sys
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -72,11 +74,9 @@ def pallas_triton() -> Program:
 def pallas_mosaic() -> Program:
     from jax.experimental.pallas import mosaic_gpu
 
-    def kernel(x: Any, y: Any, out: Any) -> None:
-        rows = [mosaic_gpu.load(each, layout=mosaic_gpu.Layout.WG_STRIDED((128, 128), 4), optimized=False) for each in (x, y)]
-        out[...] = rows[0] * 2 + rows[1]
-
-    return mosaic_gpu.kernel(scale_and_add, out_type=jax.ShapeDtypeStruct((128, 128), jnp.float32)), normal((128, 128), (128, 128))
+    return mosaic_gpu.kernel(scale_and_add, out_type=jax.ShapeDtypeStruct((128, 128), jnp.float32)), normal(
+        (128, 128), (128, 128)
+    )
 
 
 def vit_base() -> Program:
@@ -90,6 +90,8 @@ def program(*arrays: jax.Array) -> jax.Array:
     return function(*arrays)
 
 
-results = jax.jit(program)(*inputs)
+compiled, on_device = jax.jit(program), jax.device_put(inputs)
+np.savez(f"{NAME}/results.npz", compiled(*on_device))
 np.savez(f"{NAME}/inputs.npz", *inputs)
-np.savez(f"{NAME}/results.npz", results)
+seconds = timeit.repeat(lambda: compiled(*on_device).block_until_ready(), number=1, repeat=100)
+Path(f"{NAME}/median_ms").write_text(str(1e3 * statistics.median(seconds)))

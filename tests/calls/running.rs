@@ -88,7 +88,10 @@ fn a_jax_dump_runs_on_jaxlibs_lapack() {
     let folder = scratch();
     let dump = "import jax, numpy\nprint(jax.jit(jax.numpy.linalg.cholesky).lower(numpy.eye(2, dtype='f')).as_text())";
     folder.write("m.mlir", run_python(&folder, &["-c", dump]).succeeds().stdout);
-    folder.xlatool(&["run", "m.mlir"]).exits(1).says("--load py:jaxlib.cpu._lapack");
+    let known = ["run", "m.mlir", "--input", "4,2,2,10", "--expect", "2,0,1,3"];
+    folder.xlatool(&known).succeeds().says("JAX's own kernels from jaxlib.cpu._lapack");
+    let mut without_jax = folder.command(common::BINARY, &known);
+    common::finish(without_jax.env("XLATOOL_PYTHON", "no-such-python"), b"").exits(1).says("XLATOOL_PYTHON");
     folder.write(
         "calls.yaml",
         "targets:\n  lapack_spotrf_ffi:\n    cpu: {python: jaxlib.cpu._lapack, init: initialize}\n",

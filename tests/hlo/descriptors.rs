@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use xlatool::components::{self, Component};
-use xlatool::hlo::ElementType;
 use xlatool::hlo::proto::schema::{Described, Schema, Type};
 use xlatool::hlo::proto::wire::{self, Payload};
 use xlatool::hlo::proto::xla_hlo::*;
+use xlatool::hlo::{ElementType, Opcode};
 
 use crate::common::{finish, python, scratch};
 
@@ -124,4 +124,18 @@ fn our_fields_are_those_of_the_plugin_and_of_jaxlib() {
         (compare_with(&components::locate(Component::Cpu).unwrap().path), compare_with(Path::new(jaxlib.trim())));
     let unconfirmed: Vec<_> = older.intersection(&newer).collect();
     assert!(unconfirmed.is_empty(), "{unconfirmed:?}");
+}
+
+#[test]
+fn every_opcode_of_jaxlib_is_ours() {
+    let script = "from jaxlib import _hlo; print(*_hlo.HloOpcode.__members__)";
+    let listed = finish(&mut scratch().command(&python(), &["-c", script]), b"").succeeds().stdout;
+    let ours = |theirs: &str| {
+        let is_same = |opcode: &&Opcode| {
+            [format!("{opcode:?}"), opcode.name().replace('-', "")].iter().any(|name| name.eq_ignore_ascii_case(theirs))
+        };
+        Opcode::ALL.iter().find(is_same).is_some()
+    };
+    let lacking: Vec<&str> = listed.split_whitespace().filter(|name| !ours(&name[1..])).collect();
+    assert!(listed.contains("kFma") && lacking.is_empty(), "{lacking:?}");
 }

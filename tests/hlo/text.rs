@@ -12,7 +12,7 @@ fn short(source: &str) -> String {
 fn the_sample_has_every_attribute() {
     let module = parsed(ATTRIBUTES);
     let unused: Vec<_> = Attr::ALL.iter().filter(|&&attr| module.instructions().all(|each| !each.has(attr))).collect();
-    assert_eq!(unused, [&Attr::Unknown, &Attr::OpaqueFields]);
+    assert_eq!(unused, [&Attr::UnknownOpcode, &Attr::Unknown, &Attr::OpaqueFields]);
 }
 
 #[test]
@@ -90,9 +90,9 @@ fn every_error_is_reported_with_its_place() {
         "b = f32[2] add(a, totl)",
         "c = f32[2] reverse(b), dimension={0}",
         "d = f33[2] negate(c)",
-        "a = s8[] constant(300)",
+        "total = s8[] constant(300)",
     ];
-    let output = scratch().write("m.hlo", with_lines(&lines.join("\n  "))).xlatool(&["parse", "m.hlo"]).exits(1);
+    let output = scratch().write("m.hlo", with_lines(&lines.join("\n  "))).xlatool(&["verify", "m.hlo"]).exits(1);
     for expected in [
         "m.hlo:5:14",
         "did you mean `multiply`?",
@@ -100,7 +100,7 @@ fn every_error_is_reported_with_its_place() {
         "did you mean `total`?",
         "did you mean `dimensions`?",
         "did you mean `f32`?",
-        "there already is an instruction named `a`",
+        "there already is an instruction named `total`",
         "300 is outside the range of s8",
     ] {
         assert!(output.stderr.contains(expected), "no {expected} in\n{}", output.stderr);

@@ -55,7 +55,7 @@ fn numpy_files_are_read_and_written_alike() {
     refuses(load("cut.npy", F32, &[2, 3, 4]), "promises 96 bytes, and 2 follow");
 
     let arranged = |name, parameters: &[&str]| -> Result<Vec<_>> {
-        let arrays = Archive::read(&folder.path(name))?.arrange(parameters)?;
+        let arrays = arrange(&Archive::read(&folder.path(name))?, parameters)?;
         Ok(arrays.into_iter().map(|array| array.map(|array| array.typed().unwrap())).collect())
     };
     let (x, w) = (Some(counting(F32, &[2, 3, 4])), Some(counting(S64, &[100_000])));
@@ -88,9 +88,9 @@ fn safetensors_are_matched_by_name_only() {
     let table = r#"{"__metadata__":{},"b":{"dtype":"BF16","shape":[1],"data_offsets":[1,3]},"a":{"dtype":"I8","shape":[],"data_offsets":[0,1]}}"#;
     let bytes = [&(table.len() as u64).to_le_bytes(), table.as_bytes(), &[0xff, 0x80, 0x3f]].concat();
     let archive = Archive::from_bytes("w", bytes.clone()).unwrap();
-    let arrays = archive.arrange(&["a", "b"]).unwrap().into_iter().map(|array| array.unwrap().typed().unwrap());
+    let arrays = arrange(&archive, &["a", "b"]).unwrap().into_iter().map(|array| array.unwrap().typed().unwrap());
     assert_eq!(arrays.map(|array| array.summary().to_string()).collect::<Vec<_>>(), ["s8[] -1", "bf16[1] [1]"]);
-    refuses(archive.arrange(&["p", "q"]), "cannot tell");
+    refuses(arrange(&archive, &["p", "q"]), "cannot tell");
     refuses(Archive::from_bytes("w", bytes[..bytes.len() - 1].to_vec()), "cut short");
 }
 
@@ -176,4 +176,14 @@ fn uneven_shards_make_the_whole_again() {
         assert_eq!(Tensor::stack(&shards).unwrap().unstack().unwrap(), shards);
     }
     assert_eq!(reals(&counting(U8, &[2, 3]).slice(&[0, 2], &[2, 2]).unwrap()), [2.0, 0.0, 5.0, 0.0]);
+}
+
+fn arrange(archive: &Archive, parameters: &[&str]) -> Result<Vec<Option<xlatool::tensor::StoredArray>>> {
+    let names: Vec<_> = parameters.iter().map(|&name| name.into()).collect();
+    let found = archive.arrange(&names, "parameter")?;
+    if found.strays.is_empty() {
+        Ok(found.arrays)
+    } else {
+        Err(archive.refuse_strays(&found.strays, &names, "parameter"))
+    }
 }

@@ -1,6 +1,6 @@
 //! Compiling and running through the real IREE.
 
-use xlatool::backends::iree::{self, RunOptions, Signature};
+use xlatool::backends::iree::{self, Repetitions, Signature};
 use xlatool::support::error::{Error, Fault, Result};
 use xlatool::tensor::{InputSpec, Tensor};
 
@@ -13,7 +13,7 @@ const PRODUCT: &str = "func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf3
 }";
 
 fn compile(text: &str, target: &str) -> Result<Vec<u8>> {
-    iree::compile(text, target.parse()?, None)
+    xlatool::worker::isolate(None, || iree::compile(text, target.parse()?))
 }
 
 fn unary(op: &str) -> String {
@@ -27,7 +27,7 @@ fn run(vmfb: &[u8], specs: &[&str], repeat: usize) -> Result<iree::Execution> {
         spec.parse::<InputSpec>()?.resolve(*element, dims, || Err(Error::input("")))
     };
     let inputs = Signature::of(vmfb)?.parameters.iter().zip(specs).map(resolve).collect::<Result<Vec<_>>>()?;
-    iree::run(vmfb, "local-task".parse()?, &inputs, RunOptions { warmup: 2, repeat, timeout: None })
+    iree::run(vmfb, "local-task".parse()?, &inputs, Repetitions { warmup: 2, timed: repeat })
 }
 
 fn shown(results: &[Tensor]) -> Vec<String> {

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use xlatool::analysis::reduce::{Mismatch, Reducer, Runner};
+use xlatool::diagnose::reduce::{Mismatch, Reducer, Runner};
 use xlatool::hlo::{ElementType, Opcode, text};
 use xlatool::tensor::{Tensor, Tolerance};
 
@@ -41,17 +41,15 @@ fn a_crash_of_the_plugin_is_reduced() {
     let folder = scratch();
     folder.write("m.hlo", CHAIN.replace("b = f32[8] tanh(a)", CRASH));
     folder.xlatool(&["reduce", "m.hlo", "--crash", "-o", "small.hlo"]).succeeds();
-    assert!(instructions(&folder.read("small.hlo")) <= 3, "{}", folder.read("small.hlo"));
+    assert!(instructions(&folder.read("small.hlo")) <= 4, "{}", folder.read("small.hlo"));
     folder.xlatool(&["run", "small.hlo"]).exits(4);
     folder.pipe(&["reduce", "-", "--crash"], CHAIN).exits(1).says("it runs without a crash");
 }
 
-/// The CPU plugin aborts when it folds an ordering of complex numbers.
-const CRASH: &str = "z = c64[] constant((1, 2))
-  w = c64[] constant((3, 4))
-  less = pred[] compare(z, w), direction=LT
-  each = pred[8] broadcast(less), dimensions={}
-  b = f32[8] select(each, a, x)";
+/// The CPU plugin has a segmentation fault on a permute in place.
+const CRASH: &str = "n = s32[] constant(0)
+  at = (s32[]) tuple(n)
+  b = f32[8] collective-permute(a, x, at, at), source_target_pairs={{0,0}}, slice_sizes={{8}}";
 
 #[test]
 fn a_mismatch_is_reduced_to_the_operation_that_one_device_gets_wrong() {

@@ -97,3 +97,16 @@ fn the_compilers_complaint_about_stablehlo_points_at_the_file() {
     let text = "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {\n  %y = stablehlo.add %x, %z : tensor<2xf32>\n  return %y : tensor<2xf32>\n}";
     run(text, "").exits(1).says("undeclared SSA value").says("<stdin>:2:26");
 }
+
+#[test]
+fn the_cache_tells_core_counts_apart() {
+    use nix::sched::{CpuSet, sched_getaffinity};
+    let allowed = sched_getaffinity(nix::unistd::Pid::this()).unwrap();
+    let cores: Vec<usize> = (0..CpuSet::count()).filter(|&core| allowed.is_set(core).unwrap()).collect();
+    let folder = scratch();
+    folder.write("m.hlo", module("", DOUBLE));
+    let mut pinned = folder.command("taskset", &["-c", &cores[0].to_string(), common::BINARY, "run", "m.hlo"]);
+    pinned.env("XLATOOL_CACHE", folder.path("cache")).env("XLATOOL_CPU_PLUGIN", cpu_plugin());
+    common::finish(&mut pinned, b"").succeeds();
+    assert_eq!(with_own_cache(&folder, "run m.hlo --json", &[]).json()["cached"], cores.len() == 1);
+}

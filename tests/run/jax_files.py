@@ -37,3 +37,20 @@ for name, function in {
     Path(f"{name}.mlir").write_text(function.lower(x).as_text())
 Path("second.export").write_bytes(jax.export.export(jax.jit(lambda unused, x: table(x)))(0.0, x).serialize())
 Path("table.mlirbc").write_bytes(jax.export.export(jax.jit(table))(x).mlir_module_serialized)
+
+
+def named(p, x, unused):
+    jax.debug.print("{}", x.sum())
+    return {
+        "loss": (x @ p["w"] - p["b"]).sum(),
+        "rounded": (x.astype("bfloat16") * x.astype("bfloat16")).astype("float32"),
+    }
+
+
+p, near_one = {"w": x / 8, "b": x[::-1] * 3}, 1 + x / 128
+results = jax.jit(named, compiler_options={"xla_allow_excess_precision": False})(p, near_one, x)
+np.savez("arguments.npz", **{"unused": x, "x": near_one, "p['w']": p["w"], "p/b": p["b"]})
+np.savez("misnamed.npz", first=p["b"], second=p["w"], third=near_one)
+np.savez("named.npz", rounded=results["rounded"], loss=results["loss"])
+large = np.ones((32, 4, 4), np.float32)
+np.save("captures.npy", jax.jit(lambda x: x + large)(x))

@@ -49,9 +49,9 @@ fn a_field_that_the_plugin_would_drop_is_refused() {
 fn an_optimized_module_keeps_the_meaning_of_its_bitcasts() {
     let fused = ", is_scheduled=true\nf {\np = f32[2,3]{1,0} parameter(0)\nb = f32[3,2]{0,1} bitcast(p)\nROOT n = f32[3,2]{0,1} negate(b)\n}";
     let entry = "x = f32[2,3]{1,0} parameter(0)\nROOT r = f32[3,2]{0,1} fusion(x), kind=kLoop, calls=f";
-    run(&module(fused, entry), "--input 2x3xf32=1,2,3,4,5,6 --expect 3x2xf32=-1,-4,-2,-5,-3,-6")
-        .succeeds()
-        .says("optimized already");
+    let arrays = "--input 2x3xf32=1,2,3,4,5,6 --expect 3x2xf32=-1,-4,-2,-5,-3,-6";
+    run(&module(fused, entry), arrays).succeeds().prints("with no passes");
+    run(&module(fused, entry), &format!("{arrays} --reoptimize")).succeeds().says("optimized already");
     let unscheduled = module(fused.trim_start_matches(", is_scheduled=true"), entry);
     run(&unscheduled, "--input 2x3xf32=1,2,3,4,5,6 --expect 3x2xf32=-1,-4,-2,-5,-3,-6").succeeds();
     let entry = "x = f32[2] parameter(0)\nROOT r = f32[2] custom-call(x), custom_call_target=\"__cublas$gemm\"";

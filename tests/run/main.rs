@@ -11,6 +11,7 @@ mod devices;
 mod docs;
 mod dumps;
 mod lowering;
+mod numbers;
 mod worker;
 
 use common::{Output, Scratch, scratch};

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use super::capabilities::Capabilities;
 use super::running::Running;
 use super::{Client, DeviceDescription, PjrtDevice, Plugin};
-use crate::backends::contract::{Attribute, Backend, CodeFormat, Compiler, Description, Executable, Job, Machine};
+use crate::backends::contract::{Attribute, Backend, Compiler, Description, Executable, Job, Machine};
 use crate::backends::cuda;
 use crate::backends::device::{Device, DeviceKind};
 use crate::backends::host::Processor;
 use crate::backends::interface::Interface;
 use crate::backends::options::{CompileOptions, XlaFlag};
-use crate::backends::outline::{Grid, Outline};
+use crate::backends::outline::Outline;
 use crate::components::{self, Component};
 use crate::hlo::{self, Module};
 use crate::support::error::{Error, Result};
@@ -86,13 +86,6 @@ impl PjrtBackend {
         let devices = self.client()?.devices()?;
         let ids = devices.iter().cycle().take(options.grid.devices()).map(|device| Ok(device.describe()?.id.into()));
         Ok(options.encode(&ids.collect::<Result<Vec<i64>>>()?))
-    }
-
-    /// cuDNN cannot start while a CUDA graph is recorded. Compiling starts it, and loading does not.
-    fn start_cudnn(&self) -> Result<()> {
-        let module = hlo::text::parse("HloModule start\nENTRY main {\n  ROOT x = f32[] parameter(0)\n}")?;
-        let options = self.encode(&CompileOptions::new(Grid::SINGLE))?;
-        self.client()?.compile(CodeFormat::Hlo, &hlo::proto::encode(&module)?, &options).map(drop)
     }
 
     fn too_few_devices(&self, needed: usize, present: usize) -> Error {
@@ -177,10 +170,6 @@ impl Backend for PjrtBackend {
         interface: &Interface,
     ) -> Result<Box<dyn Executable>> {
         let client = self.client()?;
-        let records_convolutions = options.flags.iter().any(|flag| flag.value.contains("CONVOLUTION"));
-        if self.description.is_gpu && records_convolutions {
-            self.start_cudnn()?;
-        }
         let executable = client.load(code, &self.encode(options)?)?;
         Ok(Box::new(Running::new(client, &self.device, executable, outline.clone(), interface.clone())))
     }

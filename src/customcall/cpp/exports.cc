@@ -12,4 +12,6 @@ XLATOOL_EXPORT void XlaCustomCallStatusSetSuccess(XlaCustomCallStatus* status) {
 
 void XlatoolSetHostNestsTuples(bool nests) { xlatool::host_nests_tuples = nests; }
 
+void XlatoolSetHostUsesLibcxx(bool uses) { xlatool::host_uses_libcxx = uses; }
+
 }  // extern "C"

@@ -3,12 +3,14 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "call_typed.h"
 
 namespace xlatool {
 
 inline bool host_nests_tuples = false;
+inline bool host_uses_libcxx = false;
 
 // What a legacy call cannot be trusted to carry, fixed when the module was migrated.
 struct BakedCall {
@@ -33,6 +35,28 @@ inline void Flatten(const char*& spelling, void* const* table, void**& leaves) {
   ++spelling;
 }
 
+// The host's status is an optional string of its own C++ library. In libc++ a long string is its capacity
+// with the lowest bit set, its size and its address, and the optional's flag follows.
+inline void Report(XlaCustomCallStatus* status, std::string message) {
+  if (!host_uses_libcxx) {
+    status->message = std::move(message);
+    return;
+  }
+  size_t capacity = (message.size() + 32) & ~size_t{15};
+  void* text = std::memcpy(std::malloc(capacity), message.c_str(), message.size() + 1);
+  const size_t words[] = {capacity | 1, message.size(), reinterpret_cast<size_t>(text), true};
+  std::memcpy(static_cast<void*>(status), words, sizeof words);
+}
+
+// Calls a kernel at its own version. It writes libstdc++'s status, so it cannot be given libc++'s.
+template <typename... Opaque>
+void Relay(const XlatoolKernel& kernel, XlaCustomCallStatus* status, void* first, void** second, Opaque... opaque) {
+  Status own;
+  using Function = void (*)(void*, void**, Opaque..., XlaCustomCallStatus*);
+  reinterpret_cast<Function>(kernel.function)(first, second, opaque..., host_uses_libcxx ? own.get() : status);
+  if (Failure failure = own.Take()) Report(status, std::move(*failure));
+}
+
 // `status` is null in version 1, which has no way to fail but to end the process.
 inline void Dispatch(const BakedCall& call, void** buffers, void* stream, XlaCustomCallStatus* status) {
   const XlatoolKernel& kernel = call.kernel;
@@ -46,7 +70,7 @@ inline void Dispatch(const BakedCall& call, void** buffers, void* stream, XlaCus
     std::fprintf(stderr, "%s\n", failure->c_str());
     std::abort();
   }
-  status->message = std::move(failure);
+  Report(status, std::move(*failure));
 }
 
 inline void FromLegacyGpu(const BakedCall& call, void* stream, void** buffers, XlaCustomCallStatus* status) {

@@ -42,6 +42,9 @@ XLATOOL_EXPORT const XlatoolTarget* XlatoolTargets(void);
  * as XLA did before its thunk runtime. The default is their leaves. */
 XLATOOL_EXPORT void XlatoolSetHostNestsTuples(bool nests);
 
+// For a host whose XlaCustomCallStatus is built on libc++, as jaxlib's is from 0.12 on.
+XLATOOL_EXPORT void XlatoolSetHostUsesLibcxx(bool uses);
+
 #ifdef __cplusplus
 }
 #endif

@@ -40,6 +40,7 @@ def register(
     """
     trampolines = _load_trampolines()
     trampolines.XlatoolSetHostNestsTuples(ctypes.c_bool(nested_tuples))
+    trampolines.XlatoolSetHostUsesLibcxx(ctypes.c_bool(_jaxlib_version() >= (0, 12)))
     for target in _targets(trampolines):
         kernel = target.kernel.contents
         name, platform = kernel.name.decode(), ("cpu", "gpu")[kernel.platform]
@@ -63,6 +64,12 @@ def _find(name: str, platform: str, given: Mapping[Any, object], libraries: Sequ
     if isinstance(source, Capsule):
         return source.load(_FOLDER, platform)
     return source.load(_FOLDER, [os.path.abspath(library) for library in libraries])
+
+
+def _jaxlib_version() -> tuple[int, ...]:
+    from jaxlib import version
+
+    return tuple(int(part) for part in version.__version__.split(".")[:2])
 
 
 def _register_target(name: str, capsule: object, platform: str, is_typed: bool) -> None:

@@ -18,7 +18,7 @@ pub fn trampolines(folder: &Folder<'_>, entries: &[Entry<'_>], place: &Path) -> 
         body += &format!("\nXlatoolKernel {kernel} = {};\n", kernel_fields(folder, entry, place));
         for ((name, version), target) in folder.targets.iter().filter(|(_, target)| target.kernel == entry.name) {
             let mut function = "nullptr".to_owned();
-            if target.baked.is_some() || *version == ApiVersion::TypedFfi {
+            if target.baked.is_some() || *version != ApiVersion::Original {
                 let trampoline = names.fresh(format!("{stem}_v{}", version.number()));
                 body += &match &target.baked {
                     Some(route @ Route { frame: Some(frame), .. }) => {
@@ -26,6 +26,7 @@ pub fn trampolines(folder: &Folder<'_>, entries: &[Entry<'_>], place: &Path) -> 
                         baked_call(&call, &kernel, route, frame)
                             + &legacy_entry(&trampoline, &call, *version, entry.platform)
                     }
+                    _ if *version != ApiVersion::TypedFfi => relay(&trampoline, &kernel, *version, entry.platform),
                     _ => format!(
                         "\nabi::Error* {trampoline}(abi::CallFrame* frame) {{ return FromTyped({kernel}, frame); }}\n"
                     ),
@@ -102,6 +103,17 @@ fn legacy_entry(name: &str, call: &str, version: ApiVersion, platform: Platform)
     let (parameter, status) =
         if version == ApiVersion::Original { ("", "nullptr") } else { (", XlaCustomCallStatus* status", "status") };
     format!("void {name}({buffers}{opaque}{parameter}) {{\n  {forward}, {status});\n}}\n")
+}
+
+/// For a call at its kernel's own version, whose status may need translating.
+fn relay(name: &str, kernel: &str, version: ApiVersion, platform: Platform) -> String {
+    let has_opaque = platform == Platform::Gpu || version == ApiVersion::Unified;
+    let (declared, passed) =
+        if has_opaque { (", const char* opaque, size_t size", ", opaque, size") } else { ("", "") };
+    format!(
+        "\nvoid {name}(void* first, void** second{declared}, XlaCustomCallStatus* status) {{\n  \
+         Relay({kernel}, status, first, second{passed});\n}}\n"
+    )
 }
 
 fn shape(leaf: &Shape) -> String {

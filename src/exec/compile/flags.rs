@@ -34,6 +34,10 @@ pub(super) fn settle(
         let all = lists.filter(|list| !list.is_empty()).collect::<Vec<_>>().join(",");
         options.flags.push(XlaFlag::new(DISABLED_PASSES, &all));
     }
+    let fuses_reductions = |flag: &XlaFlag| flag.value.contains("LIBRARY_FUSION_TYPE_REDUCE");
+    if compiler.has_known_faults() && environment.iter().chain(&options.flags).any(fuses_reductions) {
+        worker::note("warning: with LIBRARY_FUSION_TYPE_REDUCE, this plugin's reductions by `max` lose NaNs");
+    }
     let CompilerOptions { optimization_level, memory_fitting_level, .. } = program.dumped_options;
     options.effort = Effort { optimization: optimization_level, memory_fitting: memory_fitting_level };
     Ok(options)
@@ -102,9 +106,21 @@ pub(super) fn to_store(flags: Vec<XlaFlag>, compiler: &Description) -> Vec<XlaFl
     inherited.chain(flags).filter(|flag| !is_about_files(flag)).collect()
 }
 
-/// A stored executable's flags. Today's `XLA_FLAGS` only fill in what they leave open.
+/// The flags of an executable in a file. Today's `XLA_FLAGS` only fill in what they leave open.
 pub(super) fn for_loading(stored: &[XlaFlag]) -> Vec<XlaFlag> {
-    stored.iter().filter(|flag| !is_about_files(flag)).cloned().collect()
+    let mut flags: Vec<XlaFlag> = stored.iter().filter(|flag| !is_about_files(flag)).cloned().collect();
+    // cuDNN cannot start while a CUDA graph is recorded, and only compiling starts it earlier.
+    for flag in flags.iter_mut().filter(|flag| flag.name == "xla_gpu_enable_command_buffer") {
+        let (lost, kept): (Vec<&str>, Vec<&str>) =
+            flag.value.split(',').partition(|kind| kind.ends_with("CONVOLUTION"));
+        if !lost.is_empty() {
+            worker::note(
+                "note: a stored executable cannot record convolutions in CUDA graphs, so it may be slower than its module",
+            );
+        }
+        flag.value = kept.join(",");
+    }
+    flags
 }
 
 /// `XLA_FLAGS`, which may also name a file of flags.

@@ -1,7 +1,7 @@
 //! Chooses values for generated parameters from what the module does with them.
 //!
 //! Indices stay in range, loops stay short, sort keys differ, reductions start from their
-//! identity, and divisors and roots get positive numbers.
+//! identity, divisors and roots get positive numbers, and a deep network keeps its scale.
 
 use rustc_hash::FxHashMap;
 
@@ -10,6 +10,8 @@ use crate::tensor::Fill;
 
 const LOOP_BOUND: Fill = Fill::Integers(1, 8);
 const POSITIVE: Fill = Fill::Uniform(0.5, 1.5);
+/// So many convolutions with plain weights can overflow.
+const DEEP_NETWORK: usize = 8;
 
 /// For the leaves of one value, by their number, what its users need.
 type Wants = FxHashMap<usize, Fill>;
@@ -17,9 +19,12 @@ type Wants = FxHashMap<usize, Fill>;
 /// A fill for each parameter of a module whose parameters are arrays.
 pub fn for_parameters(module: &Module) -> Vec<Fill> {
     let conditions: Vec<CompId> = module.instructions().filter_map(Instruction::condition).collect();
+    let convolutions = module.instructions().filter(|each| each.opcode == Opcode::Convolution);
+    let is_deep = convolutions.count() >= DEEP_NETWORK;
     let mut by_computation: Vec<Vec<Wants>> = vec![Vec::new(); module.id_limit()];
     for id in module.post_order_from([module.entry_id()]) {
-        let mut flow = Flow { module, computation: &module[id], callees: &by_computation, wants: FxHashMap::default() };
+        let mut flow =
+            Flow { module, computation: &module[id], callees: &by_computation, is_deep, wants: FxHashMap::default() };
         for user in module[id].post_order().into_iter().rev() {
             if conditions.contains(&id) {
                 flow.bound_loop(&module[id][user]);
@@ -42,6 +47,7 @@ struct Flow<'m> {
     computation: &'m Computation,
     /// What each computation wants of its parameters.
     callees: &'m [Vec<Wants>],
+    is_deep: bool,
     wants: FxHashMap<InstrId, Wants>,
 }
 
@@ -115,6 +121,19 @@ impl Flow<'_> {
             Reduce | ReduceWindow if operands.len() == 2 => self.want_identity(operands[1], user.to_apply()),
             SelectAndScatter => self.want_identity(operands[2], user.scatter()),
             Log | Rsqrt | Sqrt | Power if user.shape.element_type().is_float() => self.want(operands[0], POSITIVE),
+            BatchNormInference => self.want(operands[4], POSITIVE),
+            BatchNormGrad => self.want(operands[3], POSITIVE),
+            // A variance reaches its root behind an epsilon or an average. A square is positive by itself.
+            Add | Multiply | Divide if own.get(&0) == Some(&POSITIVE) && operands[0] != operands[1] => {
+                operands.iter().for_each(|&operand| self.want(operand, POSITIVE));
+            }
+            Convolution if self.is_deep && user.shape.element_type().is_float() => {
+                let outputs = user.dim_labels().map_or(1, |labels| dims(1)[labels.kernel_output_feature as usize]);
+                let inputs = computation[operands[1]].shape.element_count() as f64 / outputs.max(1) as f64;
+                // The variance of each sum is then that of one input.
+                let bound = (3.0 / inputs).sqrt().min(0.5);
+                self.want(operands[1], Fill::Uniform(-bound, bound));
+            }
             Divide | Remainder if user.shape.element_type().is_integer() => {
                 self.want(operands[1], Fill::Integers(1, 9))
             }

@@ -13,6 +13,7 @@ pub fn avoid_faults(module: &mut Module, partitions: usize) -> Result<()> {
     let slices = module.instructions().filter(|each| matches!(each.opcode, Opcode::DynamicSlice | Opcode::Gather));
     // One instruction in a function that is called twice can follow itself, and the partitioner adds slices.
     let slices_may_nest = slices.count() > 1 || module.ids().len() > 1 || partitions > 1;
+    let mut last_channel = module.instructions().filter_map(Instruction::channel_id).max().unwrap_or(0);
     module.rewrite(|computation, id| {
         let instruction = &computation[id];
         Ok(match instruction.opcode {
@@ -20,6 +21,9 @@ pub fn avoid_faults(module: &mut Module, partitions: usize) -> Result<()> {
             Opcode::Gather if slices_may_nest => clamp_lone_gather(computation, id),
             Opcode::Pad if partitions > 1 => pad_edges_only(computation, id),
             Opcode::Transpose if is_packed(&instruction.shape) => Some(transpose_bytes(computation, id)),
+            Opcode::AllReduce | Opcode::AllGather | Opcode::ReduceScatter if instruction.shape.is_tuple() => {
+                Some(one_array_each(computation, id, &mut last_channel))
+            }
             // The host's memory is the CPU's own.
             Opcode::CustomCall if instruction.custom_call_target() == "annotate_device_placement" => {
                 instruction.operands.first().copied()
@@ -183,6 +187,25 @@ fn pad_edges_only(computation: &mut Computation, id: InstrId) -> Option<InstrId>
     computation[id].operands[0] = value;
     computation[id].set(attr::PADDING, edges);
     None
+}
+
+/// Layout assignment fails on a collective that a later compiler has combined of several.
+fn one_array_each(computation: &mut Computation, id: InstrId, last_channel: &mut i64) -> InstrId {
+    let combined = computation[id].clone();
+    let mut parts = Vec::new();
+    for (&operand, shape) in combined.operands.iter().zip(combined.shape.tuple_elements()) {
+        let mut part = combined.clone();
+        (part.operands, part.shape) = ([operand].into_iter().collect(), shape.clone());
+        if let Some(sharding) = combined.sharding().and_then(|all| all.leaf(parts.len())) {
+            part.set(attr::SHARDING, sharding.clone());
+        }
+        if combined.channel_id().is_some() {
+            *last_channel = last_channel.saturating_add(1);
+            part.set(attr::CHANNEL_ID, *last_channel);
+        }
+        parts.push(computation.add(part));
+    }
+    computation.add_tuple(&parts)
 }
 
 fn is_packed(shape: &Shape) -> bool {
