@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
-use std::ffi::c_void;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +11,7 @@ use super::options::CompileOptions;
 use super::outline::Outline;
 use super::profile::Profile;
 use super::schema::Schema;
+use crate::backends::ffi_handler::FfiHandler;
 use crate::hlo::Module;
 use crate::stablehlo::Version;
 use crate::support::error::{Error, Result};
@@ -25,7 +25,7 @@ pub trait Backend {
     fn start(&self, devices: usize) -> Result<Machine>;
 
     /// Makes a typed FFI handler the code of a custom call target.
-    fn register(&self, target: &str, handler: *const c_void) -> Result<()>;
+    fn register(&self, target: &str, handler: FfiHandler) -> Result<()>;
 
     /// The HLO that the compiler makes of StableHLO, before any of its passes.
     fn convert(&self, _job: &Job) -> Result<Module> {

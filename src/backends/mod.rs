@@ -7,6 +7,7 @@
 mod contract;
 pub mod cuda;
 pub mod device;
+mod ffi_handler;
 pub mod host;
 mod interface;
 pub mod inventory;
@@ -24,6 +25,7 @@ pub use contract::{
     Argument, Attribute, Attributes, Backend, CodeFormat, Compiler, Description, Executable, Job, Machine, MemoryUse,
     Residency, Resident, Traffic,
 };
+pub use ffi_handler::FfiHandler;
 pub use interface::{Interface, Slot};
 pub use options::{CompileOptions, Effort, XlaFlag};
 pub use outline::{Grid, Outline, Port};

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::hlo::ElementType;
 use crate::hlo::numeric::FloatFormat;
-use crate::stablehlo::scan::{self, DEEPEST_NESTING, Dictionary, Lexer, Piece, Type};
+use crate::stablehlo::Type;
+use crate::stablehlo::scan::{self, DEEPEST_NESTING, Dictionary, Lexer, Piece};
 use crate::support::error::{Error, Result};
 
 /// Sorted by name, as a call frame has them.
@@ -71,9 +72,9 @@ fn dense(value: Piece<'_>) -> Option<Value> {
     let group = lexer.group().ok()?.text;
     let inside = group[1..group.len() - 1].trim();
     lexer.expect(":").ok()?;
-    let Type::Tensor { dimensions, element, .. } = Type::parse(lexer.item().ok()?).ok()? else { return None };
-    let element = number_type(element).filter(|&element| element != ElementType::Pred)?;
-    let count = dimensions.into_iter().try_fold(1_usize, |count, size| count.checked_mul(size?.try_into().ok()?))?;
+    let Type::Tensor(tensor) = Type::read(lexer.item().ok()?).ok()? else { return None };
+    let element = number_type(&tensor.element).filter(|&element| element != ElementType::Pred)?;
+    let count = tensor.element_count()?;
     let mut items = match inside.strip_prefix("\"0x") {
         Some(hex) => {
             let item = |digits: &[u8]| {
@@ -96,7 +97,7 @@ fn list(element: ElementType, items: &str) -> Option<Vec<u64>> {
 
 fn number_type(name: &str) -> Option<ElementType> {
     use ElementType::*;
-    let element = crate::tensor::element_from_name(name.trim())?;
+    let element = ElementType::from_mlir_name(name.trim())?;
     [Pred, S8, S16, S32, S64, U8, U16, U32, U64, F32, F64].contains(&element).then_some(element)
 }
 

@@ -5,31 +5,29 @@
 //!
 //! Invariant: knows no plugin. It hands out typed FFI handlers, and others register them.
 
-mod attributes;
+pub(crate) mod attributes;
 mod batch;
 mod builtin;
-mod call;
-mod config;
+pub(crate) mod call;
+pub(crate) mod config;
 mod cuda;
-mod manifest;
-mod migrate;
+pub(crate) mod ffi;
+mod file;
+pub(crate) mod manifest;
+pub(crate) mod migrate;
 mod record;
-mod runtime;
+pub(crate) mod runtime;
 mod sites;
 mod trampolines;
-mod verify;
 
 pub use batch::{Batch, Listed, list};
 pub use builtin::Builtin;
 pub use call::{Call, Platform, VERSIONS, parse_version, version_name};
 pub use cuda::{KernelTime, kernel_times};
-pub use manifest::{Manifest, starter_manifest};
+pub use file::Stored;
+pub use manifest::Manifest;
 pub use migrate::{Migration, Route, migrate_module};
-pub(crate) use runtime::abi::handler;
-pub(crate) use runtime::frame::Frame;
 pub use runtime::{Handler, Kernels, Needs};
-pub use sites::Stored;
-pub use trampolines::Folder;
-pub use verify::Verifier;
+pub use trampolines::{Folder, starter_manifest};
 
 pub use crate::hlo::ApiVersion;

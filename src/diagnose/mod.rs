@@ -3,6 +3,7 @@
 pub mod bench;
 mod equivalence;
 mod localize;
+pub mod proof;
 pub mod reduce;
 
 pub use equivalence::Equivalence;

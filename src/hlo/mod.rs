@@ -18,6 +18,7 @@ pub mod json;
 mod layout;
 mod literal;
 mod metadata;
+mod mlir_names;
 mod module;
 mod names;
 pub mod numeric;

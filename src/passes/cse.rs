@@ -24,13 +24,13 @@ pub(super) fn cse(module: &mut Module) -> bool {
                 }
                 let operands = ordered_operands(instruction);
                 let earlier = seen.entry(hash(instruction, &operands)).or_default();
-                let is_twin = |other: &Instruction| {
+                let is_duplicate = |other: &Instruction| {
                     same_operation(instruction, other)
                         && ordered_operands(other) == operands
                         && rewriter.same_shape(&instruction.shape, &other.shape)
                 };
-                if let Some(&twin) = earlier.iter().find(|&&other| is_twin(&computation[other])) {
-                    return Outcome::Equals(twin);
+                if let Some(&duplicate) = earlier.iter().find(|&&other| is_duplicate(&computation[other])) {
+                    return Outcome::Equals(duplicate);
                 }
                 earlier.push(id);
                 Outcome::Kept

@@ -1,5 +1,7 @@
 //! Bytes to characters and back. A byte order mark stays in the text, as U+FEFF.
 
+use std::borrow::Cow;
+
 use super::format;
 use crate::support::error::{Error, Result};
 use crate::support::mapping::{Bytes, Text};
@@ -49,20 +51,23 @@ impl Encoding {
                 Err(bytes) => Ok((latin1(&bytes)?.into(), Self::Latin1)),
             };
         };
-        let number = |unit: &[u8]| {
-            let append = |number: u32, &byte: &u8| number << 8 | u32::from(byte);
-            if big_endian { unit.iter().fold(0, append) } else { unit.iter().rfold(0, append) }
+        let text = if width == 2 {
+            let encoding = if big_endian { encoding_rs::UTF_16BE } else { encoding_rs::UTF_16LE };
+            encoding.decode_without_bom_handling_and_without_replacement(&bytes).map(Cow::into_owned)
+        } else {
+            let number = if big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
+            let (units, rest) = bytes.as_chunks();
+            units
+                .iter()
+                .map(|&unit| char::from_u32(number(unit)))
+                .collect::<Option<String>>()
+                .filter(|_| rest.is_empty())
         };
-        let units = bytes.chunks_exact(width).map(number);
-        let text: Option<String> = match width {
-            2 => char::decode_utf16(units.map(|unit| unit as u16)).map(Result::ok).collect(),
-            _ => units.map(char::from_u32).collect(),
+        let damaged = || {
+            Error::input(format!("it starts as UTF-{} text, but is cut short or damaged", width * 8))
+                .with_help("save it as UTF-8; PowerShell's `>` also damages a binary module this way")
         };
-        match text {
-            Some(text) if bytes.len().is_multiple_of(width) => Ok((text.into(), self)),
-            _ => Err(Error::input(format!("it starts as UTF-{} text, but is cut short or damaged", width * 8))
-                .with_help("save it as UTF-8; PowerShell's `>` also damages a binary module this way")),
-        }
+        Ok((text.ok_or_else(damaged)?.into(), self))
     }
 
     pub(super) fn encode(self, text: String) -> Result<Vec<u8>> {
@@ -94,6 +99,6 @@ fn latin1(bytes: &[u8]) -> Result<String> {
             Err(Error::input(format!("the backend_config on line {} holds bytes that are not UTF-8", line + 1))
                 .with_help(r"write them as escapes: \377 in HLO, \FF in MLIR"))
         }
-        None => Ok(bytes.iter().copied().map(char::from).collect()),
+        None => Ok(encoding_rs::mem::decode_latin1(bytes).into_owned()),
     }
 }

@@ -5,10 +5,10 @@
 //! Invariant: a plain UTF-8 file is never copied.
 
 mod compression;
-mod debris;
 mod encoding;
 mod format;
 mod layer;
+mod markup;
 mod opening;
 mod restore;
 pub mod walk;
@@ -77,7 +77,7 @@ impl Source {
         let content = match Encoding::of(&bytes) {
             Some(encoding) => {
                 let (text, encoding) = encoding.decode(bytes).map_err(in_file)?;
-                Content::Text(debris::remove(text).map_err(in_file)?, encoding)
+                Content::Text(markup::remove(text).map_err(in_file)?, encoding)
             }
             None => Content::Binary(bytes),
         };
@@ -152,7 +152,7 @@ impl Source {
             Content::Binary(bytes) => (&bytes[..], offset.min(bytes.len())),
         };
         let starts = self.line_starts.get_or_init(|| {
-            let ends = memchr::memchr_iter(debris::line_break(bytes), bytes);
+            let ends = memchr::memchr_iter(markup::line_break(bytes), bytes);
             std::iter::once(0).chain(ends.map(|at| at + 1)).collect()
         });
         let line = starts.partition_point(|&start| start <= offset);

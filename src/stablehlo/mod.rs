@@ -5,6 +5,7 @@
 //! Invariant: an error from a function that takes a [`Source`] is already tied to it.
 
 mod convert;
+mod entry;
 mod expand;
 mod exported;
 mod input;
@@ -23,10 +24,12 @@ mod tree;
 
 use std::borrow::Cow;
 
+pub use convert::shape_of;
 pub use exported::Exported;
 pub use lower::{Version, lower};
 pub use portable::NEWEST;
 pub use refine::Specialization;
+pub use tree::{DYNAMIC, Type};
 
 use crate::hlo;
 use crate::source::{Format, Source};

@@ -1,8 +1,8 @@
-//! The bracket and string structure of MLIR text.
+//! Terse reading of attributes and types, on the tokens of [`scan::Lexer`]. What does not fit gives `None`.
 
 use std::borrow::Cow;
 
-use super::scan::{self, Piece};
+use super::scan::{self, Kind, Lexer, Piece};
 
 /// A position in MLIR text that steps over comments, strings and balanced brackets.
 #[derive(Clone, Copy)]
@@ -18,14 +18,8 @@ impl<'t> Cursor<'t> {
 
     /// What follows any white space and comments, which are skipped.
     pub fn rest(&mut self) -> &'t str {
-        loop {
-            let rest = self.text[self.at..].trim_start();
-            self.at = self.text.len() - rest.len();
-            if !rest.starts_with("//") {
-                return rest;
-            }
-            self.at += rest.find('\n').unwrap_or(rest.len());
-        }
+        self.at = Lexer::at(self.text, self.at).next_offset();
+        &self.text[self.at..]
     }
 
     pub fn eat(&mut self, expected: &str) -> bool {
@@ -67,32 +61,19 @@ impl<'t> Cursor<'t> {
     }
 }
 
-fn is_name_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || b"_.$".contains(&byte)
-}
-
+/// A sign stays with its number, and `<=` and `>=` are no brackets.
 fn token_length(text: &str) -> Option<usize> {
-    let bytes = text.as_bytes();
-    let name_from = |start: usize| start + bytes[start..].iter().take_while(|&&byte| is_name_byte(byte)).count();
-    Some(match bytes {
-        [b'"', ..] => {
-            let mut at = 1;
-            loop {
-                at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)?;
-                if bytes[at] == b'"' {
-                    break at + 1;
-                }
-                at += 2;
-            }
-        }
-        [b'@', b'"', ..] => 1 + token_length(&text[1..])?,
-        [b'-', b'>', ..] | [b'<' | b'>', b'=', ..] => 2,
-        [b'/', b'/', ..] => text.find('\n').unwrap_or(text.len()),
-        [b'%', ..] => 1 + bytes[1..].iter().take_while(|&&byte| is_name_byte(byte) || b"#-".contains(&byte)).count(),
-        [b'#' | b'@' | b'!' | b'^' | b'-', ..] => name_from(1),
-        [first, ..] if is_name_byte(*first) => name_from(0),
-        _ => text.chars().next()?.len_utf8(),
-    })
+    let mut lexer = Lexer::at(text, 0);
+    let first = lexer.take().ok().filter(|token| token.kind != Kind::End)?.piece.text;
+    let is_joined = match (first, text.as_bytes().get(first.len())) {
+        ("-", Some(next)) => next.is_ascii_alphanumeric(),
+        ("<" | ">", Some(next)) => *next == b'=',
+        _ => false,
+    };
+    if is_joined {
+        lexer.take().ok()?;
+    }
+    Some(lexer.offset())
 }
 
 /// Every token with its offset, brackets one by one. An unclosed string ends the list.

@@ -42,29 +42,18 @@ pub fn get() -> Settings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Size(pub u64);
 
-const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-
 impl FromStr for Size {
-    type Err = String;
+    type Err = &'static str;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-        let is_spelling = |name: &&str| {
-            [*name, &name[..1], &name.replace('i', "")].iter().any(|spelling| spelling.eq_ignore_ascii_case(unit))
-        };
-        let power = if unit.is_empty() { Some(0) } else { UNITS.iter().position(is_spelling) };
-        match (number.trim().parse::<f64>(), power) {
-            (Ok(number), Some(power)) if number >= 0.0 => Ok(Self((number * 1024f64.powi(power as i32)) as u64)),
-            _ => Err("expected a size such as 512M or 8G".to_owned()),
-        }
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let bytes = parse_size::Config::new().with_binary().parse_size(text);
+        bytes.map(Self).map_err(|_| "expected a size such as 512M or 8G")
     }
 }
 
 impl fmt::Display for Size {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let power = self.0.checked_ilog2().unwrap_or(0) / 10;
-        let scaled = self.0 as f64 / (1u64 << (10 * power)) as f64;
-        out.pad(&format!("{} {}", (scaled * 10.0).round() / 10.0, UNITS[power as usize]))
+        out.pad(&humansize::format_size(self.0, humansize::BINARY.decimal_places(1)))
     }
 }
 

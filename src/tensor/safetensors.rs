@@ -1,45 +1,38 @@
-//! Reads safetensors files: a length, a JSON table of arrays, and their bytes.
+//! The arrays of a safetensors file, as regions of it.
 
-use serde::Deserialize;
+use safetensors::tensor::TensorInfo;
+use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use super::storage::Storage;
 use super::{StoredArray, Tensor};
 use crate::hlo::ElementType::{self, *};
 use crate::support::error::{Error, Result, clip};
 
-#[derive(Deserialize)]
-struct Entry {
-    dtype: String,
-    shape: Vec<usize>,
-    data_offsets: (usize, usize),
-}
-
 pub(super) fn is_one(file: &[u8]) -> bool {
     matches!(file, [_, _, _, _, 0, 0, 0, 0, b'{', ..])
 }
 
 pub(super) fn parse(name: &str, file: &Storage) -> Result<Vec<(String, StoredArray)>> {
+    const LENGTH_BYTES: usize = size_of::<u64>();
     let cut_short = || Error::input(format!("{name} is cut short"));
-    let length = u32::from_le_bytes(*file.first_chunk().ok_or_else(cut_short)?) as usize;
-    let table = file.get(8..8 + length).ok_or_else(cut_short)?;
-    let data = file.part(8 + length..file.len()).ok_or_else(cut_short)?;
-    let malformed = |error: serde_json::Error| {
-        Error::input(format!("{name}: its safetensors header is malformed: {}", clip(&error.to_string(), 200)))
-    };
-    let table: serde_json::Map<String, serde_json::Value> = serde_json::from_slice(table).map_err(malformed)?;
-    let read = |(key, entry): (String, serde_json::Value)| {
-        let entry: Entry = serde_json::from_value(entry).map_err(malformed)?;
+    let (table_bytes, table) = SafeTensors::read_metadata(file).map_err(|error| match error {
+        SafeTensorError::InvalidHeaderLength | SafeTensorError::MetadataIncompleteBuffer => cut_short(),
+        _ => Error::input(format!("{name}: its safetensors header is malformed: {}", clip(&error.to_string(), 200))),
+    })?;
+    let data = file.part(LENGTH_BYTES + table_bytes..file.len()).ok_or_else(cut_short)?;
+    let read = |key: String| {
         let name = format!("{name}:{key}");
+        let entry = table.info(&key).ok_or_else(cut_short)?;
         let bytes = data.part(entry.data_offsets.0..entry.data_offsets.1).ok_or_else(cut_short)?;
-        let tensor = array(&entry, bytes).map_err(|error| error.context(&name))?;
+        let tensor = array(entry, bytes).map_err(|error| error.context(&name))?;
         Ok((key, StoredArray { name, tensor, is_opaque: false }))
     };
-    table.into_iter().filter(|(key, _)| key != "__metadata__").map(read).collect()
+    table.offset_keys().into_iter().map(read).collect()
 }
 
-fn array(entry: &Entry, bytes: Storage) -> Result<Tensor> {
-    let element = element_of(&entry.dtype)
-        .ok_or_else(|| Error::input(format!("its dtype `{}` cannot be read", clip(&entry.dtype, 40))))?;
+fn array(entry: &TensorInfo, bytes: Storage) -> Result<Tensor> {
+    let element =
+        element_of(entry.dtype).ok_or_else(|| Error::input(format!("its dtype `{}` cannot be read", entry.dtype)))?;
     if element != F4E2M1FN {
         return Tensor::from_storage(element, &entry.shape, bytes);
     }
@@ -51,13 +44,13 @@ fn array(entry: &Entry, bytes: Storage) -> Result<Tensor> {
     })
 }
 
-fn element_of(dtype: &str) -> Option<ElementType> {
+fn element_of(dtype: Dtype) -> Option<ElementType> {
     match dtype {
-        "BOOL" => Some(Pred),
-        "F4" => Some(F4E2M1FN),
-        "F8_E4M3" => Some(F8E4M3FN),
-        "F8_E8M0" => Some(F8E8M0FNU),
-        _ => ElementType::from_name(&dtype.replace('I', "S").replace('_', "").to_lowercase())
+        Dtype::BOOL => Some(Pred),
+        Dtype::F4 => Some(F4E2M1FN),
+        Dtype::F8_E4M3 => Some(F8E4M3FN),
+        Dtype::F8_E8M0 => Some(F8E8M0FNU),
+        _ => ElementType::from_name(&dtype.to_string().replace('I', "S").replace('_', "").to_lowercase())
             .filter(|element| element.bit_width() >= 8),
     }
 }

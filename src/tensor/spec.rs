@@ -140,14 +140,9 @@ fn split_key(name: &str) -> (&str, Option<&str>) {
 /// An element type as HLO or MLIR spells it: `s32` or `i32`, `c64` or `complex<f32>`.
 pub fn element_from_name(name: &str) -> Option<ElementType> {
     let name = name.to_ascii_lowercase();
-    let hlo_name = match name.as_str() {
-        "i1" | "bool" => "pred".to_owned(),
-        "complex<f32>" => "c64".to_owned(),
-        "complex<f64>" => "c128".to_owned(),
-        _ if name.starts_with('i') => name.replacen('i', "s", 1),
-        _ => name.replacen("ui", "u", 1).replacen("si", "s", 1),
-    };
-    ElementType::from_name(&hlo_name).filter(|element| element.is_array() || *element == ElementType::Token)
+    let element = ElementType::from_name(&name).or(ElementType::from_mlir_name(&name));
+    let element = element.or((name == "bool").then_some(ElementType::Pred));
+    element.filter(|element| element.is_array() || *element == ElementType::Token)
 }
 
 /// `2x3xf32` or `f32[2,3]`.

@@ -4,7 +4,7 @@
 //! and nothing that it changes comes back but its result.
 //! Invariant: the parent never loads foreign code.
 
-mod last_words;
+mod log;
 mod process;
 
 use std::fs::File;
@@ -19,7 +19,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::support::error::{Error, Fault, Result};
-use last_words::Log;
+use crate::support::parallel;
+use log::Log;
 use process::{Child, Fork};
 pub use process::{memory_file, reap, set_default_variable};
 
@@ -80,7 +81,9 @@ pub fn isolate<T: Serialize + DeserializeOwned>(
 ) -> Result<T> {
     let cannot_start = |error| Error::environment(format!("cannot start a worker process: {error}"));
     let mut answer = process::memory_file().map_err(cannot_start)?;
-    match process::fork().map_err(cannot_start)? {
+    // Within `parallel::map` this error is dropped, and the job comes again.
+    let alone = parallel::alone().ok_or_else(|| Error::environment("a worker cannot start beside other threads"))?;
+    match process::fork(alone).map_err(cannot_start)? {
         Fork::Child { events } => {
             let nested = PARENT.lock().unwrap_or_else(PoisonError::into_inner).replace(events);
             drop(nested);
@@ -115,12 +118,13 @@ fn supervise(mut child: Child, timeout: Option<Duration>) -> Result<()> {
     let (mut log, mut unread, mut doing) = (Log::default(), Vec::new(), None);
     let mut chunk = vec![0; 1 << 16];
     let (mut log_open, mut events_open) = (true, true);
+    let mut ending = None;
     loop {
         let watch = |open| if open { PollFlags::POLLIN } else { PollFlags::empty() };
         let mut ends = vec![PollFd::new(child.events.as_fd(), watch(events_open))];
         ends.extend(log_open.then(|| PollFd::new(child.log.as_fd(), PollFlags::POLLIN)));
         // An interrupted wait is just an early tick.
-        let _ = poll(&mut ends, TICK_MS);
+        let _ = poll(&mut ends, if ending.is_some() { 0 } else { TICK_MS });
         let ready = |index: usize| ends.get(index).and_then(PollFd::any).unwrap_or(false);
         let (has_events, has_log) = (events_open && ready(0), ready(1));
 
@@ -153,9 +157,11 @@ fn supervise(mut child: Child, timeout: Option<Duration>) -> Result<()> {
 
         let during = || doing.as_ref().map(|doing| format!(" while {doing}")).unwrap_or_default();
         if !has_events && !has_log {
-            if let Some(ending) = child.ending(!events_open) {
+            if let Some(ending) = &ending {
                 return Err(log.explain(&format!("the worker {ending}{}", during())));
             }
+            // It may have answered just before it ended, so its pipes are read once more.
+            ending = child.ending(!events_open);
             tell(&Event::Tick);
         }
         if let Some(limit) = timeout.filter(|limit| started.elapsed() > *limit) {

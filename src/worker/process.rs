@@ -11,6 +11,8 @@ use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
 
+use crate::support::parallel::Alone;
+
 /// Workers that have answered and may still be freeing their memory.
 static LEAVING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
 
@@ -39,14 +41,14 @@ pub fn reap() {
     }
 }
 
-pub fn fork() -> io::Result<Fork> {
+pub fn fork(_alone: Alone) -> io::Result<Fork> {
     // An earlier worker must have given its device back before the next one is timed.
     reap();
     let (events, to_events) = unistd::pipe2(OFlag::O_CLOEXEC)?;
     let (log, to_log) = unistd::pipe2(OFlag::O_CLOEXEC)?;
     let parent = unistd::getpid();
-    // SAFETY: the parent runs no foreign code and keeps no lasting thread, and the C library
-    // hands the child its allocator unlocked. The child leaves through `exit` alone.
+    // SAFETY: the parent runs no foreign code, and `Alone` shows that none of our threads
+    // could hold a lock. The child leaves through `exit` alone.
     match unsafe { unistd::fork() }? {
         ForkResult::Parent { child } => {
             Ok(Fork::Parent(Child { pid: Some(child), events: events.into(), log: log.into() }))

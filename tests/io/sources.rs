@@ -91,7 +91,7 @@ fn a_log_may_number_its_lines_and_go_on_after_the_module() {
 }
 
 #[test]
-fn no_part_of_a_module_is_taken_for_debris() {
+fn no_part_of_a_module_is_taken_for_markup() {
     let cut_short = "HloModule m\nf {\n  ROOT a = f32[] constant(0)\n}\nENTRY main {\n  x = f32[]";
     assert_eq!(read(format!("$ cat m\n{cut_short}")).text().unwrap(), cut_short);
     let kept = [

@@ -69,7 +69,7 @@ pub(super) fn find_partners<'a>(old: &mut Side<'a>, new: &mut Side<'a>) {
             matcher.spread(likeness);
         }
     }
-    matcher.match_twins();
+    matcher.match_equals();
 }
 
 /// The pairs of items that are the only one with their key on each side.
@@ -142,13 +142,13 @@ impl Matcher<'_, '_> {
     }
 
     /// Equal instructions that nothing tells apart, such as repeated dead code. Users go first and bring their operands.
-    fn match_twins(&mut self) {
-        let mut twins: FxHashMap<u64, Vec<InstrId>> = FxHashMap::default();
+    fn match_equals(&mut self) {
+        let mut equals: FxHashMap<u64, Vec<InstrId>> = FxHashMap::default();
         for id in self.new.free(self.new.computation.ids()) {
-            twins.entry(self.new.hashes[id.index()].inputs).or_default().push(id);
+            equals.entry(self.new.hashes[id.index()].inputs).or_default().push(id);
         }
         for &old in self.old.computation.ids().iter().rev() {
-            let Some(candidates) = twins.get_mut(&self.old.hashes[old.index()].inputs) else { continue };
+            let Some(candidates) = equals.get_mut(&self.old.hashes[old.index()].inputs) else { continue };
             while self.old.partner(old).is_none()
                 && let Some(new) = candidates.pop()
             {

@@ -1,6 +1,5 @@
 //! IREE as a [`Backend`].
 
-use std::ffi::c_void;
 use std::rc::Rc;
 
 use super::compile::compile;
@@ -11,6 +10,7 @@ use crate::backends::contract::{
     Argument, Attributes, Backend, Compiler, Description, Executable, Job, Machine, MemoryUse, Residency, Resident,
     Traffic,
 };
+use crate::backends::ffi_handler::FfiHandler;
 use crate::backends::host::Processor;
 use crate::backends::interface::Interface;
 use crate::backends::options::CompileOptions;
@@ -94,7 +94,7 @@ impl Backend for IreeBackend {
         })
     }
 
-    fn register(&self, target: &str, _handler: *const c_void) -> Result<()> {
+    fn register(&self, target: &str, _handler: FfiHandler) -> Result<()> {
         Err(Error::input(format!("IREE cannot call the kernel of `{target}`")).with_help("use --device cpu"))
     }
 

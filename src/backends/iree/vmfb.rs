@@ -5,9 +5,9 @@ use memchr::memmem;
 use crate::backends::target::amdgpu::Key;
 use crate::hlo::ElementType;
 use crate::hlo::numeric::little_endian;
+use crate::stablehlo::Type;
 use crate::stablehlo::scan;
 use crate::support::error::{Error, Result, clip};
-use crate::tensor::element_from_name;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature {
@@ -57,12 +57,12 @@ fn array(value: &scan::Value) -> Result<(ElementType, Vec<usize>)> {
     let written = value.attribute("iree.abi.encoding").map_or(value.of_type, |encoding| encoding.value);
     let refuse =
         |what: &str| Error::input(format!("IREE cannot be given or asked for {what}: {}", clip(written.text, 100)));
-    let Ok(scan::Type::Tensor { dimensions, element, .. }) = scan::Type::parse(written) else {
+    let Ok(Type::Tensor(tensor)) = Type::read(written) else {
         return Err(refuse("what is not an array"));
     };
-    let element =
-        element_from_name(element).filter(|element| element.bit_width() >= 8 || *element == ElementType::Pred);
-    let dims = dimensions.iter().map(|dim| usize::try_from((*dim)?).ok()).collect::<Option<_>>();
+    let element = ElementType::from_mlir_name(&tensor.element)
+        .filter(|element| element.bit_width() >= 8 || *element == ElementType::Pred);
+    let dims = tensor.dims.iter().map(|&size| usize::try_from(size).ok()).collect::<Option<_>>();
     Ok((
         element.ok_or_else(|| refuse("elements of this type"))?,
         dims.ok_or_else(|| refuse("a dynamic shape").with_help("compile the module with static shapes"))?,

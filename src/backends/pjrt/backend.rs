@@ -1,7 +1,6 @@
 //! A PJRT plugin as a [`Backend`].
 
 use std::cell::OnceCell;
-use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 
 use super::capabilities::Capabilities;
@@ -10,6 +9,7 @@ use super::{Client, DeviceDescription, PjrtDevice, Plugin};
 use crate::backends::contract::{Attribute, Backend, Compiler, Description, Executable, Job, Machine};
 use crate::backends::cuda;
 use crate::backends::device::{Device, DeviceKind};
+use crate::backends::ffi_handler::FfiHandler;
 use crate::backends::host::Processor;
 use crate::backends::interface::Interface;
 use crate::backends::options::{CompileOptions, XlaFlag};
@@ -122,7 +122,7 @@ impl Backend for PjrtBackend {
         })
     }
 
-    fn register(&self, target: &str, handler: *const c_void) -> Result<()> {
+    fn register(&self, target: &str, handler: FfiHandler) -> Result<()> {
         let client = self.client()?;
         let platform = client.platform()?;
         let platform = if platform == "cpu" { "Host".to_owned() } else { platform.to_uppercase() };

@@ -72,7 +72,7 @@ impl Plugin {
     }
 
     /// Makes a typed FFI handler the code of a custom call target.
-    pub fn register_handler(&self, platform: &str, target: &str, handler: *const std::ffi::c_void) -> Result<()> {
+    pub fn register_handler(&self, platform: &str, target: &str, handler: crate::backends::FfiHandler) -> Result<()> {
         let extension = self.extension(sys::FFI_EXTENSION).and_then(|base| {
             // SAFETY: an extension of this kind is an `FfiExtension` when it is long enough.
             unsafe {
@@ -86,7 +86,7 @@ impl Plugin {
         let mut args = sys::RegisterHandler {
             struct_size: size_of::<sys::RegisterHandler>(),
             target: target.as_bytes().into(),
-            handler: handler.cast_mut(),
+            handler: handler.address().cast_mut(),
             platform: platform.as_bytes().into(),
             traits: 0,
         };

@@ -127,7 +127,7 @@ impl Bench {
         Ok(match self.format {
             Format::Table => formats::table(results).to_string(),
             Format::Markdown => formats::table(results).markdown(),
-            Format::Csv => formats::csv(results),
+            Format::Csv => formats::csv(results)?,
             Format::Json => terminal::json(results)?,
             Format::GithubActionBenchmark => terminal::json(&formats::github_action(results))?,
             Format::Svg => formats::svg(results),

@@ -5,10 +5,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use xlatool::backends::device::Device;
-use xlatool::customcall::{self, ApiVersion, Batch, Folder, Kernels, Migration, Platform, Verifier};
-use xlatool::exec::{self, Inputs};
-use xlatool::source::Source;
+use xlatool::customcall::{self, ApiVersion, Batch, Folder, Kernels, Migration, Platform};
+use xlatool::diagnose::proof::Verifier;
+use xlatool::exec::Inputs;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
 use xlatool::support::parallel;
@@ -142,7 +141,8 @@ impl Migrate {
 
     fn prove(&self, batch: &Batch, folder: &Folder<'_>, kernels: &Kernels) -> Result<()> {
         let verifier = Verifier::new(kernels, folder, self.timeout)?;
-        self.record_operands(batch, &verifier)?;
+        let specs = self.input.iter().map(|spec| spec.parse()).collect::<Result<_>>()?;
+        verifier.record_operands(batch, &Inputs { specs, ..Inputs::default() })?;
         let findings = verifier.verify(batch.routes())?;
         findings.iter().for_each(terminal::note);
         if findings.is_empty() {
@@ -154,27 +154,6 @@ impl Migrate {
                 Err(Error::input(format!("{} failed verification, so no file was changed", count(failed, "kernel"))))
             }
         }
-    }
-
-    /// Runs each module, so that its kernels are proven on the sizes and indices that they really get.
-    fn record_operands(&self, batch: &Batch, verifier: &Verifier<'_>) -> Result<()> {
-        let specs = self.input.iter().map(|spec| spec.parse()).collect::<Result<_>>()?;
-        let (inputs, kernels) = (Inputs { specs, ..Inputs::default() }, verifier.recording_kernels());
-        for (stored, routes) in &batch.files {
-            for platform in Platform::ALL.into_iter().filter(|&platform| verifier.wants_operands(routes, platform)) {
-                let device = if platform == Platform::Cpu { Device::CPU } else { "cuda:0".parse()? };
-                let name = stored.source().name();
-                let source = Source::from_bytes(name, stored.source().bytes().to_vec())?;
-                match exec::run_once(source, &kernels, &device, &inputs, Some(self.timeout)) {
-                    Err(error) if verifier.wants_operands(routes, platform) => {
-                        let why = error.message().lines().next().unwrap_or_default();
-                        terminal::note(format!("warning: {name} did not run, so some operands are generated: {why}"));
-                    }
-                    _ => {}
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Makes every output before it writes the first.

@@ -1,7 +1,7 @@
 //! Integer expressions over a call's shapes and attributes, such as `cdiv(out0.size, 256)`.
 
 use crate::customcall::attributes::{Attributes, Value};
-use crate::customcall::runtime::frame::{Frame, stored_bits};
+use crate::customcall::ffi::frame::{Frame, stored_bits};
 use crate::hlo::ElementType;
 use crate::hlo::numeric;
 use crate::support::error::{Error, Result};

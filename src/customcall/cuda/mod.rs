@@ -2,7 +2,6 @@
 
 mod arguments;
 mod compile;
-mod driver;
 mod expression;
 mod nvrtc;
 mod ptx;
@@ -13,12 +12,12 @@ use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 
-use super::runtime::frame::Frame;
+use super::ffi::driver;
+use super::ffi::frame::Frame;
 use crate::backends;
 use crate::support::error::{Error, Result};
 pub use arguments::Argument;
 use compile::Image;
-pub use driver::{DeviceMemory, download, upload, use_first_card};
 pub use expression::Expression;
 use expression::Scope;
 pub use timing::{KernelTime, kernel_times};
@@ -78,7 +77,7 @@ impl Launcher {
         };
         let (grid, block) = (sizes("grid", &self.kernel.grid)?, sizes("block", &self.kernel.block)?);
         let shared_bytes = self.kernel.shared_bytes.size(&scope).map_err(|error| error.context("in `shared_bytes`"))?;
-        let stream = driver::Stream::enter(frame.stream)?;
+        let stream = frame.stream()?;
         let (function, image) = self.function(&stream)?;
         let mut values = arguments::values(self.kernel.arguments.as_deref(), &image.parameters, &scope)?;
         // Empty arrays give an empty grid, which CUDA would refuse.

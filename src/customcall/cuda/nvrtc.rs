@@ -8,7 +8,7 @@ use std::ptr::{null, null_mut};
 use cudarc::nvrtc::sys::nvrtcProgram as Program;
 
 use crate::components::{self, Component};
-use crate::customcall::runtime::library::Library;
+use crate::customcall::ffi::library::Library;
 use crate::support::error::{Error, Result};
 
 pub struct Nvrtc {

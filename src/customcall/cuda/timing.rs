@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use super::driver::{Event, Stream};
+use crate::customcall::ffi::driver::{Event, Stream};
 use crate::support::error::Result;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

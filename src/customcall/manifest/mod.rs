@@ -1,7 +1,6 @@
 //! The manifest: where each target's kernel is, and what a module cannot say about it.
 
 mod schema;
-mod starter;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,9 +14,8 @@ use crate::hlo::{ApiVersion, Shape};
 use crate::source::Source;
 use crate::source::yaml;
 use crate::support::error::{Error, Result};
-pub use starter::starter_manifest;
 
-const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 1;
 
 /// Empty by default: every target is then bound to the symbol of its name.
 #[derive(Clone, Default)]

@@ -1,7 +1,7 @@
 //! The assertions of StableHLO's test programs, which XLA does not implement.
 
-use super::frame::Frame;
 use crate::customcall::attributes::{Attributes, Value};
+use crate::customcall::ffi::frame::Frame;
 use crate::hlo::ElementType;
 use crate::hlo::numeric::{self, FloatFormat, little_endian};
 use crate::support::error::{Error, Result};
@@ -26,7 +26,7 @@ pub fn run(name: &str, frame: &Frame<'_>) -> Result<()> {
     let [actual, expected] = frame.operands()[..] else {
         return Err(Error::input(format!("{name} takes two operands: the actual value and the expected one")));
     };
-    let (actual, expected) = (frame.tensor(actual)?, frame.tensor(expected)?);
+    let (actual, expected) = (actual.tensor()?, expected.tensor()?);
     if (actual.element(), actual.dims()) != (expected.element(), expected.dims()) {
         return Err(Error::input(format!("{name} compares {} with {}", actual.ty(), expected.ty())));
     }
@@ -36,7 +36,7 @@ pub fn run(name: &str, frame: &Frame<'_>) -> Result<()> {
     if name == QUESTION {
         return match frame.results()[..] {
             [answer] if answer.element == ElementType::Pred && answer.count() == 1 => {
-                frame.write(answer, &[first.is_none().into()])
+                answer.write(&[first.is_none().into()])
             }
             _ => Err(Error::input(format!("{name} gives one boolean"))),
         };

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::abi::Function;
 use super::python;
 use crate::components;
 use crate::customcall::Platform;
+use crate::customcall::ffi::abi::Function;
 use crate::support::error::{Error, Result};
 use crate::worker;
 

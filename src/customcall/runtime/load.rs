@@ -2,11 +2,13 @@
 
 use serde_json::json;
 
-use super::abi::{self, Function, RawKernel};
-use super::library::Library;
-use super::{Kernels, Need, Needs, SKIPPED, checks, jax_kernels, python};
+use super::{Kernels, Need, Needs, SKIPPED, checks, jax_kernels, python, recording};
+use crate::backends::FfiHandler;
+use crate::customcall::ffi::abi::{Function, RawKernel};
+use crate::customcall::ffi::handler;
+use crate::customcall::ffi::library::Library;
 use crate::customcall::manifest::{FilePath, Origin};
-use crate::customcall::{Platform, VERSIONS, cuda, verify};
+use crate::customcall::{Platform, VERSIONS, cuda};
 use crate::hlo::ApiVersion;
 use crate::support::error::{Error, Result};
 use crate::worker;
@@ -14,7 +16,7 @@ use crate::worker;
 /// A typed FFI execute handler, valid for the life of the process.
 pub struct Handler {
     pub name: String,
-    pub function: Function,
+    pub function: FfiHandler,
 }
 
 impl Kernels {
@@ -36,29 +38,30 @@ impl Kernels {
         Error::all(errors).map(|()| handlers)
     }
 
-    fn handler(&self, name: &str, need: &Need, platform: Platform, libraries: &[Library]) -> Result<Function> {
+    fn handler(&self, name: &str, need: &Need, platform: Platform, libraries: &[Library]) -> Result<FfiHandler> {
         let (target, owned) = (self.manifest.target(name), name.to_owned());
         let command_buffer = platform == Platform::Gpu && target.is_some_and(|target| target.command_buffer);
         if name == SKIPPED {
-            return abi::handler(platform, false, None, |_| Ok(()));
+            return handler::native(platform, false, None, |_| Ok(()));
         }
         let Some(number) = need.version else {
-            return abi::handler(platform, false, None, move |frame| checks::run(&owned, frame));
+            return handler::native(platform, false, None, move |frame| checks::run(&owned, frame));
         };
         if let Some(Origin::Cuda(kernel)) = self.manifest.origin(name, platform) {
             let launcher = cuda::Launcher::new(name, kernel).map_err(|error| match error.file() {
                 Some(_) => error,
                 None => self.manifest.blame_target(error, name, &["gpu"]),
             })?;
-            return abi::handler(platform, command_buffer, None, move |frame| launcher.launch(frame));
+            return handler::native(platform, command_buffer, None, move |frame| launcher.launch(frame));
         }
         let version = VERSIONS.into_iter().find(|version| version.number() == number).unwrap_or(ApiVersion::TypedFfi);
-        let kernel = RawKernel::new(name, platform, version, self.find(name, platform, libraries)?);
-        let flat_tuples = target.is_some_and(|target| target.flat_tuples);
-        let handler = RawKernel { flat_tuples, command_buffer, ..kernel }.into_handler()?;
+        let mut kernel = RawKernel::new(name, platform, version, self.find(name, platform, libraries)?);
+        kernel.flat_tuples = target.is_some_and(|target| target.flat_tuples);
+        kernel.command_buffer = command_buffer;
+        let handler = handler::for_kernel(kernel)?;
         match self.recording.clone() {
             Some(folder) => {
-                abi::handler(platform, false, Some(handler), move |frame| verify::record(&folder, &owned, frame))
+                handler::native(platform, false, Some(handler), move |frame| recording::record(&folder, &owned, frame))
             }
             None => Ok(handler),
         }
@@ -69,7 +72,7 @@ impl Kernels {
     }
 
     /// The address of one kernel.
-    pub(in crate::customcall) fn address(&self, name: &str, platform: Platform) -> Result<Function> {
+    pub(crate) fn address(&self, name: &str, platform: Platform) -> Result<Function> {
         self.find(name, platform, &self.open_libraries()?)
     }
 

@@ -2,13 +2,11 @@
 //!
 //! Invariant: only [`Kernels::load`] and [`Kernels::check_libraries`] touch foreign code, and they belong in a worker.
 
-pub(super) mod abi;
 mod checks;
-pub(super) mod frame;
 mod jax_kernels;
-pub(super) mod library;
 mod load;
 mod python;
+pub(crate) mod recording;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -75,7 +73,7 @@ impl Kernels {
         kernels
     }
 
-    pub(super) fn recording_in(&self, folder: &Path) -> Self {
+    pub(crate) fn recording_in(&self, folder: &Path) -> Self {
         Self { recording: Some(folder.to_owned()), ..self.clone() }
     }
 
@@ -147,7 +145,7 @@ impl Kernels {
     }
 
     /// Whether anything says where a kernel might be.
-    pub(super) fn may_have(&self, kernel: &str, platform: Platform) -> bool {
+    pub(crate) fn may_have(&self, kernel: &str, platform: Platform) -> bool {
         !self.libraries.is_empty()
             || !self.python_modules.is_empty()
             || self.manifest.origin(kernel, platform).is_some()

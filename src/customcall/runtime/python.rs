@@ -9,10 +9,10 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::abi::Function;
-use super::library::Library;
 use crate::components;
 use crate::customcall::Platform;
+use crate::customcall::ffi::abi::Function;
+use crate::customcall::ffi::library::Library;
 use crate::customcall::trampolines::{LOADER, escaped_string};
 use crate::support::error::{Error, Result};
 
@@ -51,7 +51,9 @@ pub fn find(wanted: &[Value], platform: Platform) -> Result<Vec<Result<Option<Fu
         .run(&format!("sys.modules['xlatool_embedded'].answer({})", escaped_string(&file.path().to_string_lossy())))?;
     let answers: Vec<Result<Option<usize>, String>> =
         serde_json::from_slice(&std::fs::read(&file).map_err(failed)?).map_err(|error| failed(error.into()))?;
-    Ok(answers.into_iter().map(|answer| Ok(answer?.map(std::ptr::with_exposed_provenance_mut))).collect())
+    // SAFETY: each is a capsule's pointer, and Python never unloads an extension module.
+    let kernel = |address: usize| unsafe { Function::new(std::ptr::with_exposed_provenance_mut(address)) };
+    Ok(answers.into_iter().map(|answer| Ok(answer?.and_then(kernel))).collect())
 }
 
 impl Interpreter {

@@ -6,8 +6,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::ModuleSites;
-use super::hlo_lexer::{Cursor, is_name_byte, skip_quoted};
 use crate::customcall::call::{Call, Rewrites, Signature, Sites};
+use crate::hlo::text::{AttributeSpans, InstructionSpans};
 use crate::hlo::{self, ApiVersion};
 use crate::stablehlo::scan::Edits;
 use crate::support::error::{Error, Result};
@@ -22,48 +22,13 @@ pub struct HloSites<'t> {
     signatures: OnceCell<Result<FxHashMap<usize, Signature>>>,
 }
 
-struct Site<'t> {
-    opcode: Range<usize>,
-    operands: Range<usize>,
-    attributes: Vec<Attribute<'t>>,
-}
-
-struct Attribute<'t> {
-    name: &'t str,
-    comma: usize,
-    start: usize,
-    value: Range<usize>,
-}
+struct Site<'t>(InstructionSpans<'t>);
 
 impl<'t> HloSites<'t> {
     pub fn new(text: &'t str) -> Result<Self> {
-        let mut found = Self { text, calls: Vec::new(), sites: Vec::new(), signatures: OnceCell::new() };
-        // `code` only moves forward, and never rests inside a string or a comment.
-        let (bytes, mut code) = (text.as_bytes(), 0);
-        for start in memchr::memmem::find_iter(bytes, OPCODE) {
-            let mut cursor = Cursor::new(text, start);
-            let is_opcode =
-                start > 0 && !is_name_byte(bytes[start - 1]) && matches!(cursor.name(), OPCODE | "custom-call-start");
-            if !is_opcode || cursor.peek() != Some(b'(') {
-                continue;
-            }
-            while let Some(length) = bytes.get(code..start).and_then(|between| memchr::memchr2(b'"', b'/', between)) {
-                code = skip_quoted(bytes, code + length);
-            }
-            if code > start {
-                continue;
-            }
-            let opcode = start..cursor.at;
-            let operands = cursor.group()?;
-            // An arrow makes it a computation of that name.
-            if cursor.peek() != Some(b'-') {
-                let site = Site { opcode, operands, attributes: read_attributes(&mut cursor)? };
-                found.calls.push(site.call(text)?);
-                found.sites.push(site);
-            }
-            code = cursor.at;
-        }
-        Ok(found)
+        let sites: Vec<Site> = hlo::text::find_instructions(text, OPCODE)?.into_iter().map(Site).collect();
+        let calls = sites.iter().map(|site| site.call(text)).collect::<Result<_>>()?;
+        Ok(Self { text, calls, sites, signatures: OnceCell::new() })
     }
 
     pub fn rewrite(&self, rewrites: &Rewrites) -> String {
@@ -71,11 +36,11 @@ impl<'t> HloSites<'t> {
         for (index, new) in rewrites {
             let (old, site) = (&self.calls[*index], &self.sites[*index]);
             // New attributes go last, except that XLA prints the backend config after them.
-            let end = site.attributes.last().map_or(site.operands.end, |last| last.value.end);
+            let end = site.0.attributes.last().map_or(site.0.operands.end, |last| last.value.end);
             let end = site.attribute("backend_config").map_or(end, |config| config.comma);
             let mut set = |name: &str, value: Option<String>| match (site.attribute(name), value) {
                 (Some(attribute), Some(value)) => edits.replace(attribute.value.clone(), value),
-                (Some(attribute), None) => attribute.delete(self.text, &mut edits),
+                (Some(attribute), None) => delete(attribute, self.text, &mut edits),
                 (None, Some(value)) => edits.insert(end, format!(", {name}={value}")),
                 (None, None) => {}
             };
@@ -111,7 +76,7 @@ impl Sites for HloSites<'_> {
 
     fn signature(&self, index: usize) -> Result<Signature> {
         let signatures = self.signatures.get_or_init(|| self.read_signatures()).as_ref().map_err(Clone::clone)?;
-        let opcode = &self.sites[index].opcode;
+        let opcode = &self.sites[index].0.opcode;
         let misplaced =
             || Error::input("this custom call is no instruction of the module").with_label(opcode.clone(), "here");
         signatures.get(&opcode.start).cloned().ok_or_else(misplaced)
@@ -122,27 +87,9 @@ fn quote(bytes: &[u8]) -> String {
     hlo::text::Quoted(bytes).to_string()
 }
 
-fn read_attributes<'t>(cursor: &mut Cursor<'t>) -> Result<Vec<Attribute<'t>>> {
-    let mut attributes = Vec::with_capacity(4);
-    while cursor.eat(b',') {
-        let (comma, start, name) = (cursor.at - 1, cursor.next(), cursor.name());
-        if !cursor.eat(b'=') {
-            return Err(cursor.expected("`name=value`"));
-        }
-        let is_tuple = cursor.peek() == Some(b'(');
-        let mut value = cursor.value()?;
-        // A literal's shape and its elements have a space between them; a tuple's parentheses hold both.
-        if name == "literal" && (!is_tuple || cursor.peek() == Some(b'(')) {
-            value.end = cursor.value()?.end;
-        }
-        attributes.push(Attribute { name, comma, start, value });
-    }
-    Ok(attributes)
-}
-
 impl<'t> Site<'t> {
-    fn attribute(&self, name: &str) -> Option<&Attribute<'t>> {
-        self.attributes.iter().find(|attribute| attribute.name == name)
+    fn attribute(&self, name: &str) -> Option<&AttributeSpans<'t>> {
+        self.0.attributes.iter().find(|attribute| attribute.name == name)
     }
 
     fn call(&self, text: &str) -> Result<Call> {
@@ -159,7 +106,7 @@ impl<'t> Site<'t> {
             None => Ok(text[span].into()),
         };
         let target = value("custom_call_target").ok_or_else(|| {
-            Error::input("a custom call has no `custom_call_target`").with_label(self.opcode.clone(), "this one")
+            Error::input("a custom call has no `custom_call_target`").with_label(self.0.opcode.clone(), "this one")
         })?;
         let version = value("api_version").map_or(Ok(ApiVersion::Original), |span| {
             ApiVersion::from_name(&text[span.clone()]).ok_or_else(|| {
@@ -168,7 +115,8 @@ impl<'t> Site<'t> {
                     .with_help(format!("the versions are {}", ApiVersion::NAMES[1..].join(", ")))
             })
         })?;
-        let has_items = |span: Range<usize>| text[span].bytes().any(is_name_byte);
+        let has_items =
+            |span: Range<usize>| text[span].bytes().any(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         Ok(Call {
             target: String::from_utf8(bytes(target.clone())?)
                 .map_err(|_| Error::input("a target's name is not UTF-8").with_label(target, "this one"))?,
@@ -176,19 +124,18 @@ impl<'t> Site<'t> {
             config: value("backend_config").map(bytes).transpose()?.unwrap_or_default(),
             has_side_effect: value("custom_call_has_side_effect").is_some_and(|span| &text[span] == "true"),
             calls_computations: value("called_computations").or_else(|| value("to_apply")).is_some_and(has_items),
-            span: Some(self.opcode.clone()),
+            span: Some(self.0.opcode.clone()),
         })
     }
 }
 
-impl Attribute<'_> {
-    /// Keeps any comment between the comma and the name.
-    fn delete(&self, text: &str, edits: &mut Edits) {
-        if text[self.comma + 1..self.start].trim().is_empty() {
-            edits.delete(self.comma..self.value.end);
-        } else {
-            edits.delete(self.comma..self.comma + 1);
-            edits.delete(self.start..self.value.end);
-        }
+/// Keeps any comment between the comma and the name.
+fn delete(attribute: &AttributeSpans<'_>, text: &str, edits: &mut Edits) {
+    let AttributeSpans { comma, start, ref value, .. } = *attribute;
+    if text[comma + 1..start].trim().is_empty() {
+        edits.delete(comma..value.end);
+    } else {
+        edits.delete(comma..comma + 1);
+        edits.delete(start..value.end);
     }
 }

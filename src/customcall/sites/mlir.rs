@@ -2,9 +2,9 @@
 
 use crate::customcall::call::{Call, Rewrites, Signature, Sites, VERSIONS};
 use crate::hlo::{ApiVersion, ElementType, Layout, OperandAlias, Shape};
-use crate::stablehlo::scan::{self, Aliases, Attribute, CustomCall, Dictionary, Edits, Lexer, Piece, Type};
+use crate::stablehlo::scan::{self, Aliases, Attribute, CustomCall, Dictionary, Edits, Lexer, Piece};
+use crate::stablehlo::{self, Type};
 use crate::support::error::{Error, Result};
-use crate::tensor::element_from_name;
 
 /// Where JAX puts a typed call's attributes, leaving `api_version` at 1.
 const JAX_CONFIG: &str = "mhlo.backend_config";
@@ -135,36 +135,31 @@ impl<'t> MlirSites<'t> {
     }
 
     fn shapes(&self, types: &[Piece<'t>]) -> Result<Vec<Shape>> {
-        types.iter().map(|&piece| self.shape(Type::parse(self.aliases.resolve(piece))?, 0)).collect()
+        types.iter().map(|&piece| self.shape(&Type::read(self.aliases.resolve(piece))?, piece, 0)).collect()
     }
 
-    fn shape(&self, of_type: Type<'t>, depth: usize) -> Result<Shape> {
-        let unknown = Shape::scalar(ElementType::Opaque);
-        Ok(match of_type {
-            Type::Tensor { dimensions, element, .. } => element_from_name(element).map_or(unknown, |element| {
-                let dynamic = dimensions.iter().map(Option::is_none).collect();
-                let layout = Layout::row_major(dimensions.len());
-                Shape::new(
-                    element,
-                    dimensions.iter().map(|size| size.unwrap_or(Shape::UNBOUNDED)).collect(),
-                    dynamic,
-                    Some(layout),
-                )
-            }),
-            Type::Token => Shape::token(),
-            Type::Tuple(elements) => Shape::tuple(
-                elements.into_iter().map(|element| self.shape(element, depth + 1)).collect::<Result<Vec<_>>>()?,
-            ),
+    /// `written` is the outermost type, for errors.
+    fn shape(&self, of_type: &Type, written: Piece<'t>, depth: usize) -> Result<Shape> {
+        match of_type {
+            Type::Tuple(elements) => {
+                let elements = elements.iter().map(|element| self.shape(element, written, depth + 1));
+                Ok(Shape::tuple(elements.collect::<Result<Vec<_>>>()?))
+            }
             // An alias for a tuple could double the leaves at every level, so it is followed only at the top.
-            Type::Other(piece) => match Type::parse(self.aliases.resolve(piece))? {
-                Type::Other(_) => unknown,
-                Type::Tuple(_) if depth > 1 => {
-                    return Err(Error::input("tuple types nest too deeply through aliases")
-                        .with_label(piece.span(), "write this type out"));
+            Type::Other(name) if let Some(definition) = self.aliases.definition(name) => {
+                match Type::read(definition)? {
+                    Type::Other(_) => Ok(Shape::scalar(ElementType::Opaque)),
+                    Type::Tuple(_) if depth > 1 => Err(Error::input("tuple types nest too deeply through aliases")
+                        .with_label(written.span(), "write this type out")),
+                    resolved => self.shape(&resolved, written, depth),
                 }
-                resolved => self.shape(resolved, depth)?,
-            },
-        })
+            }
+            _ => {
+                let shape = stablehlo::shape_of(of_type).unwrap_or(Shape::scalar(ElementType::Opaque));
+                // A kernel sees a buffer as an array.
+                Ok(shape.buffer_array().cloned().unwrap_or(shape))
+            }
+        }
     }
 
     /// Gives each leaf the layout that the list `name` has for it.

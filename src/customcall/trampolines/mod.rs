@@ -5,6 +5,7 @@
 
 mod cpp;
 mod python;
+mod starter;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
@@ -17,6 +18,7 @@ use crate::hlo::ApiVersion;
 use crate::support::error::{Error, Result};
 use crate::support::files;
 pub(super) use python::{LOADER, string as escaped_string};
+pub use starter::starter_manifest;
 
 /// Every file of the folder says this, and a file that does not is somebody else's.
 const MARK: &str = "Written by xlatool";

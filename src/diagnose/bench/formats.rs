@@ -5,6 +5,7 @@ use serde_json::json;
 pub use super::chart::svg;
 use super::{Measurement, Results};
 use crate::exec::timing::show_ms;
+use crate::support::error::{Error, Result};
 use crate::support::table::Table;
 
 /// Columns for people. Those of the baseline appear only when there is one.
@@ -30,29 +31,25 @@ pub fn table(results: &Results) -> Table {
     table
 }
 
-pub fn csv(results: &Results) -> String {
-    let field = |text: &str| {
-        if text.contains([',', '"', '\n', '\r']) {
-            format!("\"{}\"", text.replace('"', "\"\""))
-        } else {
-            text.to_owned()
+pub fn csv(results: &Results) -> Result<String> {
+    const COLUMNS: [&str; 9] =
+        ["name", "device", "median_ms", "low_ms", "high_ms", "samples", "previous_ms", "ratio", "error"];
+    let write = || -> Result<String, Box<dyn std::error::Error>> {
+        let mut table = csv::Writer::from_writer(Vec::new());
+        table.write_record(COLUMNS)?;
+        for Measurement { name, device, timing, baseline, error, .. } in &results.benchmarks {
+            let spread = timing.as_ref().map(|timing| timing.execute_ms);
+            let now =
+                spread.map(|now| [now.median, now.median_interval[0], now.median_interval[1], now.samples as f64]);
+            let now = now.map(|figures| figures.map(|figure| figure.to_string())).unwrap_or_default();
+            let before =
+                baseline.map(|change| [change.previous_ms.to_string(), change.ratio.to_string()]).unwrap_or_default();
+            let error = error.clone().unwrap_or_default();
+            table.write_record([name, device].into_iter().chain(&now).chain(&before).chain([&error]))?;
         }
+        Ok(String::from_utf8(table.into_inner()?)?)
     };
-    let mut text = "name,device,median_ms,low_ms,high_ms,samples,previous_ms,ratio,error\n".to_owned();
-    for Measurement { name, device, timing, baseline, error, .. } in &results.benchmarks {
-        let now = timing.as_ref().map_or(",,,".to_owned(), |timing| {
-            let (spread, [low, high]) = (timing.execute_ms, timing.execute_ms.median_interval);
-            format!("{},{low},{high},{}", spread.median, spread.samples)
-        });
-        let before = baseline.map_or(",".to_owned(), |change| format!("{},{}", change.previous_ms, change.ratio));
-        text += &format!(
-            "{},{},{now},{before},{}\n",
-            field(name),
-            field(device),
-            field(error.as_deref().unwrap_or_default())
-        );
-    }
-    text
+    write().map_err(|error| Error::environment(format!("cannot write CSV: {error}")))
 }
 
 /// For github-action-benchmark's tool `customSmallerIsBetter`.

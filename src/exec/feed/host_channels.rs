@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::customcall::{self, Frame, Handler, Platform};
+use crate::customcall::ffi::frame::Frame;
+use crate::customcall::ffi::handler;
+use crate::customcall::{Handler, Platform};
 use crate::exec::read::Program;
 use crate::support::error::{Error, Result};
 use crate::tensor::{self, Fill, InputSpec, Tensor};
@@ -72,7 +74,7 @@ pub(in crate::exec) fn take_sent() -> Vec<(String, Tensor)> {
 
 pub(in crate::exec) fn handlers(platform: Platform) -> Result<[Handler; 2]> {
     let handler = |name: &str, work: fn(&Frame<'_>) -> Result<()>| {
-        Ok(Handler { name: name.to_owned(), function: customcall::handler(platform, false, None, work)? })
+        Ok(Handler { name: name.to_owned(), function: handler::native(platform, false, None, work)? })
     };
     Ok([handler(RECEIVE_TARGET, receive)?, handler(SEND_TARGET, send)?])
 }
@@ -96,14 +98,14 @@ fn receive(frame: &Frame<'_>) -> Result<()> {
         let array = spec
             .resolve(result.element, &dims, random)
             .map_err(|error| error.context(format!("array {position} of {channel}")))?;
-        frame.write(result, array.bytes())?;
+        result.write(array.bytes())?;
     }
     Ok(())
 }
 
 fn send(frame: &Frame<'_>) -> Result<()> {
     let arrays =
-        frame.operands().into_iter().filter(|operand| operand.element.is_array()).map(|operand| frame.tensor(operand));
+        frame.operands().into_iter().filter(|operand| operand.element.is_array()).map(|operand| operand.tensor());
     let arrays = arrays.collect::<Result<Vec<_>>>()?;
     channels().sent.entry(frame.string("channel").unwrap_or_default()).or_default().extend(arrays);
     Ok(())

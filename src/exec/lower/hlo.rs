@@ -4,6 +4,8 @@ use super::{DISABLED_PASSES, host_transfers, optimized, platform, shardings, sta
 use crate::backends::{CodeFormat, CompileOptions, Description, Grid, Job, Schema, XlaFlag};
 use crate::customcall::{Kernels, Needs};
 use crate::exec::read::Program;
+use crate::hlo::proto::schema::Described;
+use crate::hlo::proto::xla_hlo::{HloInstructionProto, HloModuleProto};
 use crate::hlo::{self, CPU_COMPILER_MARK, Module, Opcode, Shape, Signature, shardy};
 use crate::passes::lowering;
 use crate::support::error::{Error, Result};
@@ -93,11 +95,24 @@ fn refuse_dropped_fields(module: &[u8], schema: &Schema) -> Result<()> {
     /// Messages and fields that only describe a program, so that losing them changes no result.
     const DESCRIPTIONS: [&str; 6] =
         ["OpMetadata", "StackFrameIndexProto", "OriginalValue", "OriginalArray", "Statistic", "HloModuleProto.Profile"];
-    const DESCRIBING_FIELDS: [(&str, &[u32]); 2] =
-        [("HloModuleProto", &[17, 20, 21, 23, 24]), ("HloInstructionProto", &[82, 88])];
+    const DESCRIBING_FIELDS: [&str; 7] = [
+        "stack_frame_index",
+        "original_value_recovery_table",
+        "device_type",
+        "pjrt_id",
+        "debug_attributes",
+        "statistics_viz",
+        "original_value",
+    ];
+    let field_name = |message: &str, number: u32| {
+        let owner = [HloModuleProto::schema(), HloInstructionProto::schema()]
+            .into_iter()
+            .find(|owner| owner.name == message)?;
+        Some(owner.field(number)?.name())
+    };
     let matters = |&(message, number): &(&str, u32)| {
         !DESCRIPTIONS.iter().any(|description| message.starts_with(description))
-            && !DESCRIBING_FIELDS.iter().any(|(owner, numbers)| *owner == message && numbers.contains(&number))
+            && field_name(message, number).is_none_or(|name| !DESCRIBING_FIELDS.contains(&name))
     };
     let dropped: Vec<String> = schema
         .unknown_fields(module)

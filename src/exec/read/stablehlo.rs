@@ -8,10 +8,9 @@ use super::{Code, Program, ReadOptions, grid, hlo};
 use crate::backends::{Grid, Outline, Port};
 use crate::hlo::ElementType;
 use crate::source::{Format, Source};
-use crate::stablehlo::scan::{self, Aliases, Function, Type, Value};
-use crate::stablehlo::{self, Exported, Specialization};
+use crate::stablehlo::scan::{self, Aliases, Function, Value};
+use crate::stablehlo::{self, DYNAMIC, Exported, Specialization, Type};
 use crate::support::error::{Error, Result};
-use crate::tensor::element_from_name;
 
 pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
     let format = source.format()?;
@@ -77,7 +76,7 @@ fn named_ports(text: &str) -> Result<(Vec<Port>, Vec<Port>)> {
 
 fn unshaped<'t>(values: &[Value<'t>], stem: &str, aliases: &Aliases<'t>) -> Vec<Port> {
     let port = |(index, value): (usize, &Value<'t>)| {
-        let is_token = matches!(Type::parse(aliases.resolve(value.of_type)), Ok(Type::Token));
+        let is_token = matches!(Type::read(aliases.resolve(value.of_type)), Ok(Type::Token));
         let element = if is_token { ElementType::Token } else { ElementType::Pred };
         Port {
             jax_name: value.jax_name(aliases),
@@ -150,7 +149,7 @@ fn outline<'t>(text: &'t str, options: &ReadOptions) -> Result<Option<Outline>> 
     let aliases = Aliases::new(text);
     let ports = |values: &[Value<'t>], stem: &str| -> Result<Option<Vec<Port>>> {
         let port = |(value, named): (&Value<'t>, Port)| {
-            let array = array_type(Type::parse(aliases.resolve(value.of_type))?, stem == "out");
+            let array = array_type(Type::read(aliases.resolve(value.of_type))?, stem == "out");
             Ok(array.map(|(element, dims)| Port { element, dims, ..named }))
         };
         values.iter().zip(unshaped(values, stem, &aliases)).map(port).collect()
@@ -176,12 +175,12 @@ fn outline<'t>(text: &'t str, options: &ReadOptions) -> Result<Option<Outline>> 
 }
 
 /// A result's dynamic dimension counts as empty until the program has run.
-fn array_type(of_type: Type<'_>, is_result: bool) -> Option<(ElementType, Vec<usize>)> {
+fn array_type(of_type: Type, is_result: bool) -> Option<(ElementType, Vec<usize>)> {
     match of_type {
         Type::Token => Some((ElementType::Token, Vec::new())),
-        Type::Tensor { dimensions, element, .. } => {
-            let dims = dimensions.into_iter().map(|size| size.map(|size| size as usize).or(is_result.then_some(0)));
-            Some((element_from_name(element)?, dims.collect::<Option<_>>()?))
+        Type::Tensor(tensor) => {
+            let size = |&size: &i64| if size == DYNAMIC { is_result.then_some(0) } else { size.try_into().ok() };
+            Some((ElementType::from_mlir_name(&tensor.element)?, tensor.dims.iter().map(size).collect::<Option<_>>()?))
         }
         _ => None,
     }

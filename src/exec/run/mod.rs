@@ -64,11 +64,12 @@ pub fn run(chain: &[Program], devices: &[Device], inputs: &[Tensor], options: &R
     // Neighbours share a worker where they can, so that arrays can stay on a device.
     for group in steps.chunk_by(|(_, a), (_, b)| a.shares_worker_with(b)) {
         let mut fed = outcome.results.len();
-        let mut open = |program: &Program| {
-            let count = program.outline.parameters.len() - std::mem::replace(&mut fed, program.outline.results.len());
-            inputs.by_ref().take(count).collect()
-        };
-        let mut arguments: Vec<Vec<Tensor>> = group.iter().map(|(program, _)| open(program)).collect();
+        let mut arguments: Vec<Vec<Tensor>> = Vec::new();
+        for (program, _) in group {
+            let open = program.outline.parameters.len() - fed;
+            arguments.push(inputs.by_ref().take(open).collect());
+            fed = program.outline.results.len();
+        }
         arguments[0].splice(..0, outcome.results);
         let attempt = |build: &BuildOptions, shortcuts: &Shortcuts| {
             run_together(group, &arguments, &RunOptions { build: build.clone(), ..options.clone() }, shortcuts)

@@ -8,6 +8,7 @@ mod read;
 mod write;
 
 pub use super::quoting::{Quoted, unescape};
+pub use read::skim::{AttributeSpans, InstructionSpans, find_instructions};
 pub use read::{parse, parse_literal, parse_recovering, parse_shape, parse_sharding};
 pub use write::{PrintOptions, attribute_text, instruction_text, losses, print, print_with};
 

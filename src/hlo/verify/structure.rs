@@ -27,17 +27,17 @@ fn parameters(context: &Context, id: CompId, errors: &mut Vec<Error>) {
     for index in 0..count {
         let op = Op::new(context, callee.computation, callee.parameter(index));
         let number = op.parameter_number().unwrap_or(-1);
-        let twin = index
+        let duplicate = index
             .checked_sub(1)
             .map(|index| callee.parameter(index))
-            .filter(|twin| twin.parameter_number() == Some(number));
-        let message = match twin {
-            Some(twin) => format!("`{}` is parameter {number} already", twin.name()),
+            .filter(|duplicate| duplicate.parameter_number() == Some(number));
+        let message = match duplicate {
+            Some(duplicate) => format!("`{}` is parameter {number} already", duplicate.name()),
             None if (0..count as i64).contains(&number) => continue,
             None => format!("parameter number: expected 0 to {} with none left out, found {number}", count - 1),
         };
         let error = op.error(Rule::ParameterNumber, op.operands_span(), message, "here");
-        errors.push(error.at(twin.and_then(|twin| twin.operands_span()), "and here"));
+        errors.push(error.at(duplicate.and_then(|duplicate| duplicate.operands_span()), "and here"));
     }
 }
 

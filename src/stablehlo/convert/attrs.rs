@@ -1,6 +1,6 @@
-//! Converts the attributes that the table of twins lists, in both directions.
+//! Converts the attributes that the table of counterparts lists, in both directions.
 
-use super::twins::{Form, Twin};
+use super::counterparts::{Counterpart, Form};
 use crate::hlo::{
     self, DimLabels, DotAlgorithm, Instruction, Kind, Mesh, Precision, Real, ReplicaGroups, ResultAccuracy, Value,
 };
@@ -31,12 +31,12 @@ const ANY_F8: &str = "f8E4M3FN";
 
 /// Sets `instruction`'s attributes from an op's; an error is the name of one that HLO cannot hold.
 pub fn to_hlo(
-    twin: &Twin,
+    counterpart: &Counterpart,
     attrs: &Attrs,
     find_mesh: impl Fn(&str) -> Option<Mesh>,
     instruction: &mut Instruction,
 ) -> Result<(), &'static str> {
-    for &(name, target, form) in twin.attrs {
+    for &(name, target, form) in counterpart.attrs {
         let value = match (form, attrs.get(name)) {
             (Form::Field(record, _), _) => {
                 let fields = attrs.fields(record);
@@ -140,14 +140,14 @@ fn read_algorithm(fields: &Attrs) -> Option<DotAlgorithm> {
 }
 
 /// The op's attributes from an instruction's; an error is the name of one that StableHLO cannot hold.
-pub fn from_hlo(twin: &Twin, instruction: &Instruction) -> Result<Attrs, &'static str> {
-    let has_place = |attr: hlo::Attr| twin.attrs.iter().any(|&(_, source, _)| source == attr);
+pub fn from_hlo(counterpart: &Counterpart, instruction: &Instruction) -> Result<Attrs, &'static str> {
+    let has_place = |attr: hlo::Attr| counterpart.attrs.iter().any(|&(_, source, _)| source == attr);
     let precision = [hlo::Attr::ResultAccuracy, hlo::Attr::DotAlgorithm];
     if let Some(lost) = precision.into_iter().find(|&attr| instruction.has(attr) && !has_place(attr)) {
         return Err(lost.name());
     }
     let mut attrs = Attrs::default();
-    for &(name, source, form) in twin.attrs {
+    for &(name, source, form) in counterpart.attrs {
         let always = matches!(form, Form::Int | Form::Bool | Form::Array | Form::Pairs | Form::Field(..));
         let value = match instruction.value(source) {
             Some(value) => Some(value.clone()),
@@ -156,7 +156,7 @@ pub fn from_hlo(twin: &Twin, instruction: &Instruction) -> Result<Attrs, &'stati
             None => source.default_value().filter(|_| always),
         };
         let Some(value) = value else { continue };
-        let attr = write(&value, form, twin.op.starts_with("chlo.")).ok_or(source.name())?;
+        let attr = write(&value, form, counterpart.op.starts_with("chlo.")).ok_or(source.name())?;
         match form {
             Form::Field(record, kind) => {
                 let mut fields = attrs.fields(record).clone();

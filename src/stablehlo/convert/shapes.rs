@@ -1,7 +1,7 @@
 //! StableHLO's types as HLO's shapes, and back.
 
 use crate::hlo::{Layout, Shape};
-use crate::stablehlo::tree::{DYNAMIC, Tensor, Type, element_name, element_type};
+use crate::stablehlo::tree::{DYNAMIC, Tensor, Type, element_type};
 
 pub fn shape_of(ty: &Type) -> Option<Shape> {
     Some(match ty {
@@ -38,7 +38,11 @@ pub fn type_of(shape: &Shape) -> Option<Type> {
             if bounds.iter().all(|&bound| bound == DYNAMIC) {
                 bounds.clear();
             }
-            Type::Tensor(Tensor { dims, element: element_name(shape.element_type())?.to_owned(), bounds })
+            Type::Tensor(Tensor {
+                dims,
+                element: crate::hlo::ElementType::mlir_name(shape.element_type())?.to_owned(),
+                bounds,
+            })
         }
     })
 }

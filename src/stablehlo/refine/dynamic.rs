@@ -1,12 +1,12 @@
-//! Replaces an op that takes shapes as operands with its static twin, once those are known.
+//! Replaces an op that takes shapes as operands with its static counterpart, once those are known.
 
 use super::Refiner;
 use crate::stablehlo::tree::{Attr, Dense, Op, Region, Type, Value};
 use crate::support::error::Result;
 
-/// A dynamic op or call target, its static twin, and the attributes that its last operands become.
+/// A dynamic op or call target, its static counterpart, and the attributes that its last operands become.
 /// [`RESULT`] is the last result's shape.
-const TWINS: [(&str, &str, &[&str]); 11] = [
+const COUNTERPARTS: [(&str, &str, &[&str]); 11] = [
     ("dynamic_broadcast_in_dim", "stablehlo.broadcast_in_dim", &[RESULT]),
     ("dynamic_conv", "stablehlo.convolution", &["padding"]),
     ("dynamic_gather", "stablehlo.gather", &["slice_sizes"]),
@@ -27,13 +27,13 @@ const TWINS: [(&str, &str, &[&str]); 11] = [
 const RESULT: &str = "";
 const SHAPE_OPERANDS: &str = "indices_of_shape_operands";
 
-fn twin(op: &Op) -> Option<(&'static str, &'static [&'static str])> {
+fn counterpart(op: &Op) -> Option<(&'static str, &'static [&'static str])> {
     let name = op.attrs.text("call_target_name").filter(|target| target.contains('.')).unwrap_or(op.kind());
-    TWINS.iter().find(|(dynamic, ..)| *dynamic == name).map(|&(_, twin, attrs)| (twin, attrs))
+    COUNTERPARTS.iter().find(|(dynamic, ..)| *dynamic == name).map(|&(_, counterpart, attrs)| (counterpart, attrs))
 }
 
 pub fn takes_shapes(op: &Op) -> bool {
-    twin(op).is_some()
+    counterpart(op).is_some()
         || op.attrs.get(SHAPE_OPERANDS).is_some()
         || op.attrs.text("call_target_name") == Some("shape_assertion")
 }
@@ -45,7 +45,7 @@ impl Refiner<'_> {
         if op.kind() == "rng" {
             stated.extend(op.operands.last().and_then(|shape| self.known.get(shape)).cloned());
         }
-        let Some((twin, names)) = twin(op) else { return Ok(stated) };
+        let Some((counterpart, names)) = counterpart(op) else { return Ok(stated) };
         let kept = op.operands.len().saturating_sub(names.len());
         let Some(values) =
             op.operands[kept..].iter().map(|value| self.known.get(value).cloned()).collect::<Option<Vec<_>>>()
@@ -54,7 +54,7 @@ impl Refiner<'_> {
             return Ok(stated);
         };
         op.operands.truncate(kept);
-        let was_call = std::mem::replace(&mut op.name, twin.to_owned()) == "stablehlo.custom_call";
+        let was_call = std::mem::replace(&mut op.name, counterpart.to_owned()) == "stablehlo.custom_call";
         let callee = op.attrs.items("called_computations").first().cloned();
         if was_call && op.kind() != "custom_call" {
             op.attrs.0.retain(|(name, _)| name == "rng_algorithm" || name.ends_with(".sharding"));

@@ -1,5 +1,6 @@
 //! The dimensions of a static op's result, from those of its operands.
 
+use crate::stablehlo::convert::Counterpart;
 use crate::stablehlo::tree::{ConvDimensions, Op, Type, element_type};
 
 /// The dimensions of result number `result`; `None` where no rule gives them.
@@ -56,17 +57,28 @@ pub fn dims(op: &Op, operands: &[Type], result: usize, group_size: Option<i64>) 
         "custom_call" => {
             return matches!(attrs.text("call_target_name")?, "Sharding" | "annotate_device_placement").then_some(dims);
         }
-        "reshape" | "broadcast_in_dim" | "set_dimension_size" | "einsum" | "torch_index_select" | "chlo.ragged_dot"
-        | "chlo.scan" => return None,
-        kind if ["dynamic_", "real_dynamic_"].iter().any(|prefix| kind.starts_with(prefix))
-            && kind != "dynamic_update_slice" =>
-        {
-            return None;
-        }
-        kind if kind.starts_with("chlo.broadcast_") => return None,
-        _ => {}
+        kind if keeps_shape(kind) => {}
+        _ => return None,
     }
     Some(dims)
+}
+
+/// Whether every result that no other rule covers has the dimensions of the first operand.
+fn keeps_shape(kind: &str) -> bool {
+    const STABLEHLO: &str = "batch_norm_grad batch_norm_inference batch_norm_training cholesky collective_broadcast \
+        collective_permute convert cross-replica-sum dynamic_update_slice map reduce_precision reverse \
+        rng_bit_generator scatter select_and_scatter sort uniform_dequantize uniform_quantize";
+    const CHLO: &str = "acos acosh asin asinh atan atanh bessel_i1e conj constant_like cosh digamma erf erf_inv erfc \
+        is_inf is_neg_inf is_pos_inf lgamma mulhi next_after polygamma sinh square tan zeta";
+    const SHARDY: &str = "all_reduce data_flow_edge propagation_barrier reshard sharding_constraint";
+    let is_listed = |list: &str, name: &str| list.split_whitespace().any(|listed| listed == name);
+    match kind.split_once('.') {
+        Some(("chlo", name)) => is_listed(CHLO, name),
+        Some(("sdy", name)) => is_listed(SHARDY, name),
+        Some(("mhlo", name)) => name == "copy" || is_listed(CHLO, name),
+        Some(_) => false,
+        None => is_listed(STABLEHLO, kind) || Counterpart::of_op(kind).is_some_and(|same| same.opcode.is_elementwise()),
+    }
 }
 
 /// A change of the element's width adds or removes a last dimension.

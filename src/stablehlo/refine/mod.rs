@@ -327,7 +327,7 @@ impl<'m> Refiner<'m> {
                 _ => None,
             };
             let unknown =
-                || op.error(format_args!("gives {declared}, and the arguments' shapes do not settle that shape"));
+                || op.error(format_args!("gives {declared}, and no rule settles that shape from the arguments'"));
             Ok((ty.filter(|ty| !ty.is_symbolic()).ok_or_else(unknown)?, None))
         };
         self.module.types_of(&op.results).into_iter().enumerate().map(refined).collect()

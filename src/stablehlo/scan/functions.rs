@@ -1,9 +1,11 @@
 //! Function signatures and the module's attributes, in pretty and in generic form.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::search::find_ops;
 use super::{Aliases, Dictionary, Kind, Lexer, Piece, list_items, strings, types};
+use crate::stablehlo::entry;
 use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -21,7 +23,7 @@ pub struct Function<'t> {
 /// An argument or a result.
 #[derive(Clone, Debug)]
 pub struct Value<'t> {
-    /// [`super::Type::parse`] reads it.
+    /// [`crate::stablehlo::Type::read`] reads it.
     pub of_type: Piece<'t>,
     pub attributes: Option<Dictionary<'t>>,
     /// The parentheses after an argument's `loc`.
@@ -41,26 +43,59 @@ pub fn functions(text: &str) -> impl Iterator<Item = Result<Function<'_>>> {
     })
 }
 
-/// The function named `main`, else the only public one, else the only one.
+/// The function at which the program starts.
 pub fn entry_function(text: &str) -> Result<Function<'_>> {
-    let mut others = Vec::new();
-    for function in functions(text) {
-        match function? {
-            main if main.name == "main" => return Ok(main),
-            other => others.push(other),
+    let mut functions: Vec<Function<'_>> = functions(text).collect::<Result<_>>()?;
+    let modules: Vec<usize> = find_ops(text, "module").filter(|&start| is_module(text, start)).collect();
+    // Finding where a module ends means reading all of it, and one module around one `main` leaves no doubt.
+    let mains = functions.iter().filter(|function| function.name == "main");
+    if modules.len() > 1 || (modules.len() == 1 && mains.count() != 1) {
+        let nested = nested_modules(text, &modules, &functions)?;
+        functions.retain(|function| !nested.iter().any(|module| module.contains(&function.start)));
+    }
+    let candidates = functions.iter().map(|function| entry::Candidate {
+        name: &function.name,
+        is_public: function.is_public,
+        span: Some(function.name_piece.span()),
+    });
+    let index = entry::choose(&candidates.collect::<Vec<_>>())?;
+    Ok(functions.swap_remove(index))
+}
+
+fn is_module(text: &str, start: usize) -> bool {
+    let mut lexer = Lexer::at(text, start);
+    let name = lexer.take().map_or("", |token| token.piece.text);
+    matches!(name, "module" | "builtin.module" | "\"builtin.module\"") && !lexer.starts_with(b'=')
+}
+
+/// The modules directly inside the outermost one, which MLIR supplies where the text has none around all else.
+fn nested_modules(text: &str, starts: &[usize], functions: &[Function<'_>]) -> Result<Vec<Range<usize>>> {
+    let first = module_span(text, starts[0])?;
+    let mut all = starts.iter().copied().chain(functions.iter().map(|function| function.start));
+    let is_outermost = all.all(|start| first.contains(&start));
+    let mut nested: Vec<Range<usize>> = Vec::new();
+    for &start in &starts[usize::from(is_outermost)..] {
+        if nested.last().is_none_or(|earlier| start >= earlier.end) {
+            nested.push(module_span(text, start)?);
         }
     }
-    if others.iter().any(|function| function.is_public) {
-        others.retain(|function| function.is_public);
+    Ok(nested)
+}
+
+/// From a module's op to the end of its body.
+fn module_span(text: &str, start: usize) -> Result<Range<usize>> {
+    let mut lexer = Lexer::at(text, start);
+    let is_generic = lexer.take()?.kind == Kind::String;
+    if lexer.starts_with(b'@') {
+        lexer.take()?;
     }
-    match &others[..] {
-        [] => Err(Error::input("the module has no function").with_help("a program starts at `func.func @main`")),
-        [_] => Ok(others.remove(0)),
-        [first, second, ..] => Err(Error::input("the module has several functions, and none is named `main`")
-            .with_label(first.name_piece.span(), "this one")
-            .with_label(second.name_piece.span(), "or this one?")
-            .with_help("rename the entry function `@main`")),
+    if is_generic || lexer.eat("attributes") {
+        lexer.group()?;
     }
+    if lexer.starts_with(b'<') {
+        lexer.group()?;
+    }
+    Ok(start..lexer.group()?.end())
 }
 
 /// The attributes of the outermost module, such as `mhlo.num_partitions`.

@@ -20,7 +20,6 @@ pub use functions::{Function, Value, entry_function, functions, module_attribute
 pub use lexer::{Kind, Lexer};
 pub use search::{Aliases, find_outside_strings};
 pub use strings::{quote, symbol, unquote};
-pub use types::Type;
 
 /// The most tuples, or dictionaries, that may lie inside one another.
 pub const DEEPEST_NESTING: usize = 100;

@@ -89,6 +89,11 @@ impl<'t> Aliases<'t> {
         piece
     }
 
+    /// What an alias finally stands for.
+    pub fn definition(&self, name: &str) -> Option<Piece<'t>> {
+        self.definitions.get_or_init(|| self.read()).get(name).map(|&piece| self.resolve(piece))
+    }
+
     fn read(&self) -> FxHashMap<&'t str, Piece<'t>> {
         let definition = |line: &str| {
             let mut lexer = Lexer::at(self.text, line.as_ptr().addr() - self.text.as_ptr().addr());

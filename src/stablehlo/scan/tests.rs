@@ -1,4 +1,5 @@
 use super::*;
+use crate::stablehlo::{DYNAMIC, Type};
 
 const PRETTY: &str = r#"
 #config = {n = 4 : i64}
@@ -22,9 +23,9 @@ const GENERIC: &str = r#""builtin.module"() <{sym_name = "m"}> ({
 #[test]
 fn reads_the_pretty_form() {
     let main = entry_function(PRETTY).unwrap();
-    let complex = Type::Tensor { dimensions: vec![None, Some(4)], element: "complex<f32>", encoding: None };
-    assert_eq!(Type::parse(main.arguments[0].of_type).unwrap(), complex);
-    assert_eq!(Type::parse(main.arguments[1].of_type).unwrap(), Type::Token);
+    let complex = Type::tensor([DYNAMIC, 4], "complex<f32>");
+    assert_eq!(Type::read(main.arguments[0].of_type).unwrap(), complex);
+    assert_eq!(Type::read(main.arguments[1].of_type).unwrap(), Type::Token);
     assert_eq!(main.arguments[0].attribute("mhlo.sharding").unwrap().bytes().unwrap(), &b"{replicated}"[..]);
     assert_eq!(main.results[0].of_type.text, "tuple<tensor<i1>, tuple<>>");
     assert_eq!(module_attributes(PRETTY).unwrap().unwrap().get("mhlo.num_partitions").unwrap().integer().unwrap(), 2);
@@ -54,7 +55,7 @@ fn every_byte_survives_quoting() {
 #[test]
 fn deep_tuples_are_refused() {
     let text = "tuple<".repeat(50_000) + &">".repeat(50_000);
-    assert!(Type::parse(Piece { text: &text, start: 0 }).unwrap_err().message().contains("nested"));
+    assert!(Type::read(Piece { text: &text, start: 0 }).unwrap_err().message().contains("nested"));
 }
 
 #[test]
@@ -74,4 +75,14 @@ fn edits_apply_in_the_order_of_the_text() {
     edits.delete(0..1);
     edits.insert(4, "+");
     assert_eq!(edits.apply("abcdef"), "bcd+Ef");
+}
+
+#[test]
+fn a_nested_module_holds_no_entry() {
+    let inner = "module @inner attributes {a = 1} { func.func @main(%x: tensor<i1>) { return } }";
+    let own = "func.func @run() { return }";
+    for text in [format!("module {{ {inner} {own} }}"), format!("{inner} func.func @main() {{ return }}")] {
+        assert!(entry_function(&text).unwrap().arguments.is_empty(), "{text}");
+    }
+    assert!(entry_function(&format!("module {{ {inner} }}")).unwrap_err().message().contains("no function"));
 }

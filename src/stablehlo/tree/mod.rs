@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 
 pub use attr::{Attr, Attrs, Dense, float_text, wrap};
 pub use conv::{ConvDimensions, Roles};
-pub use types::{DYNAMIC, Tensor, Type, element_name, element_type};
+pub use types::{DYNAMIC, Tensor, Type, element_type};
 
+use super::entry;
 use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -92,13 +93,14 @@ impl Module {
         self.ops.iter().filter(|op| op.name == "func.func")
     }
 
-    /// `main`, or else the only public function.
     pub fn entry(&self) -> Result<&Op> {
-        let public = || self.functions().filter(|function| function.attrs.text("sym_visibility") != Some("private"));
-        let only = public().next().filter(|_| public().count() == 1);
-        self.functions().find(|function| function.symbol() == "main").or(only).ok_or_else(|| {
-            Error::input("the module has no function named `main`").with_help("name its entry function @main")
-        })
+        let functions: Vec<&Op> = self.functions().collect();
+        let candidates = functions.iter().map(|function| entry::Candidate {
+            name: function.symbol(),
+            is_public: function.attrs.text("sym_visibility").is_none_or(|visibility| visibility == "public"),
+            span: function.offset.map(|offset| offset..offset),
+        });
+        Ok(functions[entry::choose(&candidates.collect::<Vec<_>>())?])
     }
 
     /// Whether any op, at any depth, passes `test`.

@@ -5,7 +5,9 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use crate::hlo::ElementType;
+use crate::stablehlo::scan::{DEEPEST_NESTING, Piece};
 use crate::stablehlo::syntax::{self, Cursor, join};
+use crate::support::error::{Error, Result};
 
 /// The size of a `?` dimension.
 pub const DYNAMIC: i64 = i64::MIN;
@@ -53,7 +55,7 @@ impl Tensor {
         while let Some((size, rest)) = element.split_once('x').and_then(|(size, rest)| Some((parse_size(size)?, rest)))
         {
             dims.push(size);
-            element = rest;
+            element = rest.trim_start();
         }
         let bounds = match parts.get(1) {
             Some(encoding) => {
@@ -74,10 +76,23 @@ fn parse_size(text: &str) -> Option<i64> {
 }
 
 fn inside_of<'t>(text: &'t str, name: &str) -> Option<&'t str> {
-    text.strip_prefix(name)?.strip_prefix('<')?.strip_suffix('>')
+    text.strip_prefix(name)?.trim_start().strip_prefix('<')?.strip_suffix('>')
 }
 
 impl Type {
+    /// Reads a type of the user's text, which may be nested without end.
+    pub fn read(piece: Piece<'_>) -> Result<Self> {
+        let mut depth = 0;
+        for (at, token) in syntax::tokens(piece.text) {
+            depth += syntax::nesting(token);
+            if depth > DEEPEST_NESTING as isize {
+                let error = Error::input(format!("tuples are nested more than {DEEPEST_NESTING} deep"));
+                return Err(error.with_label(piece.start + at..piece.start + at, "the limit is passed here"));
+            }
+        }
+        Ok(Self::parse(&piece.text.replace("!mhlo.token", "!stablehlo.token")))
+    }
+
     /// Reads what MLIR prints.
     pub fn parse(text: &str) -> Self {
         let list = |text| syntax::split(text).into_iter().map(Self::parse).collect::<Vec<_>>();
@@ -145,48 +160,7 @@ impl Display for Type {
     }
 }
 
-const ELEMENTS: [(&str, ElementType); 30] = {
-    use ElementType::*;
-    [
-        ("f32", F32),
-        ("i1", Pred),
-        ("i2", S2),
-        ("i4", S4),
-        ("i8", S8),
-        ("i16", S16),
-        ("i32", S32),
-        ("i64", S64),
-        ("ui2", U2),
-        ("ui4", U4),
-        ("ui8", U8),
-        ("ui16", U16),
-        ("ui32", U32),
-        ("ui64", U64),
-        ("bf16", BF16),
-        ("f16", F16),
-        ("f64", F64),
-        ("complex<f32>", C64),
-        ("complex<f64>", C128),
-        ("f4E2M1FN", F4E2M1FN),
-        ("f6E2M3FN", F6E2M3FN),
-        ("f6E3M2FN", F6E3M2FN),
-        ("f8E3M4", F8E3M4),
-        ("f8E4M3", F8E4M3),
-        ("f8E4M3FN", F8E4M3FN),
-        ("f8E4M3FNUZ", F8E4M3FNUZ),
-        ("f8E4M3B11FNUZ", F8E4M3B11FNUZ),
-        ("f8E5M2", F8E5M2),
-        ("f8E5M2FNUZ", F8E5M2FNUZ),
-        ("f8E8M0FNU", F8E8M0FNU),
-    ]
-};
-
 /// The HLO type that stores an MLIR element type; `index` is stored as `s64`.
 pub fn element_type(name: &str) -> Option<ElementType> {
-    let name = if name == "index" { "i64" } else { name };
-    ELEMENTS.iter().find(|(known, _)| *known == name).map(|&(_, element)| element)
-}
-
-pub fn element_name(element: ElementType) -> Option<&'static str> {
-    ELEMENTS.iter().find(|(_, known)| *known == element).map(|&(name, _)| name)
+    ElementType::from_mlir_name(if name == "index" { "i64" } else { name })
 }

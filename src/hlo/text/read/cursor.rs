@@ -359,20 +359,44 @@ impl<'a> Cursor<'a> {
 
     /// A value of unknown type, as it is written: up to a space or a comma outside brackets.
     pub fn raw_value(&mut self) -> Result<&'a str> {
-        let (start, mut depth) = (self.start(), 0_usize);
-        while self.at < self.text.len() {
-            match self.byte(0) {
-                b'"' | b'\'' => self.at += string_length(self.rest()).unwrap_or(1) - 1,
-                b'{' | b'(' | b'[' => depth += 1,
-                b'}' | b')' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n' if depth == 0 => break,
-                b'}' | b')' | b']' => depth -= 1,
-                _ => {}
+        let start = self.start();
+        loop {
+            match self.rest() {
+                [b'{' | b'(' | b'[', ..] => _ = self.group()?,
+                [] | [b'}' | b')' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n', ..] | [b'/', b'/' | b'*', ..] => break,
+                _ => self.skip_one(),
             }
-            self.at += 1;
         }
-        if depth > 0 || start == self.at {
-            return Err(self.expected(if depth > 0 { "a closing bracket" } else { "a value" }));
+        if start == self.at {
+            return Err(self.expected("a value"));
         }
         Ok(&self.text[start..self.at])
+    }
+
+    /// Takes the bracket that comes next, and all up to its partner.
+    pub fn group(&mut self) -> Result<Range<usize>> {
+        let start = self.start();
+        let mut depth = 0_usize;
+        while let Some(byte) = self.rest().first() {
+            match byte {
+                b'{' | b'(' | b'[' => depth += 1,
+                b'}' | b')' | b']' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            self.skip_one();
+            if depth == 0 {
+                return Ok(start..self.at);
+            }
+        }
+        Err(error("syntax", start..start + 1, "the bracket is never closed"))
+    }
+
+    /// Steps over a string, a comment or else one byte.
+    pub fn skip_one(&mut self) {
+        match self.byte(0) {
+            b'"' | b'\'' => self.at += string_length(self.rest()).unwrap_or(1),
+            b'/' if self.skip_comment() => {}
+            _ => self.at += 1,
+        }
     }
 }

@@ -13,6 +13,7 @@ mod literal;
 mod name_table;
 mod shape;
 mod sharding;
+pub(super) mod skim;
 mod sugar;
 mod values;
 

@@ -3,7 +3,7 @@
 use super::{Exporter, Site, ty};
 use crate::hlo::{self, CompId, ComparisonType, Computation, ElementType, Literal, Opcode, Shape, WindowDimension};
 use crate::stablehlo::convert::attrs;
-use crate::stablehlo::convert::twins::{Twin, region_attrs, window_attrs};
+use crate::stablehlo::convert::counterparts::{Counterpart, region_attrs, window_attrs};
 use crate::stablehlo::tree::{Attr, Attrs, Dense, Tensor, Type, Value};
 use crate::support::error::Result;
 
@@ -63,12 +63,12 @@ impl<'m> Exporter<'m> {
                 let is_paired = source(0).opcode.is_in_flight() && instruction.operands.len() == 1;
                 if is_paired { Ok(all) } else { Err(site.error("is not given just its start, which StableHLO needs")) }
             }
-            Opcode::AllReduceStart => self.twin(site, Opcode::AllReduce, computation, shape),
-            Opcode::AllGatherStart => self.twin(site, Opcode::AllGather, computation, part(1)),
-            Opcode::CollectivePermuteStart => self.twin(site, Opcode::CollectivePermute, computation, part(1)),
-            Opcode::Send => self.twin(site, Opcode::Send, computation, &Shape::token()),
+            Opcode::AllReduceStart => self.counterpart(site, Opcode::AllReduce, computation, shape),
+            Opcode::AllGatherStart => self.counterpart(site, Opcode::AllGather, computation, part(1)),
+            Opcode::CollectivePermuteStart => self.counterpart(site, Opcode::CollectivePermute, computation, part(1)),
+            Opcode::Send => self.counterpart(site, Opcode::Send, computation, &Shape::token()),
             Opcode::Recv => {
-                self.twin(site, Opcode::Recv, computation, &Shape::tuple([part(0).clone(), Shape::token()]))
+                self.counterpart(site, Opcode::Recv, computation, &Shape::tuple([part(0).clone(), Shape::token()]))
             }
             Opcode::AsyncStart => self.call(site, part(1)),
             Opcode::Call | Opcode::Fusion => self.call(site, shape),
@@ -89,12 +89,12 @@ impl<'m> Exporter<'m> {
                 let results = self.emit(site, "optimization_barrier", all, Attrs::default(), &both)?;
                 Ok(results[..shape.leaves().len()].to_vec())
             }
-            Opcode::DotGeneral => self.twin(site, Opcode::Dot, computation, shape),
+            Opcode::DotGeneral => self.counterpart(site, Opcode::Dot, computation, shape),
             Opcode::Bitcast => self.bitcast(site, &source(0).shape),
             Opcode::DynamicReshape => self.dynamic_reshape(site),
             Opcode::TopK if !instruction.largest() => self.bottom_k(site, &source(0).shape),
             Opcode::AllToAll if instruction.dimensions().is_empty() => self.all_to_all_of_tuple(site),
-            opcode => self.twin(site, opcode, computation, shape),
+            opcode => self.counterpart(site, opcode, computation, shape),
         }
     }
 
@@ -113,16 +113,17 @@ impl<'m> Exporter<'m> {
         Ok(results)
     }
 
-    pub(super) fn twin_attrs(site: &Site, opcode: Opcode) -> Result<(&'static str, Attrs)> {
-        let twin = Twin::of_opcode(opcode).ok_or_else(|| site.error("has no counterpart in StableHLO"))?;
-        let attrs = attrs::from_hlo(twin, site.instruction);
+    pub(super) fn counterpart_attrs(site: &Site, opcode: Opcode) -> Result<(&'static str, Attrs)> {
+        let counterpart =
+            Counterpart::of_opcode(opcode).ok_or_else(|| site.error("has no counterpart in StableHLO"))?;
+        let attrs = attrs::from_hlo(counterpart, site.instruction);
         Ok((
-            twin.op,
+            counterpart.op,
             attrs.map_err(|name| site.error(format_args!("has a `{name}` with no counterpart in StableHLO")))?,
         ))
     }
 
-    fn twin(
+    fn counterpart(
         &mut self,
         site: &mut Site<'m>,
         opcode: Opcode,
@@ -130,7 +131,7 @@ impl<'m> Exporter<'m> {
         shape: &Shape,
     ) -> Result<Vec<Value>> {
         let (instruction, mut operands) = (site.instruction, site.operands.concat());
-        let (name, mut attrs) = Self::twin_attrs(site, opcode)?;
+        let (name, mut attrs) = Self::counterpart_attrs(site, opcode)?;
         let mut columns = |names: [&str; 3], rows: Vec<[i64; 3]>| {
             (0..3).for_each(|at| attrs.set(names[at], Attr::array(Vec::from_iter(rows.iter().map(|row| row[at])))));
         };

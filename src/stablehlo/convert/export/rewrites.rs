@@ -125,7 +125,7 @@ impl Exporter<'_> {
             .map(|&operand| self.step(site, "reshape", &[operand], [], &stack(1)))
             .collect::<Result<Vec<_>>>()?;
         let stacked = self.step(site, "concatenate", &rows, [("dimension", Attr::int(0))], &stack(rows.len()))?;
-        let (name, mut attrs) = Self::twin_attrs(site, Opcode::AllToAll)?;
+        let (name, mut attrs) = Self::counterpart_attrs(site, Opcode::AllToAll)?;
         self.fill_groups(site, &mut attrs);
         for (name, value) in [("split_dimension", 0), ("concat_dimension", 0), ("split_count", rows.len() as i64)] {
             attrs.set(name, Attr::int(value));

@@ -216,6 +216,7 @@ enum Made {
 }
 
 fn is_repeatable(op: &Op) -> bool {
-    let twin = super::twins::Twin::of_op(op.kind());
-    op.kind().ends_with("constant") || (op.regions.is_empty() && twin.is_some_and(|twin| twin.opcode.is_pure()))
+    let counterpart = super::counterparts::Counterpart::of_op(op.kind());
+    op.kind().ends_with("constant")
+        || (op.regions.is_empty() && counterpart.is_some_and(|counterpart| counterpart.opcode.is_pure()))
 }

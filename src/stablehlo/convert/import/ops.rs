@@ -7,7 +7,7 @@ use crate::hlo::{
     UnknownAttribute, WindowDimension, attr,
 };
 use crate::stablehlo::convert::attrs;
-use crate::stablehlo::convert::twins::{Twin, region_attrs, window_attrs};
+use crate::stablehlo::convert::counterparts::{Counterpart, region_attrs, window_attrs};
 use crate::stablehlo::newer;
 use crate::stablehlo::tree::{Attr, Op};
 use crate::support::error::Result;
@@ -32,20 +32,20 @@ impl<'m> Importer<'m> {
             kind if kind.starts_with("sdy.") => return self.shardy_op(op, operands, scope),
             // XLA's parser cannot read the padding of a scalar, which changes nothing.
             "pad" if self.result_shape(op)?.is_scalar() => operands[0],
-            kind if Twin::of_op(kind).is_none() && newer::is_unknown(&op.name) => {
+            kind if Counterpart::of_op(kind).is_none() && newer::is_unknown(&op.name) => {
                 scope.add(self.unknown_op(op, operands)?)
             }
             _ => {
-                let mut instruction = self.twin(op, operands)?;
+                let mut instruction = self.counterpart(op, operands)?;
                 self.adjust(op, &mut instruction, scope)?;
                 scope.add(instruction)
             }
         }))
     }
 
-    /// The instruction that the table of twins gives, without its shape's or operands' special cases.
-    pub(super) fn twin(&mut self, op: &'m Op, operands: Vec<InstrId>) -> Result<Instruction> {
-        let twin = Twin::of_op(op.kind()).ok_or_else(|| {
+    /// The instruction that the table of counterparts gives, without its shape's or operands' special cases.
+    pub(super) fn counterpart(&mut self, op: &'m Op, operands: Vec<InstrId>) -> Result<Instruction> {
+        let counterpart = Counterpart::of_op(op.kind()).ok_or_else(|| {
             let is_dynamic = op.kind().contains("dynamic_");
             op.error(if is_dynamic {
                 "takes a shape that is not constant, which HLO cannot"
@@ -53,10 +53,10 @@ impl<'m> Importer<'m> {
                 "has no counterpart in HLO"
             })
         })?;
-        let mut instruction = Instruction::new(twin.opcode, self.result_shape(op)?, operands);
-        attrs::to_hlo(twin, &op.attrs, |name| self.mesh(name), &mut instruction)
+        let mut instruction = Instruction::new(counterpart.opcode, self.result_shape(op)?, operands);
+        attrs::to_hlo(counterpart, &op.attrs, |name| self.mesh(name), &mut instruction)
             .map_err(|name| op.error(format_args!("has a `{name}` with no counterpart in HLO")))?;
-        for (index, attr) in region_attrs(twin.opcode).enumerate() {
+        for (index, attr) in region_attrs(counterpart.opcode).enumerate() {
             instruction.set_value(attr, self.region(op, index, &format!("{}_region", op.kind()), &[])?.into());
         }
         Ok(instruction)
@@ -184,7 +184,7 @@ impl<'m> Importer<'m> {
     /// HLO gives data and token as one tuple, and finishes a `send` or `recv` in a second instruction.
     fn transfer(&mut self, op: &'m Op, operands: Vec<InstrId>, scope: &mut Scope) -> Result<Made> {
         let Some((&token, data)) = operands.split_last() else { return Err(op.error("has no token")) };
-        let mut instruction = self.twin(op, vec![token])?;
+        let mut instruction = self.counterpart(op, vec![token])?;
         let mut received = self.shapes(op, &op.results)?;
         received.pop();
         let count = received.len();

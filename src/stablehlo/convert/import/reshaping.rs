@@ -71,7 +71,7 @@ impl<'m> Importer<'m> {
             (number("split_dimension"), number("concat_dimension"), number("split_count").max(1));
         let mut results = Vec::new();
         for (operand, shape) in operands.into_iter().zip(self.shapes(op, &op.results)?) {
-            let (mut exchange, from) = (self.twin(op, vec![operand])?, scope.shape(operand));
+            let (mut exchange, from) = (self.counterpart(op, vec![operand])?, scope.shape(operand));
             exchange.shape = from.clone();
             let exchanged = scope.add(exchange);
             if split == concat {

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 
 use crate::customcall::attributes::{Attributes, Value};
-use crate::customcall::runtime::abi::{self, *};
-use crate::customcall::runtime::library::Library;
+use crate::customcall::ffi::abi::{self, *};
+use crate::customcall::ffi::library::Library;
 use crate::customcall::{Call, Platform};
 use crate::hlo::{ApiVersion, Shape};
 use crate::support::error::{Error, Result};
@@ -175,7 +175,7 @@ impl Arena {
 struct RawTarget {
     name: *const c_char,
     api_version: c_int,
-    function: Function,
+    function: Option<Function>,
     kernel: *mut RawKernel,
 }
 
@@ -189,8 +189,8 @@ pub fn bind(library: &Path, call: &Call, platform: Platform, kernel: Function) -
             let is_named = CStr::from_ptr(target.name).to_bytes() == call.target.as_bytes();
             if is_named && target.api_version == call.version.number() && (*target.kernel).platform == platform as c_int
             {
-                (*target.kernel).function = kernel;
-                return Ok(target.function);
+                (*target.kernel).function = Some(kernel);
+                return Ok(target.function.unwrap_or(kernel));
             }
             next = next.add(1);
         }

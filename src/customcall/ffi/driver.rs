@@ -34,8 +34,9 @@ pub struct Event(sys::CUevent);
 unsafe impl Send for Event {}
 
 impl Stream {
-    /// `raw` is a stream that XLA gave a handler, or null for the current context's default one.
-    pub(in crate::customcall) fn enter(raw: *mut c_void) -> Result<Self> {
+    /// # Safety
+    /// `raw` must be a stream that XLA gave a handler, or null for the current context's default one.
+    pub(super) unsafe fn enter(raw: *mut c_void) -> Result<Self> {
         let (raw, mut context) = (raw.cast(), null_mut());
         // SAFETY: the stream is live, and so is its context.
         unsafe {
@@ -148,9 +149,10 @@ impl Drop for Event {
 /// Copies from the device once the stream's earlier work is done.
 ///
 /// # Safety
-/// As many bytes must be readable at `address`.
-pub unsafe fn download(stream: *mut c_void, address: u64, bytes: &mut [u8]) -> Result<()> {
-    let stream = Stream::enter(stream)?;
+/// As many bytes must be readable at `address`, and `stream` must be fit for [`Stream::enter`].
+pub(super) unsafe fn download(stream: *mut c_void, address: u64, bytes: &mut [u8]) -> Result<()> {
+    // SAFETY: as the caller promises.
+    let stream = unsafe { Stream::enter(stream) }?;
     // SAFETY: as the caller promises; `bytes` is not touched until the copy is done.
     unsafe {
         if !bytes.is_empty() {
@@ -161,9 +163,10 @@ pub unsafe fn download(stream: *mut c_void, address: u64, bytes: &mut [u8]) -> R
 }
 
 /// # Safety
-/// As many bytes must be writable at `address`.
-pub unsafe fn upload(stream: *mut c_void, address: u64, bytes: &[u8]) -> Result<()> {
-    let stream = Stream::enter(stream)?;
+/// As many bytes must be writable at `address`, and `stream` must be fit for [`Stream::enter`].
+pub(super) unsafe fn upload(stream: *mut c_void, address: u64, bytes: &[u8]) -> Result<()> {
+    // SAFETY: as the caller promises.
+    let stream = unsafe { Stream::enter(stream) }?;
     // SAFETY: as the caller promises; `bytes` outlives the copy.
     unsafe {
         result::memcpy_htod_async(address, bytes, stream.raw).and_then(|()| result::stream::synchronize(stream.raw))

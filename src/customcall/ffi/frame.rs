@@ -4,6 +4,7 @@
 use std::ffi::c_void;
 
 use super::abi::{RawBuffer, RawBuffers, RawBytes, RawFrame, RawScalar, SCALAR, STRING};
+use super::driver::{self, Stream};
 use crate::customcall::Platform;
 use crate::customcall::attributes::{Attributes, Value};
 use crate::hlo::ElementType;
@@ -13,17 +14,22 @@ use crate::tensor::Tensor;
 
 /// One call from XLA.
 pub struct Frame<'f> {
-    pub(super) raw: &'f RawFrame,
-    pub platform: Platform,
+    raw: &'f RawFrame,
+    platform: Platform,
     /// Null on the CPU.
-    pub stream: *mut c_void,
+    stream: *mut c_void,
 }
 
+/// An operand or a result. Its memory is described by private fields alone, so no caller can widen it.
 #[derive(Clone, Copy)]
 pub struct Buffer<'f> {
     pub element: ElementType,
     pub dims: &'f [i64],
     data: *mut c_void,
+    byte_size: usize,
+    is_result: bool,
+    platform: Platform,
+    stream: *mut c_void,
 }
 
 /// # Safety
@@ -34,21 +40,39 @@ unsafe fn slice<'f, T>(data: *const T, size: usize) -> &'f [T] {
 }
 
 impl<'f> Frame<'f> {
+    /// # Safety
+    /// `raw` and `stream` must be those of a call that XLA makes on `platform`, and that outlasts `'f`.
+    pub(super) unsafe fn new(raw: &'f RawFrame, platform: Platform, stream: *mut c_void) -> Self {
+        Self { raw, platform, stream }
+    }
+
+    pub fn platform(&self) -> Platform {
+        self.platform
+    }
+
+    /// The call's stream on a GPU, with its context made current.
+    pub fn stream(&self) -> Result<Stream> {
+        // SAFETY: XLA gave this stream to the call, or it is null.
+        unsafe { Stream::enter(self.stream) }
+    }
+
     pub fn operands(&self) -> Vec<Buffer<'f>> {
-        Self::buffers(&self.raw.operands)
+        self.buffers(&self.raw.operands, false)
     }
 
     pub fn results(&self) -> Vec<Buffer<'f>> {
-        Self::buffers(&self.raw.results)
+        self.buffers(&self.raw.results, true)
     }
 
-    fn buffers(raw: &'f RawBuffers) -> Vec<Buffer<'f>> {
+    fn buffers(&self, raw: &'f RawBuffers, is_result: bool) -> Vec<Buffer<'f>> {
+        let Self { platform, stream, .. } = *self;
         // SAFETY: XLA's lists and what they point at are valid while its frame is.
         unsafe {
-            let view = |raw: &RawBuffer| Buffer {
-                element: ElementType::from_number(raw.dtype).unwrap_or(ElementType::Opaque),
-                dims: slice(raw.dims, raw.rank as usize),
-                data: raw.data,
+            let view = |raw: &RawBuffer| {
+                let element = ElementType::from_number(raw.dtype).unwrap_or(ElementType::Opaque);
+                let dims = slice(raw.dims, raw.rank as usize);
+                let byte_size = (dims.iter().product::<i64>() as usize * stored_bits(element)).div_ceil(8);
+                Buffer { element, dims, data: raw.data, byte_size, is_result, platform, stream }
             };
             slice(raw.items, raw.size as usize).iter().map(|&item| view(&*item)).collect()
         }
@@ -83,48 +107,53 @@ impl<'f> Frame<'f> {
             _ => None,
         }
     }
+}
 
-    /// A buffer's bytes on the host. On a GPU this waits for the stream.
-    pub fn read(&self, buffer: Buffer<'f>) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; buffer.byte_size()];
-        // SAFETY: the buffer is of this frame, so it has that size and lives on this platform.
+impl Buffer<'_> {
+    /// Its bytes on the host. On a GPU this waits for the stream.
+    pub fn read(&self) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.byte_size];
+        // SAFETY: XLA described the buffer, so it has that size and lives on this platform.
         unsafe {
             match self.platform {
-                Platform::Cpu => bytes.copy_from_slice(slice(buffer.data.cast(), buffer.byte_size())),
-                Platform::Gpu => crate::customcall::cuda::download(self.stream, buffer.address(), &mut bytes)?,
+                Platform::Cpu => bytes.copy_from_slice(slice(self.data.cast(), self.byte_size)),
+                Platform::Gpu => driver::download(self.stream, self.address(), &mut bytes)?,
             }
         }
         Ok(bytes)
     }
 
-    /// A buffer in row-major layout, with a byte for each element of a packed type.
-    pub fn tensor(&self, buffer: Buffer<'f>) -> Result<Tensor> {
-        let (mut bytes, bits) = (self.read(buffer)?, stored_bits(buffer.element));
+    /// Its elements, if its layout is row-major, with a byte for each of a packed type.
+    pub fn tensor(&self) -> Result<Tensor> {
+        let mut bytes = self.read()?;
+        let bits = stored_bits(self.element);
         if (1..8).contains(&bits) {
             let element = |index: usize| (bytes[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
-            bytes = (0..buffer.count()).map(element).collect();
+            bytes = (0..self.count()).map(element).collect();
         }
-        Tensor::from_bytes(buffer.element, &buffer.dims.iter().map(|&size| size as usize).collect::<Vec<_>>(), &bytes)
+        let dims: Vec<usize> = self.dims.iter().map(|&size| size as usize).collect();
+        Tensor::from_bytes(self.element, &dims, &bytes)
     }
 
     /// Fills a result. On a GPU this waits for the stream.
-    pub fn write(&self, result: Buffer<'f>, bytes: &[u8]) -> Result<()> {
-        if bytes.len() != result.byte_size() {
-            return Err(Error::input(format!("a result of {} bytes cannot take {}", result.byte_size(), bytes.len())));
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        if !self.is_result {
+            return Err(Error::input("an operand cannot be written"));
         }
-        // SAFETY: the buffer is of this frame, and has room for the bytes.
+        if bytes.len() != self.byte_size {
+            return Err(Error::input(format!("a result of {} bytes cannot take {}", self.byte_size, bytes.len())));
+        }
+        // SAFETY: XLA gave the buffer to be written, and it has room for the bytes.
         unsafe {
             match self.platform {
                 _ if bytes.is_empty() => {}
-                Platform::Cpu => result.data.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()),
-                Platform::Gpu => crate::customcall::cuda::upload(self.stream, result.address(), bytes)?,
+                Platform::Cpu => self.data.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()),
+                Platform::Gpu => driver::upload(self.stream, self.address(), bytes)?,
             }
         }
         Ok(())
     }
-}
 
-impl Buffer<'_> {
     pub fn address(&self) -> u64 {
         self.data.expose_provenance() as u64
     }
@@ -134,7 +163,7 @@ impl Buffer<'_> {
     }
 
     pub fn byte_size(&self) -> usize {
-        (self.count() * stored_bits(self.element)).div_ceil(8)
+        self.byte_size
     }
 }
 

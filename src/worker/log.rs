@@ -21,7 +21,7 @@ impl Log {
     }
 
     pub fn explain(&self, what_happened: &str) -> Error {
-        let words = last_words(&String::from_utf8_lossy(&self.0));
+        let words = fatal_lines(&String::from_utf8_lossy(&self.0));
         let message = match words.is_empty() {
             true => what_happened.to_owned(),
             false => format!("{what_happened}; its last words:\n{words}"),
@@ -32,7 +32,7 @@ impl Log {
     }
 }
 
-fn last_words(log: &str) -> String {
+fn fatal_lines(log: &str) -> String {
     const MOST_LINES: usize = 6;
     let severity = |line: &str, level: char| {
         line.strip_prefix(level).and_then(|rest| rest.get(..4)).is_some_and(|day| day.parse::<u16>().is_ok())
@@ -53,6 +53,6 @@ mod tests {
     fn starts_at_the_fatal_line_and_drops_the_stack() {
         let log =
             "I0000 1 a.cc:1] hello\nW0000 1 a.cc:2] hm\nF0000 1 b.cc:3] Check failed: x\n*** trace ***\n  @ 0x1 f\n";
-        assert_eq!(super::last_words(log), "F0000 1 b.cc:3] Check failed: x");
+        assert_eq!(super::fatal_lines(log), "F0000 1 b.cc:3] Check failed: x");
     }
 }

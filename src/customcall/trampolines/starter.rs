@@ -1,8 +1,8 @@
 //! Writes a first manifest from the calls that modules make.
 
-use super::{FORMAT, Interface};
+use super::Folder;
 use crate::customcall::Platform;
-use crate::customcall::trampolines::Folder;
+use crate::customcall::manifest::{FORMAT, Interface};
 
 /// An entry for each kernel of `folder`, with a library for the user to name.
 pub fn starter_manifest(folder: &Folder<'_>, platform: Platform) -> String {

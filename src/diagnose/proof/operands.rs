@@ -8,23 +8,10 @@ use crate::customcall::Platform;
 use crate::customcall::attributes::Value;
 use crate::customcall::call::Signature;
 use crate::customcall::migrate::{Frame, Route};
-use crate::customcall::runtime::frame;
-use crate::hlo::{ApiVersion, ElementType, Shape};
+use crate::customcall::runtime::recording::path;
+use crate::hlo::{ApiVersion, Shape};
 use crate::support::error::{Error, Result};
-use crate::support::files;
 use crate::tensor::{self, Fill};
-
-/// Named by what both a module and a running handler know about a call.
-fn path<'d>(
-    folder: &Path,
-    kernel: &str,
-    platform: Platform,
-    opaque: &[u8],
-    leaves: impl Iterator<Item = (ElementType, &'d [i64])>,
-) -> PathBuf {
-    let facts = (kernel, platform, opaque, leaves.collect::<Vec<_>>());
-    folder.join(blake3::hash(format!("{facts:?}").as_bytes()).to_hex().as_str())
-}
 
 pub fn file(folder: &Path, route: &Route, frame: &Frame, platform: Platform) -> PathBuf {
     let opaque = match frame.attributes.get("opaque") {
@@ -34,22 +21,6 @@ pub fn file(folder: &Path, route: &Route, frame: &Frame, platform: Platform) -> 
     };
     let leaves = frame.signature.operands.leaves().into_iter().chain(frame.signature.result.leaves());
     path(folder, &route.binding.kernel, platform, opaque, leaves.map(|leaf| (leaf.element_type(), leaf.dimensions())))
-}
-
-/// Keeps the operands of the first call of its kind.
-pub fn record(folder: &Path, kernel: &str, frame: &frame::Frame<'_>) -> Result<()> {
-    let opaque = match frame.attributes().remove("opaque") {
-        Some(Value::String(bytes)) => bytes,
-        _ => Vec::new(),
-    };
-    let leaves = frame.operands().into_iter().chain(frame.results());
-    let file = path(folder, kernel, frame.platform, &opaque, leaves.map(|leaf| (leaf.element, leaf.dims)));
-    if file.exists() {
-        return Ok(());
-    }
-    let operands = frame.operands().into_iter().map(|operand| frame.read(operand).map(ByteBuf::from));
-    let operands: Vec<ByteBuf> = operands.collect::<Result<_>>()?;
-    files::write_atomic(&file, &rmp_serde::to_vec(&operands).map_err(|error| Error::environment(error.to_string()))?)
 }
 
 /// Each operand leaf's bytes, and words for a message when they are made up.

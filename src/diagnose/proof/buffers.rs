@@ -6,7 +6,7 @@ use serde_bytes::ByteBuf;
 use super::invoke::{Invocation, Leaf};
 use crate::customcall::Platform;
 use crate::customcall::call::Signature;
-use crate::customcall::cuda::DeviceMemory;
+use crate::customcall::ffi::driver::DeviceMemory;
 use crate::support::error::Result;
 
 const GUARD_BYTES: usize = 64 << 10;

@@ -12,14 +12,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use super::migrate::{Frame, Route};
-use super::{Folder, Kernels, Platform, attributes, cuda};
+use crate::backends::device::Device;
+use crate::customcall::ffi::driver;
+use crate::customcall::migrate::{Frame, Route};
+use crate::customcall::{Batch, Folder, Kernels, Platform, attributes, config, manifest};
+use crate::exec::{self, Inputs};
 use crate::hlo::ApiVersion;
+use crate::source::Source;
 use crate::support::error::{Error, Fault, Result};
 use crate::worker;
 use buffers::{Buffers, Outcome};
 use invoke::Invocation;
-pub(super) use operands::record;
 
 /// From best to worst. A kernel's verdict is the worst of its calls'.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,13 +91,27 @@ impl<'k> Verifier<'k> {
         Ok(Self { kernels, timeout, scratch })
     }
 
-    /// Kernels that keep the operands that they see. A run with them gives the proofs real sizes and indices.
-    pub fn recording_kernels(&self) -> Kernels {
-        self.kernels.recording_in(self.scratch.path())
+    /// Runs each module, so that its kernels are proven on the sizes and indices that they really get.
+    pub fn record_operands(&self, batch: &Batch, inputs: &Inputs) -> Result<()> {
+        let kernels = self.kernels.recording_in(self.scratch.path());
+        for (file, routes) in &batch.files {
+            for platform in Platform::ALL.into_iter().filter(|&platform| self.wants_operands(routes, platform)) {
+                let device = if platform == Platform::Cpu { Device::CPU } else { Device::CUDA };
+                let name = file.source().name();
+                let source = Source::from_bytes(name, file.source().bytes().to_vec())?;
+                if let Err(error) = exec::run_once(source, &kernels, &device, inputs, Some(self.timeout))
+                    && self.wants_operands(routes, platform)
+                {
+                    let why = first_line(&error);
+                    worker::note(format!("warning: {name} did not run, so some operands are generated: {why}"));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Whether the operands of some call on `platform` are yet to be recorded.
-    pub fn wants_operands(&self, routes: &[Route], platform: Platform) -> bool {
+    fn wants_operands(&self, routes: &[Route], platform: Platform) -> bool {
         self.cases(routes.iter()).iter().any(|case| {
             case.platform == platform
                 && self.kernels.may_have(&case.route.binding.kernel, platform)
@@ -125,7 +142,7 @@ impl<'k> Verifier<'k> {
                 let recording = operands::file(self.scratch.path(), route, frame, platform);
                 let is_source = matches!(
                     self.kernels.manifest().origin(&route.binding.kernel, platform),
-                    Some(super::manifest::Origin::Cuda(_))
+                    Some(manifest::Origin::Cuda(_))
                 );
                 if !is_source && seen.insert((recording.clone(), &route.call.target, &frame.tuples)) {
                     cases.push(Case { route, frame, platform, recording });
@@ -147,7 +164,7 @@ impl<'k> Verifier<'k> {
         let run = |trampolines: Option<&Path>| {
             worker::isolate(Some(self.timeout), || {
                 if platform == Platform::Gpu {
-                    cuda::use_first_card()?;
+                    driver::use_first_card()?;
                 }
                 let invocation = self.invocation(case, trampolines)?;
                 worker::stage(format!("calling {name}"));
@@ -205,7 +222,7 @@ impl<'k> Verifier<'k> {
             is_flat: true,
             opaque: call.config.clone(),
             attributes: if call.version == ApiVersion::TypedFfi {
-                attributes::parse(&super::config::dictionary(&call.config))?
+                attributes::parse(&config::dictionary(&call.config))?
             } else {
                 Default::default()
             },

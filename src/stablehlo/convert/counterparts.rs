@@ -2,7 +2,7 @@
 
 use crate::hlo::{Attr, Opcode};
 
-pub struct Twin {
+pub struct Counterpart {
     /// Without the dialect, if that is `stablehlo`.
     pub op: &'static str,
     pub opcode: Opcode,
@@ -54,13 +54,13 @@ const RAGGED: Form = Field("ragged_dot_dimension_numbers", "chlo.ragged_dot");
 const GATHER: Form = Field("dimension_numbers", "gather");
 const SCATTER: Form = Field("scatter_dimension_numbers", "scatter");
 
-macro_rules! twins {
+macro_rules! counterparts {
     ($($op:literal $opcode:ident $([$($attr:expr),*])?;)*) => {
-        &[$(Twin { op: $op, opcode: Opcode::$opcode, attrs: &[$($($attr),*)?] },)*]
+        &[$(Counterpart { op: $op, opcode: Opcode::$opcode, attrs: &[$($($attr),*)?] },)*]
     };
 }
 
-const TWINS: &[Twin] = twins! {
+const COUNTERPARTS: &[Counterpart] = counterparts! {
     "abs" Abs;
     "add" Add;
     "after_all" AfterAll;
@@ -222,13 +222,13 @@ const TWINS: &[Twin] = twins! {
     "chlo.top_k" TopK [("k", Attr::K, Int)];
 };
 
-impl Twin {
+impl Counterpart {
     pub fn of_op(op: &str) -> Option<&'static Self> {
-        TWINS.iter().find(|twin| twin.op == op)
+        COUNTERPARTS.iter().find(|counterpart| counterpart.op == op)
     }
 
     pub fn of_opcode(opcode: Opcode) -> Option<&'static Self> {
-        TWINS.iter().find(|twin| twin.opcode == opcode)
+        COUNTERPARTS.iter().find(|counterpart| counterpart.opcode == opcode)
     }
 }
 

@@ -53,7 +53,7 @@ impl Library {
     pub fn symbol(&self, name: &str) -> Option<Function> {
         let name = CString::new(name).ok()?;
         // SAFETY: the handle is never closed, and the name is a C string.
-        Some(unsafe { libc::dlsym(self.handle, name.as_ptr()) }).filter(|address| !address.is_null())
+        unsafe { Function::new(libc::dlsym(self.handle, name.as_ptr())) }
     }
 
     /// A symbol of the library itself, so that a target named `exp` is never bound to libm's.
@@ -62,7 +62,7 @@ impl Library {
         // SAFETY: dladdr fills the zeroed struct, and on success its file name is a C string.
         let file = unsafe {
             let mut info: libc::Dl_info = std::mem::zeroed();
-            (libc::dladdr(address, &mut info) != 0)
+            (libc::dladdr(address.address(), &mut info) != 0)
                 .then(|| Path::new(OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes())))
         }?;
         let is_own = file.ends_with(&self.path) || file.canonicalize().ok() == Some(self.path.canonicalize().ok()?);
