@@ -10,7 +10,7 @@ use super::interface::Interface;
 use super::options::CompileOptions;
 use super::outline::Outline;
 use super::profile::Profile;
-use super::schema::Schema;
+use super::schema::PluginSchema;
 use crate::backends::ffi_handler::FfiHandler;
 use crate::hlo::Module;
 use crate::stablehlo::Version;
@@ -55,7 +55,7 @@ pub trait Executable {
     fn optimized_module(&self) -> Result<Module>;
 
     /// The compiler's estimates for one device, such as `flops` and `bytes accessed`, and its need of memory.
-    fn costs(&self) -> Result<(Attributes, MemoryUse)>;
+    fn costs(&self) -> Result<(Properties, MemoryUse)>;
 
     /// Does what a transfer of these arguments needs only the first time.
     fn reserve(&mut self, _arguments: &[Argument]) -> Result<()> {
@@ -93,7 +93,7 @@ pub struct Description {
     pub is_gpu: bool,
     pub stablehlo_version: Option<Version>,
     /// Empty for a compiler that is not XLA.
-    pub schema: Schema,
+    pub schema: PluginSchema,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,7 +163,7 @@ impl Argument {
 /// A client's option, or a fact about a plugin, a device or an executable.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Attribute {
+pub enum Property {
     Text(String),
     Integer(i64),
     Integers(Vec<i64>),
@@ -171,7 +171,7 @@ pub enum Attribute {
     Flag(bool),
 }
 
-pub type Attributes = BTreeMap<String, Attribute>;
+pub type Properties = BTreeMap<String, Property>;
 
 /// Where an argument was when its module ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -19,7 +19,7 @@ pub struct Inventory {
     /// Libraries that are no PJRT plugins.
     pub components: Vec<ComponentEntry>,
     pub missing: Vec<Missing>,
-    pub nvidia_driver: Option<cuda::Driver>,
+    pub nvidia_driver: Option<cuda::NvidiaDriver>,
 }
 
 #[derive(Debug, Serialize)]
@@ -152,7 +152,7 @@ fn describe(device: &Device) -> Result<PluginEntry> {
     })
 }
 
-impl cuda::Driver {
+impl cuda::NvidiaDriver {
     /// Times a copy of 1 GiB from pinned memory to each card.
     fn measure(mut self) -> Result<Self> {
         for card in &mut self.cards {

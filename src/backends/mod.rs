@@ -22,7 +22,7 @@ mod signature_proto;
 pub mod target;
 
 pub use contract::{
-    Argument, Attribute, Attributes, Backend, CodeFormat, Compiler, Description, Executable, Job, Machine, MemoryUse,
+    Argument, Property, Properties, Backend, CodeFormat, Compiler, Description, Executable, Job, Machine, MemoryUse,
     Residency, Resident, Traffic,
 };
 pub use ffi_handler::FfiHandler;
@@ -31,4 +31,4 @@ pub use options::{CompileOptions, Effort, XlaFlag};
 pub use outline::{Grid, Outline, Port};
 pub use profile::Profile;
 pub use registry::{find, for_target};
-pub use schema::{OptionType, Schema};
+pub use schema::{OptionType, PluginSchema};

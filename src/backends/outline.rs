@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hlo::{ElementType, Shape};
 use crate::support::error::{Error, Result};
-use crate::tensor::{ArrayName, Tensor, Type};
+use crate::tensor::{ArrayName, Tensor, ArrayType};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outline {
@@ -71,8 +71,8 @@ impl Port {
         Self { dims: [leading, self.dims.clone()].concat(), ..self.clone() }
     }
 
-    pub fn ty(&self) -> Type<'_> {
-        Type(self.element, &self.dims)
+    pub fn ty(&self) -> ArrayType<'_> {
+        ArrayType(self.element, &self.dims)
     }
 
     /// Saturates.

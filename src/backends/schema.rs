@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::hlo::proto::wire::{self, Payload};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Schema {
+pub struct PluginSchema {
     /// `HloModuleProto` first, then the messages that it can hold.
     messages: Vec<Known>,
     /// The fields of `DebugOptions`, which are XLA's flags.
@@ -81,7 +81,7 @@ struct FieldDescriptor {
     type_name: String,
 }
 
-impl Schema {
+impl PluginSchema {
     pub(super) fn find_in(image: &[u8]) -> Self {
         let mut all = BTreeMap::new();
         for file in

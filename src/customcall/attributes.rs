@@ -9,36 +9,36 @@ use crate::stablehlo::scan::{self, DEEPEST_NESTING, Dictionary, Lexer, Piece};
 use crate::support::error::{Error, Result};
 
 /// Sorted by name, as a call frame has them.
-pub type Attributes = BTreeMap<String, Value>;
+pub type FfiAttributes = BTreeMap<String, FfiValue>;
 
 /// Numbers are held as their bits.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Value {
+pub enum FfiValue {
     Scalar(ElementType, u64),
     Array(ElementType, Vec<u64>),
     String(Vec<u8>),
-    Dictionary(Attributes),
+    Dictionary(FfiAttributes),
 }
 
 const LONGEST_ARRAY: usize = 1 << 20;
 
 /// Reads an MLIR dictionary. Errors have no labels, since the text may have been unescaped.
-pub fn parse(config: &[u8]) -> Result<Attributes> {
+pub fn parse(config: &[u8]) -> Result<FfiAttributes> {
     let text = str::from_utf8(config).map_err(|_| Error::input("it is not text"))?;
     if text.trim().is_empty() {
-        return Ok(Attributes::new());
+        return Ok(FfiAttributes::new());
     }
     dictionary(Piece { text, start: 0 }, 0).map_err(|error| Error::input(error.message()))
 }
 
-fn dictionary(piece: Piece<'_>, depth: usize) -> Result<Attributes> {
+fn dictionary(piece: Piece<'_>, depth: usize) -> Result<FfiAttributes> {
     if depth > DEEPEST_NESTING {
         return Err(Error::input(format!("dictionaries are nested more than {DEEPEST_NESTING} deep")));
     }
     let entry = |entry: &scan::Attribute<'_>| {
         let value = match entry.value.text.as_bytes().first() {
-            Some(b'{') => Some(Value::Dictionary(dictionary(entry.value, depth + 1)?)),
-            Some(b'"') => Some(Value::String(entry.bytes()?.into_owned())),
+            Some(b'{') => Some(FfiValue::Dictionary(dictionary(entry.value, depth + 1)?)),
+            Some(b'"') => Some(FfiValue::String(entry.bytes()?.into_owned())),
             _ => numbers(entry.value),
         };
         let unsupported = || Error::input(format!("XLA cannot pass `{}` to a handler", entry.piece.text));
@@ -47,12 +47,12 @@ fn dictionary(piece: Piece<'_>, depth: usize) -> Result<Attributes> {
     Dictionary::parse(piece)?.entries.iter().map(entry).collect()
 }
 
-fn numbers(value: Piece<'_>) -> Option<Value> {
+fn numbers(value: Piece<'_>) -> Option<FfiValue> {
     if let Some(inside) = value.text.strip_prefix("array<") {
         let inside = inside.strip_suffix('>')?;
         let (element, items) = inside.split_once(':').unwrap_or((inside, ""));
         let element = number_type(element).filter(|&element| element != ElementType::Pred)?;
-        return Some(Value::Array(element, list(element, items)?));
+        return Some(FfiValue::Array(element, list(element, items)?));
     }
     if value.text.starts_with("dense<") {
         return dense(value);
@@ -63,10 +63,10 @@ fn numbers(value: Piece<'_>) -> Option<Value> {
         None if value.text.contains('.') => (value.text, ElementType::F64),
         None => (value.text, ElementType::S64),
     };
-    Some(Value::Scalar(element, bits(element, literal)?))
+    Some(FfiValue::Scalar(element, bits(element, literal)?))
 }
 
-fn dense(value: Piece<'_>) -> Option<Value> {
+fn dense(value: Piece<'_>) -> Option<FfiValue> {
     let mut lexer = Lexer::new(value);
     lexer.eat("dense");
     let group = lexer.group().ok()?.text;
@@ -88,7 +88,7 @@ fn dense(value: Piece<'_>) -> Option<Value> {
     if items.len() == 1 && count <= LONGEST_ARRAY {
         items.resize(count, items[0]);
     }
-    (items.len() == count).then_some(Value::Array(element, items))
+    (items.len() == count).then_some(FfiValue::Array(element, items))
 }
 
 fn list(element: ElementType, items: &str) -> Option<Vec<u64>> {
@@ -119,14 +119,14 @@ fn reads_every_spelling_of_numbers() {
     let text = r#"{a = -1 : i8, b = 2.5, c = 0x7F800000 : f32, d = array<i64: 1, 2>, e = dense<7> : tensor<2xui8>,
         f = dense<"0x01000200"> : tensor<2xi16>, g = dense<[[1.0], [2.0]]> : tensor<2x1xf32>, h = {i = true}}"#;
     let expected = [
-        Value::Scalar(S8, 0xff),
-        Value::Scalar(F64, 2.5_f64.to_bits()),
-        Value::Scalar(F32, f32::INFINITY.to_bits().into()),
-        Value::Array(S64, vec![1, 2]),
-        Value::Array(U8, vec![7, 7]),
-        Value::Array(S16, vec![1, 2]),
-        Value::Array(F32, vec![1_f32.to_bits().into(), 2_f32.to_bits().into()]),
-        Value::Dictionary([("i".to_owned(), Value::Scalar(Pred, 1))].into()),
+        FfiValue::Scalar(S8, 0xff),
+        FfiValue::Scalar(F64, 2.5_f64.to_bits()),
+        FfiValue::Scalar(F32, f32::INFINITY.to_bits().into()),
+        FfiValue::Array(S64, vec![1, 2]),
+        FfiValue::Array(U8, vec![7, 7]),
+        FfiValue::Array(S16, vec![1, 2]),
+        FfiValue::Array(F32, vec![1_f32.to_bits().into(), 2_f32.to_bits().into()]),
+        FfiValue::Dictionary([("i".to_owned(), FfiValue::Scalar(Pred, 1))].into()),
     ];
     assert_eq!(parse(text.as_bytes()).unwrap().into_values().collect::<Vec<_>>(), expected);
     assert!(parse(b"{a = 300 : i8}").is_err());

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::call::Sites;
-use super::{Call, Folder, Manifest, Migration, Route, Stored, record};
+use super::{Call, Folder, Manifest, Migration, Route, ModuleFile, record};
 use crate::support::error::{Error, Result};
 use crate::support::parallel;
 
@@ -36,7 +36,7 @@ pub struct Kernel {
 /// With a migration, only the calls that it would change.
 pub fn list(paths: &[PathBuf], manifest: &Manifest, pending: Option<&Migration<'_>>) -> (Vec<Listed>, Vec<Error>) {
     let list_file = |path: &PathBuf| {
-        let stored = Stored::read(path)?;
+        let stored = ModuleFile::read(path)?;
         stored.visit(|sites: &dyn Sites| {
             let calls =
                 pending.map_or_else(|| Ok(sites.calls().iter().collect()), |migration| migration.pending(sites))?;
@@ -53,7 +53,7 @@ pub fn list(paths: &[PathBuf], manifest: &Manifest, pending: Option<&Migration<'
     (calls, errors)
 }
 
-fn listed(stored: &Stored, call: &Call, manifest: &Manifest) -> Listed {
+fn listed(stored: &ModuleFile, call: &Call, manifest: &Manifest) -> Listed {
     let (place, builtin) = (stored.place(call), manifest.is_builtin(&call.target));
     Listed {
         file: stored.source().name().to_owned(),
@@ -68,14 +68,14 @@ fn listed(stored: &Stored, call: &Call, manifest: &Manifest) -> Listed {
 
 /// Files migrated in memory.
 pub struct Batch {
-    pub files: Vec<(Stored, Vec<Route>)>,
+    pub files: Vec<(ModuleFile, Vec<Route>)>,
 }
 
 impl Batch {
     /// Reports the errors of all files together. Files that call no kernel are dropped unless `keep_all`.
     pub fn migrate(paths: &[PathBuf], migration: &Migration<'_>, keep_all: bool) -> Result<Self> {
         let migrate_file = |path: &PathBuf| {
-            let mut stored = Stored::read(path)?;
+            let mut stored = ModuleFile::read(path)?;
             let routes = stored.migrate(migration)?;
             Ok((keep_all || !routes.is_empty()).then_some((stored, routes)))
         };
@@ -96,7 +96,7 @@ impl Batch {
     /// The trampolines of all the files, which must agree on each kernel's version.
     pub fn folder<'m>(&self, manifest: &'m Manifest) -> Result<Folder<'m>> {
         let mut folder = Folder::new(manifest);
-        let add = |(stored, routes): &(Stored, Vec<Route>)| {
+        let add = |(stored, routes): &(ModuleFile, Vec<Route>)| {
             folder.add(stored.source().name(), routes).err().map(|error| error.in_source(stored.source()))
         };
         Error::all(self.files.iter().filter_map(add)).map(|()| folder)

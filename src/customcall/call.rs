@@ -77,14 +77,14 @@ impl Call {
 
 /// The buffers of a call. Shapes have the layouts that the kernel sees.
 #[derive(Clone, Debug)]
-pub struct Signature {
+pub struct CallSignature {
     /// One tuple of them all.
     pub operands: Shape,
     pub result: Shape,
     pub aliases: Vec<OperandAlias>,
 }
 
-impl Signature {
+impl CallSignature {
     /// Its tuples, spelled as `cpp/call_legacy.h` reads them.
     pub fn tuples(&self) -> String {
         fn spell(shape: &Shape) -> String {
@@ -120,7 +120,7 @@ pub trait Sites {
     fn calls(&self) -> &[Call];
 
     /// Costs more than finding the call did, so it is read only on demand.
-    fn signature(&self, index: usize) -> Result<Signature>;
+    fn signature(&self, index: usize) -> Result<CallSignature>;
 }
 
 /// What each changed call becomes, by its index in [`Sites::calls`].

@@ -11,7 +11,7 @@ use crate::stablehlo;
 use crate::support::error::{Error, Place, Result};
 
 /// A program as it is stored.
-pub struct Stored {
+pub struct ModuleFile {
     source: Source,
     form: Form,
     changed: Option<Changed>,
@@ -30,7 +30,7 @@ enum Changed {
     Module(Box<Module>),
 }
 
-impl Stored {
+impl ModuleFile {
     pub fn read(path: &Path) -> Result<Self> {
         let source = Source::read(path)?;
         let form = || match source.format()? {

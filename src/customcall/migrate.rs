@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::attributes::{Attributes, Value};
-use super::call::{Rewrites, Signature, Sites, spell};
+use super::attributes::{FfiAttributes, FfiValue};
+use super::call::{Rewrites, CallSignature, Sites, spell};
 use super::record::{self, Binding, Tuples};
 use super::sites::ModuleSites;
 use super::{Builtin, Call, Manifest, Platform, config};
@@ -32,17 +32,17 @@ pub struct Route {
     pub binding: Binding,
     pub platforms: Vec<Platform>,
     /// `None` for a typed call that stays as it is, which need not even be readable.
-    pub frame: Option<Frame>,
+    pub frame: Option<CallLayout>,
 }
 
 /// All that a kernel receives but the buffers' contents and its descriptor.
 #[derive(Clone, Debug)]
-pub struct Frame {
-    pub signature: Signature,
+pub struct CallLayout {
+    pub signature: CallSignature,
     /// What a legacy kernel expects; empty for the usual ones.
     pub tuples: String,
     /// Of a typed kernel.
-    pub attributes: Attributes,
+    pub attributes: FfiAttributes,
 }
 
 /// Moves every call to a kernel in a module to one version. Says whether any moved.
@@ -144,7 +144,7 @@ impl<'a> Migration<'a> {
         Ok(route)
     }
 
-    fn retarget(&self, route: &mut Route, signature: Signature) -> Result<()> {
+    fn retarget(&self, route: &mut Route, signature: CallSignature) -> Result<()> {
         let (binding, from) = (&route.binding, route.call.version);
         let is_typed = binding.version == ApiVersion::TypedFfi;
         let (own, usual) = (signature.tuples(), signature.usual_tuples());
@@ -154,9 +154,9 @@ impl<'a> Migration<'a> {
             Tuples::Recorded(tuples) => tuples,
         };
         let tuples = if *expected == usual { String::new() } else { expected.clone() };
-        let attributes = if is_typed { binding.attributes()? } else { Attributes::new() };
+        let attributes = if is_typed { binding.attributes()? } else { FfiAttributes::new() };
         let is_native = self.to == binding.version && (is_typed || *expected == own);
-        let frame = Frame { signature, tuples, attributes };
+        let frame = CallLayout { signature, tuples, attributes };
 
         if !is_native && self.to != ApiVersion::TypedFfi {
             self.check_baking(route, &frame.signature)?;
@@ -175,7 +175,7 @@ impl<'a> Migration<'a> {
         Ok(())
     }
 
-    fn check_baking(&self, route: &Route, signature: &Signature) -> Result<()> {
+    fn check_baking(&self, route: &Route, signature: &CallSignature) -> Result<()> {
         let (kernel, version) = (&route.binding.kernel, route.binding.version);
         let refuse = |why: &str, help: &str| {
             Err(Error::input(format!("`{kernel}` cannot move to version {}: {why}", spell(self.to))).with_help(help))
@@ -215,7 +215,7 @@ impl Route {
     }
 }
 
-impl Frame {
+impl CallLayout {
     /// What a trampoline holds, in a form that no reprinting of the module changes.
     fn content(&self, binding: &Binding, to: ApiVersion) -> Vec<u8> {
         fn add_bytes(content: &mut Vec<u8>, bytes: &[u8]) {
@@ -225,18 +225,18 @@ impl Frame {
             content.extend([kind, element.number() as u8]);
             add_bytes(content, &numbers.flat_map(u64::to_le_bytes).collect::<Vec<_>>());
         }
-        fn add_attributes(content: &mut Vec<u8>, attributes: &Attributes) {
+        fn add_attributes(content: &mut Vec<u8>, attributes: &FfiAttributes) {
             content.extend((attributes.len() as u64).to_le_bytes());
             for (name, value) in attributes {
                 add_bytes(content, name.as_bytes());
                 match value {
-                    Value::Scalar(element, bits) => add_numbers(content, b'n', *element, [*bits].into_iter()),
-                    Value::Array(element, items) => add_numbers(content, b'a', *element, items.iter().copied()),
-                    Value::String(bytes) => {
+                    FfiValue::Scalar(element, bits) => add_numbers(content, b'n', *element, [*bits].into_iter()),
+                    FfiValue::Array(element, items) => add_numbers(content, b'a', *element, items.iter().copied()),
+                    FfiValue::String(bytes) => {
                         content.push(b's');
                         add_bytes(content, bytes);
                     }
-                    Value::Dictionary(inner) => {
+                    FfiValue::Dictionary(inner) => {
                         content.push(b'd');
                         add_attributes(content, inner);
                     }

@@ -24,7 +24,7 @@ pub use batch::{Batch, Listed, list};
 pub use builtin::Builtin;
 pub use call::{Call, Platform, VERSIONS, parse_version, version_name};
 pub use cuda::{KernelTime, kernel_times};
-pub use file::Stored;
+pub use file::ModuleFile;
 pub use manifest::Manifest;
 pub use migrate::{Migration, Route, migrate_module};
 pub use runtime::{Handler, Kernels, Needs};

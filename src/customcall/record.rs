@@ -3,7 +3,7 @@
 //! Invariant: the kernel and all that it receives can be read back from the call alone,
 //! so a second migration starts from the kernel and never stacks trampolines.
 
-use super::attributes::{self, Attributes, Value};
+use super::attributes::{self, FfiAttributes, FfiValue};
 use super::call::{VERSIONS, spell};
 use super::{Call, Platform, config};
 use crate::hlo::{ApiVersion, ElementType};
@@ -99,12 +99,12 @@ impl Binding {
         }
         let mut attributes = native.attributes()?;
         let recorded = match attributes.remove(VERSION_ATTRIBUTE) {
-            Some(Value::Scalar(ElementType::S32, number @ 1..=3)) => Some(VERSIONS[number as usize - 1]),
+            Some(FfiValue::Scalar(ElementType::S32, number @ 1..=3)) => Some(VERSIONS[number as usize - 1]),
             Some(_) => return Err(unknown_record(call)),
             None => None,
         };
         let mut string = |name| match attributes.remove(name) {
-            Some(Value::String(bytes)) => Ok(Some(bytes)),
+            Some(FfiValue::String(bytes)) => Ok(Some(bytes)),
             Some(_) => Err(Error::input(format!("the attribute `{name}` of `{}` must be a string", call.target))),
             None => Ok(None),
         };
@@ -132,7 +132,7 @@ impl Binding {
     }
 
     /// The payload of a typed kernel.
-    pub fn attributes(&self) -> Result<Attributes> {
+    pub fn attributes(&self) -> Result<FfiAttributes> {
         attributes::parse(&self.payload).map_err(|error| {
             error
                 .context(format!("cannot read the attributes of `{}`", self.kernel))

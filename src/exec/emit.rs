@@ -11,7 +11,7 @@ use super::lower::Lowered;
 use super::read::{Code, Program};
 use super::run::report::{self, Array};
 use super::run::timing::timed;
-use crate::backends::{Attributes, Backend, MemoryUse, XlaFlag};
+use crate::backends::{Properties, Backend, MemoryUse, XlaFlag};
 use crate::hlo;
 use crate::support::error::{Error, Result};
 use crate::worker;
@@ -33,7 +33,7 @@ pub struct CompileReport {
     pub partitions: usize,
     pub compile_ms: f64,
     /// XLA's estimates for one device, such as `flops` and `bytes accessed`.
-    pub cost: Attributes,
+    pub cost: Properties,
     pub memory: MemoryUse,
     pub parameters: Vec<Array>,
     pub outputs: Vec<Array>,

@@ -24,7 +24,7 @@ pub use emit::{Compilation, CompileReport};
 pub use feed::host_channels::Feeds;
 pub use feed::{Inputs, generate};
 pub use read::{Program, ReadOptions};
-pub use run::report::{Array, HloPasses, Outcome, Stage};
+pub use run::report::{Array, HloPasses, Outcome, ModuleReport};
 pub use run::{RunOptions, run, timing};
 
 /// Runs a module once, past the cache. Tuples are flattened on both sides.

@@ -29,11 +29,11 @@ pub(super) struct Attributes(Option<Arc<Entries>>);
 struct Entries {
     /// A bit for each attribute in the list.
     present: u128,
-    list: SmallVec<[Entry; 1]>,
+    list: SmallVec<[AttrEntry; 1]>,
 }
 
 #[derive(Clone, Debug)]
-struct Entry {
+struct AttrEntry {
     attr: Attr,
     /// Counted from [`Place::attributes`], so that it holds for all who share it.
     span: Range<u32>,
@@ -62,12 +62,12 @@ pub(super) struct Place {
 }
 
 impl Attributes {
-    fn entries(&self) -> &[Entry] {
+    fn entries(&self) -> &[AttrEntry] {
         self.0.as_ref().map_or(&[], |entries| &entries.list)
     }
 
     #[inline]
-    fn entry(&self, attr: Attr) -> Option<&Entry> {
+    fn entry(&self, attr: Attr) -> Option<&AttrEntry> {
         let (entries, bit) = (self.0.as_ref()?, 1_u128 << attr as u32);
         (entries.present & bit != 0).then(|| &entries.list[(entries.present & (bit - 1)).count_ones() as usize])
     }
@@ -78,7 +78,7 @@ impl Attributes {
             let entries = Arc::make_mut(self.0.get_or_insert_default());
             let index = entries.list.partition_point(|entry| entry.attr < attr);
             entries.present |= 1 << attr as u32;
-            entries.list.insert(index, Entry { attr, span, value });
+            entries.list.insert(index, AttrEntry { attr, span, value });
         }
     }
 

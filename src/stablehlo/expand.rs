@@ -8,13 +8,13 @@ use rustc_hash::FxHashMap;
 use super::input::Input;
 use super::mlir;
 use super::refine::{self, Specialization};
-use super::tree::{Attr, Module, Op, Region, Type, Value};
+use super::tree::{MlirAttr, MlirModule, Op, Region, Type, ValueId};
 use crate::support::error::Result;
 
 const PIPELINE: &str = "func.func(chlo-legalize-to-stablehlo,canonicalize)";
 
-pub fn expand(mut module: Module, chosen: impl Fn(&Op) -> bool) -> Result<Module> {
-    let mut samples = Module { types: module.types.clone(), locations: module.locations.clone(), ..Module::default() };
+pub fn expand(mut module: MlirModule, chosen: impl Fn(&Op) -> bool) -> Result<MlirModule> {
+    let mut samples = MlirModule { types: module.types.clone(), locations: module.locations.clone(), ..MlirModule::default() };
     let mut found = Vec::new();
     collect(&module.ops, &chosen, &mut found);
     if found.is_empty() {
@@ -53,21 +53,21 @@ fn collect<'m>(ops: &'m [Op], chosen: &impl Fn(&Op) -> bool, found: &mut Vec<&'m
     }
 }
 
-fn wrap(op: &Op, index: usize, samples: &mut Module) -> Op {
+fn wrap(op: &Op, index: usize, samples: &mut MlirModule) -> Op {
     let types = samples.types_of(&op.operands);
     let arguments: Vec<_> = types.iter().map(|ty| samples.add_value(ty.clone())).collect();
     let ops =
         vec![Op { operands: arguments.clone(), ..op.clone() }, Op::new("func.return", op.results.clone(), Vec::new())];
     let mut function = Op::new("func.func", Vec::new(), Vec::new());
-    function.attrs.set("sym_name", Attr::string(format!("op{index}")));
-    function.attrs.set("function_type", Attr::Type(Type::Function(types, samples.types_of(&op.results))));
+    function.attrs.set("sym_name", MlirAttr::string(format!("op{index}")));
+    function.attrs.set("function_type", MlirAttr::Type(Type::Function(types, samples.types_of(&op.results))));
     function.regions.push(Region { arguments: arguments.into_iter().map(|value| (value, None)).collect(), ops });
     function
 }
 
 /// A copy of an expansion's body with values of the module that `types` belongs to, placed at `op`.
-fn absorb(body: &Region, from: &Module, op: &Op, types: &mut Vec<Type>) -> Region {
-    fn visit(region: &mut Region, at: &Op, rename: &mut impl FnMut(&mut Value)) {
+fn absorb(body: &Region, from: &MlirModule, op: &Op, types: &mut Vec<Type>) -> Region {
+    fn visit(region: &mut Region, at: &Op, rename: &mut impl FnMut(&mut ValueId)) {
         for (argument, location) in &mut region.arguments {
             rename(argument);
             *location = None;
@@ -82,7 +82,7 @@ fn absorb(body: &Region, from: &Module, op: &Op, types: &mut Vec<Type>) -> Regio
     visit(&mut copy, op, &mut |value| {
         *value = *renamed.entry(*value).or_insert_with(|| {
             types.push(from.type_of(*value).clone());
-            Value(types.len() as u32 - 1)
+            ValueId(types.len() as u32 - 1)
         });
     });
     copy
@@ -90,7 +90,7 @@ fn absorb(body: &Region, from: &Module, op: &Op, types: &mut Vec<Type>) -> Regio
 
 struct Splicer {
     bodies: std::vec::IntoIter<Region>,
-    renamed: FxHashMap<Value, Value>,
+    renamed: FxHashMap<ValueId, ValueId>,
 }
 
 impl Splicer {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::scan::Edits;
 use super::syntax::{self, Cursor};
-use super::tree::{Location, Module, Op, Span};
+use super::tree::{Location, MlirModule, Op, Span};
 use super::{check_nesting, masks, newer, sdy};
 use crate::support::error::Result;
 
@@ -50,7 +50,7 @@ impl<'s> Input<'s> {
 
     /// Runs `job` on a module's text. If it fails, it runs again with each op's offset for
     /// its location, so that the error points into the text that the module was made from.
-    pub fn with_module<T>(mut module: Module, job: impl Fn(&Input) -> Result<T>) -> Result<T> {
+    pub fn with_module<T>(mut module: MlirModule, job: impl Fn(&Input) -> Result<T>) -> Result<T> {
         job(&Input::generated(&module.to_string())?).map_err(|error| {
             let mut ops = std::mem::take(&mut module.ops);
             locate_by_offset(&mut ops, &mut module);
@@ -130,7 +130,7 @@ fn blank_locations(text: &str) -> String {
     edits.apply(text)
 }
 
-fn locate_by_offset(ops: &mut [Op], module: &mut Module) {
+fn locate_by_offset(ops: &mut [Op], module: &mut MlirModule) {
     for op in ops {
         let (line, column) = (op.offset.map(|offset| offset as u32), OFFSET_COLUMN as u32);
         let span = line.map(|line| Span { file: String::new(), line, column, end_line: line, end_column: column });

@@ -14,7 +14,7 @@ use super::newer::Written;
 use super::scan::{self, Edits};
 use super::sdy::{forms, mesh};
 use super::syntax::{self, Cursor, join};
-use super::tree::{Attr, Type};
+use super::tree::{MlirAttr, Type};
 use super::{convert, masks, mlir, portable};
 use crate::hlo::{self, Arity, ComparisonType, Computation, Direction, Instruction, Mesh, Opcode, attr};
 use crate::support::error::{Error, Result};
@@ -130,8 +130,8 @@ fn expansion(
     module.add(body);
     expander(&mut module)?;
     let mut exported = convert::export(&module)?;
-    exported.ops[0].attrs.set("sym_name", Attr::string(name));
-    exported.ops[0].attrs.set("sym_visibility", Attr::string("private"));
+    exported.ops[0].attrs.set("sym_name", MlirAttr::string(name));
+    exported.ops[0].attrs.set("sym_visibility", MlirAttr::string("private"));
     Ok(exported.ops_text())
 }
 
@@ -158,7 +158,7 @@ fn edit(text: &str, version: Version) -> Result<Edits> {
                 .with_help("choose a newer plugin with --plugin"));
         }
         let written = Cursor::new(text, at).term().unwrap_or(token);
-        let groups = mesh::read_groups(&Attr::parse(written), |name| find_mesh(text, name));
+        let groups = mesh::read_groups(&MlirAttr::parse(written), |name| find_mesh(text, name));
         let groups = groups.ok_or_else(|| error("these replica groups do not name axes of a mesh".to_owned()))?;
         let rows = join(groups.iter().map(|group| format!("[{}]", join(group))));
         let newlines = "\n".repeat(written.matches('\n').count());

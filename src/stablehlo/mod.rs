@@ -48,13 +48,13 @@ const PORTABLE_VERSION: Version = [1, 13, 0];
 const TYPED_FFI_VERSION: Version = [1, 3, 0];
 
 /// A module as a file stores it.
-enum Stored<'s> {
+enum Encoded<'s> {
     Text(&'s str),
     Portable(&'s [u8], Version),
     Bytecode(&'s [u8]),
 }
 
-impl<'s> Stored<'s> {
+impl<'s> Encoded<'s> {
     fn of(source: &'s Source) -> Result<Self> {
         let bytes = match source.format()? {
             Format::JaxExport => Exported::read(source.bytes())?.module,
@@ -76,8 +76,8 @@ impl<'s> Stored<'s> {
     }
 }
 
-fn with_stored<'s, T>(source: &'s Source, job: impl FnOnce(Stored<'s>) -> Result<T>) -> Result<T> {
-    Stored::of(source).and_then(job).map_err(|error| error.in_source(source))
+fn with_stored<'s, T>(source: &'s Source, job: impl FnOnce(Encoded<'s>) -> Result<T>) -> Result<T> {
+    Encoded::of(source).and_then(job).map_err(|error| error.in_source(source))
 }
 
 /// Every error that MLIR finds, joined by [`Error::all`].
@@ -98,9 +98,9 @@ pub fn run_pipeline(source: &Source, pipeline: &str) -> Result<String> {
 /// Text for a plugin or for editing, unverified. Only bytecode that is no portable artifact needs MLIR.
 pub fn text(source: &Source) -> Result<Cow<'_, str>> {
     with_stored(source, |stored| match stored {
-        Stored::Text(text) => Ok(text.into()),
-        Stored::Portable(bytes, _) => Ok(plain_text(&portable::decode(bytes)?).into()),
-        Stored::Bytecode(bytes) => mlir::print(&Input::Bytecode(bytes), "").map(Cow::Owned),
+        Encoded::Text(text) => Ok(text.into()),
+        Encoded::Portable(bytes, _) => Ok(plain_text(&portable::decode(bytes)?).into()),
+        Encoded::Bytecode(bytes) => mlir::print(&Input::Bytecode(bytes), "").map(Cow::Owned),
     })
 }
 
@@ -108,9 +108,9 @@ pub fn text(source: &Source) -> Result<Cow<'_, str>> {
 pub fn encode_like(source: &Source, edited: &str) -> Result<Vec<u8>> {
     with_stored(source, |stored| {
         let module = match stored {
-            Stored::Text(_) => return Ok(edited.into()),
-            Stored::Bytecode(_) => mlir::bytecode(&Input::generated(edited)?)?,
-            Stored::Portable(_, version) => {
+            Encoded::Text(_) => return Ok(edited.into()),
+            Encoded::Bytecode(_) => mlir::bytecode(&Input::generated(edited)?)?,
+            Encoded::Portable(_, version) => {
                 portable_artifact(&Input::generated(edited)?, version.max(TYPED_FFI_VERSION))?
             }
         };
@@ -124,7 +124,7 @@ pub fn encode_like(source: &Source, edited: &str) -> Result<Vec<u8>> {
 /// A portable artifact.
 pub fn bytecode(source: &Source) -> Result<Vec<u8>> {
     with_stored(source, |stored| match stored {
-        Stored::Portable(bytes, _) => mlir::verify(&stored.input()?).map(|()| bytes.to_vec()),
+        Encoded::Portable(bytes, _) => mlir::verify(&stored.input()?).map(|()| bytes.to_vec()),
         _ => stored.input()?.placing_errors(|input| portable_artifact(input, PORTABLE_VERSION)),
     })
 }
@@ -139,9 +139,9 @@ fn portable_artifact(input: &Input, oldest: Version) -> Result<Vec<u8>> {
 /// Fixes the platform and the shapes of a JAX export, and checks its shape assertions.
 /// A portable artifact needs no MLIR for this.
 pub fn specialize(source: &Source, specialization: &Specialization) -> Result<String> {
-    let refined = |module: tree::Module| refine::refine(&module, specialization).map(|module| plain_text(&module));
+    let refined = |module: tree::MlirModule| refine::refine(&module, specialization).map(|module| plain_text(&module));
     with_stored(source, |stored| match stored {
-        Stored::Portable(bytes, _) => refined(portable::decode(bytes)?),
+        Encoded::Portable(bytes, _) => refined(portable::decode(bytes)?),
         _ => stored.input()?.placing_errors(|input| refined(mlir::read(input, "")?)),
     })
 }
@@ -182,7 +182,7 @@ fn with_exported<T>(module: &hlo::Module, job: impl Fn(&Input) -> Result<T>) -> 
 }
 
 /// Prints without MLIR.
-fn plain_text(module: &tree::Module) -> String {
+fn plain_text(module: &tree::MlirModule) -> String {
     sdy::forms::to_custom(&module.to_string())
 }
 

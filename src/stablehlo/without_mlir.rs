@@ -17,7 +17,7 @@ pub fn print(_: &Input, _pipeline: &str) -> Result<String> {
     missing()
 }
 
-pub fn read(_: &Input, _pipeline: &str) -> Result<tree::Module> {
+pub fn read(_: &Input, _pipeline: &str) -> Result<tree::MlirModule> {
     missing()
 }
 

@@ -47,7 +47,7 @@ impl Tensor {
     /// Allocates zeros on a 64-byte boundary, and lets `fill` write them in place.
     pub fn build(element: ElementType, dims: &[usize], fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
         let size = byte_size(element, dims)?;
-        check_allocation(size as u64, Type(element, dims))?;
+        check_allocation(size as u64, ArrayType(element, dims))?;
         Ok(Self { element, dims: dims.to_vec(), storage: Storage::allocate(size, fill)? })
     }
 
@@ -74,7 +74,7 @@ impl Tensor {
         let width = element.byte_width();
         let count = byte_size(element, dims)?.checked_div(width).unwrap_or(0);
         if values.len() != 1 && values.len() != count {
-            let (shown, given) = (Type(element, dims), values.len());
+            let (shown, given) = (ArrayType(element, dims), values.len());
             return Err(Error::input(format!("{shown} has {count} elements, but {given} values are given")));
         }
         Self::build(element, dims, |out| {
@@ -157,16 +157,16 @@ impl Tensor {
     }
 
     /// Shows as `f32[2,3]`.
-    pub fn ty(&self) -> Type<'_> {
-        Type(self.element, &self.dims)
+    pub fn ty(&self) -> ArrayType<'_> {
+        ArrayType(self.element, &self.dims)
     }
 }
 
 /// An element type with dimensions, which shows as `f32[2,3]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Type<'a>(pub ElementType, pub &'a [usize]);
+pub struct ArrayType<'a>(pub ElementType, pub &'a [usize]);
 
-impl fmt::Display for Type<'_> {
+impl fmt::Display for ArrayType<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(&format!("{}[{}]", self.0, joined(self.1)))
     }
@@ -184,7 +184,7 @@ pub fn byte_size(element: ElementType, dims: &[usize]) -> Result<usize> {
     match size.filter(|&size| isize::try_from(size).is_ok()) {
         Some(_) if dims.contains(&0) || !element.is_array() => Ok(0),
         Some(size) => Ok(size),
-        None => Err(Error::input(format!("{} is too large for any machine", Type(element, dims)))),
+        None => Err(Error::input(format!("{} is too large for any machine", ArrayType(element, dims)))),
     }
 }
 
@@ -202,7 +202,7 @@ pub fn check_allocation(bytes: u64, what: impl fmt::Display) -> Result<()> {
 fn require_size(element: ElementType, dims: &[usize], given: usize) -> Result<()> {
     match byte_size(element, dims)? {
         size if size == given => Ok(()),
-        size => Err(Error::input(format!("{} takes {size} bytes, but there are {given}", Type(element, dims)))),
+        size => Err(Error::input(format!("{} takes {size} bytes, but there are {given}", ArrayType(element, dims)))),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Takes tensors apart and puts them together, for shards, replicas and layouts.
 
-use super::{Tensor, Type, joined};
+use super::{Tensor, ArrayType, joined};
 use crate::hlo::ElementType;
 use crate::support::error::{Error, Result};
 
@@ -36,7 +36,7 @@ impl Tensor {
             let to = strides(dims, width);
             for (start, part) in parts {
                 if part.element != element {
-                    return Err(Error::input(format!("{} cannot be a part of {}", part.ty(), Type(element, dims))));
+                    return Err(Error::input(format!("{} cannot be a part of {}", part.ty(), ArrayType(element, dims))));
                 }
                 let extent = overlap(dims, &start, &part.dims)?;
                 if !extent.contains(&0) {

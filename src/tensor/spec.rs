@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::OnceLock;
 
 use super::storage::Storage;
-use super::{Archive, Scalar, StoredArray, Tensor, Type, byte_size, npy};
+use super::{Archive, Scalar, StoredArray, Tensor, ArrayType, byte_size, npy};
 use crate::hlo::ElementType;
 use crate::support::error::{Error, Result, clip, closest};
 
@@ -93,13 +93,13 @@ impl InputSpec {
         dims: &[usize],
         random: impl FnOnce() -> Result<Tensor>,
     ) -> Result<Tensor> {
-        let expected = Type(element, dims);
+        let expected = ArrayType(element, dims);
         if let Some((stated, stated_dims)) = &self.stated {
             // MLIR's integers have no sign, and IREE's specs follow it.
             let is_signless = self.text.split('=').next().is_some_and(|ty| ty.contains("xi") || ty.starts_with('i'));
             let same_bits = stated.is_integer() && element.is_integer() && stated.bit_width() == element.bit_width();
             if stated_dims != dims || *stated != element && !(is_signless && same_bits) {
-                let stated = Type(*stated, stated_dims);
+                let stated = ArrayType(*stated, stated_dims);
                 return Err(Error::input(format!("`{}` is {stated}, but {expected} is expected", self.text)));
             }
         }

@@ -1,6 +1,6 @@
 //! An array as a file holds it, before it is matched with what a module expects.
 
-use super::{Tensor, Type, joined};
+use super::{Tensor, ArrayType, joined};
 use crate::hlo::ElementType;
 use crate::support::error::{Error, Result};
 
@@ -60,7 +60,7 @@ impl StoredArray {
             true => format!("[{}] of untyped {}-byte elements", joined(self.dims()), self.tensor.element.byte_width()),
             false => self.tensor.ty().to_string(),
         };
-        let error = Error::input(format!("{} holds {held}, but {} is expected", self.name, Type(element, dims)));
+        let error = Error::input(format!("{} holds {held}, but {} is expected", self.name, ArrayType(element, dims)));
         if !element_fits && element.is_array() {
             error.with_help(format!("convert it before saving, with `.astype({})`", python_name(element)))
         } else {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use xlatool::components::{self, Component};
-use xlatool::hlo::proto::schema::{Described, Schema, Type};
+use xlatool::hlo::proto::schema::{Described, Schema, FieldType};
 use xlatool::hlo::proto::wire::{self, Payload};
 use xlatool::hlo::proto::xla_hlo::*;
 use xlatool::hlo::{ElementType, Opcode};
@@ -68,10 +68,10 @@ impl<'a> Descriptors<'a> {
             let values =
                 || wire::children(self.0[&type_name], 2).map(|value| (string(value, 1), integer(value, 2) as i32));
             match ours.of_type {
-                Type::Enum(names) => {
+                FieldType::Enum(names) => {
                     values().for_each(|(word, number)| assert!(names.contains(&(&word, number)), "{name}: {word}"))
                 }
-                Type::ElementType => values().skip(1).for_each(|(word, number)| {
+                FieldType::ElementType => values().skip(1).for_each(|(word, number)| {
                     let ours = ElementType::from_number(number).map(|found| found.name().to_uppercase());
                     assert_eq!(ours.as_deref(), Some(word.trim_end_matches("_TYPE")));
                 }),
@@ -82,19 +82,19 @@ impl<'a> Descriptors<'a> {
 }
 
 /// As in `FieldDescriptorProto.Type`.
-fn type_number(of_type: Type) -> u64 {
+fn type_number(of_type: FieldType) -> u64 {
     match of_type {
-        Type::Double => 1,
-        Type::Float => 2,
-        Type::Int64 => 3,
-        Type::Uint64 => 4,
-        Type::Int32 => 5,
-        Type::Bool => 8,
-        Type::String => 9,
-        Type::Message(_) | Type::Deferred(_) => 11,
-        Type::Bytes => 12,
-        Type::Uint32 => 13,
-        Type::Enum(_) | Type::ElementType => 14,
+        FieldType::Double => 1,
+        FieldType::Float => 2,
+        FieldType::Int64 => 3,
+        FieldType::Uint64 => 4,
+        FieldType::Int32 => 5,
+        FieldType::Bool => 8,
+        FieldType::String => 9,
+        FieldType::Message(_) | FieldType::Deferred(_) => 11,
+        FieldType::Bytes => 12,
+        FieldType::Uint32 => 13,
+        FieldType::Enum(_) | FieldType::ElementType => 14,
     }
 }
 

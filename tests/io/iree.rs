@@ -1,6 +1,6 @@
 //! Compiling and running through the real IREE.
 
-use xlatool::backends::iree::{self, Repetitions, Signature};
+use xlatool::backends::iree::{self, Repetitions, VmfbSignature};
 use xlatool::support::error::{Error, Fault, Result};
 use xlatool::tensor::{InputSpec, Tensor};
 
@@ -26,7 +26,7 @@ fn run(vmfb: &[u8], specs: &[&str], repeat: usize) -> Result<iree::Execution> {
     let resolve = |((element, dims), spec): (&(_, Vec<_>), &&str)| {
         spec.parse::<InputSpec>()?.resolve(*element, dims, || Err(Error::input("")))
     };
-    let inputs = Signature::of(vmfb)?.parameters.iter().zip(specs).map(resolve).collect::<Result<Vec<_>>>()?;
+    let inputs = VmfbSignature::of(vmfb)?.parameters.iter().zip(specs).map(resolve).collect::<Result<Vec<_>>>()?;
     iree::run(vmfb, "local-task".parse()?, &inputs, Repetitions { warmup: 2, timed: repeat })
 }
 

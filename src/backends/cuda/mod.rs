@@ -22,13 +22,13 @@ pub struct Card {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Driver {
+pub struct NvidiaDriver {
     /// The newest CUDA that it runs, such as `13.0`.
     pub cuda_version: String,
     pub cards: Vec<Card>,
 }
 
-pub fn driver() -> Result<Driver> {
+pub fn driver() -> Result<NvidiaDriver> {
     start()?;
     let describe = |ordinal: i32| -> Result<Card, DriverError> {
         let device = result::device::get(ordinal)?;
@@ -53,7 +53,7 @@ pub fn driver() -> Result<Driver> {
     unsafe { sys::cuDriverGetVersion(&mut version) }.result().map_err(failed)?;
     let cards =
         (0..result::device::get_count().map_err(failed)?).map(describe).collect::<Result<_, _>>().map_err(failed)?;
-    Ok(Driver { cuda_version: format!("{}.{}", version / 1000, version % 1000 / 10), cards })
+    Ok(NvidiaDriver { cuda_version: format!("{}.{}", version / 1000, version % 1000 / 10), cards })
 }
 
 pub fn card(ordinal: usize) -> Result<Card> {

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use super::compile::compile;
 use super::driver::Driver;
 use super::run::{self, Repetitions};
-use super::vmfb::Signature;
+use super::vmfb::VmfbSignature;
 use crate::backends::contract::{
-    Argument, Attributes, Backend, Compiler, Description, Executable, Job, Machine, MemoryUse, Residency, Resident,
+    Argument, Properties, Backend, Compiler, Description, Executable, Job, Machine, MemoryUse, Residency, Resident,
     Traffic,
 };
 use crate::backends::ffi_handler::FfiHandler;
@@ -62,7 +62,7 @@ impl IreeBackend {
 
 /// What a compiled module takes and gives.
 pub fn outline(vmfb: &[u8]) -> Result<Outline> {
-    let Signature { function, parameters, results } = Signature::of(vmfb)?;
+    let VmfbSignature { function, parameters, results } = VmfbSignature::of(vmfb)?;
     let ports = |arrays: Vec<_>, stem: &str| {
         let port = |(index, (element, dims))| Port::new(format!("{stem}{index}"), element, dims);
         arrays.into_iter().enumerate().map(port).collect()
@@ -135,7 +135,7 @@ impl Executable for Vmfb {
         only_from_xla("optimized HLO")
     }
 
-    fn costs(&self) -> Result<(Attributes, MemoryUse)> {
+    fn costs(&self) -> Result<(Properties, MemoryUse)> {
         only_from_xla("estimate of costs")
     }
 

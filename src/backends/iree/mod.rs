@@ -14,4 +14,4 @@ pub use backend::{IreeBackend, outline};
 pub use compile::compile;
 pub use driver::Driver;
 pub use run::{Execution, Repetitions, run};
-pub use vmfb::{CodeObject, Signature, code_objects};
+pub use vmfb::{CodeObject, VmfbSignature, code_objects};

@@ -16,11 +16,11 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::{Driver, Signature};
+use super::{Driver, VmfbSignature};
 use crate::components::{self, Component};
 use crate::hlo::ElementType;
 use crate::support::error::{Error, Fault, Result, clip};
-use crate::tensor::{self, Tensor, Type};
+use crate::tensor::{self, Tensor, ArrayType};
 use crate::worker;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,7 +38,7 @@ pub struct Execution {
 }
 
 pub fn run(vmfb: &[u8], driver: Driver, inputs: &[Tensor], repetitions: Repetitions) -> Result<Execution> {
-    let signature = Signature::of(vmfb)?;
+    let signature = VmfbSignature::of(vmfb)?;
     check_arrays(&signature, inputs)?;
     let runner = components::locate(Component::Iree)?.path;
     worker::isolate(None, || {
@@ -69,7 +69,7 @@ pub fn run(vmfb: &[u8], driver: Driver, inputs: &[Tensor], repetitions: Repetiti
     })
 }
 
-fn check_arrays(signature: &Signature, inputs: &[Tensor]) -> Result<()> {
+fn check_arrays(signature: &VmfbSignature, inputs: &[Tensor]) -> Result<()> {
     if inputs.len() != signature.parameters.len() {
         return Err(Error::input(format!(
             "the module takes {} arrays, not {}",
@@ -78,11 +78,11 @@ fn check_arrays(signature: &Signature, inputs: &[Tensor]) -> Result<()> {
         )));
     }
     for (index, (input, (element, dims))) in inputs.iter().zip(&signature.parameters).enumerate() {
-        if input.ty() != Type(*element, dims) {
+        if input.ty() != ArrayType(*element, dims) {
             return Err(Error::input(format!(
                 "input {index} is {}, but IREE expects {}",
                 input.ty(),
-                Type(*element, dims)
+                ArrayType(*element, dims)
             )));
         }
     }
@@ -107,7 +107,7 @@ fn spelled(input: &Tensor) -> String {
 fn read_result(element: ElementType, dims: &[usize], mut file: &File) -> Result<Tensor> {
     Tensor::build(element, dims, |out| {
         io::Seek::rewind(&mut file).and_then(|()| file.read_exact(out)).map_err(|error| {
-            Error::new(Fault::Crash, format!("IREE's runtime gave no whole {}: {error}", Type(element, dims)))
+            Error::new(Fault::Crash, format!("IREE's runtime gave no whole {}: {error}", ArrayType(element, dims)))
         })
     })
 }

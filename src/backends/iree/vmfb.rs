@@ -10,13 +10,13 @@ use crate::stablehlo::scan;
 use crate::support::error::{Error, Result, clip};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Signature {
+pub struct VmfbSignature {
     pub function: String,
     pub parameters: Vec<(ElementType, Vec<usize>)>,
     pub results: Vec<(ElementType, Vec<usize>)>,
 }
 
-impl Signature {
+impl VmfbSignature {
     /// That of the function `main`, else of the only one.
     pub fn of(vmfb: &[u8]) -> Result<Self> {
         let text: String = declarations(vmfb).map(|declaration| as_function(declaration) + "\n").collect();
@@ -26,7 +26,7 @@ impl Signature {
         }
         // The labels would point into the declarations, which the user does not see.
         let function = scan::entry_function(&text).map_err(|error| Error::input(error.message()))?;
-        let arrays = |values: &[scan::Value]| values.iter().map(array).collect::<Result<Vec<_>>>();
+        let arrays = |values: &[scan::Declaration]| values.iter().map(array).collect::<Result<Vec<_>>>();
         Ok(Self {
             function: function.name.to_string(),
             parameters: arrays(&function.arguments)?,
@@ -52,7 +52,7 @@ fn as_function(declaration: &str) -> String {
     format!("{head}) -> ({types}")
 }
 
-fn array(value: &scan::Value) -> Result<(ElementType, Vec<usize>)> {
+fn array(value: &scan::Declaration) -> Result<(ElementType, Vec<usize>)> {
     // Unsigned integers are signless inside IREE, with the true type beside them.
     let written = value.attribute("iree.abi.encoding").map_or(value.of_type, |encoding| encoding.value);
     let refuse =

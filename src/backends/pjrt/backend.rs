@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::capabilities::Capabilities;
 use super::running::Running;
 use super::{Client, DeviceDescription, PjrtDevice, Plugin};
-use crate::backends::contract::{Attribute, Backend, Compiler, Description, Executable, Job, Machine};
+use crate::backends::contract::{Property, Backend, Compiler, Description, Executable, Job, Machine};
 use crate::backends::cuda;
 use crate::backends::device::{Device, DeviceKind};
 use crate::backends::ffi_handler::FfiHandler;
@@ -68,12 +68,12 @@ impl PjrtBackend {
         let plugin = Plugin::load(&self.path)?;
         if !self.description.is_gpu {
             // A plugin that is not XLA's CPU may refuse the option.
-            let counted = Client::create(plugin, &[("cpu_device_count", Attribute::Integer(device_count as i64))]);
+            let counted = Client::create(plugin, &[("cpu_device_count", Property::Integer(device_count as i64))]);
             return counted.or_else(|_| Client::create(plugin, &[]));
         }
-        let visible = Attribute::Integers((self.device.ordinal() as i64..).take(device_count).collect());
+        let visible = Property::Integers((self.device.ordinal() as i64..).take(device_count).collect());
         let mut options =
-            vec![("preallocate", Attribute::Flag(false)), ("memory_fraction", Attribute::Float(MEMORY_FRACTION))];
+            vec![("preallocate", Property::Flag(false)), ("memory_fraction", Property::Float(MEMORY_FRACTION))];
         options.extend(hides_other_cards.then_some(("visible_devices", visible)));
         Client::create(plugin, &options)
     }

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Plugin;
-use crate::backends::contract::Attribute;
-use crate::backends::schema::Schema;
+use crate::backends::contract::Property;
+use crate::backends::schema::PluginSchema;
 use crate::support::error::{Error, Result};
 use crate::support::memo;
 use crate::worker;
@@ -20,7 +20,7 @@ pub struct Capabilities {
     pub stablehlo_version: Option<[u32; 3]>,
     pub is_gpu: bool,
     /// Empty for a plugin that is not built from XLA.
-    pub schema: Schema,
+    pub schema: PluginSchema,
 }
 
 impl Capabilities {
@@ -37,7 +37,7 @@ impl Capabilities {
         worker::stage("examining the plugin");
         let plugin = Plugin::load(path)?;
         let stablehlo_version = match plugin.attributes()?.get("stablehlo_current_version") {
-            Some(Attribute::Integers(parts)) => {
+            Some(Property::Integers(parts)) => {
                 <[i64; 3]>::try_from(parts.as_slice()).ok().map(|parts| parts.map(|part| part as u32))
             }
             _ => None,
@@ -49,7 +49,7 @@ impl Capabilities {
             pjrt_version: plugin.version(),
             stablehlo_version,
             is_gpu: plugin.is_gpu(),
-            schema: Schema::find_in(&image),
+            schema: PluginSchema::find_in(&image),
         })
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Plugin;
 use super::sys::{self, Handle, Span};
 use super::value;
-use crate::backends::contract::{Attribute, Attributes};
+use crate::backends::contract::{Property, Properties};
 use crate::support::error::{Fault, Result};
 
 pub struct Client {
@@ -32,13 +32,13 @@ pub struct DeviceDescription {
     pub id: i32,
     pub process_index: i32,
     pub kind: String,
-    pub attributes: Attributes,
+    pub attributes: Properties,
     pub default_memory: String,
     pub memories: Vec<String>,
 }
 
 impl Client {
-    pub fn create(plugin: Plugin, options: &[(&str, Attribute)]) -> Result<Self> {
+    pub fn create(plugin: Plugin, options: &[(&str, Property)]) -> Result<Self> {
         let options: Vec<_> = options.iter().map(|(name, value)| value::lend(name, value)).collect();
         // SAFETY: the options and what they point at outlive the calls.
         let created = unsafe {

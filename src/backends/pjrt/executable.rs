@@ -6,7 +6,7 @@ use super::event::Event;
 use super::sys::{self, Handle, Headed, Span};
 use super::value;
 use super::{Buffer, Client, PjrtDevice};
-use crate::backends::contract::{Attributes, CodeFormat, MemoryUse};
+use crate::backends::contract::{Properties, CodeFormat, MemoryUse};
 use crate::support::error::{Error, Result};
 
 /// A program that is ready on its devices.
@@ -142,7 +142,7 @@ impl<'c> LoadedExecutable<'c> {
         }
     }
 
-    pub fn cost_analysis(&self) -> Result<Attributes> {
+    pub fn cost_analysis(&self) -> Result<Properties> {
         // SAFETY: the executable owns the properties.
         unsafe {
             let args = self

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::sys::{self, Entry, Handle, Headed, Span};
 use super::value;
-use crate::backends::contract::Attributes;
+use crate::backends::contract::Properties;
 use crate::support::error::{Error, Result};
 
 unsafe extern "C" {
@@ -53,7 +53,7 @@ impl Plugin {
         self.table().version.fields
     }
 
-    pub fn attributes(&self) -> Result<Attributes> {
+    pub fn attributes(&self) -> Result<Properties> {
         // SAFETY: the call has no input, and the list that it gives lives as long as the process.
         unsafe { Ok(value::read_all(self.call(sys::PluginAttributes::default())?.attributes.slice())) }
     }

@@ -7,7 +7,7 @@ use super::arguments::{Arguments, Shards};
 use super::executable::LoadedExecutable;
 use super::profiler::Profiler;
 use super::{Buffer, Client};
-use crate::backends::contract::{Argument, Attributes, Executable, MemoryUse, Residency, Traffic};
+use crate::backends::contract::{Argument, Properties, Executable, MemoryUse, Residency, Traffic};
 use crate::backends::device::Device;
 use crate::backends::interface::{Interface, Slot};
 use crate::backends::outline::{Outline, Port};
@@ -66,7 +66,7 @@ impl Executable for Running {
         hlo::proto::decode(&self.executable.optimized_program()?)
     }
 
-    fn costs(&self) -> Result<(Attributes, MemoryUse)> {
+    fn costs(&self) -> Result<(Properties, MemoryUse)> {
         Ok((self.executable.cost_analysis()?, self.executable.memory_use()?))
     }
 

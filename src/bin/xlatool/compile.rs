@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use xlatool::backends::device::Device;
 use xlatool::backends::target::Target;
-use xlatool::backends::{self, Attribute, iree};
+use xlatool::backends::{self, Property, iree};
 use xlatool::exec::timing::show_ms;
 use xlatool::exec::{Compilation, CompileReport, Program};
 use xlatool::hlo::Joined;
@@ -14,7 +14,7 @@ use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
 use xlatool::support::settings::Size;
 use xlatool::support::table::Table;
-use xlatool::tensor::Type;
+use xlatool::tensor::ArrayType;
 
 use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, ProgramArgs};
@@ -154,7 +154,7 @@ impl Compile {
 fn describe(report: &CompileReport) -> String {
     let mut figures = Table::new(&["on each device", ""]).numbers_from(1);
     for (name, value) in &report.cost {
-        if let Attribute::Float(value @ 1.0..) = value {
+        if let Property::Float(value @ 1.0..) = value {
             figures.row([name.clone(), format!("{value:.0}")]);
         }
     }
@@ -173,7 +173,7 @@ fn describe(report: &CompileReport) -> String {
     for array in report.parameters.iter().chain(&report.outputs) {
         arrays.row([
             array.names().to_string(),
-            Type(array.element_type, &array.shape).to_string(),
+            ArrayType(array.element_type, &array.shape).to_string(),
             format!("[{}]", Joined(&array.shard_shape, ",")),
             format!("{{{}}}", Joined(&array.minor_to_major, ",")),
             array.sharding.clone().unwrap_or_else(|| "-".to_owned()),

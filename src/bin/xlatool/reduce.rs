@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use xlatool::backends::device::Device;
-use xlatool::diagnose::reduce::{Crash, Mismatch, Progress, Reducer, Runner, ShellTest, Size, Test};
+use xlatool::diagnose::reduce::{Crash, Mismatch, Progress, Reducer, Runner, ShellTest, ModuleSize, Test};
 use xlatool::formats::{self, Language};
 use xlatool::hlo::Module;
 use xlatool::support::error::{Error, Result};
@@ -65,7 +65,7 @@ impl Reduce {
         let source = self.dump.read(&self.file)?;
         let (module, language) = (self.module.read_verified(&source)?, self.module.language(&source)?);
         let (before, output) =
-            (Size::of(&module), self.module.output.as_deref().filter(|path| path.as_os_str() != "-"));
+            (ModuleSize::of(&module), self.module.output.as_deref().filter(|path| path.as_os_str() != "-"));
         if output
             .and_then(|path| path.canonicalize().ok())
             .is_some_and(|path| Some(path) == source.path().and_then(|own| own.canonicalize().ok()))
@@ -90,7 +90,7 @@ impl Reduce {
         if output.is_none() {
             terminal::print(encode(&best)?)?;
         }
-        let (before, after) = (before.instructions, Size::of(&best).instructions);
+        let (before, after) = (before.instructions, ModuleSize::of(&best).instructions);
         terminal::note(format_args!("Reduced {before} instructions to {after} in {tests} tests."));
         Ok(ExitCode::SUCCESS)
     }

@@ -1,14 +1,14 @@
 //! Matches what a call has with what a kernel's PTX declares, so that no launch passes the wrong bytes.
 
-use super::expression::{Expression, Place, Scope};
+use super::expression::{Expression, Leaf, Scope};
 use super::ptx::Parameter;
-use crate::customcall::attributes::Value;
+use crate::customcall::attributes::FfiValue;
 use crate::hlo::numeric::{self, FloatFormat};
 use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub enum Argument {
-    Buffer(Place),
+    Buffer(Leaf),
     Float(f64),
     /// A lone attribute may be a float too.
     Number(Expression),
@@ -23,7 +23,7 @@ enum Given {
 impl Argument {
     pub fn parse(text: &str) -> Result<Self> {
         let float = text.parse().ok().filter(|_| text.contains('.'));
-        match (Place::parse(text), float) {
+        match (Leaf::parse(text), float) {
             (Some(place), _) => Ok(Self::Buffer(place)),
             (_, Some(float)) => Ok(Self::Float(float)),
             _ if text == "null" => Ok(Self::Number(Expression::Number(0))),
@@ -56,7 +56,7 @@ pub fn values(arguments: Option<&[Argument]>, parameters: &[Parameter], scope: &
             let scalars = scope
                 .attributes
                 .iter()
-                .filter(|(name, value)| matches!(value, Value::Scalar(..)) && !name.starts_with("xlatool."));
+                .filter(|(name, value)| matches!(value, FfiValue::Scalar(..)) && !name.starts_with("xlatool."));
             let scalars: Vec<_> = scalars.map(|(name, _)| attribute(name, scope)).collect::<Result<_>>()?;
             if scalars.len() > 1 {
                 return Err(

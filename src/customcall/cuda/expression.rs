@@ -1,6 +1,6 @@
 //! Integer expressions over a call's shapes and attributes, such as `cdiv(out0.size, 256)`.
 
-use crate::customcall::attributes::{Attributes, Value};
+use crate::customcall::attributes::{FfiAttributes, FfiValue};
 use crate::customcall::ffi::frame::{Frame, stored_bits};
 use crate::hlo::ElementType;
 use crate::hlo::numeric;
@@ -15,13 +15,13 @@ const GRAMMAR: &str = "an expression has integers, integer attributes, inN.size,
 pub enum Expression {
     Number(i64),
     Attribute(String),
-    Of(Place, Property),
+    Of(Leaf, Property),
     Apply(Operator, Box<[Expression; 2]>),
 }
 
 /// `in0` or `out1`: a leaf among the operands or the results.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Place {
+pub struct Leaf {
     is_result: bool,
     index: usize,
 }
@@ -52,7 +52,7 @@ pub enum Operator {
 pub struct Scope {
     pub operands: Vec<Array>,
     pub results: Vec<Array>,
-    pub attributes: Attributes,
+    pub attributes: FfiAttributes,
 }
 
 pub struct Array {
@@ -72,7 +72,7 @@ impl Scope {
         Self { operands, results, attributes: frame.attributes() }
     }
 
-    pub fn array(&self, Place { is_result, index }: Place) -> Result<&Array> {
+    pub fn array(&self, Leaf { is_result, index }: Leaf) -> Result<&Array> {
         let (arrays, name) = if is_result { (&self.results, "out") } else { (&self.operands, "in") };
         arrays.get(index).ok_or_else(|| {
             Error::input(format!("there is no {name}{index}: the call has {} such arrays", arrays.len()))
@@ -81,13 +81,13 @@ impl Scope {
 
     pub fn scalar(&self, name: &str) -> Result<(ElementType, u64)> {
         match self.attributes.get(name) {
-            Some(&Value::Scalar(element, bits)) => Ok((element, bits)),
+            Some(&FfiValue::Scalar(element, bits)) => Ok((element, bits)),
             _ => Err(Error::input(format!("the call has no scalar attribute `{name}`"))),
         }
     }
 }
 
-impl Place {
+impl Leaf {
     pub fn parse(word: &str) -> Option<Self> {
         let (digits, is_result) =
             word.strip_prefix("in").map(|rest| (rest, false)).or(word.strip_prefix("out").map(|rest| (rest, true)))?;
@@ -200,7 +200,7 @@ impl<'t> Parser<'t> {
             return self.integer().map(Expression::Number);
         }
         let word = self.word();
-        if let Some(place) = Place::parse(word) {
+        if let Some(place) = Leaf::parse(word) {
             self.eat('.')?;
             let property = match self.word() {
                 "size" => Property::Size,

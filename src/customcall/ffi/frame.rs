@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use super::abi::{RawBuffer, RawBuffers, RawBytes, RawFrame, RawScalar, SCALAR, STRING};
 use super::driver::{self, Stream};
 use crate::customcall::Platform;
-use crate::customcall::attributes::{Attributes, Value};
+use crate::customcall::attributes::{FfiAttributes, FfiValue};
 use crate::hlo::ElementType;
 use crate::hlo::numeric::little_endian;
 use crate::support::error::{Error, Result};
@@ -79,7 +79,7 @@ impl<'f> Frame<'f> {
     }
 
     /// The scalars and strings among the attributes.
-    pub fn attributes(&self) -> Attributes {
+    pub fn attributes(&self) -> FfiAttributes {
         let raw = &self.raw.attributes;
         // SAFETY: the three lists have `size` entries, and each value is of the type listed for it.
         let read = |index: usize| unsafe {
@@ -87,12 +87,12 @@ impl<'f> Frame<'f> {
             let value = match *raw.types.add(index) {
                 STRING => {
                     let RawBytes(data, size) = *value.cast();
-                    Value::String(slice(data, size).to_vec())
+                    FfiValue::String(slice(data, size).to_vec())
                 }
                 SCALAR => {
                     let RawScalar(dtype, data) = *value.cast();
                     let element = ElementType::from_number(dtype)?;
-                    Value::Scalar(element, little_endian(slice(data, element.byte_width())))
+                    FfiValue::Scalar(element, little_endian(slice(data, element.byte_width())))
                 }
                 _ => return None,
             };
@@ -103,7 +103,7 @@ impl<'f> Frame<'f> {
 
     pub fn string(&self, attribute: &str) -> Option<String> {
         match self.attributes().remove(attribute)? {
-            Value::String(bytes) => String::from_utf8(bytes).ok(),
+            FfiValue::String(bytes) => String::from_utf8(bytes).ok(),
             _ => None,
         }
     }

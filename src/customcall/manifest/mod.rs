@@ -21,22 +21,22 @@ pub(super) const FORMAT: u32 = 1;
 #[derive(Clone, Default)]
 pub struct Manifest {
     source: Option<Arc<Source>>,
-    targets: BTreeMap<String, Target>,
+    targets: BTreeMap<String, CallTarget>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Target {
+pub struct CallTarget {
     pub api_version: Option<ApiVersion>,
-    pub origins: BTreeMap<Platform, Origin>,
+    pub origins: BTreeMap<Platform, KernelOrigin>,
     pub command_buffer: bool,
     pub flat_tuples: bool,
     pub builtin: bool,
-    pub interface: Interface,
+    pub interface: KernelInterface,
 }
 
 /// What a JAX function must tell XLA about a target's calls.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Interface {
+pub struct KernelInterface {
     /// Minor to major, one for each leaf; empty when all are row-major.
     pub operand_layouts: Vec<Vec<i64>>,
     pub result_layouts: Vec<Vec<i64>>,
@@ -46,7 +46,7 @@ pub struct Interface {
 }
 
 #[derive(Clone, Debug)]
-pub enum Origin {
+pub enum KernelOrigin {
     /// Without a library, the symbol is looked for in those that the host has loaded.
     Symbol {
         library: Option<FilePath>,
@@ -101,16 +101,16 @@ impl Manifest {
         Ok(manifest)
     }
 
-    pub fn target(&self, name: &str) -> Option<&Target> {
+    pub fn target(&self, name: &str) -> Option<&CallTarget> {
         self.targets.get(name)
     }
 
-    pub fn targets(&self) -> impl Iterator<Item = (&String, &Target)> {
+    pub fn targets(&self) -> impl Iterator<Item = (&String, &CallTarget)> {
         self.targets.iter()
     }
 
     /// Where a kernel is, when the manifest says.
-    pub fn origin(&self, name: &str, platform: Platform) -> Option<&Origin> {
+    pub fn origin(&self, name: &str, platform: Platform) -> Option<&KernelOrigin> {
         self.target(name)?.origins.get(&platform)
     }
 
@@ -127,14 +127,14 @@ impl Manifest {
     }
 }
 
-impl Target {
+impl CallTarget {
     pub fn platforms(&self) -> impl Iterator<Item = Platform> {
         self.origins.keys().copied()
     }
 }
 
-impl Interface {
-    pub fn of(signature: &super::call::Signature, has_side_effect: bool) -> Self {
+impl KernelInterface {
+    pub fn of(signature: &super::call::CallSignature, has_side_effect: bool) -> Self {
         let layouts = |shape: &Shape| {
             let order = |leaf: &Shape| leaf.major_to_minor().into_iter().rev().collect();
             let layouts: Vec<Vec<i64>> = shape.leaves().into_iter().map(order).collect();

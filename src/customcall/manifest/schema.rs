@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_yaml::Value;
 
-use super::{FilePath, Interface, Origin, PythonOrigin, Target};
+use super::{FilePath, KernelInterface, KernelOrigin, PythonOrigin, CallTarget};
 use crate::customcall::cuda::{Argument, Code, CudaKernel, Expression};
 use crate::customcall::{Platform, parse_version};
 use crate::support::error::Error;
@@ -26,12 +26,12 @@ pub struct Header {
 pub struct File {
     #[serde(default, rename = "version")]
     _version: IgnoredAny,
-    pub targets: BTreeMap<String, Option<Entry>>,
+    pub targets: BTreeMap<String, Option<TargetFields>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a target's keys, such as `cpu` and `gpu`")]
-pub struct Entry {
+pub struct TargetFields {
     api_version: Option<Value>,
     cpu: Option<Location>,
     gpu: Option<Location>,
@@ -90,8 +90,8 @@ fn word(value: &Value) -> String {
     }
 }
 
-impl Entry {
-    pub fn check(self, name: &str, folder: &Path) -> Checked<Target> {
+impl TargetFields {
+    pub fn check(self, name: &str, folder: &Path) -> Checked<CallTarget> {
         let api_version = match self.api_version.as_ref().map(word) {
             Some(text) if parse_version(&text).is_none() => {
                 let help = "the versions are 1 (original), 2 (status-returning), 3 (unified) and 4 (typed-ffi)";
@@ -115,19 +115,19 @@ impl Entry {
                 return fault(key, format!("{bad:?} is no layout"), "list each dimension once, from minor to major");
             }
         }
-        let interface = Interface {
+        let interface = KernelInterface {
             operand_layouts: self.operand_layouts,
             result_layouts: self.result_layouts,
             aliases: self.aliases.iter().map(|alias| (alias.operand, alias.result)).collect(),
             has_side_effect: self.has_side_effect,
         };
         let (command_buffer, flat_tuples, builtin) = (self.command_buffer, self.tuples == Tuples::Flat, self.builtin);
-        Ok(Target { api_version, origins, command_buffer, flat_tuples, builtin, interface })
+        Ok(CallTarget { api_version, origins, command_buffer, flat_tuples, builtin, interface })
     }
 }
 
 impl Location {
-    fn check(self, name: &str, platform: Platform, folder: &Path) -> Checked<Origin> {
+    fn check(self, name: &str, platform: Platform, folder: &Path) -> Checked<KernelOrigin> {
         const LAUNCH: [&str; 5] = ["entry", "grid", "block", "shared_bytes", "arguments"];
         let allowed: Vec<&str> = match (&self.python, &self.cuda, &self.ptx) {
             (Some(_), ..) => vec!["python", "path", "init", "capsule", "symbol"],
@@ -154,15 +154,15 @@ impl Location {
             (Some(_), _) if platform == Platform::Cpu => {
                 return fault(allowed[0], "a CUDA kernel cannot run on the CPU", "move it under `gpu`");
             }
-            (Some(code), _) => Origin::Cuda(Box::new(self.launch(name, code)?)),
-            (None, Some(module)) => Origin::Python(PythonOrigin {
+            (Some(code), _) => KernelOrigin::Cuda(Box::new(self.launch(name, code)?)),
+            (None, Some(module)) => KernelOrigin::Python(PythonOrigin {
                 module: module.clone(),
                 path: self.path.as_ref().map(file),
                 init: self.init,
                 capsule: self.capsule.unwrap_or_else(|| "registrations".to_owned()),
                 key: symbol,
             }),
-            (None, None) => Origin::Symbol { library: self.library.as_ref().map(file), symbol },
+            (None, None) => KernelOrigin::Symbol { library: self.library.as_ref().map(file), symbol },
         })
     }
 

@@ -1,6 +1,6 @@
 //! The assertions of StableHLO's test programs, which XLA does not implement.
 
-use crate::customcall::attributes::{Attributes, Value};
+use crate::customcall::attributes::{FfiAttributes, FfiValue};
 use crate::customcall::ffi::frame::Frame;
 use crate::hlo::ElementType;
 use crate::hlo::numeric::{self, FloatFormat, little_endian};
@@ -67,9 +67,9 @@ pub fn run(name: &str, frame: &Frame<'_>) -> Result<()> {
 }
 
 impl Rule {
-    fn of(name: &str, attributes: &Attributes) -> Self {
+    fn of(name: &str, attributes: &FfiAttributes) -> Self {
         let number = |name: &str| match *attributes.get(name)? {
-            Value::Scalar(element, bits) => Some(
+            FfiValue::Scalar(element, bits) => Some(
                 FloatFormat::of(element).map_or(numeric::integer(element, bits) as f64, |format| format.decode(bits)),
             ),
             _ => None,

@@ -7,7 +7,7 @@ use crate::backends::FfiHandler;
 use crate::customcall::ffi::abi::{Function, RawKernel};
 use crate::customcall::ffi::handler;
 use crate::customcall::ffi::library::Library;
-use crate::customcall::manifest::{FilePath, Origin};
+use crate::customcall::manifest::{FilePath, KernelOrigin};
 use crate::customcall::{Platform, VERSIONS, cuda};
 use crate::hlo::ApiVersion;
 use crate::support::error::{Error, Result};
@@ -47,7 +47,7 @@ impl Kernels {
         let Some(number) = need.version else {
             return handler::native(platform, false, None, move |frame| checks::run(&owned, frame));
         };
-        if let Some(Origin::Cuda(kernel)) = self.manifest.origin(name, platform) {
+        if let Some(KernelOrigin::Cuda(kernel)) = self.manifest.origin(name, platform) {
             let launcher = cuda::Launcher::new(name, kernel).map_err(|error| match error.file() {
                 Some(_) => error,
                 None => self.manifest.blame_target(error, name, &["gpu"]),
@@ -79,10 +79,10 @@ impl Kernels {
     fn find(&self, name: &str, platform: Platform, libraries: &[Library]) -> Result<Function> {
         worker::stage(format!("loading the kernel of {name}"));
         let symbol = match self.manifest.origin(name, platform) {
-            Some(Origin::Symbol { library: Some(library), symbol }) => {
+            Some(KernelOrigin::Symbol { library: Some(library), symbol }) => {
                 return self.in_library(name, platform, library, symbol);
             }
-            Some(Origin::Python(origin)) => {
+            Some(KernelOrigin::Python(origin)) => {
                 let request = serde_json::to_value(origin).map_err(|error| Error::input(error.to_string()))?;
                 let answer = python::find(&[request], platform)?.pop().unwrap_or(Ok(None));
                 let help = "check `python`, `path` and `capsule`, and that XLATOOL_PYTHON is the Python that the module was built for";
@@ -91,7 +91,7 @@ impl Kernels {
                 };
                 return answer.map_err(blame)?.ok_or_else(|| self.missing(name, platform));
             }
-            Some(Origin::Symbol { library: None, symbol }) => symbol,
+            Some(KernelOrigin::Symbol { library: None, symbol }) => symbol,
             _ => name,
         };
         if let Some(function) = libraries.iter().find_map(|library| library.own_symbol(symbol)) {
@@ -124,7 +124,7 @@ impl Kernels {
     /// Checks in a worker that the manifest's libraries load and hold these kernels. Gives those that are not built yet.
     pub fn check_libraries(&self, kernels: &[(&str, Platform)]) -> Result<Vec<&std::path::Path>> {
         let in_library = |&(name, platform): &(_, Platform)| match self.manifest.origin(name, platform)? {
-            Origin::Symbol { library: Some(library), symbol } => Some((name, platform, library, symbol)),
+            KernelOrigin::Symbol { library: Some(library), symbol } => Some((name, platform, library, symbol)),
             _ => None,
         };
         let (built, absent): (Vec<_>, Vec<_>) =

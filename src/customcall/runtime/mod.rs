@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::call::{Rewrites, Sites};
-use super::manifest::Origin;
+use super::manifest::KernelOrigin;
 use super::migrate::{self, Migration};
 use super::sites::{MlirSites, ModuleSites};
 use super::{Builtin, Call, Manifest, Platform, attributes, config};
@@ -106,7 +106,7 @@ impl Kernels {
         let (mut rewrites, mut routes, mut needs, mut errors) =
             (Rewrites::new(), Vec::new(), Needs::default(), BTreeMap::new());
         for (index, call) in sites.calls().iter().enumerate() {
-            let is_cuda = matches!(self.manifest.origin(&call.target, platform), Some(Origin::Cuda(_)));
+            let is_cuda = matches!(self.manifest.origin(&call.target, platform), Some(KernelOrigin::Cuda(_)));
             let mut need = |name: &str, version: Option<ApiVersion>| {
                 let need = Need { version: version.map(ApiVersion::number), span: call.span.clone() };
                 needs.0.entry(name.to_owned()).or_insert(need);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_bytes::ByteBuf;
 
-use crate::customcall::attributes::Value;
+use crate::customcall::attributes::FfiValue;
 use crate::customcall::call::Platform;
 use crate::customcall::ffi::frame::Frame;
 use crate::hlo::ElementType;
@@ -26,7 +26,7 @@ pub fn path<'d>(
 /// Keeps the operands of the first call of its kind.
 pub(super) fn record(folder: &Path, kernel: &str, frame: &Frame<'_>) -> Result<()> {
     let opaque = match frame.attributes().remove("opaque") {
-        Some(Value::String(bytes)) => bytes,
+        Some(FfiValue::String(bytes)) => bytes,
         _ => Vec::new(),
     };
     let leaves = frame.operands().into_iter().chain(frame.results());

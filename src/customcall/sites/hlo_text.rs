@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::ModuleSites;
-use crate::customcall::call::{Call, Rewrites, Signature, Sites};
+use crate::customcall::call::{Call, Rewrites, CallSignature, Sites};
 use crate::hlo::text::{AttributeSpans, InstructionSpans};
 use crate::hlo::{self, ApiVersion};
 use crate::stablehlo::scan::Edits;
@@ -19,7 +19,7 @@ pub struct HloSites<'t> {
     calls: Vec<Call>,
     sites: Vec<Site<'t>>,
     /// Only a call that moves needs its shapes, and only then is the whole module parsed.
-    signatures: OnceCell<Result<FxHashMap<usize, Signature>>>,
+    signatures: OnceCell<Result<FxHashMap<usize, CallSignature>>>,
 }
 
 struct Site<'t>(InstructionSpans<'t>);
@@ -60,7 +60,7 @@ impl<'t> HloSites<'t> {
     }
 
     /// The signature of each call, by where its opcode starts.
-    fn read_signatures(&self) -> Result<FxHashMap<usize, Signature>> {
+    fn read_signatures(&self) -> Result<FxHashMap<usize, CallSignature>> {
         let module = hlo::text::parse(self.text)?;
         let sites = ModuleSites::new(&module);
         let placed =
@@ -74,7 +74,7 @@ impl Sites for HloSites<'_> {
         &self.calls
     }
 
-    fn signature(&self, index: usize) -> Result<Signature> {
+    fn signature(&self, index: usize) -> Result<CallSignature> {
         let signatures = self.signatures.get_or_init(|| self.read_signatures()).as_ref().map_err(Clone::clone)?;
         let opcode = &self.sites[index].0.opcode;
         let misplaced =

@@ -1,6 +1,6 @@
 //! The custom calls of MLIR text, edited in place.
 
-use crate::customcall::call::{Call, Rewrites, Signature, Sites, VERSIONS};
+use crate::customcall::call::{Call, Rewrites, CallSignature, Sites, VERSIONS};
 use crate::hlo::{ApiVersion, ElementType, Layout, OperandAlias, Shape};
 use crate::stablehlo::scan::{self, Aliases, Attribute, CustomCall, Dictionary, Edits, Lexer, Piece};
 use crate::stablehlo::{self, Type};
@@ -183,12 +183,12 @@ impl Sites for MlirSites<'_> {
         &self.calls
     }
 
-    fn signature(&self, index: usize) -> Result<Signature> {
+    fn signature(&self, index: usize) -> Result<CallSignature> {
         let site = &self.sites[index];
         let mut results = self.shapes(&site.result_types)?;
         let result = if results.len() == 1 { results.remove(0) } else { Shape::tuple(results) };
         let aliases = self.value(site, "output_operand_aliases").map(scan::list_items).transpose()?.unwrap_or_default();
-        Ok(Signature {
+        Ok(CallSignature {
             operands: self.with_layouts(Shape::tuple(self.shapes(&site.operand_types)?), site, "operand_layouts")?,
             result: self.with_layouts(result, site, "result_layouts")?,
             aliases: aliases.into_iter().map(|item| alias(self.aliases.resolve(item))).collect::<Result<_>>()?,

@@ -1,6 +1,6 @@
 //! The custom calls of a module in the IR.
 
-use crate::customcall::call::{Call, Rewrites, Signature, Sites};
+use crate::customcall::call::{Call, Rewrites, CallSignature, Sites};
 use crate::hlo::{CompId, InstrId, Module, Opcode, Shape, attr};
 use crate::support::error::Result;
 
@@ -57,7 +57,7 @@ impl Sites for ModuleSites<'_> {
         &self.calls
     }
 
-    fn signature(&self, index: usize) -> Result<Signature> {
+    fn signature(&self, index: usize) -> Result<CallSignature> {
         let (computation, id) = self.ids[index];
         let (computation, call) = (&self.module[computation], &self.module[computation][id]);
         let aliases = call.output_to_operand_aliasing().to_vec();
@@ -69,7 +69,7 @@ impl Sites for ModuleSites<'_> {
                 (Shape::tuple(operands), call.shape.with_default_layout())
             }
         };
-        Ok(Signature { operands: as_arrays(&operands), result: as_arrays(&result), aliases })
+        Ok(CallSignature { operands: as_arrays(&operands), result: as_arrays(&result), aliases })
     }
 }
 

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use super::{Entry, Folder, Identifiers, MARK, identifier, seen_from};
+use super::{PlacedKernel, Folder, Identifiers, MARK, identifier, seen_from};
 use crate::customcall::Platform;
-use crate::customcall::attributes::{Attributes, Value};
-use crate::customcall::manifest::Origin;
-use crate::customcall::migrate::{Frame, Route};
+use crate::customcall::attributes::{FfiAttributes, FfiValue};
+use crate::customcall::manifest::KernelOrigin;
+use crate::customcall::migrate::{CallLayout, Route};
 use crate::hlo::numeric;
 use crate::hlo::{ApiVersion, ElementType, Joined, Shape};
 
-pub fn trampolines(folder: &Folder<'_>, entries: &[Entry<'_>], place: &Path) -> String {
+pub fn trampolines(folder: &Folder<'_>, entries: &[PlacedKernel<'_>], place: &Path) -> String {
     let (mut names, mut body, mut rows) = (Identifiers::default(), String::new(), String::new());
     for entry in entries {
         let stem = format!("{}_{}", entry.platform, identifier(entry.name));
@@ -58,10 +58,10 @@ const XlatoolTarget* XlatoolTargets() {{ return xlatool::targets; }}
     )
 }
 
-fn kernel_fields(folder: &Folder<'_>, entry: &Entry<'_>, place: &Path) -> String {
+fn kernel_fields(folder: &Folder<'_>, entry: &PlacedKernel<'_>, place: &Path) -> String {
     let target = folder.manifest.target(entry.name);
     let (library, symbol) = match &entry.origin {
-        Origin::Symbol { library, symbol } => {
+        KernelOrigin::Symbol { library, symbol } => {
             (library.as_ref().map(|file| seen_from(place, file)), Some(symbol.clone()))
         }
         _ => (None, None),
@@ -79,7 +79,7 @@ fn kernel_fields(folder: &Folder<'_>, entry: &Entry<'_>, place: &Path) -> String
     )
 }
 
-fn baked_call(name: &str, kernel: &str, route: &Route, frame: &Frame) -> String {
+fn baked_call(name: &str, kernel: &str, route: &Route, frame: &CallLayout) -> String {
     let (signature, is_typed) = (&frame.signature, route.binding.version == ApiVersion::TypedFfi);
     let leaves = signature.operands.leaves().into_iter().chain(signature.result.leaves());
     let shapes: Vec<_> = leaves.filter(|_| is_typed).map(shape).collect();
@@ -125,16 +125,16 @@ fn shape(leaf: &Shape) -> String {
     format!("{{abi::{dtype}, {{{}}}}}", Joined(leaf.dimensions(), ", "))
 }
 
-fn dictionary(attributes: &Attributes, depth: usize) -> String {
-    let entry = |(name, value): (&String, &Value)| {
+fn dictionary(attributes: &FfiAttributes, depth: usize) -> String {
+    let entry = |(name, value): (&String, &FfiValue)| {
         let (maker, value) = match value {
-            Value::Scalar(element, bits) => (format!("Scalar<{}>", type_name(*element)), number(*element, *bits)),
-            Value::Array(element, items) => {
+            FfiValue::Scalar(element, bits) => (format!("Scalar<{}>", type_name(*element)), number(*element, *bits)),
+            FfiValue::Array(element, items) => {
                 let items: Vec<_> = items.iter().map(|&bits| number(*element, bits)).collect();
                 (format!("Array<{}>", type_name(*element)), format!("{{{}}}", items.join(", ")))
             }
-            Value::String(bytes) => ("String".to_owned(), literal(bytes) + "sv"),
-            Value::Dictionary(inner) => ("Dictionary".to_owned(), dictionary(inner, depth + 1)),
+            FfiValue::String(bytes) => ("String".to_owned(), literal(bytes) + "sv"),
+            FfiValue::Dictionary(inner) => ("Dictionary".to_owned(), dictionary(inner, depth + 1)),
         };
         format!("\n{}{maker}({}sv, {value}),", "    ".repeat(depth), literal(name.as_bytes()))
     };

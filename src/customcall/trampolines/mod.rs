@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use super::call::spell;
-use super::manifest::{FilePath, Interface, Origin};
+use super::manifest::{FilePath, KernelInterface, KernelOrigin};
 use super::migrate::{Route, two_versions};
 use super::{Manifest, Platform};
 use crate::hlo::ApiVersion;
@@ -49,7 +49,7 @@ pub(super) struct Kernel {
     pub version: ApiVersion,
     platforms: Vec<Platform>,
     /// The different ways that it is called, each with the tuples that it records.
-    pub calls: BTreeSet<(Interface, String)>,
+    pub calls: BTreeSet<(KernelInterface, String)>,
     /// The file that first called it.
     first_file: String,
 }
@@ -61,11 +61,11 @@ struct Target {
 }
 
 /// A kernel on one platform, as the generated tables list it.
-struct Entry<'f> {
+struct PlacedKernel<'f> {
     name: &'f str,
     kernel: &'f Kernel,
     platform: Platform,
-    origin: Origin,
+    origin: KernelOrigin,
 }
 
 impl<'m> Folder<'m> {
@@ -81,7 +81,7 @@ impl<'m> Folder<'m> {
             if platforms.is_empty() {
                 platforms.push(platform);
             }
-            if platforms.iter().all(|&platform| matches!(manifest.origin(name, platform), Some(Origin::Cuda(_)))) {
+            if platforms.iter().all(|&platform| matches!(manifest.origin(name, platform), Some(KernelOrigin::Cuda(_)))) {
                 continue;
             }
             let Some(version) = target.api_version else {
@@ -115,7 +115,7 @@ impl<'m> Folder<'m> {
             if let Some(frame) = &route.frame {
                 kernel
                     .calls
-                    .insert((Interface::of(&frame.signature, route.call.has_side_effect), frame.tuples.clone()));
+                    .insert((KernelInterface::of(&frame.signature, route.call.has_side_effect), frame.tuples.clone()));
             }
             // A typed call that stays as it is, and that the manifest does not know, is its owner's to register.
             if route.frame.is_some() || self.manifest.target(name).is_some() {
@@ -142,16 +142,16 @@ impl<'m> Folder<'m> {
     /// The manifest's CUDA sources, which only `run` launches, so the folder leaves them out.
     pub fn left_out(&self) -> Vec<&str> {
         let names = self.manifest.targets().map(|(name, _)| name.as_str());
-        names.filter(|name| matches!(self.manifest.origin(name, Platform::Gpu), Some(Origin::Cuda(_)))).collect()
+        names.filter(|name| matches!(self.manifest.origin(name, Platform::Gpu), Some(KernelOrigin::Cuda(_)))).collect()
     }
 
-    fn entries(&self) -> Vec<Entry<'_>> {
+    fn entries(&self) -> Vec<PlacedKernel<'_>> {
         let called: BTreeSet<&str> = self.targets.values().map(|target| &*target.kernel).collect();
         let mut entries = Vec::new();
         for (name, kernel) in self.kernels.iter().filter(|(name, _)| called.contains(name.as_str())) {
             for &platform in &kernel.platforms {
-                let by_name = || Origin::Symbol { library: None, symbol: name.clone() };
-                entries.push(Entry {
+                let by_name = || KernelOrigin::Symbol { library: None, symbol: name.clone() };
+                entries.push(PlacedKernel {
                     name,
                     kernel,
                     platform,
@@ -159,7 +159,7 @@ impl<'m> Folder<'m> {
                 });
             }
         }
-        entries.retain(|entry| !matches!(entry.origin, Origin::Cuda(_)));
+        entries.retain(|entry| !matches!(entry.origin, KernelOrigin::Cuda(_)));
         entries
     }
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::{Entry, Folder, Identifiers, identifier, seen_from};
-use crate::customcall::manifest::{FilePath, Interface, Origin};
+use super::{PlacedKernel, Folder, Identifiers, identifier, seen_from};
+use crate::customcall::manifest::{FilePath, KernelInterface, KernelOrigin};
 use crate::customcall::record::TUPLES_ATTRIBUTE;
 use crate::hlo::ApiVersion;
 
@@ -17,15 +17,15 @@ const TAKEN: &str = "False None True and as assert async await break class conti
     Any Mapping Sequence TypeError annotations bool bytes dataclass dict enumerate field getattr int isinstance jax \
     len list range reversed str";
 
-pub fn register(entries: &[Entry<'_>], place: &Path) -> String {
+pub fn register(entries: &[PlacedKernel<'_>], place: &Path) -> String {
     let optional = |text: Option<String>| text.map_or("None".to_owned(), |text| string(&text));
     let path = |file: &Option<FilePath>| optional(file.as_ref().map(|file| seen_from(place, file)));
-    let row = |entry: &Entry<'_>| {
+    let row = |entry: &PlacedKernel<'_>| {
         let (kind, fields) = match &entry.origin {
-            Origin::Symbol { library, symbol } => {
+            KernelOrigin::Symbol { library, symbol } => {
                 ("Symbol", vec![("library", path(library)), ("symbol", string(symbol))])
             }
-            Origin::Python(origin) => (
+            KernelOrigin::Python(origin) => (
                 "Capsule",
                 vec![
                     ("module", string(&origin.module)),
@@ -35,7 +35,7 @@ pub fn register(entries: &[Entry<'_>], place: &Path) -> String {
                     ("key", string(&origin.key)),
                 ],
             ),
-            Origin::Cuda(_) => return String::new(),
+            KernelOrigin::Cuda(_) => return String::new(),
         };
         let fields: String = fields.iter().map(|(name, value)| format!("        {name}={value},\n")).collect();
         format!("    ({}, \"{}\"): {kind}(\n{fields}    ),\n", string(entry.name), entry.platform)
@@ -53,7 +53,7 @@ pub fn calls(folder: &Folder<'_>) -> String {
         // What the manifest says comes first, and modules add the other ways that they call it.
         let declared = folder.manifest.target(name).map(|target| target.interface.clone()).unwrap_or_default();
         let mut calls: Vec<_> = kernel.calls.iter().cloned().collect();
-        if calls.is_empty() || declared != Interface::default() && !calls.iter().any(|(seen, _)| *seen == declared) {
+        if calls.is_empty() || declared != KernelInterface::default() && !calls.iter().any(|(seen, _)| *seen == declared) {
             calls.push((declared.clone(), String::new()));
         }
         calls.sort_by_key(|(interface, _)| *interface != declared);
@@ -75,8 +75,8 @@ pub fn calls(folder: &Folder<'_>) -> String {
     text
 }
 
-fn target_fields(name: &str, interface: &Interface, tuples: &str) -> String {
-    let Interface { operand_layouts, result_layouts, aliases, has_side_effect } = interface;
+fn target_fields(name: &str, interface: &KernelInterface, tuples: &str) -> String {
+    let KernelInterface { operand_layouts, result_layouts, aliases, has_side_effect } = interface;
     let fields = [
         Some(string(name)),
         (!operand_layouts.is_empty()).then(|| format!("operand_layouts={operand_layouts:?}")),

@@ -2,7 +2,7 @@
 
 use super::Folder;
 use crate::customcall::Platform;
-use crate::customcall::manifest::{FORMAT, Interface};
+use crate::customcall::manifest::{FORMAT, KernelInterface};
 
 /// An entry for each kernel of `folder`, with a library for the user to name.
 pub fn starter_manifest(folder: &Folder<'_>, platform: Platform) -> String {
@@ -19,7 +19,7 @@ pub fn starter_manifest(folder: &Folder<'_>, platform: Platform) -> String {
         line(format!("  api_version: {}", kernel.version.number()));
         line(format!("  {platform}: {{library: libkernels.so, symbol: {name}}}"));
         let Some((interface, _)) = kernel.calls.last() else { continue };
-        let Interface { operand_layouts, result_layouts, aliases, has_side_effect } = interface;
+        let KernelInterface { operand_layouts, result_layouts, aliases, has_side_effect } = interface;
         if kernel.calls.iter().any(|(other, _)| other != interface) {
             line("  # Its calls differ in layouts, aliases or side effects. These are one call's.".to_owned());
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::customcall::Kernels;
 use crate::exec::timing::Timing;
-use crate::exec::{BuildOptions, Program, ReadOptions, RunOptions, Stage, placement, run};
+use crate::exec::{BuildOptions, Program, ReadOptions, RunOptions, ModuleReport, placement, run};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
 use suite::Case;
@@ -107,7 +107,7 @@ impl Measurement {
     }
 }
 
-fn time(case: &Case, options: &RunOptions) -> Result<Stage> {
+fn time(case: &Case, options: &RunOptions) -> Result<ModuleReport> {
     let kernels = Kernels::new(&[], case.manifest.as_deref())?;
     let flags = [&options.build.flags[..], &case.flags].concat();
     let options = RunOptions { build: BuildOptions { flags, kernels, ..options.build.clone() }, ..options.clone() };

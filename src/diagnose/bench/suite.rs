@@ -31,12 +31,12 @@ pub struct Case {
 #[serde(deny_unknown_fields)]
 struct Suite {
     version: Option<u32>,
-    benchmarks: Vec<Entry>,
+    benchmarks: Vec<Benchmark>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
+struct Benchmark {
     name: Option<String>,
     module: PathBuf,
     #[serde(default)]
@@ -70,7 +70,7 @@ pub fn read(path: &Path, selection: &Selection, devices: &[Device]) -> Result<Ve
         let is_dump = !selection.is_empty() || !dump::modules(path).is_empty();
         for module in if is_dump { selection.in_folder(path)? } else { walk::programs(&[path.to_owned()])? } {
             let name = module.strip_prefix(path).unwrap_or(&module).to_string_lossy().into_owned();
-            cases.extend(Entry { name: Some(name), module, ..Entry::default() }.cases(
+            cases.extend(Benchmark { name: Some(name), module, ..Benchmark::default() }.cases(
                 Path::new(""),
                 devices,
                 |error, _| error,
@@ -113,7 +113,7 @@ pub fn read(path: &Path, selection: &Selection, devices: &[Device]) -> Result<Ve
     Ok(cases)
 }
 
-impl Entry {
+impl Benchmark {
     /// Paths count from `folder`. `at` ties an error to one of the entry's keys.
     fn cases(self, folder: &Path, devices: &[Device], at: impl Fn(Error, &str) -> Error) -> Result<Vec<Case>> {
         let listed = self

@@ -5,7 +5,7 @@ use serde_bytes::ByteBuf;
 
 use super::invoke::{Invocation, Leaf};
 use crate::customcall::Platform;
-use crate::customcall::call::Signature;
+use crate::customcall::call::CallSignature;
 use crate::customcall::ffi::driver::DeviceMemory;
 use crate::support::error::Result;
 
@@ -15,7 +15,7 @@ const ALIGNMENT: usize = 256;
 const UNWRITTEN: u8 = 0xa5;
 
 pub struct Buffers<'s> {
-    signature: &'s Signature,
+    signature: &'s CallSignature,
     zones: Vec<Zone>,
     /// Each leaf's zone: the operands', then the results'. Aliased leaves share one.
     zone_of_leaf: Vec<usize>,
@@ -30,7 +30,7 @@ struct Zone {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Outcome {
+pub struct CallOutcome {
     pub failure: Option<String>,
     /// Where a guard zone was written.
     pub trespass: Option<String>,
@@ -38,7 +38,7 @@ pub struct Outcome {
 }
 
 impl<'s> Buffers<'s> {
-    pub fn new(signature: &'s Signature, operands: &[ByteBuf], platform: Platform) -> Result<Self> {
+    pub fn new(signature: &'s CallSignature, operands: &[ByteBuf], platform: Platform) -> Result<Self> {
         let (mut zones, aliases) = (Vec::new(), signature.aliased_leaves());
         for (index, (leaf, bytes)) in signature.operands.leaves().iter().zip(operands).enumerate() {
             zones.push(Zone::new(format!("operand {index} ({leaf})"), bytes, platform)?);
@@ -58,17 +58,17 @@ impl<'s> Buffers<'s> {
         Ok(Self { signature, zones, zone_of_leaf })
     }
 
-    pub fn call(mut self, invocation: &Invocation) -> Result<Outcome> {
+    pub fn call(mut self, invocation: &Invocation) -> Result<CallOutcome> {
         let addresses: Vec<usize> = self.zones.iter_mut().map(Zone::address).collect();
         let (operands, results) = (self.signature.operands.leaves(), self.signature.result.leaves());
         let shapes = operands.iter().chain(&results);
         let leaves: Vec<Leaf<'_>> =
             shapes.zip(&self.zone_of_leaf).map(|(shape, &zone)| Leaf { shape, address: addresses[zone] }).collect();
         let (operands, results) = leaves.split_at(operands.len());
-        let mut outcome = Outcome { failure: invocation.call(operands, results), trespass: None, contents: Vec::new() };
+        let mut outcome = CallOutcome { failure: invocation.call(operands, results), trespass: None, contents: Vec::new() };
         for zone in self.zones {
             let bytes = match zone.device.as_ref().map(DeviceMemory::read) {
-                Some(Err(error)) => return Ok(Outcome { failure: Some(error.message().to_owned()), ..outcome }),
+                Some(Err(error)) => return Ok(CallOutcome { failure: Some(error.message().to_owned()), ..outcome }),
                 read => read.transpose()?.unwrap_or(zone.bytes),
             };
             let is_written = |byte: &u8| *byte != UNWRITTEN;
@@ -104,7 +104,7 @@ impl Zone {
     }
 }
 
-impl Outcome {
+impl CallOutcome {
     /// How `other` departs from this outcome, which is a clean one.
     pub fn difference(&self, other: &Self) -> Option<String> {
         let differs = |((name, a), (_, b)): (&(String, ByteBuf), &(String, ByteBuf))| {

@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::Path;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 
-use crate::customcall::attributes::{Attributes, Value};
+use crate::customcall::attributes::{FfiAttributes, FfiValue};
 use crate::customcall::ffi::abi::{self, *};
 use crate::customcall::ffi::library::Library;
 use crate::customcall::{Call, Platform};
@@ -48,7 +48,7 @@ pub struct Invocation {
     pub tuples: String,
     pub is_flat: bool,
     pub opaque: Vec<u8>,
-    pub attributes: Attributes,
+    pub attributes: FfiAttributes,
 }
 
 pub struct Leaf<'s> {
@@ -140,20 +140,20 @@ impl Arena {
         self.keep(vec![RawBytes(data, bytes.len())])
     }
 
-    fn attributes(&mut self, attributes: &Attributes) -> RawAttributes {
+    fn attributes(&mut self, attributes: &FfiAttributes) -> RawAttributes {
         let names = attributes.keys().map(|name| self.bytes(name.as_bytes())).collect();
         let (types, values) = attributes.values().map(|value| self.value(value)).unzip();
         let (header, size) = (Header::of::<RawAttributes>(), attributes.len() as i64);
         RawAttributes { header, size, types: self.keep(types), names: self.keep(names), values: self.keep(values) }
     }
 
-    fn value(&mut self, value: &Value) -> (c_int, *const c_void) {
+    fn value(&mut self, value: &FfiValue) -> (c_int, *const c_void) {
         match value {
-            Value::Scalar(element, bits) => {
+            FfiValue::Scalar(element, bits) => {
                 let data = self.keep(vec![*bits]).cast();
                 (abi::SCALAR, self.keep(vec![RawScalar(element.number(), data)]).cast())
             }
-            Value::Array(element, items) => {
+            FfiValue::Array(element, items) => {
                 // Packed into words, which are aligned for every element type.
                 let pack = |group: &[u64]| {
                     group.iter().rfold(0_u64, |word, &bits| word.unbounded_shl(element.bit_width()) | bits)
@@ -161,8 +161,8 @@ impl Arena {
                 let data = self.keep(items.chunks(8 / element.byte_width()).map(pack).collect()).cast();
                 (abi::ARRAY, self.keep(vec![RawArray(element.number(), items.len(), data)]).cast())
             }
-            Value::String(bytes) => (abi::STRING, self.bytes(bytes).cast()),
-            Value::Dictionary(inner) => {
+            FfiValue::String(bytes) => (abi::STRING, self.bytes(bytes).cast()),
+            FfiValue::Dictionary(inner) => {
                 let inner = self.attributes(inner);
                 (abi::DICTIONARY, self.keep(vec![inner]).cast())
             }

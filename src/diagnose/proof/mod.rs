@@ -14,14 +14,14 @@ use std::time::Duration;
 
 use crate::backends::device::Device;
 use crate::customcall::ffi::driver;
-use crate::customcall::migrate::{Frame, Route};
+use crate::customcall::migrate::{CallLayout, Route};
 use crate::customcall::{Batch, Folder, Kernels, Platform, attributes, config, manifest};
 use crate::exec::{self, Inputs};
 use crate::hlo::ApiVersion;
 use crate::source::Source;
 use crate::support::error::{Error, Fault, Result};
 use crate::worker;
-use buffers::{Buffers, Outcome};
+use buffers::{Buffers, CallOutcome};
 use invoke::Invocation;
 
 /// From best to worst. A kernel's verdict is the worst of its calls'.
@@ -142,7 +142,7 @@ impl<'k> Verifier<'k> {
                 let recording = operands::file(self.scratch.path(), route, frame, platform);
                 let is_source = matches!(
                     self.kernels.manifest().origin(&route.binding.kernel, platform),
-                    Some(manifest::Origin::Cuda(_))
+                    Some(manifest::KernelOrigin::Cuda(_))
                 );
                 if !is_source && seen.insert((recording.clone(), &route.call.target, &frame.tuples)) {
                     cases.push(Case { route, frame, platform, recording });
@@ -178,8 +178,8 @@ impl<'k> Verifier<'k> {
                     first_line(&error) + if error.fault() == Fault::Crash { origin } else { "" },
                 ));
             }
-            Ok(Outcome { trespass: Some(place), .. }) => return Ok(Verdict::OutOfBounds(place + origin)),
-            Ok(Outcome { failure: Some(message), .. }) => {
+            Ok(CallOutcome { trespass: Some(place), .. }) => return Ok(Verdict::OutOfBounds(place + origin)),
+            Ok(CallOutcome { failure: Some(message), .. }) => {
                 return Ok(Verdict::NotRun(format!("the kernel failed{origin}: {message}")));
             }
             Ok(outcome) => outcome,
@@ -233,7 +233,7 @@ impl<'k> Verifier<'k> {
 /// One call on one platform.
 struct Case<'r> {
     route: &'r Route,
-    frame: &'r Frame,
+    frame: &'r CallLayout,
     platform: Platform,
     /// Where a run of its module leaves its operands.
     recording: PathBuf,

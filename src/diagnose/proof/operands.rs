@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use serde_bytes::ByteBuf;
 
 use crate::customcall::Platform;
-use crate::customcall::attributes::Value;
-use crate::customcall::call::Signature;
-use crate::customcall::migrate::{Frame, Route};
+use crate::customcall::attributes::FfiValue;
+use crate::customcall::call::CallSignature;
+use crate::customcall::migrate::{CallLayout, Route};
 use crate::customcall::runtime::recording::path;
 use crate::hlo::{ApiVersion, Shape};
 use crate::support::error::{Error, Result};
 use crate::tensor::{self, Fill};
 
-pub fn file(folder: &Path, route: &Route, frame: &Frame, platform: Platform) -> PathBuf {
+pub fn file(folder: &Path, route: &Route, frame: &CallLayout, platform: Platform) -> PathBuf {
     let opaque = match frame.attributes.get("opaque") {
-        Some(Value::String(bytes)) => bytes,
+        Some(FfiValue::String(bytes)) => bytes,
         _ if route.binding.version == ApiVersion::TypedFfi => &[][..],
         _ => &route.binding.payload,
     };
@@ -24,7 +24,7 @@ pub fn file(folder: &Path, route: &Route, frame: &Frame, platform: Platform) -> 
 }
 
 /// Each operand leaf's bytes, and words for a message when they are made up.
-pub fn get(recording: &Path, signature: &Signature) -> Result<(Vec<ByteBuf>, &'static str)> {
+pub fn get(recording: &Path, signature: &CallSignature) -> Result<(Vec<ByteBuf>, &'static str)> {
     let leaves = signature.operands.leaves();
     let all = || leaves.iter().copied().chain(signature.result.leaves());
     if !all().all(|leaf| leaf.is_token() || leaf.is_array() && !leaf.is_unbounded()) {

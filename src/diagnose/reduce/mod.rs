@@ -18,7 +18,7 @@ pub use interest::{Crash, Mismatch, Runner, ShellTest, Test};
 
 /// Smaller is better, field by field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Size {
+pub struct ModuleSize {
     /// Instructions that are not parameters.
     operations: usize,
     /// Neither constants nor parameters, nor broadcasts, which spread them.
@@ -27,7 +27,7 @@ pub struct Size {
     bytes: u64,
 }
 
-impl Size {
+impl ModuleSize {
     pub fn of(module: &Module) -> Self {
         let count = |but: &[Opcode]| module.instructions().filter(|each| !but.contains(&each.opcode)).count();
         Self {
@@ -43,7 +43,7 @@ impl Size {
 pub struct Progress<'a> {
     pub tests: usize,
     pub best: &'a Module,
-    pub size: Size,
+    pub size: ModuleSize,
     /// Whether `best` is the module that was just tested.
     pub improved: bool,
 }
@@ -53,7 +53,7 @@ pub struct Reducer<'a> {
     observe: &'a mut dyn FnMut(Progress) -> Result<()>,
     options: verify::Options,
     best: Module,
-    size: Size,
+    size: ModuleSize,
     tried: FxHashSet<u64>,
 }
 
@@ -65,7 +65,7 @@ impl<'a> Reducer<'a> {
         test: &'a mut dyn Test,
         observe: &'a mut dyn FnMut(Progress) -> Result<()>,
     ) -> Self {
-        Self { test, observe, options, size: Size::of(&module), best: module, tried: FxHashSet::default() }
+        Self { test, observe, options, size: ModuleSize::of(&module), best: module, tried: FxHashSet::default() }
     }
 
     /// The smallest interesting module that it finds, and the number of tests that it took.
@@ -101,14 +101,14 @@ impl<'a> Reducer<'a> {
         }
         let improved = self.test.is_interesting(&candidate)?;
         if improved {
-            (self.size, self.best) = (Size::of(&candidate), candidate);
+            (self.size, self.best) = (ModuleSize::of(&candidate), candidate);
         }
         (self.observe)(Progress { tests: self.tried.len(), best: &self.best, size: self.size, improved })?;
         Ok(improved)
     }
 
     fn try_smaller(&mut self, candidate: Module) -> Result<bool> {
-        if Size::of(&candidate) < self.size { self.try_any(candidate) } else { Ok(false) }
+        if ModuleSize::of(&candidate) < self.size { self.try_any(candidate) } else { Ok(false) }
     }
 
     /// Removes clutter, and opens up the structure that would hide instructions from the later steps.

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use crate::backends::{CompileOptions, Machine, Outline};
-use crate::exec::read::stored::Stored;
+use crate::exec::read::stored::StoredExecutable;
 use crate::support::error::{Error, Result};
 use crate::support::files;
 
@@ -65,7 +65,7 @@ fn affinity_count() -> Option<usize> {
 }
 
 pub(super) enum Lookup {
-    Hit(Box<Stored>),
+    Hit(Box<StoredExecutable>),
     Miss,
     /// It failed when it was stored or loaded, and works when it is compiled.
     Barred,
@@ -74,7 +74,7 @@ pub(super) enum Lookup {
 /// The whole content of an entry that is [`Lookup::Barred`].
 const BARRED: &[u8] = b"not cached";
 
-struct Entry {
+struct CachedFile {
     path: PathBuf,
     bytes: u64,
     used: SystemTime,
@@ -99,7 +99,7 @@ impl Cache {
         let Ok(bytes) = std::fs::read(&path) else { return Lookup::Miss };
         // The time of last use decides what is evicted.
         let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
-        match Stored::decode(&bytes) {
+        match StoredExecutable::decode(&bytes) {
             Ok(stored) => Lookup::Hit(Box::new(stored)),
             Err(_) if bytes == BARRED => Lookup::Barred,
             Err(_) => Lookup::Miss,
@@ -112,14 +112,14 @@ impl Cache {
     }
 
     /// A cache that is full or read-only, or a plugin that cannot serialize, only costs time.
-    pub(super) fn offer(&self, key: &Key, stored: Result<&Stored, &Error>) {
+    pub(super) fn offer(&self, key: &Key, stored: Result<&StoredExecutable, &Error>) {
         if let Err(error) = stored.map_err(Error::clone).and_then(|stored| self.put(key, stored)) {
             crate::worker::note(format!("note: the executable is not cached: {error}"));
         }
     }
 
     /// Stores an executable, and evicts the least recently used ones that no longer fit.
-    fn put(&self, key: &Key, stored: &Stored) -> Result<()> {
+    fn put(&self, key: &Key, stored: &StoredExecutable) -> Result<()> {
         let bytes = stored.encode()?;
         if bytes.len() as u64 <= self.limit_bytes {
             files::create_folder(&self.folder)?;
@@ -152,11 +152,11 @@ impl Cache {
     }
 
     /// Leaves out what another process is still writing.
-    fn entries(&self) -> Vec<Entry> {
+    fn entries(&self) -> Vec<CachedFile> {
         let describe = |file: std::fs::DirEntry| {
             blake3::Hash::from_hex(file.file_name().as_encoded_bytes()).ok()?;
             let metadata = file.metadata().ok()?;
-            Some(Entry { path: file.path(), bytes: metadata.len(), used: metadata.modified().ok()? })
+            Some(CachedFile { path: file.path(), bytes: metadata.len(), used: metadata.modified().ok()? })
         };
         std::fs::read_dir(&self.folder).into_iter().flatten().flatten().filter_map(describe).collect()
     }

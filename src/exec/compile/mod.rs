@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use super::feed::host_channels;
 use super::lower::{self, Input, Lowered};
 use super::read::Program;
-use super::read::stored::{Header, Stored};
+use super::read::stored::{ExecutableHeader, StoredExecutable};
 use crate::backends::{Backend, CompileOptions, Description, Executable, Interface, Job, Machine, XlaFlag};
 use crate::customcall::Kernels;
 use crate::support::error::{Error, Result};
@@ -142,9 +142,9 @@ impl<'a> Session<'a> {
         Ok(built)
     }
 
-    fn load(&self, stored: &Stored, options: &CompileOptions, program: &Program) -> Result<Built> {
+    fn load(&self, stored: &StoredExecutable, options: &CompileOptions, program: &Program) -> Result<Built> {
         worker::stage("loading the executable");
-        let Stored { header, executable: code } = stored;
+        let StoredExecutable { header, executable: code } = stored;
         Ok(Built {
             executable: self.backend.load(code, options, &program.outline, &header.interface)?,
             loaded_from: Some(code.clone()),
@@ -153,8 +153,8 @@ impl<'a> Session<'a> {
         })
     }
 
-    pub fn store(&self, built: &Built, lowered: &Lowered<'_>) -> Result<Stored> {
-        let header = Header {
+    pub fn store(&self, built: &Built, lowered: &Lowered<'_>) -> Result<StoredExecutable> {
+        let header = ExecutableHeader {
             made_for: self.machine.clone(),
             outline: lowered.program.outline.clone(),
             interface: built.executable.interface().clone(),
@@ -164,6 +164,6 @@ impl<'a> Session<'a> {
             skipped_passes: built.skipped_passes,
         };
         let executable = built.loaded_from.clone().map_or_else(|| built.executable.serialize(), Ok)?;
-        Ok(Stored { header, executable })
+        Ok(StoredExecutable { header, executable })
     }
 }

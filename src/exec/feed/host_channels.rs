@@ -86,7 +86,7 @@ fn receive(frame: &Frame<'_>) -> Result<()> {
     for result in frame.results().into_iter().filter(|result| result.element.is_array()) {
         let dims: Vec<usize> = result.dims.iter().map(|&size| size as usize).collect();
         let Some((_, spec)) = feeds.arrays.iter().filter(|(name, _)| *name == channel).nth(*position) else {
-            let wanted = tensor::Type(result.element, &dims);
+            let wanted = tensor::ArrayType(result.element, &dims);
             return Err(Error::input(format!(
                 "{channel} wants {wanted} after the {position} arrays that were given; add {}",
                 flag(&channel)

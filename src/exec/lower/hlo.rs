@@ -1,7 +1,7 @@
 //! Lowers HLO.
 
 use super::{DISABLED_PASSES, host_transfers, optimized, platform, shardings, stablehlo};
-use crate::backends::{CodeFormat, CompileOptions, Description, Grid, Job, Schema, XlaFlag};
+use crate::backends::{CodeFormat, CompileOptions, Description, Grid, Job, PluginSchema, XlaFlag};
 use crate::customcall::{Kernels, Needs};
 use crate::exec::read::Program;
 use crate::hlo::proto::schema::Described;
@@ -91,7 +91,7 @@ fn refuse_unknown_ops(module: &Module, compiler: &Description) -> Result<()> {
     Error::all(unknown.map(|op| hlo::verify::unknown_opcode(op.opcode_name()).at(op.opcode_span(), "")))
 }
 
-fn refuse_dropped_fields(module: &[u8], schema: &Schema) -> Result<()> {
+fn refuse_dropped_fields(module: &[u8], schema: &PluginSchema) -> Result<()> {
     /// Messages and fields that only describe a program, so that losing them changes no result.
     const DESCRIPTIONS: [&str; 6] =
         ["OpMetadata", "StackFrameIndexProto", "OriginalValue", "OriginalArray", "Statistic", "HloModuleProto.Profile"];

@@ -8,7 +8,7 @@ mod optimized;
 mod shardings;
 mod stablehlo;
 
-use super::read::stored::Stored;
+use super::read::stored::StoredExecutable;
 use super::read::{Code, Program};
 use crate::backends::{Backend, CodeFormat, CompileOptions, Compiler, Description, Job};
 use crate::customcall::{Kernels, Needs, Platform};
@@ -30,7 +30,7 @@ pub(super) struct Lowered<'p> {
 
 pub(super) enum Input<'p> {
     Job(Job),
-    Stored(&'p Stored),
+    Stored(&'p StoredExecutable),
     /// A backend's own file.
     Bare(&'p [u8]),
 }

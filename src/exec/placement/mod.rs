@@ -9,7 +9,7 @@ use super::read::Program;
 use super::run::RunOptions;
 use crate::analysis::inspect::inspect;
 use crate::backends::device::Device;
-use crate::backends::{self, Attribute, Port, cuda};
+use crate::backends::{self, Property, Port, cuda};
 use crate::support::error::{Error, Result};
 use crate::worker;
 use rates::Rates;
@@ -139,7 +139,7 @@ fn work(program: &Program, options: &RunOptions) -> Result<(f64, f64)> {
     let backend = &*backends::find(&Device::CPU)?;
     let report = Compilation { program, backend, options: &options.build, timeout: options.timeout }.report()?;
     let figure =
-        |name: &str| if let Some(Attribute::Float(value)) = report.cost.get(name) { f64::from(*value) } else { 0.0 };
+        |name: &str| if let Some(Property::Float(value)) = report.cost.get(name) { f64::from(*value) } else { 0.0 };
     Ok((figure("flops"), figure("bytes accessed")))
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Code, Origin, Program, ReadOptions, elided, entry, grid, stablehlo, whole_arrays};
+use super::{Code, DumpOrigin, Program, ReadOptions, elided, entry, grid, stablehlo, whole_arrays};
 use crate::backends::{Outline, Port};
 use crate::formats::{self, dump::Stage};
 use crate::hlo::{self, Instruction, Module, Opcode, Shape, verify};
@@ -11,7 +11,7 @@ use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 use crate::worker;
 
-pub(super) fn read(source: Source, origin: &Origin, options: &ReadOptions) -> Result<Program> {
+pub(super) fn read(source: Source, origin: &DumpOrigin, options: &ReadOptions) -> Result<Program> {
     if source.format()? != Format::HloProto {
         return from_module(formats::read_hlo(&source)?, source, origin, options);
     }
@@ -23,7 +23,7 @@ pub(super) fn read(source: Source, origin: &Origin, options: &ReadOptions) -> Re
 pub(super) fn from_module(
     mut module: Module,
     source: Source,
-    origin: &Origin,
+    origin: &DumpOrigin,
     options: &ReadOptions,
 ) -> Result<Program> {
     let placed = |error: Error| error.in_source(&source);
@@ -56,7 +56,7 @@ pub(super) fn from_module(
 }
 
 /// The same program from another file of its dump, which has the constants that the text elides.
-fn with_constants(module: &Module, source: &Source, origin: &Origin, options: &ReadOptions) -> Result<Option<Program>> {
+fn with_constants(module: &Module, source: &Source, origin: &DumpOrigin, options: &ReadOptions) -> Result<Option<Program>> {
     let Some((dump, stage)) = origin else { return Ok(None) };
     // The StableHLO compiles anew, and whoever fills an optimized module wants its timing.
     let original = dump.stablehlo().filter(|_| *stage == Stage::Before || !options.fill_elided);

@@ -23,7 +23,7 @@ use crate::tensor::Tensor;
 pub(super) use hlo::channel;
 pub(super) use options::Positions;
 pub use options::ReadOptions;
-use stored::Stored;
+use stored::StoredExecutable;
 
 pub struct Program {
     /// What labels in errors point into.
@@ -45,13 +45,13 @@ pub enum Code {
     Hlo(Box<Module>),
     /// The source's text.
     Stablehlo,
-    Executable(Box<Stored>),
+    Executable(Box<StoredExecutable>),
     /// The source's bytes.
     Vmfb,
 }
 
 /// The dump that a file lies in, and the file's stage.
-type Origin = Option<(DumpedModule, Stage)>;
+type DumpOrigin = Option<(DumpedModule, Stage)>;
 
 impl Program {
     /// Takes a file, or a dump folder with one module.
@@ -68,7 +68,7 @@ impl Program {
         Ok(Self { dumped_options, ..Self::read_code(source, &origin, &options)? })
     }
 
-    fn read_code(source: Source, origin: &Origin, options: &ReadOptions) -> Result<Self> {
+    fn read_code(source: Source, origin: &DumpOrigin, options: &ReadOptions) -> Result<Self> {
         let format = source.format()?;
         let is_stablehlo = matches!(format, Format::MlirText | Format::MlirBytecode | Format::JaxExport);
         if !options.export_platforms.is_empty() && !is_stablehlo {
@@ -80,7 +80,7 @@ impl Program {
             Format::HloText | Format::HloProtoText | Format::HloProto => return hlo::read(source, origin, options),
             Format::MlirText | Format::MlirBytecode | Format::JaxExport => return stablehlo::read(source, options),
             Format::Executable => {
-                let stored = Stored::decode(source.bytes()).map_err(placed)?;
+                let stored = StoredExecutable::decode(source.bytes()).map_err(placed)?;
                 let outline = stored.header.outline.clone();
                 (Code::Executable(Box::new(stored)), outline)
             }

@@ -8,7 +8,7 @@ use super::{Code, Program, ReadOptions, grid, hlo};
 use crate::backends::{Grid, Outline, Port};
 use crate::hlo::ElementType;
 use crate::source::{Format, Source};
-use crate::stablehlo::scan::{self, Aliases, Function, Value};
+use crate::stablehlo::scan::{self, Aliases, Function, Declaration};
 use crate::stablehlo::{self, DYNAMIC, Exported, Specialization, Type};
 use crate::support::error::{Error, Result};
 
@@ -74,8 +74,8 @@ fn named_ports(text: &str) -> Result<(Vec<Port>, Vec<Port>)> {
     Ok((unshaped(&entry.arguments, "arg", &aliases), unshaped(&entry.results, "out", &aliases)))
 }
 
-fn unshaped<'t>(values: &[Value<'t>], stem: &str, aliases: &Aliases<'t>) -> Vec<Port> {
-    let port = |(index, value): (usize, &Value<'t>)| {
+fn unshaped<'t>(values: &[Declaration<'t>], stem: &str, aliases: &Aliases<'t>) -> Vec<Port> {
+    let port = |(index, value): (usize, &Declaration<'t>)| {
         let is_token = matches!(Type::read(aliases.resolve(value.of_type)), Ok(Type::Token));
         let element = if is_token { ElementType::Token } else { ElementType::Pred };
         Port {
@@ -120,7 +120,7 @@ fn specialized(
     }
     let arguments = &entry.arguments[usize::from(selector.is_some())..];
     let symbolic =
-        |argument: &Value<'_>| argument.of_type.text.contains('?') && !argument.of_type.text.contains("bounds");
+        |argument: &Declaration<'_>| argument.of_type.text.contains('?') && !argument.of_type.text.contains("bounds");
     let given = options.dims_of(&unshaped(arguments, "arg", &Aliases::new(text)), unused);
     let unknown = |index: usize| given[index].is_none();
     if let Some((index, argument)) =
@@ -133,7 +133,7 @@ fn specialized(
     if selector.is_none() && !arguments.iter().any(symbolic) {
         return Ok(None);
     }
-    let shape = |(index, argument): (usize, &Value<'_>)| {
+    let shape = |(index, argument): (usize, &Declaration<'_>)| {
         let dims = given[index].as_ref().filter(|_| symbolic(argument))?;
         Some(dims.iter().map(|&size| size as i64).collect())
     };
@@ -147,8 +147,8 @@ fn outline<'t>(text: &'t str, options: &ReadOptions) -> Result<Option<Outline>> 
     const HOST_TRANSFERS: [&str; 3] = ["stablehlo.infeed", "stablehlo.outfeed", "is_host_transfer = true"];
     let Function { name, arguments, results, .. } = scan::entry_function(text)?;
     let aliases = Aliases::new(text);
-    let ports = |values: &[Value<'t>], stem: &str| -> Result<Option<Vec<Port>>> {
-        let port = |(value, named): (&Value<'t>, Port)| {
+    let ports = |values: &[Declaration<'t>], stem: &str| -> Result<Option<Vec<Port>>> {
+        let port = |(value, named): (&Declaration<'t>, Port)| {
             let array = array_type(Type::read(aliases.resolve(value.of_type))?, stem == "out");
             Ok(array.map(|(element, dims)| Port { element, dims, ..named }))
         };

@@ -14,13 +14,13 @@ use crate::tensor::Fill;
 const VERSION: u32 = 1;
 
 #[derive(Clone, Debug)]
-pub struct Stored {
-    pub header: Header,
+pub struct StoredExecutable {
+    pub header: ExecutableHeader,
     pub executable: Vec<u8>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Header {
+pub struct ExecutableHeader {
     pub made_for: Machine,
     pub outline: Outline,
     pub interface: Interface,
@@ -35,7 +35,7 @@ pub struct Header {
     pub skipped_passes: bool,
 }
 
-impl Stored {
+impl StoredExecutable {
     pub fn encode(&self) -> Result<Vec<u8>> {
         let header = rmp_serde::to_vec_named(&self.header)
             .map_err(|error| Error::input(format!("cannot store the executable: {error}")))?;

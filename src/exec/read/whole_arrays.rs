@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Origin;
+use super::DumpOrigin;
 use crate::backends::{Outline, Port};
 use crate::formats::{self, dump::Stage};
 use crate::hlo::{Module, Sharding, ShardingKind, Subgroup};
@@ -16,7 +16,7 @@ struct Shardings {
 }
 
 /// Arrays are whole when the user gives one without the leading axis of partitions.
-pub(super) fn adopt(module: &Module, origin: &Origin, given: &[Option<Vec<usize>>], outline: &mut Outline) {
+pub(super) fn adopt(module: &Module, origin: &DumpOrigin, given: &[Option<Vec<usize>>], outline: &mut Outline) {
     let (partitions, replica_axes) = (outline.grid.partitions, usize::from(outline.grid.replicas > 1));
     let given: Vec<Option<&[usize]>> = given.iter().map(|dims| dims.as_deref()?.get(replica_axes..)).collect();
     let is_whole = |port: &Port, dims: Option<&[usize]>| dims.map(|dims| dims.len() == port.dims.len());
@@ -65,7 +65,7 @@ fn make_whole(port: &mut Port, sharding: &Sharding, given: Option<&[usize]>) {
 
 impl Shardings {
     /// Text dumps leave them out, so the proto beside one and the module before partitioning are asked too.
-    fn find(module: &Module, origin: &Origin, outline: &Outline) -> Self {
+    fn find(module: &Module, origin: &DumpOrigin, outline: &Outline) -> Self {
         let mut known =
             Self { parameters: vec![None; outline.parameters.len()], results: vec![None; outline.results.len()] };
         known.learn(module);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::report::{self, HloPasses, Stage};
+use super::report::{self, HloPasses, ModuleReport};
 use super::timing::{Sampling, Spread, Timing, timed};
 use super::{RunOptions, determinism};
 use crate::backends::{Argument, Compiler, Executable, Profile, Traffic};
@@ -20,7 +20,7 @@ pub(super) fn stage(
     lowered: &Lowered<'_>,
     arguments: Vec<Argument>,
     options: &RunOptions,
-) -> Result<(Vec<Argument>, Stage)> {
+) -> Result<(Vec<Argument>, ModuleReport)> {
     let (outline, compiler) = (&lowered.program.outline, session.backend.describe());
     let (mut timing, mut traffic, mut supply_ms) = (Timing::default(), Traffic::default(), 0.0);
     timed(&mut timing.load_ms, || session.register(lowered, &options.build.kernels))?;
@@ -45,7 +45,7 @@ pub(super) fn stage(
     let interface = built.executable.interface();
     let mut parameters = report::arrays(&outline.parameters, &interface.parameters, outline.grid);
     parameters.iter_mut().zip(residencies).for_each(|(array, residency)| array.residency = Some(residency));
-    let report = Stage {
+    let report = ModuleReport {
         module: outline.name.clone(),
         device: compiler.device.clone(),
         hardware: session.machine.device.clone(),

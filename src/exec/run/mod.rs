@@ -16,7 +16,7 @@ use crate::backends::{self, Argument, Backend, Port};
 use crate::support::error::{Error, Result};
 use crate::tensor::{self, Tensor};
 use crate::worker;
-use report::{Outcome, Stage};
+use report::{Outcome, ModuleReport};
 use timing::{Sampling, timed};
 
 #[derive(Clone)]
@@ -135,7 +135,7 @@ fn run_together(
             let widest = programs.map(|program| program.outline.grid.devices()).max().unwrap_or(1);
             sessions.push(timed(&mut load_ms, || Session::open(&**backend, widest, shortcuts))?);
         }
-        let (mut values, mut stages, mut sent) = (Vec::new(), Vec::<Stage>::new(), Vec::new());
+        let (mut values, mut stages, mut sent) = (Vec::new(), Vec::<ModuleReport>::new(), Vec::new());
         for ((index, lowered), given) in plan.iter().zip(arguments) {
             values.extend(given.iter().cloned().map(Argument::Host));
             host_channels::open(&options.feeds);
@@ -146,7 +146,7 @@ fn run_together(
         }
         stages[0].timing.load_ms += load_ms;
         worker::stage("fetching results");
-        let (Stage { timing, transfers, .. }, mut fetch_ms) = (&mut stages[plan.len() - 1], 0.0);
+        let (ModuleReport { timing, transfers, .. }, mut fetch_ms) = (&mut stages[plan.len() - 1], 0.0);
         let results =
             timed(&mut fetch_ms, || values.iter().map(|value| value.to_host(transfers)).collect::<Result<_>>())?;
         timing.to_host_ms = timing.to_host_ms.and(Some(fetch_ms));

@@ -12,14 +12,14 @@ use crate::tensor::{ArrayName, Tensor};
 pub struct Outcome {
     /// Those of the last module.
     pub results: Vec<Tensor>,
-    pub stages: Vec<Stage>,
+    pub stages: Vec<ModuleReport>,
     /// What the program sent to the host, by the name of its file.
     pub sent: Vec<(String, Tensor)>,
 }
 
 /// One module of a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stage {
+pub struct ModuleReport {
     pub module: String,
     pub device: String,
     pub hardware: String,
@@ -80,7 +80,7 @@ impl Array {
     }
 }
 
-impl Stage {
+impl ModuleReport {
     /// Two modules as one: the first's parameters, the second's device and outputs, and the times of both.
     pub fn then(self, mut next: Self) -> Self {
         let (timing, spread, before) = (&mut next.timing, self.timing.execute_ms, self.timing);

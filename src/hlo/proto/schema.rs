@@ -11,14 +11,14 @@ pub struct Schema {
 pub struct Field {
     pub number: u32,
     name: &'static str,
-    pub of_type: Type,
+    pub of_type: FieldType,
     pub is_repeated: bool,
     /// The IR has no place for it, and it does not change what a program computes.
     pub is_opaque: bool,
 }
 
 #[derive(Clone, Copy)]
-pub enum Type {
+pub enum FieldType {
     Bool,
     Int32,
     Int64,
@@ -40,16 +40,16 @@ pub trait Described {
     fn schema() -> &'static Schema;
 }
 
-/// Gives a field's [`Type`] from its Rust type.
+/// Gives a field's [`FieldType`] from its Rust type.
 pub(super) trait Typed {
-    const TYPE: Type;
+    const TYPE: FieldType;
     const IS_REPEATED: bool = false;
 }
 
 macro_rules! scalars {
     ($($type:ty: $variant:ident,)*) => {$(
         impl Typed for $type {
-            const TYPE: Type = Type::$variant;
+            const TYPE: FieldType = FieldType::$variant;
         }
     )*};
 }
@@ -60,20 +60,20 @@ scalars! {
 }
 
 impl<T: Typed> Typed for Vec<T> {
-    const TYPE: Type = T::TYPE;
+    const TYPE: FieldType = T::TYPE;
     const IS_REPEATED: bool = true;
 }
 
 impl<T: Typed> Typed for Option<T> {
-    const TYPE: Type = T::TYPE;
+    const TYPE: FieldType = T::TYPE;
 }
 
 impl<T: Typed> Typed for Box<T> {
-    const TYPE: Type = T::TYPE;
+    const TYPE: FieldType = T::TYPE;
 }
 
 impl Field {
-    pub(super) const fn new<T: Typed>(number: u32, name: &'static str, of_type: &[Type], is_opaque: bool) -> Self {
+    pub(super) const fn new<T: Typed>(number: u32, name: &'static str, of_type: &[FieldType], is_opaque: bool) -> Self {
         let of_type = if let [given] = of_type { *given } else { T::TYPE };
         Self { number, name, of_type, is_repeated: T::IS_REPEATED, is_opaque }
     }
@@ -83,7 +83,7 @@ impl Field {
     }
 }
 
-impl Type {
+impl FieldType {
     pub fn schema(self) -> Option<&'static Schema> {
         if let Self::Message(schema) | Self::Deferred(schema) = self { Some(schema()) } else { None }
     }
@@ -125,7 +125,7 @@ macro_rules! messages {
         }
 
         impl Typed for $name {
-            const TYPE: Type = Type::Message(Self::schema);
+            const TYPE: FieldType = FieldType::Message(Self::schema);
         }
     )*};
 }

@@ -1,6 +1,6 @@
 //! Protobuf's text format (`.pbtxt`), turned into the binary format by the messages' schemas.
 
-use super::schema::{Described, Field, Schema, Type};
+use super::schema::{Described, Field, Schema, FieldType};
 use super::xla_hlo::*;
 use super::{ProtoFile, decode_file, wire};
 use crate::hlo::quoting::{string_length, unescape};
@@ -154,7 +154,7 @@ impl<'a> Reader<'a> {
                 (self.fields(schema, if first == b'{' { b'}' } else { b'>' }, depth + 1)?, schema.is_some())
             }
             b'"' | b'\'' => {
-                (self.strings()?, field.is_some_and(|field| matches!(field.of_type, Type::String | Type::Bytes)))
+                (self.strings()?, field.is_some_and(|field| matches!(field.of_type, FieldType::String | FieldType::Bytes)))
             }
             _ => {
                 let word = self.word();
@@ -198,8 +198,8 @@ fn put_scalar(out: &mut Vec<u8>, field: &Field, word: &str) -> Option<()> {
         None => word.parse().ok(),
     };
     let value = match field.of_type {
-        Type::Float | Type::Double => {
-            let is_double = matches!(field.of_type, Type::Double);
+        FieldType::Float | FieldType::Double => {
+            let is_double = matches!(field.of_type, FieldType::Double);
             wire::put_varint(out, u64::from(field.number) << 3 | if is_double { 1 } else { 5 });
             if is_double {
                 out.extend(real()?.to_le_bytes())
@@ -208,22 +208,22 @@ fn put_scalar(out: &mut Vec<u8>, field: &Field, word: &str) -> Option<()> {
             }
             return Some(());
         }
-        Type::Bool => {
+        FieldType::Bool => {
             ["false", "true", "False", "True", "f", "t", "0", "1"].iter().position(|each| *each == word)? as i128 % 2
         }
-        Type::Int32 => i32::try_from(integer()?).ok()?.into(),
-        Type::Int64 => i64::try_from(integer()?).ok()?.into(),
-        Type::Uint32 => u32::try_from(integer()?).ok()?.into(),
-        Type::Uint64 => u64::try_from(integer()?).ok()?.into(),
-        Type::Enum(names) => {
+        FieldType::Int32 => i32::try_from(integer()?).ok()?.into(),
+        FieldType::Int64 => i64::try_from(integer()?).ok()?.into(),
+        FieldType::Uint32 => u32::try_from(integer()?).ok()?.into(),
+        FieldType::Uint64 => u64::try_from(integer()?).ok()?.into(),
+        FieldType::Enum(names) => {
             names.iter().find(|(name, _)| *name == word).map(|&(_, number)| number.into()).or_else(integer)?
         }
-        Type::ElementType if word == "PRIMITIVE_TYPE_INVALID" => 0,
-        Type::ElementType => {
+        FieldType::ElementType if word == "PRIMITIVE_TYPE_INVALID" => 0,
+        FieldType::ElementType => {
             let named = ElementType::from_name(&word.trim_end_matches("_TYPE").to_ascii_lowercase());
             named.map(|found| found.number().into()).or_else(integer)?
         }
-        Type::String | Type::Bytes | Type::Message(_) | Type::Deferred(_) => return None,
+        FieldType::String | FieldType::Bytes | FieldType::Message(_) | FieldType::Deferred(_) => return None,
     };
     wire::put_varint(out, u64::from(field.number) << 3);
     wire::put_varint(out, value as u64);

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::file::find_module;
 use super::invalid;
-use super::schema::{Described, Field, Schema, Type};
+use super::schema::{Described, Field, Schema, FieldType};
 use super::wire::{self, Payload};
 use super::xla_hlo::{HloModuleProto, HloModuleProtoWithConfig, HloSnapshot};
 use crate::hlo::numeric::little_endian;
@@ -55,13 +55,13 @@ fn write_message(out: &mut String, schema: &Schema, message: &[u8], depth: usize
 /// The value in a field, or the values packed in it.
 fn scalars<'a>(field: &'a Field, payload: Payload<'a>) -> Box<dyn Iterator<Item = String> + 'a> {
     let spell = |bits: u64| match field.of_type {
-        Type::Bool => (bits != 0).to_string(),
-        Type::Float => format!("{:?}", f32::from_bits(bits as u32)).to_lowercase(),
-        Type::Double => format!("{:?}", f64::from_bits(bits)).to_lowercase(),
-        Type::Uint32 | Type::Uint64 => bits.to_string(),
-        Type::Enum(names) => (names.iter().find(|(_, number)| *number == bits as i32))
+        FieldType::Bool => (bits != 0).to_string(),
+        FieldType::Float => format!("{:?}", f32::from_bits(bits as u32)).to_lowercase(),
+        FieldType::Double => format!("{:?}", f64::from_bits(bits)).to_lowercase(),
+        FieldType::Uint32 | FieldType::Uint64 => bits.to_string(),
+        FieldType::Enum(names) => (names.iter().find(|(_, number)| *number == bits as i32))
             .map_or_else(|| (bits as i32).to_string(), |(name, _)| (*name).to_owned()),
-        Type::ElementType => match ElementType::from_number(bits as i32) {
+        FieldType::ElementType => match ElementType::from_number(bits as i32) {
             Some(ElementType::Opaque) => "OPAQUE_TYPE".to_owned(),
             Some(found) => found.name().to_uppercase(),
             None => (bits as i32).to_string(),
@@ -69,11 +69,11 @@ fn scalars<'a>(field: &'a Field, payload: Payload<'a>) -> Box<dyn Iterator<Item 
         _ => (bits as i64).to_string(),
     };
     match (payload, field.of_type) {
-        (Payload::Bytes(bytes), Type::String | Type::Bytes) => Box::new([Quoted(bytes).to_string()].into_iter()),
-        (Payload::Bytes(bytes) | Payload::Fixed(bytes), Type::Float) => {
+        (Payload::Bytes(bytes), FieldType::String | FieldType::Bytes) => Box::new([Quoted(bytes).to_string()].into_iter()),
+        (Payload::Bytes(bytes) | Payload::Fixed(bytes), FieldType::Float) => {
             Box::new(bytes.chunks(4).map(little_endian).map(spell))
         }
-        (Payload::Bytes(bytes), Type::Double) | (Payload::Fixed(bytes), _) => {
+        (Payload::Bytes(bytes), FieldType::Double) | (Payload::Fixed(bytes), _) => {
             Box::new(bytes.chunks(8).map(little_endian).map(spell))
         }
         (Payload::Bytes(mut bytes), _) => {

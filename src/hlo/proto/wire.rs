@@ -1,6 +1,6 @@
 //! Protobuf's wire format a field at a time, for what prost hides: wrappers and unknown fields.
 
-use super::schema::{Schema, Type};
+use super::schema::{Schema, FieldType};
 use crate::hlo::{MOST_NESTING, OpaqueField};
 
 #[derive(Clone, Copy)]
@@ -82,7 +82,7 @@ fn collect(schema: &Schema, message: &[u8], depth: usize, found: &mut Vec<Opaque
             (None, _) => found.push(kept(format!("{} field {}", schema.name, raw.number), true)),
             (Some(field), _) if field.is_opaque => found.push(kept(format!("{}.{}", schema.name, field.name()), false)),
             (Some(field), Payload::Bytes(bytes)) if depth <= MOST_NESTING => {
-                let (Type::Message(inner), before) = (field.of_type, found.len()) else { continue };
+                let (FieldType::Message(inner), before) = (field.of_type, found.len()) else { continue };
                 collect(inner(), bytes, depth + 1, found);
                 // Protobuf merges a second copy of a single message into the first, but adds one to a list.
                 for nested in &mut found[before..] {

@@ -1,7 +1,7 @@
 //! Our declarations of the messages in XLA's `xla_data.proto` that a module uses.
 
 use super::enums::*;
-use super::schema::Type::{self, ElementType};
+use super::schema::FieldType::{self, ElementType};
 use super::schema::{Described, Field, Schema, Typed, messages};
 
 messages! {

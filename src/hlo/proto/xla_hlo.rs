@@ -3,7 +3,7 @@
 use prost::bytes::Bytes;
 
 use super::enums::*;
-use super::schema::Type::{self, Deferred};
+use super::schema::FieldType::{self, Deferred};
 use super::schema::{Described, Field, Schema, Typed, messages};
 use super::xla_data::*;
 

@@ -6,7 +6,7 @@ use crate::hlo::{
 };
 use crate::stablehlo::sdy::mesh;
 use crate::stablehlo::syntax::{self, Cursor};
-use crate::stablehlo::tree::{Attr, Attrs, ConvDimensions, Dense, Roles};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, ConvDimensions, Dense, Roles};
 
 /// An algorithm, the type of its operands and of its sums, how many products it takes, and whether sums may be imprecise.
 const ALGORITHMS: [(DotAlgorithm, &str, &str, i64, bool); 15] = [
@@ -32,7 +32,7 @@ const ANY_F8: &str = "f8E4M3FN";
 /// Sets `instruction`'s attributes from an op's; an error is the name of one that HLO cannot hold.
 pub fn to_hlo(
     counterpart: &Counterpart,
-    attrs: &Attrs,
+    attrs: &MlirAttrs,
     find_mesh: impl Fn(&str) -> Option<Mesh>,
     instruction: &mut Instruction,
 ) -> Result<(), &'static str> {
@@ -62,23 +62,23 @@ pub fn to_hlo(
     Ok(())
 }
 
-fn read(attr: &Attr, form: Form, kind: Kind) -> Option<Value> {
+fn read(attr: &MlirAttr, form: Form, kind: Kind) -> Option<Value> {
     Some(match (form, attr) {
         (Form::Int | Form::Int32, _) => attr.as_int()?.into(),
-        (Form::Float, Attr::Float(value, _)) => Real(*value).into(),
-        (Form::Bool | Form::Unit, _) => (*attr != Attr::Bool(false)).into(),
-        (Form::Bytes, Attr::String(bytes)) => bytes.clone().into(),
+        (Form::Float, MlirAttr::Float(value, _)) => Real(*value).into(),
+        (Form::Bool | Form::Unit, _) => (*attr != MlirAttr::Bool(false)).into(),
+        (Form::Bytes, MlirAttr::String(bytes)) => bytes.clone().into(),
         (Form::Array, _) => attr.as_ints()?.into(),
         (Form::Axis, _) => vec![attr.as_int()?].into(),
         (Form::Case(_), _) => read_case(attr.as_text()?, kind)?,
         (Form::Pairs, _) => attr.as_ints()?.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect::<Vec<_>>().into(),
         (Form::Precisions, _) => {
             // CHLO's own enum is kept as text.
-            let case = |item: &Attr| Precision::from_name(item.as_text()?.trim_end_matches('>').rsplit(' ').next()?);
+            let case = |item: &MlirAttr| Precision::from_name(item.as_text()?.trim_end_matches('>').rsplit(' ').next()?);
             attr.items().iter().map(case).collect::<Option<Vec<_>>>()?.into()
         }
-        (Form::Accuracy, Attr::Record(_, fields)) => read_accuracy(fields)?.into(),
-        (Form::Algorithm, Attr::Record(_, fields)) => read_algorithm(fields)?.into(),
+        (Form::Accuracy, MlirAttr::Record(_, fields)) => read_accuracy(fields)?.into(),
+        (Form::Algorithm, MlirAttr::Record(_, fields)) => read_algorithm(fields)?.into(),
         (Form::Labels, _) => {
             let ConvDimensions([input, kernel, output]) = ConvDimensions::parse(attr)?;
             Value::from(DimLabels {
@@ -109,9 +109,9 @@ fn read_case(case: &str, kind: Kind) -> Option<Value> {
     })
 }
 
-fn read_accuracy(fields: &Attrs) -> Option<ResultAccuracy> {
+fn read_accuracy(fields: &MlirAttrs) -> Option<ResultAccuracy> {
     let real = |name| match fields.get(name) {
-        Some(Attr::Float(value, _)) => Some(Real(*value)),
+        Some(MlirAttr::Float(value, _)) => Some(Real(*value)),
         Some(other) => other.to_string().parse().ok().map(Real),
         None => Some(Real(0.0)),
     };
@@ -127,9 +127,9 @@ fn read_accuracy(fields: &Attrs) -> Option<ResultAccuracy> {
     })
 }
 
-fn read_algorithm(fields: &Attrs) -> Option<DotAlgorithm> {
+fn read_algorithm(fields: &MlirAttrs) -> Option<DotAlgorithm> {
     let ty = |name| {
-        fields.get(name).map(Attr::to_string).map(|ty| if ty.starts_with("f8") { ANY_F8.to_owned() } else { ty })
+        fields.get(name).map(MlirAttr::to_string).map(|ty| if ty.starts_with("f8") { ANY_F8.to_owned() } else { ty })
     };
     let (operands, sums) = (ty("lhs_precision_type")?, ty("accumulation_type")?);
     let wanted =
@@ -140,13 +140,13 @@ fn read_algorithm(fields: &Attrs) -> Option<DotAlgorithm> {
 }
 
 /// The op's attributes from an instruction's; an error is the name of one that StableHLO cannot hold.
-pub fn from_hlo(counterpart: &Counterpart, instruction: &Instruction) -> Result<Attrs, &'static str> {
+pub fn from_hlo(counterpart: &Counterpart, instruction: &Instruction) -> Result<MlirAttrs, &'static str> {
     let has_place = |attr: hlo::Attr| counterpart.attrs.iter().any(|&(_, source, _)| source == attr);
     let precision = [hlo::Attr::ResultAccuracy, hlo::Attr::DotAlgorithm];
     if let Some(lost) = precision.into_iter().find(|&attr| instruction.has(attr) && !has_place(attr)) {
         return Err(lost.name());
     }
-    let mut attrs = Attrs::default();
+    let mut attrs = MlirAttrs::default();
     for &(name, source, form) in counterpart.attrs {
         let always = matches!(form, Form::Int | Form::Bool | Form::Array | Form::Pairs | Form::Field(..));
         let value = match instruction.value(source) {
@@ -161,7 +161,7 @@ pub fn from_hlo(counterpart: &Counterpart, instruction: &Instruction) -> Result<
             Form::Field(record, kind) => {
                 let mut fields = attrs.fields(record).clone();
                 fields.set(name, attr);
-                attrs.set(record, Attr::Record(kind.to_owned(), fields));
+                attrs.set(record, MlirAttr::Record(kind.to_owned(), fields));
             }
             _ => attrs.set(name, attr),
         }
@@ -169,31 +169,31 @@ pub fn from_hlo(counterpart: &Counterpart, instruction: &Instruction) -> Result<
     Ok(attrs)
 }
 
-fn write(value: &Value, form: Form, is_chlo: bool) -> Option<Attr> {
+fn write(value: &Value, form: Form, is_chlo: bool) -> Option<MlirAttr> {
     Some(match (form, value) {
-        (Form::Int, Value::Int(value)) => Attr::int(*value),
-        (Form::Int32, Value::Int(value)) => Attr::int32(*value),
-        (Form::Field(..), Value::Int(value)) => Attr::number(*value),
-        (Form::Field(..), Value::Ints(values)) => Attr::numbers(values),
-        (Form::Array, Value::Ints(values)) => Attr::array(values.clone()),
-        (Form::Axis, Value::Ints(values)) if values.len() == 1 => Attr::int(values[0]),
+        (Form::Int, Value::Int(value)) => MlirAttr::int(*value),
+        (Form::Int32, Value::Int(value)) => MlirAttr::int32(*value),
+        (Form::Field(..), Value::Int(value)) => MlirAttr::number(*value),
+        (Form::Field(..), Value::Ints(values)) => MlirAttr::numbers(values),
+        (Form::Array, Value::Ints(values)) => MlirAttr::array(values.clone()),
+        (Form::Axis, Value::Ints(values)) if values.len() == 1 => MlirAttr::int(values[0]),
         // To StableHLO, channel 0 is no channel.
         (Form::Channel, Value::Int(handle)) => channel((*handle).max(1), 1),
-        (Form::Unit, _) => Attr::Unit,
-        (Form::Case(kind), _) => Attr::case(kind, &case_name(value)?.trim_start_matches("rng_").to_uppercase()),
-        (_, Value::Bool(value)) => Attr::Bool(*value),
-        (_, Value::Float(value)) => Attr::Float(f64::from(value.0 as f32), "f32".to_owned()),
-        (_, Value::Bytes(bytes)) => Attr::string(bytes),
+        (Form::Unit, _) => MlirAttr::Unit,
+        (Form::Case(kind), _) => MlirAttr::case(kind, &case_name(value)?.trim_start_matches("rng_").to_uppercase()),
+        (_, Value::Bool(value)) => MlirAttr::Bool(*value),
+        (_, Value::Float(value)) => MlirAttr::Float(f64::from(value.0 as f32), "f32".to_owned()),
+        (_, Value::Bytes(bytes)) => MlirAttr::string(bytes),
         (_, Value::Pairs(pairs)) => {
-            Attr::Dense(Dense::table(&pairs.iter().flat_map(|&(a, b)| [a, b]).collect::<Vec<_>>(), 2))
+            MlirAttr::Dense(Dense::table(&pairs.iter().flat_map(|&(a, b)| [a, b]).collect::<Vec<_>>(), 2))
         }
         (_, Value::ReplicaGroups(groups)) => write_groups(&groups.to_lists().ok()?),
         (_, Value::Precisions(precisions)) if !precisions.contains(&Precision::PackedNibble) => {
             let cases = precisions.iter().map(|precision| precision.name().to_uppercase());
             let attr = |case: String| {
-                if is_chlo { Attr::Raw(format!("#chlo<precision {case}>")) } else { Attr::case("precision", &case) }
+                if is_chlo { MlirAttr::Raw(format!("#chlo<precision {case}>")) } else { MlirAttr::case("precision", &case) }
             };
-            Attr::List(cases.map(attr).collect())
+            MlirAttr::List(cases.map(attr).collect())
         }
         (_, Value::Accuracy(accuracy)) => write_accuracy(accuracy),
         (_, Value::DotAlgorithm(algorithm)) => write_algorithm(*algorithm)?,
@@ -220,48 +220,48 @@ fn case_name(value: &Value) -> Option<&'static str> {
     })
 }
 
-pub fn channel(handle: i64, kind: i64) -> Attr {
-    Attr::record("channel_handle", [("handle", Attr::number(handle)), ("type", Attr::number(kind))])
+pub fn channel(handle: i64, kind: i64) -> MlirAttr {
+    MlirAttr::record("channel_handle", [("handle", MlirAttr::number(handle)), ("type", MlirAttr::number(kind))])
 }
 
-pub fn write_groups(groups: &[Vec<i64>]) -> Attr {
+pub fn write_groups(groups: &[Vec<i64>]) -> MlirAttr {
     let width = groups.iter().map(Vec::len).max().unwrap_or(0);
     let padded = groups.iter().flat_map(|group| group.iter().copied().chain(std::iter::repeat(-1)).take(width));
-    Attr::Dense(Dense::table(&padded.collect::<Vec<_>>(), width))
+    MlirAttr::Dense(Dense::table(&padded.collect::<Vec<_>>(), width))
 }
 
-fn write_accuracy(accuracy: &ResultAccuracy) -> Attr {
+fn write_accuracy(accuracy: &ResultAccuracy) -> MlirAttr {
     let (mode, atol, rtol, ulps) = match *accuracy {
         ResultAccuracy::Default => ("DEFAULT", 0.0, 0.0, 0),
         ResultAccuracy::Highest => ("HIGHEST", 0.0, 0.0, 0),
         ResultAccuracy::Tolerance { atol, rtol, ulps } => ("TOLERANCE", atol.0, rtol.0, ulps),
     };
-    let [atol, rtol] = [atol, rtol].map(|value| Attr::Float(value, String::new()));
-    let mode = Attr::Raw(format!("#stablehlo.result_accuracy_mode<{mode}>"));
-    Attr::record("result_accuracy", [("atol", atol), ("rtol", rtol), ("ulps", Attr::number(ulps)), ("mode", mode)])
+    let [atol, rtol] = [atol, rtol].map(|value| MlirAttr::Float(value, String::new()));
+    let mode = MlirAttr::Raw(format!("#stablehlo.result_accuracy_mode<{mode}>"));
+    MlirAttr::record("result_accuracy", [("atol", atol), ("rtol", rtol), ("ulps", MlirAttr::number(ulps)), ("mode", mode)])
 }
 
-fn write_algorithm(algorithm: DotAlgorithm) -> Option<Attr> {
+fn write_algorithm(algorithm: DotAlgorithm) -> Option<MlirAttr> {
     let &(_, operands, sums, products, fast) = ALGORITHMS.iter().find(|(known, ..)| *known == algorithm)?;
-    let ty = |name: &str| Attr::Raw(name.to_owned());
+    let ty = |name: &str| MlirAttr::Raw(name.to_owned());
     let fields = [
         ("lhs_precision_type", ty(operands)),
         ("rhs_precision_type", ty(operands)),
         ("accumulation_type", ty(sums)),
-        ("lhs_component_count", Attr::number(1)),
-        ("rhs_component_count", Attr::number(1)),
-        ("num_primitive_operations", Attr::number(products)),
-        ("allow_imprecise_accumulation", Attr::Bool(fast)),
+        ("lhs_component_count", MlirAttr::number(1)),
+        ("rhs_component_count", MlirAttr::number(1)),
+        ("num_primitive_operations", MlirAttr::number(products)),
+        ("allow_imprecise_accumulation", MlirAttr::Bool(fast)),
     ];
-    Some(Attr::record("dot_algorithm", fields))
+    Some(MlirAttr::record("dot_algorithm", fields))
 }
 
 /// A dictionary that HLO holds as text, such as a typed call's `backend_config`. MLIR parses the values later.
-pub fn parse_dictionary(text: &str) -> Option<Attr> {
+pub fn parse_dictionary(text: &str) -> Option<MlirAttr> {
     let mut cursor = Cursor::new(text, 0);
     let entries = syntax::entries(cursor.group('{')?);
     let entry = |(name, value): (&str, &str)| {
-        (syntax::unquote_text(name), if value.is_empty() { Attr::Unit } else { Attr::Raw(value.to_owned()) })
+        (syntax::unquote_text(name), if value.is_empty() { MlirAttr::Unit } else { MlirAttr::Raw(value.to_owned()) })
     };
-    cursor.rest().is_empty().then(|| Attr::Dict(Attrs(entries.into_iter().map(entry).collect())))
+    cursor.rest().is_empty().then(|| MlirAttr::Dict(MlirAttrs(entries.into_iter().map(entry).collect())))
 }

@@ -1,7 +1,7 @@
 //! StableHLO's types as HLO's shapes, and back.
 
 use crate::hlo::{Layout, Shape};
-use crate::stablehlo::tree::{DYNAMIC, Tensor, Type, element_type};
+use crate::stablehlo::tree::{DYNAMIC, TensorType, Type, element_type};
 
 pub fn shape_of(ty: &Type) -> Option<Shape> {
     Some(match ty {
@@ -9,13 +9,13 @@ pub fn shape_of(ty: &Type) -> Option<Shape> {
         Type::Tuple(types) => Shape::tuple(types.iter().map(shape_of).collect::<Option<Vec<_>>>()?),
         Type::Token => Shape::token(),
         Type::Other(text) => {
-            Shape::buffer(array_shape(&Tensor::parse(text.strip_prefix("memref<")?.strip_suffix('>')?)?)?)
+            Shape::buffer(array_shape(&TensorType::parse(text.strip_prefix("memref<")?.strip_suffix('>')?)?)?)
         }
         Type::Function(..) => return None,
     })
 }
 
-fn array_shape(tensor: &Tensor) -> Option<Shape> {
+fn array_shape(tensor: &TensorType) -> Option<Shape> {
     let size = |(axis, &size): (usize, &i64)| match size {
         DYNAMIC => tensor.bounds.get(axis).copied().unwrap_or(Shape::UNBOUNDED),
         size => size,
@@ -38,7 +38,7 @@ pub fn type_of(shape: &Shape) -> Option<Type> {
             if bounds.iter().all(|&bound| bound == DYNAMIC) {
                 bounds.clear();
             }
-            Type::Tensor(Tensor {
+            Type::Tensor(TensorType {
                 dims,
                 element: crate::hlo::ElementType::mlir_name(shape.element_type())?.to_owned(),
                 bounds,

@@ -14,26 +14,26 @@ use crate::stablehlo::input::Input;
 use crate::stablehlo::newer;
 use crate::stablehlo::sdy::forms::STAND_IN;
 use crate::stablehlo::syntax::{self, Cursor};
-use crate::stablehlo::tree::{self, Attr, Attrs, Dense, Loc, Location, Op, Region, Span, Type, Value, element_type};
+use crate::stablehlo::tree::{self, MlirAttr, MlirAttrs, Dense, Loc, Location, Op, Region, Span, Type, ValueId, element_type};
 use crate::support::error::Result;
 
-pub fn copy(module: &ir::Module, input: &Input) -> Result<tree::Module> {
+pub fn copy(module: &ir::Module, input: &Input) -> Result<tree::MlirModule> {
     let (values, types, locations, out) = Default::default();
     let mut copier = Copier { source: module, input, values, types, locations, printed: None, out };
     let Op { attrs, mut regions, .. } = copier.op(module.as_operation())?;
-    Ok(tree::Module { attrs, ops: regions.pop().unwrap_or_default().ops, ..copier.out })
+    Ok(tree::MlirModule { attrs, ops: regions.pop().unwrap_or_default().ops, ..copier.out })
 }
 
 /// The maps are keyed by MLIR's addresses.
 struct Copier<'m, 'c> {
     source: &'m ir::Module<'c>,
     input: &'m Input<'m>,
-    values: FxHashMap<usize, Value>,
+    values: FxHashMap<usize, ValueId>,
     types: FxHashMap<usize, Type>,
     locations: FxHashMap<usize, Loc>,
     /// The module's text, made only when it has resources.
     printed: Option<String>,
-    out: tree::Module,
+    out: tree::MlirModule,
 }
 
 impl Copier<'_, '_> {
@@ -42,7 +42,7 @@ impl Copier<'_, '_> {
             name: newer::own_name(&identifier_text(op.name())).to_owned(),
             operands: op.operands().map(|operand| self.value(operand)).collect(),
             results: op.results().map(|result| self.value(result.into())).collect(),
-            attrs: Attrs(op.attributes().map(|(name, value)| (identifier_text(name), self.attr(value))).collect()),
+            attrs: MlirAttrs(op.attributes().map(|(name, value)| (identifier_text(name), self.attr(value))).collect()),
             regions: Vec::new(),
             location: self.location(op.location()),
             offset: diagnostics::position(op.location()).and_then(|position| self.input.offset(position)),
@@ -68,7 +68,7 @@ impl Copier<'_, '_> {
         Ok(Region { arguments, ops: ops.map(|op| self.op(op)).collect::<Result<_>>()? })
     }
 
-    fn value(&mut self, value: ir::Value) -> Value {
+    fn value(&mut self, value: ir::Value) -> ValueId {
         let address = value.to_raw().ptr.addr();
         if let Some(&known) = self.values.get(&address) {
             return known;
@@ -81,29 +81,29 @@ impl Copier<'_, '_> {
         self.types.entry(ty.to_raw().ptr.addr()).or_insert_with(|| Type::parse(&type_text(ty))).clone()
     }
 
-    fn attr(&mut self, attr: Attribute) -> Attr {
+    fn attr(&mut self, attr: Attribute) -> MlirAttr {
         if let Ok(boolean) = BoolAttribute::try_from(attr) {
-            Attr::Bool(boolean.value())
+            MlirAttr::Bool(boolean.value())
         } else if let Ok(integer) = IntegerAttribute::try_from(attr) {
             let ty = type_text(attr.r#type());
-            Attr::Int(if ty.starts_with('u') { integer.unsigned_value() as i64 } else { integer.signed_value() }, ty)
+            MlirAttr::Int(if ty.starts_with('u') { integer.unsigned_value() as i64 } else { integer.signed_value() }, ty)
         } else if let Ok(float) = FloatAttribute::try_from(attr) {
-            Attr::Float(float.value(), type_text(attr.r#type()))
+            MlirAttr::Float(float.value(), type_text(attr.r#type()))
         } else if let Ok(string) = StringAttribute::try_from(attr) {
-            Attr::String(raw::string_bytes(string))
+            MlirAttr::String(raw::string_bytes(string))
         } else if let Ok(ty) = TypeAttribute::try_from(attr) {
-            Attr::Type(self.ty(ty.value()))
+            MlirAttr::Type(self.ty(ty.value()))
         } else if let Ok(list) = ArrayAttribute::try_from(attr) {
-            Attr::List(
+            MlirAttr::List(
                 (0..list.len()).filter_map(|index| list.element(index).ok()).map(|item| self.attr(item)).collect(),
             )
         } else if let Ok(dictionary) = DictionaryAttribute::try_from(attr) {
             let entries = (0..dictionary.len()).filter_map(|index| dictionary.element(index).ok());
-            Attr::Dict(Attrs(entries.map(|(name, value)| (identifier_text(name), self.attr(value))).collect()))
+            MlirAttr::Dict(MlirAttrs(entries.map(|(name, value)| (identifier_text(name), self.attr(value))).collect()))
         } else if let Some(dense) = attr.is_elements().then(|| self.dense(attr)).flatten() {
-            Attr::Dense(dense)
+            MlirAttr::Dense(dense)
         } else {
-            Attr::parse(&attribute_text(attr))
+            MlirAttr::parse(&attribute_text(attr))
         }
     }
 

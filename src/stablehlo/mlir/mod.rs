@@ -39,7 +39,7 @@ pub fn print(input: &Input, pipeline: &str) -> Result<String> {
     })
 }
 
-pub fn read(input: &Input, pipeline: &str) -> Result<tree::Module> {
+pub fn read(input: &Input, pipeline: &str) -> Result<tree::MlirModule> {
     process(input, pipeline, |_, module| copy::copy(module, input))
 }
 

@@ -2,9 +2,9 @@
 
 use super::bytes::Reader;
 use super::damaged;
-use super::tables::{Entry, Tables};
+use super::tables::{TableEntry, Tables};
 use crate::hlo::numeric::FloatFormat;
-use crate::stablehlo::tree::{Attr, Attrs, Dense, Tensor, Type, element_type, wrap};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Dense, TensorType, Type, element_type, wrap};
 use crate::support::error::Result;
 
 /// The `vhlo` enums: the attribute's code, StableHLO's name for it, and its cases by value.
@@ -20,51 +20,51 @@ const ENUMS: [(u64, &str, &[&str]); 8] = [
 ];
 
 impl Tables<'_> {
-    pub fn read_attr(&self, reader: &mut Reader) -> Result<Attr> {
+    pub fn read_attr(&self, reader: &mut Reader) -> Result<MlirAttr> {
         self.attr(reader.index()?)
     }
 
     pub fn read_text(&self, reader: &mut Reader) -> Result<String> {
         match self.read_attr(reader)? {
-            Attr::String(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+            MlirAttr::String(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
             _ => Err(damaged("a name is no string")),
         }
     }
 
-    pub fn attr(&self, index: usize) -> Result<Attr> {
+    pub fn attr(&self, index: usize) -> Result<MlirAttr> {
         let (dialect, mut data) = match self.attr_entry(index)? {
-            Entry::Encoded { dialect, data } => (dialect, data),
-            Entry::Text(text) => return crate::stablehlo::check_nesting(text).map(|()| Attr::parse(text)),
+            TableEntry::Encoded { dialect, data } => (dialect, data),
+            TableEntry::Text(text) => return crate::stablehlo::check_nesting(text).map(|()| MlirAttr::parse(text)),
         };
         let (code, data) = (data.varint()?, &mut data);
         self.nested(|| {
             Ok(match (dialect, code) {
-                ("builtin", 0) | ("vhlo", 1) => Attr::List(data.list(|data| self.read_attr(data))?),
+                ("builtin", 0) | ("vhlo", 1) => MlirAttr::List(data.list(|data| self.read_attr(data))?),
                 ("builtin", 1) | ("vhlo", 6) => {
-                    Attr::Dict(Attrs(data.list(|data| Ok((self.read_text(data)?, self.read_attr(data)?)))?))
+                    MlirAttr::Dict(MlirAttrs(data.list(|data| Ok((self.read_text(data)?, self.read_attr(data)?)))?))
                 }
-                ("builtin", 2 | 3) | ("vhlo", 14) => Attr::string(self.string(data)?),
-                ("builtin", 4) => Attr::Symbol(self.read_text(data)?),
-                ("builtin", 6) | ("vhlo", 17) => Attr::Type(self.read_type(data)?),
-                ("builtin", 7) => Attr::Unit,
+                ("builtin", 2 | 3) | ("vhlo", 14) => MlirAttr::string(self.string(data)?),
+                ("builtin", 4) => MlirAttr::Symbol(self.read_text(data)?),
+                ("builtin", 6) | ("vhlo", 17) => MlirAttr::Type(self.read_type(data)?),
+                ("builtin", 7) => MlirAttr::Unit,
                 ("builtin", 8 | 9) | ("vhlo", 8 | 9) => self.scalar(data)?,
                 ("builtin", 17) => self.array(data)?,
-                ("builtin", 18) | ("vhlo", 15) => Attr::Dense(self.dense(data)?),
+                ("builtin", 18) | ("vhlo", 15) => MlirAttr::Dense(self.dense(data)?),
                 ("vhlo", _) => self.vhlo_attr(code, data)?,
-                ("sdy", _) => Attr::Raw(self.sdy_attr(code, data)?),
+                ("sdy", _) => MlirAttr::Raw(self.sdy_attr(code, data)?),
                 _ => return Err(unknown(dialect, code)),
             })
         })
     }
 
-    fn vhlo_attr(&self, code: u64, data: &mut Reader) -> Result<Attr> {
-        let numbers = |data: &mut Reader| data.list(Reader::signed).map(|values| Attr::numbers(&values));
-        let number = |data: &mut Reader| data.signed().map(Attr::number);
-        let double = |data: &mut Reader| data.double().map(|value| Attr::Float(value, String::new()));
+    fn vhlo_attr(&self, code: u64, data: &mut Reader) -> Result<MlirAttr> {
+        let numbers = |data: &mut Reader| data.list(Reader::signed).map(|values| MlirAttr::numbers(&values));
+        let number = |data: &mut Reader| data.signed().map(MlirAttr::number);
+        let double = |data: &mut Reader| data.double().map(|value| MlirAttr::Float(value, String::new()));
         Ok(match code {
-            2 => Attr::Bool(data.varint()? != 0),
-            5 => Attr::int32(data.varint()? as i64),
-            10 => Attr::record(
+            2 => MlirAttr::Bool(data.varint()? != 0),
+            5 => MlirAttr::int32(data.varint()? as i64),
+            10 => MlirAttr::record(
                 "output_operand_alias",
                 [
                     ("output_tuple_indices", numbers(data)?),
@@ -76,50 +76,50 @@ impl Tables<'_> {
             20 => {
                 let (atol, rtol, ulps, mode) = (double(data)?, double(data)?, number(data)?, self.read_attr(data)?);
                 let mode =
-                    Attr::Raw(format!("#stablehlo.result_accuracy_mode<{}>", mode.as_text().unwrap_or_default()));
-                Attr::record("result_accuracy", [("atol", atol), ("rtol", rtol), ("ulps", ulps), ("mode", mode)])
+                    MlirAttr::Raw(format!("#stablehlo.result_accuracy_mode<{}>", mode.as_text().unwrap_or_default()));
+                MlirAttr::record("result_accuracy", [("atol", atol), ("rtol", rtol), ("ulps", ulps), ("mode", mode)])
             }
-            21 => Attr::Raw(format!("({}){}", data.signed()?, data.signed()?)),
+            21 => MlirAttr::Raw(format!("({}){}", data.signed()?, data.signed()?)),
             22 => {
                 let name = ("name", self.read_attr(data)?);
                 let part = if data.varint()? != 0 { Some(("sub_axis_info", self.read_attr(data)?)) } else { None };
-                Attr::record("axis_ref", [name].into_iter().chain(part))
+                MlirAttr::record("axis_ref", [name].into_iter().chain(part))
             }
             23 => {
                 let mesh = super::upgrade::symbol(self.read_attr(data)?);
-                Attr::record("replica_group_mesh_axes", [("mesh", mesh), ("axes", self.read_attr(data)?)])
+                MlirAttr::record("replica_group_mesh_axes", [("mesh", mesh), ("axes", self.read_attr(data)?)])
             }
-            24 => Attr::record("mesh_axis", [("name", self.read_attr(data)?), ("size", number(data)?)]),
+            24 => MlirAttr::record("mesh_axis", [("name", self.read_attr(data)?), ("size", number(data)?)]),
             25 => {
                 let axes = ("axes", self.read_attr(data)?);
                 let ids = data.optional()?.map(|index| self.attr(index)).transpose()?;
-                Attr::record("mesh", [axes].into_iter().chain(ids.map(|ids| ("device_ids", ids))))
+                MlirAttr::record("mesh", [axes].into_iter().chain(ids.map(|ids| ("device_ids", ids))))
             }
             _ => {
                 let (_, kind, cases) =
                     ENUMS.iter().find(|(known, ..)| *known == code).ok_or_else(|| unknown("vhlo", code))?;
-                Attr::case(kind, cases.get(data.index()?).ok_or_else(|| damaged(format_args!("a {kind} is unknown")))?)
+                MlirAttr::case(kind, cases.get(data.index()?).ok_or_else(|| damaged(format_args!("a {kind} is unknown")))?)
             }
         })
     }
 
-    fn scalar(&self, data: &mut Reader) -> Result<Attr> {
+    fn scalar(&self, data: &mut Reader) -> Result<MlirAttr> {
         let name = self.read_type(data)?.to_string();
         let element = element_type(name.trim_start_matches('s'));
         let element = element.ok_or_else(|| damaged(format_args!("a number has the type {name}")))?;
         let bits = data.bits(element.bit_width())?;
         Ok(match FloatFormat::of(element) {
-            Some(format) => Attr::Float(format.decode(bits), name),
-            None if name == "i1" => Attr::Bool(bits != 0),
-            None => Attr::Int(wrap(bits as i64, element), name),
+            Some(format) => MlirAttr::Float(format.decode(bits), name),
+            None if name == "i1" => MlirAttr::Bool(bits != 0),
+            None => MlirAttr::Int(wrap(bits as i64, element), name),
         })
     }
 
-    fn array(&self, data: &mut Reader) -> Result<Attr> {
+    fn array(&self, data: &mut Reader) -> Result<MlirAttr> {
         let (element, size) = (self.read_type(data)?.to_string(), data.varint()?);
-        let dense = Dense { ty: Tensor::new([size as i64], &element), data: data.blob()?.into_bytes().to_vec() };
+        let dense = Dense { ty: TensorType::new([size as i64], &element), data: data.blob()?.into_bytes().to_vec() };
         let values = dense.ints().ok_or_else(|| damaged(format_args!("an array has the type {element}")))?;
-        Ok(Attr::Array(element, values))
+        Ok(MlirAttr::Array(element, values))
     }
 
     fn dense(&self, data: &mut Reader) -> Result<Dense> {

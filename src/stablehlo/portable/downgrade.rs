@@ -10,7 +10,7 @@ use crate::stablehlo::Version;
 use crate::stablehlo::newer::LIBRARY_VERSION;
 use crate::stablehlo::syntax::{self, Cursor, join, quote};
 use crate::stablehlo::tree::{
-    Attr, Attrs, ConvDimensions, Dense, Module, Op, Region, Tensor, Type, Value, element_type,
+    MlirAttr, MlirAttrs, ConvDimensions, Dense, MlirModule, Op, Region, TensorType, Type, ValueId, element_type,
 };
 use crate::support::error::{Error, Result};
 
@@ -18,11 +18,11 @@ const API_VERSIONS: [&str; 5] =
     ["UNSPECIFIED", "ORIGINAL", "STATUS_RETURNING", "STATUS_RETURNING_UNIFIED", "TYPED_FFI"];
 
 /// Gives the text and its version: `oldest`, or the first later one that can hold the program.
-pub fn downgrade(module: &Module, oldest: Version) -> Result<(String, Version)> {
+pub fn downgrade(module: &MlirModule, oldest: Version) -> Result<(String, Version)> {
     let mut version = oldest;
     // A first round finds the version, so that every op of the second has that version's form.
     loop {
-        let out = Module { attrs: module.attrs.clone(), locations: module.locations.clone(), ..Module::default() };
+        let out = MlirModule { attrs: module.attrs.clone(), locations: module.locations.clone(), ..MlirModule::default() };
         let mut writer = Writer { module, out, version, needed: version, values: FxHashMap::default() };
         writer.out.ops = writer.ops(&module.ops)?;
         if writer.needed == version {
@@ -33,12 +33,12 @@ pub fn downgrade(module: &Module, oldest: Version) -> Result<(String, Version)> 
 }
 
 /// Checks that `artifact` has the floats of `module`. Writing them leans on how one MLIR library behaves.
-pub fn check_floats(module: &Module, artifact: &[u8]) -> Result<()> {
-    fn collect(attr: &Attr, floats: &mut BTreeSet<String>) {
+pub fn check_floats(module: &MlirModule, artifact: &[u8]) -> Result<()> {
+    fn collect(attr: &MlirAttr, floats: &mut BTreeSet<String>) {
         match attr {
-            Attr::Float(_, ty) if !ty.is_empty() => _ = floats.insert(attr.to_string()),
-            Attr::List(items) => items.iter().for_each(|item| collect(item, floats)),
-            Attr::Dict(entries) => entries.iter().for_each(|(_, value)| collect(value, floats)),
+            MlirAttr::Float(_, ty) if !ty.is_empty() => _ = floats.insert(attr.to_string()),
+            MlirAttr::List(items) => items.iter().for_each(|item| collect(item, floats)),
+            MlirAttr::Dict(entries) => entries.iter().for_each(|(_, value)| collect(value, floats)),
             _ => {}
         }
     }
@@ -58,21 +58,21 @@ pub fn check_floats(module: &Module, artifact: &[u8]) -> Result<()> {
 }
 
 struct Writer<'m> {
-    module: &'m Module,
-    out: Module,
+    module: &'m MlirModule,
+    out: MlirModule,
     version: Version,
     needed: Version,
     /// Each value's copy, and whether that has a `vhlo` type.
-    values: FxHashMap<Value, (Value, bool)>,
+    values: FxHashMap<ValueId, (ValueId, bool)>,
 }
 
 impl Writer<'_> {
-    fn typed(&mut self, like: Value, versioned: bool) -> Result<Value> {
+    fn typed(&mut self, like: ValueId, versioned: bool) -> Result<ValueId> {
         let ty = self.module.type_of(like);
         Ok(self.out.add_value(if versioned { Type::Other(type_text(ty)?) } else { ty.clone() }))
     }
 
-    fn define(&mut self, value: Value, versioned: bool) -> Result<Value> {
+    fn define(&mut self, value: ValueId, versioned: bool) -> Result<ValueId> {
         let copy = self.typed(value, versioned)?;
         self.values.insert(value, (copy, versioned));
         Ok(copy)
@@ -107,15 +107,15 @@ impl Writer<'_> {
         Ok(body)
     }
 
-    fn versioned(&mut self, op: &Op, kind: &str) -> Result<(String, Attrs)> {
+    fn versioned(&mut self, op: &Op, kind: &str) -> Result<(String, MlirAttrs)> {
         let forms = Form::all(kind);
         let newest = *forms.last().ok_or_else(|| op.error("has no place in a portable artifact"))?;
         let mut attrs = op.attrs.clone();
         newest.groups().for_each(|group| spread(group, &mut attrs));
-        if let Some(Attr::Record(_, channel)) = attrs.remove("channel_handle") {
-            attrs.set("channel_id", Attr::int(channel.int("handle").unwrap_or(0)));
+        if let Some(MlirAttr::Record(_, channel)) = attrs.remove("channel_handle") {
+            attrs.set("channel_id", MlirAttr::int(channel.int("handle").unwrap_or(0)));
             if matches!(kind, "send" | "recv") {
-                attrs.set("channel_type", Attr::int(channel.int("type").unwrap_or(0)));
+                attrs.set("channel_type", MlirAttr::int(channel.int("type").unwrap_or(0)));
             }
         }
         let rank = op.operands.first().map_or(0, |&operand| self.module.type_of(operand).dims().len());
@@ -133,26 +133,26 @@ impl Writer<'_> {
         };
         let form = *forms.iter().rfind(|form| form.since <= self.version).filter(fits).unwrap_or(&newest);
         self.needed = self.needed.max(form.since);
-        if let Some(Attr::Record(..)) = attrs.get("replica_groups") {
+        if let Some(MlirAttr::Record(..)) = attrs.get("replica_groups") {
             self.needed = self.needed.max([1, 16, 0]);
         }
         if attrs.text("compare_type") == Some("WEAKORDER") {
             self.needed = self.needed.max(super::WEAK_ORDER_SINCE);
         }
-        let mut written = Attrs::default();
+        let mut written = MlirAttrs::default();
         for name in form.attrs() {
             let value = attrs.remove(name).or_else(|| opset::default(kind, name, rank));
             let text = match (name, value.ok_or_else(|| op.error(format_args!("lacks `{name}`")))?) {
-                ("api_version", Attr::Int(version @ 0..=4, _)) => {
+                ("api_version", MlirAttr::Int(version @ 0..=4, _)) => {
                     format!("#vhlo<api_version_v1 API_VERSION_{}>", API_VERSIONS[version as usize])
                 }
-                (_, Attr::Unit) => attr_text(&Attr::Bool(true))?,
+                (_, MlirAttr::Unit) => attr_text(&MlirAttr::Bool(true))?,
                 (_, value) => attr_text(&value)?,
             };
-            written.set(name, Attr::Raw(text));
+            written.set(name, MlirAttr::Raw(text));
         }
         for (name, value) in attrs.iter().filter(|(name, _)| newest.attrs().all(|own| own != *name)) {
-            written.set(name, Attr::Raw(attr_text(value)?));
+            written.set(name, MlirAttr::Raw(attr_text(value)?));
         }
         let dialect = if form.since > LIBRARY_VERSION { super::NEWER_VHLO } else { "vhlo" };
         Ok((format!("{dialect}.{kind}_v{}", form.number), written))
@@ -160,68 +160,68 @@ impl Writer<'_> {
 }
 
 /// Replaces a record with an attribute for each of its fields.
-fn spread(group: &Group, attrs: &mut Attrs) {
+fn spread(group: &Group, attrs: &mut MlirAttrs) {
     let Some(record) = attrs.remove(group.attr) else { return };
     if let Some(ConvDimensions(operands)) = ConvDimensions::parse(&record) {
         let values =
-            operands.map(|roles| [Attr::int(roles.named[0]), Attr::int(roles.named[1]), Attr::array(roles.spatial)]);
+            operands.map(|roles| [MlirAttr::int(roles.named[0]), MlirAttr::int(roles.named[1]), MlirAttr::array(roles.spatial)]);
         group.fields().zip(values.into_iter().flatten()).for_each(|(name, value)| attrs.set(name, value));
         return;
     }
     for name in group.fields() {
         let value = match record.fields().and_then(|fields| fields.get(name)) {
-            Some(Attr::Int(value, _)) => Attr::int(*value),
-            Some(Attr::Raw(element)) => Attr::Type(Type::parse(element)),
-            Some(value) => value.as_ints().map_or_else(|| value.clone(), Attr::array),
-            None if name == "index_vector_dim" => Attr::int(0),
-            None => Attr::array([]),
+            Some(MlirAttr::Int(value, _)) => MlirAttr::int(*value),
+            Some(MlirAttr::Raw(element)) => MlirAttr::Type(Type::parse(element)),
+            Some(value) => value.as_ints().map_or_else(|| value.clone(), MlirAttr::array),
+            None if name == "index_vector_dim" => MlirAttr::int(0),
+            None => MlirAttr::array([]),
         };
         attrs.set(name, value);
     }
 }
 
-fn attr_text(attr: &Attr) -> Result<String> {
-    let all = |items: &[Attr]| items.iter().map(attr_text).collect::<Result<Vec<_>>>().map(join);
+fn attr_text(attr: &MlirAttr) -> Result<String> {
+    let all = |items: &[MlirAttr]| items.iter().map(attr_text).collect::<Result<Vec<_>>>().map(join);
     Ok(match attr {
-        Attr::Bool(value) => format!("#vhlo.bool_v1<{value}>"),
-        Attr::Int(..) => format!("#vhlo.integer_v1<{attr}>"),
-        Attr::Float(value, ty) => {
+        MlirAttr::Bool(value) => format!("#vhlo.bool_v1<{value}>"),
+        MlirAttr::Int(..) => format!("#vhlo.integer_v1<{attr}>"),
+        MlirAttr::Float(value, ty) => {
             let format = element_type(ty).filter(|element| element.bit_width() > 8).and_then(FloatFormat::of);
             let format =
                 format.ok_or_else(|| Error::input(format!("MLIR cannot write {attr} into a portable artifact")))?;
             // Upstream parses this as an `f64` whatever its type, and stores those bits. So it is given the bits.
             format!("#vhlo.float_v1<0x{:X} : {}>", format.encode(*value), element_text(ty)?)
         }
-        Attr::String(bytes) => format!("#vhlo.string_v1<{}>", quote(bytes)),
-        Attr::Symbol(name) => format!("#vhlo.string_v1<{}>", quote(name)),
-        Attr::Type(ty) => format!("#vhlo.type_v1<{}>", type_text(ty)?),
-        Attr::List(items) => format!("#vhlo.array_v1<[{}]>", all(items)?),
-        Attr::Dict(entries) => {
+        MlirAttr::String(bytes) => format!("#vhlo.string_v1<{}>", quote(bytes)),
+        MlirAttr::Symbol(name) => format!("#vhlo.string_v1<{}>", quote(name)),
+        MlirAttr::Type(ty) => format!("#vhlo.type_v1<{}>", type_text(ty)?),
+        MlirAttr::List(items) => format!("#vhlo.array_v1<[{}]>", all(items)?),
+        MlirAttr::Dict(entries) => {
             let entry =
                 |(name, value): (&str, _)| Ok(format!("#vhlo.string_v1<{}> = {}", quote(name), attr_text(value)?));
             format!("#vhlo.dict_v1<{{{}}}>", join(entries.iter().map(entry).collect::<Result<Vec<_>>>()?))
         }
-        Attr::Array(element, values) => {
-            format!("#vhlo.tensor_v1<{}>", Dense::from_ints(Tensor::new([values.len() as i64], element), values))
+        MlirAttr::Array(element, values) => {
+            format!("#vhlo.tensor_v1<{}>", Dense::from_ints(TensorType::new([values.len() as i64], element), values))
         }
-        Attr::Dense(dense) => format!("#vhlo.tensor_v1<{dense}>"),
-        Attr::Enum(kind, case) => format!("#vhlo<{kind}_v1 {case}>"),
-        Attr::Record(kind, fields) if kind == "result_accuracy" => {
-            let field = |name, usual: &str| fields.get(name).map_or(usual.to_owned(), Attr::to_string);
+        MlirAttr::Dense(dense) => format!("#vhlo.tensor_v1<{dense}>"),
+        MlirAttr::Enum(kind, case) => format!("#vhlo<{kind}_v1 {case}>"),
+        MlirAttr::Record(kind, fields) if kind == "result_accuracy" => {
+            let field = |name, usual: &str| fields.get(name).map_or(usual.to_owned(), MlirAttr::to_string);
             let (atol, rtol, ulps, mode) =
                 (field("atol", "0.0"), field("rtol", "0.0"), field("ulps", "0"), field("mode", ""));
             let mode = mode.replace("#stablehlo.result_accuracy_mode<", "#vhlo<result_accuracy_mode_v1 ");
             format!("#vhlo.result_accuracy_v1<atol = {atol}, rtol = {rtol}, ulps = {ulps}, mode = {mode}>")
         }
-        Attr::Record(kind, fields) => {
+        MlirAttr::Record(kind, fields) => {
             let entries = fields.iter().map(|(name, value)| record_field(name, value));
             format!("#vhlo.{kind}_v1<{}>", join(entries.collect::<Result<Vec<_>>>()?))
         }
-        Attr::Unit | Attr::Raw(_) => attr.to_string(),
+        MlirAttr::Unit | MlirAttr::Raw(_) => attr.to_string(),
     })
 }
 
-fn record_field(name: &str, value: &Attr) -> Result<String> {
+fn record_field(name: &str, value: &MlirAttr) -> Result<String> {
     let text = value.to_string();
     Ok(match name {
         "output_tuple_indices" => format!("outputTupleIndices = {text}"),
@@ -270,7 +270,7 @@ fn element_text(text: &str) -> Result<String> {
         (name, None) if name == "none" || element_type(name).is_some() => format!("!vhlo.{name}_v1"),
         ("complex", Some(part)) => format!("!vhlo.complex_v1<{}>", element_text(part)?),
         ("memref", Some(inside)) => {
-            type_text(&Type::Tensor(Tensor::parse(inside).ok_or_else(unsupported)?))?.replacen("tensor", "buffer", 1)
+            type_text(&Type::Tensor(TensorType::parse(inside).ok_or_else(unsupported)?))?.replacen("tensor", "buffer", 1)
         }
         ("!stablehlo.future", Some(inside)) => {
             type_text(&Type::parse(&format!("tuple<{inside}>")))?.replacen("tuple", "future", 1)

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::bytes::Reader;
-use super::tables::{Entry, OpName, Tables, since};
+use super::tables::{TableEntry, OpName, Tables, since};
 use super::{Header, damaged, opset, sdy, upgrade};
-use crate::stablehlo::tree::{Attr, Attrs, Loc, Location, Module, Op, Region, Span, Type, Value};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Loc, Location, MlirModule, Op, Region, Span, Type, ValueId};
 use crate::support::error::Result;
 
 /// The bits that say which parts an op has.
@@ -19,11 +19,11 @@ mod has {
     pub const PROPERTIES: u8 = 0x40;
 }
 
-pub fn read(header: Header) -> Result<Module> {
+pub fn read(header: Header) -> Result<MlirModule> {
     let tables = Tables::read(header)?;
     let mut decoder = Decoder {
         tables: &tables,
-        module: Module::default(),
+        module: MlirModule::default(),
         locations: FxHashMap::default(),
         scope: Vec::new(),
         next: 0,
@@ -31,7 +31,7 @@ pub fn read(header: Header) -> Result<Module> {
     let top = decoder.block(&mut { tables.ir }, "")?;
     match <[Op; 1]>::try_from(top.ops) {
         Ok([Op { name, attrs, mut regions, .. }]) if name == "builtin.module" => {
-            Ok(Module { attrs, ops: regions.pop().unwrap_or_default().ops, ..decoder.module })
+            Ok(MlirModule { attrs, ops: regions.pop().unwrap_or_default().ops, ..decoder.module })
         }
         _ => Err(damaged("it does not hold one module")),
     }
@@ -39,22 +39,22 @@ pub fn read(header: Header) -> Result<Module> {
 
 struct Decoder<'t, 'b> {
     tables: &'t Tables<'b>,
-    module: Module,
+    module: MlirModule,
     locations: FxHashMap<usize, Loc>,
     /// The values that operands can name. A region reserves its slots when it starts.
-    scope: Vec<Option<Value>>,
+    scope: Vec<Option<ValueId>>,
     /// The slot of the current region's next value.
     next: usize,
 }
 
 impl<'b> Decoder<'_, 'b> {
-    fn define(&mut self, value: Value) -> Result<Value> {
+    fn define(&mut self, value: ValueId) -> Result<ValueId> {
         *self.scope.get_mut(self.next).ok_or_else(|| damaged("a region has too many values"))? = Some(value);
         self.next += 1;
         Ok(value)
     }
 
-    fn define_typed(&mut self, ty: Type) -> Result<Value> {
+    fn define_typed(&mut self, ty: Type) -> Result<ValueId> {
         let value = self.module.add_value(ty);
         self.define(value)
     }
@@ -136,7 +136,7 @@ impl<'b> Decoder<'_, 'b> {
         Ok(op)
     }
 
-    fn properties(&self, op: &OpName, mut data: Reader) -> Result<Attrs> {
+    fn properties(&self, op: &OpName, mut data: Reader) -> Result<MlirAttrs> {
         if !op.registered {
             return dictionary(self.tables.read_attr(&mut data)?);
         }
@@ -145,7 +145,7 @@ impl<'b> Decoder<'_, 'b> {
         if op.name.strip_prefix("vhlo.").is_some_and(|name| super::since(opset::kind_of(name)).is_none()) {
             // Only an op's definition has the names of its properties.
             let property = |number| Ok((format!("property{number}"), self.tables.read_attr(&mut data)?));
-            return (0..count).map(property).collect::<Result<_>>().map(Attrs);
+            return (0..count).map(property).collect::<Result<_>>().map(MlirAttrs);
         }
         let names = match op.name.split_once('.') {
             Some(("builtin", "module")) => Some(vec!["sym_name?", "sym_visibility?"]),
@@ -155,7 +155,7 @@ impl<'b> Decoder<'_, 'b> {
         };
         // MLIR 24 stores more for a module than the two that all versions have.
         let names = names.filter(|names| names.len() == count || op.name == "builtin.module");
-        let mut attrs = Attrs::default();
+        let mut attrs = MlirAttrs::default();
         for name in names.ok_or_else(|| damaged(format_args!("the op `{}` is unknown", op.name)))? {
             let index = if name.ends_with('?') { data.optional()? } else { Some(data.index()?) };
             if let Some(index) = index {
@@ -169,7 +169,7 @@ impl<'b> Decoder<'_, 'b> {
         if let Some(&known) = self.locations.get(&index) {
             return Ok(known);
         }
-        let Entry::Encoded { dialect: "builtin", mut data } = self.tables.attr_entry(index)? else { return Ok(None) };
+        let TableEntry::Encoded { dialect: "builtin", mut data } = self.tables.attr_entry(index)? else { return Ok(None) };
         let location = { self.tables }.nested(|| self.decode_location(&mut data))?;
         let location = location.and_then(|location| self.module.add_location(location));
         self.locations.insert(index, location);
@@ -199,8 +199,8 @@ impl<'b> Decoder<'_, 'b> {
     }
 }
 
-fn dictionary(attr: Attr) -> Result<Attrs> {
-    if let Attr::Dict(attrs) = attr { Ok(attrs) } else { Err(damaged("an op's attributes are no dictionary")) }
+fn dictionary(attr: MlirAttr) -> Result<MlirAttrs> {
+    if let MlirAttr::Dict(attrs) = attr { Ok(attrs) } else { Err(damaged("an op's attributes are no dictionary")) }
 }
 
 /// The order of a value's uses means nothing to a program.

@@ -16,7 +16,7 @@ mod types;
 mod upgrade;
 
 use super::Version;
-use super::tree::Module;
+use super::tree::MlirModule;
 use crate::support::error::{Error, Result};
 use bytes::Reader;
 
@@ -60,7 +60,7 @@ pub fn since(kind: &str) -> Option<Version> {
 }
 
 /// Reads a portable artifact as StableHLO.
-pub fn decode(bytes: &[u8]) -> Result<Module> {
+pub fn decode(bytes: &[u8]) -> Result<MlirModule> {
     ir::read(Header::read(bytes)?).map_err(|error| match version(bytes).filter(|&version| version > NEWEST) {
         Some([major, minor, _]) => error.with_help(format!(
             "it is StableHLO {major}.{minor}, and xlatool knows up to {}.{}; write it for an older version or as text",

@@ -1,7 +1,7 @@
 //! The versions of each `vhlo` op, and how their flat attributes map to StableHLO's.
 
 use crate::stablehlo::Version;
-use crate::stablehlo::tree::{Attr, Dense, Tensor, Type};
+use crate::stablehlo::tree::{MlirAttr, Dense, TensorType, Type};
 
 /// One version of an op.
 #[derive(Clone, Copy)]
@@ -206,10 +206,10 @@ pub fn kind_of(name: &str) -> &str {
 }
 
 /// What `vhlo` stores where StableHLO leaves an attribute out. `rank` counts a window's dimensions.
-pub fn default(op: &str, name: &str, rank: usize) -> Option<Attr> {
+pub fn default(op: &str, name: &str, rank: usize) -> Option<MlirAttr> {
     let filled = |dims: &[i64], element, value| {
         let values = vec![value; dims.iter().product::<i64>() as usize];
-        Attr::Dense(Dense::from_ints(Tensor::new(dims, element), &values))
+        MlirAttr::Dense(Dense::from_ints(TensorType::new(dims, element), &values))
     };
     let rank = rank as i64;
     Some(match name {
@@ -227,13 +227,13 @@ pub fn default(op: &str, name: &str, rank: usize) -> Option<Attr> {
         | "is_stable"
         | "is_host_transfer"
         | "use_global_device_ids"
-        | "has_dynamic_root" => Attr::Bool(false),
-        "lower" if op == "cholesky" => Attr::Bool(false),
-        "dimension" if op == "sort" => Attr::int(-1),
-        "channel_id" | "channel_type" => Attr::int(0),
-        "version" => Attr::int32(0),
-        "api_version" => Attr::int32(1),
-        "sym_visibility" | "backend_config" | "infeed_config" | "outfeed_config" => Attr::string(""),
+        | "has_dynamic_root" => MlirAttr::Bool(false),
+        "lower" if op == "cholesky" => MlirAttr::Bool(false),
+        "dimension" if op == "sort" => MlirAttr::int(-1),
+        "channel_id" | "channel_type" => MlirAttr::int(0),
+        "version" => MlirAttr::int32(0),
+        "api_version" => MlirAttr::int32(1),
+        "sym_visibility" | "backend_config" | "infeed_config" | "outfeed_config" => MlirAttr::string(""),
         "arg_attrs"
         | "res_attrs"
         | "called_computations"
@@ -241,25 +241,25 @@ pub fn default(op: &str, name: &str, rank: usize) -> Option<Attr> {
         | "result_layouts"
         | "layout"
         | "output_operand_aliases"
-        | "result_tilings" => Attr::List(Vec::new()),
-        "composite_attributes" => Attr::Dict(Default::default()),
-        "compare_type" => Attr::case("comparison_type", "NOTYPE"),
-        "precision_config" => Attr::List(vec![Attr::case("precision", "DEFAULT"); 2]),
+        | "result_tilings" => MlirAttr::List(Vec::new()),
+        "composite_attributes" => MlirAttr::Dict(Default::default()),
+        "compare_type" => MlirAttr::case("comparison_type", "NOTYPE"),
+        "precision_config" => MlirAttr::List(vec![MlirAttr::case("precision", "DEFAULT"); 2]),
         "result_accuracy" => {
-            let (zero, mode) = (Attr::Float(0.0, String::new()), "#stablehlo.result_accuracy_mode<DEFAULT>".to_owned());
-            let fields = [("atol", zero.clone()), ("rtol", zero), ("ulps", Attr::number(0)), ("mode", Attr::Raw(mode))];
-            Attr::record(name, fields)
+            let (zero, mode) = (MlirAttr::Float(0.0, String::new()), "#stablehlo.result_accuracy_mode<DEFAULT>".to_owned());
+            let fields = [("atol", zero.clone()), ("rtol", zero), ("ulps", MlirAttr::number(0)), ("mode", MlirAttr::Raw(mode))];
+            MlirAttr::record(name, fields)
         }
-        _ if GROUPS[2].fields().any(|field| field == name) => Attr::Type(Type::Other("none".to_owned())),
+        _ if GROUPS[2].fields().any(|field| field == name) => MlirAttr::Type(Type::Other("none".to_owned())),
         _ => return None,
     })
 }
 
 /// Whether an attribute means the same as a [`default`], whatever its integers' width and however they are listed.
-pub fn same(attr: &Attr, default: &Attr) -> bool {
+pub fn same(attr: &MlirAttr, default: &MlirAttr) -> bool {
     match default {
-        Attr::Int(value, _) => attr.as_int() == Some(*value),
-        Attr::Dense(dense) => attr.as_ints() == dense.ints(),
+        MlirAttr::Int(value, _) => attr.as_int() == Some(*value),
+        MlirAttr::Dense(dense) => attr.as_ints() == dense.ints(),
         _ => attr == default,
     }
 }

@@ -3,9 +3,9 @@
 use super::attrs::unknown;
 use super::bytes::Reader;
 use super::damaged;
-use super::tables::{Entry, Tables};
+use super::tables::{TableEntry, Tables};
 use crate::stablehlo::syntax::{join, quote};
-use crate::stablehlo::tree::Attr;
+use crate::stablehlo::tree::MlirAttr;
 use crate::support::error::Result;
 
 /// An op's properties in the order they are stored; `?` marks one that may be absent.
@@ -51,7 +51,7 @@ impl Tables<'_> {
 
     /// An attribute as it is written inside another.
     fn part(&self, index: usize) -> Result<String> {
-        let Entry::Encoded { dialect: "sdy", mut data } = self.attr_entry(index)? else {
+        let TableEntry::Encoded { dialect: "sdy", mut data } = self.attr_entry(index)? else {
             return Err(damaged("a sharding is malformed"));
         };
         self.nested(|| self.stripped(data.varint()?, &mut data))
@@ -92,7 +92,7 @@ impl Tables<'_> {
 
     fn sharding(&self, code: u64, data: &mut Reader) -> Result<String> {
         let mesh = match self.read_attr(data)? {
-            Attr::Raw(inline) => inline.replacen("#sdy.", "", 1),
+            MlirAttr::Raw(inline) => inline.replacen("#sdy.", "", 1),
             symbol => symbol.to_string(),
         };
         let (mut text, replicated) = (format!("<{mesh}, [{}]", self.parts(data)?), self.parts(data)?);

@@ -20,8 +20,8 @@ pub struct Tables<'b> {
     pub format: u64,
     strings: Vec<&'b [u8]>,
     op_names: Vec<OpName>,
-    attrs: Vec<Entry<'b>>,
-    types: Vec<Entry<'b>>,
+    attrs: Vec<TableEntry<'b>>,
+    types: Vec<TableEntry<'b>>,
     properties: Vec<Reader<'b>>,
     pub ir: Reader<'b>,
     depth: Cell<usize>,
@@ -37,7 +37,7 @@ pub struct OpName {
 
 /// An attribute or a type, not yet decoded.
 #[derive(Clone, Copy)]
-pub enum Entry<'b> {
+pub enum TableEntry<'b> {
     Encoded { dialect: &'b str, data: Reader<'b> },
     Text(&'b str),
 }
@@ -113,7 +113,7 @@ impl<'b> Tables<'b> {
             for (length, encoded) in offsets.list(Reader::flagged)? {
                 let mut data = data.part(length)?;
                 let entry =
-                    if encoded { Entry::Encoded { dialect, data } } else { Entry::Text(utf8(data.until_nul()?)?) };
+                    if encoded { TableEntry::Encoded { dialect, data } } else { TableEntry::Text(utf8(data.until_nul()?)?) };
                 if self.attrs.len() < attr_count { &mut self.attrs } else { &mut self.types }.push(entry);
             }
         }
@@ -136,20 +136,20 @@ impl<'b> Tables<'b> {
         decoded
     }
 
-    fn entry(&self, table: &[Entry<'b>], index: usize, what: &str) -> Result<Entry<'b>> {
+    fn entry(&self, table: &[TableEntry<'b>], index: usize, what: &str) -> Result<TableEntry<'b>> {
         let entry = *pick(table, index, what)?;
         self.spend(match entry {
-            Entry::Encoded { data, .. } => 8 + data.remaining(),
-            Entry::Text(text) => 8 + text.len(),
+            TableEntry::Encoded { data, .. } => 8 + data.remaining(),
+            TableEntry::Text(text) => 8 + text.len(),
         })?;
         Ok(entry)
     }
 
-    pub fn attr_entry(&self, index: usize) -> Result<Entry<'b>> {
+    pub fn attr_entry(&self, index: usize) -> Result<TableEntry<'b>> {
         self.entry(&self.attrs, index, "attribute")
     }
 
-    pub fn type_entry(&self, index: usize) -> Result<Entry<'b>> {
+    pub fn type_entry(&self, index: usize) -> Result<TableEntry<'b>> {
         self.entry(&self.types, index, "type")
     }
 

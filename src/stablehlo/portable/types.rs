@@ -2,9 +2,9 @@
 
 use super::bytes::Reader;
 use super::damaged;
-use super::tables::{Entry, Tables};
+use super::tables::{TableEntry, Tables};
 use crate::stablehlo::syntax::join;
-use crate::stablehlo::tree::{Tensor, Type, element_type, float_text};
+use crate::stablehlo::tree::{TensorType, Type, element_type, float_text};
 use crate::support::error::Result;
 
 /// The `vhlo` types without parameters, by their code.
@@ -66,8 +66,8 @@ impl Tables<'_> {
 
     pub fn ty(&self, index: usize) -> Result<Type> {
         let (dialect, mut data) = match self.type_entry(index)? {
-            Entry::Encoded { dialect, data } => (dialect, data),
-            Entry::Text(text) => return crate::stablehlo::check_nesting(text).map(|()| Type::parse(text)),
+            TableEntry::Encoded { dialect, data } => (dialect, data),
+            TableEntry::Text(text) => return crate::stablehlo::check_nesting(text).map(|()| Type::parse(text)),
         };
         let (code, data) = (data.varint()?, &mut data);
         let types = |data: &mut Reader| data.list(|data| self.read_type(data));
@@ -88,7 +88,7 @@ impl Tables<'_> {
                 ("builtin", 14) | ("vhlo", 21) => {
                     let bounds =
                         self.read_attr(data)?.as_ints().ok_or_else(|| damaged("a tensor's encoding is unknown"))?;
-                    Type::Tensor(Tensor { bounds, ..self.tensor(data)? })
+                    Type::Tensor(TensorType { bounds, ..self.tensor(data)? })
                 }
                 ("builtin", 15) | ("vhlo", 23) => Type::Tuple(types(data)?),
                 ("builtin", 18) | ("vhlo", 25) => Type::Other(format!("tensor<*x{}>", self.read_type(data)?)),
@@ -104,12 +104,12 @@ impl Tables<'_> {
         })
     }
 
-    fn tensor(&self, data: &mut Reader) -> Result<Tensor> {
+    fn tensor(&self, data: &mut Reader) -> Result<TensorType> {
         let dims = data.list(Reader::signed)?;
         if dims.len() > crate::stablehlo::DEEPEST_NESTING {
             return Err(damaged("a tensor has too many dimensions"));
         }
-        Ok(Tensor::new(dims, &self.read_type(data)?.to_string()))
+        Ok(TensorType::new(dims, &self.read_type(data)?.to_string()))
     }
 
     fn quantized(&self, data: &mut Reader, per_axis: bool) -> Result<String> {

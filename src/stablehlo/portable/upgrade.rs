@@ -2,11 +2,11 @@
 
 use super::damaged;
 use super::opset::{self, Form, Group};
-use crate::stablehlo::tree::{Attr, Attrs, ConvDimensions, Module, Op, Roles};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, ConvDimensions, MlirModule, Op, Roles};
 use crate::support::error::Result;
 
 /// `parent` names the op that holds it. An op of another dialect stays as it is.
-pub fn upgrade(mut op: Op, parent: &str, module: &Module) -> Result<Op> {
+pub fn upgrade(mut op: Op, parent: &str, module: &MlirModule) -> Result<Op> {
     if let Some(name) = op.name.strip_prefix("vhlo.") {
         let kind = opset::kind_of(name);
         let Some(&newest) = Form::all(kind).last() else {
@@ -29,7 +29,7 @@ pub fn upgrade(mut op: Op, parent: &str, module: &Module) -> Result<Op> {
     Ok(op)
 }
 
-fn upgrade_attrs(attrs: &mut Attrs, form: Form, rank: usize) {
+fn upgrade_attrs(attrs: &mut MlirAttrs, form: Form, rank: usize) {
     if form.op == "dynamic_conv" {
         // The first version repeated its padding operand here.
         attrs.remove("padding");
@@ -50,18 +50,18 @@ fn upgrade_attrs(attrs: &mut Attrs, form: Form, rank: usize) {
         let [handle, kind] = ["channel_id", "channel_type"].map(|name| attrs.remove(name)?.as_int());
         if handle.is_some() || matches!(form.op, "send" | "recv") {
             let fields =
-                [("handle", handle), ("type", kind)].map(|(name, value)| (name, Attr::number(value.unwrap_or(0))));
-            attrs.set("channel_handle", Attr::record("channel_handle", fields));
+                [("handle", handle), ("type", kind)].map(|(name, value)| (name, MlirAttr::number(value.unwrap_or(0))));
+            attrs.set("channel_handle", MlirAttr::record("channel_handle", fields));
         }
     }
     for name in form.attrs() {
         let Some(value) = attrs.remove(name) else { continue };
         let value = match (name, value) {
             ("callee" | "decomposition", value) => symbol(value),
-            ("called_computations", Attr::List(names)) => Attr::List(names.into_iter().map(symbol).collect()),
-            ("use_global_device_ids" | "has_dynamic_root", _) => Attr::Unit,
+            ("called_computations", MlirAttr::List(names)) => MlirAttr::List(names.into_iter().map(symbol).collect()),
+            ("use_global_device_ids" | "has_dynamic_root", _) => MlirAttr::Unit,
             ("value" | "padding" | "replica_groups" | "source_target_pairs", value) => value,
-            (_, Attr::Dense(dense)) => Attr::Array(dense.ty.element.clone(), dense.ints().unwrap_or_default()),
+            (_, MlirAttr::Dense(dense)) => MlirAttr::Array(dense.ty.element.clone(), dense.ints().unwrap_or_default()),
             (_, value) => value,
         };
         attrs.set(name, value);
@@ -69,17 +69,17 @@ fn upgrade_attrs(attrs: &mut Attrs, form: Form, rank: usize) {
 }
 
 /// `vhlo` stores a symbol as a string.
-pub fn symbol(attr: Attr) -> Attr {
-    if let Attr::String(name) = attr { Attr::Symbol(String::from_utf8_lossy(&name).into_owned()) } else { attr }
+pub fn symbol(attr: MlirAttr) -> MlirAttr {
+    if let MlirAttr::String(name) = attr { MlirAttr::Symbol(String::from_utf8_lossy(&name).into_owned()) } else { attr }
 }
 
-fn gather(group: &Group, attrs: &mut Attrs) -> Option<Attr> {
-    let field = |value: Attr| match value {
-        Attr::Int(value, _) => Some(Attr::number(value)),
-        Attr::Dense(dense) => dense.ints().filter(|values| !values.is_empty()).map(|values| Attr::numbers(&values)),
+fn gather(group: &Group, attrs: &mut MlirAttrs) -> Option<MlirAttr> {
+    let field = |value: MlirAttr| match value {
+        MlirAttr::Int(value, _) => Some(MlirAttr::number(value)),
+        MlirAttr::Dense(dense) => dense.ints().filter(|values| !values.is_empty()).map(|values| MlirAttr::numbers(&values)),
         other => Some(other),
     };
-    let fields: Attrs = group.fields().filter_map(|name| Some((name, field(attrs.remove(name)?)?))).collect();
+    let fields: MlirAttrs = group.fields().filter_map(|name| Some((name, field(attrs.remove(name)?)?))).collect();
     match group.kind {
         "dot_algorithm" if fields.0.is_empty() => None,
         "conv" => {
@@ -88,6 +88,6 @@ fn gather(group: &Group, attrs: &mut Attrs) -> Option<Attr> {
             let roles = |at: usize| Roles { named: [int(at), int(at + 1)], spatial: fields.ints(names[at + 2]) };
             Some(ConvDimensions([0, 3, 6].map(roles)).to_attr())
         }
-        kind => Some(Attr::Record(kind.to_owned(), fields)),
+        kind => Some(MlirAttr::Record(kind.to_owned(), fields)),
     }
 }

@@ -1,7 +1,7 @@
 //! Replaces an op that takes shapes as operands with its static counterpart, once those are known.
 
 use super::Refiner;
-use crate::stablehlo::tree::{Attr, Dense, Op, Region, Type, Value};
+use crate::stablehlo::tree::{MlirAttr, Dense, Op, Region, Type, ValueId};
 use crate::support::error::Result;
 
 /// A dynamic op or call target, its static counterpart, and the attributes that its last operands become.
@@ -61,21 +61,21 @@ impl Refiner<'_> {
         }
         op.attrs.0.retain(|(name, _)| !name.starts_with("known_"));
         for (&name, values) in names.iter().zip(values) {
-            let scalar = Attr::int(values.first().copied().unwrap_or(0));
+            let scalar = MlirAttr::int(values.first().copied().unwrap_or(0));
             match name {
                 RESULT if was_call => stated = vec![Vec::new(), values],
                 RESULT => stated = vec![values],
-                "padding" => op.attrs.set(name, Attr::Dense(Dense::table(&values, 2))),
+                "padding" => op.attrs.set(name, MlirAttr::Dense(Dense::table(&values, 2))),
                 "k" => op.attrs.set(name, scalar),
                 "top_k" => {
                     let list =
                         ["mhlo.backend_config", "backend_config"][usize::from(op.attrs.int("api_version") == Some(4))];
                     let mut config = op.attrs.fields(list).clone();
                     config.set(name, scalar);
-                    op.attrs.set(list, Attr::Dict(config));
-                    op.attrs.set("call_target_name", Attr::string("ApproxTopK"));
+                    op.attrs.set(list, MlirAttr::Dict(config));
+                    op.attrs.set("call_target_name", MlirAttr::string("ApproxTopK"));
                 }
-                _ => op.attrs.set(name, Attr::array(values)),
+                _ => op.attrs.set(name, MlirAttr::array(values)),
             }
         }
         if let Some(callee) = callee.filter(|_| op.kind() == "reduce_window") {
@@ -97,14 +97,14 @@ impl Refiner<'_> {
             (0..).zip(items).filter(|(index, _)| !indices.contains(index)).map(|(_, item)| item.clone()).collect()
         }
         op.operands = drop_at(&op.operands, &indices);
-        if let Some(Attr::List(layouts)) = op.attrs.get("operand_layouts") {
-            op.attrs.set("operand_layouts", Attr::List(drop_at(layouts, &indices)));
+        if let Some(MlirAttr::List(layouts)) = op.attrs.get("operand_layouts") {
+            op.attrs.set("operand_layouts", MlirAttr::List(drop_at(layouts, &indices)));
         }
         Ok(shapes)
     }
 
     /// A function's body as a reduction's region. XLA takes no calls there.
-    fn body_of(&mut self, callee: &Attr) -> Option<Region> {
+    fn body_of(&mut self, callee: &MlirAttr) -> Option<Region> {
         let name = callee.as_text()?;
         let (source, arguments) = self.instances.iter().find(|(_, (copy, _))| copy == name)?.0.clone();
         let mut region = self.region(self.functions.get(source)?.regions.first()?, arguments).ok()?;
@@ -118,17 +118,17 @@ impl Refiner<'_> {
         let (_, sizes) = self.sums.get(&limit).filter(|(base, _)| *base == start)?.clone();
         self.known.get(&strides).filter(|strides| strides.iter().all(|&stride| stride == 1))?;
         let element = self.out.type_of(start).as_tensor()?.element.clone();
-        let mut index_at = |axis: i64| -> Value {
+        let mut index_at = |axis: i64| -> ValueId {
             let [slice, scalar] = [vec![1], Vec::new()].map(|dims| self.out.add_value(Type::tensor(dims, &element)));
             let bounds = [("start_indices", axis), ("limit_indices", axis + 1), ("strides", 1)];
-            let attrs = bounds.into_iter().map(|(name, value)| (name, Attr::array([value]))).collect();
+            let attrs = bounds.into_iter().map(|(name, value)| (name, MlirAttr::array([value]))).collect();
             body.push(Op { attrs, ..Op::new("stablehlo.slice", vec![start], vec![slice]) });
             body.push(Op::new("stablehlo.reshape", vec![slice], vec![scalar]));
             scalar
         };
         op.operands = std::iter::once(operand).chain((0..sizes.len() as i64).map(&mut index_at)).collect();
         op.name = "stablehlo.dynamic_slice".to_owned();
-        op.attrs.set("slice_sizes", Attr::array(sizes));
+        op.attrs.set("slice_sizes", MlirAttr::array(sizes));
         Some(())
     }
 }

@@ -1,13 +1,13 @@
 //! Computes the small integer tensors that shapes are made of.
 
 use super::Facts;
-use crate::stablehlo::tree::{Attr, Op, Tensor, element_type, wrap};
+use crate::stablehlo::tree::{MlirAttr, Op, TensorType, element_type, wrap};
 
 /// Enough for any shape or padding.
 const MOST_ELEMENTS: usize = 64;
 
 /// The elements of `op`'s one result, if they follow from what is known of its operands.
-pub fn fold(op: &Op, operands: &[Facts], result: &Tensor) -> Option<Vec<i64>> {
+pub fn fold(op: &Op, operands: &[Facts], result: &TensorType) -> Option<Vec<i64>> {
     let element = element_type(&result.element).filter(|element| !element.is_float() && !element.is_complex())?;
     let count = result.element_count().filter(|&count| count <= MOST_ELEMENTS)?;
     // An annotation would be lost with the op.
@@ -21,7 +21,7 @@ pub fn fold(op: &Op, operands: &[Facts], result: &Tensor) -> Option<Vec<i64>> {
         (*value >= 0 || operands[operand].0.as_tensor()?.element != "ui64").then_some(*value)
     };
     let values = match op.kind() {
-        "constant" | "arith.constant" => op.attrs.get("value").and_then(Attr::as_ints)?,
+        "constant" | "arith.constant" => op.attrs.get("value").and_then(MlirAttr::as_ints)?,
         "shape.const_shape" => op.attrs.ints("shape"),
         "get_dimension_size" => {
             vec![*operands.first()?.0.dims().get(op.attrs.int("dimension")? as usize).filter(|&&n| n >= 0)?]

@@ -13,7 +13,7 @@ mod infer;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sdy::mesh;
-use super::tree::{Attr, DYNAMIC, Dense, Module, Op, Region, Tensor, Type, Value};
+use super::tree::{MlirAttr, DYNAMIC, Dense, MlirModule, Op, Region, TensorType, Type, ValueId};
 use crate::hlo::DimensionSharding;
 use crate::support::error::{Error, Result};
 
@@ -35,12 +35,12 @@ type Facts = (Type, Option<Vec<i64>>);
 type Instance = (String, Vec<Facts>);
 
 /// Whether [`refine`] would change more than constants.
-pub fn is_needed(module: &Module) -> bool {
+pub fn is_needed(module: &MlirModule) -> bool {
     module.types.iter().any(Type::is_symbolic) || module.any(dynamic::takes_shapes)
 }
 
-pub fn refine(module: &Module, specialization: &Specialization) -> Result<Module> {
-    let out = Module { attrs: module.attrs.clone(), locations: module.locations.clone(), ..Module::default() };
+pub fn refine(module: &MlirModule, specialization: &Specialization) -> Result<MlirModule> {
+    let out = MlirModule { attrs: module.attrs.clone(), locations: module.locations.clone(), ..MlirModule::default() };
     let functions = module.functions().map(|function| (function.symbol(), function)).collect();
     let (copies, known, sums, instances, names, active) = Default::default();
     let mut refiner = Refiner { module, functions, out, copies, known, sums, instances, names, active };
@@ -64,7 +64,7 @@ fn is_platform_index(function: &Op, index: usize) -> bool {
     function.attrs_of("arg_attrs", index).and_then(|attrs| attrs.text("jax.global_constant")) == Some("_platform_index")
 }
 
-fn entry_facts(module: &Module, entry: &Op, specialization: &Specialization) -> Result<Vec<Facts>> {
+fn entry_facts(module: &MlirModule, entry: &Op, specialization: &Specialization) -> Result<Vec<Facts>> {
     let mut types = module.types_of(&entry.region(0)?.values());
     let mut facts = Vec::new();
     if let Some(index) = specialization.platform_index.filter(|_| is_platform_index(entry, 0)) {
@@ -99,17 +99,17 @@ fn drop_platform_argument(main: &mut Op, types: &[Type], index: usize) {
     if let Some(tensor) = types[value.0 as usize].as_tensor() {
         main.regions[0].ops.insert(0, constant(value, tensor, &[index as i64]));
     }
-    main.attrs.set("arg_attrs", Attr::List(main.attrs.items("arg_attrs")[1..].to_vec()));
+    main.attrs.set("arg_attrs", MlirAttr::List(main.attrs.items("arg_attrs")[1..].to_vec()));
 }
 
-fn constant(result: Value, ty: &Tensor, values: &[i64]) -> Op {
+fn constant(result: ValueId, ty: &TensorType, values: &[i64]) -> Op {
     let mut op = Op::new("stablehlo.constant", Vec::new(), vec![result]);
-    op.attrs.set("value", Attr::Dense(Dense::from_ints(ty.clone(), values)));
+    op.attrs.set("value", MlirAttr::Dense(Dense::from_ints(ty.clone(), values)));
     op
 }
 
 fn remove_unused_constants(function: &mut Op) {
-    fn remove(op: &mut Op, used: &FxHashSet<Value>) {
+    fn remove(op: &mut Op, used: &FxHashSet<ValueId>) {
         for region in &mut op.regions {
             region.ops.retain(|op| op.kind() != "constant" || used.contains(&op.results[0]));
             region.ops.iter_mut().for_each(|op| remove(op, used));
@@ -121,15 +121,15 @@ fn remove_unused_constants(function: &mut Op) {
 }
 
 struct Refiner<'m> {
-    module: &'m Module,
+    module: &'m MlirModule,
     functions: FxHashMap<&'m str, &'m Op>,
-    out: Module,
+    out: MlirModule,
     /// The latest copy in `out` of each value of `module`.
-    copies: FxHashMap<Value, Value>,
+    copies: FxHashMap<ValueId, ValueId>,
     /// The elements of the values of `out` that are known.
-    known: FxHashMap<Value, Vec<i64>>,
+    known: FxHashMap<ValueId, Vec<i64>>,
     /// The values of `out` that are another plus a known tensor.
-    sums: FxHashMap<Value, (Value, Vec<i64>)>,
+    sums: FxHashMap<ValueId, (ValueId, Vec<i64>)>,
     /// By a function's name and arguments.
     instances: FxHashMap<(&'m str, Vec<Facts>), Instance>,
     names: FxHashSet<String>,
@@ -138,13 +138,13 @@ struct Refiner<'m> {
 }
 
 impl<'m> Refiner<'m> {
-    fn add(&mut self, (ty, known): Facts) -> Value {
+    fn add(&mut self, (ty, known): Facts) -> ValueId {
         let value = self.out.add_value(ty);
         self.known.extend(known.map(|known| (value, known)));
         value
     }
 
-    fn facts(&self, values: &[Value]) -> Vec<Facts> {
+    fn facts(&self, values: &[ValueId]) -> Vec<Facts> {
         values.iter().map(|value| (self.out.type_of(*value).clone(), self.known.get(value).cloned())).collect()
     }
 
@@ -167,8 +167,8 @@ impl<'m> Refiner<'m> {
         let results = self.facts(body.returned());
         let signature = Type::Function(self.out.types_of(&body.values()), self.out.types_of(body.returned()));
         let mut copy = Op { regions: vec![body], ..shell(function) };
-        copy.attrs.set("sym_name", Attr::string(&name));
-        copy.attrs.set("function_type", Attr::Type(signature));
+        copy.attrs.set("sym_name", MlirAttr::string(&name));
+        copy.attrs.set("function_type", MlirAttr::Type(signature));
         self.out.ops.push(copy);
         self.instances.insert(key, (name.clone(), results.clone()));
         Ok((name, results))
@@ -185,11 +185,11 @@ impl<'m> Refiner<'m> {
         Ok(copy)
     }
 
-    fn declared(&self, values: &[Value]) -> Vec<Facts> {
+    fn declared(&self, values: &[ValueId]) -> Vec<Facts> {
         self.module.types_of(values).into_iter().map(|ty| (ty, None)).collect()
     }
 
-    fn copies_of(&self, op: &Op, values: &[Value]) -> Result<Vec<Value>> {
+    fn copies_of(&self, op: &Op, values: &[ValueId]) -> Result<Vec<ValueId>> {
         values
             .iter()
             .map(|value| self.copies.get(value).copied().ok_or_else(|| op.error("uses a later value")))
@@ -213,7 +213,7 @@ impl<'m> Refiner<'m> {
         if let [(Type::Tensor(tensor), known)] = results.as_mut_slice()
             && let Some(values) = fold::fold(&copy, &self.facts(&copy.operands), tensor)
         {
-            copy = Op { location: op.location, ..constant(Value(0), tensor, &values) };
+            copy = Op { location: op.location, ..constant(ValueId(0), tensor, &values) };
             *known = Some(values);
         }
         copy.results = results.into_iter().map(|facts| self.add(facts)).collect();
@@ -239,21 +239,21 @@ impl<'m> Refiner<'m> {
     /// Copies what `op` calls or holds, and gives its results if they come from there.
     fn callees_and_regions(&mut self, op: &'m Op, copy: &mut Op) -> Result<Option<Vec<Facts>>> {
         let operands = self.facts(&copy.operands);
-        let function = |name: &Attr| {
+        let function = |name: &MlirAttr| {
             let found = name.as_text().and_then(|name| self.functions.get(name).copied());
             found.ok_or_else(|| op.error(format_args!("names {name}, which is no function")))
         };
         if let Some(list) = ["callee", "decomposition"].into_iter().find(|name| op.attrs.get(name).is_some()) {
-            let callee = function(op.attrs.get(list).unwrap_or(&Attr::Unit))?;
+            let callee = function(op.attrs.get(list).unwrap_or(&MlirAttr::Unit))?;
             let (name, results) = self.instance(callee, operands)?;
-            copy.attrs.set(list, Attr::Symbol(name));
+            copy.attrs.set(list, MlirAttr::Symbol(name));
             return Ok(Some(results));
         }
         let callees = op.attrs.items("called_computations").iter().map(function).collect::<Result<Vec<_>>>()?;
         if !callees.is_empty() {
             let name =
-                |callee: &'m Op| Ok(Attr::Symbol(self.instance(callee, self.declared(&callee.region(0)?.values()))?.0));
-            copy.attrs.set("called_computations", Attr::List(callees.into_iter().map(name).collect::<Result<_>>()?));
+                |callee: &'m Op| Ok(MlirAttr::Symbol(self.instance(callee, self.declared(&callee.region(0)?.values()))?.0));
+            copy.attrs.set("called_computations", MlirAttr::List(callees.into_iter().map(name).collect::<Result<_>>()?));
         }
         for region in &op.regions {
             let arguments = match op.kind() {

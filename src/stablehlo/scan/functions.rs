@@ -16,13 +16,13 @@ pub struct Function<'t> {
     /// `@name`, or in the generic form the string of `sym_name`.
     pub name_piece: Piece<'t>,
     pub is_public: bool,
-    pub arguments: Vec<Value<'t>>,
-    pub results: Vec<Value<'t>>,
+    pub arguments: Vec<Declaration<'t>>,
+    pub results: Vec<Declaration<'t>>,
 }
 
 /// An argument or a result.
 #[derive(Clone, Debug)]
-pub struct Value<'t> {
+pub struct Declaration<'t> {
     /// [`crate::stablehlo::Type::read`] reads it.
     pub of_type: Piece<'t>,
     pub attributes: Option<Dictionary<'t>>,
@@ -125,11 +125,11 @@ impl<'t> Function<'t> {
             return Err(lexer.expected("the function's name, as `@name`"));
         }
         let name_piece = lexer.take()?.piece;
-        let arguments = lexer.list("(", ")", Value::read)?;
+        let arguments = lexer.list("(", ")", Declaration::read)?;
         let results = match lexer.eat("->") {
             false => Vec::new(),
-            true if lexer.starts_with(b'(') => lexer.list("(", ")", Value::read)?,
-            true => vec![Value { of_type: types::read(&mut lexer)?, attributes: None, location: None }],
+            true if lexer.starts_with(b'(') => lexer.list("(", ")", Declaration::read)?,
+            true => vec![Declaration { of_type: types::read(&mut lexer)?, attributes: None, location: None }],
         };
         Ok(Self { start: op.start, name: strings::name(name_piece)?, name_piece, is_public, arguments, results })
     }
@@ -141,10 +141,10 @@ impl<'t> Function<'t> {
             get(name)
                 .ok_or_else(|| Error::input(format!("a function has no `{name}`")).with_label(op.span(), "this one"))
         };
-        let values = |types: Vec<Piece<'t>>, attributes| -> Result<Vec<Value<'t>>> {
+        let values = |types: Vec<Piece<'t>>, attributes| -> Result<Vec<Declaration<'t>>> {
             let mut attributes = get(attributes).map(list_items).transpose()?.unwrap_or_default().into_iter();
             let value = |of_type| {
-                Ok(Value { of_type, attributes: attributes.next().map(Dictionary::parse).transpose()?, location: None })
+                Ok(Declaration { of_type, attributes: attributes.next().map(Dictionary::parse).transpose()?, location: None })
             };
             types.into_iter().map(value).collect()
         };
@@ -161,7 +161,7 @@ impl<'t> Function<'t> {
     }
 }
 
-impl<'t> Value<'t> {
+impl<'t> Declaration<'t> {
     fn read(lexer: &mut Lexer<'t>) -> Result<Self> {
         if lexer.starts_with(b'%') {
             lexer.take()?;

@@ -2,7 +2,7 @@
 
 use crate::hlo::{Devices, DimensionSharding, Mesh, MeshAxis, NamedSharding, Reduction, ReplicaGroups};
 use crate::stablehlo::syntax::{self, Cursor, join};
-use crate::stablehlo::tree::{Attr, Attrs, Module, Op};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, MlirModule, Op};
 use crate::support::error::Result;
 
 /// Replica groups that are given as axes of a mesh.
@@ -19,12 +19,12 @@ pub fn parse_mesh(text: &str) -> Option<Mesh> {
     let axis = |(name, size): (&str, &str)| Some((syntax::unquote_text(name), size.parse().ok()?));
     let axes = syntax::entries(cursor.group('[')?).into_iter().map(axis).collect::<Option<_>>()?;
     let listed = cursor.eat(",") && cursor.eat("device_ids") && cursor.eat("=");
-    let devices = if listed { Some(Devices::List(Attr::parse(cursor.item()?).as_ints()?)) } else { None };
+    let devices = if listed { Some(Devices::List(MlirAttr::parse(cursor.item()?).as_ints()?)) } else { None };
     Some(Mesh { axes, devices })
 }
 
 /// The mesh that a module defines as `name`.
-pub fn find(module: &Module, name: &str) -> Option<Mesh> {
+pub fn find(module: &MlirModule, name: &str) -> Option<Mesh> {
     parse_mesh(module.ops.iter().find(|op| op.name == "sdy.mesh" && op.symbol() == name)?.attrs.text("mesh")?)
 }
 
@@ -35,10 +35,10 @@ pub fn manual_axes(mesh: &Mesh, op: &Op) -> Option<Vec<MeshAxis>> {
 }
 
 /// Reads the fields of `#stablehlo.mesh`.
-fn record_mesh(fields: &Attrs) -> Option<Mesh> {
-    let axis = |axis: &Attr| Some((axis.fields()?.text("name")?.to_owned(), axis.fields()?.int("size")?));
+fn record_mesh(fields: &MlirAttrs) -> Option<Mesh> {
+    let axis = |axis: &MlirAttr| Some((axis.fields()?.text("name")?.to_owned(), axis.fields()?.int("size")?));
     let devices = match fields.get("device_ids") {
-        Some(Attr::Raw(dense)) => Some(Devices::List(Attr::parse(body(dense)?).as_ints()?)),
+        Some(MlirAttr::Raw(dense)) => Some(Devices::List(MlirAttr::parse(body(dense)?).as_ints()?)),
         Some(ids) => Some(Devices::List(ids.as_ints()?)),
         None => None,
     };
@@ -95,21 +95,21 @@ pub fn per_value(text: &str) -> Option<Vec<&str>> {
 }
 
 /// Spells out replica groups of either kind; `find_mesh` gives a mesh by its symbol.
-pub fn read_groups(attr: &Attr, find_mesh: impl Fn(&str) -> Option<Mesh>) -> Option<Vec<Vec<i64>>> {
-    let Attr::Dense(table) = attr else { return groups_over_mesh(attr.fields()?, find_mesh) };
+pub fn read_groups(attr: &MlirAttr, find_mesh: impl Fn(&str) -> Option<Mesh>) -> Option<Vec<Vec<i64>>> {
+    let MlirAttr::Dense(table) = attr else { return groups_over_mesh(attr.fields()?, find_mesh) };
     // Short rows are padded with -1.
     let rows = table.ints()?;
     let rows = rows.chunks((*table.ty.dims.last()?).max(1) as usize);
     Some(rows.map(|row| row.iter().copied().filter(|&device| device >= 0).collect()).collect())
 }
 
-fn groups_over_mesh(fields: &Attrs, find: impl Fn(&str) -> Option<Mesh>) -> Option<Vec<Vec<i64>>> {
+fn groups_over_mesh(fields: &MlirAttrs, find: impl Fn(&str) -> Option<Mesh>) -> Option<Vec<Vec<i64>>> {
     let mesh = match fields.get("mesh")? {
-        Attr::Record(_, mesh) => record_mesh(mesh)?,
-        Attr::Raw(inline) => parse_mesh(inline)?,
+        MlirAttr::Record(_, mesh) => record_mesh(mesh)?,
+        MlirAttr::Raw(inline) => parse_mesh(inline)?,
         name => find(name.as_text()?)?,
     };
-    let read = |reference: &Attr| {
+    let read = |reference: &MlirAttr| {
         let fields = reference.fields()?;
         axis(&mesh, fields.text("name")?, fields.text("sub_axis_info").unwrap_or_default())
     };

@@ -4,14 +4,14 @@ use std::fmt::{self, Display, Write};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Tensor, Type, element_type};
+use super::{TensorType, Type, element_type};
 use crate::hlo::ElementType;
 use crate::hlo::numeric::{FloatFormat, little_endian};
 use crate::stablehlo::scan;
 use crate::stablehlo::syntax::{self, Cursor, join};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Attr {
+pub enum MlirAttr {
     Unit,
     Bool(bool),
     /// With its type, which is empty in a record's field.
@@ -20,25 +20,25 @@ pub enum Attr {
     String(#[serde(with = "serde_bytes")] Vec<u8>),
     Symbol(String),
     Type(Type),
-    List(Vec<Attr>),
-    Dict(Attrs),
+    List(Vec<MlirAttr>),
+    Dict(MlirAttrs),
     /// `array<i64: 1, 2>`, with its element type.
     Array(String, Vec<i64>),
     Dense(Dense),
     /// `#stablehlo<kind CASE>`.
     Enum(String, String),
     /// `#stablehlo.kind<field = value, ...>`. A kind of another dialect starts with that dialect.
-    Record(String, Attrs),
+    Record(String, MlirAttrs),
     /// Any other, as MLIR prints it.
     Raw(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Attrs(pub Vec<(String, Attr)>);
+pub struct MlirAttrs(pub Vec<(String, MlirAttr)>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dense {
-    pub ty: Tensor,
+    pub ty: TensorType,
     /// Little-endian and row-major, at least a byte an element. One element stands for all.
     #[serde(with = "serde_bytes")]
     pub data: Vec<u8>,
@@ -59,7 +59,7 @@ const RECORDS: [&str; 12] = [
     "scatter",
 ];
 
-impl Attr {
+impl MlirAttr {
     pub fn int(value: i64) -> Self {
         Self::Int(value, "i64".to_owned())
     }
@@ -90,7 +90,7 @@ impl Attr {
         Self::List(values.iter().copied().map(Self::number).collect())
     }
 
-    pub fn record<'n>(kind: &str, fields: impl IntoIterator<Item = (&'n str, Attr)>) -> Self {
+    pub fn record<'n>(kind: &str, fields: impl IntoIterator<Item = (&'n str, MlirAttr)>) -> Self {
         Self::Record(kind.to_owned(), fields.into_iter().collect())
     }
 
@@ -159,26 +159,26 @@ impl Attr {
     }
 
     /// Empty for what is no list.
-    pub fn items(&self) -> &[Attr] {
+    pub fn items(&self) -> &[MlirAttr] {
         if let Self::List(items) = self { items } else { &[] }
     }
 
-    pub fn fields(&self) -> Option<&Attrs> {
+    pub fn fields(&self) -> Option<&MlirAttrs> {
         if let Self::Dict(fields) | Self::Record(_, fields) = self { Some(fields) } else { None }
     }
 }
 
-impl Attrs {
-    pub fn get(&self, name: &str) -> Option<&Attr> {
+impl MlirAttrs {
+    pub fn get(&self, name: &str) -> Option<&MlirAttr> {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
-    pub fn set(&mut self, name: &str, value: Attr) {
+    pub fn set(&mut self, name: &str, value: MlirAttr) {
         self.remove(name);
         self.0.push((name.to_owned(), value));
     }
 
-    pub fn remove(&mut self, name: &str) -> Option<Attr> {
+    pub fn remove(&mut self, name: &str) -> Option<MlirAttr> {
         Some(self.0.remove(self.0.iter().position(|(key, _)| key == name)?).1)
     }
 
@@ -188,7 +188,7 @@ impl Attrs {
 
     /// Empty when absent, as StableHLO leaves out empty lists.
     pub fn ints(&self, name: &str) -> Vec<i64> {
-        self.get(name).and_then(Attr::as_ints).unwrap_or_default()
+        self.get(name).and_then(MlirAttr::as_ints).unwrap_or_default()
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
@@ -197,27 +197,27 @@ impl Attrs {
 
     /// Whether it is `true`, or present as a unit attribute.
     pub fn flag(&self, name: &str) -> bool {
-        matches!(self.get(name), Some(Attr::Unit | Attr::Bool(true)))
+        matches!(self.get(name), Some(MlirAttr::Unit | MlirAttr::Bool(true)))
     }
 
     /// Empty when absent.
-    pub fn items(&self, name: &str) -> &[Attr] {
-        self.get(name).map_or(&[], Attr::items)
+    pub fn items(&self, name: &str) -> &[MlirAttr] {
+        self.get(name).map_or(&[], MlirAttr::items)
     }
 
     /// The fields of a record or a dictionary; empty when absent.
-    pub fn fields(&self, name: &str) -> &Attrs {
-        static NONE: Attrs = Attrs(Vec::new());
-        self.get(name).and_then(Attr::fields).unwrap_or(&NONE)
+    pub fn fields(&self, name: &str) -> &MlirAttrs {
+        static NONE: MlirAttrs = MlirAttrs(Vec::new());
+        self.get(name).and_then(MlirAttr::fields).unwrap_or(&NONE)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Attr)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &MlirAttr)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 }
 
-impl<'n> FromIterator<(&'n str, Attr)> for Attrs {
-    fn from_iter<I: IntoIterator<Item = (&'n str, Attr)>>(entries: I) -> Self {
+impl<'n> FromIterator<(&'n str, MlirAttr)> for MlirAttrs {
+    fn from_iter<I: IntoIterator<Item = (&'n str, MlirAttr)>>(entries: I) -> Self {
         Self(entries.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
     }
 }
@@ -226,7 +226,7 @@ impl Dense {
     /// The most elements that [`Dense::ints`] spells out of a splat.
     const LONGEST_SPLAT: usize = 1 << 20;
 
-    pub fn from_ints(ty: Tensor, values: &[i64]) -> Self {
+    pub fn from_ints(ty: TensorType, values: &[i64]) -> Self {
         let width = element_type(&ty.element).map_or(8, ElementType::byte_width);
         Self { ty, data: values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(width)).collect() }
     }
@@ -234,7 +234,7 @@ impl Dense {
     /// A table of `i64` with `columns` columns.
     pub fn table(values: &[i64], columns: usize) -> Self {
         let rows = values.len().checked_div(columns).unwrap_or(0);
-        Self::from_ints(Tensor::new([rows as i64, columns as i64], "i64"), values)
+        Self::from_ints(TensorType::new([rows as i64, columns as i64], "i64"), values)
     }
 
     /// Whether one stored element stands for several.
@@ -297,7 +297,7 @@ pub fn float_text(value: f64, element: &str) -> String {
     if text.contains('.') { text } else { text.replace('e', ".0e") }
 }
 
-impl Display for Attr {
+impl Display for MlirAttr {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unit => out.write_str("unit"),
@@ -326,11 +326,11 @@ impl Display for Attr {
     }
 }
 
-impl Display for Attrs {
+impl Display for MlirAttrs {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, (name, value)) in self.iter().enumerate() {
             write!(out, "{}{}", if index == 0 { "" } else { ", " }, scan::symbol(name))?;
-            if *value != Attr::Unit {
+            if *value != MlirAttr::Unit {
                 write!(out, " = {value}")?;
             }
         }

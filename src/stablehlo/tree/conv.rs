@@ -1,6 +1,6 @@
 //! A convolution's dimension numbers: `#stablehlo.conv<[b, 0, f]x[0, i, o]->[b, 0, f]>`.
 
-use super::Attr;
+use super::MlirAttr;
 use crate::stablehlo::syntax::{self, Cursor, join};
 
 /// The roles of the dimensions of the input, the kernel and the output.
@@ -16,7 +16,7 @@ pub struct Roles {
 const LETTERS: [[&str; 2]; 3] = [["b", "f"], ["i", "o"], ["b", "f"]];
 
 impl ConvDimensions {
-    pub fn parse(attr: &Attr) -> Option<Self> {
+    pub fn parse(attr: &MlirAttr) -> Option<Self> {
         let mut cursor = Cursor::new(attr.as_text()?.strip_prefix("#stablehlo.conv<")?, 0);
         let mut read = |separator, letters: [&str; 2]| {
             cursor.expect(separator)?;
@@ -28,7 +28,7 @@ impl ConvDimensions {
         Some(Self([read("", LETTERS[0])?, read("x", LETTERS[1])?, read("->", LETTERS[2])?]))
     }
 
-    pub fn to_attr(&self) -> Attr {
+    pub fn to_attr(&self) -> MlirAttr {
         let [input, kernel, output] = [0, 1, 2].map(|operand| {
             let Roles { named, spatial } = &self.0[operand];
             join((0..2 + spatial.len() as i64).map(|dimension| {
@@ -37,6 +37,6 @@ impl ConvDimensions {
                 letter.or_else(|| find(spatial).map(|index| index.to_string())).unwrap_or_else(|| "?".to_owned())
             }))
         });
-        Attr::Raw(format!("#stablehlo.conv<[{input}]x[{kernel}]->[{output}]>"))
+        MlirAttr::Raw(format!("#stablehlo.conv<[{input}]x[{kernel}]->[{output}]>"))
     }
 }

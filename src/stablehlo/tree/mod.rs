@@ -11,28 +11,28 @@ mod types;
 
 use serde::{Deserialize, Serialize};
 
-pub use attr::{Attr, Attrs, Dense, float_text, wrap};
+pub use attr::{MlirAttr, MlirAttrs, Dense, float_text, wrap};
 pub use conv::{ConvDimensions, Roles};
-pub use types::{DYNAMIC, Tensor, Type, element_type};
+pub use types::{DYNAMIC, TensorType, Type, element_type};
 
 use super::entry;
 use crate::support::error::{Error, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Module {
+pub struct MlirModule {
     /// Its name is `sym_name`.
-    pub attrs: Attrs,
+    pub attrs: MlirAttrs,
     pub ops: Vec<Op>,
-    /// The type of each [`Value`].
+    /// The type of each [`ValueId`].
     pub types: Vec<Type>,
     /// Each one refers only to those before it.
     pub locations: Vec<Location>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Value(pub u32);
+pub struct ValueId(pub u32);
 
-/// An index into [`Module::locations`]; `None` is the unknown location.
+/// An index into [`MlirModule::locations`]; `None` is the unknown location.
 pub type Loc = Option<u32>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,9 +55,9 @@ pub struct Span {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Op {
     pub name: String,
-    pub operands: Vec<Value>,
-    pub results: Vec<Value>,
-    pub attrs: Attrs,
+    pub operands: Vec<ValueId>,
+    pub results: Vec<ValueId>,
+    pub attrs: MlirAttrs,
     pub regions: Vec<Region>,
     pub location: Loc,
     /// The byte offset of its name in the user's text, where known.
@@ -66,14 +66,14 @@ pub struct Op {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Region {
-    pub arguments: Vec<(Value, Loc)>,
+    pub arguments: Vec<(ValueId, Loc)>,
     pub ops: Vec<Op>,
 }
 
-impl Module {
-    pub fn add_value(&mut self, ty: Type) -> Value {
+impl MlirModule {
+    pub fn add_value(&mut self, ty: Type) -> ValueId {
         self.types.push(ty);
-        Value(self.types.len() as u32 - 1)
+        ValueId(self.types.len() as u32 - 1)
     }
 
     pub fn add_location(&mut self, location: Location) -> Loc {
@@ -81,11 +81,11 @@ impl Module {
         Some(self.locations.len() as u32 - 1)
     }
 
-    pub fn type_of(&self, value: Value) -> &Type {
+    pub fn type_of(&self, value: ValueId) -> &Type {
         &self.types[value.0 as usize]
     }
 
-    pub fn types_of(&self, values: &[Value]) -> Vec<Type> {
+    pub fn types_of(&self, values: &[ValueId]) -> Vec<Type> {
         values.iter().map(|&value| self.type_of(value).clone()).collect()
     }
 
@@ -112,7 +112,7 @@ impl Module {
 }
 
 impl Op {
-    pub fn new(name: &str, operands: Vec<Value>, results: Vec<Value>) -> Self {
+    pub fn new(name: &str, operands: Vec<ValueId>, results: Vec<ValueId>) -> Self {
         Self { name: name.to_owned(), operands, results, ..Self::default() }
     }
 
@@ -127,7 +127,7 @@ impl Op {
     }
 
     /// The attributes of a function's argument (`arg_attrs`) or result (`res_attrs`).
-    pub fn attrs_of(&self, list: &str, index: usize) -> Option<&Attrs> {
+    pub fn attrs_of(&self, list: &str, index: usize) -> Option<&MlirAttrs> {
         self.attrs.get(list)?.items().get(index)?.fields()
     }
 
@@ -152,12 +152,12 @@ impl Op {
 }
 
 impl Region {
-    pub fn values(&self) -> Vec<Value> {
+    pub fn values(&self) -> Vec<ValueId> {
         self.arguments.iter().map(|&(value, _)| value).collect()
     }
 
     /// What its terminator returns.
-    pub fn returned(&self) -> &[Value] {
+    pub fn returned(&self) -> &[ValueId] {
         self.ops.last().map_or(&[], |terminator| &terminator.operands)
     }
 }

@@ -2,12 +2,12 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use super::{Attr, Attrs, Loc, Location, Module, Op, Region, Span, Type, Value};
+use super::{MlirAttr, MlirAttrs, Loc, Location, MlirModule, Op, Region, Span, Type, ValueId};
 use crate::stablehlo::scan;
 use crate::stablehlo::syntax::{join, quote};
 
 /// `{:#}` marks locations as unknown even when all are, so that MLIR does not point them into this text.
-impl Display for Module {
+impl Display for MlirModule {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let mut printer = Printer { module: self, out, depth: 0 };
         for (index, location) in self.locations.iter().enumerate() {
@@ -24,7 +24,7 @@ impl Display for Module {
     }
 }
 
-impl Module {
+impl MlirModule {
     /// Its ops alone, to go into another module's text. It must have no locations.
     pub fn ops_text(&self) -> String {
         fmt::from_fn(|out| Printer { module: self, out, depth: 0 }.ops(&self.ops)).to_string()
@@ -48,14 +48,14 @@ fn location_text(location: &Location) -> String {
     }
 }
 
-impl Display for Value {
+impl Display for ValueId {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         write!(out, "%v{}", self.0)
     }
 }
 
 struct Printer<'p, 'f> {
-    module: &'p Module,
+    module: &'p MlirModule,
     out: &'p mut Formatter<'f>,
     depth: usize,
 }
@@ -70,8 +70,8 @@ impl Printer<'_, '_> {
         write!(self.out, "{:1$}", "", 2 * self.depth)
     }
 
-    fn attributes(&mut self, attrs: &Attrs, shown: &[&str]) -> fmt::Result {
-        let rest: Attrs = attrs.iter().filter(|(name, _)| !shown.contains(name)).map(|(n, v)| (n, v.clone())).collect();
+    fn attributes(&mut self, attrs: &MlirAttrs, shown: &[&str]) -> fmt::Result {
+        let rest: MlirAttrs = attrs.iter().filter(|(name, _)| !shown.contains(name)).map(|(n, v)| (n, v.clone())).collect();
         if rest.0.is_empty() { Ok(()) } else { write!(self.out, " attributes {{{rest}}}") }
     }
 
@@ -80,7 +80,7 @@ impl Printer<'_, '_> {
         for op in ops {
             self.indent()?;
             match (op.name.as_str(), op.attrs.get("function_type"), op.region(0)) {
-                ("func.func", Some(Attr::Type(Type::Function(_, results))), Ok(body)) => {
+                ("func.func", Some(MlirAttr::Type(Type::Function(_, results))), Ok(body)) => {
                     self.function(op, results, body)
                 }
                 _ => self.generic(op),

@@ -14,7 +14,7 @@ pub const DYNAMIC: i64 = i64::MIN;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Type {
-    Tensor(Tensor),
+    Tensor(TensorType),
     Tuple(Vec<Type>),
     Token,
     Function(Vec<Type>, Vec<Type>),
@@ -23,14 +23,14 @@ pub enum Type {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Tensor {
+pub struct TensorType {
     pub dims: Vec<i64>,
     pub element: String,
     /// Empty, or for each dimension its upper bound or [`DYNAMIC`].
     pub bounds: Vec<i64>,
 }
 
-impl Tensor {
+impl TensorType {
     pub fn new(dims: impl Into<Vec<i64>>, element: &str) -> Self {
         Self { dims: dims.into(), element: element.to_owned(), bounds: Vec::new() }
     }
@@ -102,7 +102,7 @@ impl Type {
             cursor.expect("->")?;
             Some(Self::Function(list(inputs), list(cursor.group('(').unwrap_or_else(|| cursor.rest()))))
         };
-        (inside_of(text, "tensor").and_then(Tensor::parse).map(Self::Tensor))
+        (inside_of(text, "tensor").and_then(TensorType::parse).map(Self::Tensor))
             .or_else(|| inside_of(text, "tuple").map(|inside| Self::Tuple(list(inside))))
             .or_else(|| (text == "!stablehlo.token").then_some(Self::Token))
             .or_else(function)
@@ -110,10 +110,10 @@ impl Type {
     }
 
     pub fn tensor(dims: impl Into<Vec<i64>>, element: &str) -> Self {
-        Self::Tensor(Tensor::new(dims, element))
+        Self::Tensor(TensorType::new(dims, element))
     }
 
-    pub fn as_tensor(&self) -> Option<&Tensor> {
+    pub fn as_tensor(&self) -> Option<&TensorType> {
         if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
     }
 
@@ -125,7 +125,7 @@ impl Type {
     /// Whether it has a `?` with no bound.
     pub fn is_symbolic(&self) -> bool {
         match self {
-            Self::Tensor(Tensor { dims, bounds, .. }) => {
+            Self::Tensor(TensorType { dims, bounds, .. }) => {
                 let unbounded = |index: usize| bounds.get(index).is_none_or(|&bound| bound == DYNAMIC);
                 dims.iter().enumerate().any(|(index, &size)| size == DYNAMIC && unbounded(index))
             }
@@ -135,7 +135,7 @@ impl Type {
     }
 }
 
-impl Display for Tensor {
+impl Display for TensorType {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "tensor<{}{}", self.shape_prefix(), self.element)?;
         if !self.bounds.is_empty() {

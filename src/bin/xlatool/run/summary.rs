@@ -4,7 +4,7 @@ use serde::Serialize;
 use xlatool::backends::Profile;
 use xlatool::exec::placement::Placement;
 use xlatool::exec::timing::show_ms;
-use xlatool::exec::{HloPasses, Outcome, Stage};
+use xlatool::exec::{HloPasses, Outcome, ModuleReport};
 use xlatool::support::error::clip;
 use xlatool::support::settings::Size;
 use xlatool::support::table::Table;
@@ -16,10 +16,10 @@ use super::checks::Compared;
 pub struct Json<'a> {
     /// For several modules, their sum.
     #[serde(flatten)]
-    whole: Option<Stage>,
+    whole: Option<ModuleReport>,
     results: Vec<Named>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    stages: &'a [Stage],
+    stages: &'a [ModuleReport],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     placement: &'a [Placement],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
@@ -37,7 +37,7 @@ struct Named {
 
 pub fn json<'a>(outcome: &'a Outcome, placement: &'a [Placement], comparisons: &'a [Compared]) -> Json<'a> {
     Json {
-        whole: outcome.stages.iter().cloned().reduce(Stage::then),
+        whole: outcome.stages.iter().cloned().reduce(ModuleReport::then),
         results: outcome
             .arrays()
             .map(|(name, array)| Named {
@@ -68,7 +68,7 @@ pub fn text(outcome: &Outcome, placements: &[Placement], comparisons: &[Compared
     sections.chain(profiles).filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-fn stage(stage: &Stage) -> String {
+fn stage(stage: &ModuleReport) -> String {
     let (timing, spread) = (&stage.timing, &stage.timing.execute_ms);
     let executions = match (spread.samples, stage.warmup) {
         (1, 0) => "one cold run; --repeat N times it warm".to_owned(),

@@ -5,7 +5,7 @@ use crate::hlo::{
     CompId, FrontendAttributes, Instruction, Metadata, Opcode, Shape, Sharding, ShardingKind, StackFrames,
 };
 use crate::stablehlo::convert::shapes::MEMORY_KINDS;
-use crate::stablehlo::tree::{Attr, Attrs, Loc, Location, Op, Span};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Loc, Location, Op, Span};
 use crate::support::error::Result;
 
 impl<'m> Exporter<'m> {
@@ -60,17 +60,17 @@ impl<'m> Exporter<'m> {
         let mut arguments = Vec::new();
         for parameter in computation.parameters().into_iter().map(|id| &computation[id]) {
             for (leaf, shape) in parameter.shape.leaves().into_iter().enumerate() {
-                let mut attrs = Attrs::default();
+                let mut attrs = MlirAttrs::default();
                 self.shard(&mut attrs, parameter.sharding().and_then(|sharding| sharding.leaf(leaf)), shape)?;
                 set_frontend_attributes(&mut attrs, parameter.frontend_attributes());
                 if parameter.parameter_replication().get(leaf) == Some(&true) {
-                    attrs.set("mhlo.is_same_data_across_replicas", Attr::Bool(true));
+                    attrs.set("mhlo.is_same_data_across_replicas", MlirAttr::Bool(true));
                 }
                 arguments.push(attrs);
             }
         }
         let root = &computation[computation.root()];
-        let mut results = vec![Attrs::default(); root.shape.leaves().len()];
+        let mut results = vec![MlirAttrs::default(); root.shape.leaves().len()];
         if is_entry {
             for (leaf, (attrs, shape)) in results.iter_mut().zip(root.shape.leaves()).enumerate() {
                 self.shard(attrs, root.sharding().and_then(|sharding| sharding.leaf(leaf)), shape)?;
@@ -78,13 +78,13 @@ impl<'m> Exporter<'m> {
             self.annotate_entry(&mut arguments, &mut results);
         }
         for (name, list) in [("arg_attrs", arguments), ("res_attrs", results)] {
-            function.attrs.set(name, Attr::List(list.into_iter().map(Attr::Dict).collect()));
+            function.attrs.set(name, MlirAttr::List(list.into_iter().map(MlirAttr::Dict).collect()));
         }
         Ok(())
     }
 
     /// For an argument or a result.
-    fn shard(&self, attrs: &mut Attrs, sharding: Option<&Sharding>, shape: &Shape) -> Result<()> {
+    fn shard(&self, attrs: &mut MlirAttrs, sharding: Option<&Sharding>, shape: &Shape) -> Result<()> {
         if self.meshes.is_empty() {
             return set_sharding(attrs, sharding);
         }
@@ -92,36 +92,36 @@ impl<'m> Exporter<'m> {
         Ok(())
     }
 
-    fn annotate_entry(&self, arguments: &mut [Attrs], results: &mut [Attrs]) {
+    fn annotate_entry(&self, arguments: &mut [MlirAttrs], results: &mut [MlirAttrs]) {
         let (signature, header) = (self.module.entry_signature(), &self.module.header);
         let parameters = Shape::tuple(signature.parameters);
         arguments.iter_mut().zip(parameters.leaves()).for_each(|(attrs, shape)| set_layout(attrs, shape));
         results.iter_mut().zip(signature.result.leaves()).for_each(|(attrs, shape)| set_layout(attrs, shape));
         let mut mark = |parameter: i64, index: &[i64], name, value| {
             let leaf = parameters.leaves_before(&[&[parameter], index].concat());
-            arguments.get_mut(leaf).into_iter().for_each(|attrs| attrs.set(name, Attr::clone(&value)));
+            arguments.get_mut(leaf).into_iter().for_each(|attrs| attrs.set(name, MlirAttr::clone(&value)));
         };
         for alias in &header.aliases {
             let output = signature.result.leaves_before(&alias.output_index);
-            mark(alias.parameter, &alias.parameter_index, "tf.aliasing_output", Attr::int32(output as i64));
+            mark(alias.parameter, &alias.parameter_index, "tf.aliasing_output", MlirAttr::int32(output as i64));
         }
         header
             .donors
             .iter()
-            .for_each(|(parameter, index)| mark(*parameter, index, "jax.buffer_donor", Attr::Bool(true)));
+            .for_each(|(parameter, index)| mark(*parameter, index, "jax.buffer_donor", MlirAttr::Bool(true)));
     }
 
     pub(super) fn annotate_module(&mut self) -> Result<()> {
         let (header, attrs) = (&self.module.header, &mut self.out.attrs);
-        attrs.set("sym_name", Attr::string(&self.module.name));
+        attrs.set("sym_name", MlirAttr::string(&self.module.name));
         // Text from XLA's converter leaves the count to the shardings.
         let shardings = self.module.instructions().filter_map(Instruction::sharding);
         let devices = match header.num_partitions {
             1 => shardings.filter_map(Sharding::device_count).fold(1, i64::max),
             stated => stated,
         };
-        attrs.set("mhlo.num_partitions", Attr::int32(devices));
-        attrs.set("mhlo.num_replicas", Attr::int32(header.replica_count));
+        attrs.set("mhlo.num_partitions", MlirAttr::int32(devices));
+        attrs.set("mhlo.num_replicas", MlirAttr::int32(header.replica_count));
         set_frontend_attributes(attrs, Some(&header.frontend_attributes));
         Ok(())
     }
@@ -141,28 +141,28 @@ fn span(metadata: &Metadata, frames: &StackFrames) -> Option<Span> {
 }
 
 /// Older plugins ignore a sharding over a mesh, so only tilings are written.
-fn set_sharding(attrs: &mut Attrs, sharding: Option<&Sharding>) -> Result<()> {
+fn set_sharding(attrs: &mut MlirAttrs, sharding: Option<&Sharding>) -> Result<()> {
     if let Some(sharding) = sharding {
-        attrs.set("mhlo.sharding", Attr::string(sharding.to_explicit()?.to_string()));
+        attrs.set("mhlo.sharding", MlirAttr::string(sharding.to_explicit()?.to_string()));
     }
     Ok(())
 }
 
-fn set_frontend_attributes(attrs: &mut Attrs, frontend: Option<&FrontendAttributes>) {
+fn set_frontend_attributes(attrs: &mut MlirAttrs, frontend: Option<&FrontendAttributes>) {
     let entries = frontend.into_iter().flatten().filter(|(name, _)| !name.starts_with("composite."));
-    let entries: Attrs = entries.map(|(name, value)| (name.as_str(), Attr::string(value))).collect();
+    let entries: MlirAttrs = entries.map(|(name, value)| (name.as_str(), MlirAttr::string(value))).collect();
     if !entries.0.is_empty() {
-        attrs.set("mhlo.frontend_attributes", Attr::Dict(entries));
+        attrs.set("mhlo.frontend_attributes", MlirAttr::Dict(entries));
     }
 }
 
-fn set_layout(attrs: &mut Attrs, shape: &Shape) {
+fn set_layout(attrs: &mut MlirAttrs, shape: &Shape) {
     let Some(mut layout) = shape.layout().cloned() else { return };
     if let Some((kind, _)) = MEMORY_KINDS.iter().find(|&&(_, space)| space == layout.memory_space) {
-        attrs.set("mhlo.memory_kind", Attr::string(kind));
+        attrs.set("mhlo.memory_kind", MlirAttr::string(kind));
         layout.memory_space = 0;
     }
     if !(layout.is_row_major() && layout.is_plain()) {
-        attrs.set("mhlo.layout_mode", Attr::string(layout.to_string()));
+        attrs.set("mhlo.layout_mode", MlirAttr::string(layout.to_string()));
     }
 }

@@ -3,17 +3,17 @@
 use super::{Exporter, Site, ty};
 use crate::hlo::{self, ApiVersion, Computation, Layout, OperandAlias, Shape};
 use crate::stablehlo::convert::attrs::{parse_dictionary, write_groups};
-use crate::stablehlo::tree::{Attr, Attrs, Dense, Op, Tensor, Value};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Dense, Op, TensorType, ValueId};
 use crate::support::error::Result;
 
 /// What XLA's library calls carry beside their `backend_config`.
 const REFUSED: [hlo::Attr; 3] = [hlo::Attr::Window, hlo::Attr::DimLabels, hlo::Attr::Literal];
 
 impl Exporter<'_> {
-    pub(super) fn call(&mut self, site: &mut Site, shape: &Shape) -> Result<Vec<Value>> {
+    pub(super) fn call(&mut self, site: &mut Site, shape: &Shape) -> Result<Vec<ValueId>> {
         let instruction = site.instruction;
         let callee =
-            Attr::Symbol(self.function(instruction.callees().next().ok_or_else(|| site.error("calls nothing"))?)?);
+            MlirAttr::Symbol(self.function(instruction.callees().next().ok_or_else(|| site.error("calls nothing"))?)?);
         let recorded = |key: &str| instruction.frontend_attributes()?.get(&format!("composite.{key}"));
         let Some(name) = recorded("name").filter(|_| instruction.is_composite()) else {
             return self.emit(
@@ -25,17 +25,17 @@ impl Exporter<'_> {
             );
         };
         let attrs = [
-            ("name", Some(Attr::string(name))),
+            ("name", Some(MlirAttr::string(name))),
             ("decomposition", Some(callee)),
             ("composite_attributes", recorded("attributes").and_then(|text| parse_dictionary(text))),
-            ("version", recorded("version").and_then(|text| text.parse().ok()).map(Attr::int32)),
+            ("version", recorded("version").and_then(|text| text.parse().ok()).map(MlirAttr::int32)),
         ];
         let attrs = attrs.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
         self.emit(site, "composite", site.operands.concat(), attrs, shape)
     }
 
     /// A kernel can tell tuples from their leaves, so they are put together again.
-    pub(super) fn custom_call(&mut self, site: &mut Site, computation: &Computation) -> Result<Vec<Value>> {
+    pub(super) fn custom_call(&mut self, site: &mut Site, computation: &Computation) -> Result<Vec<ValueId>> {
         let (instruction, shape) = (site.instruction, &site.instruction.shape);
         if let Some(attr) = REFUSED.into_iter().find(|&attr| instruction.has(attr)) {
             return Err(site.error(format_args!("has `{}`, which has no counterpart in StableHLO", attr.name())));
@@ -54,10 +54,10 @@ impl Exporter<'_> {
         self.take_apart(site, tuple, shape)
     }
 
-    fn custom_call_attrs(&mut self, site: &Site) -> Result<Attrs> {
+    fn custom_call_attrs(&mut self, site: &Site) -> Result<MlirAttrs> {
         let (instruction, config) = (site.instruction, site.instruction.backend_config());
         let config = match instruction.api_version() {
-            ApiVersion::TypedFfi if config.is_empty() => Some(Attr::Dict(Attrs::default())),
+            ApiVersion::TypedFfi if config.is_empty() => Some(MlirAttr::Dict(MlirAttrs::default())),
             ApiVersion::TypedFfi => {
                 let dictionary = std::str::from_utf8(config).ok().and_then(parse_dictionary);
                 Some(
@@ -65,10 +65,10 @@ impl Exporter<'_> {
                         .ok_or_else(|| site.error("is a typed FFI call whose `backend_config` is no dictionary"))?,
                 )
             }
-            _ => (!config.is_empty()).then(|| Attr::string(config)),
+            _ => (!config.is_empty()).then(|| MlirAttr::string(config)),
         };
-        let list = |items: Vec<Attr>| (!items.is_empty()).then_some(Attr::List(items));
-        let callees = instruction.called_computations().iter().map(|&callee| self.function(callee).map(Attr::Symbol));
+        let list = |items: Vec<MlirAttr>| (!items.is_empty()).then_some(MlirAttr::List(items));
+        let callees = instruction.called_computations().iter().map(|&callee| self.function(callee).map(MlirAttr::Symbol));
         let constraints = instruction.operand_layout_constraints().map(|constraints| &constraints.0);
         let results = if instruction.shape.is_tuple() {
             instruction.shape.tuple_elements()
@@ -81,10 +81,10 @@ impl Exporter<'_> {
         }
         let version = Some(instruction.api_version()).filter(|&version| version != ApiVersion::Original);
         let attrs = [
-            ("call_target_name", Some(Attr::string(instruction.custom_call_target()))),
-            ("api_version", version.map(|version| Attr::int32(version.number().into()))),
+            ("call_target_name", Some(MlirAttr::string(instruction.custom_call_target()))),
+            ("api_version", version.map(|version| MlirAttr::int32(version.number().into()))),
             ("backend_config", config),
-            ("has_side_effect", instruction.custom_call_has_side_effect().then_some(Attr::Bool(true))),
+            ("has_side_effect", instruction.custom_call_has_side_effect().then_some(MlirAttr::Bool(true))),
             ("called_computations", list(callees.collect::<Result<_>>()?)),
             ("output_operand_aliases", list(instruction.output_to_operand_aliasing().iter().map(alias).collect())),
             ("operand_layouts", constraints.map(|shapes| layouts(shapes))),
@@ -93,7 +93,7 @@ impl Exporter<'_> {
         Ok(attrs.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
     }
 
-    fn assemble(&mut self, site: &mut Site, shape: &Shape, leaves: &mut impl Iterator<Item = Value>) -> Result<Value> {
+    fn assemble(&mut self, site: &mut Site, shape: &Shape, leaves: &mut impl Iterator<Item = ValueId>) -> Result<ValueId> {
         if !shape.is_tuple() {
             return leaves.next().ok_or_else(|| site.error("takes an unfinished operation"));
         }
@@ -104,11 +104,11 @@ impl Exporter<'_> {
         Ok(tuple)
     }
 
-    fn take_apart(&mut self, site: &mut Site, value: Value, shape: &Shape) -> Result<Vec<Value>> {
+    fn take_apart(&mut self, site: &mut Site, value: ValueId, shape: &Shape) -> Result<Vec<ValueId>> {
         let mut leaves = if shape.is_tuple() { Vec::new() } else { vec![value] };
         for (index, shape) in (0..).zip(shape.tuple_elements()) {
             let element = self.out.add_value(ty(site.instruction, shape)?);
-            let attrs = [("index", Attr::int32(index))].into_iter().collect();
+            let attrs = [("index", MlirAttr::int32(index))].into_iter().collect();
             site.ops.push(Op { attrs, ..Op::new("stablehlo.get_tuple_element", vec![value], vec![element]) });
             leaves.extend(self.take_apart(site, element, shape)?);
         }
@@ -116,32 +116,32 @@ impl Exporter<'_> {
     }
 
     /// JAX writes it as a custom call, and XLA reads that back.
-    pub(super) fn ragged_all_to_all(&mut self, site: &mut Site) -> Result<Vec<Value>> {
+    pub(super) fn ragged_all_to_all(&mut self, site: &mut Site) -> Result<Vec<ValueId>> {
         let groups = site.instruction.replica_groups().map_or(Ok(Vec::new()), hlo::ReplicaGroups::to_lists)?;
-        let channel = site.instruction.channel_id().map(|channel| ("channel_id", Attr::int(channel)));
-        let config = Attr::Dict([("replica_groups", write_groups(&groups))].into_iter().chain(channel).collect());
+        let channel = site.instruction.channel_id().map(|channel| ("channel_id", MlirAttr::int(channel)));
+        let config = MlirAttr::Dict([("replica_groups", write_groups(&groups))].into_iter().chain(channel).collect());
         let attrs = [
-            ("call_target_name", Attr::string("ragged_all_to_all")),
-            ("api_version", Attr::int32(4)),
+            ("call_target_name", MlirAttr::string("ragged_all_to_all")),
+            ("api_version", MlirAttr::int32(4)),
             ("backend_config", config),
         ];
         self.emit(site, "custom_call", site.operands.concat(), attrs.into_iter().collect(), &site.instruction.shape)
     }
 }
 
-fn alias(alias: &OperandAlias) -> Attr {
+fn alias(alias: &OperandAlias) -> MlirAttr {
     let fields = [
-        ("output_tuple_indices", Attr::numbers(&alias.output_index)),
-        ("operand_index", Attr::number(alias.operand)),
-        ("operand_tuple_indices", Attr::numbers(&alias.operand_index)),
+        ("output_tuple_indices", MlirAttr::numbers(&alias.output_index)),
+        ("operand_index", MlirAttr::number(alias.operand)),
+        ("operand_tuple_indices", MlirAttr::numbers(&alias.operand_index)),
     ];
-    Attr::record("output_operand_alias", fields)
+    MlirAttr::record("output_operand_alias", fields)
 }
 
-fn layouts(shapes: &[Shape]) -> Attr {
+fn layouts(shapes: &[Shape]) -> MlirAttr {
     let layout = |shape: &Shape| {
         let order = shape.layout().cloned().unwrap_or_else(|| Layout::row_major(shape.rank())).minor_to_major;
-        Attr::Dense(Dense::from_ints(Tensor::new([order.len() as i64], "index"), &order))
+        MlirAttr::Dense(Dense::from_ints(TensorType::new([order.len() as i64], "index"), &order))
     };
-    Attr::List(shapes.iter().map(layout).collect())
+    MlirAttr::List(shapes.iter().map(layout).collect())
 }

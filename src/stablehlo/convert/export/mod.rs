@@ -14,10 +14,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shapes::type_of;
 use crate::hlo::{self, CompId, Instruction, Opcode, Shape};
-use crate::stablehlo::tree::{Attr, Attrs, Loc, Module, Op, Region, Type, Value};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Loc, MlirModule, Op, Region, Type, ValueId};
 use crate::support::error::{Error, Result};
 
-pub fn export(module: &hlo::Module) -> Result<Module> {
+pub fn export(module: &hlo::Module) -> Result<MlirModule> {
     let (out, functions, names, locations) = Default::default();
     let mut exporter = Exporter { module, out, functions, names, locations, meshes: shardy::meshes(module), depth: 0 };
     exporter.function(module.entry_id())?;
@@ -30,7 +30,7 @@ pub fn export(module: &hlo::Module) -> Result<Module> {
 
 struct Exporter<'m> {
     module: &'m hlo::Module,
-    out: Module,
+    out: MlirModule,
     functions: FxHashMap<CompId, String>,
     names: FxHashSet<String>,
     locations: FxHashMap<&'m hlo::Metadata, Loc>,
@@ -43,7 +43,7 @@ struct Exporter<'m> {
 struct Site<'m> {
     instruction: &'m Instruction,
     /// The leaves of each operand.
-    operands: Vec<Vec<Value>>,
+    operands: Vec<Vec<ValueId>>,
     ops: Vec<Op>,
 }
 
@@ -64,7 +64,7 @@ fn ty(instruction: &Instruction, shape: &Shape) -> Result<Type> {
 }
 
 impl<'m> Exporter<'m> {
-    fn leaves(&mut self, instruction: &Instruction, shape: &Shape) -> Result<Vec<Value>> {
+    fn leaves(&mut self, instruction: &Instruction, shape: &Shape) -> Result<Vec<ValueId>> {
         shape.leaves().into_iter().map(|leaf| Ok(self.out.add_value(ty(instruction, leaf)?))).collect()
     }
 
@@ -73,10 +73,10 @@ impl<'m> Exporter<'m> {
         &mut self,
         site: &mut Site,
         name: &str,
-        operands: Vec<Value>,
-        attrs: Attrs,
+        operands: Vec<ValueId>,
+        attrs: MlirAttrs,
         shape: &Shape,
-    ) -> Result<Vec<Value>> {
+    ) -> Result<Vec<ValueId>> {
         let name = if name.contains('.') { name.to_owned() } else { format!("stablehlo.{name}") };
         let results = self.leaves(site.instruction, shape)?;
         site.ops.push(Op { attrs, ..Op::new(&name, operands, results.clone()) });
@@ -99,16 +99,16 @@ impl<'m> Exporter<'m> {
         let body = self.region(id, None, "func.return")?;
         let signature = Type::Function(self.out.types_of(&body.values()), self.out.types_of(body.returned()));
         let mut function = Op { regions: vec![body], ..Op::new("func.func", Vec::new(), Vec::new()) };
-        function.attrs.set("sym_name", Attr::string(&name));
-        function.attrs.set("sym_visibility", Attr::string(if is_entry { "public" } else { "private" }));
-        function.attrs.set("function_type", Attr::Type(signature));
+        function.attrs.set("sym_name", MlirAttr::string(&name));
+        function.attrs.set("sym_visibility", MlirAttr::string(if is_entry { "public" } else { "private" }));
+        function.attrs.set("function_type", MlirAttr::Type(signature));
         self.annotate_function(id, &mut function)?;
         self.out.ops.push(function);
         Ok(name)
     }
 
     /// A computation as a region. With `captured`, those values stand for its one parameter and it has no arguments.
-    fn region(&mut self, id: CompId, captured: Option<&[Value]>, terminator: &str) -> Result<Region> {
+    fn region(&mut self, id: CompId, captured: Option<&[ValueId]>, terminator: &str) -> Result<Region> {
         let (computation, mut region) = (&self.module[id], Region::default());
         self.depth += 1;
         if self.depth > crate::stablehlo::DEEPEST_NESTING {

@@ -4,7 +4,7 @@ use super::{Exporter, Site, ty};
 use crate::hlo::{self, CompId, ComparisonType, Computation, ElementType, Literal, Opcode, Shape, WindowDimension};
 use crate::stablehlo::convert::attrs;
 use crate::stablehlo::convert::counterparts::{Counterpart, region_attrs, window_attrs};
-use crate::stablehlo::tree::{Attr, Attrs, Dense, Tensor, Type, Value};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Dense, TensorType, Type, ValueId};
 use crate::support::error::Result;
 
 /// Attributes that change a result and that no StableHLO op holds.
@@ -17,7 +17,7 @@ const REFUSED: [hlo::Attr; 4] = [
 
 impl<'m> Exporter<'m> {
     /// Gives the leaves of its result. The start of an asynchronous pair does all the work and gives the end's result.
-    pub(super) fn instruction(&mut self, site: &mut Site<'m>, computation: &'m Computation) -> Result<Vec<Value>> {
+    pub(super) fn instruction(&mut self, site: &mut Site<'m>, computation: &'m Computation) -> Result<Vec<ValueId>> {
         let instruction = site.instruction;
         if instruction.opcode == Opcode::Unknown && instruction.opcode_name().contains('.') {
             return self.unknown_op(site);
@@ -48,7 +48,7 @@ impl<'m> Exporter<'m> {
                 site,
                 "custom_call",
                 all,
-                [("call_target_name", Attr::string("Sharding"))].into_iter().collect(),
+                [("call_target_name", MlirAttr::string("Sharding"))].into_iter().collect(),
                 shape,
             ),
             Opcode::Tuple | Opcode::Copy | Opcode::CopyStart | Opcode::Domain => Ok(all),
@@ -86,7 +86,7 @@ impl<'m> Exporter<'m> {
             }
             Opcode::AddDependency => {
                 let both = Shape::tuple([shape.clone(), source(1).shape.clone()]);
-                let results = self.emit(site, "optimization_barrier", all, Attrs::default(), &both)?;
+                let results = self.emit(site, "optimization_barrier", all, MlirAttrs::default(), &both)?;
                 Ok(results[..shape.leaves().len()].to_vec())
             }
             Opcode::DotGeneral => self.counterpart(site, Opcode::Dot, computation, shape),
@@ -99,13 +99,13 @@ impl<'m> Exporter<'m> {
     }
 
     /// An op that came from MLIR, with its attributes as strings of MLIR's text.
-    fn unknown_op(&mut self, site: &mut Site<'m>) -> Result<Vec<Value>> {
+    fn unknown_op(&mut self, site: &mut Site<'m>) -> Result<Vec<ValueId>> {
         let instruction = site.instruction;
         let attribute = |unknown: &'m hlo::UnknownAttribute| {
             let text = hlo::text::unescape(unknown.value.strip_prefix('"')?.strip_suffix('"')?.as_bytes()).ok()?;
-            Some((unknown.name.as_str(), Attr::Raw(String::from_utf8(text.into()).ok()?)))
+            Some((unknown.name.as_str(), MlirAttr::Raw(String::from_utf8(text.into()).ok()?)))
         };
-        let attrs: Option<Attrs> = instruction.unknown_attributes().iter().map(attribute).collect();
+        let attrs: Option<MlirAttrs> = instruction.unknown_attributes().iter().map(attribute).collect();
         let attrs = attrs.ok_or_else(|| site.error("has an attribute that is no string of MLIR's text"))?;
         let regions = instruction.callees().map(|callee| (callee, None)).collect();
         let results = self.with_regions(site, instruction.opcode_name(), site.operands.concat(), regions)?;
@@ -113,7 +113,7 @@ impl<'m> Exporter<'m> {
         Ok(results)
     }
 
-    pub(super) fn counterpart_attrs(site: &Site, opcode: Opcode) -> Result<(&'static str, Attrs)> {
+    pub(super) fn counterpart_attrs(site: &Site, opcode: Opcode) -> Result<(&'static str, MlirAttrs)> {
         let counterpart =
             Counterpart::of_opcode(opcode).ok_or_else(|| site.error("has no counterpart in StableHLO"))?;
         let attrs = attrs::from_hlo(counterpart, site.instruction);
@@ -129,11 +129,11 @@ impl<'m> Exporter<'m> {
         opcode: Opcode,
         computation: &Computation,
         shape: &Shape,
-    ) -> Result<Vec<Value>> {
+    ) -> Result<Vec<ValueId>> {
         let (instruction, mut operands) = (site.instruction, site.operands.concat());
         let (name, mut attrs) = Self::counterpart_attrs(site, opcode)?;
         let mut columns = |names: [&str; 3], rows: Vec<[i64; 3]>| {
-            (0..3).for_each(|at| attrs.set(names[at], Attr::array(Vec::from_iter(rows.iter().map(|row| row[at])))));
+            (0..3).for_each(|at| attrs.set(names[at], MlirAttr::array(Vec::from_iter(rows.iter().map(|row| row[at])))));
         };
         match opcode {
             Opcode::Pad => {
@@ -147,7 +147,7 @@ impl<'m> Exporter<'m> {
             // Older compilers take a comparison that names no type for an unsigned one.
             Opcode::Compare if instruction.comparison_type().is_none() => {
                 let usual = ComparisonType::default_for(computation[instruction.operands[0]].shape.element_type());
-                attrs.set("compare_type", Attr::case("comparison_type", usual.name()));
+                attrs.set("compare_type", MlirAttr::case("comparison_type", usual.name()));
             }
             Opcode::Convolution | Opcode::ReduceWindow | Opcode::SelectAndScatter => window(site, opcode, &mut attrs)?,
             Opcode::Scan => {
@@ -155,7 +155,7 @@ impl<'m> Exporter<'m> {
                 for (name, count) in
                     [("operandSegmentSizes", operands.len()), ("resultSegmentSizes", shape.leaves().len())]
                 {
-                    attrs.set(name, Attr::Array("i32".to_owned(), vec![count as i64 - carries, carries]));
+                    attrs.set(name, MlirAttr::Array("i32".to_owned(), vec![count as i64 - carries, carries]));
                 }
             }
             Opcode::CollectivePermute if operands.len() > shape.leaves().len() => {
@@ -165,15 +165,15 @@ impl<'m> Exporter<'m> {
                 let each = |(operand, leaf)| self.emit(site, name, vec![operand], attrs.clone(), leaf);
                 return Ok(operands.into_iter().zip(shape.leaves()).map(each).collect::<Result<Vec<_>>>()?.concat());
             }
-            Opcode::Map => attrs.set("dimensions", Attr::array(Vec::from_iter(0..shape.rank() as i64))),
+            Opcode::Map => attrs.set("dimensions", MlirAttr::array(Vec::from_iter(0..shape.rank() as i64))),
             Opcode::Rng => {
-                let sizes = Dense::from_ints(Tensor::new([shape.rank() as i64], "i64"), shape.dimensions());
+                let sizes = Dense::from_ints(TensorType::new([shape.rank() as i64], "i64"), shape.dimensions());
                 operands.push(self.dense(site, sizes));
             }
             Opcode::AllToAll => {
                 let count = self.fill_groups(site, &mut attrs);
-                attrs.set("concat_dimension", Attr::int(instruction.dimensions()[0]));
-                attrs.set("split_count", Attr::int(count));
+                attrs.set("concat_dimension", MlirAttr::int(instruction.dimensions()[0]));
+                attrs.set("split_count", MlirAttr::int(count));
             }
             Opcode::AllGather | Opcode::ReduceScatter => _ = self.fill_groups(site, &mut attrs),
             Opcode::Send | Opcode::Recv => {
@@ -197,7 +197,7 @@ impl<'m> Exporter<'m> {
     }
 
     /// Spells out the group of everyone, and gives the size of a group.
-    pub(super) fn fill_groups(&self, site: &Site, attrs: &mut Attrs) -> i64 {
+    pub(super) fn fill_groups(&self, site: &Site, attrs: &mut MlirAttrs) -> i64 {
         let listed = site.instruction.replica_groups().and_then(|groups| groups.to_lists().ok()?.first().map(Vec::len));
         if let Some(size) = listed {
             return size as i64;
@@ -217,19 +217,19 @@ impl<'m> Exporter<'m> {
         &mut self,
         site: &mut Site,
         name: &str,
-        operands: Vec<Value>,
-        callees: Vec<(CompId, Option<Vec<Value>>)>,
-    ) -> Result<Vec<Value>> {
-        let region = |(callee, captured): (CompId, Option<Vec<Value>>)| {
+        operands: Vec<ValueId>,
+        callees: Vec<(CompId, Option<Vec<ValueId>>)>,
+    ) -> Result<Vec<ValueId>> {
+        let region = |(callee, captured): (CompId, Option<Vec<ValueId>>)| {
             self.region(callee, captured.as_deref(), "stablehlo.return")
         };
         let mut regions = callees.into_iter().map(region).collect::<Result<_>>()?;
-        let results = self.emit(site, name, operands, Attrs::default(), &site.instruction.shape)?;
+        let results = self.emit(site, name, operands, MlirAttrs::default(), &site.instruction.shape)?;
         site.ops.last_mut().into_iter().for_each(|op| op.regions = std::mem::take(&mut regions));
         Ok(results)
     }
 
-    fn constant(&mut self, site: &mut Site, literal: Option<&Literal>) -> Result<Vec<Value>> {
+    fn constant(&mut self, site: &mut Site, literal: Option<&Literal>) -> Result<Vec<ValueId>> {
         let Some(literal) = literal.filter(|literal| !literal.is_elided()) else {
             let help =
                 "convert a module that has its constants: a proto, or a dump made with --xla_dump_large_constants";
@@ -241,7 +241,7 @@ impl<'m> Exporter<'m> {
                     if literal.is_splat() { &bytes[..literal.shape().element_type().byte_width()] } else { bytes };
                 Ok(vec![self.dense(site, Dense { ty, data: stored.to_vec() })])
             }
-            (Type::Token, _) => self.emit(site, "after_all", Vec::new(), Attrs::default(), literal.shape()),
+            (Type::Token, _) => self.emit(site, "after_all", Vec::new(), MlirAttrs::default(), literal.shape()),
             _ => {
                 let leaves = literal.tuple_elements().iter().map(|element| self.constant(site, Some(element)));
                 Ok(leaves.collect::<Result<Vec<_>>>()?.concat())
@@ -249,20 +249,20 @@ impl<'m> Exporter<'m> {
         }
     }
 
-    fn dense(&mut self, site: &mut Site, dense: Dense) -> Value {
+    fn dense(&mut self, site: &mut Site, dense: Dense) -> ValueId {
         let result = self.out.add_value(Type::Tensor(dense.ty.clone()));
         let mut op = crate::stablehlo::tree::Op::new("stablehlo.constant", Vec::new(), vec![result]);
-        op.attrs.set("value", Attr::Dense(dense));
+        op.attrs.set("value", MlirAttr::Dense(dense));
         site.ops.push(op);
         result
     }
 }
 
-fn window(site: &Site, opcode: Opcode, attrs: &mut Attrs) -> Result<()> {
+fn window(site: &Site, opcode: Opcode, attrs: &mut MlirAttrs) -> Result<()> {
     let window = site.instruction.window();
     let column = |field: fn(&WindowDimension) -> i64| Vec::from_iter(window.iter().map(field));
     let [sizes, base, dilation] = window_attrs(opcode);
-    sizes.into_iter().for_each(|name| attrs.set(name, Attr::array(column(|axis| axis.size))));
+    sizes.into_iter().for_each(|name| attrs.set(name, MlirAttr::array(column(|axis| axis.size))));
     let reversal = (opcode == Opcode::Convolution).then_some("window_reversal");
     let optional = [
         (Some("window_strides"), "i64", column(|axis| axis.stride), 1),
@@ -273,12 +273,12 @@ fn window(site: &Site, opcode: Opcode, attrs: &mut Attrs) -> Result<()> {
     for (name, element, values, usual) in optional {
         if values.iter().any(|&value| value != usual) {
             let name = name.ok_or_else(|| site.error("has a window with no counterpart in StableHLO"))?;
-            attrs.set(name, Attr::Array(element.to_owned(), values));
+            attrs.set(name, MlirAttr::Array(element.to_owned(), values));
         }
     }
     let padding: Vec<_> = window.iter().flat_map(|axis| [axis.padding_low, axis.padding_high]).collect();
     if padding.iter().any(|&side| side != 0) {
-        attrs.set("padding", Attr::Dense(Dense::table(&padding, 2)));
+        attrs.set("padding", MlirAttr::Dense(Dense::table(&padding, 2)));
     }
     Ok(())
 }

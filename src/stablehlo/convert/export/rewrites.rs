@@ -2,7 +2,7 @@
 
 use super::{Exporter, Site};
 use crate::hlo::{Computation, ElementType, Opcode, Shape, inverse_permutation};
-use crate::stablehlo::tree::{Attr, Attrs, Op, Region, Value};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Op, Region, ValueId};
 use crate::support::error::Result;
 
 impl Exporter<'_> {
@@ -11,20 +11,20 @@ impl Exporter<'_> {
         &mut self,
         site: &mut Site,
         name: &str,
-        operands: &[Value],
-        attrs: [(&str, Attr); N],
+        operands: &[ValueId],
+        attrs: [(&str, MlirAttr); N],
         shape: &Shape,
-    ) -> Result<Value> {
+    ) -> Result<ValueId> {
         let results = self.emit(site, name, operands.to_vec(), attrs.into_iter().collect(), shape)?;
         results.first().copied().ok_or_else(|| site.error("has no result"))
     }
 
     /// The corner of an array that starts at `start` along its first axis and at 0 along the others.
-    fn corner(&mut self, site: &mut Site, operand: Value, start: i64, shape: &Shape) -> Result<Value> {
+    fn corner(&mut self, site: &mut Site, operand: ValueId, start: i64, shape: &Shape) -> Result<ValueId> {
         let starts: Vec<_> = std::iter::once(start).chain(std::iter::repeat(0)).take(shape.rank()).collect();
         let limits: Vec<_> = starts.iter().zip(shape.dimensions()).map(|(start, size)| start + size).collect();
         let bounds = [("start_indices", starts), ("limit_indices", limits), ("strides", vec![1; shape.rank()])];
-        self.step(site, "slice", &[operand], bounds.map(|(name, values)| (name, Attr::array(values))), shape)
+        self.step(site, "slice", &[operand], bounds.map(|(name, values)| (name, MlirAttr::array(values))), shape)
     }
 
     /// HLO lets an elementwise instruction mix floating-point types; the widest one wins.
@@ -32,7 +32,7 @@ impl Exporter<'_> {
         &mut self,
         site: &mut Site,
         computation: &Computation,
-        operands: &mut [Value],
+        operands: &mut [ValueId],
     ) -> Result<()> {
         let shapes: Vec<_> = site.instruction.operands.iter().map(|&operand| &computation[operand].shape).collect();
         let floats = shapes
@@ -51,7 +51,7 @@ impl Exporter<'_> {
     }
 
     /// The same bytes under another shape and layout: into memory order, reshaped, and out of memory order.
-    pub(super) fn bitcast(&mut self, site: &mut Site, from: &Shape) -> Result<Vec<Value>> {
+    pub(super) fn bitcast(&mut self, site: &mut Site, from: &Shape) -> Result<Vec<ValueId>> {
         let to = &site.instruction.shape;
         let alike = from.is_array() && from.element_count() == to.element_count() && from.byte_size() == to.byte_size();
         if !alike || from.is_tiled() || to.is_tiled() {
@@ -61,7 +61,7 @@ impl Exporter<'_> {
         let mut value = site.operands[0][0];
         if !stored_from.is_sorted() {
             value =
-                self.step(site, "transpose", &[value], [("permutation", Attr::array(stored_from))], &from.as_stored())?;
+                self.step(site, "transpose", &[value], [("permutation", MlirAttr::array(stored_from))], &from.as_stored())?;
         }
         value = self.step(site, "reshape", &[value], [], &to.as_stored().with_element_type(from.element_type()))?;
         if !stored_to.is_sorted() {
@@ -69,7 +69,7 @@ impl Exporter<'_> {
                 site,
                 "transpose",
                 &[value],
-                [("permutation", Attr::array(inverse_permutation(&stored_to)))],
+                [("permutation", MlirAttr::array(inverse_permutation(&stored_to)))],
                 &to.with_element_type(from.element_type()),
             )?;
         }
@@ -80,32 +80,32 @@ impl Exporter<'_> {
         }])
     }
 
-    pub(super) fn dynamic_reshape(&mut self, site: &mut Site) -> Result<Vec<Value>> {
+    pub(super) fn dynamic_reshape(&mut self, site: &mut Site) -> Result<Vec<ValueId>> {
         let (operands, list) = (site.operands.concat(), |length| Shape::array(ElementType::S32, [length]));
         let sizes = operands[1..]
             .iter()
             .map(|&size| self.step(site, "reshape", &[size], [], &list(1)))
             .collect::<Result<Vec<_>>>()?;
-        let sizes = self.step(site, "concatenate", &sizes, [("dimension", Attr::int(0))], &list(sizes.len() as i64))?;
-        self.emit(site, "dynamic_reshape", vec![operands[0], sizes], Attrs::default(), &site.instruction.shape)
+        let sizes = self.step(site, "concatenate", &sizes, [("dimension", MlirAttr::int(0))], &list(sizes.len() as i64))?;
+        self.emit(site, "dynamic_reshape", vec![operands[0], sizes], MlirAttrs::default(), &site.instruction.shape)
     }
 
     /// CHLO's `top_k` takes only the largest.
-    pub(super) fn bottom_k(&mut self, site: &mut Site, from: &Shape) -> Result<Vec<Value>> {
-        let (last, positions) = (Attr::int(from.rank() as i64 - 1), from.with_element_type(ElementType::S32));
+    pub(super) fn bottom_k(&mut self, site: &mut Site, from: &Shape) -> Result<Vec<ValueId>> {
+        let (last, positions) = (MlirAttr::int(from.rank() as i64 - 1), from.with_element_type(ElementType::S32));
         let iota = self.step(site, "iota", &[], [("iota_dimension", last.clone())], &positions)?;
         let scalars = [from.element_type(), from.element_type(), ElementType::S32, ElementType::S32].map(Shape::scalar);
         let arguments = self.leaves(site.instruction, &Shape::tuple(scalars))?;
         let mut inner = Site { instruction: site.instruction, operands: Vec::new(), ops: Vec::new() };
-        let mut attrs: Attrs =
-            [("comparison_direction", Attr::case("comparison_direction", "LT"))].into_iter().collect();
+        let mut attrs: MlirAttrs =
+            [("comparison_direction", MlirAttr::case("comparison_direction", "LT"))].into_iter().collect();
         if from.element_type().is_float() {
-            attrs.set("compare_type", Attr::case("comparison_type", "TOTALORDER"));
+            attrs.set("compare_type", MlirAttr::case("comparison_type", "TOTALORDER"));
         }
         let less =
             self.emit(&mut inner, "compare", arguments[..2].to_vec(), attrs, &Shape::scalar(ElementType::Pred))?;
         inner.ops.push(Op::new("stablehlo.return", less, Vec::new()));
-        let attrs = [("dimension", last), ("is_stable", Attr::Bool(true))].into_iter().collect();
+        let attrs = [("dimension", last), ("is_stable", MlirAttr::Bool(true))].into_iter().collect();
         let sorted =
             self.emit(site, "sort", vec![site.operands[0][0], iota], attrs, &Shape::tuple([from.clone(), positions]))?;
         let comparator =
@@ -116,7 +116,7 @@ impl Exporter<'_> {
     }
 
     /// One operand for each member of the group: they are stacked, exchanged and taken apart.
-    pub(super) fn all_to_all_of_tuple(&mut self, site: &mut Site) -> Result<Vec<Value>> {
+    pub(super) fn all_to_all_of_tuple(&mut self, site: &mut Site) -> Result<Vec<ValueId>> {
         let (operands, piece) = (site.operands.concat(), site.instruction.shape.leaves().first().copied());
         let piece = piece.ok_or_else(|| site.error("has no result"))?;
         let stack = |count: usize| Shape::array(piece.element_type(), [&[count as i64], piece.dimensions()].concat());
@@ -124,11 +124,11 @@ impl Exporter<'_> {
             .iter()
             .map(|&operand| self.step(site, "reshape", &[operand], [], &stack(1)))
             .collect::<Result<Vec<_>>>()?;
-        let stacked = self.step(site, "concatenate", &rows, [("dimension", Attr::int(0))], &stack(rows.len()))?;
+        let stacked = self.step(site, "concatenate", &rows, [("dimension", MlirAttr::int(0))], &stack(rows.len()))?;
         let (name, mut attrs) = Self::counterpart_attrs(site, Opcode::AllToAll)?;
         self.fill_groups(site, &mut attrs);
         for (name, value) in [("split_dimension", 0), ("concat_dimension", 0), ("split_count", rows.len() as i64)] {
-            attrs.set(name, Attr::int(value));
+            attrs.set(name, MlirAttr::int(value));
         }
         let exchanged = self.emit(site, name, vec![stacked], attrs, &stack(rows.len()))?[0];
         let row = |index| {

@@ -6,7 +6,7 @@ use super::{Exporter, Site};
 use crate::hlo::{self, Computation, Instruction, Mesh, NamedSharding, Opcode, Shape, Sharding, ShardingKind, shardy};
 use crate::stablehlo::sdy::mesh::{axes_text, mesh_text, sharding_text};
 use crate::stablehlo::syntax::join;
-use crate::stablehlo::tree::{Attr, Attrs, Op, Value};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Op, ValueId};
 use crate::support::error::Result;
 
 /// The meshes of a module that needs Shardy's ops, and none for any other.
@@ -30,7 +30,7 @@ fn mesh_name(index: usize) -> String {
 impl<'m> Exporter<'m> {
     pub(super) fn mesh_ops(&self) -> Result<Vec<Op>> {
         let define = |(index, mesh): (usize, &Mesh)| {
-            let attrs = [("sym_name", Attr::string(mesh_name(index))), ("mesh", Attr::Raw(mesh_text(mesh)?))];
+            let attrs = [("sym_name", MlirAttr::string(mesh_name(index))), ("mesh", MlirAttr::Raw(mesh_text(mesh)?))];
             Ok(Op { attrs: attrs.into_iter().collect(), ..Op::new("sdy.mesh", Vec::new(), Vec::new()) })
         };
         self.meshes.iter().enumerate().map(define).collect()
@@ -44,12 +44,12 @@ impl<'m> Exporter<'m> {
     }
 
     /// For an argument, a result or a constraint.
-    pub(super) fn shardy_attr(&self, sharding: Option<&Sharding>, shape: &Shape) -> Option<Attr> {
-        self.text(sharding, shape).map(|text| Attr::Raw(format!("#sdy.sharding{text}")))
+    pub(super) fn shardy_attr(&self, sharding: Option<&Sharding>, shape: &Shape) -> Option<MlirAttr> {
+        self.text(sharding, shape).map(|text| MlirAttr::Raw(format!("#sdy.sharding{text}")))
     }
 
     /// For all results of an op. One without results is still placed on a device.
-    pub(super) fn shardy_attr_of(&self, instruction: &Instruction) -> Option<Attr> {
+    pub(super) fn shardy_attr_of(&self, instruction: &Instruction) -> Option<MlirAttr> {
         let leaves = Some(instruction.shape.leaves()).filter(|leaves| !leaves.is_empty());
         let leaves = leaves.unwrap_or(vec![&instruction.shape]).into_iter().enumerate();
         per_value(leaves.map(|(index, shape)| self.text(instruction.sharding()?.leaf(index), shape)))
@@ -60,7 +60,7 @@ impl<'m> Exporter<'m> {
         &mut self,
         site: &mut Site<'m>,
         computation: &'m Computation,
-    ) -> Result<Option<Vec<Value>>> {
+    ) -> Result<Option<Vec<ValueId>>> {
         if self.meshes.is_empty() {
             return Ok(None);
         }
@@ -87,7 +87,7 @@ impl<'m> Exporter<'m> {
         }))
     }
 
-    fn manual_computation(&mut self, site: &mut Site<'m>, computation: &'m Computation) -> Result<Vec<Value>> {
+    fn manual_computation(&mut self, site: &mut Site<'m>, computation: &'m Computation) -> Result<Vec<ValueId>> {
         let call = site.instruction;
         let malformed = || site.error("is the body of a shard_map whose edges or shardings are missing");
         let source = |of: &Instruction| {
@@ -111,13 +111,13 @@ impl<'m> Exporter<'m> {
         let result = leave.map_or(&call.shape, |leave| &leave.shape);
         let results = result.leaves().into_iter().enumerate();
         let results = results.map(|(index, shape)| text(leave?.sharding().and_then(|all| all.leaf(index)), shape));
-        let attrs: Attrs = [
+        let attrs: MlirAttrs = [
             (
                 "in_shardings",
                 per_value(wholes.map(|whole| text(whole.sharding(), &whole.shape))).ok_or_else(malformed)?,
             ),
             ("out_shardings", per_value(results).ok_or_else(malformed)?),
-            ("manual_axes", Attr::Raw(format!("#sdy<manual_axes{{{}}}>", axes_text(&inside.mesh, &inside.manual)))),
+            ("manual_axes", MlirAttr::Raw(format!("#sdy<manual_axes{{{}}}>", axes_text(&inside.mesh, &inside.manual)))),
         ]
         .into_iter()
         .collect();
@@ -133,7 +133,7 @@ impl<'m> Exporter<'m> {
     }
 }
 
-fn per_value(texts: impl Iterator<Item = Option<String>>) -> Option<Attr> {
+fn per_value(texts: impl Iterator<Item = Option<String>>) -> Option<MlirAttr> {
     let texts = texts.collect::<Option<Vec<_>>>()?;
-    Some(Attr::Raw(format!("#sdy.sharding_per_value<[{}]>", join(texts))))
+    Some(MlirAttr::Raw(format!("#sdy.sharding_per_value<[{}]>", join(texts))))
 }

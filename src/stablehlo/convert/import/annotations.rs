@@ -6,7 +6,7 @@ use crate::hlo::{
     ShardingKind, attr,
 };
 use crate::stablehlo::convert::shapes::MEMORY_KINDS;
-use crate::stablehlo::tree::{Attr, Attrs, Loc, Location, Op};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Loc, Location, Op};
 use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
@@ -146,12 +146,12 @@ impl<'m> Importer<'m> {
     }
 }
 
-fn frontend_attributes(attrs: &Attrs) -> FrontendAttributes {
-    let text = |value: &Attr| value.as_text().map_or_else(|| value.to_string(), str::to_owned);
+fn frontend_attributes(attrs: &MlirAttrs) -> FrontendAttributes {
+    let text = |value: &MlirAttr| value.as_text().map_or_else(|| value.to_string(), str::to_owned);
     attrs.fields("mhlo.frontend_attributes").iter().map(|(name, value)| (name.to_owned(), text(value))).collect()
 }
 
-fn add_frontend_attributes(instruction: &mut Instruction, attrs: &Attrs) {
+fn add_frontend_attributes(instruction: &mut Instruction, attrs: &MlirAttrs) {
     let mut all = instruction.frontend_attributes().cloned().unwrap_or_default();
     all.extend(frontend_attributes(attrs));
     instruction.set(attr::FRONTEND_ATTRIBUTES, all);
@@ -173,7 +173,7 @@ fn shard_results(computation: &mut hlo::Computation, shardings: Vec<Option<Shard
     computation[root].set(attr::SHARDING, sharding);
 }
 
-fn with_layout(shape: &Shape, attrs: &Attrs) -> Option<Shape> {
+fn with_layout(shape: &Shape, attrs: &MlirAttrs) -> Option<Shape> {
     if !shape.is_array() {
         return Some(shape.with_default_layout());
     }

@@ -5,7 +5,7 @@ use crate::hlo::{
     ApiVersion, InstrId, Instruction, Layout, LayoutConstraints, Opcode, OperandAlias, ReplicaGroups, Shape, attr,
 };
 use crate::stablehlo::sdy::mesh::read_groups;
-use crate::stablehlo::tree::{Attr, Attrs, Op};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Op};
 use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
@@ -80,10 +80,10 @@ impl<'m> Importer<'m> {
             (Some(entries), _) => (Some(ApiVersion::TypedFfi), format!("{{{entries}}}").into_bytes()),
             (None, config) => {
                 let version = ApiVersion::from_number(op.attrs.int("api_version").unwrap_or(1) as i32);
-                (version, if let Some(Attr::String(bytes)) = config { bytes.clone() } else { Vec::new() })
+                (version, if let Some(MlirAttr::String(bytes)) = config { bytes.clone() } else { Vec::new() })
             }
         };
-        let aliases = op.attrs.items("output_operand_aliases").iter().filter_map(Attr::fields).map(alias);
+        let aliases = op.attrs.items("output_operand_aliases").iter().filter_map(MlirAttr::fields).map(alias);
         let mut call = Instruction::new(Opcode::CustomCall, shape, operands)
             .with(attr::CUSTOM_CALL_TARGET, target)
             .with(attr::API_VERSION, version.ok_or_else(|| op.error("has an unknown `api_version`"))?)
@@ -104,14 +104,14 @@ impl<'m> Importer<'m> {
 }
 
 /// The instruction that a CHLO composite, or an `mhlo.` custom call, was made from.
-fn native(name: &str, attributes: &Attrs, shape: &Shape, operands: &[InstrId]) -> Option<Instruction> {
+fn native(name: &str, attributes: &MlirAttrs, shape: &Shape, operands: &[InstrId]) -> Option<Instruction> {
     let &[operand] = operands else { return None };
     let instruction = |opcode| Instruction::new(opcode, shape.clone(), [operand]);
     Some(match name {
         "erf" => instruction(Opcode::Erf),
         "tan" => instruction(Opcode::Tan),
         "top_k" | "topk" => {
-            let unless_false = |name| attributes.get(name) != Some(&Attr::Bool(false));
+            let unless_false = |name| attributes.get(name) != Some(&MlirAttr::Bool(false));
             let top = instruction(Opcode::TopK).with(attr::K, attributes.int("k")?);
             top.with(attr::LARGEST, unless_false("largest")).with(attr::IS_STABLE, unless_false("is_stable"))
         }
@@ -119,7 +119,7 @@ fn native(name: &str, attributes: &Attrs, shape: &Shape, operands: &[InstrId]) -
     })
 }
 
-fn alias(fields: &Attrs) -> OperandAlias {
+fn alias(fields: &MlirAttrs) -> OperandAlias {
     OperandAlias {
         output_index: fields.ints("output_tuple_indices"),
         operand: fields.int("operand_index").unwrap_or(0),
@@ -127,7 +127,7 @@ fn alias(fields: &Attrs) -> OperandAlias {
     }
 }
 
-fn laid_out(shapes: &[Shape], layouts: &[Attr]) -> Vec<Shape> {
+fn laid_out(shapes: &[Shape], layouts: &[MlirAttr]) -> Vec<Shape> {
     let layout = |index: usize| layouts.get(index)?.as_ints().map(Layout::new);
     let shape = |(index, shape): (usize, &Shape)| match layout(index) {
         Some(layout) if shape.is_array() => shape.with_layout(Some(layout)),

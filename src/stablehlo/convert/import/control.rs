@@ -4,12 +4,12 @@ use rustc_hash::FxHashSet;
 
 use super::{Importer, Made, Scope};
 use crate::hlo::{InstrId, Instruction, Opcode, Shape, attr};
-use crate::stablehlo::tree::{Attr, Op, Region, Value};
+use crate::stablehlo::tree::{MlirAttr, Op, Region, ValueId};
 use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
     /// The values from outside that regions use. A splat is left out: it is made again inside, where XLA can see it.
-    fn captures(&self, regions: &[Region]) -> Vec<Value> {
+    fn captures(&self, regions: &[Region]) -> Vec<ValueId> {
         let (mut seen, mut captured) = (FxHashSet::default(), Vec::new());
         for region in regions {
             seen.extend(region.values());
@@ -22,7 +22,7 @@ impl<'m> Importer<'m> {
         }
         let is_splat = |op: &&Op| {
             let is_small =
-                |value: &Attr| matches!(value, Attr::Dense(dense) if dense.is_splat() || dense.ty.dims.is_empty());
+                |value: &MlirAttr| matches!(value, MlirAttr::Dense(dense) if dense.is_splat() || dense.ty.dims.is_empty());
             op.kind() == "constant" && op.attrs.get("value").is_some_and(is_small)
         };
         captured.retain(|value| !self.definitions.get(value).is_some_and(is_splat));
@@ -30,7 +30,7 @@ impl<'m> Importer<'m> {
     }
 
     /// A scope whose one parameter holds `values`.
-    fn packed_scope(&self, op: &Op, name: &str, values: &[Value]) -> Result<Scope> {
+    fn packed_scope(&self, op: &Op, name: &str, values: &[ValueId]) -> Result<Scope> {
         let mut scope = Scope::new(name);
         let parameter = scope.add(Instruction::parameter(0, Shape::one_or_tuple(self.shapes(op, values)?)));
         scope.bind(values, parameter);

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::shapes::shape_of;
 use crate::hlo::{self, CompId, Computation, InstrId, Instruction, Mesh, MeshAxis, Opcode, Shape};
-use crate::stablehlo::tree::{Module, Op, Region, Value};
+use crate::stablehlo::tree::{MlirModule, Op, Region, ValueId};
 use crate::support::error::Result;
 
 /// Whether upstream's expansion has to replace an op first. HLO's newest opcodes are avoided, as older plugins lack them.
@@ -23,7 +23,7 @@ pub fn needs_expanding(op: &Op) -> bool {
     op.name.starts_with("chlo.") && !is_native && !crate::stablehlo::newer::is_unknown(&op.name)
 }
 
-pub fn import(module: &Module) -> Result<hlo::Module> {
+pub fn import(module: &MlirModule) -> Result<hlo::Module> {
     let mut definitions = FxHashMap::default();
     module
         .ops
@@ -47,9 +47,9 @@ pub fn import(module: &Module) -> Result<hlo::Module> {
 }
 
 struct Importer<'m> {
-    module: &'m Module,
+    module: &'m MlirModule,
     symbols: FxHashMap<&'m str, &'m Op>,
-    definitions: FxHashMap<Value, &'m Op>,
+    definitions: FxHashMap<ValueId, &'m Op>,
     /// Each function's computation, for each set of manual axes; `None` while it is being made.
     functions: FxHashMap<(&'m str, Vec<MeshAxis>), Option<CompId>>,
     /// The axes along which the current op is inside a `sdy.manual_computation`.
@@ -63,7 +63,7 @@ struct Importer<'m> {
 /// A computation being made.
 struct Scope {
     computation: Computation,
-    values: FxHashMap<Value, InstrId>,
+    values: FxHashMap<ValueId, InstrId>,
 }
 
 impl Scope {
@@ -89,14 +89,14 @@ impl Scope {
         if count == 1 { vec![id] } else { (0..count).map(|index| self.computation.add_element(id, index)).collect() }
     }
 
-    fn bind(&mut self, values: &[Value], packed: InstrId) {
+    fn bind(&mut self, values: &[ValueId], packed: InstrId) {
         let ids = self.unpack(packed, values.len());
         self.values.extend(values.iter().copied().zip(ids));
     }
 }
 
 impl<'m> Importer<'m> {
-    fn shapes(&self, op: &Op, values: &[Value]) -> Result<Vec<Shape>> {
+    fn shapes(&self, op: &Op, values: &[ValueId]) -> Result<Vec<Shape>> {
         let shape = |&value| {
             let ty = self.module.type_of(value);
             shape_of(ty).ok_or_else(|| op.error(format_args!("has the type {ty}, which has no counterpart in HLO")))
@@ -131,7 +131,7 @@ impl<'m> Importer<'m> {
     }
 
     /// A computation with a parameter for each of a region's arguments, then for each of `captured`.
-    fn region(&mut self, op: &'m Op, index: usize, name: &str, captured: &[Value]) -> Result<CompId> {
+    fn region(&mut self, op: &'m Op, index: usize, name: &str, captured: &[ValueId]) -> Result<CompId> {
         let (region, mut scope) = (op.region(index)?, Scope::new(name));
         let parameters = region.arguments.iter().copied().chain(captured.iter().map(|&value| (value, None)));
         for (number, (value, location)) in parameters.enumerate() {
@@ -173,7 +173,7 @@ impl<'m> Importer<'m> {
     }
 
     /// A value from outside the computation is computed again inside, where that needs no argument.
-    fn values(&mut self, user: &Op, values: &[Value], scope: &mut Scope) -> Result<Vec<InstrId>> {
+    fn values(&mut self, user: &Op, values: &[ValueId], scope: &mut Scope) -> Result<Vec<InstrId>> {
         let mut ids = Vec::new();
         for value in values {
             if !scope.values.contains_key(value) {

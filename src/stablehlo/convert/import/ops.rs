@@ -9,7 +9,7 @@ use crate::hlo::{
 use crate::stablehlo::convert::attrs;
 use crate::stablehlo::convert::counterparts::{Counterpart, region_attrs, window_attrs};
 use crate::stablehlo::newer;
-use crate::stablehlo::tree::{Attr, Op};
+use crate::stablehlo::tree::{MlirAttr, Op};
 use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
@@ -64,7 +64,7 @@ impl<'m> Importer<'m> {
 
     /// It keeps its name with the dialect, and its attributes as strings of MLIR's text.
     fn unknown_op(&mut self, op: &'m Op, operands: Vec<InstrId>) -> Result<Instruction> {
-        let attribute = |(name, value): (&str, &Attr)| UnknownAttribute {
+        let attribute = |(name, value): (&str, &MlirAttr)| UnknownAttribute {
             name: name.to_owned(),
             value: Quoted(value.to_string().as_bytes()).to_string(),
         };
@@ -79,7 +79,7 @@ impl<'m> Importer<'m> {
 
     fn constant(&self, op: &Op, scope: &mut Scope) -> Result<InstrId> {
         let shape = self.result_shape(op)?;
-        let Some(Attr::Dense(dense)) = op.attrs.get("value") else { return Err(op.error("does not hold its values")) };
+        let Some(MlirAttr::Dense(dense)) = op.attrs.get("value") else { return Err(op.error("does not hold its values")) };
         if shape.element_count() == 0 {
             return Ok(scope.add(Instruction::constant(Literal::array(shape, Vec::new())?)));
         }
@@ -140,7 +140,7 @@ impl<'m> Importer<'m> {
             }
             Opcode::TopK => {
                 instruction.set(attr::LARGEST, true);
-                instruction.set(attr::IS_STABLE, op.attrs.get("is_stable") != Some(&Attr::Bool(false)));
+                instruction.set(attr::IS_STABLE, op.attrs.get("is_stable") != Some(&MlirAttr::Bool(false)));
             }
             Opcode::Convolution => {
                 let (kernel, axes) =

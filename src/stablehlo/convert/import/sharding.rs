@@ -6,7 +6,7 @@ use crate::hlo::{
 };
 use crate::stablehlo::sdy::mesh;
 use crate::stablehlo::syntax::join;
-use crate::stablehlo::tree::{Attr, Attrs, Module, Op};
+use crate::stablehlo::tree::{MlirAttr, MlirAttrs, MlirModule, Op};
 use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
@@ -27,7 +27,7 @@ impl<'m> Importer<'m> {
     }
 
     /// The sharding that an op's, an argument's or a result's attributes give; for several results, a tuple's.
-    pub(super) fn sharding(&self, op: &Op, attrs: &Attrs) -> Result<Option<Sharding>> {
+    pub(super) fn sharding(&self, op: &Op, attrs: &MlirAttrs) -> Result<Option<Sharding>> {
         Ok(Some(match (attrs.text("sdy.sharding"), attrs.get("mhlo.sharding")) {
             (Some(text), _) if text.starts_with("#sdy.sharding_per_value") => {
                 let each = self.per_value(op, Some(text))?.into_iter().map(|named| self.held(op, named));
@@ -37,7 +37,7 @@ impl<'m> Importer<'m> {
                 }
             }
             (Some(text), _) => self.held(op, self.named(op, text)?)?,
-            (None, Some(Attr::String(bytes))) => {
+            (None, Some(MlirAttr::String(bytes))) => {
                 let parsed = match std::str::from_utf8(bytes) {
                     Ok(text) if text.starts_with('{') => hlo::text::parse_sharding(text),
                     _ => hlo::proto::decode_sharding(bytes),
@@ -150,7 +150,7 @@ impl<'m> Importer<'m> {
 }
 
 /// As [`shardy::is_beyond_gspmd`], before the conversion.
-pub(super) fn is_beyond_gspmd(module: &Module) -> bool {
+pub(super) fn is_beyond_gspmd(module: &MlirModule) -> bool {
     let is_partly_manual = |op: &Op| {
         let shardings = ["in_shardings", "out_shardings"].map(|name| op.attrs.text(name).and_then(mesh::per_value));
         let first = shardings.into_iter().flatten().flatten().next()?;
