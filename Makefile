@@ -14,7 +14,10 @@ build:
 test: lint
 	$(WITH_LLVM) $(WITH_VENV) cargo run --quiet --locked --features mlir -- setup cpu mlir iree
 	$(WITH_LLVM) $(WITH_VENV) cargo test --locked --features mlir
-	$(WITH_VENV) lit --succinct lit-tests
+	$(WITH_VENV) cargo test --locked
+	# The compiler has miscompiled a release build before, and no debug build would show that.
+	$(MAKE) build
+	$(WITH_VENV) XLATOOL="$(CURDIR)/target/release/xlatool" lit --succinct lit-tests
 
 lint: $(VENV)/installed
 	cargo fmt --check
@@ -22,7 +25,8 @@ lint: $(VENV)/installed
 	$(WITH_LLVM) cargo clippy --locked --all-targets --features mlir -- -D warnings
 	$(WITH_VENV) ruff check && ruff format --check && mypy
 
-dist: build
+dist:
+	$(WITH_LLVM) cargo build --profile dist --locked --features mlir
 	scripts/dist
 
 $(VENV)/installed: requirements-dev.txt

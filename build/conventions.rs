@@ -2,7 +2,10 @@
 
 const FOLDER: &str = "src/customcall/cpp";
 /// Kernel libraries may import these from whoever loads them.
-const EXPORTED: [&str; 2] = ["XlaCustomCallStatusSetFailure", "XlaCustomCallStatusSetSuccess"];
+const EXPORTED: [&str; 2] = [
+    "XlaCustomCallStatusSetFailure",
+    "XlaCustomCallStatusSetSuccess",
+];
 
 pub fn build() {
     println!("cargo::rerun-if-changed={FOLDER}");
@@ -13,6 +16,8 @@ pub fn build() {
         .files(["embedded.cc", "exports.cc"].map(|name| format!("{FOLDER}/{name}")))
         .compile("conventions");
     for symbol in EXPORTED {
-        println!("cargo::rustc-link-arg-bins=-Wl,--undefined={symbol},--export-dynamic-symbol={symbol}");
+        println!(
+            "cargo::rustc-link-arg-bins=-Wl,--undefined={symbol},--export-dynamic-symbol={symbol}"
+        );
     }
 }

@@ -4,5 +4,9 @@ const SOURCE: &str = "src/backends/pjrt/guard.cc";
 
 pub fn build() {
     println!("cargo::rerun-if-changed={SOURCE}");
-    cc::Build::new().cpp(true).std("c++17").file(SOURCE).compile("guard");
+    cc::Build::new()
+        .cpp(true)
+        .std("c++17")
+        .file(SOURCE)
+        .compile("guard");
 }

@@ -5,16 +5,26 @@ use xlatool::hlo::text::{self, PrintOptions};
 use xlatool::hlo::{Module, json, proto, verify};
 use xlatool::support::settings::{self, Settings, Size};
 
-/// Keeps arrays and decompressed files small, so that only an allocation that ignores the limit counts as a finding.
+/// Keeps arrays and decompressed files small, so that only an allocation that ignores the limit
+/// counts as a finding.
 pub fn limit_sizes() {
     let limit = Some(Size(1 << 16));
-    settings::set(Settings { max_array_size: limit, max_module_size: limit, ..Settings::default() });
+    settings::set(Settings {
+        max_array_size: limit,
+        max_module_size: limit,
+        ..Settings::default()
+    });
 }
 
 /// Gives a module that a reader accepted to all that takes an unverified one.
 pub fn exercise(module: &Module) {
-    // A few bytes of text can stand for a large constant, which is slow to write and shows nothing new.
-    if module.instructions().filter_map(|each| each.literal()?.bytes()).any(|bytes| bytes.len() > 1 << 14) {
+    // A few bytes of text can stand for a large constant, which is slow to write and shows nothing
+    // new.
+    if module
+        .instructions()
+        .filter_map(|each| each.literal()?.bytes())
+        .any(|bytes| bytes.len() > 1 << 14)
+    {
         return;
     }
     verify::verify(module);
@@ -25,6 +35,8 @@ pub fn exercise(module: &Module) {
     graph::dot(module, module.entry_id());
     if let Ok(bytes) = proto::encode(module) {
         _ = proto::binary_to_text(&bytes);
-        proto::decode(&bytes).iter().for_each(|decoded| drop(diff::diff(module, decoded).to_string()));
+        proto::decode(&bytes)
+            .iter()
+            .for_each(|decoded| drop(diff::diff(module, decoded).to_string()));
     }
 }

@@ -17,23 +17,47 @@ pub fn computation(module: &Module, name: &str) -> Result<Module> {
     Ok(whole)
 }
 
-/// A module that gives the named instructions' results. Operands further away than `height` become parameters.
-pub fn instructions(module: &Module, within: Option<&str>, names: &[String], height: Option<usize>) -> Result<Module> {
-    let within = within.map(|name| find_computation(module, name)).transpose()?;
-    let found = names.iter().map(|name| find_instruction(module, within, name)).collect::<Result<Vec<_>>>()?;
+/// A module that gives the named instructions' results. Operands further away than `height` become
+/// parameters.
+pub fn instructions(
+    module: &Module,
+    within: Option<&str>,
+    names: &[String],
+    height: Option<usize>,
+) -> Result<Module> {
+    let within = within
+        .map(|name| find_computation(module, name))
+        .transpose()?;
+    let found = names
+        .iter()
+        .map(|name| find_instruction(module, within, name))
+        .collect::<Result<Vec<_>>>()?;
     let id = found.first().map_or(module.entry_id(), |&(id, _)| id);
     if let Some(&(other, _)) = found.iter().find(|&&(other, _)| other != id) {
-        let (first, second) = (&module[id].name, &module[other].name);
-        return Err(Error::input(format!("the instructions are in different computations, `{first}` and `{second}`")));
+        let first = &module[id].name;
+        let second = &module[other].name;
+        return Err(Error::input(format!(
+            "the instructions are in different computations, `{first}` and `{second}`"
+        )));
     }
-    let results: Vec<_> = found.iter().map(|&(_, result)| ended(&module[id], result)).collect();
-    Ok(subgraph(module, id, &neighbourhood(&module[id], &results, height.unwrap_or(usize::MAX)), &results))
+    let results: Vec<_> = found
+        .iter()
+        .map(|&(_, result)| ended(&module[id], result))
+        .collect();
+    Ok(subgraph(
+        module,
+        id,
+        &neighbourhood(&module[id], &results, height.unwrap_or(usize::MAX)),
+        &results,
+    ))
 }
 
 /// A start has no result without its end.
 fn ended(computation: &Computation, mut id: InstrId) -> InstrId {
     while computation[id].opcode.is_in_flight() {
-        let Some(&user) = computation.users()[id].first() else { break };
+        let Some(&user) = computation.users()[id].first() else {
+            break;
+        };
         id = user;
     }
     id
@@ -46,16 +70,23 @@ fn neighbourhood(computation: &Computation, results: &[InstrId], height: usize) 
         let instruction = &computation[id];
         let is_wanted = match instruction.opcode {
             _ if distance == 0 || instruction.opcode.is_in_flight() => true,
-            // A constant is often a bound or an initial value, for which a random input will not do.
+            // A constant is often a bound or an initial value, for which a random input will not
+            // do.
             Opcode::Constant => !instruction.literal().is_some_and(Literal::is_elided),
             // One array is a better parameter than the whole tuple that it is in.
             Opcode::GetTupleElement => {
-                distance < height && computation[instruction.operands[0]].opcode != Opcode::Parameter
+                distance < height
+                    && computation[instruction.operands[0]].opcode != Opcode::Parameter
             }
             _ => distance <= height,
         };
         if is_wanted && !std::mem::replace(&mut is_kept[id.index()], true) {
-            pending.extend(instruction.operands.iter().map(|&operand| (operand, distance + 1)));
+            pending.extend(
+                instruction
+                    .operands
+                    .iter()
+                    .map(|&operand| (operand, distance + 1)),
+            );
         }
     }
     is_kept
@@ -70,25 +101,54 @@ fn not_found<'m>(kind: &str, name: &str, names: impl IntoIterator<Item = &'m str
 /// Takes the name with or without its `%`.
 pub fn find_computation(module: &Module, name: &str) -> Result<CompId> {
     let name = name.trim_start_matches('%');
-    module
-        .find(name)
-        .ok_or_else(|| not_found("computation", name, module.computations().map(|(_, each)| each.name.as_str())))
+    module.find(name).ok_or_else(|| {
+        not_found(
+            "computation",
+            name,
+            module.computations().map(|(_, each)| each.name.as_str()),
+        )
+    })
 }
 
-fn find_instruction(module: &Module, within: Option<CompId>, name: &str) -> Result<(CompId, InstrId)> {
+fn find_instruction(
+    module: &Module,
+    within: Option<CompId>,
+    name: &str,
+) -> Result<(CompId, InstrId)> {
     let name = name.trim_start_matches('%');
-    let searched = || module.computations().filter(move |&(id, _)| within.is_none_or(|within| within == id));
-    let found: Vec<_> = searched().filter_map(|(id, computation)| Some((id, computation.find(name)?))).collect();
-    match (&found[..], found.iter().find(|&&(id, _)| id == module.entry_id())) {
+    let searched = || {
+        module
+            .computations()
+            .filter(move |&(id, _)| within.is_none_or(|within| within == id))
+    };
+    let found: Vec<_> = searched()
+        .filter_map(|(id, computation)| Some((id, computation.find(name)?)))
+        .collect();
+    match (
+        &found[..],
+        found.iter().find(|&&(id, _)| id == module.entry_id()),
+    ) {
         (&[only], _) | (_, Some(&only)) => Ok(only),
         ([], _) => {
-            let names = searched().flat_map(|(_, computation)| computation.instructions().map(|(_, each)| each.name()));
+            let names = searched().flat_map(|(_, computation)| {
+                computation.instructions().map(|(_, each)| each.name())
+            });
             Err(not_found("instruction", name, names))
         }
         _ => {
-            let holders: Vec<_> = found.iter().take(5).map(|&(id, _)| module[id].name.as_str()).collect();
-            let error = Error::input(format!("{} computations have an instruction `{name}`", found.len()));
-            Err(error.with_help(format!("choose one with --computation, such as {}", holders.join(", "))))
+            let holders: Vec<_> = found
+                .iter()
+                .take(5)
+                .map(|&(id, _)| module[id].name.as_str())
+                .collect();
+            let error = Error::input(format!(
+                "{} computations have an instruction `{name}`",
+                found.len()
+            ));
+            Err(error.with_help(format!(
+                "choose one with --computation, such as {}",
+                holders.join(", ")
+            )))
         }
     }
 }

@@ -5,39 +5,74 @@ use crate::passes::module_around;
 
 /// The instructions that `is_kept` chooses, as the entry of a module that gives `results`.
 ///
-/// What they use from outside becomes a parameter: first the old parameters in their order, then the rest.
-pub(crate) fn subgraph(module: &Module, id: CompId, is_kept: &[bool], results: &[InstrId]) -> Module {
+/// What they use from outside becomes a parameter: first the old parameters in their order, then
+/// the rest.
+pub(crate) fn subgraph(
+    module: &Module,
+    id: CompId,
+    is_kept: &[bool],
+    results: &[InstrId],
+) -> Module {
     let source = &module[id];
     let is_kept = |id: InstrId| is_kept[id.index()] && source[id].opcode != Opcode::Parameter;
     let order = source.post_order();
     let mut is_used = vec![false; source.id_limit()];
-    let operands = order.iter().filter(|&&id| is_kept(id)).flat_map(|&id| &source[id].operands);
-    operands.chain(results).for_each(|id| is_used[id.index()] = true);
-    let mut inputs: Vec<_> = order.iter().copied().filter(|&id| is_used[id.index()] && !is_kept(id)).collect();
+    let operands = order
+        .iter()
+        .filter(|&&id| is_kept(id))
+        .flat_map(|&id| &source[id].operands);
+    operands
+        .chain(results)
+        .for_each(|id| is_used[id.index()] = true);
+    let mut inputs: Vec<_> = order
+        .iter()
+        .copied()
+        .filter(|&id| is_used[id.index()] && !is_kept(id))
+        .collect();
     inputs.sort_by_key(|&id| source[id].parameter_number().unwrap_or(i64::MAX));
 
-    let (mut entry, mut copies) = (Computation::new(source.name.clone()), vec![source.root(); source.id_limit()]);
+    let mut entry = Computation::new(source.name.clone());
+    let mut copies = vec![source.root(); source.id_limit()];
     entry.execution_thread = source.execution_thread.clone();
-    let (tokens, values): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|&id| source[id].shape.is_token());
+    let (tokens, values): (Vec<_>, Vec<_>) = inputs
+        .into_iter()
+        .partition(|&id| source[id].shape.is_token());
     for (number, id) in values.into_iter().enumerate() {
-        let mut parameter = Instruction::parameter(number, source[id].shape.clone()).named(source[id].name());
-        source[id].sharding().into_iter().for_each(|sharding| parameter.set(attr::SHARDING, sharding.clone()));
+        let mut parameter =
+            Instruction::parameter(number, source[id].shape.clone()).named(source[id].name());
+        source[id]
+            .sharding()
+            .into_iter()
+            .for_each(|sharding| parameter.set(attr::SHARDING, sharding.clone()));
         copies[id.index()] = entry.add(parameter);
     }
     for id in tokens {
-        copies[id.index()] = entry.add(Instruction::new(Opcode::AfterAll, source[id].shape.clone(), []));
+        copies[id.index()] = entry.add(Instruction::new(
+            Opcode::AfterAll,
+            source[id].shape.clone(),
+            [],
+        ));
     }
     for id in order.into_iter().filter(|&id| is_kept(id)) {
         let mut copy = source[id].clone();
         if copy.has(Attr::ControlPredecessors) {
-            let inside: Vec<_> = copy.control_predecessors().iter().copied().filter(|&id| is_kept(id)).collect();
+            let inside: Vec<_> = copy
+                .control_predecessors()
+                .iter()
+                .copied()
+                .filter(|&id| is_kept(id))
+                .collect();
             copy.set(attr::CONTROL_PREDECESSORS, inside);
         }
         copy.map_predecessors(|predecessor| copies[predecessor.index()]);
         copies[id.index()] = entry.add(copy);
     }
     let results: Vec<_> = results.iter().map(|id| copies[id.index()]).collect();
-    let root = if let [only] = results[..] { only } else { entry.add_tuple(&results) };
+    let root = if let [only] = results[..] {
+        only
+    } else {
+        entry.add_tuple(&results)
+    };
     entry.set_root(root);
     promoted(module, entry)
 }

@@ -23,8 +23,13 @@ pub enum ApiVersion {
 
 impl ApiVersion {
     /// Every version, in the order of their numbers.
-    pub const ALL: &[Self] =
-        &[Self::Unspecified, Self::Original, Self::StatusReturning, Self::StatusReturningUnified, Self::TypedFfi];
+    pub const ALL: &[Self] = &[
+        Self::Unspecified,
+        Self::Original,
+        Self::StatusReturning,
+        Self::StatusReturningUnified,
+        Self::TypedFfi,
+    ];
 
     /// Its name in the proto and in HLO text, such as `API_VERSION_TYPED_FFI`.
     pub fn name(self) -> &'static str {
@@ -33,12 +38,18 @@ impl ApiVersion {
 
     /// The version with this name in the proto.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|version| version.name() == name)
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|version| version.name() == name)
     }
 
     /// The version with this number in the proto.
     pub fn from_number(number: i32) -> Option<Self> {
-        Self::ALL.iter().copied().find(|&version| version as i32 == number)
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|&version| version as i32 == number)
     }
 
     pub(super) fn into_hlo(self) -> hlo::ApiVersion {
@@ -73,7 +84,8 @@ impl<'m> CustomCall<'m> {
 
     /// [`ApiVersion::Original`] where the call states none.
     pub fn api_version(self) -> ApiVersion {
-        ApiVersion::from_number(self.0.inner().api_version().number()).unwrap_or(ApiVersion::Unspecified)
+        ApiVersion::from_number(self.0.inner().api_version().number())
+            .unwrap_or(ApiVersion::Unspecified)
     }
 
     /// Its `backend_config`: a descriptor's bytes, or the text of a dictionary of attributes.
@@ -81,7 +93,8 @@ impl<'m> CustomCall<'m> {
         self.0.inner().backend_config()
     }
 
-    /// Whether the compiler or a runtime gives the target its meaning. Such a call is never migrated.
+    /// Whether the compiler or a runtime gives the target its meaning. Such a call is never
+    /// migrated.
     pub fn is_builtin(self) -> bool {
         Builtin::of(self.target()).is_some()
     }

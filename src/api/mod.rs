@@ -39,9 +39,13 @@ impl Module {
         &self.0.name
     }
 
-    /// Everything that XLA's verifier would refuse, in the order of the text. Empty for a valid module.
+    /// Everything that XLA's verifier would refuse, in the order of the text. Empty for a valid
+    /// module.
     pub fn verify(&self) -> Vec<Error> {
-        hlo::verify::verify(&self.0).into_iter().map(Error::from).collect()
+        hlo::verify::verify(&self.0)
+            .into_iter()
+            .map(Error::from)
+            .collect()
     }
 
     /// The computation at which the program starts.
@@ -51,18 +55,25 @@ impl Module {
 
     /// Every computation, the entry among them.
     pub fn computations(&self) -> impl Iterator<Item = Computation<'_>> {
-        self.0.computations().map(|(_, computation)| Computation::new(&self.0, computation))
+        self.0
+            .computations()
+            .map(|(_, computation)| Computation::new(&self.0, computation))
     }
 
     /// Verifies the module and runs passes over it, named as `xlatool opt --passes` names them.
     /// Says whether any changed it. After an error the module is as it was.
     ///
-    /// `constant-fold`, which `simplify` includes, needs a device: it is an error here once it has work.
+    /// `constant-fold`, which `simplify` includes, needs a device: it is an error here once it has
+    /// work.
     pub fn run_passes(&mut self, names: &[&str]) -> Result<bool> {
         const FOLD_LIMIT_BYTES: u64 = 1 << 20;
         let pipeline = passes::Pipeline::from_names(names)?;
         support::error::Error::all(hlo::verify::verify(&self.0))?;
-        let no_device = || support::error::Error::environment("folding constants needs a device; use `xlatool opt`");
+        let no_device = || {
+            support::error::Error::environment(
+                "folding constants needs a device; use `xlatool opt`",
+            )
+        };
         let context = passes::Context {
             fast_math: false,
             fold_limit: FOLD_LIMIT_BYTES,
@@ -86,11 +97,15 @@ impl Module {
         instructions.filter_map(CustomCall::of)
     }
 
-    /// Moves every call of a kernel to one API version, as `xlatool migrate` does, and says whether any moved.
+    /// Moves every call of a kernel to one API version, as `xlatool migrate` does, and says whether
+    /// any moved.
     /// Calls that belong to the compiler stay. After an error the module is as it was.
     pub fn migrate_custom_calls(&mut self, to: ApiVersion) -> Result<bool> {
         if to == ApiVersion::Unspecified {
-            return Err(support::error::Error::usage("a call cannot move to an unspecified API version").into());
+            return Err(support::error::Error::usage(
+                "a call cannot move to an unspecified API version",
+            )
+            .into());
         }
         Ok(customcall::migrate_module(&mut self.0, to.into_hlo())?)
     }

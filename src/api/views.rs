@@ -35,7 +35,10 @@ impl<'m> Computation<'m> {
 
     /// Its parameters, by their numbers.
     pub fn parameters(self) -> impl Iterator<Item = Instruction<'m>> {
-        self.inner.parameters().into_iter().map(move |id| self.instruction(id))
+        self.inner
+            .parameters()
+            .into_iter()
+            .map(move |id| self.instruction(id))
     }
 
     /// The instruction that gives its result.
@@ -68,7 +71,8 @@ impl<'m> Instruction<'m> {
         self.inner().shape.to_string()
     }
 
-    /// The dimensions of its result, unless that is a tuple or a token. A bounded one counts as its bound.
+    /// The dimensions of its result, unless that is a tuple or a token. A bounded one counts as its
+    /// bound.
     pub fn dimensions(self) -> Option<&'m [i64]> {
         let shape = &self.inner().shape;
         shape.is_array().then(|| shape.dimensions())
@@ -76,19 +80,29 @@ impl<'m> Instruction<'m> {
 
     /// Its operands, in order.
     pub fn operands(self) -> impl Iterator<Item = Instruction<'m>> {
-        self.inner().operands.iter().map(move |&id| self.owner.instruction(id))
+        self.inner()
+            .operands
+            .iter()
+            .map(move |&id| self.owner.instruction(id))
     }
 
     /// The computations that it calls, such as a loop's body and condition.
     pub fn called_computations(self) -> impl Iterator<Item = Computation<'m>> {
         let module = self.owner.module;
-        self.inner().callees().map(move |id| Computation::new(module, &module[id]))
+        self.inner()
+            .callees()
+            .map(move |id| Computation::new(module, &module[id]))
     }
 }
 
 impl fmt::Display for Instruction<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Computation { module, inner } = self.owner;
-        out.write_str(&text::instruction_text(module, inner, self.id, &text::PrintOptions::default()))
+        out.write_str(&text::instruction_text(
+            module,
+            inner,
+            self.id,
+            &text::PrintOptions::default(),
+        ))
     }
 }

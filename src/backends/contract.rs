@@ -17,7 +17,8 @@ use crate::stablehlo::Version;
 use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 
-/// A compiler and its runtime. All but [`Backend::describe`] runs foreign code, and belongs in a worker.
+/// A compiler and its runtime. All but [`Backend::describe`] runs foreign code, and belongs in a
+/// worker.
 pub trait Backend {
     fn describe(&self) -> &Description;
 
@@ -29,7 +30,10 @@ pub trait Backend {
 
     /// The HLO that the compiler makes of StableHLO, before any of its passes.
     fn convert(&self, _job: &Job) -> Result<Module> {
-        Err(Error::environment(format!("{} does not show the HLO that it compiles", self.describe().title)))
+        Err(Error::environment(format!(
+            "{} does not show the HLO that it compiles",
+            self.describe().title
+        )))
     }
 
     fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>>;
@@ -54,7 +58,8 @@ pub trait Executable {
     /// The module after the compiler's passes.
     fn optimized_module(&self) -> Result<Module>;
 
-    /// The compiler's estimates for one device, such as `flops` and `bytes accessed`, and its need of memory.
+    /// The compiler's estimates for one device, such as `flops` and `bytes accessed`, and its need
+    /// of memory.
     fn costs(&self) -> Result<(Properties, MemoryUse)>;
 
     /// Does what a transfer of these arguments needs only the first time.
@@ -62,15 +67,22 @@ pub trait Executable {
         Ok(())
     }
 
-    /// Brings the arguments to the devices and waits for them. With `repeats` there will be several executions.
-    fn supply(&mut self, arguments: Vec<Argument>, repeats: bool, traffic: &mut Traffic) -> Result<Vec<Residency>>;
+    /// Brings the arguments to the devices and waits for them. With `repeats` there will be several
+    /// executions.
+    fn supply(
+        &mut self,
+        arguments: Vec<Argument>,
+        repeats: bool,
+        traffic: &mut Traffic,
+    ) -> Result<Vec<Residency>>;
 
     /// One execution whose time does not count.
     fn warm_up(&mut self) -> Result<()> {
         self.execute(1).map(drop)
     }
 
-    /// Executes once, or up to `most` times where that is cheaper. Gives the milliseconds of each execution.
+    /// Executes once, or up to `most` times where that is cheaper. Gives the milliseconds of each
+    /// execution.
     fn execute(&mut self, most: usize) -> Result<Vec<f64>>;
 
     /// Records further executions.
@@ -112,7 +124,9 @@ impl Description {
     /// Whether it is the XLA of the default CPU plugin, whose faults the manual lists.
     pub fn has_known_faults(&self) -> bool {
         const MENDED_SINCE: Version = [1, 14, 0];
-        let is_old = self.stablehlo_version.is_some_and(|version| version < MENDED_SINCE);
+        let is_old = self
+            .stablehlo_version
+            .is_some_and(|version| version < MENDED_SINCE);
         self.compiler == Compiler::Pjrt && self.is_xla_cpu() && is_old
     }
 }
@@ -155,7 +169,9 @@ impl Argument {
 
     /// The result that it is, if the backend with this type of result made it.
     pub fn resident<T: Resident>(&self) -> Option<Rc<T>> {
-        let Self::Device(resident) = self else { return None };
+        let Self::Device(resident) = self else {
+            return None;
+        };
         (resident.clone() as Rc<dyn Any>).downcast().ok()
     }
 }
@@ -221,15 +237,23 @@ impl Machine {
         }
         let describe = |machine: &Machine| {
             let build = machine.plugin_digest.get(..8).unwrap_or_default();
-            let hardware =
-                if self.device == made_for.device { format!(" [{}]", machine.hardware) } else { String::new() };
-            format!("{}{hardware} with {}, build {build}", machine.device, machine.plugin)
+            let hardware = if self.device == made_for.device {
+                format!(" [{}]", machine.hardware)
+            } else {
+                String::new()
+            };
+            format!(
+                "{}{hardware} with {}, build {build}",
+                machine.device, machine.plugin
+            )
         };
         Err(Error::input(format!(
             "the executable was made for {},\nand this is {}",
             describe(made_for),
             describe(self)
         ))
-        .with_help("choose its device with --device and --plugin, or compile the module again here"))
+        .with_help(
+            "choose its device with --device and --plugin, or compile the module again here",
+        ))
     }
 }

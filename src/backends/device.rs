@@ -26,7 +26,10 @@ pub struct Device {
 }
 
 impl Device {
-    pub const CPU: Self = Self { kind: DeviceKind::Cpu, plugin: None };
+    pub const CPU: Self = Self {
+        kind: DeviceKind::Cpu,
+        plugin: None,
+    };
 
     /// The name under which JAX exports for it.
     pub fn jax_platform(&self) -> &'static str {
@@ -38,7 +41,10 @@ impl Device {
     }
 
     /// The first NVIDIA card.
-    pub const CUDA: Self = Self { kind: DeviceKind::Cuda(0), plugin: None };
+    pub const CUDA: Self = Self {
+        kind: DeviceKind::Cuda(0),
+        plugin: None,
+    };
 
     pub fn is_auto(&self) -> bool {
         self.kind == DeviceKind::Auto
@@ -46,20 +52,34 @@ impl Device {
 
     /// Whether their backends can live in one process, and so hand arrays to each other.
     pub fn shares_worker_with(&self, other: &Self) -> bool {
-        [self, other].iter().all(|device| !matches!(device.kind, DeviceKind::Iree(_)))
+        [self, other]
+            .iter()
+            .all(|device| !matches!(device.kind, DeviceKind::Iree(_)))
     }
 
     pub fn cuda_ordinal(&self) -> Option<usize> {
-        if let DeviceKind::Cuda(ordinal) = self.kind { Some(ordinal) } else { None }
+        if let DeviceKind::Cuda(ordinal) = self.kind {
+            Some(ordinal)
+        } else {
+            None
+        }
     }
 
     /// The same device through another PJRT plugin, if one is named.
     pub fn with_plugin(&self, plugin: Option<PathBuf>) -> Result<Self> {
-        let takes_plugin = matches!(self.kind, DeviceKind::Cpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_));
+        let takes_plugin = matches!(
+            self.kind,
+            DeviceKind::Cpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_)
+        );
         if plugin.is_some() && !takes_plugin {
-            return Err(Error::usage(format!("--plugin does not go with the device `{self}`")));
+            return Err(Error::usage(format!(
+                "--plugin does not go with the device `{self}`"
+            )));
         }
-        Ok(Self { plugin, ..self.clone() })
+        Ok(Self {
+            plugin,
+            ..self.clone()
+        })
     }
 
     /// What IREE compiles for, given what the user asked for; `None` when XLA compiles.
@@ -67,8 +87,10 @@ impl Device {
         match (&self.kind, requested) {
             (DeviceKind::Iree(driver), _) => driver.target(requested).map(Some),
             (_, None) => Ok(None),
-            (_, Some(_)) => Err(Error::usage("--target compiles with IREE, and this --device with XLA")
-                .with_help("leave one out, or use --device iree:DRIVER")),
+            (_, Some(_)) => Err(Error::usage(
+                "--target compiles with IREE, and this --device with XLA",
+            )
+            .with_help("leave one out, or use --device iree:DRIVER")),
         }
     }
 
@@ -91,10 +113,15 @@ impl FromStr for Device {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let (platform, rest) = name.split_once(':').map_or((name, None), |(platform, rest)| (platform, Some(rest)));
+        let (platform, rest) = name
+            .split_once(':')
+            .map_or((name, None), |(platform, rest)| (platform, Some(rest)));
         let ordinal = || {
-            rest.map_or(Ok(0), str::parse)
-                .map_err(|_| Error::usage(format!("`{name}` needs a card's number, such as `{platform}:0`")))
+            rest.map_or(Ok(0), str::parse).map_err(|_| {
+                Error::usage(format!(
+                    "`{name}` needs a card's number, such as `{platform}:0`"
+                ))
+            })
         };
         let kind = match (platform, rest) {
             ("cpu", None | Some("0")) => DeviceKind::Cpu,
@@ -103,10 +130,15 @@ impl FromStr for Device {
             ("rocm", _) => DeviceKind::Rocm(ordinal()?),
             ("iree", driver) => DeviceKind::Iree(driver.unwrap_or_default().parse()?),
             _ => {
-                let guess = closest(platform, ["cpu", "cuda", "rocm", "iree", "auto"]).filter(|_| platform != "gpu");
-                let guess = guess.map(|guess| format!(" (did you mean `{guess}`?)")).unwrap_or_default();
+                let guess = closest(platform, ["cpu", "cuda", "rocm", "iree", "auto"])
+                    .filter(|_| platform != "gpu");
+                let guess = guess
+                    .map(|guess| format!(" (did you mean `{guess}`?)"))
+                    .unwrap_or_default();
                 let choices = "cpu, cuda:N, rocm:N, iree:DRIVER or auto";
-                return Err(Error::usage(format!("there is no device `{name}`{guess}; use {choices}")));
+                return Err(Error::usage(format!(
+                    "there is no device `{name}`{guess}; use {choices}"
+                )));
             }
         };
         Ok(kind.into())
@@ -116,7 +148,9 @@ impl FromStr for Device {
 impl fmt::Display for Device {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.kind, &self.plugin) {
-            (DeviceKind::Cpu, Some(plugin)) => write!(out, "{}", plugin.file_name().unwrap_or_default().display()),
+            (DeviceKind::Cpu, Some(plugin)) => {
+                write!(out, "{}", plugin.file_name().unwrap_or_default().display())
+            }
             (DeviceKind::Cpu, None) => out.write_str("cpu"),
             (DeviceKind::Cuda(ordinal), _) => write!(out, "cuda:{ordinal}"),
             (DeviceKind::Rocm(ordinal), _) => write!(out, "rocm:{ordinal}"),

@@ -33,28 +33,44 @@ pub struct Slot {
 impl Interface {
     /// Reads the compiler's answer from a serialized `HloModuleProtoWithConfig`.
     pub(super) fn read(optimized: Vec<u8>, outline: &Outline) -> Result<Self> {
-        let unreadable =
-            |why: &dyn std::fmt::Display| Error::environment(format!("cannot read the executable's signature: {why}"));
-        let View { module, config } = View::decode(Bytes::from(optimized)).map_err(|error| unreadable(&error))?;
+        let unreadable = |why: &dyn std::fmt::Display| {
+            Error::environment(format!("cannot read the executable's signature: {why}"))
+        };
+        let View { module, config } =
+            View::decode(Bytes::from(optimized)).map_err(|error| unreadable(&error))?;
         let module = module.unwrap_or_default();
-        let signature = config.and_then(|config| config.entry_layout).or(module.signature).unwrap_or_default();
+        let signature = config
+            .and_then(|config| config.entry_layout)
+            .or(module.signature)
+            .unwrap_or_default();
         let result = signature.result.unwrap_or_default();
-        let results =
-            if result.element_type == hlo::ElementType::Tuple.number() { result.elements } else { vec![result] };
-        if (signature.parameters.len(), results.len()) != (outline.parameters.len(), outline.results.len()) {
+        let results = if result.element_type == hlo::ElementType::Tuple.number() {
+            result.elements
+        } else {
+            vec![result]
+        };
+        if (signature.parameters.len(), results.len())
+            != (outline.parameters.len(), outline.results.len())
+        {
             return Err(unreadable(&format!(
                 "it takes {} arrays and gives {}",
                 signature.parameters.len(),
                 results.len()
             )));
         }
-        let sharding =
-            |bytes: Option<&Bytes>| bytes.map(|bytes| hlo::proto::decode_sharding(bytes)?.to_explicit()).transpose();
+        let sharding = |bytes: Option<&Bytes>| {
+            bytes
+                .map(|bytes| hlo::proto::decode_sharding(bytes)?.to_explicit())
+                .transpose()
+        };
         let result_sharding = sharding(module.result_sharding.as_ref())?;
         let aliases = module.aliases.unwrap_or_default().entries;
         let donors = module.donors.unwrap_or_default().entries;
 
-        let mut interface = Self { parameters: Vec::new(), results: Vec::new() };
+        let mut interface = Self {
+            parameters: Vec::new(),
+            results: Vec::new(),
+        };
         for (index, shape) in signature.parameters.iter().enumerate() {
             let is_donated = aliases
                 .iter()
@@ -62,7 +78,12 @@ impl Interface {
                 .chain(donors.iter().map(|donor| donor.parameter))
                 .any(|number| number == index as i64);
             let chosen = sharding(module.parameter_shardings.get(index))?;
-            let slot = Slot::new(shape, chosen.as_ref(), &outline.parameters[index], outline.grid)?;
+            let slot = Slot::new(
+                shape,
+                chosen.as_ref(),
+                &outline.parameters[index],
+                outline.grid,
+            )?;
             interface.parameters.push(Slot { is_donated, ..slot });
         }
         for (index, shape) in results.iter().enumerate() {
@@ -97,15 +118,26 @@ impl Slot {
     fn new(shape: &ShapeView, chosen: Option<&Sharding>, port: &Port, grid: Grid) -> Result<Self> {
         const HOST_MEMORY_SPACE: i64 = 5;
         let shard_dims: Vec<usize> = shape.dims.iter().map(|&size| size as usize).collect();
-        let stated = port.whole_sharding.as_deref().map(hlo::text::parse_sharding).transpose()?;
-        let sharding = stated.as_ref().or(chosen.filter(|_| grid.partitions > 1 && !grid.is_per_partition));
+        let stated = port
+            .whole_sharding
+            .as_deref()
+            .map(hlo::text::parse_sharding)
+            .transpose()?;
+        let sharding = stated
+            .as_ref()
+            .or(chosen.filter(|_| grid.partitions > 1 && !grid.is_per_partition));
         let origin = Some(vec![0; shard_dims.len()]);
         let corners = match sharding.map(|sharding| &sharding.kind) {
             None | Some(ShardingKind::Replicated) => vec![origin; grid.partitions],
-            Some(ShardingKind::Maximal(owner)) => {
-                (0..grid.partitions as i64).map(|device| origin.clone().filter(|_| device == *owner)).collect()
-            }
-            Some(ShardingKind::Tiled(tiling)) if tiling.subgroups.iter().all(|&kind| kind == Subgroup::Replicated) => {
+            Some(ShardingKind::Maximal(owner)) => (0..grid.partitions as i64)
+                .map(|device| origin.clone().filter(|_| device == *owner))
+                .collect(),
+            Some(ShardingKind::Tiled(tiling))
+                if tiling
+                    .subgroups
+                    .iter()
+                    .all(|&kind| kind == Subgroup::Replicated) =>
+            {
                 let mut corners = vec![None; grid.partitions];
                 for (mut tile, device) in tiling.devices.to_list()?.into_iter().enumerate() {
                     let mut corner = vec![0; tiling.dimensions.len()];
@@ -114,20 +146,28 @@ impl Slot {
                         tile /= tiles as usize;
                     }
                     corner.truncate(shard_dims.len());
-                    corners.get_mut(device as usize).into_iter().for_each(|slot| *slot = Some(corner.clone()));
+                    corners
+                        .get_mut(device as usize)
+                        .into_iter()
+                        .for_each(|slot| *slot = Some(corner.clone()));
                 }
                 corners
             }
             Some(_) => {
                 let text = sharding.map(Sharding::to_string).unwrap_or_default();
-                return Err(Error::input(format!("an array with the sharding {text} is no part of a whole array"))
-                    .with_help("give the entry's parameters and results tiled or replicated shardings"));
+                return Err(Error::input(format!(
+                    "an array with the sharding {text} is no part of a whole array"
+                ))
+                .with_help(
+                    "give the entry's parameters and results tiled or replicated shardings",
+                ));
             }
         };
         let layout = shape.layout.as_ref();
         Ok(Self {
-            minor_to_major: layout
-                .map_or((0..shard_dims.len() as i64).rev().collect(), |layout| layout.minor_to_major.clone()),
+            minor_to_major: layout.map_or((0..shard_dims.len() as i64).rev().collect(), |layout| {
+                layout.minor_to_major.clone()
+            }),
             in_host_memory: layout.is_some_and(|layout| layout.memory_space == HOST_MEMORY_SPACE),
             sharding: sharding.map(Sharding::to_string),
             shard_dims,
@@ -141,12 +181,21 @@ impl Slot {
     }
 
     pub fn memory_kind(&self) -> &'static str {
-        if self.in_host_memory { "pinned_host" } else { "device" }
+        if self.in_host_memory {
+            "pinned_host"
+        } else {
+            "device"
+        }
     }
 
     /// Whether a result's buffers can be this parameter's as they are.
     pub(super) fn can_take(&self, result: &Slot) -> bool {
-        *self == Self { is_donated: self.is_donated, sharding: self.sharding.clone(), ..result.clone() }
+        *self
+            == Self {
+                is_donated: self.is_donated,
+                sharding: self.sharding.clone(),
+                ..result.clone()
+            }
     }
 
     /// A shard for each device.
@@ -156,18 +205,23 @@ impl Slot {
         }
         let grid = port.grid(grid);
         let programs: usize = grid.leading_axes().iter().product();
-        let parts = whole.reinterpret(port.element, &[&[programs], &port.dims[..]].concat())?.unstack()?;
+        let parts = whole
+            .reinterpret(port.element, &[&[programs], &port.dims[..]].concat())?
+            .unstack()?;
         if grid.is_per_partition {
             return Ok(parts);
         }
         let origin = vec![0; port.dims.len()];
         let shards = parts.iter().flat_map(|part| {
-            self.corners.iter().map(|corner| part.slice(corner.as_ref().unwrap_or(&origin), &self.shard_dims))
+            self.corners
+                .iter()
+                .map(|corner| part.slice(corner.as_ref().unwrap_or(&origin), &self.shard_dims))
         });
         shards.collect()
     }
 
-    /// The whole array, from the shards that `fetch` gives by device. Copies of a shard are not fetched.
+    /// The whole array, from the shards that `fetch` gives by device. Copies of a shard are not
+    /// fetched.
     pub(super) fn join(
         &self,
         port: &Port,
@@ -181,17 +235,22 @@ impl Slot {
         let mut of_replica = |replica: usize| {
             let mut shards: Vec<(Vec<usize>, Tensor)> = Vec::new();
             for (partition, corner) in self.corners.iter().enumerate() {
-                if let Some(corner) = corner
-                    .as_ref()
-                    .filter(|&corner| grid.is_per_partition || shards.iter().all(|(seen, _)| seen != corner))
-                {
-                    shards.push((corner.clone(), fetch(replica * grid.partitions + partition)?));
+                if let Some(corner) = corner.as_ref().filter(|&corner| {
+                    grid.is_per_partition || shards.iter().all(|(seen, _)| seen != corner)
+                }) {
+                    shards.push((
+                        corner.clone(),
+                        fetch(replica * grid.partitions + partition)?,
+                    ));
                 }
             }
             match &shards[..] {
-                _ if grid.is_per_partition => {
-                    Tensor::stack(&shards.into_iter().map(|(_, shard)| shard).collect::<Vec<_>>())
-                }
+                _ if grid.is_per_partition => Tensor::stack(
+                    &shards
+                        .into_iter()
+                        .map(|(_, shard)| shard)
+                        .collect::<Vec<_>>(),
+                ),
                 [(_, only)] => Ok(only.clone()),
                 _ => Tensor::assemble(
                     port.element,
@@ -203,7 +262,11 @@ impl Slot {
         if grid.replicas == 1 {
             of_replica(0)
         } else {
-            Tensor::stack(&(0..grid.replicas).map(of_replica).collect::<Result<Vec<_>>>()?)
+            Tensor::stack(
+                &(0..grid.replicas)
+                    .map(of_replica)
+                    .collect::<Result<Vec<_>>>()?,
+            )
         }
     }
 }

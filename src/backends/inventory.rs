@@ -75,7 +75,10 @@ pub fn survey(plugin: Option<&Path>, measures_links: bool) -> Result<Inventory> 
         nvidia_driver: driver.clone().ok(),
     };
     if let Some(path) = plugin {
-        inventory.plugins.push(describe(&Device { kind: DeviceKind::Cpu, plugin: Some(path.to_owned()) })?);
+        inventory.plugins.push(describe(&Device {
+            kind: DeviceKind::Cpu,
+            plugin: Some(path.to_owned()),
+        })?);
         return Ok(inventory);
     }
     let absent = |name: &str, component: Component| Missing {
@@ -85,7 +88,11 @@ pub fn survey(plugin: Option<&Path>, measures_links: bool) -> Result<Inventory> 
     };
     let kinds: [(&str, DeviceKind, &[Component]); 3] = [
         ("cpu", DeviceKind::Cpu, &[Component::Cpu]),
-        ("cuda", DeviceKind::Cuda(0), &[Component::Cuda13, Component::Cuda12]),
+        (
+            "cuda",
+            DeviceKind::Cuda(0),
+            &[Component::Cuda13, Component::Cuda12],
+        ),
         ("rocm", DeviceKind::Rocm(0), &[Component::Rocm]),
     ];
     for (name, kind, candidates) in kinds {
@@ -125,7 +132,11 @@ fn describe(device: &Device) -> Result<PluginEntry> {
         let (platform, platform_version, devices) = backend.survey()?;
         let entry = |(ordinal, description): (usize, DeviceDescription)| {
             let (name, model, memory_bytes) = match platform.as_str() {
-                "cpu" => ("cpu".to_owned(), host::Processor::detect().name, host::memory_bytes()),
+                "cpu" => (
+                    "cpu".to_owned(),
+                    host::Processor::detect().name,
+                    host::memory_bytes(),
+                ),
                 "cuda" => cuda::card(ordinal).map(|card| {
                     (
                         format!("cuda:{ordinal}"),
@@ -133,16 +144,35 @@ fn describe(device: &Device) -> Result<PluginEntry> {
                         Some(card.memory_bytes as u64),
                     )
                 })?,
-                _ => (format!("{platform}:{ordinal}"), description.kind.clone(), None),
+                _ => (
+                    format!("{platform}:{ordinal}"),
+                    description.kind.clone(),
+                    None,
+                ),
             };
-            Ok(DeviceEntry { name, model, memory_bytes, description })
+            Ok(DeviceEntry {
+                name,
+                model,
+                memory_bytes,
+                description,
+            })
         };
-        let devices = devices.into_iter().enumerate().map(entry).collect::<Result<_>>()?;
-        Ok(Topology { platform_version, platform, devices })
+        let devices = devices
+            .into_iter()
+            .enumerate()
+            .map(entry)
+            .collect::<Result<_>>()?;
+        Ok(Topology {
+            platform_version,
+            platform,
+            devices,
+        })
     })?;
     let [major, minor] = backend.pjrt_version;
-    let stablehlo_version =
-        backend.describe().stablehlo_version.map(|[major, minor, patch]| format!("{major}.{minor}.{patch}"));
+    let stablehlo_version = backend
+        .describe()
+        .stablehlo_version
+        .map(|[major, minor, patch]| format!("{major}.{minor}.{patch}"));
     Ok(PluginEntry {
         name: backend.describe().title.clone(),
         path: backend.path,
@@ -156,7 +186,8 @@ impl cuda::NvidiaDriver {
     /// Times a copy of 1 GiB from pinned memory to each card.
     fn measure(mut self) -> Result<Self> {
         for card in &mut self.cards {
-            card.pinned_copy_bytes_per_second = Some(super::pjrt::pinned_copy_rate(card.ordinal, 1 << 30)?);
+            card.pinned_copy_bytes_per_second =
+                Some(super::pjrt::pinned_copy_rate(card.ordinal, 1 << 30)?);
         }
         Ok(self)
     }

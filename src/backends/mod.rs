@@ -22,8 +22,8 @@ mod signature_proto;
 pub mod target;
 
 pub use contract::{
-    Argument, Property, Properties, Backend, CodeFormat, Compiler, Description, Executable, Job, Machine, MemoryUse,
-    Residency, Resident, Traffic,
+    Argument, Backend, CodeFormat, Compiler, Description, Executable, Job, Machine, MemoryUse,
+    Properties, Property, Residency, Resident, Traffic,
 };
 pub use ffi_handler::FfiHandler;
 pub use interface::{Interface, Slot};

@@ -47,15 +47,30 @@ pub struct XlaFlag {
 impl XlaFlag {
     pub fn new(name: &str, value: &str) -> Self {
         // In compile options XLA takes only Python's spelling.
-        let value = ["True", "False"].into_iter().find(|flag| flag.eq_ignore_ascii_case(value)).unwrap_or(value);
-        Self { name: name.to_owned(), value: value.to_owned() }
+        let value = ["True", "False"]
+            .into_iter()
+            .find(|flag| flag.eq_ignore_ascii_case(value))
+            .unwrap_or(value);
+        Self {
+            name: name.to_owned(),
+            value: value.to_owned(),
+        }
     }
 }
 
 impl std::fmt::Display for XlaFlag {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let is_boolean = ["True", "False"].contains(&self.value.as_str());
-        write!(out, "{}={}", self.name, if is_boolean { self.value.to_lowercase() } else { self.value.clone() })
+        write!(
+            out,
+            "{}={}",
+            self.name,
+            if is_boolean {
+                self.value.to_lowercase()
+            } else {
+                self.value.clone()
+            }
+        )
     }
 }
 
@@ -65,7 +80,9 @@ impl FromStr for XlaFlag {
     fn from_str(text: &str) -> Result<Self> {
         let (name, value) = text.split_once('=').unwrap_or((text, "true"));
         match name.trim_start_matches('-') {
-            "" => Err(Error::usage(format!("`{text}` is no XLA flag; write NAME=VALUE"))),
+            "" => Err(Error::usage(format!(
+                "`{text}` is no XLA flag; write NAME=VALUE"
+            ))),
             name => Ok(Self::new(name, value)),
         }
     }
@@ -93,16 +110,28 @@ impl CompileOptions {
         let replicas = self.grid.replicas as i64;
         let partitions = self.grid.partitions as i64;
         let of_partition = |partition| ReplicaDevices {
-            ids: device_ids.iter().copied().skip(partition).step_by(self.grid.partitions).collect(),
+            ids: device_ids
+                .iter()
+                .copied()
+                .skip(partition)
+                .step_by(self.grid.partitions)
+                .collect(),
         };
         let devices = (0..self.grid.partitions).map(of_partition).collect();
         let build = BuildOptionsProto {
-            result_layout: self.layouts.as_ref().map(|signature| (&signature.result).into()),
+            result_layout: self
+                .layouts
+                .as_ref()
+                .map(|signature| (&signature.result).into()),
             device_ordinal: -1,
             replicas,
             partitions,
             use_spmd_partitioning: partitions > 1 && self.uses_spmd,
-            assignment: Some(Assignment { replicas, partitions, devices }),
+            assignment: Some(Assignment {
+                replicas,
+                partitions,
+                devices,
+            }),
             alias_passthrough_params: self.alias_passthrough_params,
             run_backend_only: self.skips_passes,
             propagate_to_output: self.propagate_to_output.clone(),
@@ -111,8 +140,18 @@ impl CompileOptions {
             optimization_level: self.effort.optimization,
             memory_fitting_level: self.effort.memory_fitting,
         };
-        let as_override = |flag: &XlaFlag| (flag.name.clone(), Override { text: Some(flag.value.clone()) });
-        let parameters = self.layouts.iter().flat_map(|signature| &signature.parameters);
+        let as_override = |flag: &XlaFlag| {
+            (
+                flag.name.clone(),
+                Override {
+                    text: Some(flag.value.clone()),
+                },
+            )
+        };
+        let parameters = self
+            .layouts
+            .iter()
+            .flat_map(|signature| &signature.parameters);
         CompileOptionsProto {
             argument_layouts: parameters.map(Into::into).collect(),
             build: Some(build),

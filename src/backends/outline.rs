@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hlo::{ElementType, Shape};
 use crate::support::error::{Error, Result};
-use crate::tensor::{ArrayName, Tensor, ArrayType};
+use crate::tensor::{ArrayName, ArrayType, Tensor};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outline {
@@ -30,7 +30,8 @@ pub struct Port {
     /// JAX made a parameter of a constant, whose values the module lacks.
     #[serde(default)]
     pub is_jax_constant: bool,
-    /// For a whole array of a program that is partitioned already: how it is split, as HLO prints it.
+    /// For a whole array of a program that is partitioned already: how it is split, as HLO prints
+    /// it.
     #[serde(default)]
     pub whole_sharding: Option<String>,
 }
@@ -45,7 +46,14 @@ pub struct Grid {
 
 impl Port {
     pub fn new(name: String, element: ElementType, dims: Vec<usize>) -> Self {
-        Self { name, element, dims, jax_name: None, is_jax_constant: false, whole_sharding: None }
+        Self {
+            name,
+            element,
+            dims,
+            jax_name: None,
+            is_jax_constant: false,
+            whole_sharding: None,
+        }
     }
 
     pub fn of_shape(name: &str, shape: &Shape) -> Self {
@@ -57,18 +65,31 @@ impl Port {
     }
 
     pub fn names(&self) -> ArrayName<'_> {
-        ArrayName { own: &self.name, jax: self.jax_name.as_deref() }
+        ArrayName {
+            own: &self.name,
+            jax: self.jax_name.as_deref(),
+        }
     }
 
     /// The program's grid as this array sees it.
     pub fn grid(&self, grid: Grid) -> Grid {
-        Grid { is_per_partition: grid.is_per_partition && self.whole_sharding.is_none(), ..grid }
+        Grid {
+            is_per_partition: grid.is_per_partition && self.whole_sharding.is_none(),
+            ..grid
+        }
     }
 
     /// The array that the user gives or gets.
     pub fn whole(&self, grid: Grid) -> Self {
-        let leading = if self.is_token() { Vec::new() } else { self.grid(grid).leading_axes() };
-        Self { dims: [leading, self.dims.clone()].concat(), ..self.clone() }
+        let leading = if self.is_token() {
+            Vec::new()
+        } else {
+            self.grid(grid).leading_axes()
+        };
+        Self {
+            dims: [leading, self.dims.clone()].concat(),
+            ..self.clone()
+        }
     }
 
     pub fn ty(&self) -> ArrayType<'_> {
@@ -77,7 +98,11 @@ impl Port {
 
     /// Saturates.
     pub fn bytes(&self) -> u64 {
-        self.dims.iter().fold(self.element.byte_width() as u64, |bytes, &size| bytes.saturating_mul(size as u64))
+        self.dims
+            .iter()
+            .fold(self.element.byte_width() as u64, |bytes, &size| {
+                bytes.saturating_mul(size as u64)
+            })
     }
 }
 
@@ -88,12 +113,22 @@ impl Outline {
         if given.ty() == wanted.ty() {
             return Ok(());
         }
-        Err(Error::input(format!("`{}` of {} takes {}, not {}", port.names(), self.name, wanted.ty(), given.ty())))
+        Err(Error::input(format!(
+            "`{}` of {} takes {}, not {}",
+            port.names(),
+            self.name,
+            wanted.ty(),
+            given.ty()
+        )))
     }
 }
 
 impl Grid {
-    pub const SINGLE: Self = Self { replicas: 1, partitions: 1, is_per_partition: false };
+    pub const SINGLE: Self = Self {
+        replicas: 1,
+        partitions: 1,
+        is_per_partition: false,
+    };
 
     pub fn new(replicas: usize, partitions: usize) -> Result<Self> {
         /// Each one on the CPU is a thread.
@@ -103,7 +138,11 @@ impl Grid {
                 format!("a run spans 1 to {MOST_DEVICES} devices; --replicas and --partitions override the module"),
             ));
         }
-        Ok(Self { replicas, partitions, is_per_partition: false })
+        Ok(Self {
+            replicas,
+            partitions,
+            is_per_partition: false,
+        })
     }
 
     pub fn devices(self) -> usize {
@@ -111,7 +150,12 @@ impl Grid {
     }
 
     pub(super) fn leading_axes(self) -> Vec<usize> {
-        let axes = [(self.replicas > 1, self.replicas), (self.is_per_partition, self.partitions)];
-        axes.into_iter().filter_map(|(present, size)| present.then_some(size)).collect()
+        let axes = [
+            (self.replicas > 1, self.replicas),
+            (self.is_per_partition, self.partitions),
+        ];
+        axes.into_iter()
+            .filter_map(|(present, size)| present.then_some(size))
+            .collect()
     }
 }

@@ -10,8 +10,13 @@ use crate::support::error::{Error, Result};
 
 /// A `ProfileOptions` that asks for the device's activity and the host's main events.
 pub(super) fn options() -> Vec<u8> {
-    Options { host_tracer_level: 1, device_tracer_level: 1, version: 1, raise_error_on_start_failure: true }
-        .encode_to_vec()
+    Options {
+        host_tracer_level: 1,
+        device_tracer_level: 1,
+        version: 1,
+        raise_error_on_start_failure: true,
+    }
+    .encode_to_vec()
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,28 +42,43 @@ pub struct KernelTime {
 impl Profile {
     pub(super) fn read(recording: &[u8], executions: usize) -> Result<Self> {
         // XLA's profiler counts a byte of padding in its size.
-        let space = Space::decode(recording).or_else(|error| Space::decode(recording.strip_suffix(&[0]).ok_or(error)?));
-        let space = space.map_err(|error| Error::environment(format!("the profile is damaged: {error}")))?;
-        let start_ns =
-            space.planes.iter().flat_map(|plane| &plane.lines).map(|line| line.timestamp_ns).min().unwrap_or(0);
+        let space = Space::decode(recording)
+            .or_else(|error| Space::decode(recording.strip_suffix(&[0]).ok_or(error)?));
+        let space = space
+            .map_err(|error| Error::environment(format!("the profile is damaged: {error}")))?;
+        let start_ns = space
+            .planes
+            .iter()
+            .flat_map(|plane| &plane.lines)
+            .map(|line| line.timestamp_ns)
+            .min()
+            .unwrap_or(0);
         let mut totals: BTreeMap<(&str, Option<&str>), (usize, i64)> = BTreeMap::new();
         let mut events = Vec::new();
-        for (process, plane) in space.planes.iter().enumerate().filter(|(_, plane)| !plane.lines.is_empty()) {
+        for (process, plane) in space
+            .planes
+            .iter()
+            .enumerate()
+            .filter(|(_, plane)| !plane.lines.is_empty())
+        {
             events.push(json!({"ph": "M", "pid": process, "name": "process_name", "args": {"name": plane.name}}));
             for (thread, line) in plane.lines.iter().enumerate() {
                 events.push(json!({"ph": "M", "pid": process, "tid": thread, "name": "thread_name", "args": {"name": line.name}}));
-                let is_stream = plane.name.starts_with("/device:") && line.name.starts_with("Stream");
+                let is_stream =
+                    plane.name.starts_with("/device:") && line.name.starts_with("Stream");
                 for event in &line.events {
-                    let (name, instruction) =
-                        (name_of(&plane.event_names, event.name_id), plane.text_stat(event, "hlo_op"));
-                    let start_us = (line.timestamp_ns - start_ns) as f64 / 1e3 + event.offset_ps as f64 / 1e6;
+                    let name = name_of(&plane.event_names, event.name_id);
+                    let instruction = plane.text_stat(event, "hlo_op");
+                    let start_us =
+                        (line.timestamp_ns - start_ns) as f64 / 1e3 + event.offset_ps as f64 / 1e6;
                     events.push(json!({
                         "ph": "X", "pid": process, "tid": thread, "name": name, "ts": start_us,
                         "dur": event.duration_ps as f64 / 1e6,
                         "args": {"instruction": instruction, "details": plane.text_stat(event, "kernel_details")},
                     }));
                     if is_stream {
-                        let (launches, picoseconds) = totals.entry((name, instruction)).or_default();
+                        let (launches, picoseconds) =
+                            totals.entry((name, instruction)).or_default();
                         *launches += 1;
                         *picoseconds += event.duration_ps;
                     }
@@ -77,16 +97,22 @@ impl Profile {
         let share = 1.0 / executions.max(1) as f64;
         let mut kernels: Vec<KernelTime> = totals
             .into_iter()
-            .map(|((kernel, instruction), (launches, picoseconds))| KernelTime {
-                kernel: kernel.to_owned(),
-                instruction: instruction.map(str::to_owned),
-                launches: launches as f64 * share,
-                ms: picoseconds as f64 / 1e9 * share,
-            })
+            .map(
+                |((kernel, instruction), (launches, picoseconds))| KernelTime {
+                    kernel: kernel.to_owned(),
+                    instruction: instruction.map(str::to_owned),
+                    launches: launches as f64 * share,
+                    ms: picoseconds as f64 / 1e9 * share,
+                },
+            )
             .collect();
         kernels.sort_by(|a, b| b.ms.total_cmp(&a.ms));
         let device_ms = kernels.iter().map(|kernel| kernel.ms).sum();
-        Ok(Self { kernels, device_ms, trace: json!({"displayTimeUnit": "ns", "traceEvents": events}).to_string() })
+        Ok(Self {
+            kernels,
+            device_ms,
+            trace: json!({"displayTimeUnit": "ns", "traceEvents": events}).to_string(),
+        })
     }
 }
 
@@ -97,8 +123,13 @@ fn name_of(names: &HashMap<i64, Name>, id: i64) -> &str {
 impl Plane {
     /// A text is stored in place, or once among the names of the statistics.
     fn text_stat<'a>(&'a self, event: &'a Event, name: &str) -> Option<&'a str> {
-        let stat = event.stats.iter().find(|stat| name_of(&self.stat_names, stat.name_id) == name)?;
-        stat.text.as_deref().or_else(|| Some(name_of(&self.stat_names, stat.text_id?)))
+        let stat = event
+            .stats
+            .iter()
+            .find(|stat| name_of(&self.stat_names, stat.name_id) == name)?;
+        stat.text
+            .as_deref()
+            .or_else(|| Some(name_of(&self.stat_names, stat.text_id?)))
     }
 }
 
@@ -178,15 +209,34 @@ mod tests {
 
     #[test]
     fn only_streams_count_and_times_are_for_one_execution() {
-        let names =
-            |list: &[&str]| list.iter().zip(1..).map(|(name, id)| (id, Name { name: (*name).into() })).collect();
+        let names = |list: &[&str]| {
+            list.iter()
+                .zip(1..)
+                .map(|(name, id)| {
+                    (
+                        id,
+                        Name {
+                            name: (*name).into(),
+                        },
+                    )
+                })
+                .collect()
+        };
         let launch = || Event {
             name_id: 1,
             offset_ps: 0,
             duration_ps: 3_000_000_000,
-            stats: vec![Stat { name_id: 1, text: None, text_id: Some(2) }],
+            stats: vec![Stat {
+                name_id: 1,
+                text: None,
+                text_id: Some(2),
+            }],
         };
-        let line = |name: &str| Line { name: name.into(), timestamp_ns: 5, events: vec![launch(), launch()] };
+        let line = |name: &str| Line {
+            name: name.into(),
+            timestamp_ns: 5,
+            events: vec![launch(), launch()],
+        };
         let lines = vec![line("Stream #7"), line("XLA Ops")];
         let plane = Plane {
             name: "/device:GPU:0".into(),
@@ -194,9 +244,24 @@ mod tests {
             event_names: names(&["gemm"]),
             stat_names: names(&["hlo_op", "dot.1"]),
         };
-        let profile = Profile::read(&Space { planes: vec![plane], errors: vec![] }.encode_to_vec(), 2).unwrap();
+        let profile = Profile::read(
+            &Space {
+                planes: vec![plane],
+                errors: vec![],
+            }
+            .encode_to_vec(),
+            2,
+        )
+        .unwrap();
         let kernel = &profile.kernels[0];
-        assert_eq!((profile.device_ms, kernel.launches, kernel.instruction.as_deref()), (3.0, 1.0, Some("dot.1")));
+        assert_eq!(
+            (
+                profile.device_ms,
+                kernel.launches,
+                kernel.instruction.as_deref()
+            ),
+            (3.0, 1.0, Some("dot.1"))
+        );
         assert!(profile.trace.contains(r#""dur":3000.0"#));
     }
 }

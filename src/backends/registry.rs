@@ -10,11 +10,15 @@ use crate::support::error::{Error, Result};
 /// Installs what may install itself, and loads nothing.
 pub fn find(device: &Device) -> Result<Box<dyn Backend>> {
     Ok(match &device.kind {
-        DeviceKind::Cpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_) => Box::new(PjrtBackend::find(device)?),
+        DeviceKind::Cpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_) => {
+            Box::new(PjrtBackend::find(device)?)
+        }
         DeviceKind::Iree(driver) => Box::new(IreeBackend::find(*driver)?),
         DeviceKind::Auto => {
-            return Err(Error::usage(format!("this needs one PJRT device, which `{device}` is not"))
-                .with_help("use cpu, cuda:N or rocm:N"));
+            return Err(Error::usage(format!(
+                "this needs one PJRT device, which `{device}` is not"
+            ))
+            .with_help("use cpu, cuda:N or rocm:N"));
         }
     })
 }

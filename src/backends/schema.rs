@@ -1,6 +1,8 @@
-//! The proto fields and the options that a plugin knows, read from the descriptors that protobuf embeds in it.
+//! The proto fields and the options that a plugin knows, read from the descriptors that protobuf
+//! embeds in it.
 //!
-//! A plugin drops any other field without a word, so this is the only way to tell what it would ignore.
+//! A plugin drops any other field without a word, so this is the only way to tell what it would
+//! ignore.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -84,34 +86,55 @@ struct FieldDescriptor {
 impl PluginSchema {
     pub(super) fn find_in(image: &[u8]) -> Self {
         let mut all = BTreeMap::new();
-        for file in
-            ["xla/service/hlo.proto", "xla/xla_data.proto"].into_iter().filter_map(|name| find_file(image, name))
+        for file in ["xla/service/hlo.proto", "xla/xla_data.proto"]
+            .into_iter()
+            .filter_map(|name| find_file(image, name))
         {
-            let mut pending: Vec<_> =
-                file.messages.into_iter().map(|message| (format!(".{}", file.package), message)).collect();
+            let mut pending: Vec<_> = file
+                .messages
+                .into_iter()
+                .map(|message| (format!(".{}", file.package), message))
+                .collect();
             while let Some((scope, message)) = pending.pop() {
                 let name = format!("{scope}.{}", message.name);
-                pending.extend(message.nested.into_iter().map(|nested| (name.clone(), nested)));
+                pending.extend(
+                    message
+                        .nested
+                        .into_iter()
+                        .map(|nested| (name.clone(), nested)),
+                );
                 all.insert(name, message.fields);
             }
         }
-        let mut names: Vec<&String> =
-            all.get_key_value(".xla.HloModuleProto").map(|(name, _)| name).into_iter().collect();
+        let mut names: Vec<&String> = all
+            .get_key_value(".xla.HloModuleProto")
+            .map(|(name, _)| name)
+            .into_iter()
+            .collect();
         let mut messages = Vec::new();
         while let Some(&name) = names.get(messages.len()) {
             let mut fields = BTreeMap::new();
             for field in &all[name] {
                 let index = all.contains_key(&field.type_name).then(|| {
-                    names.iter().position(|&seen| *seen == field.type_name).unwrap_or_else(|| {
-                        names.push(&field.type_name);
-                        names.len() - 1
-                    })
+                    names
+                        .iter()
+                        .position(|&seen| *seen == field.type_name)
+                        .unwrap_or_else(|| {
+                            names.push(&field.type_name);
+                            names.len() - 1
+                        })
                 });
                 fields.insert(field.number, index);
             }
-            messages.push(Known { name: name.trim_start_matches(".xla.").to_owned(), fields });
+            messages.push(Known {
+                name: name.trim_start_matches(".xla.").to_owned(),
+                fields,
+            });
         }
-        Self { messages, options: debug_options(image).unwrap_or_default() }
+        Self {
+            messages,
+            options: debug_options(image).unwrap_or_default(),
+        }
     }
 
     pub fn option(&self, name: &str) -> Option<&OptionType> {
@@ -122,15 +145,24 @@ impl PluginSchema {
         !self.messages.is_empty()
     }
 
-    /// Whether the plugin reads this field. One that cannot be asked is taken to know nothing recent.
+    /// Whether the plugin reads this field. One that cannot be asked is taken to know nothing
+    /// recent.
     pub fn knows(&self, message: &str, field: u32) -> bool {
-        self.messages.iter().any(|known| known.name == message && known.fields.contains_key(&field))
+        self.messages
+            .iter()
+            .any(|known| known.name == message && known.fields.contains_key(&field))
     }
 
-    /// The fields of a serialized `HloModuleProto` that the plugin would drop, by message name and number.
+    /// The fields of a serialized `HloModuleProto` that the plugin would drop, by message name and
+    /// number.
     pub fn unknown_fields(&self, module: &[u8]) -> BTreeSet<(&str, u32)> {
         let mut unknown = BTreeSet::new();
-        let mut pending: Vec<(&Known, &[u8])> = self.messages.first().map(|root| (root, module)).into_iter().collect();
+        let mut pending: Vec<(&Known, &[u8])> = self
+            .messages
+            .first()
+            .map(|root| (root, module))
+            .into_iter()
+            .collect();
         while let Some((message, bytes)) = pending.pop() {
             for field in wire::fields(bytes) {
                 match (message.fields.get(&field.number), field.payload) {
@@ -152,18 +184,30 @@ fn debug_options(image: &[u8]) -> Option<BTreeMap<String, OptionType>> {
     const MESSAGE: i32 = 11;
     const ENUM: i32 = 14;
     let file = find_file(image, "xla/xla.proto")?;
-    let options = file.messages.iter().find(|message| message.name == "DebugOptions")?;
+    let options = file
+        .messages
+        .iter()
+        .find(|message| message.name == "DebugOptions")?;
     let type_of = |field: &FieldDescriptor| match field.type_number {
         STRING => OptionType::Text,
         MESSAGE => OptionType::Message,
         ENUM => {
-            let declared = options.enums.iter().find(|each| field.type_name.rsplit('.').next() == Some(&each.name));
+            let declared = options
+                .enums
+                .iter()
+                .find(|each| field.type_name.rsplit('.').next() == Some(&each.name));
             let values = declared.into_iter().flat_map(|each| &each.values);
             OptionType::Choice(values.map(|value| value.name.clone()).collect())
         }
         _ => OptionType::Scalar,
     };
-    Some(options.fields.iter().map(|field| (field.name.clone(), type_of(field))).collect())
+    Some(
+        options
+            .fields
+            .iter()
+            .map(|field| (field.name.clone(), type_of(field)))
+            .collect(),
+    )
 }
 
 /// A descriptor starts with its file's name and ends with its syntax.

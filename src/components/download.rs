@@ -22,33 +22,80 @@ pub(super) enum Fetched {
     Unpacked,
 }
 
-pub(super) fn fetch(pins: &[Pin], staging: &Path, tree: &Path, hold: &interrupt::Hold) -> Result<Fetched> {
-    let (requirements, wheels) = (staging.join("requirements.txt"), staging.join("wheels"));
-    let lines = pins.iter().map(|pin| format!("{}=={} --hash=sha256:{}\n", pin.package, pin.version, pin.sha256));
+pub(super) fn fetch(
+    pins: &[Pin],
+    staging: &Path,
+    tree: &Path,
+    hold: &interrupt::Hold,
+) -> Result<Fetched> {
+    let requirements = staging.join("requirements.txt");
+    let wheels = staging.join("wheels");
+    let lines = pins.iter().map(|pin| {
+        format!(
+            "{}=={} --hash=sha256:{}\n",
+            pin.package, pin.version, pin.sha256
+        )
+    });
     files::write_atomic(&requirements, lines.collect::<String>().as_bytes())?;
     let machine = std::env::consts::ARCH;
     let pip = |program: &Path, first: &[&str]| {
         let mut command = Command::new(program);
-        command.args(first).args(["download", "--no-input", "--disable-pip-version-check", "--progress-bar=off"]);
-        command.args((17..=28).rev().map(|glibc| format!("--platform=manylinux_2_{glibc}_{machine}")));
-        command.arg(format!("--platform=manylinux2014_{machine}")).arg("--dest").arg(&wheels);
+        command.args(first).args([
+            "download",
+            "--no-input",
+            "--disable-pip-version-check",
+            "--progress-bar=off",
+        ]);
+        command.args(
+            (17..=28)
+                .rev()
+                .map(|glibc| format!("--platform=manylinux_2_{glibc}_{machine}")),
+        );
+        command
+            .arg(format!("--platform=manylinux2014_{machine}"))
+            .arg("--dest")
+            .arg(&wheels);
         // Nothing is installed into Python, and a pip.py in the current folder is not pip.
-        command.env("PIP_REQUIRE_VIRTUALENV", "0").env("PYTHONSAFEPATH", "1");
+        command
+            .env("PIP_REQUIRE_VIRTUALENV", "0")
+            .env("PYTHONSAFEPATH", "1");
         command
     };
     let mut uv = Command::new("uv");
-    uv.args(["pip", "install", "--link-mode=copy", &format!("--python-platform={machine}-manylinux_2_28")]);
+    uv.args([
+        "pip",
+        "install",
+        "--link-mode=copy",
+        &format!("--python-platform={machine}-manylinux_2_28"),
+    ]);
     uv.arg("--target").arg(tree);
 
     let module = ["-m", "pip"];
     let [pip3, python3] = ["pip3", "python3"].map(Path::new);
-    for mut command in [pip(&python::command(), &module), uv, pip(python3, &module), pip(pip3, &[])] {
-        command.args(["--no-deps", "--require-hashes", "--only-binary=:all:", PYTHON_VERSION, "-r"]).arg(&requirements);
+    for mut command in [
+        pip(&python::command(), &module),
+        uv,
+        pip(python3, &module),
+        pip(pip3, &[]),
+    ] {
+        command
+            .args([
+                "--no-deps",
+                "--require-hashes",
+                "--only-binary=:all:",
+                PYTHON_VERSION,
+                "-r",
+            ])
+            .arg(&requirements);
         match run(&mut command, staging, hold) {
             Ok(Ok(())) if command.get_program() == "uv" => return Ok(Fetched::Unpacked),
             Ok(Ok(())) => {
-                let listed = wheels.read_dir().map_err(|error| files::cannot_read(&wheels, &error))?;
-                return Ok(Fetched::Wheels(listed.flatten().map(|entry| entry.path()).collect()));
+                let listed = wheels
+                    .read_dir()
+                    .map_err(|error| files::cannot_read(&wheels, &error))?;
+                return Ok(Fetched::Wheels(
+                    listed.flatten().map(|entry| entry.path()).collect(),
+                ));
             }
             Ok(Err(said)) if said.contains("No module named pip") => {}
             Ok(Err(said)) => return Err(failure(&command, &said)),
@@ -61,30 +108,54 @@ pub(super) fn fetch(pins: &[Pin], staging: &Path, tree: &Path, hold: &interrupt:
 }
 
 /// The inner error is what a failing command printed.
-fn run(command: &mut Command, staging: &Path, hold: &interrupt::Hold) -> io::Result<Result<(), String>> {
+fn run(
+    command: &mut Command,
+    staging: &Path,
+    hold: &interrupt::Hold,
+) -> io::Result<Result<(), String>> {
     let log = staging.join("log");
     // Gigabytes may not fit in the usual temporary folder.
     command.env("TMPDIR", std::path::absolute(staging)?);
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?).spawn()?;
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(File::create(&log)?)
+        .spawn()?;
     loop {
         match (child.try_wait()?, hold.check()) {
             (Some(status), _) if status.success() => return Ok(Ok(())),
             (Some(status), _) => {
-                return Ok(Err(format!("{}({status})", String::from_utf8_lossy(&std::fs::read(log)?))));
+                return Ok(Err(format!(
+                    "{}({status})",
+                    String::from_utf8_lossy(&std::fs::read(log)?)
+                )));
             }
             (None, Ok(())) => {
                 worker::tell(&Event::Tick);
                 std::thread::sleep(Duration::from_millis(20));
             }
-            (None, Err(interrupted)) => return child.kill().and_then(|()| child.wait()).and(Err(interrupted)),
+            (None, Err(interrupted)) => {
+                return child
+                    .kill()
+                    .and_then(|()| child.wait())
+                    .and(Err(interrupted));
+            }
         }
     }
 }
 
 fn failure(command: &Command, said: &str) -> Error {
     const LAST_LINES: usize = 8;
-    let tool = if command.get_program() == "uv" { "uv" } else { "pip" };
-    let lines: Vec<_> = said.lines().filter(|line| !line.trim().is_empty()).map(|line| clip(line, 300)).collect();
+    let tool = if command.get_program() == "uv" {
+        "uv"
+    } else {
+        "pip"
+    };
+    let lines: Vec<_> = said
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .map(|line| clip(line, 300))
+        .collect();
     let last = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
     if said.contains("DO NOT MATCH THE HASHES") || said.contains("Hash mismatch") {
         return Error::environment(format!(

@@ -16,24 +16,41 @@ use crate::worker::{self, Event};
 pub fn install(component: Component, again: bool) -> Result<Found> {
     let title = component.title();
     let version = component.pinned_version().ok_or_else(|| {
-        Error::environment(format!("{title} is not published for {}", std::env::consts::ARCH))
-            .with_help(format!("build it yourself, and set {}", component.facts().variable))
+        Error::environment(format!(
+            "{title} is not published for {}",
+            std::env::consts::ARCH
+        ))
+        .with_help(format!(
+            "build it yourself, and set {}",
+            component.facts().variable
+        ))
     })?;
     if settings::get().offline {
-        return Err(Error::environment(format!("--offline forbids downloading {title}"))
-            .with_help("leave out --offline, and unset XLATOOL_OFFLINE"));
+        return Err(
+            Error::environment(format!("--offline forbids downloading {title}"))
+                .with_help("leave out --offline, and unset XLATOOL_OFFLINE"),
+        );
     }
     let root = component.cached_root(version)?;
     let result = lock(&root, title).and_then(|_lock| match in_cache(component) {
         Some(_) if !again => Ok(()),
         _ => {
-            worker::note(format!("Installing {title} ({} {version}) in {}", component.facts().package, root.display()));
+            worker::note(format!(
+                "Installing {title} ({} {version}) in {}",
+                component.facts().package,
+                root.display()
+            ));
             build(component, &root)
         }
     });
     worker::tell(&Event::End);
     result.map_err(|error| error.context(format_args!("cannot install {title}")))?;
-    in_cache(component).ok_or_else(|| Error::environment(format!("{} vanished after it was installed", root.display())))
+    in_cache(component).ok_or_else(|| {
+        Error::environment(format!(
+            "{} vanished after it was installed",
+            root.display()
+        ))
+    })
 }
 
 fn lock(root: &Path, title: &str) -> Result<File> {
@@ -41,7 +58,9 @@ fn lock(root: &Path, title: &str) -> Result<File> {
         root.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         File::create(root.with_added_extension("lock"))
     };
-    let unwritable = |error| files::cannot_write(root, &error).with_help("set XLATOOL_CACHE to a writable folder");
+    let unwritable = |error| {
+        files::cannot_write(root, &error).with_help("set XLATOOL_CACHE to a writable folder")
+    };
     let file = open().map_err(unwritable)?;
     if file.try_lock().is_err() {
         worker::stage(format!("waiting for another process to install {title}"));
@@ -57,12 +76,20 @@ fn build(component: Component, root: &Path) -> Result<()> {
     // Whatever is there was left by a process that was killed.
     let _ = std::fs::remove_dir_all(&area);
     let hold = interrupt::Hold::new();
-    let result =
-        std::fs::create_dir_all(&area).and_then(|()| tempfile::tempdir_in(&area)).map_err(failed).and_then(|staging| {
+    let result = std::fs::create_dir_all(&area)
+        .and_then(|()| tempfile::tempdir_in(&area))
+        .map_err(failed)
+        .and_then(|staging| {
             let tree = staging.path().join("tree");
             fill(component, staging.path(), &tree, &hold)?;
             let _ = std::fs::rename(root, staging.path().join("replaced"));
-            std::fs::rename(&tree, root).or_else(|error| if root.is_dir() { Ok(()) } else { Err(failed(error)) })
+            std::fs::rename(&tree, root).or_else(|error| {
+                if root.is_dir() {
+                    Ok(())
+                } else {
+                    Err(failed(error))
+                }
+            })
         });
     let _ = std::fs::remove_dir(&area);
     result
@@ -74,7 +101,9 @@ fn fill(component: Component, staging: &Path, tree: &Path, hold: &interrupt::Hol
     if let Fetched::Wheels(wheels) = download::fetch(&pins, staging, tree, hold)? {
         worker::stage(format!("unpacking {}", component.title()));
         let keep = |name: &str| is_needed(component, name);
-        let unpacked = crate::support::parallel::map(&wheels, |wheel| unpack::wheel(wheel, &pins, tree, keep, hold));
+        let unpacked = crate::support::parallel::map(&wheels, |wheel| {
+            unpack::wheel(wheel, &pins, tree, keep, hold)
+        });
         unpacked.into_iter().collect::<Result<()>>()?;
     }
     let file = component.facts().file;
@@ -91,5 +120,8 @@ fn is_needed(component: Component, name: &str) -> bool {
         Component::Iree => &["_libs/iree-run-module", "_libs/iree-benchmark-module"],
         _ => return true,
     };
-    needed.iter().chain(&[".dist-info/", ".libs/"]).any(|part| name.contains(part))
+    needed
+        .iter()
+        .chain(&[".dist-info/", ".libs/"])
+        .any(|part| name.contains(part))
 }

@@ -47,10 +47,23 @@ struct Facts {
 }
 
 impl Component {
-    pub const ALL: [Self; 6] = [Self::Cpu, Self::Cuda12, Self::Cuda13, Self::Rocm, Self::Mlir, Self::Iree];
+    pub const ALL: [Self; 6] = [
+        Self::Cpu,
+        Self::Cuda12,
+        Self::Cuda13,
+        Self::Rocm,
+        Self::Mlir,
+        Self::Iree,
+    ];
 
     fn facts(self) -> Facts {
-        let facts = |name, title, package, file, variable| Facts { name, title, package, file, variable };
+        let facts = |name, title, package, file, variable| Facts {
+            name,
+            title,
+            package,
+            file,
+            variable,
+        };
         match self {
             Self::Cpu => facts(
                 "cpu",
@@ -108,7 +121,9 @@ impl Component {
 
     /// The version that is installed; `None` when none is published for this machine.
     pub fn pinned_version(self) -> Option<&'static str> {
-        pins::of(self).find(|pin| pin.package == self.facts().package).map(|pin| pin.version)
+        pins::of(self)
+            .find(|pin| pin.package == self.facts().package)
+            .map(|pin| pin.version)
     }
 
     /// GPU plugins take gigabytes, so only `setup` fetches them.
@@ -120,15 +135,23 @@ impl Component {
         let Facts { name, variable, .. } = self.facts();
         match self {
             Self::Cuda12 | Self::Cuda13 | Self::Rocm => {
-                format!("run `xlatool setup {name}`, activate a Python environment whose JAX has it, or set {variable}")
+                format!(
+                    "run `xlatool setup {name}`, activate a Python environment whose JAX has it, or set {variable}"
+                )
             }
-            _ => format!("run `xlatool setup {name}` while online, or set {variable} to a copy of it"),
+            _ => format!(
+                "run `xlatool setup {name}` while online, or set {variable} to a copy of it"
+            ),
         }
     }
 
     /// Laid out like `site-packages`, where the CUDA plugin expects NVIDIA's libraries.
     fn cached_root(self, version: &str) -> Result<PathBuf> {
-        let name = format!("{}-{version}-{}", self.facts().package, std::env::consts::ARCH);
+        let name = format!(
+            "{}-{version}-{}",
+            self.facts().package,
+            std::env::consts::ARCH
+        );
         Ok(files::cache_folder()?.join("components").join(name))
     }
 }
@@ -165,11 +188,19 @@ impl fmt::Display for Origin {
 pub fn locate(component: Component) -> Result<Found> {
     match find(component)? {
         Some(found) => Ok(found),
-        None if component.installs_itself() && !settings::get().offline => install(component, false),
+        None if component.installs_itself() && !settings::get().offline => {
+            install(component, false)
+        }
         None => {
-            let why = if component.installs_itself() { ", and --offline forbids downloading it" } else { "" };
-            Err(Error::environment(format!("{} is not installed{why}", component.title()))
-                .with_help(component.how_to_get()))
+            let why = if component.installs_itself() {
+                ", and --offline forbids downloading it"
+            } else {
+                ""
+            };
+            Err(
+                Error::environment(format!("{} is not installed{why}", component.title()))
+                    .with_help(component.how_to_get()),
+            )
         }
     }
 }
@@ -181,21 +212,37 @@ pub fn find(component: Component) -> Result<Option<Found>> {
 
 /// The first of several alternatives in the first place that has any.
 pub fn find_any(components: &[Component]) -> Result<Option<Found>> {
-    if let Some(found) = components.iter().find_map(|&component| from_variable(component).transpose()) {
+    if let Some(found) = components
+        .iter()
+        .find_map(|&component| from_variable(component).transpose())
+    {
         return found.map(Some);
     }
     let among = |sites: &[PathBuf]| {
-        sites.iter().find_map(|site| components.iter().find_map(|&component| in_site(component, site)))
+        sites.iter().find_map(|site| {
+            components
+                .iter()
+                .find_map(|&component| in_site(component, site))
+        })
     };
     Ok(among(python::evident_sites())
         .or_else(|| components.iter().copied().find_map(in_cache))
         .or_else(|| among(python::hidden_sites())))
 }
 
-/// The folders of NVIDIA's shared libraries (NVRTC among them) that are installed beside a CUDA plugin.
+/// The folders of NVIDIA's shared libraries (NVRTC among them) that are installed beside a CUDA
+/// plugin.
 pub fn nvidia_library_folders(plugin: &Path) -> Vec<PathBuf> {
-    let packages = plugin.ancestors().nth(3).and_then(|root| root.join("nvidia").read_dir().ok());
-    let mut folders: Vec<_> = packages.into_iter().flatten().flatten().map(|entry| entry.path().join("lib")).collect();
+    let packages = plugin
+        .ancestors()
+        .nth(3)
+        .and_then(|root| root.join("nvidia").read_dir().ok());
+    let mut folders: Vec<_> = packages
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path().join("lib"))
+        .collect();
     folders.retain(|folder| folder.is_dir());
     folders.sort();
     folders
@@ -203,16 +250,28 @@ pub fn nvidia_library_folders(plugin: &Path) -> Vec<PathBuf> {
 
 fn from_variable(component: Component) -> Result<Option<Found>> {
     let Facts { variable, file, .. } = component.facts();
-    let Some(named) = files::path_variable(variable) else { return Ok(None) };
+    let Some(named) = files::path_variable(variable) else {
+        return Ok(None);
+    };
     let file_name = file.rsplit('/').next().unwrap_or(file);
     // A bare file name would make `dlopen` search the system's folders.
     let named = std::path::absolute(&named).unwrap_or(named);
-    let path = [named.clone(), named.join(file_name), named.join(file)].into_iter().find(|path| path.is_file());
+    let path = [named.clone(), named.join(file_name), named.join(file)]
+        .into_iter()
+        .find(|path| path.is_file());
     let path = path.ok_or_else(|| {
-        Error::environment(format!("{variable} is {}, where there is no {file_name}", named.display()))
-            .with_help("set it to that file or its folder, or unset it")
+        Error::environment(format!(
+            "{variable} is {}, where there is no {file_name}",
+            named.display()
+        ))
+        .with_help("set it to that file or its folder, or unset it")
     })?;
-    Ok(Some(Found { component, path, origin: Origin::Variable, version: None }))
+    Ok(Some(Found {
+        component,
+        path,
+        origin: Origin::Variable,
+        version: None,
+    }))
 }
 
 fn in_site(component: Component, site: &Path) -> Option<Found> {
@@ -230,6 +289,17 @@ fn in_site(component: Component, site: &Path) -> Option<Found> {
 
 fn in_cache(component: Component) -> Option<Found> {
     let version = component.pinned_version()?;
-    let path = std::path::absolute(component.cached_root(version).ok()?.join(component.facts().file)).ok()?;
-    path.is_file().then(|| Found { component, path, origin: Origin::Cache, version: Some(version.to_owned()) })
+    let path = std::path::absolute(
+        component
+            .cached_root(version)
+            .ok()?
+            .join(component.facts().file),
+    )
+    .ok()?;
+    path.is_file().then(|| Found {
+        component,
+        path,
+        origin: Origin::Cache,
+        version: Some(version.to_owned()),
+    })
 }

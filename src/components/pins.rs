@@ -16,6 +16,10 @@ pub(super) fn of(component: Component) -> impl Iterator<Item = Pin> {
         if words.next()? != component.name() || words.next()? != std::env::consts::ARCH {
             return None;
         }
-        Some(Pin { package: words.next()?, version: words.next()?, sha256: words.next()? })
+        Some(Pin {
+            package: words.next()?,
+            version: words.next()?,
+            sha256: words.next()?,
+        })
     })
 }

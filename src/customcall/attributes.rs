@@ -33,7 +33,9 @@ pub fn parse(config: &[u8]) -> Result<FfiAttributes> {
 
 fn dictionary(piece: Piece<'_>, depth: usize) -> Result<FfiAttributes> {
     if depth > DEEPEST_NESTING {
-        return Err(Error::input(format!("dictionaries are nested more than {DEEPEST_NESTING} deep")));
+        return Err(Error::input(format!(
+            "dictionaries are nested more than {DEEPEST_NESTING} deep"
+        )));
     }
     let entry = |entry: &scan::Attribute<'_>| {
         let value = match entry.value.text.as_bytes().first() {
@@ -41,10 +43,19 @@ fn dictionary(piece: Piece<'_>, depth: usize) -> Result<FfiAttributes> {
             Some(b'"') => Some(FfiValue::String(entry.bytes()?.into_owned())),
             _ => numbers(entry.value),
         };
-        let unsupported = || Error::input(format!("XLA cannot pass `{}` to a handler", entry.piece.text));
+        let unsupported = || {
+            Error::input(format!(
+                "XLA cannot pass `{}` to a handler",
+                entry.piece.text
+            ))
+        };
         Ok((entry.name.to_string(), value.ok_or_else(unsupported)?))
     };
-    Dictionary::parse(piece)?.entries.iter().map(entry).collect()
+    Dictionary::parse(piece)?
+        .entries
+        .iter()
+        .map(entry)
+        .collect()
 }
 
 fn numbers(value: Piece<'_>) -> Option<FfiValue> {
@@ -72,7 +83,9 @@ fn dense(value: Piece<'_>) -> Option<FfiValue> {
     let group = lexer.group().ok()?.text;
     let inside = group[1..group.len() - 1].trim();
     lexer.expect(":").ok()?;
-    let Type::Tensor(tensor) = Type::read(lexer.item().ok()?).ok()? else { return None };
+    let Type::Tensor(tensor) = Type::read(lexer.item().ok()?).ok()? else {
+        return None;
+    };
     let element = number_type(&tensor.element).filter(|&element| element != ElementType::Pred)?;
     let count = tensor.element_count()?;
     let mut items = match inside.strip_prefix("\"0x") {
@@ -81,7 +94,11 @@ fn dense(value: Piece<'_>) -> Option<FfiValue> {
                 let big_endian = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
                 Some(big_endian.swap_bytes() >> (64 - element.bit_width()))
             };
-            hex.strip_suffix('"')?.as_bytes().chunks(2 * element.byte_width()).map(item).collect::<Option<_>>()?
+            hex.strip_suffix('"')?
+                .as_bytes()
+                .chunks(2 * element.byte_width())
+                .map(item)
+                .collect::<Option<_>>()?
         }
         None => list(element, &inside.replace(['[', ']'], ""))?,
     };
@@ -92,25 +109,36 @@ fn dense(value: Piece<'_>) -> Option<FfiValue> {
 }
 
 fn list(element: ElementType, items: &str) -> Option<Vec<u64>> {
-    items.split(',').map(str::trim).filter(|item| !item.is_empty()).map(|item| bits(element, item)).collect()
+    items
+        .split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+        .map(|item| bits(element, item))
+        .collect()
 }
 
 fn number_type(name: &str) -> Option<ElementType> {
     use ElementType::*;
     let element = ElementType::from_mlir_name(name.trim())?;
-    [Pred, S8, S16, S32, S64, U8, U16, U32, U64, F32, F64].contains(&element).then_some(element)
+    [Pred, S8, S16, S32, S64, U8, U16, U32, U64, F32, F64]
+        .contains(&element)
+        .then_some(element)
 }
 
 fn bits(element: ElementType, literal: &str) -> Option<u64> {
     let width = element.byte_width() as u32 * 8;
     let integer = match (literal, literal.split_once("0x"), FloatFormat::of(element)) {
         ("true" | "false", ..) => i128::from(literal == "true"),
-        (_, Some((sign @ ("" | "-"), digits)), _) => i128::from_str_radix(&format!("{sign}{digits}"), 16).ok()?,
+        (_, Some((sign @ ("" | "-"), digits)), _) => {
+            i128::from_str_radix(&format!("{sign}{digits}"), 16).ok()?
+        }
         (_, _, Some(format)) => return Some(format.encode(literal.parse().ok()?)),
         _ if element == ElementType::Pred => i128::from(literal.parse::<i8>().ok()? != 0),
         _ => literal.parse().ok()?,
     };
-    (-(1 << (width - 1))..1 << width).contains(&integer).then_some(integer as u64 & (u64::MAX >> (64 - width)))
+    (-(1 << (width - 1))..1 << width)
+        .contains(&integer)
+        .then_some(integer as u64 & (u64::MAX >> (64 - width)))
 }
 
 #[test]
@@ -128,6 +156,12 @@ fn reads_every_spelling_of_numbers() {
         FfiValue::Array(F32, vec![1_f32.to_bits().into(), 2_f32.to_bits().into()]),
         FfiValue::Dictionary([("i".to_owned(), FfiValue::Scalar(Pred, 1))].into()),
     ];
-    assert_eq!(parse(text.as_bytes()).unwrap().into_values().collect::<Vec<_>>(), expected);
+    assert_eq!(
+        parse(text.as_bytes())
+            .unwrap()
+            .into_values()
+            .collect::<Vec<_>>(),
+        expected
+    );
     assert!(parse(b"{a = 300 : i8}").is_err());
 }

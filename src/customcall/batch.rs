@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::call::Sites;
-use super::{Call, Folder, Manifest, Migration, Route, ModuleFile, record};
+use super::{Call, Folder, Manifest, Migration, ModuleFile, Route, record};
 use crate::support::error::{Error, Result};
 use crate::support::parallel;
 
@@ -34,16 +34,26 @@ pub struct Kernel {
 
 /// The calls of the files that could be read, and the errors of the others.
 /// With a migration, only the calls that it would change.
-pub fn list(paths: &[PathBuf], manifest: &Manifest, pending: Option<&Migration<'_>>) -> (Vec<Listed>, Vec<Error>) {
+pub fn list(
+    paths: &[PathBuf],
+    manifest: &Manifest,
+    pending: Option<&Migration<'_>>,
+) -> (Vec<Listed>, Vec<Error>) {
     let list_file = |path: &PathBuf| {
         let stored = ModuleFile::read(path)?;
         stored.visit(|sites: &dyn Sites| {
-            let calls =
-                pending.map_or_else(|| Ok(sites.calls().iter().collect()), |migration| migration.pending(sites))?;
-            Ok(calls.into_iter().map(|call| listed(&stored, call, manifest)).collect::<Vec<_>>())
+            let calls = pending.map_or_else(
+                || Ok(sites.calls().iter().collect()),
+                |migration| migration.pending(sites),
+            )?;
+            Ok(calls
+                .into_iter()
+                .map(|call| listed(&stored, call, manifest))
+                .collect::<Vec<_>>())
         })
     };
-    let (mut calls, mut errors) = (Vec::new(), Vec::new());
+    let mut calls = Vec::new();
+    let mut errors = Vec::new();
     for outcome in parallel::map(paths, list_file) {
         match outcome {
             Ok(found) => calls.extend(found),
@@ -54,7 +64,8 @@ pub fn list(paths: &[PathBuf], manifest: &Manifest, pending: Option<&Migration<'
 }
 
 fn listed(stored: &ModuleFile, call: &Call, manifest: &Manifest) -> Listed {
-    let (place, builtin) = (stored.place(call), manifest.is_builtin(&call.target));
+    let place = stored.place(call);
+    let builtin = manifest.is_builtin(&call.target);
     Listed {
         file: stored.source().name().to_owned(),
         line: place.as_ref().map(|place| place.line),
@@ -62,7 +73,10 @@ fn listed(stored: &ModuleFile, call: &Call, manifest: &Manifest) -> Listed {
         target: call.target.clone(),
         api_version: call.version.number(),
         builtin,
-        kernel: record::recorded_kernel(call).map(|(name, version)| Kernel { name, api_version: version.number() }),
+        kernel: record::recorded_kernel(call).map(|(name, version)| Kernel {
+            name,
+            api_version: version.number(),
+        }),
     }
 }
 
@@ -72,14 +86,16 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Reports the errors of all files together. Files that call no kernel are dropped unless `keep_all`.
+    /// Reports the errors of all files together. Files that call no kernel are dropped unless
+    /// `keep_all`.
     pub fn migrate(paths: &[PathBuf], migration: &Migration<'_>, keep_all: bool) -> Result<Self> {
         let migrate_file = |path: &PathBuf| {
             let mut stored = ModuleFile::read(path)?;
             let routes = stored.migrate(migration)?;
             Ok((keep_all || !routes.is_empty()).then_some((stored, routes)))
         };
-        let (mut files, mut errors) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut errors = Vec::new();
         for outcome in parallel::map(paths, migrate_file) {
             match outcome {
                 Ok(file) => files.extend(file),
@@ -97,15 +113,25 @@ impl Batch {
     pub fn folder<'m>(&self, manifest: &'m Manifest) -> Result<Folder<'m>> {
         let mut folder = Folder::new(manifest);
         let add = |(stored, routes): &(ModuleFile, Vec<Route>)| {
-            folder.add(stored.source().name(), routes).err().map(|error| error.in_source(stored.source()))
+            folder
+                .add(stored.source().name(), routes)
+                .err()
+                .map(|error| error.in_source(stored.source()))
         };
         Error::all(self.files.iter().filter_map(add)).map(|()| folder)
     }
 
     /// The kernels that calls reach, each once on each of its platforms.
     pub fn kernels(&self) -> Vec<(&str, super::Platform)> {
-        let placed =
-            self.routes().flat_map(|route| route.platforms.iter().map(|&platform| (&*route.binding.kernel, platform)));
-        placed.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        let placed = self.routes().flat_map(|route| {
+            route
+                .platforms
+                .iter()
+                .map(|&platform| (&*route.binding.kernel, platform))
+        });
+        placed
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 }

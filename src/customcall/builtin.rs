@@ -1,4 +1,5 @@
-//! The targets that belong to the compiler or to a runtime. They are no kernels, so they are never migrated.
+//! The targets that belong to the compiler or to a runtime. They are no kernels, so they are never
+//! migrated.
 
 /// Who gives a target its meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,7 +124,9 @@ const PYTHON_CALLBACKS: &[&str] = &[
 impl Builtin {
     pub fn of(target: &str) -> Option<Self> {
         if COMPILER_NAMES.binary_search(&target).is_ok()
-            || COMPILER_PREFIXES.iter().any(|start| target.starts_with(start))
+            || COMPILER_PREFIXES
+                .iter()
+                .any(|start| target.starts_with(start))
         {
             Some(Self::Compiler)
         } else if PYTHON_CALLBACKS.contains(&target) {

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::hlo::{ApiVersion, OperandAlias, Shape};
 use crate::support::error::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Platform {
     Cpu,
@@ -44,12 +46,18 @@ pub fn version_name(version: ApiVersion) -> &'static str {
 }
 
 /// The four that a call can move between.
-pub const VERSIONS: [ApiVersion; 4] =
-    [ApiVersion::Original, ApiVersion::StatusReturning, ApiVersion::Unified, ApiVersion::TypedFfi];
+pub const VERSIONS: [ApiVersion; 4] = [
+    ApiVersion::Original,
+    ApiVersion::StatusReturning,
+    ApiVersion::Unified,
+    ApiVersion::TypedFfi,
+];
 
 /// Reads a version's name or number.
 pub fn parse_version(text: &str) -> Option<ApiVersion> {
-    VERSIONS.into_iter().find(|&version| version_name(version) == text || version.number().to_string() == text)
+    VERSIONS
+        .into_iter()
+        .find(|&version| version_name(version) == text || version.number().to_string() == text)
 }
 
 /// As messages have it: `2 (status-returning)`.
@@ -88,7 +96,11 @@ impl CallSignature {
     /// Its tuples, spelled as `cpp/call_legacy.h` reads them.
     pub fn tuples(&self) -> String {
         fn spell(shape: &Shape) -> String {
-            if shape.is_tuple() { format!("({})", sequence(shape)) } else { ".".to_owned() }
+            if shape.is_tuple() {
+                format!("({})", sequence(shape))
+            } else {
+                ".".to_owned()
+            }
         }
         fn sequence(tuple: &Shape) -> String {
             tuple.tuple_elements().iter().map(spell).collect()
@@ -108,7 +120,9 @@ impl CallSignature {
     /// Each operand leaf that shares its memory with a result leaf, and that leaf.
     pub fn aliased_leaves(&self) -> Vec<(usize, usize)> {
         let pairs = |alias: &OperandAlias| {
-            let operand = self.operands.leaves_at(&[&[alias.operand], &alias.operand_index[..]].concat())?;
+            let operand = self
+                .operands
+                .leaves_at(&[&[alias.operand], &alias.operand_index[..]].concat())?;
             Some(operand.zip(self.result.leaves_at(&alias.output_index)?))
         };
         self.aliases.iter().filter_map(pairs).flatten().collect()

@@ -12,7 +12,10 @@ struct Schema {
 
 fn schema(platform: Platform) -> Schema {
     match platform {
-        Platform::Cpu => Schema { wrapper: "custom_call_config", others: &["outer_dimension_partitions"] },
+        Platform::Cpu => Schema {
+            wrapper: "custom_call_config",
+            others: &["outer_dimension_partitions"],
+        },
         Platform::Gpu => Schema {
             wrapper: "custom_call_backend_config",
             others: &[
@@ -49,18 +52,28 @@ pub fn carrying(descriptor: &[u8], platforms: &[Platform]) -> Vec<u8> {
 }
 
 fn unwrapped(config: &[u8], name: &str, platforms: &[Platform]) -> Vec<u8> {
-    platforms.iter().find_map(|&platform| field(config, name, platform)).unwrap_or_else(|| config.to_vec())
+    platforms
+        .iter()
+        .find_map(|&platform| field(config, name, platform))
+        .unwrap_or_else(|| config.to_vec())
 }
 
 /// `None` when the config is not the platform's JSON, which leaves it to the kernel.
 fn field(config: &[u8], name: &str, platform: Platform) -> Option<Vec<u8>> {
-    let (object, schema) = (serde_json::from_slice::<serde_json::Map<String, Value>>(config).ok()?, schema(platform));
+    let (object, schema) = (
+        serde_json::from_slice::<serde_json::Map<String, Value>>(config).ok()?,
+        schema(platform),
+    );
     // Protobuf's JSON also takes each key in camel case.
     let is = |key: &str, known: &str| key == known || key.to_lowercase() == known.replace('_', "");
     let mut found = Vec::new();
     for (key, value) in &object {
         if is(key, schema.wrapper) {
-            found = value.get(name).and_then(Value::as_str).unwrap_or_default().into();
+            found = value
+                .get(name)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .into();
         } else if !schema.others.iter().any(|known| is(key, known)) {
             return None;
         }
@@ -70,9 +83,16 @@ fn field(config: &[u8], name: &str, platform: Platform) -> Option<Vec<u8>> {
 
 #[test]
 fn only_xlas_own_json_is_unwrapped() {
-    let on_cpu = |config: &str| String::from_utf8(descriptor(config.as_bytes(), &[Platform::Cpu])).unwrap();
+    let on_cpu =
+        |config: &str| String::from_utf8(descriptor(config.as_bytes(), &[Platform::Cpu])).unwrap();
     assert_eq!(on_cpu("{}"), "");
-    assert_eq!(on_cpu(r#"{"custom_call_config":{"opaque":"aGk="}}"#), "aGk=");
+    assert_eq!(
+        on_cpu(r#"{"custom_call_config":{"opaque":"aGk="}}"#),
+        "aGk="
+    );
     assert_eq!(on_cpu(r#"{"n": 4}"#), r#"{"n": 4}"#);
-    assert_eq!(descriptor(&carrying(b"{}", &[Platform::Gpu]), &[Platform::Gpu]), b"{}");
+    assert_eq!(
+        descriptor(&carrying(b"{}", &[Platform::Gpu]), &[Platform::Gpu]),
+        b"{}"
+    );
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::attributes::{FfiAttributes, FfiValue};
-use super::call::{Rewrites, CallSignature, Sites, spell};
+use super::call::{CallSignature, Rewrites, Sites, spell};
 use super::record::{self, Binding, Tuples};
 use super::sites::ModuleSites;
 use super::{Builtin, Call, Manifest, Platform, config};
@@ -54,29 +54,50 @@ pub fn migrate_module(module: &mut Module, to: ApiVersion) -> Result<bool> {
 }
 
 pub(super) fn rewrites(routes: &[Route]) -> Rewrites {
-    routes.iter().filter(|route| route.is_changed).map(|route| (route.index, route.call.clone())).collect()
+    routes
+        .iter()
+        .filter(|route| route.is_changed)
+        .map(|route| (route.index, route.call.clone()))
+        .collect()
 }
 
 impl<'a> Migration<'a> {
     pub fn new(to: ApiVersion, manifest: &'a Manifest, platform: Platform) -> Self {
-        Self { to, manifest, platform, only: &[], skip: &[], allow_lossy: false }
+        Self {
+            to,
+            manifest,
+            platform,
+            only: &[],
+            skip: &[],
+            allow_lossy: false,
+        }
     }
 
     fn selects(&self, call: &Call) -> bool {
         let name = record::kernel_name(call);
-        let matches =
-            |pattern: &String| pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start));
+        let matches = |pattern: &String| {
+            pattern
+                .strip_suffix('*')
+                .map_or(pattern == name, |start| name.starts_with(start))
+        };
         (self.only.is_empty() || self.only.iter().any(matches)) && !self.skip.iter().any(matches)
     }
 
     fn kernel_calls<'s>(&self, sites: &'s dyn Sites) -> impl Iterator<Item = (usize, &'s Call)> {
-        sites.calls().iter().enumerate().filter(|(_, call)| !self.manifest.is_builtin(&call.target))
+        sites
+            .calls()
+            .iter()
+            .enumerate()
+            .filter(|(_, call)| !self.manifest.is_builtin(&call.target))
     }
 
     /// The calls that [`Migration::plan`] would change, found with far less work.
     pub fn pending<'s>(&self, sites: &'s dyn Sites) -> Result<Vec<&'s Call>> {
         let mut pending = Vec::new();
-        for (index, call) in self.kernel_calls(sites).filter(|(_, call)| self.selects(call)) {
+        for (index, call) in self
+            .kernel_calls(sites)
+            .filter(|(_, call)| self.selects(call))
+        {
             // A baked call goes stale when its module is edited.
             let is_baked = record::kernel_name(call) != call.target;
             if call.version != self.to || is_baked && self.route(sites, index)?.is_changed {
@@ -88,20 +109,33 @@ impl<'a> Migration<'a> {
 
     /// A route for each call to a kernel, but for unselected ones that need no trampoline.
     pub fn plan(&self, sites: &dyn Sites) -> Result<Vec<Route>> {
-        let (mut routes, mut errors) = (Vec::new(), BTreeMap::new());
+        let mut routes = Vec::new();
+        let mut errors = BTreeMap::new();
         for (index, call) in self.kernel_calls(sites) {
             let route = if self.selects(call) {
                 self.route(sites, index)
             } else if self.binding(call).is_ok_and(|binding| binding.is_migrated) {
-                let kept = Self { to: call.version, ..*self }.route(sites, index);
-                kept.map(|route| Route { call: call.clone(), is_changed: false, ..route })
+                let kept = Self {
+                    to: call.version,
+                    ..*self
+                }
+                .route(sites, index);
+                kept.map(|route| Route {
+                    call: call.clone(),
+                    is_changed: false,
+                    ..route
+                })
             } else {
                 continue;
             };
             match route {
                 Ok(route) => routes.push(route),
                 // Saying it once is enough, however many calls it holds for.
-                Err(error) => drop(errors.entry(error.message().to_owned()).or_insert((index, error))),
+                Err(error) => drop(
+                    errors
+                        .entry(error.message().to_owned())
+                        .or_insert((index, error)),
+                ),
             }
         }
         Error::all(in_order(errors.into_values()).chain(conflicts(&routes)))?;
@@ -109,21 +143,36 @@ impl<'a> Migration<'a> {
     }
 
     fn platforms(&self, kernel: &str) -> Vec<Platform> {
-        let placed: Vec<_> = self.manifest.target(kernel).iter().flat_map(|target| target.platforms()).collect();
-        if placed.is_empty() { vec![self.platform] } else { placed }
+        let placed: Vec<_> = self
+            .manifest
+            .target(kernel)
+            .iter()
+            .flat_map(|target| target.platforms())
+            .collect();
+        if placed.is_empty() {
+            vec![self.platform]
+        } else {
+            placed
+        }
     }
 
     pub(super) fn binding(&self, call: &Call) -> Result<Binding> {
         let kernel = record::kernel_name(call);
-        let declared = self.manifest.target(kernel).and_then(|target| target.api_version);
+        let declared = self
+            .manifest
+            .target(kernel)
+            .and_then(|target| target.api_version);
         let binding = Binding::of(call, declared, &self.platforms(kernel))?;
         match declared {
             Some(declared) if declared != binding.version => {
-                let (said, seen) = (spell(declared), spell(binding.version));
+                let said = spell(declared);
+                let seen = spell(binding.version);
                 let error = Error::input(format!(
                     "the manifest gives `{kernel}` version {said}, but the module gives it {seen}"
                 ))
-                .with_help("a kernel has one version: correct the call, or the manifest's `api_version`");
+                .with_help(
+                    "a kernel has one version: correct the call, or the manifest's `api_version`",
+                );
                 Err(call.label(error, "this call"))
             }
             _ => Ok(binding),
@@ -134,29 +183,52 @@ impl<'a> Migration<'a> {
         let call = &sites.calls()[index];
         let binding = self.binding(call)?;
         let platforms = self.platforms(&binding.kernel);
-        let mut route = Route { call: call.clone(), index, is_changed: false, binding, platforms, frame: None };
-        if self.to == ApiVersion::TypedFfi && call.version == self.to && !route.binding.is_migrated {
+        let mut route = Route {
+            call: call.clone(),
+            index,
+            is_changed: false,
+            binding,
+            platforms,
+            frame: None,
+        };
+        if self.to == ApiVersion::TypedFfi && call.version == self.to && !route.binding.is_migrated
+        {
             return Ok(route);
         }
         let signature = sites.signature(index)?;
-        self.retarget(&mut route, signature).map_err(|error| call.label(error, "this call"))?;
+        self.retarget(&mut route, signature)
+            .map_err(|error| call.label(error, "this call"))?;
         route.is_changed = route.call.version != call.version || route.call.target != call.target;
         Ok(route)
     }
 
     fn retarget(&self, route: &mut Route, signature: CallSignature) -> Result<()> {
-        let (binding, from) = (&route.binding, route.call.version);
+        let binding = &route.binding;
+        let from = route.call.version;
         let is_typed = binding.version == ApiVersion::TypedFfi;
-        let (own, usual) = (signature.tuples(), signature.usual_tuples());
+        let own = signature.tuples();
+        let usual = signature.usual_tuples();
         let expected = match &binding.tuples {
             Tuples::OfTheCall => &own,
             Tuples::Usual => &usual,
             Tuples::Recorded(tuples) => tuples,
         };
-        let tuples = if *expected == usual { String::new() } else { expected.clone() };
-        let attributes = if is_typed { binding.attributes()? } else { FfiAttributes::new() };
+        let tuples = if *expected == usual {
+            String::new()
+        } else {
+            expected.clone()
+        };
+        let attributes = if is_typed {
+            binding.attributes()?
+        } else {
+            FfiAttributes::new()
+        };
         let is_native = self.to == binding.version && (is_typed || *expected == own);
-        let frame = CallLayout { signature, tuples, attributes };
+        let frame = CallLayout {
+            signature,
+            tuples,
+            attributes,
+        };
 
         if !is_native && self.to != ApiVersion::TypedFfi {
             self.check_baking(route, &frame.signature)?;
@@ -164,10 +236,15 @@ impl<'a> Migration<'a> {
         } else {
             route.call.target = binding.kernel.clone();
         }
-        match (from == ApiVersion::TypedFfi, self.to == ApiVersion::TypedFfi) {
+        match (
+            from == ApiVersion::TypedFfi,
+            self.to == ApiVersion::TypedFfi,
+        ) {
             (false, true) if is_typed => route.call.config = binding.payload.clone(),
             (false, true) => route.call.config = binding.typed_config(&frame.tuples),
-            (true, false) if !is_typed => route.call.config = config::carrying(&binding.payload, &route.platforms),
+            (true, false) if !is_typed => {
+                route.call.config = config::carrying(&binding.payload, &route.platforms)
+            }
             _ => {}
         }
         route.call.version = self.to;
@@ -176,11 +253,17 @@ impl<'a> Migration<'a> {
     }
 
     fn check_baking(&self, route: &Route, signature: &CallSignature) -> Result<()> {
-        let (kernel, version) = (&route.binding.kernel, route.binding.version);
+        let kernel = &route.binding.kernel;
+        let version = route.binding.version;
         let refuse = |why: &str, help: &str| {
-            Err(Error::input(format!("`{kernel}` cannot move to version {}: {why}", spell(self.to))).with_help(help))
+            Err(Error::input(format!(
+                "`{kernel}` cannot move to version {}: {why}",
+                spell(self.to)
+            ))
+            .with_help(help))
         };
-        let loses_status = self.to == ApiVersion::Original && version != self.to && route.call.version != self.to;
+        let loses_status =
+            self.to == ApiVersion::Original && version != self.to && route.call.version != self.to;
         if loses_status && !self.allow_lossy {
             return refuse(
                 "that version has no way to report a failure",
@@ -191,10 +274,19 @@ impl<'a> Migration<'a> {
             return Ok(());
         }
         if route.call.calls_computations {
-            return refuse("a legacy call cannot pass on a called computation", "leave it at typed FFI with --skip");
+            return refuse(
+                "a legacy call cannot pass on a called computation",
+                "leave it at typed FFI with --skip",
+            );
         }
         let is_known = |leaf: &&Shape| leaf.is_token() || leaf.is_array() && !leaf.is_unbounded();
-        if !signature.operands.leaves().iter().chain(&signature.result.leaves()).all(is_known) {
+        if !signature
+            .operands
+            .leaves()
+            .iter()
+            .chain(&signature.result.leaves())
+            .all(is_known)
+        {
             return refuse(
                 "its trampoline must hold every buffer's element type and shape, and not all are known",
                 "migrate the module once its shapes are static, or leave this call at typed FFI with --skip",
@@ -221,17 +313,29 @@ impl CallLayout {
         fn add_bytes(content: &mut Vec<u8>, bytes: &[u8]) {
             content.extend((bytes.len() as u64).to_le_bytes().iter().chain(bytes));
         }
-        fn add_numbers(content: &mut Vec<u8>, kind: u8, element: ElementType, numbers: impl Iterator<Item = u64>) {
+        fn add_numbers(
+            content: &mut Vec<u8>,
+            kind: u8,
+            element: ElementType,
+            numbers: impl Iterator<Item = u64>,
+        ) {
             content.extend([kind, element.number() as u8]);
-            add_bytes(content, &numbers.flat_map(u64::to_le_bytes).collect::<Vec<_>>());
+            add_bytes(
+                content,
+                &numbers.flat_map(u64::to_le_bytes).collect::<Vec<_>>(),
+            );
         }
         fn add_attributes(content: &mut Vec<u8>, attributes: &FfiAttributes) {
             content.extend((attributes.len() as u64).to_le_bytes());
             for (name, value) in attributes {
                 add_bytes(content, name.as_bytes());
                 match value {
-                    FfiValue::Scalar(element, bits) => add_numbers(content, b'n', *element, [*bits].into_iter()),
-                    FfiValue::Array(element, items) => add_numbers(content, b'a', *element, items.iter().copied()),
+                    FfiValue::Scalar(element, bits) => {
+                        add_numbers(content, b'n', *element, [*bits].into_iter())
+                    }
+                    FfiValue::Array(element, items) => {
+                        add_numbers(content, b'a', *element, items.iter().copied())
+                    }
                     FfiValue::String(bytes) => {
                         content.push(b's');
                         add_bytes(content, bytes);
@@ -249,8 +353,19 @@ impl CallLayout {
             add_bytes(&mut content, &binding.payload);
             return content;
         }
-        for leaf in self.signature.operands.leaves().into_iter().chain(self.signature.result.leaves()) {
-            add_numbers(&mut content, b'b', leaf.element_type(), leaf.dimensions().iter().map(|&size| size as u64));
+        for leaf in self
+            .signature
+            .operands
+            .leaves()
+            .into_iter()
+            .chain(self.signature.result.leaves())
+        {
+            add_numbers(
+                &mut content,
+                b'b',
+                leaf.element_type(),
+                leaf.dimensions().iter().map(|&size| size as u64),
+            );
         }
         add_attributes(&mut content, &self.attributes);
         content
@@ -258,20 +373,31 @@ impl CallLayout {
 }
 
 /// Sorts errors by their calls' indices.
-pub(super) fn in_order(errors: impl Iterator<Item = (usize, Error)>) -> impl Iterator<Item = Error> {
+pub(super) fn in_order(
+    errors: impl Iterator<Item = (usize, Error)>,
+) -> impl Iterator<Item = Error> {
     errors.collect::<BTreeMap<_, _>>().into_values()
 }
 
 /// An error for each kernel that the routes give two versions.
 pub(super) fn conflicts(routes: &[Route]) -> Vec<Error> {
-    let (mut first_calls, mut errors) = (BTreeMap::new(), BTreeMap::new());
+    let mut first_calls = BTreeMap::new();
+    let mut errors = BTreeMap::new();
     for route in routes {
         let first: &Route = first_calls.entry(&route.binding.kernel).or_insert(route);
         if first.binding.version != route.binding.version {
             errors.entry(&route.binding.kernel).or_insert_with(|| {
-                let error = two_versions(&route.binding.kernel, first.binding.version, route.binding.version);
-                let error = route.call.label(error, format!("version {}", spell(route.binding.version)));
-                first.call.label(error, format!("version {}", spell(first.binding.version)))
+                let error = two_versions(
+                    &route.binding.kernel,
+                    first.binding.version,
+                    route.binding.version,
+                );
+                let error = route
+                    .call
+                    .label(error, format!("version {}", spell(route.binding.version)));
+                first
+                    .call
+                    .label(error, format!("version {}", spell(first.binding.version)))
             });
         }
     }

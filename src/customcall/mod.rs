@@ -1,7 +1,7 @@
 //! Custom calls: finding them, moving them between XLA's API versions, and loading their kernels.
 //!
-//! `sites` finds calls in any format, `migrate` decides what they become, and `trampolines` writes the
-//! glue. The calling conventions are the C++ in `cpp/`, which `runtime` has compiled in.
+//! `sites` finds calls in any format, `migrate` decides what they become, and `trampolines` writes
+//! the glue. The calling conventions are the C++ in `cpp/`, which `runtime` has compiled in.
 //!
 //! Invariant: knows no plugin. It hands out typed FFI handlers, and others register them.
 

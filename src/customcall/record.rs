@@ -1,4 +1,5 @@
-//! How a migrated call remembers its kernel: in reserved attributes, or below version 4 in its name.
+//! How a migrated call remembers its kernel: in reserved attributes, or below version 4 in its
+//! name.
 //!
 //! Invariant: the kernel and all that it receives can be read back from the call alone,
 //! so a second migration starts from the kernel and never stacks trampolines.
@@ -10,7 +11,8 @@ use crate::hlo::{ApiVersion, ElementType};
 use crate::stablehlo::scan::quote;
 use crate::support::error::{Error, Result};
 
-/// Both spellings hold the record's format, which is 1. `cpp/from_typed.h` reads the attributes too.
+/// Both spellings hold the record's format, which is 1. `cpp/from_typed.h` reads the attributes
+/// too.
 const RESERVED: &str = "xlatool.";
 const VERSION_ATTRIBUTE: &str = "xlatool.v1.api_version";
 pub const TUPLES_ATTRIBUTE: &str = "xlatool.v1.tuples";
@@ -49,8 +51,12 @@ pub fn kernel_name(call: &Call) -> &str {
 /// The name and version of the kernel behind a trampoline, as far as the call itself tells.
 pub fn recorded_kernel(call: &Call) -> Option<(String, ApiVersion)> {
     let may_record = split_name(call).is_some() || has_reserved_word(&call.config);
-    let binding = may_record.then(|| Binding::of(call, None, &Platform::ALL).ok()).flatten()?;
-    binding.is_migrated.then_some((binding.kernel, binding.version))
+    let binding = may_record
+        .then(|| Binding::of(call, None, &Platform::ALL).ok())
+        .flatten()?;
+    binding
+        .is_migrated
+        .then_some((binding.kernel, binding.version))
 }
 
 fn has_reserved_word(config: &[u8]) -> bool {
@@ -67,8 +73,11 @@ impl Binding {
     /// `declared` is the kernel's version by the manifest.
     pub fn of(call: &Call, declared: Option<ApiVersion>, platforms: &[Platform]) -> Result<Self> {
         let binding = match call.version {
-            ApiVersion::Unspecified => Err(Error::input(format!("`{}` has the unknown API version 0", call.target))
-                .with_help("give it the version that its kernel was written for: 1, 2, 3 or 4")),
+            ApiVersion::Unspecified => Err(Error::input(format!(
+                "`{}` has the unknown API version 0",
+                call.target
+            ))
+            .with_help("give it the version that its kernel was written for: 1, 2, 3 or 4")),
             ApiVersion::TypedFfi => Self::of_typed(call, declared),
             _ => Self::of_legacy(call, platforms),
         };
@@ -87,39 +96,62 @@ impl Binding {
             ApiVersion::TypedFfi => config::dictionary(&call.config),
             _ => config::descriptor(&call.config, platforms),
         };
-        Ok(Self { kernel: kernel.to_owned(), version, payload, tuples, is_migrated: kernel != call.target })
+        Ok(Self {
+            kernel: kernel.to_owned(),
+            version,
+            payload,
+            tuples,
+            is_migrated: kernel != call.target,
+        })
     }
 
     fn of_typed(call: &Call, declared: Option<ApiVersion>) -> Result<Self> {
-        let (kernel, version, payload) = (call.target.clone(), call.version, config::dictionary(&call.config));
-        let native = Self { kernel, version, payload, tuples: Tuples::Usual, is_migrated: false };
+        let kernel = call.target.clone();
+        let version = call.version;
+        let payload = config::dictionary(&call.config);
+        let native = Self {
+            kernel,
+            version,
+            payload,
+            tuples: Tuples::Usual,
+            is_migrated: false,
+        };
         let declared = declared.filter(|&version| version != ApiVersion::TypedFfi);
         if declared.is_none() && !has_reserved_word(&native.payload) {
             return Ok(native);
         }
         let mut attributes = native.attributes()?;
         let recorded = match attributes.remove(VERSION_ATTRIBUTE) {
-            Some(FfiValue::Scalar(ElementType::S32, number @ 1..=3)) => Some(VERSIONS[number as usize - 1]),
+            Some(FfiValue::Scalar(ElementType::S32, number @ 1..=3)) => {
+                Some(VERSIONS[number as usize - 1])
+            }
             Some(_) => return Err(unknown_record(call)),
             None => None,
         };
         let mut string = |name| match attributes.remove(name) {
             Some(FfiValue::String(bytes)) => Ok(Some(bytes)),
-            Some(_) => Err(Error::input(format!("the attribute `{name}` of `{}` must be a string", call.target))),
+            Some(_) => Err(Error::input(format!(
+                "the attribute `{name}` of `{}` must be a string",
+                call.target
+            ))),
             None => Ok(None),
         };
-        let (payload, tuples) = (string("opaque"), string(TUPLES_ATTRIBUTE));
+        let payload = string("opaque");
+        let tuples = string(TUPLES_ATTRIBUTE);
         if attributes.keys().any(|name| name.starts_with(RESERVED)) {
             return Err(unknown_record(call));
         }
-        let Some(version) = recorded.or(declared) else { return Ok(native) };
+        let Some(version) = recorded.or(declared) else {
+            return Ok(native);
+        };
         if let Some(name) = attributes.keys().next() {
             let message = format!(
                 "`{}` has the attribute `{name}`, but its kernel is of version {}",
                 call.target,
                 spell(version)
             );
-            return Err(Error::input(message).with_help("a legacy kernel takes only the string attribute `opaque`"));
+            return Err(Error::input(message)
+                .with_help("a legacy kernel takes only the string attribute `opaque`"));
         }
         let tuples = match tuples? {
             Some(text) if text.iter().all(|byte| b".():".contains(byte)) => {
@@ -128,7 +160,13 @@ impl Binding {
             Some(_) => return Err(unknown_record(call)),
             None => Tuples::Usual,
         };
-        Ok(Self { version, payload: payload?.unwrap_or_default(), tuples, is_migrated: true, ..native })
+        Ok(Self {
+            version,
+            payload: payload?.unwrap_or_default(),
+            tuples,
+            is_migrated: true,
+            ..native
+        })
     }
 
     /// The payload of a typed kernel.
@@ -144,28 +182,54 @@ impl Binding {
     pub fn typed_config(&self, tuples: &str) -> Vec<u8> {
         let entries = [
             (!self.payload.is_empty()).then(|| format!("opaque = {}", quote(&self.payload))),
-            Some(format!("{VERSION_ATTRIBUTE} = {} : i32", self.version.number())),
+            Some(format!(
+                "{VERSION_ATTRIBUTE} = {} : i32",
+                self.version.number()
+            )),
             (!tuples.is_empty()).then(|| format!("{TUPLES_ATTRIBUTE} = \"{tuples}\"")),
         ];
-        format!("{{{}}}", entries.into_iter().flatten().collect::<Vec<_>>().join(", ")).into_bytes()
+        format!(
+            "{{{}}}",
+            entries.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        )
+        .into_bytes()
     }
 
     /// The name of a legacy call to this kernel, through a trampoline that holds `content`.
     pub fn baked_name(&self, tuples: &str, content: &[u8]) -> String {
-        let letter = |sign| TUPLE_LETTERS.iter().find(|pair| pair.0 == sign).map(|pair| pair.1);
-        let letters: String = tuples.chars().filter_map(letter).chain((!tuples.is_empty()).then_some('_')).collect();
+        let letter = |sign| {
+            TUPLE_LETTERS
+                .iter()
+                .find(|pair| pair.0 == sign)
+                .map(|pair| pair.1)
+        };
+        let letters: String = tuples
+            .chars()
+            .filter_map(letter)
+            .chain((!tuples.is_empty()).then_some('_'))
+            .collect();
         let hash = &blake3::hash(content).to_hex()[..HASH_DIGITS];
-        format!("{}{NAME_MARK}{NAME_FORMAT}_v{}_{letters}{hash}", self.kernel, self.version.number())
+        format!(
+            "{}{NAME_MARK}{NAME_FORMAT}_v{}_{letters}{hash}",
+            self.kernel,
+            self.version.number()
+        )
     }
 }
 
 fn read_name(record: &str) -> Option<(ApiVersion, Tuples)> {
-    let sign = |letter| TUPLE_LETTERS.iter().find(|pair| pair.1 == letter).map(|pair| pair.0);
+    let sign = |letter| {
+        TUPLE_LETTERS
+            .iter()
+            .find(|pair| pair.1 == letter)
+            .map(|pair| pair.0)
+    };
     let (version, tuples) = match record.split('_').collect::<Vec<_>>()[..] {
         [NAME_FORMAT, version, _hash] => (version, Tuples::Usual),
-        [NAME_FORMAT, version, letters, _hash] => {
-            (version, Tuples::Recorded(letters.chars().map(sign).collect::<Option<_>>()?))
-        }
+        [NAME_FORMAT, version, letters, _hash] => (
+            version,
+            Tuples::Recorded(letters.chars().map(sign).collect::<Option<_>>()?),
+        ),
         _ => return None,
     };
     Some((super::parse_version(version.strip_prefix('v')?)?, tuples))

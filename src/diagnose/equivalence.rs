@@ -19,51 +19,110 @@ pub struct Equivalence {
 
 impl Equivalence {
     /// Runs the file as it was given, on the CPU.
-    pub fn record(given: &Source, seed: u64, tolerance: Tolerance, timeout: Option<Duration>) -> Result<Self> {
-        let build = BuildOptions { no_cache: true, ..Default::default() };
-        let options = RunOptions { build, timeout, ..Default::default() };
+    pub fn record(
+        given: &Source,
+        seed: u64,
+        tolerance: Tolerance,
+        timeout: Option<Duration>,
+    ) -> Result<Self> {
+        let build = BuildOptions {
+            no_cache: true,
+            ..Default::default()
+        };
+        let options = RunOptions {
+            build,
+            timeout,
+            ..Default::default()
+        };
         let record = || {
             let chain = [read(given.name(), given.bytes())?];
-            let inputs = Inputs { seed, ..Default::default() }.resolve(&chain)?;
-            Ok((exec::run(&chain, &[Device::CPU], &inputs, &options)?.results, inputs))
+            let inputs = Inputs {
+                seed,
+                ..Default::default()
+            }
+            .resolve(&chain)?;
+            Ok((
+                exec::run(&chain, &[Device::CPU], &inputs, &options)?.results,
+                inputs,
+            ))
         };
-        let (expected, inputs) = record().map_err(|error: Error| error.context("before any pass"))?;
-        Ok(Self { inputs, expected, tolerance, options })
+        let (expected, inputs) =
+            record().map_err(|error: Error| error.context("before any pass"))?;
+        Ok(Self {
+            inputs,
+            expected,
+            tolerance,
+            options,
+        })
     }
 
-    /// Runs the bytes that were `written` after `pipeline` changed `original`. On a difference, names its first cause.
-    pub fn check(&self, written: &[u8], mut original: Module, pipeline: &Pipeline, context: &Context) -> Result<()> {
+    /// Runs the bytes that were `written` after `pipeline` changed `original`. On a difference,
+    /// names its first cause.
+    pub fn check(
+        &self,
+        written: &[u8],
+        mut original: Module,
+        pipeline: &Pipeline,
+        context: &Context,
+    ) -> Result<()> {
         let Some(difference) = self.difference(read("the output", written))? else {
             self.expected
                 .iter()
                 .enumerate()
-                .for_each(|(index, result)| super::warn_if_all_nan(format!("result {index}"), result));
+                .for_each(|(index, result)| {
+                    super::warn_if_all_nan(format!("result {index}"), result)
+                });
             return Ok(());
         };
         let failure = |message| Error::input(message).with_code("opt::not_equivalent");
         let differs = |module: &Module| self.difference(Program::from_module(module.clone()));
         if let Some(difference) = differs(&original)? {
-            return Err(failure(format!("the results differ before any pass has run: {difference}")));
+            return Err(failure(format!(
+                "the results differ before any pass has run: {difference}"
+            )));
         }
-        pipeline.run(&mut original, &Context { note: &|_| {}, ..*context }, |step| {
-            match if step.changed { differs(step.module)? } else { None } {
-                Some(difference) => Err(failure(format!("the pass `{}` changed the results: {difference}", step.pass))),
+        pipeline.run(
+            &mut original,
+            &Context {
+                note: &|_| {},
+                ..*context
+            },
+            |step| match if step.changed {
+                differs(step.module)?
+            } else {
+                None
+            } {
+                Some(difference) => Err(failure(format!(
+                    "the pass `{}` changed the results: {difference}",
+                    step.pass
+                ))),
                 None => Ok(()),
-            }
-        })?;
-        Err(failure(format!("the passes keep the results, but writing the module changes them: {difference}")))
+            },
+        )?;
+        Err(failure(format!(
+            "the passes keep the results, but writing the module changes them: {difference}"
+        )))
     }
 
     fn difference(&self, program: Result<Program>) -> Result<Option<String>> {
-        match program.and_then(|program| exec::run(&[program], &[Device::CPU], &self.inputs, &self.options)) {
+        match program
+            .and_then(|program| exec::run(&[program], &[Device::CPU], &self.inputs, &self.options))
+        {
             Err(error) if error.fault() == Fault::Environment => Err(error),
             Err(error) => Ok(Some(format!("it no longer runs: {}", error.message()))),
-            Ok(outcome) => Ok(first_difference(&outcome.results, &self.expected, self.tolerance)),
+            Ok(outcome) => Ok(first_difference(
+                &outcome.results,
+                &self.expected,
+                self.tolerance,
+            )),
         }
     }
 }
 
 fn read(name: &str, bytes: &[u8]) -> Result<Program> {
-    let options = ReadOptions { platform: Device::CPU.jax_platform(), ..Default::default() };
+    let options = ReadOptions {
+        platform: Device::CPU.jax_platform(),
+        ..Default::default()
+    };
     Program::read(Source::from_bytes(name, bytes.to_vec())?, &options)
 }

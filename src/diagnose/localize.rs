@@ -24,25 +24,44 @@ impl<'a> Probe<'a> {
         let mut module = program.module()?.into_owned();
         passes::inline(&mut module)?;
         let header = &mut module.header;
-        (header.aliases, header.donors, header.entry_layout, header.allow_spmd_sharding_propagation_to_output) =
-            Default::default();
+        (
+            header.aliases,
+            header.donors,
+            header.entry_layout,
+            header.allow_spmd_sharding_propagation_to_output,
+        ) = Default::default();
         let mut options = options.once();
         (options.build.no_cache, options.build.reoptimize) = (true, module.header.is_scheduled);
-        Ok(Self { program, module, inputs, options })
+        Ok(Self {
+            program,
+            module,
+            inputs,
+            options,
+        })
     }
 
     /// The first instruction on which two devices disagree, as an error that points at it.
-    pub fn first_difference(&self, device: &Device, reference: &Device, tolerance: Tolerance) -> Result<Option<Error>> {
+    pub fn first_difference(
+        &self,
+        device: &Device,
+        reference: &Device,
+        tolerance: Tolerance,
+    ) -> Result<Option<Error>> {
         let mut plain = self.options.clone();
         plain.build.flags.clear();
         for batch in self.batches() {
-            let (got, want) = (self.values(&batch, device, &self.options)?, self.values(&batch, reference, &plain)?);
+            let got = self.values(&batch, device, &self.options)?;
+            let want = self.values(&batch, reference, &plain)?;
             for ((id, got), (_, want)) in got.iter().zip(&want) {
                 let comparison = tensor::compare(got, want, tolerance)?;
                 if !comparison.agrees() {
-                    let finding =
-                        format!("is the first instruction that differs between {device} and {reference}: {comparison}");
-                    return Ok(Some(self.point_at(*id, &finding).with_code("run::first_difference")));
+                    let finding = format!(
+                        "is the first instruction that differs between {device} and {reference}: {comparison}"
+                    );
+                    return Ok(Some(
+                        self.point_at(*id, &finding)
+                            .with_code("run::first_difference"),
+                    ));
                 }
             }
         }
@@ -52,16 +71,31 @@ impl<'a> Probe<'a> {
     /// The first instruction that makes a NaN, as an error that points at it.
     pub fn first_nan(&self, device: &Device) -> Result<Option<Error>> {
         let entry = self.module.entry();
-        let mut given = entry.parameters().into_iter().zip(self.inputs.iter().cloned()).collect();
+        let mut given = entry
+            .parameters()
+            .into_iter()
+            .zip(self.inputs.iter().cloned())
+            .collect();
         for batch in std::iter::once(Vec::new()).chain(self.batches()) {
-            let values =
-                if batch.is_empty() { std::mem::take(&mut given) } else { self.values(&batch, device, &self.options)? };
-            if let Some((id, summary)) =
-                values.iter().map(|(id, value)| (*id, value.summary())).find(|(_, summary)| summary.nan_count > 0)
+            let values = if batch.is_empty() {
+                std::mem::take(&mut given)
+            } else {
+                self.values(&batch, device, &self.options)?
+            };
+            if let Some((id, summary)) = values
+                .iter()
+                .map(|(id, value)| (*id, value.summary()))
+                .find(|(_, summary)| summary.nan_count > 0)
             {
-                let role =
-                    if batch.is_empty() { "is given a NaN" } else { "is the first instruction that makes a NaN" };
-                return Ok(Some(self.point_at(id, &format!("{role}: {summary}")).with_code("run::first_nan")));
+                let role = if batch.is_empty() {
+                    "is given a NaN"
+                } else {
+                    "is the first instruction that makes a NaN"
+                };
+                return Ok(Some(
+                    self.point_at(id, &format!("{role}: {summary}"))
+                        .with_code("run::first_nan"),
+                ));
             }
         }
         Ok(None)
@@ -70,15 +104,23 @@ impl<'a> Probe<'a> {
     /// The instructions that compute something, in order.
     fn batches(&self) -> Vec<Vec<InstrId>> {
         let entry = self.module.entry();
-        // A NaN that is written down is mostly one arm of a select, and no fault until it is chosen.
+        // A NaN that is written down is mostly one arm of a select, and no fault until it is
+        // chosen.
         let mut is_fixed = vec![false; entry.id_limit()];
-        let (mut batches, mut bytes) = (Vec::<Vec<InstrId>>::new(), BATCH_BYTES);
+        let mut batches = Vec::<Vec<InstrId>>::new();
+        let mut bytes = BATCH_BYTES;
         for id in entry.post_order_from([entry.root()]) {
             let instruction = &entry[id];
-            let only_moves = matches!(instruction.opcode, Opcode::Broadcast | Opcode::Convert | Opcode::Reshape);
-            is_fixed[id.index()] =
-                instruction.opcode == Opcode::Constant || (only_moves && is_fixed[instruction.operands[0].index()]);
-            let is_plumbing = matches!(instruction.opcode, Opcode::Parameter | Opcode::Tuple | Opcode::GetTupleElement);
+            let only_moves = matches!(
+                instruction.opcode,
+                Opcode::Broadcast | Opcode::Convert | Opcode::Reshape
+            );
+            is_fixed[id.index()] = instruction.opcode == Opcode::Constant
+                || (only_moves && is_fixed[instruction.operands[0].index()]);
+            let is_plumbing = matches!(
+                instruction.opcode,
+                Opcode::Parameter | Opcode::Tuple | Opcode::GetTupleElement
+            );
             if is_fixed[id.index()]
                 || is_plumbing
                 || instruction.opcode.is_in_flight()
@@ -91,30 +133,56 @@ impl<'a> Probe<'a> {
                 bytes = 0;
             }
             bytes += instruction.shape.byte_size();
-            batches.last_mut().into_iter().for_each(|batch| batch.push(id));
+            batches
+                .last_mut()
+                .into_iter()
+                .for_each(|batch| batch.push(id));
         }
         batches
     }
 
     /// Every array in the values of these instructions.
-    fn values(&self, batch: &[InstrId], device: &Device, options: &RunOptions) -> Result<Vec<(InstrId, Tensor)>> {
+    fn values(
+        &self,
+        batch: &[InstrId],
+        device: &Device,
+        options: &RunOptions,
+    ) -> Result<Vec<(InstrId, Tensor)>> {
         let mut module = self.module.clone();
         let entry = module.entry_mut();
-        let leaves = batch.iter().flat_map(|&id| entry.add_leaves(id).into_iter().map(move |leaf| (id, leaf)));
+        let leaves = batch
+            .iter()
+            .flat_map(|&id| entry.add_leaves(id).into_iter().map(move |leaf| (id, leaf)));
         let (owners, leaves): (Vec<InstrId>, Vec<InstrId>) = leaves.unzip();
         let root = entry.add_tuple(&leaves);
         entry.set_root(root);
-        let program = Program { dumped_options: self.program.dumped_options.clone(), ..Program::from_module(module)? };
-        let outcome = run(&[program], std::slice::from_ref(device), self.inputs, options)?;
+        let program = Program {
+            dumped_options: self.program.dumped_options.clone(),
+            ..Program::from_module(module)?
+        };
+        let outcome = run(
+            &[program],
+            std::slice::from_ref(device),
+            self.inputs,
+            options,
+        )?;
         Ok(owners.into_iter().zip(outcome.results).collect())
     }
 
     fn point_at(&self, id: InstrId, finding: &str) -> Error {
         let entry = self.module.entry();
-        let line = hlo::text::instruction_text(&self.module, entry, id, &hlo::text::PrintOptions::brief());
-        Error::input(format!("`{}` {finding}\n{}", entry[id].name(), crate::support::error::clip(&line, 400)))
-            .at(entry[id].span(), "")
-            .with_help(format!("`xlatool extract FILE --instruction {}` cuts it out", entry[id].name()))
-            .in_source(&self.program.source)
+        let line =
+            hlo::text::instruction_text(&self.module, entry, id, &hlo::text::PrintOptions::brief());
+        Error::input(format!(
+            "`{}` {finding}\n{}",
+            entry[id].name(),
+            crate::support::error::clip(&line, 400)
+        ))
+        .at(entry[id].span(), "")
+        .with_help(format!(
+            "`xlatool extract FILE --instruction {}` cuts it out",
+            entry[id].name()
+        ))
+        .in_source(&self.program.source)
     }
 }

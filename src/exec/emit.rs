@@ -11,7 +11,7 @@ use super::lower::Lowered;
 use super::read::{Code, Program};
 use super::run::report::{self, Array};
 use super::run::timing::timed;
-use crate::backends::{Properties, Backend, MemoryUse, XlaFlag};
+use crate::backends::{Backend, MemoryUse, Properties, XlaFlag};
 use crate::hlo;
 use crate::support::error::{Error, Result};
 use crate::worker;
@@ -54,18 +54,25 @@ impl Compilation<'_> {
     /// The backend's own bytes, such as IREE's vmfb.
     pub fn code(&self) -> Result<Vec<u8>> {
         let code = self.with_built(self.options, |session, lowered, built, _| {
-            Ok(serde_bytes::ByteBuf::from(session.store(built, lowered)?.executable))
+            Ok(serde_bytes::ByteBuf::from(
+                session.store(built, lowered)?.executable,
+            ))
         });
         Ok(code?.into_vec())
     }
 
     pub fn optimized_hlo(&self) -> Result<String> {
-        self.with_built(self.options, |_, _, built, _| Ok(hlo::text::print(&built.executable.optimized_module()?)))
+        self.with_built(self.options, |_, _, built, _| {
+            Ok(hlo::text::print(&built.executable.optimized_module()?))
+        })
     }
 
     pub fn report(&self) -> Result<CompileReport> {
         // A loaded executable has forgotten what the compiler estimated.
-        let options = BuildOptions { no_cache: true, ..self.options.clone() };
+        let options = BuildOptions {
+            no_cache: true,
+            ..self.options.clone()
+        };
         self.with_built(&options, |session, _, built, compile_ms| {
             let outline = &self.program.outline;
             let (mut cost, memory) = built.executable.costs()?;
@@ -81,7 +88,11 @@ impl Compilation<'_> {
                 compile_ms,
                 cost,
                 memory,
-                parameters: report::arrays(&outline.parameters, &interface.parameters, outline.grid),
+                parameters: report::arrays(
+                    &outline.parameters,
+                    &interface.parameters,
+                    outline.grid,
+                ),
                 outputs: report::arrays(&outline.results, &interface.results, outline.grid),
             })
         })
@@ -89,7 +100,10 @@ impl Compilation<'_> {
 
     /// The optimized LLVM IR of every kernel.
     pub fn llvm(&self) -> Result<String> {
-        self.dumped(|name| name.ends_with(".ll") && name.contains("with-opt"), "; ")
+        self.dumped(
+            |name| name.ends_with(".ll") && name.contains("with-opt"),
+            "; ",
+        )
     }
 
     pub fn ptx(&self) -> Result<String> {
@@ -107,16 +121,25 @@ impl Compilation<'_> {
             self.program.module()?;
         }
         let failed = |error| {
-            Error::environment(format!("cannot collect the compiler's output in the temporary folder: {error}"))
+            Error::environment(format!(
+                "cannot collect the compiler's output in the temporary folder: {error}"
+            ))
         };
         let folder = tempfile::tempdir().map_err(failed)?;
         let mut options = self.options.clone();
-        options.flags.push(XlaFlag::new("xla_dump_to", &folder.path().to_string_lossy()));
+        options.flags.push(XlaFlag::new(
+            "xla_dump_to",
+            &folder.path().to_string_lossy(),
+        ));
         // Newer plugins dump code only when asked by this flag.
         const EMITTERS: &str = "xla_dump_emitter_re";
-        options
-            .flags
-            .extend(self.backend.describe().schema.option(EMITTERS).map(|_| XlaFlag::new(EMITTERS, "^(llvm|ptx)$")));
+        options.flags.extend(
+            self.backend
+                .describe()
+                .schema
+                .option(EMITTERS)
+                .map(|_| XlaFlag::new(EMITTERS, "^(llvm|ptx)$")),
+        );
         self.with_built(&options, |_, _, _, _| Ok(()))?;
         let mut names: Vec<String> = std::fs::read_dir(&folder)
             .map_err(failed)?
@@ -126,7 +149,9 @@ impl Compilation<'_> {
         names.retain(|name| is_wanted(name));
         names.sort();
         if names.is_empty() {
-            worker::note("note: the compiler generated no such code; the module only calls libraries or moves data");
+            worker::note(
+                "note: the compiler generated no such code; the module only calls libraries or moves data",
+            );
         }
         let section = |name: &String| {
             Ok(format!(
@@ -145,7 +170,8 @@ impl Compilation<'_> {
         let attempt = |options: &BuildOptions, shortcuts: &Shortcuts| {
             let lowered = options.lower(self.program, self.backend.describe())?;
             worker::isolate(self.timeout, || {
-                let session = Session::open(self.backend, self.program.outline.grid.devices(), shortcuts)?;
+                let session =
+                    Session::open(self.backend, self.program.outline.grid.devices(), shortcuts)?;
                 session.register(&lowered, &options.kernels)?;
                 let mut compile_ms = 0.0;
                 let built = timed(&mut compile_ms, || session.build(&lowered, options))?;

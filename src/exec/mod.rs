@@ -1,4 +1,5 @@
-//! Runs programs, a folder a step: `read`, `feed`, `lower`, `compile` (with the cache) and `run` (with timing).
+//! Runs programs, a folder a step: `read`, `feed`, `lower`, `compile` (with the cache) and `run`
+//! (with timing).
 //!
 //! Invariant: a step imports only from those before it.
 //! Invariant: writes nothing to the terminal. Notes and progress go through [`crate::worker`].
@@ -24,14 +25,33 @@ pub use emit::{Compilation, CompileReport};
 pub use feed::host_channels::Feeds;
 pub use feed::{Inputs, generate};
 pub use read::{Program, ReadOptions};
-pub use run::report::{Array, HloPasses, Outcome, ModuleReport};
+pub use run::report::{Array, HloPasses, ModuleReport, Outcome};
 pub use run::{RunOptions, run, timing};
 
 /// Runs a module once, past the cache. Tuples are flattened on both sides.
-pub fn evaluate(module: &Module, inputs: &[Tensor], device: &Device, timeout: Option<Duration>) -> Result<Vec<Tensor>> {
-    let build = BuildOptions { no_cache: true, reoptimize: module.header.is_scheduled, ..Default::default() };
-    let options = RunOptions { timeout, build, ..Default::default() };
-    Ok(run(&[Program::from_module(module.clone())?], std::slice::from_ref(device), inputs, &options)?.results)
+pub fn evaluate(
+    module: &Module,
+    inputs: &[Tensor],
+    device: &Device,
+    timeout: Option<Duration>,
+) -> Result<Vec<Tensor>> {
+    let build = BuildOptions {
+        no_cache: true,
+        reoptimize: module.header.is_scheduled,
+        ..Default::default()
+    };
+    let options = RunOptions {
+        timeout,
+        build,
+        ..Default::default()
+    };
+    Ok(run(
+        &[Program::from_module(module.clone())?],
+        std::slice::from_ref(device),
+        inputs,
+        &options,
+    )?
+    .results)
 }
 
 /// Runs a file once, past the cache.
@@ -42,8 +62,28 @@ pub fn run_once(
     inputs: &Inputs,
     timeout: Option<Duration>,
 ) -> Result<Vec<Tensor>> {
-    let chain = [Program::read(source, &ReadOptions { platform: device.jax_platform(), ..Default::default() })?];
-    let build = BuildOptions { kernels: kernels.clone(), no_cache: true, ..Default::default() };
-    let options = RunOptions { build, timeout, ..Default::default() };
-    Ok(run(&chain, std::slice::from_ref(device), &inputs.resolve(&chain)?, &options)?.results)
+    let chain = [Program::read(
+        source,
+        &ReadOptions {
+            platform: device.jax_platform(),
+            ..Default::default()
+        },
+    )?];
+    let build = BuildOptions {
+        kernels: kernels.clone(),
+        no_cache: true,
+        ..Default::default()
+    };
+    let options = RunOptions {
+        build,
+        timeout,
+        ..Default::default()
+    };
+    Ok(run(
+        &chain,
+        std::slice::from_ref(device),
+        &inputs.resolve(&chain)?,
+        &options,
+    )?
+    .results)
 }

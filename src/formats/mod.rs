@@ -32,9 +32,11 @@ impl Language {
             Format::HloProto => Ok(Self::Proto),
             Format::MlirText => Ok(Self::Stablehlo),
             Format::MlirBytecode | Format::JaxExport => Ok(Self::Bytecode),
-            Format::Executable | Format::Vmfb => Err(Error::input("this is a compiled program, which can only be run")
-                .with_help("name the module that it was compiled from")
-                .in_source(source)),
+            Format::Executable | Format::Vmfb => Err(Error::input(
+                "this is a compiled program, which can only be run",
+            )
+            .with_help("name the module that it was compiled from")
+            .in_source(source)),
         }
     }
 
@@ -44,7 +46,11 @@ impl Language {
 
     /// The text form of the same IR.
     pub fn as_text(self) -> Self {
-        if self.is_hlo() { Self::Hlo } else { Self::Stablehlo }
+        if self.is_hlo() {
+            Self::Hlo
+        } else {
+            Self::Stablehlo
+        }
     }
 }
 
@@ -54,10 +60,16 @@ pub fn read_hlo(source: &Source) -> Result<Module> {
 }
 
 fn warn_of_unknown_ops(module: &Module) {
-    let unknown = module.instructions().filter(|instruction| instruction.opcode == hlo::Opcode::Unknown);
+    let unknown = module
+        .instructions()
+        .filter(|instruction| instruction.opcode == hlo::Opcode::Unknown);
     for name in BTreeSet::from_iter(unknown.map(hlo::Instruction::opcode_name)) {
-        let hint = hlo::verify::unknown_opcode(name).help().map_or(String::new(), |hint| format!(" ({hint})"));
-        crate::worker::note(format!("warning: the op `{name}` is unknown{hint}; it is carried along unchecked"));
+        let hint = hlo::verify::unknown_opcode(name)
+            .help()
+            .map_or(String::new(), |hint| format!(" ({hint})"));
+        crate::worker::note(format!(
+            "warning: the op `{name}` is unknown{hint}; it is carried along unchecked"
+        ));
     }
 }
 
@@ -84,20 +96,31 @@ pub fn read_hlo_recovering(source: &Source) -> Result<(Option<Module>, Vec<Error
 fn hlo_text(source: &Source) -> Result<&str> {
     /// A module takes at least this many times its text.
     const GROWTH: usize = 2;
-    source.text().inspect(|text| crate::support::heap::expect(GROWTH * text.len()))
+    source
+        .text()
+        .inspect(|text| crate::support::heap::expect(GROWTH * text.len()))
 }
 
 /// Labels on an error refer to the text that `module` was read from.
 pub fn write(module: &Module, language: Language) -> Result<Vec<u8>> {
-    if let Some(field) = module.opaque_fields().find(|field| field.unknown && language != Language::Proto) {
-        return Err(Error::input(format!("the output has no place for the unknown {}", field.name))
-            .with_code("proto::unknown_field")
-            .with_help("write a proto, or remove the field first with `xlatool parse --allow-lossy`"));
+    if let Some(field) = module
+        .opaque_fields()
+        .find(|field| field.unknown && language != Language::Proto)
+    {
+        return Err(Error::input(format!(
+            "the output has no place for the unknown {}",
+            field.name
+        ))
+        .with_code("proto::unknown_field")
+        .with_help("write a proto, or remove the field first with `xlatool parse --allow-lossy`"));
     }
     if language == Language::Proto
         && let lost @ [_, ..] = &hlo::proto::losses(module)[..]
     {
-        crate::worker::note(format!("warning: the output has no place for {}", lost.join(", ")));
+        crate::worker::note(format!(
+            "warning: the output has no place for {}",
+            lost.join(", ")
+        ));
     }
     match language {
         Language::Hlo => Ok(hlo::text::print(module).into_bytes()),

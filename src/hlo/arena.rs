@@ -28,7 +28,8 @@ ids! {
     CompId;
 }
 
-/// All that `roots` reach, each after its inputs and otherwise in the roots' order. A cycle is cut where it closes.
+/// All that `roots` reach, each after its inputs and otherwise in the roots' order. A cycle is cut
+/// where it closes.
 pub(super) fn post_order<Id: Copy + Into<usize>, Inputs: Iterator<Item = Id>>(
     id_limit: usize,
     roots: impl IntoIterator<Item = Id>,
@@ -37,7 +38,8 @@ pub(super) fn post_order<Id: Copy + Into<usize>, Inputs: Iterator<Item = Id>>(
     let mut seen = vec![false; id_limit];
     let mut is_new = |id: Id| !std::mem::replace(&mut seen[id.into()], true);
     let roots = roots.into_iter();
-    let (mut order, mut path) = (Vec::with_capacity(roots.size_hint().0), Vec::new());
+    let mut order = Vec::with_capacity(roots.size_hint().0);
+    let mut path = Vec::new();
     for root in roots {
         if is_new(root) {
             path.push((root, inputs(root)));

@@ -276,7 +276,9 @@ impl Attr {
         match value {
             // A library convolution without spatial dimensions needs its empty window.
             Value::Window(window) => window.is_empty() && opcode != Opcode::CustomCall,
-            Value::Precisions(precisions) => precisions.iter().all(|&precision| precision == Precision::Default),
+            Value::Precisions(precisions) => precisions
+                .iter()
+                .all(|&precision| precision == Precision::Default),
             Value::ReplicaGroups(groups) => **groups == ReplicaGroups::List(Vec::new()),
             Value::Accuracy(accuracy) => **accuracy == ResultAccuracy::Default,
             Value::Frontend(attributes) => attributes.is_empty(),
@@ -284,7 +286,9 @@ impl Attr {
             Value::Statistics(statistics) => statistics.values.is_empty(),
             Value::Sparsity(sides) => **sides == Sides::default(),
             Value::BlockScaling(sides) => **sides == Sides::default(),
-            Value::Text(thread) if self == Self::AsyncExecutionThread => thread.is_empty() || thread == MAIN_THREAD,
+            Value::Text(thread) if self == Self::AsyncExecutionThread => {
+                thread.is_empty() || thread == MAIN_THREAD
+            }
             _ => self.default_value().as_ref() == Some(value),
         }
     }

@@ -8,7 +8,10 @@ use super::*;
 impl Computation {
     /// A scalar `constant` of the low bits of `bits`.
     pub fn add_scalar(&mut self, element_type: ElementType, bits: u64) -> InstrId {
-        self.add(Instruction::constant(Literal::from_bits(element_type, bits)))
+        self.add(Instruction::constant(Literal::from_bits(
+            element_type,
+            bits,
+        )))
     }
 
     /// The instruction, yet to be added, that fills an array with a scalar.
@@ -35,7 +38,11 @@ impl Computation {
     /// Zero in every element of any shape but a buffer.
     pub fn add_zeros(&mut self, shape: &Shape) -> InstrId {
         if shape.is_tuple() {
-            let elements: Vec<_> = shape.tuple_elements().iter().map(|element| self.add_zeros(element)).collect();
+            let elements: Vec<_> = shape
+                .tuple_elements()
+                .iter()
+                .map(|element| self.add_zeros(element))
+                .collect();
             return self.add_tuple(&elements);
         }
         if !shape.is_array() {
@@ -51,7 +58,12 @@ impl Computation {
     }
 
     /// An elementwise instruction whose result has another type than its operands.
-    pub fn add_with_type(&mut self, opcode: Opcode, element: ElementType, operands: &[InstrId]) -> InstrId {
+    pub fn add_with_type(
+        &mut self,
+        opcode: Opcode,
+        element: ElementType,
+        operands: &[InstrId],
+    ) -> InstrId {
         let shape = self[operands[0]].shape.with_element_type(element);
         self.add(Instruction::new(opcode, shape, operands.iter().copied()))
     }
@@ -81,7 +93,9 @@ impl Computation {
             return value;
         }
         let shape = self[value].shape.with_axes(&permutation);
-        self.add(Instruction::new(Opcode::Transpose, shape, [value]).with(attr::DIMENSIONS, permutation))
+        self.add(
+            Instruction::new(Opcode::Transpose, shape, [value]).with(attr::DIMENSIONS, permutation),
+        )
     }
 
     /// Spreads `value` over the dimensions of `like`, of which its own become `axes`.
@@ -96,29 +110,52 @@ impl Computation {
     /// The part of an array that starts at `start` along its first axis and at 0 along the others.
     pub fn add_corner(&mut self, value: InstrId, start: i64, shape: Shape) -> InstrId {
         let starts = std::iter::once(start).chain(std::iter::repeat(0));
-        let bound = |(start, size): (i64, &i64)| SliceDimension { start, limit: start + size, stride: 1 };
+        let bound = |(start, size): (i64, &i64)| SliceDimension {
+            start,
+            limit: start + size,
+            stride: 1,
+        };
         let bounds: Vec<_> = starts.zip(shape.dimensions()).map(bound).collect();
         self.add(Instruction::new(Opcode::Slice, shape, [value]).with(attr::SLICE, bounds))
     }
 
     /// Pads a static array with the scalar `filler`.
-    pub fn add_pad(&mut self, value: InstrId, filler: InstrId, padding: Vec<PaddingDimension>) -> InstrId {
-        let padded =
-            |(&size, pad): (&i64, &PaddingDimension)| pad.low + size + (size - 1).max(0) * pad.interior + pad.high;
-        let sizes: Vec<i64> = self[value].shape.dimensions().iter().zip(&padding).map(padded).collect();
+    pub fn add_pad(
+        &mut self,
+        value: InstrId,
+        filler: InstrId,
+        padding: Vec<PaddingDimension>,
+    ) -> InstrId {
+        let padded = |(&size, pad): (&i64, &PaddingDimension)| {
+            pad.low + size + (size - 1).max(0) * pad.interior + pad.high
+        };
+        let sizes: Vec<i64> = self[value]
+            .shape
+            .dimensions()
+            .iter()
+            .zip(&padding)
+            .map(padded)
+            .collect();
         let shape = Shape::array(self[value].shape.element_type(), sizes);
         self.add(Instruction::new(Opcode::Pad, shape, [value, filler]).with(attr::PADDING, padding))
     }
 
     pub fn add_tuple(&mut self, elements: &[InstrId]) -> InstrId {
         let shape = Shape::tuple(elements.iter().map(|&id| self[id].shape.clone()));
-        self.add(Instruction::new(Opcode::Tuple, shape, elements.iter().copied()))
+        self.add(Instruction::new(
+            Opcode::Tuple,
+            shape,
+            elements.iter().copied(),
+        ))
     }
 
     /// A `get-tuple-element`. The tuple must have that element.
     pub fn add_element(&mut self, tuple: InstrId, index: usize) -> InstrId {
         let shape = self[tuple].shape.tuple_elements()[index].clone();
-        self.add(Instruction::new(Opcode::GetTupleElement, shape, [tuple]).with(attr::INDEX, index as i64))
+        self.add(
+            Instruction::new(Opcode::GetTupleElement, shape, [tuple])
+                .with(attr::INDEX, index as i64),
+        )
     }
 
     /// Takes a value apart, and gives its leaves in order.
@@ -135,11 +172,19 @@ impl Computation {
     }
 
     /// Puts leaves together in a shape. There must be enough of them.
-    pub fn add_nested(&mut self, shape: &Shape, leaves: &mut impl Iterator<Item = InstrId>) -> InstrId {
+    pub fn add_nested(
+        &mut self,
+        shape: &Shape,
+        leaves: &mut impl Iterator<Item = InstrId>,
+    ) -> InstrId {
         if !shape.is_tuple() {
             return leaves.next().expect("a value for each leaf");
         }
-        let elements: Vec<_> = shape.tuple_elements().iter().map(|element| self.add_nested(element, leaves)).collect();
+        let elements: Vec<_> = shape
+            .tuple_elements()
+            .iter()
+            .map(|element| self.add_nested(element, leaves))
+            .collect();
         self.add_tuple(&elements)
     }
 }

@@ -62,7 +62,8 @@ impl Computation {
 
     /// Until [`Computation::set_root`], the instruction added last. Readers always set it.
     pub fn root(&self) -> InstrId {
-        self.root.unwrap_or(InstrId((self.instructions.len() as u32).saturating_sub(1)))
+        self.root
+            .unwrap_or(InstrId((self.instructions.len() as u32).saturating_sub(1)))
     }
 
     pub fn set_root(&mut self, root: InstrId) {
@@ -75,12 +76,16 @@ impl Computation {
     }
 
     /// The live instructions, as listed.
-    pub fn instructions(&self) -> impl DoubleEndedIterator<Item = (InstrId, &Instruction)> + ExactSizeIterator + Clone {
+    pub fn instructions(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = (InstrId, &Instruction)> + ExactSizeIterator + Clone {
         self.order.iter().map(|&id| (id, &self[id]))
     }
 
     pub fn for_each_mut(&mut self, mut change: impl FnMut(InstrId, &mut Instruction)) {
-        self.order.iter().for_each(|&id| change(id, &mut self.instructions[id.index()]));
+        self.order
+            .iter()
+            .for_each(|&id| change(id, &mut self.instructions[id.index()]));
     }
 
     /// The length of a side table indexed by [`InstrId::index`].
@@ -89,24 +94,39 @@ impl Computation {
     }
 
     pub fn find(&self, name: &str) -> Option<InstrId> {
-        self.order.iter().copied().find(|&id| self[id].name() == name)
+        self.order
+            .iter()
+            .copied()
+            .find(|&id| self[id].name() == name)
     }
 
     /// By parameter number. Takes a pass over all instructions.
     pub fn parameters(&self) -> Vec<InstrId> {
-        let mut parameters: Vec<_> =
-            self.order.iter().copied().filter(|&id| self[id].opcode == Opcode::Parameter).collect();
+        let mut parameters: Vec<_> = self
+            .order
+            .iter()
+            .copied()
+            .filter(|&id| self[id].opcode == Opcode::Parameter)
+            .collect();
         parameters.sort_by_key(|&id| self[id].parameter_number());
         parameters
     }
 
     /// Takes a pass over all instructions.
     pub fn signature(&self) -> Signature {
-        let parameters = self.parameters().into_iter().map(|id| self[id].shape.clone()).collect();
-        Signature { parameters, result: self[self.root()].shape.clone() }
+        let parameters = self
+            .parameters()
+            .into_iter()
+            .map(|id| self[id].shape.clone())
+            .collect();
+        Signature {
+            parameters,
+            result: self[self.root()].shape.clone(),
+        }
     }
 
-    /// The live instructions as listed, except that each comes after its operands and control predecessors.
+    /// The live instructions as listed, except that each comes after its operands and control
+    /// predecessors.
     pub fn post_order(&self) -> Vec<InstrId> {
         self.post_order_from(self.order.iter().copied())
     }
@@ -146,8 +166,12 @@ impl Computation {
         self.retain(|id| id != old);
     }
 
-    /// Shows `rule` each instruction once, after its operands. What `rule` gives takes that instruction's place.
-    pub fn rewrite(&mut self, mut rule: impl FnMut(&mut Self, InstrId) -> Result<Option<InstrId>>) -> Result<()> {
+    /// Shows `rule` each instruction once, after its operands. What `rule` gives takes that
+    /// instruction's place.
+    pub fn rewrite(
+        &mut self,
+        mut rule: impl FnMut(&mut Self, InstrId) -> Result<Option<InstrId>>,
+    ) -> Result<()> {
         let mut replacements: Vec<Option<InstrId>> = vec![None; self.id_limit()];
         let root = self.root();
         self.set_root(root);
@@ -166,14 +190,24 @@ impl Computation {
     pub fn users(&self) -> Users {
         let mut edges: Vec<(InstrId, InstrId)> = self
             .instructions()
-            .flat_map(|(user, instruction)| instruction.operands.iter().map(move |&operand| (operand, user)))
+            .flat_map(|(user, instruction)| {
+                instruction
+                    .operands
+                    .iter()
+                    .map(move |&operand| (operand, user))
+            })
             .collect();
         edges.sort_by_key(|&(operand, _)| operand);
         edges.dedup();
         let mut starts = vec![0; self.id_limit() + 1];
-        edges.iter().for_each(|(operand, _)| starts[operand.index() + 1] += 1);
+        edges
+            .iter()
+            .for_each(|(operand, _)| starts[operand.index() + 1] += 1);
         (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
-        Users { starts, users: edges.into_iter().map(|(_, user)| user).collect() }
+        Users {
+            starts,
+            users: edges.into_iter().map(|(_, user)| user).collect(),
+        }
     }
 }
 

@@ -38,7 +38,11 @@ pub enum ReplicaGroups {
     /// No groups at all means one group of everyone.
     List(Vec<Vec<i64>>),
     /// `[groups,size]<=[...]`
-    Iota { groups: i64, size: i64, devices: Devices },
+    Iota {
+        groups: i64,
+        size: i64,
+        devices: Devices,
+    },
     /// Devices that differ only along these axes form a group.
     Mesh { mesh: Mesh, axes: Vec<MeshAxis> },
 }
@@ -47,9 +51,15 @@ pub enum ReplicaGroups {
 pub(super) fn device_count(sizes: impl IntoIterator<Item = i64>) -> Result<i64> {
     sizes
         .into_iter()
-        .try_fold(1_i64, |product, size| product.checked_mul(size).filter(|_| size > 0))
+        .try_fold(1_i64, |product, size| {
+            product.checked_mul(size).filter(|_| size > 0)
+        })
         .filter(|&count| count <= MOST_DEVICES)
-        .ok_or_else(|| Error::input(format!("the sizes must be positive and cover at most {MOST_DEVICES} devices")))
+        .ok_or_else(|| {
+            Error::input(format!(
+                "the sizes must be positive and cover at most {MOST_DEVICES} devices"
+            ))
+        })
 }
 
 impl Devices {
@@ -59,7 +69,10 @@ impl Devices {
             Self::List(devices) => Ok(devices.len() as i64),
             Self::Iota { reshape, transpose } => {
                 if !super::is_permutation(transpose, reshape.len()) {
-                    return Err(Error::input(format!("T{transpose:?} is not a permutation of 0..{}", reshape.len())));
+                    return Err(Error::input(format!(
+                        "T{transpose:?} is not a permutation of 0..{}",
+                        reshape.len()
+                    )));
                 }
                 device_count(reshape.iter().copied())
             }
@@ -75,7 +88,11 @@ impl Devices {
                 for axis in (1..reshape.len()).rev() {
                     strides[axis - 1] = strides[axis] * reshape[axis];
                 }
-                offsets(transpose.iter().map(|&axis| (reshape[axis as usize], strides[axis as usize])))
+                offsets(
+                    transpose
+                        .iter()
+                        .map(|&axis| (reshape[axis as usize], strides[axis as usize])),
+                )
             }
         })
     }
@@ -84,34 +101,46 @@ impl Devices {
     pub fn check_fills(&self, grid: impl IntoIterator<Item = i64>) -> Result<()> {
         match (device_count(grid)?, self.count()?) {
             (needed, found) if needed == found => Ok(()),
-            (needed, found) => Err(Error::input(format!("expected {needed} devices, found {found}"))),
+            (needed, found) => Err(Error::input(format!(
+                "expected {needed} devices, found {found}"
+            ))),
         }
     }
 }
 
 /// Every position of a walk over `(size, stride)` axes, the last axis fastest.
 fn offsets(axes: impl Iterator<Item = (i64, i64)>) -> Vec<i64> {
-    axes.filter(|&(size, _)| size > 1).fold(vec![0], |starts, (size, stride)| {
-        starts.iter().flat_map(|start| (0..size).map(move |step| start + step * stride)).collect()
-    })
+    axes.filter(|&(size, _)| size > 1)
+        .fold(vec![0], |starts, (size, stride)| {
+            starts
+                .iter()
+                .flat_map(|start| (0..size).map(move |step| start + step * stride))
+                .collect()
+        })
 }
 
 impl Mesh {
     /// The one device of a maximal mesh.
     pub fn only_device(&self) -> Option<i64> {
         match &self.devices {
-            Some(Devices::List(devices)) if self.axes.is_empty() && devices.len() == 1 => Some(devices[0]),
+            Some(Devices::List(devices)) if self.axes.is_empty() && devices.len() == 1 => {
+                Some(devices[0])
+            }
             _ => None,
         }
     }
 
     pub fn all_axes(&self) -> Vec<MeshAxis> {
-        (0..self.axes.len()).map(|index| MeshAxis { index, part: None }).collect()
+        (0..self.axes.len())
+            .map(|index| MeshAxis { index, part: None })
+            .collect()
     }
 
     pub fn device_count(&self) -> Result<i64> {
         let sizes = || self.axes.iter().map(|&(_, size)| size);
-        self.devices.as_ref().map_or(Ok(()), |devices| devices.check_fills(sizes()))?;
+        self.devices
+            .as_ref()
+            .map_or(Ok(()), |devices| devices.check_fills(sizes()))?;
         device_count(sizes())
     }
 
@@ -122,27 +151,46 @@ impl Mesh {
         let (before, size) = axis.part.unwrap_or((1, *whole));
         let covered = device_count([before, size])?;
         if whole % covered != 0 {
-            return Err(Error::input(format!("({before}){size} is not a part of axis '{name}', of size {whole}")));
+            return Err(Error::input(format!(
+                "({before}){size} is not a part of axis '{name}', of size {whole}"
+            )));
         }
-        Ok((size, device_count(self.axes[axis.index + 1..].iter().map(|&(_, size)| size))? * (whole / covered)))
+        Ok((
+            size,
+            device_count(self.axes[axis.index + 1..].iter().map(|&(_, size)| size))?
+                * (whole / covered),
+        ))
     }
 
     /// How many devices lie along these axes together.
     pub fn size_along(&self, axes: &[MeshAxis]) -> Result<i64> {
         self.device_count()?;
-        device_count(axes.iter().map(|&axis| Ok(self.extent(axis)?.0)).collect::<Result<Vec<_>>>()?)
+        device_count(
+            axes.iter()
+                .map(|&axis| Ok(self.extent(axis)?.0))
+                .collect::<Result<Vec<_>>>()?,
+        )
     }
 
     /// The extents of `axes`, and of all that they leave over, major first.
     fn split(&self, axes: &[MeshAxis]) -> Result<[Vec<(i64, i64)>; 2]> {
         let mut above = self.device_count()?;
-        let named = axes.iter().map(|&axis| self.extent(axis)).collect::<Result<Vec<_>>>()?;
-        let mut sorted: Vec<_> = named.iter().copied().filter(|&(size, _)| size > 1).collect();
+        let named = axes
+            .iter()
+            .map(|&axis| self.extent(axis))
+            .collect::<Result<Vec<_>>>()?;
+        let mut sorted: Vec<_> = named
+            .iter()
+            .copied()
+            .filter(|&(size, _)| size > 1)
+            .collect();
         sorted.sort_by_key(|&(_, stride)| std::cmp::Reverse(stride));
         let mut rest = Vec::new();
         for (size, stride) in sorted.into_iter().chain([(1, 1)]) {
             if above % (size * stride) != 0 {
-                return Err(Error::input("the same mesh axis is used twice, or parts of it overlap"));
+                return Err(Error::input(
+                    "the same mesh axis is used twice, or parts of it overlap",
+                ));
             }
             rest.push((above / (size * stride), size * stride));
             above = stride;
@@ -158,11 +206,20 @@ impl Mesh {
     /// All devices, with `axes` varying slowest or fastest.
     pub(super) fn devices_along(&self, axes: &[MeshAxis], slowest: bool) -> Result<Vec<i64>> {
         let [named, rest] = self.split(axes)?;
-        let (major, minor) = if slowest { (named, rest) } else { (rest, named) };
+        let (major, minor) = if slowest {
+            (named, rest)
+        } else {
+            (rest, named)
+        };
         let positions = offsets(major.into_iter().chain(minor));
-        let Some(devices) = &self.devices else { return Ok(positions) };
+        let Some(devices) = &self.devices else {
+            return Ok(positions);
+        };
         let devices = devices.to_list()?;
-        Ok(positions.into_iter().map(|position| devices[position as usize]).collect())
+        Ok(positions
+            .into_iter()
+            .map(|position| devices[position as usize])
+            .collect())
     }
 }
 
@@ -171,7 +228,11 @@ impl ReplicaGroups {
     pub fn check(&self) -> Result<()> {
         match self {
             Self::List(_) => Ok(()),
-            Self::Iota { groups, size, devices } => devices.check_fills([*groups, *size]),
+            Self::Iota {
+                groups,
+                size,
+                devices,
+            } => devices.check_fills([*groups, *size]),
             Self::Mesh { mesh, axes } => mesh.check_axes(axes),
         }
     }

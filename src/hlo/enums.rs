@@ -40,7 +40,8 @@ macro_rules! enums {
 enums! {
     Direction { Eq "EQ" 0, Ne "NE" 1, Ge "GE" 2, Gt "GT" 3, Le "LE" 4, Lt "LT" 5, }
     /// Readers turn the newer spelling `order=TOTAL` into `TotalOrder`.
-    /// In the weak order, which is NumPy's, zeros are equal, and NaNs are equal and above all numbers.
+    /// In the weak order, which is NumPy's, zeros are equal, and NaNs are equal and above all
+    /// numbers.
     ComparisonType {
         Float "FLOAT" 0,
         TotalOrder "TOTALORDER" 1,
@@ -106,9 +107,11 @@ impl ComparisonType {
         }
     }
 
-    /// Whether a `compare` of this element type means the same without it. Integers are always in total order.
+    /// Whether a `compare` of this element type means the same without it. Integers are always in
+    /// total order.
     pub(super) fn is_implied_by(self, element_type: super::ElementType) -> bool {
         let is_order = matches!(self, Self::TotalOrder | Self::WeakOrder);
-        self == Self::default_for(element_type) || (is_order && element_type.integer_range().is_some())
+        self == Self::default_for(element_type)
+            || (is_order && element_type.integer_range().is_some())
     }
 }

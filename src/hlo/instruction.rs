@@ -42,9 +42,14 @@ struct AttrEntry {
 
 /// The bits of the attributes that name computations.
 const CALLING: u128 = {
-    let (mut bits, mut index) = (0, 0);
+    let mut bits = 0;
+    let mut index = 0;
     while index < Attr::ALL.len() {
-        bits |= (matches!(Attr::ALL[index].kind(), Kind::Computation | Kind::Computations) as u128) << index;
+        bits |= (matches!(
+            Attr::ALL[index].kind(),
+            Kind::Computation | Kind::Computations
+        ) as u128)
+            << index;
         index += 1;
     }
     bits
@@ -68,8 +73,10 @@ impl Attributes {
 
     #[inline]
     fn entry(&self, attr: Attr) -> Option<&AttrEntry> {
-        let (entries, bit) = (self.0.as_ref()?, 1_u128 << attr as u32);
-        (entries.present & bit != 0).then(|| &entries.list[(entries.present & (bit - 1)).count_ones() as usize])
+        let entries = self.0.as_ref()?;
+        let bit = 1_u128 << attr as u32;
+        (entries.present & bit != 0)
+            .then(|| &entries.list[(entries.present & (bit - 1)).count_ones() as usize])
     }
 
     pub(super) fn insert(&mut self, opcode: Opcode, attr: Attr, value: Value, span: Range<u32>) {
@@ -86,7 +93,12 @@ impl Attributes {
         self.entry(attr)?;
         let entries = Arc::make_mut(self.0.as_mut()?);
         entries.present &= !(1 << attr as u32);
-        Some(entries.list.remove(entries.list.partition_point(|entry| entry.attr < attr)).value)
+        Some(
+            entries
+                .list
+                .remove(entries.list.partition_point(|entry| entry.attr < attr))
+                .value,
+        )
     }
 }
 
@@ -94,7 +106,14 @@ impl Instruction {
     /// Without a name; [`Computation::add`](super::Computation::add) gives it one.
     pub fn new(opcode: Opcode, shape: Shape, operands: impl IntoIterator<Item = InstrId>) -> Self {
         let (name, attributes, place) = Default::default();
-        Self { opcode, shape, operands: operands.into_iter().collect(), name, attributes, place }
+        Self {
+            opcode,
+            shape,
+            operands: operands.into_iter().collect(),
+            name,
+            attributes,
+            place,
+        }
     }
 
     pub fn parameter(number: usize, shape: Shape) -> Self {
@@ -114,7 +133,11 @@ impl Instruction {
     /// As text and protos spell it, also when it is [`Opcode::Unknown`].
     #[inline]
     pub fn opcode_name(&self) -> &str {
-        if self.opcode == Opcode::Unknown { self.unknown_opcode() } else { self.opcode.name() }
+        if self.opcode == Opcode::Unknown {
+            self.unknown_opcode()
+        } else {
+            self.opcode.name()
+        }
     }
 
     pub fn set_name(&mut self, name: &str) {
@@ -151,7 +174,10 @@ impl Instruction {
 
     /// For copying by reflection. `value` must be of the attribute's kind.
     pub fn set_value(&mut self, attr: Attr, value: Value) {
-        let span = self.attributes.entry(attr).map_or(0..0, |entry| entry.span.clone());
+        let span = self
+            .attributes
+            .entry(attr)
+            .map_or(0..0, |entry| entry.span.clone());
         self.attributes.insert(self.opcode, attr, value, span);
     }
 
@@ -164,7 +190,10 @@ impl Instruction {
 
     /// All that are set, in the order of [`Attr`].
     pub fn attributes(&self) -> impl Iterator<Item = (Attr, &Value)> + Clone {
-        self.attributes.entries().iter().map(|entry| (entry.attr, &entry.value))
+        self.attributes
+            .entries()
+            .iter()
+            .map(|entry| (entry.attr, &entry.value))
     }
 
     /// [`Instruction::attributes`] without metadata and other annotations.
@@ -174,42 +203,64 @@ impl Instruction {
 
     /// Whether it belongs to a program that is written for each partition.
     pub fn crosses_partitions(&self) -> bool {
-        self.opcode == Opcode::PartitionId || self.opcode.is_collective() && self.channel_id().is_some()
+        self.opcode == Opcode::PartitionId
+            || self.opcode.is_collective() && self.channel_id().is_some()
     }
 
     /// Operands, then control predecessors.
     pub fn predecessors(&self) -> impl Iterator<Item = InstrId> + '_ {
-        self.operands.iter().chain(self.control_predecessors()).copied()
+        self.operands
+            .iter()
+            .chain(self.control_predecessors())
+            .copied()
     }
 
     /// Changes every operand and control predecessor.
     pub fn map_predecessors(&mut self, mut change: impl FnMut(InstrId) -> InstrId) {
-        self.operands.iter_mut().for_each(|operand| *operand = change(*operand));
+        self.operands
+            .iter_mut()
+            .for_each(|operand| *operand = change(*operand));
         if self.has(Attr::ControlPredecessors) {
             let mut seen = rustc_hash::FxHashSet::default();
             let changed = self.control_predecessors().iter().map(|&id| change(id));
-            self.set(attr::CONTROL_PREDECESSORS, changed.filter(|&id| seen.insert(id)).collect::<Vec<_>>());
+            self.set(
+                attr::CONTROL_PREDECESSORS,
+                changed.filter(|&id| seen.insert(id)).collect::<Vec<_>>(),
+            );
         }
     }
 
     /// Every computation that it calls, through any attribute.
     pub fn callees(&self) -> impl Iterator<Item = CompId> + '_ {
-        let calls = self.attributes.0.as_ref().is_some_and(|entries| entries.present & CALLING != 0);
-        (if calls { self.attributes.entries() } else { &[] })
-            .iter()
-            .flat_map(|entry| match &entry.value {
-                Value::Computation(id) => std::slice::from_ref(id),
-                Value::Computations(ids) => ids,
-                _ => &[],
-            })
-            .copied()
+        let calls = self
+            .attributes
+            .0
+            .as_ref()
+            .is_some_and(|entries| entries.present & CALLING != 0);
+        (if calls {
+            self.attributes.entries()
+        } else {
+            &[]
+        })
+        .iter()
+        .flat_map(|entry| match &entry.value {
+            Value::Computation(id) => std::slice::from_ref(id),
+            Value::Computations(ids) => ids,
+            _ => &[],
+        })
+        .copied()
     }
 
     pub fn map_callees(&mut self, mut change: impl FnMut(CompId) -> CompId) {
         if self.callees().next().is_none() {
             return;
         }
-        for entry in self.attributes.0.iter_mut().flat_map(|entries| &mut Arc::make_mut(entries).list) {
+        for entry in self
+            .attributes
+            .0
+            .iter_mut()
+            .flat_map(|entries| &mut Arc::make_mut(entries).list)
+        {
             match &mut entry.value {
                 Value::Computation(id) => *id = change(*id),
                 Value::Computations(ids) => ids.iter_mut().for_each(|id| *id = change(*id)),
@@ -243,8 +294,13 @@ impl Instruction {
     /// `name=value`, or the opcode when the attribute is not stored.
     pub fn attribute_span(&self, attr: impl Into<Attr>) -> Option<Range<usize>> {
         let at = |offset: u32| self.place.attributes.saturating_add(offset);
-        let entry = self.attributes.entry(attr.into()).filter(|_| self.place.attributes > 0);
-        entry.and_then(|entry| span(at(entry.span.start), at(entry.span.end))).or_else(|| self.opcode_span())
+        let entry = self
+            .attributes
+            .entry(attr.into())
+            .filter(|_| self.place.attributes > 0);
+        entry
+            .and_then(|entry| span(at(entry.span.start), at(entry.span.end)))
+            .or_else(|| self.opcode_span())
     }
 }
 

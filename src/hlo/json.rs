@@ -11,7 +11,8 @@ const VERSION: u32 = 1;
 pub fn to_json(module: &Module, options: &PrintOptions) -> String {
     let mut module = module.clone();
     module.mend_names();
-    let (header, signature) = (&module.header, module.entry_signature());
+    let header = &module.header;
+    let signature = module.entry_signature();
     let aliases = header.aliases.iter().map(|alias| {
         json!({
             "output_index": alias.output_index,
@@ -37,7 +38,8 @@ pub fn to_json(module: &Module, options: &PrintOptions) -> String {
         "frontend_attributes": header.frontend_attributes,
         "unknown": header.unknown_attributes.iter().map(|each| (each.name.clone(), json!(each.value))).collect::<Map<_, _>>(),
     });
-    // An instruction at a time and one to a line, since a tree of them all takes many times the memory.
+    // An instruction at a time and one to a line, since a tree of them all takes many times the
+    // memory.
     let computations = module.post_order().into_iter().map(|id| {
         let computation = &module[id];
         let head = json!({
@@ -63,27 +65,49 @@ fn with_list(object: &Json, key: &str, items: impl Iterator<Item = String>) -> S
     text + "]}"
 }
 
-fn instruction(module: &Module, computation: &Computation, id: InstrId, options: &PrintOptions) -> Json {
-    let (instruction, mut attributes) = (&computation[id], Map::new());
-    let names = |ids: &[InstrId]| ids.iter().map(|&id| computation[id].name()).collect::<Json>();
-    for (attr, value) in instruction.attributes().filter(|(attr, _)| options.metadata || !attr.is_annotation()) {
+fn instruction(
+    module: &Module,
+    computation: &Computation,
+    id: InstrId,
+    options: &PrintOptions,
+) -> Json {
+    let instruction = &computation[id];
+    let mut attributes = Map::new();
+    let names = |ids: &[InstrId]| {
+        ids.iter()
+            .map(|&id| computation[id].name())
+            .collect::<Json>()
+    };
+    for (attr, value) in instruction
+        .attributes()
+        .filter(|(attr, _)| options.metadata || !attr.is_annotation())
+    {
         let value = match value {
             Value::Bool(value) => json!(value),
             Value::Int(value) => json!(value),
             Value::Float(value) => json!(value.0 as f32),
             Value::Text(text) => json!(text),
-            Value::Bytes(bytes) => str::from_utf8(bytes).map_or_else(|_| json!(bytes), |text| json!(text)),
+            Value::Bytes(bytes) => {
+                str::from_utf8(bytes).map_or_else(|_| json!(bytes), |text| json!(text))
+            }
             Value::Bools(values) => json!(values),
             Value::Ints(values) => json!(values),
             Value::IntLists(lists) => json!(lists),
             Value::Pairs(pairs) => json!(pairs),
             Value::Computation(callee) => json!(module[*callee].name),
-            Value::Computations(callees) => callees.iter().map(|&callee| module[callee].name.as_str()).collect(),
+            Value::Computations(callees) => callees
+                .iter()
+                .map(|&callee| module[callee].name.as_str())
+                .collect(),
             Value::Instructions(ids) => names(ids),
             Value::Frontend(pairs) => json!(**pairs),
             Value::Metadata(value) => metadata(module, value),
             Value::Unknown(unknown) => {
-                attributes.extend(unknown.iter().map(|each| (each.name.clone(), json!(each.value))));
+                attributes.extend(
+                    unknown
+                        .iter()
+                        .map(|each| (each.name.clone(), json!(each.value))),
+                );
                 continue;
             }
             _ if attr == Attr::OpaqueFields => continue,

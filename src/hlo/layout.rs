@@ -25,7 +25,10 @@ impl Layout {
     pub const COMBINED: i64 = i64::MIN;
 
     pub fn new(minor_to_major: impl Into<Vec<i64>>) -> Self {
-        Self { minor_to_major: minor_to_major.into(), ..Self::default() }
+        Self {
+            minor_to_major: minor_to_major.into(),
+            ..Self::default()
+        }
     }
 
     pub fn row_major(rank: usize) -> Self {
@@ -34,7 +37,11 @@ impl Layout {
 
     /// Looks at the order of dimensions only.
     pub fn is_row_major(&self) -> bool {
-        self.minor_to_major.iter().rev().copied().eq(0..self.minor_to_major.len() as i64)
+        self.minor_to_major
+            .iter()
+            .rev()
+            .copied()
+            .eq(0..self.minor_to_major.len() as i64)
     }
 
     /// Whether it says nothing beyond the order of dimensions.
@@ -43,8 +50,12 @@ impl Layout {
             && self.splits.is_empty()
             && self.physical_shape.is_none()
             && (self.index_type, self.pointer_type) == (None, None)
-            && [self.tail_padding_alignment, self.element_size_in_bits, self.memory_space, self.metadata_prefix_bytes]
-                == [0; 4]
+            && [
+                self.tail_padding_alignment,
+                self.element_size_in_bits,
+                self.memory_space,
+                self.metadata_prefix_bytes,
+            ] == [0; 4]
     }
 }
 
@@ -59,7 +70,10 @@ pub fn is_permutation(axes: &[i64], rank: usize) -> bool {
 pub fn inverse_permutation<T: Ord + Copy + TryFrom<usize>>(permutation: &[T]) -> Vec<T> {
     let mut positions: Vec<usize> = (0..permutation.len()).collect();
     positions.sort_by_key(|&position| permutation[position]);
-    positions.into_iter().filter_map(|position| position.try_into().ok()).collect()
+    positions
+        .into_iter()
+        .filter_map(|position| position.try_into().ok())
+        .collect()
 }
 
 impl Display for Layout {
@@ -74,8 +88,18 @@ impl Display for Layout {
         };
         out.write_str(if self.tiles.is_empty() { ":" } else { ":T" })?;
         for tile in &self.tiles {
-            let spell = |&size: &i64| if size == Self::COMBINED { "*".to_owned() } else { size.to_string() };
-            write!(out, "({})", Joined(&tile.iter().map(spell).collect::<Vec<_>>(), ","))?;
+            let spell = |&size: &i64| {
+                if size == Self::COMBINED {
+                    "*".to_owned()
+                } else {
+                    size.to_string()
+                }
+            };
+            write!(
+                out,
+                "({})",
+                Joined(&tile.iter().map(spell).collect::<Vec<_>>(), ",")
+            )?;
         }
         number(out, 'L', self.tail_padding_alignment)?;
         for (sign, element_type) in [('#', self.index_type), ('*', self.pointer_type)] {
@@ -87,7 +111,9 @@ impl Display for Layout {
         for (dimension, indices) in &self.splits {
             write!(out, "({dimension}:{})", Joined(indices, ","))?;
         }
-        self.physical_shape.as_ref().map_or(Ok(()), |shape| write!(out, "P({shape:#})"))?;
+        self.physical_shape
+            .as_ref()
+            .map_or(Ok(()), |shape| write!(out, "P({shape:#})"))?;
         number(out, 'M', self.metadata_prefix_bytes)?;
         out.write_char('}')
     }

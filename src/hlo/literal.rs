@@ -24,7 +24,10 @@ enum Content {
 impl Literal {
     pub fn array(shape: Shape, mut bytes: Vec<u8>) -> Result<Self> {
         if shape.is_tuple() || shape.byte_size() != bytes.len() as u64 {
-            return Err(Error::input(format!("{} bytes are not a constant of shape {shape}", bytes.len())));
+            return Err(Error::input(format!(
+                "{} bytes are not a constant of shape {shape}",
+                bytes.len()
+            )));
         }
         if let bits @ 1..8 = shape.element_type().bit_width() {
             bytes.iter_mut().for_each(|byte| *byte &= (1 << bits) - 1);
@@ -57,7 +60,10 @@ impl Literal {
     pub fn from_bits(element_type: ElementType, bits: u64) -> Self {
         let bits = u128::from(bits) & ((1 << element_type.real_part().bit_width()) - 1);
         let bytes = bits.to_le_bytes()[..element_type.byte_width()].to_vec();
-        Self(Arc::new((Shape::scalar(element_type), Content::Array(bytes))))
+        Self(Arc::new((
+            Shape::scalar(element_type),
+            Content::Array(bytes),
+        )))
     }
 
     pub fn shape(&self) -> &Shape {
@@ -66,12 +72,20 @@ impl Literal {
 
     /// `None` for a tuple, and when the values are elided.
     pub fn bytes(&self) -> Option<&[u8]> {
-        if let Content::Array(bytes) = &self.0.1 { Some(bytes) } else { None }
+        if let Content::Array(bytes) = &self.0.1 {
+            Some(bytes)
+        } else {
+            None
+        }
     }
 
     /// Empty for what is no tuple, and for a tuple elided as a whole.
     pub fn tuple_elements(&self) -> &[Literal] {
-        if let Content::Tuple(elements) = &self.0.1 { elements } else { &[] }
+        if let Content::Tuple(elements) = &self.0.1 {
+            elements
+        } else {
+            &[]
+        }
     }
 
     /// Whether any of its values were printed as `{...}`.
@@ -82,7 +96,8 @@ impl Literal {
     /// The bits of the element at a row-major index; `None` for complex types.
     pub fn bits(&self, index: usize) -> Option<u64> {
         let element_type = self.shape().element_type();
-        let width = Some(element_type.byte_width()).filter(|&width| width > 0 && !element_type.is_complex())?;
+        let width = Some(element_type.byte_width())
+            .filter(|&width| width > 0 && !element_type.is_complex())?;
         Some(little_endian(self.bytes()?.chunks_exact(width).nth(index)?))
     }
 
@@ -90,7 +105,11 @@ impl Literal {
     pub fn integer(&self, index: usize) -> Option<i128> {
         let (least, greatest) = self.shape().element_type().integer_range()?;
         let bits = i128::from(self.bits(index)?);
-        Some(if bits > greatest { bits + 2 * least } else { bits })
+        Some(if bits > greatest {
+            bits + 2 * least
+        } else {
+            bits
+        })
     }
 
     /// An element of any type that is not complex.
@@ -104,6 +123,8 @@ impl Literal {
     /// Whether it is an array with at least one element, all alike bit for bit.
     pub fn is_splat(&self) -> bool {
         let width = self.shape().element_type().byte_width();
-        self.bytes().is_some_and(|bytes| !bytes.is_empty() && bytes[width..] == bytes[..bytes.len() - width])
+        self.bytes().is_some_and(|bytes| {
+            !bytes.is_empty() && bytes[width..] == bytes[..bytes.len() - width]
+        })
     }
 }

@@ -55,7 +55,10 @@ impl StackFrames {
         if !metadata.source_file.is_empty() {
             return Some((&metadata.source_file, metadata.source_line));
         }
-        let location = row(&self.locations, row(&self.frames, metadata.stack_frame_id)?.location_id)?;
+        let location = row(
+            &self.locations,
+            row(&self.frames, metadata.stack_frame_id)?.location_id,
+        )?;
         Some((row(&self.file_names, location.file_name_id)?, location.line))
     }
 }

@@ -40,12 +40,22 @@ const ELEMENTS: [(&str, ElementType); 30] = {
 
 impl ElementType {
     pub fn mlir_name(self) -> Option<&'static str> {
-        ELEMENTS.iter().find(|(_, known)| *known == self).map(|&(name, _)| name)
+        ELEMENTS
+            .iter()
+            .find(|(_, known)| *known == self)
+            .map(|&(name, _)| name)
     }
 
     /// Takes `si32` for `i32` too.
     pub fn from_mlir_name(name: &str) -> Option<Self> {
-        let name = if name.starts_with("si") { &name[1..] } else { name };
-        ELEMENTS.iter().find(|(known, _)| *known == name).map(|&(_, element)| element)
+        let name = if name.starts_with("si") {
+            &name[1..]
+        } else {
+            name
+        };
+        ELEMENTS
+            .iter()
+            .find(|(known, _)| *known == name)
+            .map(|&(_, element)| element)
     }
 }

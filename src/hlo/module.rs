@@ -22,7 +22,8 @@ pub struct Header {
     pub is_scheduled: bool,
     pub replica_count: i64,
     pub num_partitions: i64,
-    /// `None` takes the layouts of the entry's parameters and root. Whoever changes the entry's signature updates it.
+    /// `None` takes the layouts of the entry's parameters and root. Whoever changes the entry's
+    /// signature updates it.
     pub entry_layout: Option<Signature>,
     pub aliases: Vec<Alias>,
     /// Parameters, and parts of them, whose memory the caller gives up.
@@ -79,7 +80,8 @@ impl Default for Header {
     }
 }
 
-/// The frontend attribute by which xlatool knows the optimized modules of a CPU plugin. It holds the plugin's digest.
+/// The frontend attribute by which xlatool knows the optimized modules of a CPU plugin. It holds
+/// the plugin's digest.
 pub const CPU_COMPILER_MARK: &str = "xlatool.compiler";
 /// The frontend attribute that XLA's GPU scheduler leaves.
 pub const GPU_COMPILER_MARK: &str = "fingerprint_before_lhs";
@@ -93,13 +95,19 @@ impl Header {
 
     /// Where text has an attribute, such as `input_output_alias`.
     pub fn span(&self, attribute: &str) -> Option<Range<usize>> {
-        self.spans.iter().find(|(name, _)| name == attribute).map(|(_, span)| span.clone())
+        self.spans
+            .iter()
+            .find(|(name, _)| name == attribute)
+            .map(|(_, span)| span.clone())
     }
 }
 
 impl Module {
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     /// To copy a computation, add a clone of it: writers make names unique.
@@ -112,7 +120,8 @@ impl Module {
 
     /// Until [`Module::set_entry`], the computation added last. Readers always set it.
     pub fn entry_id(&self) -> CompId {
-        self.entry.unwrap_or(CompId((self.computations.len() as u32).saturating_sub(1)))
+        self.entry
+            .unwrap_or(CompId((self.computations.len() as u32).saturating_sub(1)))
     }
 
     pub fn set_entry(&mut self, entry: CompId) {
@@ -130,7 +139,10 @@ impl Module {
 
     /// What a caller passes and gets, with the header's layouts if it has any.
     pub fn entry_signature(&self) -> Signature {
-        self.header.entry_layout.clone().unwrap_or_else(|| self.entry().signature())
+        self.header
+            .entry_layout
+            .clone()
+            .unwrap_or_else(|| self.entry().signature())
     }
 
     /// The live computations, as listed.
@@ -139,7 +151,9 @@ impl Module {
     }
 
     /// The live computations, as listed.
-    pub fn computations(&self) -> impl DoubleEndedIterator<Item = (CompId, &Computation)> + ExactSizeIterator + Clone {
+    pub fn computations(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = (CompId, &Computation)> + ExactSizeIterator + Clone {
         self.order.iter().map(|&id| (id, &self[id]))
     }
 
@@ -147,12 +161,20 @@ impl Module {
     pub fn computations_mut(&mut self) -> impl Iterator<Item = &mut Computation> {
         let live = &self.order;
         let is_live = move |index: usize| live.binary_search(&CompId(index as u32)).is_ok();
-        self.computations.iter_mut().enumerate().filter(move |(index, _)| is_live(*index)).map(|(_, each)| each)
+        self.computations
+            .iter_mut()
+            .enumerate()
+            .filter(move |(index, _)| is_live(*index))
+            .map(|(_, each)| each)
     }
 
     /// Every live instruction of every live computation.
     pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
-        self.computations().flat_map(|(_, computation)| computation.instructions().map(|(_, instruction)| instruction))
+        self.computations().flat_map(|(_, computation)| {
+            computation
+                .instructions()
+                .map(|(_, instruction)| instruction)
+        })
     }
 
     /// The length of a side table indexed by [`CompId::index`].
@@ -171,7 +193,11 @@ impl Module {
 
     /// `roots` and all that they call, each after those that it calls.
     pub fn post_order_from(&self, roots: impl IntoIterator<Item = CompId>) -> Vec<CompId> {
-        let callees = |id: CompId| self[id].instructions().flat_map(|(_, instruction)| instruction.callees());
+        let callees = |id: CompId| {
+            self[id]
+                .instructions()
+                .flat_map(|(_, instruction)| instruction.callees())
+        };
         arena::post_order(self.id_limit(), roots, callees)
     }
 
@@ -185,27 +211,43 @@ impl Module {
     /// Removes the computations that the entry never reaches. Says whether any went.
     pub fn remove_unreachable(&mut self) -> bool {
         let mut reached = vec![false; self.id_limit()];
-        self.post_order_from([self.entry_id()]).into_iter().for_each(|id| reached[id.index()] = true);
+        self.post_order_from([self.entry_id()])
+            .into_iter()
+            .for_each(|id| reached[id.index()] = true);
         self.retain(|id| reached[id.index()])
     }
 
     /// The proto fields that the IR only carries along, wherever they are.
     pub fn opaque_fields(&self) -> impl Iterator<Item = &OpaqueField> {
         (self.header.opaque_fields.iter())
-            .chain(self.computations().flat_map(|(_, computation)| &computation.opaque_fields))
+            .chain(
+                self.computations()
+                    .flat_map(|(_, computation)| &computation.opaque_fields),
+            )
             .chain(self.instructions().flat_map(Instruction::opaque_fields))
     }
 
     /// Gives one of each name that went.
-    pub fn remove_opaque_fields(&mut self, remove: impl Fn(&OpaqueField) -> bool) -> Vec<OpaqueField> {
-        let removed: BTreeMap<_, _> =
-            self.opaque_fields().filter(|field| remove(field)).map(|field| (&field.name, field)).collect();
+    pub fn remove_opaque_fields(
+        &mut self,
+        remove: impl Fn(&OpaqueField) -> bool,
+    ) -> Vec<OpaqueField> {
+        let removed: BTreeMap<_, _> = self
+            .opaque_fields()
+            .filter(|field| remove(field))
+            .map(|field| (&field.name, field))
+            .collect();
         let removed: Vec<_> = removed.into_values().cloned().collect();
         self.header.opaque_fields.retain(|field| !remove(field));
         for computation in self.computations_mut().filter(|_| !removed.is_empty()) {
             computation.opaque_fields.retain(|field| !remove(field));
             computation.for_each_mut(|_, instruction| {
-                let kept: Vec<_> = instruction.opaque_fields().iter().filter(|field| !remove(field)).cloned().collect();
+                let kept: Vec<_> = instruction
+                    .opaque_fields()
+                    .iter()
+                    .filter(|field| !remove(field))
+                    .cloned()
+                    .collect();
                 instruction.set(attr::OPAQUE_FIELDS, kept);
             });
         }
@@ -217,7 +259,8 @@ impl Module {
         &mut self,
         mut rule: impl FnMut(&mut Computation, InstrId) -> Result<Option<InstrId>>,
     ) -> Result<()> {
-        self.computations_mut().try_for_each(|computation| computation.rewrite(&mut rule))
+        self.computations_mut()
+            .try_for_each(|computation| computation.rewrite(&mut rule))
     }
 
     pub fn for_each_instruction(&mut self, mut change: impl FnMut(&mut Instruction)) {
@@ -226,7 +269,8 @@ impl Module {
         }
     }
 
-    /// Takes a computation out to change it while reading the others. Put it back with `module[id] = computation`.
+    /// Takes a computation out to change it while reading the others. Put it back with `module[id]
+    /// = computation`.
     pub fn take(&mut self, id: CompId) -> Computation {
         std::mem::replace(&mut self[id], Computation::new(""))
     }

@@ -16,7 +16,10 @@ pub(super) fn legal(name: &str) -> Cow<'_, str> {
     if starts_well && !is_type && !is_reserved(name) && name.bytes().all(allowed) {
         return Cow::Borrowed(name);
     }
-    let mut name: String = name.bytes().map(|byte| if allowed(byte) { char::from(byte) } else { '_' }).collect();
+    let mut name: String = name
+        .bytes()
+        .map(|byte| if allowed(byte) { char::from(byte) } else { '_' })
+        .collect();
     if !starts_well {
         name.insert(0, '_');
     }
@@ -32,17 +35,21 @@ fn split_number(name: &str) -> Option<(usize, i64)> {
     Some((dot, name[dot + 1..].parse().ok()?))
 }
 
-/// Whether the names are surely legal and distinct, even to [`Uniquer`]. That is the rule, and sorting
-/// hashes shows it much faster than a set of the names could.
+/// Whether the names are surely legal and distinct, even to [`Uniquer`]. That is the rule, and
+/// sorting hashes shows it much faster than a set of the names could.
 pub(super) fn are_in_order<'a>(names: impl Iterator<Item = &'a str>) -> bool {
     let hash = |name: &str| {
         let (length, number) = split_number(name).unwrap_or((name.len(), 0));
-        matches!(legal(name), Cow::Borrowed(_)).then(|| FxBuildHasher.hash_one((&name[..length], number)))
+        matches!(legal(name), Cow::Borrowed(_))
+            .then(|| FxBuildHasher.hash_one((&name[..length], number)))
     };
-    names.map(hash).collect::<Option<Vec<_>>>().is_some_and(|mut hashes| {
-        hashes.sort_unstable();
-        hashes.is_sorted_by(|a, b| a < b)
-    })
+    names
+        .map(hash)
+        .collect::<Option<Vec<_>>>()
+        .is_some_and(|mut hashes| {
+            hashes.sort_unstable();
+            hashes.is_sorted_by(|a, b| a < b)
+        })
 }
 
 /// New names for those that are illegal or repeat an earlier one. No other name changes.
@@ -52,12 +59,16 @@ pub(super) fn mend<'a, Id: std::hash::Hash + Eq>(
     if are_in_order(names.clone().map(|(_, name)| name)) {
         return FxHashMap::default();
     }
-    let mut taken: FxHashSet<Cow<'a, str>> = FxHashSet::with_capacity_and_hasher(names.len(), Default::default());
-    let broken: Vec<_> = names.filter(|&(_, name)| legal(name) != name || !taken.insert(name.into())).collect();
+    let mut taken: FxHashSet<Cow<'a, str>> =
+        FxHashSet::with_capacity_and_hasher(names.len(), Default::default());
+    let broken: Vec<_> = names
+        .filter(|&(_, name)| legal(name) != name || !taken.insert(name.into()))
+        .collect();
     let mut counts: FxHashMap<&str, usize> = FxHashMap::default();
     let mut renamed = FxHashMap::default();
     for (id, name) in broken {
-        let (base, count) = (legal(name), counts.entry(name).or_default());
+        let base = legal(name);
+        let count = counts.entry(name).or_default();
         let mut fresh = base.to_string();
         while !taken.insert(fresh.clone().into()) {
             *count += 1;
@@ -68,7 +79,8 @@ pub(super) fn mend<'a, Id: std::hash::Hash + Eq>(
     renamed
 }
 
-/// Hands out names as XLA does when it reads text, where `x` and `x.0` clash and a clash takes the lowest free number.
+/// Hands out names as XLA does when it reads text, where `x` and `x.0` clash and a clash takes the
+/// lowest free number.
 #[derive(Default)]
 pub(super) struct Uniquer<'a> {
     taken: FxHashSet<(Cow<'a, str>, i64)>,
@@ -86,25 +98,42 @@ impl<'a> Uniquer<'a> {
             Cow::Owned(legal) => Cow::Owned(legal[..length].to_owned()),
         };
         if self.taken.insert((root.clone(), number)) {
-            return if let Cow::Owned(changed) = legal { Some(changed) } else { None };
+            return if let Cow::Owned(changed) = legal {
+                Some(changed)
+            } else {
+                None
+            };
         }
         let free = self.lowest_free.entry(root.clone()).or_default();
         while !self.taken.insert((root.clone(), *free)) {
             *free += 1;
         }
-        Some(if *free == 0 && numbered.is_none() { root.into_owned() } else { format!("{root}.{free}") })
+        Some(if *free == 0 && numbered.is_none() {
+            root.into_owned()
+        } else {
+            format!("{root}.{free}")
+        })
     }
 }
 
 impl Module {
     /// Gives every computation and instruction the name that it would have in printed text.
     pub fn mend_names(&mut self) {
-        for (id, name) in mend(self.computations().map(|(id, computation)| (id, computation.name.as_str()))) {
+        for (id, name) in mend(
+            self.computations()
+                .map(|(id, computation)| (id, computation.name.as_str())),
+        ) {
             self[id].name = name;
         }
         for computation in self.computations_mut() {
-            let renamed: FxHashMap<InstrId, _> = mend(computation.instructions().map(|(id, each)| (id, each.name())));
-            renamed.into_iter().for_each(|(id, name)| computation[id].set_name(&name));
+            let renamed: FxHashMap<InstrId, _> = mend(
+                computation
+                    .instructions()
+                    .map(|(id, each)| (id, each.name())),
+            );
+            renamed
+                .into_iter()
+                .for_each(|(id, name)| computation[id].set_name(&name));
         }
     }
 }

@@ -49,7 +49,12 @@ impl FloatFormat {
             ElementType::F4E2M1FN => (2, 1, 1, Specials::None),
             _ => return None,
         };
-        Some(Self { exponent_bits, mantissa_bits, bias, specials })
+        Some(Self {
+            exponent_bits,
+            mantissa_bits,
+            bias,
+            specials,
+        })
     }
 
     pub fn exponent_bits(self) -> u32 {
@@ -75,7 +80,8 @@ impl FloatFormat {
         power_of_two(-(self.mantissa_bits as i32))
     }
 
-    /// The value of a bit pattern. Bits above the type's width are ignored, and so is a NaN's payload.
+    /// The value of a bit pattern. Bits above the type's width are ignored, and so is a NaN's
+    /// payload.
     pub fn decode(self, bits: u64) -> f64 {
         match self.mantissa_bits {
             52 => return f64::from_bits(bits),
@@ -91,14 +97,24 @@ impl FloatFormat {
             };
         }
         let negative = bits & self.sign_bit() != 0;
-        let (exponent, mantissa) = (magnitude >> self.mantissa_bits, magnitude & (self.implicit_one() - 1));
+        let exponent = magnitude >> self.mantissa_bits;
+        let mantissa = magnitude & (self.implicit_one() - 1);
         let value = if magnitude > self.max_magnitude() {
-            if self.has_infinity() && mantissa == 0 { f64::INFINITY } else { f64::NAN }
+            if self.has_infinity() && mantissa == 0 {
+                f64::INFINITY
+            } else {
+                f64::NAN
+            }
         } else if negative && magnitude == 0 && self.specials == Specials::NegativeZeroIsNan {
             f64::NAN
         } else {
-            let significand = if exponent == 0 { mantissa } else { mantissa | self.implicit_one() };
-            significand as f64 * power_of_two(exponent.max(1) as i32 - self.bias - self.mantissa_bits as i32)
+            let significand = if exponent == 0 {
+                mantissa
+            } else {
+                mantissa | self.implicit_one()
+            };
+            significand as f64
+                * power_of_two(exponent.max(1) as i32 - self.bias - self.mantissa_bits as i32)
         };
         value.copysign(if negative { -1.0 } else { 1.0 })
     }
@@ -111,8 +127,13 @@ impl FloatFormat {
             23 => return u64::from((value as f32).to_bits()),
             _ => {}
         }
-        let sign = if value.is_sign_negative() { self.sign_bit() } else { 0 };
-        let (max, magnitude) = (self.max_magnitude(), self.rounded_magnitude(value));
+        let sign = if value.is_sign_negative() {
+            self.sign_bit()
+        } else {
+            0
+        };
+        let max = self.max_magnitude();
+        let magnitude = self.rounded_magnitude(value);
         match self.specials {
             Specials::Ieee if value.is_nan() => sign | (max + 1) | self.implicit_one() >> 1,
             Specials::Ieee | Specials::TopIsNan => sign | magnitude.min(max + 1),
@@ -127,7 +148,9 @@ impl FloatFormat {
 
     /// Whether `value` is finite and rounds to something past the largest finite value.
     pub fn overflows(self, value: f64) -> bool {
-        value.is_finite() && self.mantissa_bits < 52 && self.rounded_magnitude(value) > self.max_magnitude()
+        value.is_finite()
+            && self.mantissa_bits < 52
+            && self.rounded_magnitude(value) > self.max_magnitude()
     }
 
     /// The exponent and mantissa fields of `value`, as if the exponent had no upper end.
@@ -136,11 +159,17 @@ impl FloatFormat {
         let exponent = (bits >> 52) as i32 - 1023 + self.bias;
         let significand = bits & ((1 << 52) - 1) | 1 << 52;
         if self.specials == Specials::PowersOfTwo {
-            return if exponent < 0 { 0 } else { exponent as u64 + (significand >> 51 & 1) };
+            return if exponent < 0 {
+                0
+            } else {
+                exponent as u64 + (significand >> 51 & 1)
+            };
         }
         let dropped = (52 - self.mantissa_bits + (1 - exponent).max(0) as u32).min(63);
-        let rounded = (significand + (1 << (dropped - 1)) - 1 + (significand >> dropped & 1)) >> dropped;
-        // The implicit one adds the last step of the exponent, and a carry out of the mantissa one more.
+        let rounded =
+            (significand + (1 << (dropped - 1)) - 1 + (significand >> dropped & 1)) >> dropped;
+        // The implicit one adds the last step of the exponent, and a carry out of the mantissa one
+        // more.
         (((exponent - 1).max(0) as u64) << self.mantissa_bits) + rounded
     }
 
@@ -164,13 +193,19 @@ impl FloatFormat {
 
 /// The number in up to eight bytes.
 pub fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    bytes
+        .iter()
+        .rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }
 
 /// The integer in the low bits of `bits`, as many as `element` has.
 pub fn integer(element: ElementType, bits: u64) -> i128 {
     let unused = 64 - element.bit_width().clamp(1, 64);
-    if element.is_signed() { ((bits << unused) as i64 >> unused).into() } else { (bits << unused >> unused).into() }
+    if element.is_signed() {
+        ((bits << unused) as i64 >> unused).into()
+    } else {
+        (bits << unused >> unused).into()
+    }
 }
 
 fn power_of_two(exponent: i32) -> f64 {
@@ -207,7 +242,11 @@ mod tests {
         for (element, max) in NARROW {
             let format = format(element);
             assert_eq!(format.max(), max, "{element:?}");
-            let patterns = if element == F8E8M0FNU { 256 } else { format.sign_bit() * 2 };
+            let patterns = if element == F8E8M0FNU {
+                256
+            } else {
+                format.sign_bit() * 2
+            };
             for bits in (0..patterns).filter(|&bits| !format.decode(bits).is_nan()) {
                 assert_eq!(format.encode(format.decode(bits)), bits, "{element:?}");
             }
@@ -221,11 +260,15 @@ mod tests {
 
     #[test]
     fn ties_go_to_even() {
-        for (element, _) in NARROW.into_iter().filter(|&(element, _)| element != F8E8M0FNU) {
+        for (element, _) in NARROW
+            .into_iter()
+            .filter(|&(element, _)| element != F8E8M0FNU)
+        {
             let format = format(element);
             for low in 0..format.max_magnitude() {
                 let middle = (format.decode(low) + format.decode(low + 1)) / 2.0;
-                let around = [middle.next_down(), middle, middle.next_up()].map(|value| format.encode(value));
+                let around = [middle.next_down(), middle, middle.next_up()]
+                    .map(|value| format.encode(value));
                 assert_eq!(around, [low, low + (low & 1), low + 1], "{element:?}");
             }
         }
@@ -240,7 +283,14 @@ mod tests {
         assert_eq!(format(F8E4M3FNUZ).encode(-0.0), 0);
         assert_eq!(format(F8E4M3FNUZ).encode(f64::INFINITY), 0x80);
         assert_eq!(format(F4E2M1FN).encode(f64::NEG_INFINITY), 0xf);
-        assert_eq!([0.0, -1.0, 1.0, 1.5].map(|value| format(F8E8M0FNU).encode(value)), [255, 255, 127, 128]);
-        assert!(format(F32).overflows(1e39) && !format(F16).overflows(65519.0) && !format(F64).overflows(f64::MAX));
+        assert_eq!(
+            [0.0, -1.0, 1.0, 1.5].map(|value| format(F8E8M0FNU).encode(value)),
+            [255, 255, 127, 128]
+        );
+        assert!(
+            format(F32).overflows(1e39)
+                && !format(F16).overflows(65519.0)
+                && !format(F64).overflows(f64::MAX)
+        );
     }
 }

@@ -218,8 +218,11 @@ opcodes! {
 
 impl Opcode {
     /// The steps of an async operation, with the suffix that each has in sugar such as `dot-start`.
-    pub const ASYNC_STEPS: [(Self, &str); 3] =
-        [(Self::AsyncStart, "-start"), (Self::AsyncUpdate, "-update"), (Self::AsyncDone, "-done")];
+    pub const ASYNC_STEPS: [(Self, &str); 3] = [
+        (Self::AsyncStart, "-start"),
+        (Self::AsyncUpdate, "-update"),
+        (Self::AsyncDone, "-done"),
+    ];
 
     fn info(self) -> &'static Info {
         &TABLE[self as usize]
@@ -256,16 +259,26 @@ impl Opcode {
     /// Whether its result stands for an operation that a later instruction has to end.
     pub fn is_in_flight(self) -> bool {
         use Opcode::*;
-        let is_start =
-            matches!(self, AllGatherStart | AllReduceStart | AsyncStart | CollectivePermuteStart | CopyStart);
+        let is_start = matches!(
+            self,
+            AllGatherStart | AllReduceStart | AsyncStart | CollectivePermuteStart | CopyStart
+        );
         is_start || matches!(self, AsyncUpdate | Recv | Send)
     }
 
-    /// False where `-start` or `-done` names an opcode of its own, and for what has no operands to wait for.
+    /// False where `-start` or `-done` names an opcode of its own, and for what has no operands to
+    /// wait for.
     pub fn has_async_sugar(self) -> bool {
         use Opcode::*;
-        let has_own = matches!(self, AllGather | AllReduce | CollectivePermute | Copy | Recv | Send);
-        !has_own && !matches!(self, Parameter | Constant | AsyncStart | AsyncUpdate | AsyncDone)
+        let has_own = matches!(
+            self,
+            AllGather | AllReduce | CollectivePermute | Copy | Recv | Send
+        );
+        !has_own
+            && !matches!(
+                self,
+                Parameter | Constant | AsyncStart | AsyncUpdate | AsyncDone
+            )
     }
 
     /// What text must spell out. In the IR an empty list is still left out.
@@ -275,11 +288,17 @@ impl Opcode {
 
     /// Its own attributes, the required ones first, without [`Attr::COMMON`].
     pub fn attributes(self) -> impl Iterator<Item = Attr> {
-        self.info().required.iter().chain(self.info().optional).copied()
+        self.info()
+            .required
+            .iter()
+            .chain(self.info().optional)
+            .copied()
     }
 
     pub fn allows(self, attr: Attr) -> bool {
-        self.info().required.contains(&attr) || self.info().optional.contains(&attr) || Attr::COMMON.contains(&attr)
+        self.info().required.contains(&attr)
+            || self.info().optional.contains(&attr)
+            || Attr::COMMON.contains(&attr)
     }
 }
 

@@ -8,15 +8,21 @@ pub struct Quoted<'a>(pub &'a [u8]);
 
 impl Display for Quoted<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\'' | b'\\');
+        let is_plain =
+            |byte: &u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\'' | b'\\');
         out.write_char('"')?;
         let mut rest = self.0;
         while !rest.is_empty() {
-            let (plain, others) = rest.split_at(rest.iter().take_while(|byte| is_plain(byte)).count());
+            let (plain, others) =
+                rest.split_at(rest.iter().take_while(|byte| is_plain(byte)).count());
             out.write_str(&String::from_utf8_lossy(plain))?;
-            let Some((&byte, others)) = others.split_first() else { break };
+            let Some((&byte, others)) = others.split_first() else {
+                break;
+            };
             match byte {
-                b'\n' | b'\r' | b'\t' | b'"' | b'\'' | b'\\' => write!(out, "{}", byte.escape_ascii())?,
+                b'\n' | b'\r' | b'\t' | b'"' | b'\'' | b'\\' => {
+                    write!(out, "{}", byte.escape_ascii())?
+                }
                 _ => write!(out, "\\{byte:03o}")?,
             }
             rest = others;
@@ -27,7 +33,8 @@ impl Display for Quoted<'_> {
 
 /// The length, with both quotes, of the string that `text` starts with.
 pub(super) fn string_length(text: &[u8]) -> Option<usize> {
-    let (quote, mut at) = (*text.first()?, 1);
+    let quote = *text.first()?;
+    let mut at = 1;
     loop {
         at += memchr::memchr2(quote, b'\\', text.get(at..)?)?;
         if text[at] == quote {
@@ -39,7 +46,8 @@ pub(super) fn string_length(text: &[u8]) -> Option<usize> {
 
 /// The length of the balanced `{...}` that `text` starts with. Braces in strings do not count.
 pub(super) fn dictionary_length(text: &[u8]) -> Option<usize> {
-    let (mut depth, mut at) = (1_usize, 1);
+    let mut depth = 1_usize;
+    let mut at = 1;
     text.first().filter(|&&first| first == b'{')?;
     while depth > 0 {
         at += memchr::memchr3(b'{', b'}', b'"', &text[at..])?;
@@ -55,7 +63,8 @@ pub(super) fn dictionary_length(text: &[u8]) -> Option<usize> {
 
 /// The bytes that a string's inside stands for, or the offset of a bad escape.
 pub fn unescape(raw: &[u8]) -> Result<Cow<'_, [u8]>, usize> {
-    let (mut bytes, mut at) = (Vec::new(), 0);
+    let mut bytes = Vec::new();
+    let mut at = 0;
     while let Some(distance) = memchr::memchr(b'\\', &raw[at..]) {
         bytes.extend_from_slice(&raw[at..at + distance]);
         at += distance;
@@ -71,8 +80,13 @@ pub fn unescape(raw: &[u8]) -> Result<Cow<'_, [u8]>, usize> {
 /// Appends what follows a backslash, and says how long it was.
 fn read_escape(text: &[u8], bytes: &mut Vec<u8>) -> Option<usize> {
     let number = |from: usize, most: usize, radix: u32| {
-        let digits = text[from..].iter().take(most).map_while(|&byte| char::from(byte).to_digit(radix));
-        let (value, count) = digits.fold((0, 0), |(value, count), digit| (value * radix + digit, count + 1));
+        let digits = text[from..]
+            .iter()
+            .take(most)
+            .map_while(|&byte| char::from(byte).to_digit(radix));
+        let (value, count) = digits.fold((0, 0), |(value, count), digit| {
+            (value * radix + digit, count + 1)
+        });
         (count > 0).then_some((value, from + count))
     };
     let (value, length) = match *text.first()? {
@@ -83,7 +97,10 @@ fn read_escape(text: &[u8], bytes: &mut Vec<u8>) -> Option<usize> {
             bytes.extend_from_slice(char::from_u32(code)?.encode_utf8(&mut [0; 4]).as_bytes());
             return Some(length);
         }
-        letter => (b"\n\r\t\x07\x08\x0c\x0b\\\"'?"[memchr::memchr(letter, b"nrtabfv\\\"'?")?].into(), 1),
+        letter => (
+            b"\n\r\t\x07\x08\x0c\x0b\\\"'?"[memchr::memchr(letter, b"nrtabfv\\\"'?")?].into(),
+            1,
+        ),
     };
     bytes.push(value.try_into().ok()?);
     Some(length)

@@ -50,9 +50,22 @@ impl Shape {
         layout: Option<Layout>,
     ) -> Self {
         dynamic.resize(dynamic.len().min(dimensions.len()), false);
-        dynamic.resize(if dynamic.contains(&true) { dimensions.len() } else { 0 }, false);
+        dynamic.resize(
+            if dynamic.contains(&true) {
+                dimensions.len()
+            } else {
+                0
+            },
+            false,
+        );
         let layout = layout.filter(|_| element_type.is_array());
-        Self(Arc::new(Parts { element_type, dimensions, dynamic, layout, elements: Vec::new() }))
+        Self(Arc::new(Parts {
+            element_type,
+            dimensions,
+            dynamic,
+            layout,
+            elements: Vec::new(),
+        }))
     }
 
     pub fn scalar(element_type: ElementType) -> Self {
@@ -70,7 +83,11 @@ impl Shape {
     /// How an operation gives any number of results: one as it is, and others in a tuple.
     pub fn one_or_tuple(shapes: impl IntoIterator<Item = Shape>) -> Self {
         let mut shapes: Vec<Shape> = shapes.into_iter().collect();
-        if shapes.len() == 1 { shapes.remove(0) } else { Self::tuple(shapes) }
+        if shapes.len() == 1 {
+            shapes.remove(0)
+        } else {
+            Self::tuple(shapes)
+        }
     }
 
     pub fn buffer(array: Shape) -> Self {
@@ -78,7 +95,13 @@ impl Shape {
     }
 
     fn container(element_type: ElementType, elements: Vec<Shape>) -> Self {
-        Self(Arc::new(Parts { element_type, dimensions: Vec::new(), dynamic: Vec::new(), layout: None, elements }))
+        Self(Arc::new(Parts {
+            element_type,
+            dimensions: Vec::new(),
+            dynamic: Vec::new(),
+            layout: None,
+            elements,
+        }))
     }
 
     pub fn element_type(&self) -> ElementType {
@@ -92,7 +115,10 @@ impl Shape {
 
     /// [`Shape::dimensions`] as a host array has them. None may be unbounded.
     pub fn sizes(&self) -> Vec<usize> {
-        self.dimensions().iter().map(|&size| size as usize).collect()
+        self.dimensions()
+            .iter()
+            .map(|&size| size as usize)
+            .collect()
     }
 
     pub fn rank(&self) -> usize {
@@ -116,7 +142,8 @@ impl Shape {
     /// The axes in the order of memory, outermost first. With no layout, that is row-major.
     pub fn major_to_minor(&self) -> Vec<i64> {
         let stated = |layout: &Layout| layout.minor_to_major.iter().rev().copied().collect();
-        self.layout().map_or_else(|| (0..self.rank() as i64).collect(), stated)
+        self.layout()
+            .map_or_else(|| (0..self.rank() as i64).collect(), stated)
     }
 
     pub fn is_tiled(&self) -> bool {
@@ -125,13 +152,20 @@ impl Shape {
 
     /// The row-major array that lies in memory as this one does, tiles aside.
     pub fn as_stored(&self) -> Self {
-        let sizes = self.major_to_minor().into_iter().map(|axis| self.dimensions()[axis as usize]);
+        let sizes = self
+            .major_to_minor()
+            .into_iter()
+            .map(|axis| self.dimensions()[axis as usize]);
         Self::array(self.element_type(), sizes.collect::<Vec<_>>())
     }
 
     /// Empty for what is no tuple.
     pub fn tuple_elements(&self) -> &[Shape] {
-        if self.is_tuple() { &self.0.elements } else { &[] }
+        if self.is_tuple() {
+            &self.0.elements
+        } else {
+            &[]
+        }
     }
 
     /// The array that a buffer shape holds.
@@ -162,40 +196,63 @@ impl Shape {
 
     /// Whether some dimension is `?`, inside tuples too.
     pub fn is_unbounded(&self) -> bool {
-        self.dimensions().contains(&Self::UNBOUNDED) || self.0.elements.iter().any(Shape::is_unbounded)
+        self.dimensions().contains(&Self::UNBOUNDED)
+            || self.0.elements.iter().any(Shape::is_unbounded)
     }
 
     /// The product of the dimensions, saturating. An unbounded one counts as 1.
     pub fn element_count(&self) -> u64 {
-        self.dimensions().iter().filter_map(|&size| u64::try_from(size).ok()).fold(1, u64::saturating_mul)
+        self.dimensions()
+            .iter()
+            .filter_map(|&size| u64::try_from(size).ok())
+            .fold(1, u64::saturating_mul)
     }
 
     /// The bytes of all arrays in it on the host, saturating.
     pub fn byte_size(&self) -> u64 {
-        let own = self.element_count().saturating_mul(self.element_type().byte_width() as u64);
-        self.0.elements.iter().map(Shape::byte_size).fold(own, u64::saturating_add)
+        let own = self
+            .element_count()
+            .saturating_mul(self.element_type().byte_width() as u64);
+        self.0
+            .elements
+            .iter()
+            .map(Shape::byte_size)
+            .fold(own, u64::saturating_add)
     }
 
     /// All that is no tuple, in pre-order.
     pub fn leaves(&self) -> Vec<&Shape> {
-        let (mut leaves, mut pending) = (Vec::new(), vec![self]);
+        let mut leaves = Vec::new();
+        let mut pending = vec![self];
         while let Some(shape) = pending.pop() {
-            if shape.is_tuple() { pending.extend(shape.0.elements.iter().rev()) } else { leaves.push(shape) }
+            if shape.is_tuple() {
+                pending.extend(shape.0.elements.iter().rev())
+            } else {
+                leaves.push(shape)
+            }
         }
         leaves
     }
 
     /// The part at a path of tuple indices.
     pub fn at(&self, index: &[i64]) -> Option<&Shape> {
-        index.iter().try_fold(self, |shape, &step| shape.tuple_elements().get(usize::try_from(step).ok()?))
+        index.iter().try_fold(self, |shape, &step| {
+            shape.tuple_elements().get(usize::try_from(step).ok()?)
+        })
     }
 
     /// Where the part at a path of tuple indices lies among the [`Shape::leaves`].
     pub fn leaves_at(&self, index: &[i64]) -> Option<Range<usize>> {
-        let (mut shape, mut first) = (self, 0);
+        let mut shape = self;
+        let mut first = 0;
         for &step in index {
-            let (before, rest) = shape.tuple_elements().split_at_checked(usize::try_from(step).ok()?)?;
-            first += before.iter().map(|element| element.leaves().len()).sum::<usize>();
+            let (before, rest) = shape
+                .tuple_elements()
+                .split_at_checked(usize::try_from(step).ok()?)?;
+            first += before
+                .iter()
+                .map(|element| element.leaves().len())
+                .sum::<usize>();
             shape = rest.first()?;
         }
         Some(first..first + shape.leaves().len())
@@ -208,19 +265,34 @@ impl Shape {
 
     /// The same types and sizes, whatever the layouts and whichever dimensions are dynamic.
     pub fn compatible(&self, other: &Shape) -> bool {
-        let (a, b) = (&self.0, &other.0);
+        let a = &self.0;
+        let b = &other.0;
         Arc::ptr_eq(a, b)
             || (a.element_type == b.element_type
                 && a.dimensions == b.dimensions
                 && a.elements.len() == b.elements.len()
-                && a.elements.iter().zip(&b.elements).all(|(a, b)| a.compatible(b)))
+                && a.elements
+                    .iter()
+                    .zip(&b.elements)
+                    .all(|(a, b)| a.compatible(b)))
     }
 
     /// A row-major array with these of its dimensions, in this order.
     pub fn with_axes(&self, axes: &[i64]) -> Self {
-        let sizes = axes.iter().map(|&axis| self.dimensions()[axis as usize]).collect();
-        let dynamic = axes.iter().map(|&axis| self.is_dynamic_dimension(axis as usize)).collect();
-        Self::new(self.element_type(), sizes, dynamic, Some(Layout::row_major(axes.len())))
+        let sizes = axes
+            .iter()
+            .map(|&axis| self.dimensions()[axis as usize])
+            .collect();
+        let dynamic = axes
+            .iter()
+            .map(|&axis| self.is_dynamic_dimension(axis as usize))
+            .collect();
+        Self::new(
+            self.element_type(),
+            sizes,
+            dynamic,
+            Some(Layout::row_major(axes.len())),
+        )
     }
 
     /// This array with another element type.
@@ -228,12 +300,23 @@ impl Shape {
         if element_type == self.element_type() || !self.is_array() {
             return self.clone();
         }
-        let layout = self.layout().map(|layout| Layout { element_size_in_bits: 0, ..layout.clone() });
-        Self::new(element_type, self.0.dimensions.clone(), self.0.dynamic.clone(), layout)
+        let layout = self.layout().map(|layout| Layout {
+            element_size_in_bits: 0,
+            ..layout.clone()
+        });
+        Self::new(
+            element_type,
+            self.0.dimensions.clone(),
+            self.0.dynamic.clone(),
+            layout,
+        )
     }
 
     pub fn with_layout(&self, layout: Option<Layout>) -> Self {
-        Self(Arc::new(Parts { layout: layout.filter(|_| self.is_array()), ..Parts::clone(&self.0) }))
+        Self(Arc::new(Parts {
+            layout: layout.filter(|_| self.is_array()),
+            ..Parts::clone(&self.0)
+        }))
     }
 
     /// Every array in it in row-major layout.
@@ -246,14 +329,24 @@ impl Shape {
         if self.is_array() {
             return change(self);
         }
-        Self::container(self.element_type(), self.0.elements.iter().map(|shape| shape.map_arrays(change)).collect())
+        Self::container(
+            self.element_type(),
+            self.0
+                .elements
+                .iter()
+                .map(|shape| shape.map_arrays(change))
+                .collect(),
+        )
     }
 
     /// What readers demand of a shape that is no tuple, so that arithmetic on it is safe.
     pub(super) fn check(&self) -> Result<(), String> {
-        let is_bad =
-            |(index, &size): (usize, &i64)| size < 0 && !(size == Self::UNBOUNDED && self.is_dynamic_dimension(index));
-        let layout_rank = self.layout().map_or(self.rank(), |layout| layout.minor_to_major.len());
+        let is_bad = |(index, &size): (usize, &i64)| {
+            size < 0 && !(size == Self::UNBOUNDED && self.is_dynamic_dimension(index))
+        };
+        let layout_rank = self
+            .layout()
+            .map_or(self.rank(), |layout| layout.minor_to_major.len());
         // Without the zeros too, so that no product of some of the dimensions overflows.
         let mut sizes = self.dimensions().iter().map(|&size| size.max(1));
         if self.dimensions().iter().enumerate().any(is_bad) {
@@ -261,9 +354,17 @@ impl Shape {
         } else if !self.is_array() && self.rank() > 0 {
             Err(format!("a {} has no dimensions", self.element_type()))
         } else if layout_rank != self.rank() {
-            Err(format!("{self} has {} dimensions, but its layout lists {layout_rank}", self.rank()))
-        } else if sizes.try_fold(self.element_type().byte_width() as i64, i64::checked_mul).is_none() {
-            Err(format!("{self} is too large: its size in bytes overflows 64 bits"))
+            Err(format!(
+                "{self} has {} dimensions, but its layout lists {layout_rank}",
+                self.rank()
+            ))
+        } else if sizes
+            .try_fold(self.element_type().byte_width() as i64, i64::checked_mul)
+            .is_none()
+        {
+            Err(format!(
+                "{self} is too large: its size in bytes overflows 64 bits"
+            ))
         } else {
             Ok(())
         }
@@ -272,7 +373,8 @@ impl Shape {
     /// Whether tuples of tuples have grown past what a reader accepts. Takes a bounded time.
     pub(super) fn is_unreasonable(&self) -> bool {
         const MOST_PARTS: usize = 100_000;
-        let (mut pending, mut parts) = (vec![(self, 1)], 0);
+        let mut pending = vec![(self, 1)];
+        let mut parts = 0;
         while let Some((shape, depth)) = pending.pop() {
             parts += shape.0.elements.len();
             if depth > super::MOST_NESTING || parts > MOST_PARTS {
@@ -290,7 +392,10 @@ impl Shape {
 
     /// Writes it as HLO text does.
     pub(super) fn write(&self, out: &mut impl Write, layouts: bool) -> fmt::Result {
-        if matches!(self.element_type(), ElementType::Tuple | ElementType::Buffer) {
+        if matches!(
+            self.element_type(),
+            ElementType::Tuple | ElementType::Buffer
+        ) {
             out.write_str(if self.is_tuple() { "(" } else { "b(" })?;
             write_shapes(out, &self.0.elements, layouts)?;
             return out.write_char(')');

@@ -63,14 +63,22 @@ pub enum ShardGroup {
 
 impl From<ShardingKind> for Sharding {
     fn from(kind: ShardingKind) -> Self {
-        Self { kind, metadata: Vec::new(), group: None }
+        Self {
+            kind,
+            metadata: Vec::new(),
+            group: None,
+        }
     }
 }
 
 impl Sharding {
     /// The sharding of a shape's leaf, by its place in pre-order.
     pub fn leaf(&self, index: usize) -> Option<&Sharding> {
-        if let ShardingKind::Tuple(leaves) = &self.kind { leaves.get(index) } else { Some(self) }
+        if let ShardingKind::Tuple(leaves) = &self.kind {
+            leaves.get(index)
+        } else {
+            Some(self)
+        }
     }
 
     /// On a tuple, one sharding for each leaf. A tuple without leaves still has one.
@@ -94,13 +102,15 @@ impl Sharding {
     /// Checks that it is well formed in itself, whatever shape it is put on.
     pub fn check(&self) -> Result<()> {
         match &self.kind {
-            ShardingKind::Tiled(tiling) if tiling.subgroups.len() > tiling.dimensions.len() => {
-                Err(Error::input("the sharding has more subgroups than tile dimensions"))
-            }
-            ShardingKind::Tiled(tiling) => tiling.devices.check_fills(tiling.dimensions.iter().copied()),
-            ShardingKind::Named(named) => {
-                named.mesh.check_axes(&[named.used_axes(), named.replicated.clone()].concat())
-            }
+            ShardingKind::Tiled(tiling) if tiling.subgroups.len() > tiling.dimensions.len() => Err(
+                Error::input("the sharding has more subgroups than tile dimensions"),
+            ),
+            ShardingKind::Tiled(tiling) => tiling
+                .devices
+                .check_fills(tiling.dimensions.iter().copied()),
+            ShardingKind::Named(named) => named
+                .mesh
+                .check_axes(&[named.used_axes(), named.replicated.clone()].concat()),
             ShardingKind::Tuple(leaves) => leaves.iter().try_for_each(Sharding::check),
             _ => Ok(()),
         }
@@ -110,16 +120,24 @@ impl Sharding {
     pub fn to_explicit(&self) -> Result<Sharding> {
         self.check()?;
         let kind = match &self.kind {
-            ShardingKind::Tiled(tiling) => {
-                ShardingKind::Tiled(Tiling { devices: Devices::List(tiling.devices.to_list()?), ..tiling.clone() })
-            }
+            ShardingKind::Tiled(tiling) => ShardingKind::Tiled(Tiling {
+                devices: Devices::List(tiling.devices.to_list()?),
+                ..tiling.clone()
+            }),
             ShardingKind::Named(named) => named.to_tiled()?,
-            ShardingKind::Tuple(leaves) => {
-                ShardingKind::Tuple(leaves.iter().map(Sharding::to_explicit).collect::<Result<_>>()?)
-            }
+            ShardingKind::Tuple(leaves) => ShardingKind::Tuple(
+                leaves
+                    .iter()
+                    .map(Sharding::to_explicit)
+                    .collect::<Result<_>>()?,
+            ),
             other => other.clone(),
         };
-        Ok(Sharding { kind, metadata: self.metadata.clone(), group: self.group })
+        Ok(Sharding {
+            kind,
+            metadata: self.metadata.clone(),
+            group: self.group,
+        })
     }
 }
 
@@ -147,7 +165,11 @@ impl NamedSharding {
     /// The axes along which devices hold different data, in the order of a tiling's dimensions.
     fn used_axes(&self) -> Vec<MeshAxis> {
         let split = self.dimensions.iter().flat_map(|dimension| &dimension.axes);
-        split.chain(&self.manual).chain(&self.unreduced).copied().collect()
+        split
+            .chain(&self.manual)
+            .chain(&self.unreduced)
+            .copied()
+            .collect()
     }
 
     fn to_tiled(&self) -> Result<ShardingKind> {
@@ -155,16 +177,26 @@ impl NamedSharding {
             return Ok(ShardingKind::Maximal(device));
         }
         if self.reduction != Reduction::Sum && !self.unreduced.is_empty() {
-            return Err(Error::input(format!("a tiled sharding cannot say `unreduced={}`", self.reduction)));
+            return Err(Error::input(format!(
+                "a tiled sharding cannot say `unreduced={}`",
+                self.reduction
+            )));
         }
-        let (mesh, used) = (&self.mesh, self.used_axes());
-        let mut dimensions =
-            self.dimensions.iter().map(|dimension| mesh.size_along(&dimension.axes)).collect::<Result<Vec<_>>>()?;
+        let mesh = &self.mesh;
+        let used = self.used_axes();
+        let mut dimensions = self
+            .dimensions
+            .iter()
+            .map(|dimension| mesh.size_along(&dimension.axes))
+            .collect::<Result<Vec<_>>>()?;
         let is_split = dimensions.iter().any(|&tiles| tiles > 1);
         let (subgroups, sizes): (Vec<_>, Vec<_>) = [
             (Subgroup::Manual, mesh.size_along(&self.manual)?),
             (Subgroup::Unreduced, mesh.size_along(&self.unreduced)?),
-            (Subgroup::Replicated, mesh.device_count()? / mesh.size_along(&used)?),
+            (
+                Subgroup::Replicated,
+                mesh.device_count()? / mesh.size_along(&used)?,
+            ),
         ]
         .into_iter()
         .filter(|&(_, size)| size > 1)
@@ -177,7 +209,11 @@ impl NamedSharding {
             [Subgroup::Unreduced] if !is_split => ShardingKind::Unreduced,
             _ => {
                 let devices = Devices::List(mesh.devices_along(&used, true)?);
-                ShardingKind::Tiled(Tiling { dimensions, devices, subgroups })
+                ShardingKind::Tiled(Tiling {
+                    dimensions,
+                    devices,
+                    subgroups,
+                })
             }
         })
     }

@@ -1,4 +1,5 @@
-//! How HLO spells what belongs to Shardy: the edges of a `shard_map`, and shardings that GSPMD gets wrong.
+//! How HLO spells what belongs to Shardy: the edges of a `shard_map`, and shardings that GSPMD gets
+//! wrong.
 
 use super::{Instruction, Module, NamedSharding, Sharding, ShardingKind};
 
@@ -13,20 +14,29 @@ pub const RESULT_CONSTRAINT: &str = "xla.sdy.FuncResultSharding";
 
 /// Whether values enter or leave a `shard_map` here, under either partitioner.
 pub fn is_edge(instruction: &Instruction) -> bool {
-    matches!(instruction.custom_call_target(), ENTER | LEAVE | GSPMD_ENTER | GSPMD_LEAVE)
+    matches!(
+        instruction.custom_call_target(),
+        ENTER | LEAVE | GSPMD_ENTER | GSPMD_LEAVE
+    )
 }
 
 /// Before HLO had meshes, Shardy's shardings passed through it as strings, which only Shardy reads.
 pub fn has_strings(module: &Module) -> bool {
-    module.header.frontend_attributes.contains_key("xla.sdy.meshes")
+    module
+        .header
+        .frontend_attributes
+        .contains_key("xla.sdy.meshes")
 }
 
-/// Whether it has unreduced axes, or a `shard_map` over only some axes of its mesh. GSPMD sums nothing
-/// along the former, and needs a sharding on every instruction of the latter.
+/// Whether it has unreduced axes, or a `shard_map` over only some axes of its mesh. GSPMD sums
+/// nothing along the former, and needs a sharding on every instruction of the latter.
 pub fn is_beyond_gspmd(module: &Module) -> bool {
-    let is_partly_manual = |named: &NamedSharding| (1..named.mesh.axes.len()).contains(&named.manual.len());
+    let is_partly_manual =
+        |named: &NamedSharding| (1..named.mesh.axes.len()).contains(&named.manual.len());
     let shardings = module.instructions().filter_map(Instruction::sharding);
-    shardings.flat_map(named_leaves).any(|named| is_partly_manual(named) || !named.unreduced.is_empty())
+    shardings
+        .flat_map(named_leaves)
+        .any(|named| is_partly_manual(named) || !named.unreduced.is_empty())
 }
 
 /// The sharding itself, or its leaves, as far as they are over a mesh.

@@ -41,7 +41,15 @@ pub struct WindowDimension {
 
 impl WindowDimension {
     pub fn of_size(size: i64) -> Self {
-        Self { size, stride: 1, padding_low: 0, padding_high: 0, base_dilation: 1, window_dilation: 1, reversed: false }
+        Self {
+            size,
+            stride: 1,
+            padding_low: 0,
+            padding_high: 0,
+            base_dilation: 1,
+            window_dilation: 1,
+            reversed: false,
+        }
     }
 }
 
@@ -120,7 +128,8 @@ pub struct BlockScaling {
     pub block_sizes: Vec<i64>,
 }
 
-/// The layouts that a custom call demands of its operands. An empty list still constrains its result.
+/// The layouts that a custom call demands of its operands. An empty list still constrains its
+/// result.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LayoutConstraints(pub Vec<Shape>);
 

@@ -23,8 +23,17 @@ pub(super) enum Kind {
     FixedPoint(&'static [&'static str]),
 }
 
-const fn plain(name: &'static str, summary: &'static str, run: fn(&mut Module, &Context) -> Result<bool>) -> Pass {
-    Pass { name, argument: None, summary, kind: Kind::Plain(run) }
+const fn plain(
+    name: &'static str,
+    summary: &'static str,
+    run: fn(&mut Module, &Context) -> Result<bool>,
+) -> Pass {
+    Pass {
+        name,
+        argument: None,
+        summary,
+        kind: Kind::Plain(run),
+    }
 }
 
 pub const PASSES: &[Pass] = &[
@@ -32,24 +41,64 @@ pub const PASSES: &[Pass] = &[
         name: "simplify",
         argument: None,
         summary: "Run the next five passes until nothing changes",
-        kind: Kind::FixedPoint(&["inline", "flatten-tuples", "algebraic-simplify", "cse", "dce"]),
+        kind: Kind::FixedPoint(&[
+            "inline",
+            "flatten-tuples",
+            "algebraic-simplify",
+            "cse",
+            "dce",
+        ]),
     },
-    plain("dce", "Remove instructions and computations that nothing needs", |module, _| Ok(dce(module))),
-    plain("cse", "Compute each repeated expression once", |module, _| Ok(cse::cse(module))),
-    plain("inline", "Replace calls with the computations that they call", |module, _| inline(module)),
-    plain("flatten-tuples", "Leave a tuple only where XLA demands one", |module, _| Ok(flatten_tuples(module))),
-    plain("algebraic-simplify", "Apply identities, exact ones unless --fast-math", |module, context| {
-        Ok(algebraic::simplify(module, context.fast_math))
-    }),
-    plain("constant-fold", "Evaluate constant expressions up to --fold-limit on the CPU", constant_fold::fold),
-    plain("defuse", "Replace fusions with the instructions in them", |module, _| defuse(module)),
-    plain("strip-metadata", "Remove source locations and other annotations", |module, _| Ok(strip_metadata(module))),
-    plain("strip-sharding", "Remove shardings, so that the module runs on one device", |module, _| {
-        strip_sharding(module)
-    }),
-    plain("canonicalize-names", "Name and order everything by structure alone", |module, _| {
-        Ok(names::canonicalize(module))
-    }),
+    plain(
+        "dce",
+        "Remove instructions and computations that nothing needs",
+        |module, _| Ok(dce(module)),
+    ),
+    plain(
+        "cse",
+        "Compute each repeated expression once",
+        |module, _| Ok(cse::cse(module)),
+    ),
+    plain(
+        "inline",
+        "Replace calls with the computations that they call",
+        |module, _| inline(module),
+    ),
+    plain(
+        "flatten-tuples",
+        "Leave a tuple only where XLA demands one",
+        |module, _| Ok(flatten_tuples(module)),
+    ),
+    plain(
+        "algebraic-simplify",
+        "Apply identities, exact ones unless --fast-math",
+        |module, context| Ok(algebraic::simplify(module, context.fast_math)),
+    ),
+    plain(
+        "constant-fold",
+        "Evaluate constant expressions up to --fold-limit on the CPU",
+        constant_fold::fold,
+    ),
+    plain(
+        "defuse",
+        "Replace fusions with the instructions in them",
+        |module, _| defuse(module),
+    ),
+    plain(
+        "strip-metadata",
+        "Remove source locations and other annotations",
+        |module, _| Ok(strip_metadata(module)),
+    ),
+    plain(
+        "strip-sharding",
+        "Remove shardings, so that the module runs on one device",
+        |module, _| strip_sharding(module),
+    ),
+    plain(
+        "canonicalize-names",
+        "Name and order everything by structure alone",
+        |module, _| Ok(names::canonicalize(module)),
+    ),
     Pass {
         name: "convert-type",
         argument: Some("FROM:TO[:all]"),

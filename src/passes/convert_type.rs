@@ -1,6 +1,7 @@
 //! Computes in another floating-point type.
 //!
-//! An operation that depends on its exact type, such as a custom call or a bitcast, keeps it between `convert`s.
+//! An operation that depends on its exact type, such as a custom call or a bitcast, keeps it
+//! between `convert`s.
 
 use rustc_hash::FxHashMap;
 
@@ -8,7 +9,10 @@ use super::build::{refuse_buffers, unshare_sealed};
 use super::catalog::Action;
 use super::effects::has_unknown_parts;
 use crate::hlo::numeric::FloatFormat;
-use crate::hlo::{Attr, CompId, Computation, ElementType, InstrId, Instruction, Literal, Module, Opcode, Shape, attr};
+use crate::hlo::{
+    Attr, CompId, Computation, ElementType, InstrId, Instruction, Literal, Module, Opcode, Shape,
+    attr,
+};
 use crate::support::error::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -22,49 +26,93 @@ struct Conversion {
 pub(super) fn action(argument: Option<&str>) -> Result<Action> {
     let argument = argument.unwrap_or("f32:bf16");
     let float = |name: &str| {
-        let wrong = || Error::usage(format!("expected a floating-point type such as f32 or bf16, found `{name}`"));
-        ElementType::from_name(name).filter(|of| of.is_float()).ok_or_else(wrong)
+        let wrong = || {
+            Error::usage(format!(
+                "expected a floating-point type such as f32 or bf16, found `{name}`"
+            ))
+        };
+        ElementType::from_name(name)
+            .filter(|of| of.is_float())
+            .ok_or_else(wrong)
     };
     let conversion = match argument.split(':').collect::<Vec<_>>()[..] {
-        [from, to] => Conversion { from: float(from)?, to: float(to)?, changes_signature: false },
-        [from, to, "all"] => Conversion { from: float(from)?, to: float(to)?, changes_signature: true },
-        _ => return Err(Error::usage(format!("expected FROM:TO or FROM:TO:all, found `{argument}`"))),
+        [from, to] => Conversion {
+            from: float(from)?,
+            to: float(to)?,
+            changes_signature: false,
+        },
+        [from, to, "all"] => Conversion {
+            from: float(from)?,
+            to: float(to)?,
+            changes_signature: true,
+        },
+        _ => {
+            return Err(Error::usage(format!(
+                "expected FROM:TO or FROM:TO:all, found `{argument}`"
+            )));
+        }
     };
     Ok(Box::new(move |module, _| conversion.apply(module)))
 }
 
 impl Conversion {
     fn apply(self, module: &mut Module) -> Result<bool> {
-        if self.from == self.to || !module.instructions().any(|instruction| self.touches(&instruction.shape)) {
+        if self.from == self.to
+            || !module
+                .instructions()
+                .any(|instruction| self.touches(&instruction.shape))
+        {
             return Ok(false);
         }
         refuse_buffers(module.instructions())?;
         // The originals stay for the operations that keep their types.
-        let (entry, mut converted) = (module.entry_id(), FxHashMap::default());
+        let entry = module.entry_id();
+        let mut converted = FxHashMap::default();
         for id in module.post_order_from([entry]) {
-            let computation =
-                self.computation(module[id].clone(), id == entry && !self.changes_signature, &converted)?;
+            let computation = self.computation(
+                module[id].clone(),
+                id == entry && !self.changes_signature,
+                &converted,
+            )?;
             converted.insert(id, module.add(computation));
         }
         module.set_entry(converted[&entry]);
         module.remove_unreachable();
         unshare_sealed(module);
-        if let Some(layout) = module.header.entry_layout.as_mut().filter(|_| self.changes_signature) {
-            layout.parameters.iter_mut().chain([&mut layout.result]).for_each(|shape| *shape = self.shape(shape));
+        if let Some(layout) = module
+            .header
+            .entry_layout
+            .as_mut()
+            .filter(|_| self.changes_signature)
+        {
+            layout
+                .parameters
+                .iter_mut()
+                .chain([&mut layout.result])
+                .for_each(|shape| *shape = self.shape(shape));
         }
         Ok(true)
     }
 
     fn touches(self, shape: &Shape) -> bool {
-        shape.element_type() == self.from || shape.tuple_elements().iter().any(|element| self.touches(element))
+        shape.element_type() == self.from
+            || shape
+                .tuple_elements()
+                .iter()
+                .any(|element| self.touches(element))
     }
 
     fn shape(self, shape: &Shape) -> Shape {
         if !self.touches(shape) {
             return shape.clone();
         }
-        shape
-            .map_arrays(&mut |array| if self.touches(array) { array.with_element_type(self.to) } else { array.clone() })
+        shape.map_arrays(&mut |array| {
+            if self.touches(array) {
+                array.with_element_type(self.to)
+            } else {
+                array.clone()
+            }
+        })
     }
 
     fn computation(
@@ -73,16 +121,26 @@ impl Conversion {
         keeps_signature: bool,
         callees: &FxHashMap<CompId, CompId>,
     ) -> Result<Computation> {
-        let (root, order) = (computation.root(), computation.post_order());
-        let old_shapes: FxHashMap<_, _> = order.iter().map(|&id| (id, computation[id].shape.clone())).collect();
+        let root = computation.root();
+        let order = computation.post_order();
+        let old_shapes: FxHashMap<_, _> = order
+            .iter()
+            .map(|&id| (id, computation[id].shape.clone()))
+            .collect();
         // Each value has the old type or the new one, and at most one cast to the other.
         let mut casts = FxHashMap::default();
         let mut value = |computation: &mut Computation, id: InstrId, wants_old: bool| {
-            let wanted = if wants_old { old_shapes[&id].clone() } else { self.shape(&old_shapes[&id]) };
+            let wanted = if wants_old {
+                old_shapes[&id].clone()
+            } else {
+                self.shape(&old_shapes[&id])
+            };
             if computation[id].shape.compatible(&wanted) {
                 return id;
             }
-            *casts.entry(id).or_insert_with(|| cast(computation, id, &wanted))
+            *casts
+                .entry(id)
+                .or_insert_with(|| cast(computation, id, &wanted))
         };
         for id in order {
             let keeps_type = match computation[id].opcode {
@@ -103,7 +161,11 @@ impl Conversion {
         Ok(computation)
     }
 
-    fn instruction(self, instruction: &mut Instruction, callees: &FxHashMap<CompId, CompId>) -> Result<()> {
+    fn instruction(
+        self,
+        instruction: &mut Instruction,
+        callees: &FxHashMap<CompId, CompId>,
+    ) -> Result<()> {
         instruction.map_callees(|callee| callees[&callee]);
         if self.touches(&instruction.shape) {
             instruction.shape = self.shape(&instruction.shape);
@@ -118,7 +180,12 @@ impl Conversion {
 
     fn literal(self, literal: &Literal) -> Result<Literal> {
         if let elements @ [_, ..] = literal.tuple_elements() {
-            return Ok(Literal::tuple(elements.iter().map(|element| self.literal(element)).collect::<Result<_>>()?));
+            return Ok(Literal::tuple(
+                elements
+                    .iter()
+                    .map(|element| self.literal(element))
+                    .collect::<Result<_>>()?,
+            ));
         }
         let shape = self.shape(literal.shape());
         let (Some(format), true) = (FloatFormat::of(self.to), self.touches(literal.shape())) else {
@@ -130,7 +197,11 @@ impl Conversion {
         let mut bytes = Vec::with_capacity(shape.byte_size() as usize);
         for value in (0..).map_while(|index| literal.float(index)) {
             // A mask of the least finite value would make NaNs if it became infinite.
-            let value = if value.is_finite() { value.clamp(-format.max(), format.max()) } else { value };
+            let value = if value.is_finite() {
+                value.clamp(-format.max(), format.max())
+            } else {
+                value
+            };
             bytes.extend_from_slice(&format.encode(value).to_le_bytes()[..self.to.byte_width()]);
         }
         Literal::array(shape, bytes)
@@ -141,10 +212,18 @@ fn needs_exact_type(computation: &Computation, id: InstrId) -> bool {
     use Opcode::*;
     let instruction = &computation[id];
     match instruction.opcode {
-        Bitcast => instruction.shape.element_type() != computation[instruction.operands[0]].shape.element_type(),
-        Abs | Imag | Real => computation[instruction.operands[0]].shape.element_type().is_complex(),
-        BitcastConvert | Cholesky | Complex | CustomCall | Fft | Infeed | Outfeed | Recv | RecvDone
-        | RngBitGenerator | Send | SendDone | StochasticConvert | TriangularSolve => true,
+        Bitcast => {
+            instruction.shape.element_type()
+                != computation[instruction.operands[0]].shape.element_type()
+        }
+        Abs | Imag | Real => computation[instruction.operands[0]]
+            .shape
+            .element_type()
+            .is_complex(),
+        BitcastConvert | Cholesky | Complex | CustomCall | Fft | Infeed | Outfeed | Recv
+        | RecvDone | RngBitGenerator | Send | SendDone | StochasticConvert | TriangularSolve => {
+            true
+        }
         _ => has_unknown_parts(instruction),
     }
 }
@@ -155,7 +234,10 @@ fn cast(computation: &mut Computation, value: InstrId, shape: &Shape) -> InstrId
     }
     if !shape.is_tuple() {
         let mut convert = Instruction::new(Opcode::Convert, shape.clone(), [value]);
-        computation[value].sharding().into_iter().for_each(|sharding| convert.set(attr::SHARDING, sharding.clone()));
+        computation[value]
+            .sharding()
+            .into_iter()
+            .for_each(|sharding| convert.set(attr::SHARDING, sharding.clone()));
         return computation.add(convert);
     }
     let mut elements = Vec::new();

@@ -9,9 +9,13 @@ pub fn dce(module: &mut Module) -> bool {
     for computation in module.computations_mut() {
         // Parameters are the signature, so unused ones stay.
         let pinned = computation.instructions().filter(|(_, instruction)| {
-            instruction.opcode == Opcode::Parameter || effects.of(instruction).contains(Effect::VISIBLE)
+            instruction.opcode == Opcode::Parameter
+                || effects.of(instruction).contains(Effect::VISIBLE)
         });
-        let mut pending: Vec<_> = pinned.map(|(id, _)| id).chain([computation.root()]).collect();
+        let mut pending: Vec<_> = pinned
+            .map(|(id, _)| id)
+            .chain([computation.root()])
+            .collect();
         let mut is_live = vec![false; computation.id_limit()];
         while let Some(id) = pending.pop() {
             if !std::mem::replace(&mut is_live[id.index()], true) {

@@ -1,6 +1,7 @@
 //! Replaces calls and fusions with the instructions that they stand for.
 //!
-//! Callers expand from the top down, so the work is linear in the result however deep the calls nest.
+//! Callers expand from the top down, so the work is linear in the result however deep the calls
+//! nest.
 
 use rustc_hash::FxHashMap;
 
@@ -15,7 +16,11 @@ const MOST_INSTRUCTIONS: u64 = 20_000_000;
 
 /// Leaves the calls that mean more than their bodies: see [`is_plain_call`].
 pub fn inline(module: &mut Module) -> Result<bool> {
-    expand_all(module, &|module, instruction| instruction.to_apply().filter(|_| is_plain_call(module, instruction)))
+    expand_all(module, &|module, instruction| {
+        instruction
+            .to_apply()
+            .filter(|_| is_plain_call(module, instruction))
+    })
 }
 
 pub fn defuse(module: &mut Module) -> Result<bool> {
@@ -23,35 +28,58 @@ pub fn defuse(module: &mut Module) -> Result<bool> {
 }
 
 /// Only the fusions of the computations that `is_chosen`.
-pub(super) fn defuse_where(module: &mut Module, is_chosen: impl Fn(CompId) -> bool) -> Result<bool> {
-    expand_all(module, &|_, fusion| fusion.calls().filter(|&id| fusion.opcode == Opcode::Fusion && is_chosen(id)))
+pub(super) fn defuse_where(
+    module: &mut Module,
+    is_chosen: impl Fn(CompId) -> bool,
+) -> Result<bool> {
+    expand_all(module, &|_, fusion| {
+        fusion
+            .calls()
+            .filter(|&id| fusion.opcode == Opcode::Fusion && is_chosen(id))
+    })
 }
 
 /// Not a composite, a manually partitioned region, or a call with instructions for the compiler.
 pub(super) fn is_plain_call(module: &Module, call: &Instruction) -> bool {
     call.opcode == Opcode::Call
-        && ![Attr::IsComposite, Attr::FrontendAttributes, Attr::BackendConfig].into_iter().any(|attr| call.has(attr))
+        && ![
+            Attr::IsComposite,
+            Attr::FrontendAttributes,
+            Attr::BackendConfig,
+        ]
+        .into_iter()
+        .any(|attr| call.has(attr))
         && !has_unknown_parts(call)
-        && !call.to_apply().is_some_and(|callee| has_meaningful_name(&module[callee]))
+        && !call
+            .to_apply()
+            .is_some_and(|callee| has_meaningful_name(&module[callee]))
 }
 
 /// Shardy knows the body of a `shard_map` by its name.
 pub(super) fn has_meaningful_name(computation: &Computation) -> bool {
-    ["xla.sdy.", "shmap_body"].iter().any(|part| computation.name.contains(part))
+    ["xla.sdy.", "shmap_body"]
+        .iter()
+        .any(|part| computation.name.contains(part))
 }
 
 type Choice<'a> = &'a dyn Fn(&Module, &Instruction) -> Option<CompId>;
 
 fn expand_all(module: &mut Module, choice: Choice) -> Result<bool> {
-    if !module.instructions().any(|instruction| choice(module, instruction).is_some()) {
+    if !module
+        .instructions()
+        .any(|instruction| choice(module, instruction).is_some())
+    {
         return Ok(false);
     }
     check_size(module, choice)?;
     let rewriter = Rewriter::new(module);
-    module.computations_mut().for_each(Computation::restore_order);
+    module
+        .computations_mut()
+        .for_each(Computation::restore_order);
     let changed = keeping_entry_layout(module, |module| {
         // What a fusion or an `async-start` wraps has to keep its form.
-        let (mut pending, mut seen) = (vec![(module.entry_id(), false)], vec![false; module.id_limit()]);
+        let mut pending = vec![(module.entry_id(), false)];
+        let mut seen = vec![false; module.id_limit()];
         let mut changed = false;
         while let Some((id, is_wrapped)) = pending.pop() {
             if std::mem::replace(&mut seen[id.index()], true) {
@@ -60,7 +88,11 @@ fn expand_all(module: &mut Module, choice: Choice) -> Result<bool> {
             let mut host = module.take(id);
             changed |= !is_wrapped && expand(module, &mut host, choice, rewriter);
             for (_, instruction) in host.instructions() {
-                pending.extend(instruction.callees().map(|callee| (callee, instruction.calls().is_some())));
+                pending.extend(
+                    instruction
+                        .callees()
+                        .map(|callee| (callee, instruction.calls().is_some())),
+                );
             }
             module[id] = host;
         }
@@ -76,11 +108,19 @@ fn expand_all(module: &mut Module, choice: Choice) -> Result<bool> {
 fn check_size(module: &Module, choice: Choice) -> Result<()> {
     let mut sizes = vec![0_u64; module.id_limit()];
     for id in module.post_order_from([module.entry_id()]) {
-        let size = |instruction| choice(module, instruction).map_or(1, |callee| sizes[callee.index()]);
-        let size = module[id].instructions().map(|(_, instruction)| size(instruction)).fold(0, u64::saturating_add);
+        let size =
+            |instruction| choice(module, instruction).map_or(1, |callee| sizes[callee.index()]);
+        let size = module[id]
+            .instructions()
+            .map(|(_, instruction)| size(instruction))
+            .fold(0, u64::saturating_add);
         if size > MOST_INSTRUCTIONS.max(module[id].ids().len() as u64) {
-            let message = format!("inlining would give `{}` over {MOST_INSTRUCTIONS} instructions", module[id].name);
-            return Err(Error::input(message).with_help("run the other passes without `inline` or `simplify`"));
+            let message = format!(
+                "inlining would give `{}` over {MOST_INSTRUCTIONS} instructions",
+                module[id].name
+            );
+            return Err(Error::input(message)
+                .with_help("run the other passes without `inline` or `simplify`"));
         }
         sizes[id.index()] = size;
     }
@@ -88,10 +128,14 @@ fn check_size(module: &Module, choice: Choice) -> Result<()> {
 }
 
 fn expand(module: &Module, host: &mut Computation, choice: Choice, rewriter: Rewriter) -> bool {
-    if !host.instructions().any(|(_, instruction)| choice(module, instruction).is_some()) {
+    if !host
+        .instructions()
+        .any(|(_, instruction)| choice(module, instruction).is_some())
+    {
         return false;
     }
-    let (root, mut pending): (_, Vec<_>) = (host.root(), host.ids().iter().rev().copied().collect());
+    let (root, mut pending): (_, Vec<_>) =
+        (host.root(), host.ids().iter().rev().copied().collect());
     let (mut order, mut expansions) = (Vec::new(), FxHashMap::<InstrId, Expansion>::default());
     let value = |expansions: &FxHashMap<InstrId, Expansion>, mut id| {
         while let Some(expansion) = expansions.get(&id) {
@@ -100,7 +144,10 @@ fn expand(module: &Module, host: &mut Computation, choice: Choice, rewriter: Rew
         id
     };
     while let Some(id) = pending.pop() {
-        host[id].operands.iter_mut().for_each(|operand| *operand = value(&expansions, *operand));
+        host[id]
+            .operands
+            .iter_mut()
+            .for_each(|operand| *operand = value(&expansions, *operand));
         match choice(module, &host[id]) {
             None => order.push(id),
             Some(callee) => {
@@ -121,12 +168,21 @@ struct Expansion {
     added: Vec<InstrId>,
 }
 
-fn copy_body(callee: &Computation, host: &mut Computation, call: InstrId, rewriter: Rewriter) -> Expansion {
+fn copy_body(
+    callee: &Computation,
+    host: &mut Computation,
+    call: InstrId,
+    rewriter: Rewriter,
+) -> Expansion {
     let call_instruction = host[call].clone();
-    let (mut copies, mut added) = (vec![call; callee.id_limit()], Vec::new());
+    let mut copies = vec![call; callee.id_limit()];
+    let mut added = Vec::new();
     let mut add = |host: &mut Computation, mut instruction: Instruction| {
         if let earlier @ [_, ..] = call_instruction.control_predecessors() {
-            instruction.set(attr::CONTROL_PREDECESSORS, [instruction.control_predecessors(), earlier].concat());
+            instruction.set(
+                attr::CONTROL_PREDECESSORS,
+                [instruction.control_predecessors(), earlier].concat(),
+            );
         }
         let id = host.add(instruction);
         added.push(id);
@@ -146,37 +202,61 @@ fn copy_body(callee: &Computation, host: &mut Computation, call: InstrId, rewrit
         };
     }
     let root = copies[callee.root().index()];
-    let result = bridge(host, root, &call_instruction, rewriter).map_or(root, |copy| add(host, copy));
+    let result =
+        bridge(host, root, &call_instruction, rewriter).map_or(root, |copy| add(host, copy));
     Expansion { result, added }
 }
 
-/// A `copy` that carries the layout or sharding of a boundary that goes away, when `value` has another.
-fn bridge(host: &Computation, value: InstrId, boundary: &Instruction, rewriter: Rewriter) -> Option<Instruction> {
-    let sharding = boundary.sharding().filter(|&sharding| host[value].sharding() != Some(sharding));
+/// A `copy` that carries the layout or sharding of a boundary that goes away, when `value` has
+/// another.
+fn bridge(
+    host: &Computation,
+    value: InstrId,
+    boundary: &Instruction,
+    rewriter: Rewriter,
+) -> Option<Instruction> {
+    let sharding = boundary
+        .sharding()
+        .filter(|&sharding| host[value].sharding() != Some(sharding));
     let needs_layout = rewriter.layouts_matter && host[value].shape != boundary.shape;
-    if sharding.is_none() && !needs_layout || !boundary.shape.leaves().iter().all(|leaf| leaf.is_array()) {
+    if sharding.is_none() && !needs_layout
+        || !boundary.shape.leaves().iter().all(|leaf| leaf.is_array())
+    {
         return None;
     }
-    let mut copy = Instruction::new(Opcode::Copy, boundary.shape.clone(), [value]).named(boundary.name());
-    sharding.into_iter().for_each(|sharding| copy.set(attr::SHARDING, sharding.clone()));
+    let mut copy =
+        Instruction::new(Opcode::Copy, boundary.shape.clone(), [value]).named(boundary.name());
+    sharding
+        .into_iter()
+        .for_each(|sharding| copy.set(attr::SHARDING, sharding.clone()));
     Some(copy)
 }
 
 /// What had to wait for a call now waits for all that the call became and waited for.
 fn redirect_control(host: &mut Computation, expansions: &FxHashMap<InstrId, Expansion>) {
     for id in host.ids().to_vec() {
-        if !host[id].control_predecessors().iter().any(|earlier| expansions.contains_key(earlier)) {
+        if !host[id]
+            .control_predecessors()
+            .iter()
+            .any(|earlier| expansions.contains_key(earlier))
+        {
             continue;
         }
-        let (mut pending, mut seen) = (host[id].control_predecessors().to_vec(), std::collections::BTreeSet::new());
+        let mut pending = host[id].control_predecessors().to_vec();
+        let mut seen = std::collections::BTreeSet::new();
         while let Some(earlier) = pending.pop() {
             match expansions.get(&earlier).filter(|_| seen.insert(earlier)) {
-                Some(expansion) if expansion.added.is_empty() => pending.extend(host[earlier].predecessors()),
+                Some(expansion) if expansion.added.is_empty() => {
+                    pending.extend(host[earlier].predecessors())
+                }
                 Some(expansion) => pending.extend(&expansion.added),
                 None => drop(seen.insert(earlier)),
             }
         }
-        let earlier: Vec<_> = seen.into_iter().filter(|earlier| !expansions.contains_key(earlier)).collect();
+        let earlier: Vec<_> = seen
+            .into_iter()
+            .filter(|earlier| !expansions.contains_key(earlier))
+            .collect();
         host[id].set(attr::CONTROL_PREDECESSORS, earlier);
     }
 }

@@ -45,7 +45,12 @@ struct Stage {
 impl Pipeline {
     /// Each item is `NAME` or `NAME=ARGUMENT`.
     pub fn from_names(names: &[impl AsRef<str>]) -> Result<Self> {
-        Ok(Self { stages: names.iter().map(|name| Stage::parse(name.as_ref().trim())).collect::<Result<_>>()? })
+        Ok(Self {
+            stages: names
+                .iter()
+                .map(|name| Stage::parse(name.as_ref().trim()))
+                .collect::<Result<_>>()?,
+        })
     }
 
     /// The module must be valid. `observe` sees every step, and ends the run by failing.
@@ -57,7 +62,11 @@ impl Pipeline {
     ) -> Result<()> {
         for stage in &self.stages {
             let mut unchanged = 0;
-            let steps = if stage.repeats { usize::MAX } else { stage.actions.len() };
+            let steps = if stage.repeats {
+                usize::MAX
+            } else {
+                stage.actions.len()
+            };
             for (pass, action) in stage.actions.iter().cycle().take(steps) {
                 let step = run_one(pass, action, module, context)?;
                 unchanged = if step.changed { 0 } else { unchanged + 1 };
@@ -73,11 +82,17 @@ impl Pipeline {
 
 impl Stage {
     fn parse(item: &str) -> Result<Self> {
-        let (name, argument) = item.split_once('=').map_or((item, None), |(name, argument)| (name, Some(argument)));
+        let (name, argument) = item
+            .split_once('=')
+            .map_or((item, None), |(name, argument)| (name, Some(argument)));
         let pass = catalog::find(name)?;
         let action: Action = match (&pass.kind, argument) {
-            (Kind::WithArgument(bind), _) => bind(argument).map_err(|error| error.context(format!("pass `{name}`")))?,
-            (_, Some(_)) => return Err(Error::usage(format!("the pass `{name}` takes no argument"))),
+            (Kind::WithArgument(bind), _) => {
+                bind(argument).map_err(|error| error.context(format!("pass `{name}`")))?
+            }
+            (_, Some(_)) => {
+                return Err(Error::usage(format!("the pass `{name}` takes no argument")));
+            }
             (Kind::Plain(run), None) => Box::new(*run),
             (Kind::FixedPoint(names), None) => {
                 let stages = Pipeline::from_names(names)?.stages;
@@ -87,11 +102,19 @@ impl Stage {
                 });
             }
         };
-        Ok(Self { actions: vec![(pass.name, action)], repeats: false })
+        Ok(Self {
+            actions: vec![(pass.name, action)],
+            repeats: false,
+        })
     }
 }
 
-fn run_one<'m>(pass: &'static str, action: &Action, module: &'m mut Module, context: &Context) -> Result<Step<'m>> {
+fn run_one<'m>(
+    pass: &'static str,
+    action: &Action,
+    module: &'m mut Module,
+    context: &Context,
+) -> Result<Step<'m>> {
     let start = Instant::now();
     let changed = action(module, context)?;
     let running = start.elapsed();
@@ -99,9 +122,22 @@ fn run_one<'m>(pass: &'static str, action: &Action, module: &'m mut Module, cont
         module.header.forget_compiler();
         let blame = |error: Error| {
             let help = "this is a bug in xlatool: please report it with the module";
-            error.context(format!("the pass `{pass}` made the module invalid")).with_help(help)
+            error
+                .context(format!("the pass `{pass}` made the module invalid"))
+                .with_help(help)
         };
-        Error::all(verify::verify_with(module, context.verify).into_iter().take(3).map(blame))?;
+        Error::all(
+            verify::verify_with(module, context.verify)
+                .into_iter()
+                .take(3)
+                .map(blame),
+        )?;
     }
-    Ok(Step { pass, changed, running, verifying: start.elapsed() - running, module })
+    Ok(Step {
+        pass,
+        changed,
+        running,
+        verifying: start.elapsed() - running,
+        module,
+    })
 }

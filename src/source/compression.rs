@@ -37,8 +37,15 @@ impl Compression {
                 outcome => return Ok(outcome),
             }
             // Measuring first refuses an oversized file without filling the memory.
-            let size = io::copy(&mut self.decoder(bytes)?.take(limit.saturating_add(1)), &mut io::sink())?;
-            if size > limit { Ok(None) } else { read_limited(self.decoder(bytes)?, size) }
+            let size = io::copy(
+                &mut self.decoder(bytes)?.take(limit.saturating_add(1)),
+                &mut io::sink(),
+            )?;
+            if size > limit {
+                Ok(None)
+            } else {
+                read_limited(self.decoder(bytes)?, size)
+            }
         };
         expand()
             .map_err(|error| Error::input(format!("cannot decompress {name}: {error}")))?

@@ -23,7 +23,11 @@ struct Step {
 
 impl Layers {
     pub(super) fn new(original: Text) -> Self {
-        Self { original, cleaned: None, steps: Vec::new() }
+        Self {
+            original,
+            cleaned: None,
+            steps: Vec::new(),
+        }
     }
 
     pub(super) fn original(&self) -> &str {
@@ -45,7 +49,9 @@ impl Layers {
             return;
         }
         let before = self.cleaned();
-        let (mut after, mut moves, mut copied) = (String::with_capacity(before.len()), Vec::new(), 0);
+        let mut after = String::with_capacity(before.len());
+        let mut moves = Vec::new();
+        let mut copied = 0;
         for (range, new) in replacements {
             after.push_str(&before[copied..range.start]);
             copied = range.end;
@@ -53,21 +59,28 @@ impl Layers {
             after.push_str(new);
         }
         after.push_str(&before[copied..]);
-        self.steps.push(Step { length: after.len(), moves });
+        self.steps.push(Step {
+            length: after.len(),
+            moves,
+        });
         self.cleaned = Some(after);
     }
 
     /// An offset goes past what was removed right before it, except at the very end.
     pub(super) fn to_original(&self, offset: usize) -> usize {
         let is_end = offset >= self.cleaned().len();
-        self.steps.iter().rev().fold(offset.min(self.cleaned().len()), |offset, step| {
-            let is_end = is_end || offset == step.length;
-            let passed =
-                step.moves.partition_point(|(after, _)| after.start < offset || after.end == offset && !is_end);
-            passed.checked_sub(1).map_or(offset, |last| {
-                let (after, before) = &step.moves[last];
-                before.end + offset.saturating_sub(after.end)
+        self.steps
+            .iter()
+            .rev()
+            .fold(offset.min(self.cleaned().len()), |offset, step| {
+                let is_end = is_end || offset == step.length;
+                let passed = step.moves.partition_point(|(after, _)| {
+                    after.start < offset || after.end == offset && !is_end
+                });
+                passed.checked_sub(1).map_or(offset, |last| {
+                    let (after, before) = &step.moves[last];
+                    before.end + offset.saturating_sub(after.end)
+                })
             })
-        })
     }
 }

@@ -47,11 +47,22 @@ impl Source {
     pub fn read(path: &Path) -> Result<Self> {
         let limit = settings::get().module_limit().0;
         let (name, bytes) = match path == Path::new("-") {
-            true => ("<stdin>".into(), read_limited(std::io::stdin(), limit).map(|bytes| bytes.map(Bytes::Owned))),
-            false => (path.to_string_lossy(), File::open(path).and_then(|file| Bytes::of_file(&file, limit, true))),
+            true => (
+                "<stdin>".into(),
+                read_limited(std::io::stdin(), limit).map(|bytes| bytes.map(Bytes::Owned)),
+            ),
+            false => (
+                path.to_string_lossy(),
+                File::open(path).and_then(|file| Bytes::of_file(&file, limit, true)),
+            ),
         };
-        let bytes = bytes.map_err(|error| unreadable(path, &error))?.ok_or_else(|| too_large(&name))?;
-        Ok(Self { path: (path != Path::new("-")).then(|| path.to_owned()), ..Self::decode(&name, bytes)? })
+        let bytes = bytes
+            .map_err(|error| unreadable(path, &error))?
+            .ok_or_else(|| too_large(&name))?;
+        Ok(Self {
+            path: (path != Path::new("-")).then(|| path.to_owned()),
+            ..Self::decode(&name, bytes)?
+        })
     }
 
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self> {
@@ -60,11 +71,21 @@ impl Source {
 
     /// The text is taken as it is.
     pub fn from_text(name: &str, text: impl Into<String>) -> Self {
-        Self::new(name, None, Content::Text(Layers::new(Text::from(text.into())), Encoding::Utf8))
+        Self::new(
+            name,
+            None,
+            Content::Text(Layers::new(Text::from(text.into())), Encoding::Utf8),
+        )
     }
 
     fn new(name: &str, compression: Option<Compression>, content: Content) -> Self {
-        Self { name: name.to_owned(), path: None, compression, content, line_starts: OnceLock::new() }
+        Self {
+            name: name.to_owned(),
+            path: None,
+            compression,
+            content,
+            line_starts: OnceLock::new(),
+        }
     }
 
     fn decode(name: &str, bytes: Bytes) -> Result<Self> {
@@ -101,7 +122,8 @@ impl Source {
         }
     }
 
-    /// The text that all spans refer to: without fences, log prefixes and the like, and with `\n` for line ends.
+    /// The text that all spans refer to: without fences, log prefixes and the like, and with `\n`
+    /// for line ends.
     pub fn text(&self) -> Result<&str> {
         Ok(self.layers()?.0.cleaned())
     }
@@ -134,7 +156,11 @@ impl Source {
     /// Stores `text`, an edited copy of [`Source::text`], the way this source was stored:
     /// with its encoding, compression and line ends, and the text around it.
     pub fn encode_like_original(&self, text: &str) -> Result<Vec<u8>> {
-        let bytes = self.layers()?.1.encode(self.restore(text)?).map_err(|error| error.context(&self.name))?;
+        let bytes = self
+            .layers()?
+            .1
+            .encode(self.restore(text)?)
+            .map_err(|error| error.context(&self.name))?;
         self.compress_like_original(bytes)
     }
 
@@ -159,20 +185,33 @@ impl Source {
         let before = &bytes[starts[line - 1]..offset];
         let before = before.strip_prefix("\u{feff}".as_bytes()).unwrap_or(before);
         let column = before.iter().filter(|&&byte| byte & 0xc0 != 0x80).count() + 1;
-        Place { file: self.name.clone(), line, column }
+        Place {
+            file: self.name.clone(),
+            line,
+            column,
+        }
     }
 }
 
 /// Whether a file's first words, comments aside, are a module's own header. Reads only its start.
 pub(crate) fn starts_as_module(path: &Path) -> std::io::Result<bool> {
     const HEAD_BYTES: u64 = 16 << 10;
-    let (mut file, mut head) = (BufReader::new(File::open(path)?), Vec::new());
+    let mut file = BufReader::new(File::open(path)?);
+    let mut head = Vec::new();
     match Compression::of(file.fill_buf()?) {
-        Some(compression) => compression.decoder(file)?.take(HEAD_BYTES).read_to_end(&mut head)?,
+        Some(compression) => compression
+            .decoder(file)?
+            .take(HEAD_BYTES)
+            .read_to_end(&mut head)?,
         None => file.take(HEAD_BYTES).read_to_end(&mut head)?,
     };
-    // The words are ASCII, so in UTF-16 and UTF-32 they differ only by zeros, and every byte order mark can go.
-    let text: String = head.into_iter().filter(|byte| (1..0x80).contains(byte)).map(char::from).collect();
+    // The words are ASCII, so in UTF-16 and UTF-32 they differ only by zeros, and every byte order
+    // mark can go.
+    let text: String = head
+        .into_iter()
+        .filter(|byte| (1..0x80).contains(byte))
+        .map(char::from)
+        .collect();
     let start = opening::skip_comments(&text);
     Ok(start.starts_with("HloModule ") || opening::unmistakable(start) == Some(Format::MlirText))
 }
@@ -180,20 +219,36 @@ pub(crate) fn starts_as_module(path: &Path) -> std::io::Result<bool> {
 fn unreadable(path: &Path, error: &std::io::Error) -> Error {
     const MOST_NEIGHBOURS: usize = 10_000;
     let refusal = files::cannot_read(path, error);
-    let (Some(name), std::io::ErrorKind::NotFound) = (path.file_name(), error.kind()) else { return refusal };
-    let entries = path.with_file_name(".").read_dir().into_iter().flatten().flatten().take(MOST_NEIGHBOURS);
-    let neighbours: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let (Some(name), std::io::ErrorKind::NotFound) = (path.file_name(), error.kind()) else {
+        return refusal;
+    };
+    let entries = path
+        .with_file_name(".")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .take(MOST_NEIGHBOURS);
+    let neighbours: Vec<_> = entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
     let name = name.to_string_lossy();
     match closest(&name, neighbours.iter().map(String::as_str)).filter(|near| *near != name) {
-        Some(near) => refusal.with_help(format!("did you mean {}?", path.with_file_name(near).display())),
+        Some(near) => refusal.with_help(format!(
+            "did you mean {}?",
+            path.with_file_name(near).display()
+        )),
         None => refusal,
     }
 }
 
 fn too_large(name: &str) -> Error {
-    Error::input(format!("{name} holds more than the limit of {}", settings::get().module_limit()))
-        .with_code("limit::module_size")
-        .with_help("--max-module-size raises the limit")
+    Error::input(format!(
+        "{name} holds more than the limit of {}",
+        settings::get().module_limit()
+    ))
+    .with_code("limit::module_size")
+    .with_help("--max-module-size raises the limit")
 }
 
 /// Where a line starts in `text`, counting lines from 0.

@@ -2,10 +2,22 @@
 
 use super::Format;
 
-/// The top-level fields of `HloModuleProto`, `HloProto` and `HloSnapshot` that a text proto starts with.
-const SCALAR_FIELDS: [&str; 4] = ["name", "entry_computation_name", "entry_computation_id", "id"];
-const MESSAGE_FIELDS: [&str; 6] =
-    ["hlo", "hlo_module", "computations", "host_program_shape", "arguments", "buffer_assignment"];
+/// The top-level fields of `HloModuleProto`, `HloProto` and `HloSnapshot` that a text proto starts
+/// with.
+const SCALAR_FIELDS: [&str; 4] = [
+    "name",
+    "entry_computation_name",
+    "entry_computation_id",
+    "id",
+];
+const MESSAGE_FIELDS: [&str; 6] = [
+    "hlo",
+    "hlo_module",
+    "computations",
+    "host_program_shape",
+    "arguments",
+    "buffer_assignment",
+];
 
 /// The format of a text that starts, comments aside, as a module does.
 pub(super) fn format(text: &str) -> Option<Format> {
@@ -30,8 +42,9 @@ pub(super) fn unmistakable(text: &str) -> Option<Format> {
     let is_mlir = match first {
         "HloModule" => {
             let ends = after_second.starts_with(['\n', '\r']) || after_second.starts_with("ENTRY ");
-            let has_attribute =
-                after_second.strip_prefix(',').is_some_and(|rest| word(rest.trim_start()).1.starts_with('='));
+            let has_attribute = after_second
+                .strip_prefix(',')
+                .is_some_and(|rest| word(rest.trim_start()).1.starts_with('='));
             return (!second.is_empty() && (ends || has_attribute)).then_some(Format::HloText);
         }
         "module" | "builtin.module" => {
@@ -42,7 +55,9 @@ pub(super) fn unmistakable(text: &str) -> Option<Format> {
             let (name, rest) = word(&rest[1..]);
             !name.is_empty() && rest.starts_with('=')
         }
-        "" => ["\"builtin.module\"(", "\"func.func\"("].iter().any(|op| rest.starts_with(op)),
+        "" => ["\"builtin.module\"(", "\"func.func\"("]
+            .iter()
+            .any(|op| rest.starts_with(op)),
         _ => return is_proto_field(first, rest).then_some(Format::HloProtoText),
     };
     is_mlir.then_some(Format::MlirText)
@@ -51,7 +66,9 @@ pub(super) fn unmistakable(text: &str) -> Option<Format> {
 fn is_proto_field(name: &str, rest: &str) -> bool {
     let value = rest.strip_prefix(':').map(str::trim_start);
     if SCALAR_FIELDS.contains(&name) {
-        return value.is_some_and(|value| value.starts_with(|c: char| c == '"' || c == '\'' || c.is_ascii_digit()));
+        return value.is_some_and(|value| {
+            value.starts_with(|c: char| c == '"' || c == '\'' || c.is_ascii_digit())
+        });
     }
     // An HLO computation may have such a name, but its instructions have `=`.
     MESSAGE_FIELDS.contains(&name)
@@ -66,12 +83,15 @@ fn after_name(rest: &str) -> Option<Format> {
     if let Some(value) = rest.strip_prefix('=') {
         let (element, dims) = word(value.trim_start_matches([' ', '(']));
         let is_shape = dims.starts_with('[')
-            && (element.contains(|c: char| c.is_ascii_digit()) || ["pred", "token"].contains(&element));
+            && (element.contains(|c: char| c.is_ascii_digit())
+                || ["pred", "token"].contains(&element));
         return is_shape.then_some(Format::HloText);
     }
     let has_signature = rest.strip_prefix('(').is_some_and(|inside| {
         word(inside).1.starts_with(':')
-            || inside.strip_prefix(')').is_some_and(|after| after.trim_start().starts_with("->"))
+            || inside
+                .strip_prefix(')')
+                .is_some_and(|after| after.trim_start().starts_with("->"))
     });
     (rest.starts_with('{') || has_signature).then_some(Format::HloText)
 }
@@ -81,7 +101,14 @@ pub(super) fn word(text: &str) -> (&str, &str) {
     const LONGEST: usize = 4096;
     let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-%$".contains(byte);
     let (word, rest) = text.split_at(text.bytes().take(LONGEST).take_while(is_part).count());
-    (word, if word.is_empty() { rest } else { rest.trim_start_matches([' ', '\t']) })
+    (
+        word,
+        if word.is_empty() {
+            rest
+        } else {
+            rest.trim_start_matches([' ', '\t'])
+        },
+    )
 }
 
 /// Skips white space and the comments of HLO, MLIR and text protos.

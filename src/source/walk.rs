@@ -7,7 +7,15 @@ use crate::support::error::{Error, Result};
 use crate::support::files;
 
 /// Endings that mark a program, with or without a further `.gz` or `.zst`.
-const PROGRAM_ENDINGS: &[&str] = &[".hlo", ".mlir", ".mlirbc", ".stablehlo", ".hlo.pb", ".hlo.pbtxt", ".hlo.txt"];
+const PROGRAM_ENDINGS: &[&str] = &[
+    ".hlo",
+    ".mlir",
+    ".mlirbc",
+    ".stablehlo",
+    ".hlo.pb",
+    ".hlo.pbtxt",
+    ".hlo.txt",
+];
 
 /// Each named file as it is, and the programs under each named folder, sorted and listed once.
 ///
@@ -35,12 +43,14 @@ pub fn programs(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 fn programs_under(root: &Path) -> Result<Vec<PathBuf>> {
-    let (mut folders, mut found) = (vec![root.to_owned()], Vec::new());
+    let mut folders = vec![root.to_owned()];
+    let mut found = Vec::new();
     while let Some(folder) = folders.pop() {
         let failed = |error| files::cannot_read(&folder, &error);
         for entry in std::fs::read_dir(&folder).map_err(failed)? {
             let entry = entry.map_err(failed)?;
-            let (path, name) = (entry.path(), entry.file_name());
+            let path = entry.path();
+            let name = entry.file_name();
             let name = name.to_string_lossy();
             if name.starts_with('.') {
                 continue;
@@ -58,7 +68,10 @@ fn programs_under(root: &Path) -> Result<Vec<PathBuf>> {
 
 fn is_program(path: &Path, name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    let plain_name = [".gz", ".zst"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
+    let plain_name = [".gz", ".zst"]
+        .iter()
+        .find_map(|ending| name.strip_suffix(ending))
+        .unwrap_or(&name);
     PROGRAM_ENDINGS.iter().any(|ending| plain_name.ends_with(ending))
         // XLA's dumps keep modules, buffer assignments and reports side by side, all as `.txt`.
         // A file that cannot be read is kept, so that reading it reports why.

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::ops::Range;
 
-use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
+};
 
 use crate::source::{Source, line_start};
 use crate::support::error::{Error, Result, closest};
@@ -12,7 +14,8 @@ use crate::support::error::{Error, Result, closest};
 pub fn read<T: DeserializeOwned>(source: &Source) -> Result<T> {
     let text = source.text()?;
     // A typed map would let the later of two equal keys win in silence.
-    let read = serde_yaml::from_str::<serde_yaml::Value>(text).and_then(|_| serde_yaml::from_str(text));
+    let read =
+        serde_yaml::from_str::<serde_yaml::Value>(text).and_then(|_| serde_yaml::from_str(text));
     read.map_err(|error| explain(&error, text).in_source(source))
 }
 
@@ -20,7 +23,9 @@ pub fn read<T: DeserializeOwned>(source: &Source) -> Result<T> {
 pub fn span(source: &Source, path: &[&str]) -> Range<usize> {
     let text = source.text().unwrap_or_default();
     let find = |length| {
-        let error = Seek(&path[..length]).deserialize(serde_yaml::Deserializer::from_str(text)).err()?;
+        let error = Seek(&path[..length])
+            .deserialize(serde_yaml::Deserializer::from_str(text))
+            .err()?;
         word_at(&error, text)
     };
     (0..=path.len()).rev().find_map(find).unwrap_or(0..0)
@@ -28,15 +33,19 @@ pub fn span(source: &Source, path: &[&str]) -> Range<usize> {
 
 fn explain(error: &serde_yaml::Error, text: &str) -> Error {
     let whole = error.to_string();
-    let message = whole.rsplit_once(" at line ").map_or(&*whole, |(message, _)| message);
+    let message = whole
+        .rsplit_once(" at line ")
+        .map_or(&*whole, |(message, _)| message);
     let unknown = [("unknown field `", "key"), ("unknown variant `", "value")]
         .into_iter()
         .find_map(|(start, what)| Some((message.split_once(start)?, what)));
-    let explained = match unknown.and_then(|((path, rest), what)| Some((path, what, rest.split_once("`, expected ")?)))
+    let explained = match unknown
+        .and_then(|((path, rest), what)| Some((path, what, rest.split_once("`, expected ")?)))
     {
         Some((path, what, (word, expected))) => {
             let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
-            let guess = closest(word, known.iter().copied()).map(|near| format!("did you mean `{near}`? "));
+            let guess =
+                closest(word, known.iter().copied()).map(|near| format!("did you mean `{near}`? "));
             Error::input(format!("{path}unknown {what} `{word}`")).with_help(format!(
                 "{}The {what}s here are {}",
                 guess.unwrap_or_default(),
@@ -51,9 +60,18 @@ fn explain(error: &serde_yaml::Error, text: &str) -> Error {
 fn word_at(error: &serde_yaml::Error, text: &str) -> Option<Range<usize>> {
     let location = error.location()?;
     let line = line_start(text, location.line().saturating_sub(1));
-    let start =
-        line + text[line..].chars().take(location.column().saturating_sub(1)).map(char::len_utf8).sum::<usize>();
-    Some(start..text[start..].find([':', ',', '}', ']', '\r', '\n']).map_or(text.len(), |length| start + length))
+    let start = line
+        + text[line..]
+            .chars()
+            .take(location.column().saturating_sub(1))
+            .map(char::len_utf8)
+            .sum::<usize>();
+    Some(
+        start
+            ..text[start..]
+                .find([':', ',', '}', ']', '\r', '\n'])
+                .map_or(text.len(), |length| start + length),
+    )
 }
 
 /// Fails at the end of its path, since only an error carries a position.
@@ -75,15 +93,25 @@ impl<'de> Visitor<'de> for Seek<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let (wanted, rest) = self.0.split_first().ok_or_else(|| serde::de::Error::custom("found"))?;
+        let (wanted, rest) = self
+            .0
+            .split_first()
+            .ok_or_else(|| serde::de::Error::custom("found"))?;
         while let Some(key) = map.next_key::<String>()? {
-            if key == *wanted { map.next_value_seed(Seek(rest))? } else { map.next_value::<IgnoredAny>().map(drop)? }
+            if key == *wanted {
+                map.next_value_seed(Seek(rest))?
+            } else {
+                map.next_value::<IgnoredAny>().map(drop)?
+            }
         }
         Ok(())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let (wanted, rest) = self.0.split_first().ok_or_else(|| serde::de::Error::custom("found"))?;
+        let (wanted, rest) = self
+            .0
+            .split_first()
+            .ok_or_else(|| serde::de::Error::custom("found"))?;
         for _ in 0..wanted.parse().unwrap_or(0) {
             items.next_element::<IgnoredAny>()?;
         }

@@ -38,12 +38,22 @@ impl<'b> Exported<'b> {
 
     fn try_read(bytes: &'b [u8]) -> Option<Self> {
         let table = Table(bytes);
-        let elements = |field, width| table.field(field).map_or(Some(0..0), |at| table.vector(at, width));
+        let elements = |field, width| {
+            table
+                .field(field)
+                .map_or(Some(0..0), |at| table.vector(at, width))
+        };
         let platform = |at| String::from_utf8(bytes[table.vector(at, 1)?].to_vec()).ok();
         let module_field = table.field(MODULE)?;
         Some(Self {
-            platforms: elements(PLATFORMS, 4)?.step_by(4).map(platform).collect::<Option<_>>()?,
-            arguments: elements(IN_AVALS, 4)?.len().max(elements(IN_AVAL_INDICES, 4)?.len()) / 4,
+            platforms: elements(PLATFORMS, 4)?
+                .step_by(4)
+                .map(platform)
+                .collect::<Option<_>>()?,
+            arguments: elements(IN_AVALS, 4)?
+                .len()
+                .max(elements(IN_AVAL_INDICES, 4)?.len())
+                / 4,
             kept_arguments: elements(KEPT_ARGUMENTS, 2)?
                 .step_by(2)
                 .map(|at| table.number(at, 2))
@@ -58,7 +68,8 @@ impl<'b> Exported<'b> {
     pub(super) fn with_module(&self, module: &[u8]) -> Result<Vec<u8>> {
         let word = |value: usize| i32::try_from(value).map(i32::to_le_bytes);
         let too_large = |_| Error::input("a JAX export cannot exceed 2 GiB");
-        // Offsets only point forwards, so the new module can follow all else. The old one is blanked.
+        // Offsets only point forwards, so the new module can follow all else. The old one is
+        // blanked.
         let mut bytes = self.bytes.to_vec();
         if let Some(old) = Table(self.bytes).vector(self.module_field, 1) {
             bytes[old].fill(0);
@@ -86,12 +97,15 @@ impl Table<'_> {
         let table = self.number(0, 4)?;
         let fields = table.checked_add_signed(-(self.number(table, 4)? as i32 as isize))?;
         let slot = Some(4 + 2 * index).filter(|&slot| Some(slot) < self.number(fields, 2))?;
-        self.number(fields + slot, 2).filter(|&offset| offset != 0).map(|offset| table + offset)
+        self.number(fields + slot, 2)
+            .filter(|&offset| offset != 0)
+            .map(|offset| table + offset)
     }
 
     /// The elements of the vector whose offset is stored at `at`.
     fn vector(self, at: usize, width: usize) -> Option<Range<usize>> {
         let start = at + self.number(at, 4)? + 4;
-        Some(start..start + self.number(start - 4, 4)? * width).filter(|range| range.end <= self.0.len())
+        Some(start..start + self.number(start - 4, 4)? * width)
+            .filter(|range| range.end <= self.0.len())
     }
 }

@@ -34,9 +34,15 @@ impl<'s> Input<'s> {
         check_nesting(&text)?;
         let edits = for_library(&text)?;
         let edited = edits.apply(&text);
-        let line_starts =
-            std::iter::once(0).chain(memchr::memchr_iter(b'\n', edited.as_bytes()).map(|at| at + 1)).collect();
-        Ok(Self::Text(Text { original: Some(text), edits, edited, line_starts }))
+        let line_starts = std::iter::once(0)
+            .chain(memchr::memchr_iter(b'\n', edited.as_bytes()).map(|at| at + 1))
+            .collect();
+        Ok(Self::Text(Text {
+            original: Some(text),
+            edits,
+            edited,
+            line_starts,
+        }))
     }
 
     pub fn generated(text: &str) -> Result<Self> {
@@ -45,7 +51,12 @@ impl<'s> Input<'s> {
 
     /// Generated text that goes into a file as it is, so it must not get the stand-ins for `sdy`.
     pub fn verbatim(text: String) -> Self {
-        Self::Text(Text { original: None, edits: Edits::default(), edited: text, line_starts: Vec::new() })
+        Self::Text(Text {
+            original: None,
+            edits: Edits::default(),
+            edited: text,
+            line_starts: Vec::new(),
+        })
     }
 
     /// Runs `job` on a module's text. If it fails, it runs again with each op's offset for
@@ -55,7 +66,10 @@ impl<'s> Input<'s> {
             let mut ops = std::mem::take(&mut module.ops);
             locate_by_offset(&mut ops, &mut module);
             module.ops = ops;
-            Input::generated(&module.to_string()).and_then(|input| job(&input)).err().unwrap_or(error)
+            Input::generated(&module.to_string())
+                .and_then(|input| job(&input))
+                .err()
+                .unwrap_or(error)
         })
     }
 
@@ -63,9 +77,16 @@ impl<'s> Input<'s> {
     /// error has no place runs again on the text without them.
     pub fn placing_errors<T>(&self, job: impl Fn(&Input) -> Result<T>) -> Result<T> {
         job(self).map_err(|error| match self {
-            Self::Text(Text { original: Some(text), .. }) if error.labels().is_empty() && self.has_locations() => {
-                let placed = Input::text(blank_locations(text)).and_then(|input| job(&input)).err();
-                placed.filter(|placed| !placed.labels().is_empty()).unwrap_or(error)
+            Self::Text(Text {
+                original: Some(text),
+                ..
+            }) if error.labels().is_empty() && self.has_locations() => {
+                let placed = Input::text(blank_locations(text))
+                    .and_then(|input| job(&input))
+                    .err();
+                placed
+                    .filter(|placed| !placed.labels().is_empty())
+                    .unwrap_or(error)
             }
             _ => error,
         })
@@ -73,13 +94,18 @@ impl<'s> Input<'s> {
 
     pub fn has_locations(&self) -> bool {
         match self {
-            Self::Text(text) => text.edited.contains("loc(") && locations(&text.edited).next().is_some(),
+            Self::Text(text) => {
+                text.edited.contains("loc(") && locations(&text.edited).next().is_some()
+            }
             Self::Bytecode(_) => true,
         }
     }
 }
 
-#[cfg_attr(not(feature = "mlir"), expect(dead_code, reason = "only MLIR reads an input"))]
+#[cfg_attr(
+    not(feature = "mlir"),
+    expect(dead_code, reason = "only MLIR reads an input")
+)]
 impl Input<'_> {
     pub fn bytes(&self) -> &[u8] {
         match self {
@@ -94,14 +120,27 @@ impl Input<'_> {
         if column == OFFSET_COLUMN && text.original.is_none() {
             return Some(line);
         }
-        Some(text.edits.original_offset(text.line_starts.get(line.checked_sub(1)?)? + column.checked_sub(1)?))
+        Some(
+            text.edits.original_offset(
+                text.line_starts.get(line.checked_sub(1)?)? + column.checked_sub(1)?,
+            ),
+        )
     }
 
     /// The token there.
     pub fn span(&self, position: Position) -> Option<Range<usize>> {
         let start = self.offset(position)?;
-        let Self::Text(Text { original: Some(text), .. }) = self else { return Some(start..start + 1) };
-        let token = text.get(start..).and_then(|rest| syntax::tokens(rest).next()).filter(|&(at, _)| at == 0);
+        let Self::Text(Text {
+            original: Some(text),
+            ..
+        }) = self
+        else {
+            return Some(start..start + 1);
+        };
+        let token = text
+            .get(start..)
+            .and_then(|rest| syntax::tokens(rest).next())
+            .filter(|&(at, _)| at == 0);
         Some(start..start + token.map_or(1, |(_, token)| token.len()))
     }
 }
@@ -132,9 +171,18 @@ fn blank_locations(text: &str) -> String {
 
 fn locate_by_offset(ops: &mut [Op], module: &mut MlirModule) {
     for op in ops {
-        let (line, column) = (op.offset.map(|offset| offset as u32), OFFSET_COLUMN as u32);
-        let span = line.map(|line| Span { file: String::new(), line, column, end_line: line, end_column: column });
+        let line = op.offset.map(|offset| offset as u32);
+        let column = OFFSET_COLUMN as u32;
+        let span = line.map(|line| Span {
+            file: String::new(),
+            line,
+            column,
+            end_line: line,
+            end_column: column,
+        });
         op.location = span.and_then(|span| module.add_location(Location::File(span)));
-        op.regions.iter_mut().for_each(|region| locate_by_offset(&mut region.ops, module));
+        op.regions
+            .iter_mut()
+            .for_each(|region| locate_by_offset(&mut region.ops, module));
     }
 }

@@ -36,7 +36,8 @@ use crate::source::{Format, Source};
 use crate::support::error::{Error, Result};
 use input::Input;
 
-/// The most brackets, regions or attributes that may lie inside one another. MLIR's parser has no limit but its stack.
+/// The most brackets, regions or attributes that may lie inside one another. MLIR's parser has no
+/// limit but its stack.
 const DEEPEST_NESTING: usize = 500;
 
 /// The code of an error that MLIR reports.
@@ -61,13 +62,23 @@ impl<'s> Encoded<'s> {
             Format::MlirBytecode => source.bytes(),
             _ => return source.text().map(Self::Text),
         };
-        Ok(portable::version(bytes).map_or(Self::Bytecode(bytes), |version| Self::Portable(bytes, version)))
+        Ok(
+            portable::version(bytes).map_or(Self::Bytecode(bytes), |version| {
+                Self::Portable(bytes, version)
+            }),
+        )
     }
 
     fn input(&self) -> Result<Input<'s>> {
         match *self {
-            Self::Text(text) if scan::find_outside_strings(text, "vhlo.func_v1").next().is_some() => {
-                Input::generated(&portable::decode(&mlir::bytecode(&Input::text(text)?)?)?.to_string())
+            Self::Text(text)
+                if scan::find_outside_strings(text, "vhlo.func_v1")
+                    .next()
+                    .is_some() =>
+            {
+                Input::generated(
+                    &portable::decode(&mlir::bytecode(&Input::text(text)?)?)?.to_string(),
+                )
             }
             Self::Text(text) => Input::text(text),
             Self::Portable(bytes, _) => Input::generated(&portable::decode(bytes)?.to_string()),
@@ -77,7 +88,9 @@ impl<'s> Encoded<'s> {
 }
 
 fn with_stored<'s, T>(source: &'s Source, job: impl FnOnce(Encoded<'s>) -> Result<T>) -> Result<T> {
-    Encoded::of(source).and_then(job).map_err(|error| error.in_source(source))
+    Encoded::of(source)
+        .and_then(job)
+        .map_err(|error| error.in_source(source))
 }
 
 /// Every error that MLIR finds, joined by [`Error::all`].
@@ -95,7 +108,8 @@ pub fn run_pipeline(source: &Source, pipeline: &str) -> Result<String> {
     with_stored(source, |stored| mlir::print(&stored.input()?, pipeline))
 }
 
-/// Text for a plugin or for editing, unverified. Only bytecode that is no portable artifact needs MLIR.
+/// Text for a plugin or for editing, unverified. Only bytecode that is no portable artifact needs
+/// MLIR.
 pub fn text(source: &Source) -> Result<Cow<'_, str>> {
     with_stored(source, |stored| match stored {
         Encoded::Text(text) => Ok(text.into()),
@@ -104,7 +118,8 @@ pub fn text(source: &Source) -> Result<Cow<'_, str>> {
     })
 }
 
-/// Encodes `edited`, a changed copy of [`text`], in the format of `source`, without its compression.
+/// Encodes `edited`, a changed copy of [`text`], in the format of `source`, without its
+/// compression.
 pub fn encode_like(source: &Source, edited: &str) -> Result<Vec<u8>> {
     with_stored(source, |stored| {
         let module = match stored {
@@ -125,7 +140,9 @@ pub fn encode_like(source: &Source, edited: &str) -> Result<Vec<u8>> {
 pub fn bytecode(source: &Source) -> Result<Vec<u8>> {
     with_stored(source, |stored| match stored {
         Encoded::Portable(bytes, _) => mlir::verify(&stored.input()?).map(|()| bytes.to_vec()),
-        _ => stored.input()?.placing_errors(|input| portable_artifact(input, PORTABLE_VERSION)),
+        _ => stored
+            .input()?
+            .placing_errors(|input| portable_artifact(input, PORTABLE_VERSION)),
     })
 }
 
@@ -139,14 +156,19 @@ fn portable_artifact(input: &Input, oldest: Version) -> Result<Vec<u8>> {
 /// Fixes the platform and the shapes of a JAX export, and checks its shape assertions.
 /// A portable artifact needs no MLIR for this.
 pub fn specialize(source: &Source, specialization: &Specialization) -> Result<String> {
-    let refined = |module: tree::MlirModule| refine::refine(&module, specialization).map(|module| plain_text(&module));
+    let refined = |module: tree::MlirModule| {
+        refine::refine(&module, specialization).map(|module| plain_text(&module))
+    };
     with_stored(source, |stored| match stored {
         Encoded::Portable(bytes, _) => refined(portable::decode(bytes)?),
-        _ => stored.input()?.placing_errors(|input| refined(mlir::read(input, "")?)),
+        _ => stored
+            .input()?
+            .placing_errors(|input| refined(mlir::read(input, "")?)),
     })
 }
 
-/// Verifies and converts. HLO needs every shape to be static or bounded, so symbolic ones are refined.
+/// Verifies and converts. HLO needs every shape to be static or bounded, so symbolic ones are
+/// refined.
 pub fn to_hlo(source: &Source, specialization: &Specialization) -> Result<hlo::Module> {
     let import = |input: &Input| {
         let mut module = mlir::read(input, "")?;
@@ -193,10 +215,10 @@ fn check_nesting(text: &str) -> Result<()> {
         depth as usize > DEEPEST_NESTING
     };
     match syntax::tokens(text).find(|(_, token)| is_too_deep(token)) {
-        Some((at, _)) => {
-            Err(Error::input(format!("brackets are nested more than {DEEPEST_NESTING} deep"))
-                .with_label(at..at + 1, ""))
-        }
+        Some((at, _)) => Err(Error::input(format!(
+            "brackets are nested more than {DEEPEST_NESTING} deep"
+        ))
+        .with_label(at..at + 1, "")),
         None => Ok(()),
     }
 }

@@ -1,6 +1,8 @@
-//! StableHLO that is newer than the MLIR library: the ops of recent versions, and ops that nobody here knows.
+//! StableHLO that is newer than the MLIR library: the ops of recent versions, and ops that nobody
+//! here knows.
 //!
-//! MLIR refuses an unknown op in a dialect that it has, so they pass through it in a dialect that it lacks.
+//! MLIR refuses an unknown op in a dialect that it has, so they pass through it in a dialect that
+//! it lacks.
 //!
 //! Invariant: outside MLIR, every op has its own name.
 
@@ -50,31 +52,66 @@ impl<'t> Written<'t> {
                 items.push(cursor.item()?);
             }
         }
-        let (operands, keywords): (Vec<&str>, _) = items.into_iter().partition(|item| item.starts_with('%'));
-        let properties = cursor.group('<').and_then(|inside| Cursor::new(inside, 0).group('{'));
-        let attributes = properties.into_iter().chain(cursor.group('{')).flat_map(syntax::split).collect();
+        let (operands, keywords): (Vec<&str>, _) =
+            items.into_iter().partition(|item| item.starts_with('%'));
+        let properties = cursor
+            .group('<')
+            .and_then(|inside| Cursor::new(inside, 0).group('{'));
+        let attributes = properties
+            .into_iter()
+            .chain(cursor.group('{'))
+            .flat_map(syntax::split)
+            .collect();
         cursor.expect(":")?;
         let (operand_types, result_type) = match cursor.group('(') {
-            Some(types) => (syntax::split(types), cursor.expect("->").and_then(|()| cursor.term())?),
-            None => cursor.term().map(|only| (vec![only; operands.len()], only))?,
+            Some(types) => (
+                syntax::split(types),
+                cursor.expect("->").and_then(|()| cursor.term())?,
+            ),
+            None => cursor
+                .term()
+                .map(|only| (vec![only; operands.len()], only))?,
         };
         let name = token.trim_matches('"');
-        Some(Self { name, span: start..cursor.at, operands, keywords, attributes, operand_types, result_type })
+        Some(Self {
+            name,
+            span: start..cursor.at,
+            operands,
+            keywords,
+            attributes,
+            operand_types,
+            result_type,
+        })
     }
 
     /// Its attributes and types, as they end a generic op or a call.
     pub fn tail(&self) -> String {
-        format!("{} : ({}) -> {}", self.dictionary(), join(&self.operand_types), self.result_type)
+        format!(
+            "{} : ({}) -> {}",
+            self.dictionary(),
+            join(&self.operand_types),
+            self.result_type
+        )
     }
 
     fn dictionary(&self) -> String {
-        if self.attributes.is_empty() { String::new() } else { format!(" {{{}}}", join(&self.attributes)) }
+        if self.attributes.is_empty() {
+            String::new()
+        } else {
+            format!(" {{{}}}", join(&self.attributes))
+        }
     }
 
     /// Replaces it, and keeps the numbers of the lines that follow.
     pub fn replace(&self, text: &str, new: &str, edits: &mut Edits) {
-        let lost_lines = text[self.span.clone()].matches('\n').count().saturating_sub(new.matches('\n').count());
-        edits.replace(self.span.clone(), format!("{new}{}", "\n".repeat(lost_lines)));
+        let lost_lines = text[self.span.clone()]
+            .matches('\n')
+            .count()
+            .saturating_sub(new.matches('\n').count());
+        edits.replace(
+            self.span.clone(),
+            format!("{new}{}", "\n".repeat(lost_lines)),
+        );
     }
 
     /// The constraints of the recent ops, which the library cannot check.
@@ -85,32 +122,48 @@ impl<'t> Written<'t> {
             _ => return Ok(()),
         };
         let result = Type::parse(self.result_type);
-        let element = result.as_tensor().and_then(|tensor| element_type(&tensor.element));
+        let element = result
+            .as_tensor()
+            .and_then(|tensor| element_type(&tensor.element));
         let problem = if self.operands.len() != count || self.operand_types.len() != count {
             format!("takes {count} operands, found {}", self.operands.len())
-        } else if self.operand_types.iter().any(|ty| Type::parse(ty) != result) {
+        } else if self
+            .operand_types
+            .iter()
+            .any(|ty| Type::parse(ty) != result)
+        {
             "needs one type for its operands and its result".to_owned()
-        } else if element.is_some_and(|element| !element.is_float() && !(takes_complex && element.is_complex())) {
+        } else if element
+            .is_some_and(|element| !(element.is_float() || takes_complex && element.is_complex()))
+        {
             format!("needs floating-point operands, found {result}")
         } else {
             return Ok(());
         };
         let name = self.span.start..self.span.start + self.name.len();
-        Err(Error::input(format!("`{}` {problem}", self.name)).with_code(INVALID).with_label(name, ""))
+        Err(Error::input(format!("`{}` {problem}", self.name))
+            .with_code(INVALID)
+            .with_label(name, ""))
     }
 }
 
 fn library_lacks(name: &str) -> bool {
     match name.split_once('.') {
-        Some(("stablehlo", kind)) => portable::since(kind).is_none_or(|version| version > LIBRARY_VERSION),
-        Some(("chlo", kind)) => !kind.starts_with("broadcast_") && !LIBRARY_CHLO.split(' ').any(|op| op == kind),
+        Some(("stablehlo", kind)) => {
+            portable::since(kind).is_none_or(|version| version > LIBRARY_VERSION)
+        }
+        Some(("chlo", kind)) => {
+            !kind.starts_with("broadcast_") && !LIBRARY_CHLO.split(' ').any(|op| op == kind)
+        }
         _ => false,
     }
 }
 
 /// Whether an op that passed through MLIR as a stand-in is one that we know all the same.
 pub fn is_known(name: &str) -> bool {
-    name.strip_prefix("stablehlo.").and_then(portable::since).is_some()
+    name.strip_prefix("stablehlo.")
+        .and_then(portable::since)
+        .is_some()
 }
 
 /// Whether it is an op of StableHLO or CHLO that neither we nor the library know.
@@ -135,7 +188,11 @@ pub fn to_stand_ins(text: &str, edits: &mut Edits) -> Result<()> {
         match Written::read(text, at, token) {
             Some(op) if op.keywords.is_empty() => {
                 op.check()?;
-                op.replace(text, &format!("\"{STAND_IN}{name}\"({}){}", join(&op.operands), op.tail()), edits);
+                op.replace(
+                    text,
+                    &format!("\"{STAND_IN}{name}\"({}){}", join(&op.operands), op.tail()),
+                    edits,
+                );
             }
             None if token.starts_with('"') => _ = rename_with_regions(text, at, token, edits),
             // MLIR says what it cannot read.
@@ -150,14 +207,22 @@ fn rename_with_regions(text: &str, start: usize, token: &str, edits: &mut Edits)
     let mut cursor = Cursor::new(text, start + token.len());
     cursor.group('(')?;
     let after_operands = cursor.at;
-    let properties = cursor.group('<').and_then(|inside| Cursor::new(inside, 0).group('{'));
+    let properties = cursor
+        .group('<')
+        .and_then(|inside| Cursor::new(inside, 0).group('{'));
     let after_properties = cursor.at;
     cursor.group('(')?;
     let after_regions = cursor.at;
-    let attributes = properties.into_iter().chain(cursor.group('{')).flat_map(syntax::split);
+    let attributes = properties
+        .into_iter()
+        .chain(cursor.group('{'))
+        .flat_map(syntax::split);
     edits.insert(start + 1, STAND_IN);
     edits.delete(after_operands..after_properties);
-    edits.replace(after_regions..cursor.at, format!(" {{{}}} ", join(attributes)));
+    edits.replace(
+        after_regions..cursor.at,
+        format!(" {{{}}} ", join(attributes)),
+    );
     Some(())
 }
 
@@ -172,7 +237,12 @@ pub fn from_stand_ins(text: String) -> String {
         let name = own_name(token.trim_matches('"'));
         match Written::read(&text, at, token).filter(|_| is_known(name)) {
             Some(op) => {
-                let custom = format!("{name} {}{} : {}", join(&op.operands), op.dictionary(), op.result_type);
+                let custom = format!(
+                    "{name} {}{} : {}",
+                    join(&op.operands),
+                    op.dictionary(),
+                    op.result_type
+                );
                 op.replace(&text, &custom, &mut edits);
             }
             None if library_lacks(name) => edits.delete(at + 1..at + quoted.len()),

@@ -1,6 +1,8 @@
-//! Hides a module's constants from a compiler that folds them wrongly while it converts StableHLO to HLO.
+//! Hides a module's constants from a compiler that folds them wrongly while it converts StableHLO
+//! to HLO.
 //!
-//! Each constant reaches its users through a custom call, which [`reveal`] takes out of the HLO again.
+//! Each constant reaches its users through a custom call, which [`reveal`] takes out of the HLO
+//! again.
 //! The call stands in the user's own region, since most regions may capture nothing but a constant.
 //!
 //! Invariant: lines keep their numbers.
@@ -16,8 +18,13 @@ use crate::support::error::Result;
 const TARGET: &str = "xlatool.constant";
 
 /// The ops whose results the compiler takes for constants.
-const CONSTANTS: [&str; 5] =
-    ["stablehlo.constant", "stablehlo.iota", "chlo.constant", "sdy.constant", "arith.constant"];
+const CONSTANTS: [&str; 5] = [
+    "stablehlo.constant",
+    "stablehlo.iota",
+    "chlo.constant",
+    "sdy.constant",
+    "arith.constant",
+];
 
 /// The ops that only compile once the operand with their shape has been folded.
 const TAKE_SHAPES: [&str; 8] = [
@@ -49,37 +56,56 @@ pub fn hide(text: &str) -> String {
         let ends = |at: usize| !text[at + op.len()..].starts_with('_');
         scan::find_outside_strings(text, op).any(ends)
     });
-    let (mut scopes, mut edits, mut count) = (vec![Scope::default()], Edits::default(), 0);
+    let mut scopes = vec![Scope::default()];
+    let mut edits = Edits::default();
+    let mut count = 0;
     for (at, token) in syntax::tokens(text) {
         match token {
             "{" => scopes.push(Scope::default()),
             "}" if scopes.len() > 1 => _ = scopes.pop(),
             _ => {}
         }
-        let constant = token.starts_with('%').then(|| scopes.iter().rev().find_map(|scope| scope.constants.get(token)));
+        let constant = token.starts_with('%').then(|| {
+            scopes
+                .iter()
+                .rev()
+                .find_map(|scope| scope.constants.get(token))
+        });
         let constant = constant.flatten().copied();
-        let Some(scope) = scopes.last_mut() else { break };
+        let Some(scope) = scopes.last_mut() else {
+            break;
+        };
         match token {
             "{" | "}" => {}
-            _ if token.starts_with('%') && scope.depth == 0 && starts_op(text, at, scope.statement) => {
+            _ if token.starts_with('%')
+                && scope.depth == 0
+                && starts_op(text, at, scope.statement) =>
+            {
                 scope.statement = Some(at);
-                let ty = constant_type(text, at + token.len()).filter(|ty| !(takes_shapes && may_be_shape(ty)));
+                let ty = constant_type(text, at + token.len())
+                    .filter(|ty| !(takes_shapes && may_be_shape(ty)));
                 scope.constants.extend(ty.map(|ty| (token, ty)));
             }
             _ if token.starts_with('%') => {
-                let (Some(ty), Some(statement)) = (constant, scope.statement) else { continue };
+                let (Some(ty), Some(statement)) = (constant, scope.statement) else {
+                    continue;
+                };
                 let name = scope.hidden.entry(token).or_insert_with(|| {
                     count += 1;
                     let name = format!("%xlatool.hidden{count}");
                     edits.insert(
                         statement,
-                        format!("{name} = stablehlo.custom_call @{TARGET}({token}) : ({ty}) -> {ty} "),
+                        format!(
+                            "{name} = stablehlo.custom_call @{TARGET}({token}) : ({ty}) -> {ty} "
+                        ),
                     );
                     name
                 });
                 edits.replace(at..at + token.len(), name.clone());
             }
-            _ if scope.depth == 0 && (token.starts_with('^') || token.trim_end_matches('"').ends_with("return")) => {
+            _ if scope.depth == 0
+                && (token.starts_with('^') || token.trim_end_matches('"').ends_with("return")) =>
+            {
                 scope.statement = None;
             }
             _ => scope.depth += syntax::nesting(token),
@@ -88,12 +114,17 @@ pub fn hide(text: &str) -> String {
     edits.apply(text)
 }
 
-/// Whether the value at `at` is the first result in `%a, %b:2 = op`. `latest` is the start of the op before.
+/// Whether the value at `at` is the first result in `%a, %b:2 = op`. `latest` is the start of the
+/// op before.
 fn starts_op(text: &str, at: usize, latest: Option<usize>) -> bool {
     let is_later_result = latest.is_some() && text[..at].trim_end().ends_with(',');
     let mut cursor = Cursor::new(text, at);
     while !is_later_result && cursor.item().is_some_and(|result| result.starts_with('%')) {
-        if cursor.eat(":") && !cursor.item().is_some_and(|count| count.parse::<usize>().is_ok()) {
+        if cursor.eat(":")
+            && cursor
+                .item()
+                .is_none_or(|count| count.parse::<usize>().is_err())
+        {
             return false;
         }
         if !cursor.eat(",") {
@@ -107,13 +138,19 @@ fn starts_op(text: &str, at: usize, latest: Option<usize>) -> bool {
 fn constant_type(text: &str, at: usize) -> Option<&str> {
     let mut cursor = Cursor::new(text, at);
     cursor.expect("=")?;
-    let op = cursor.item().filter(|op| CONSTANTS.contains(&op.trim_matches('"')))?;
+    let op = cursor
+        .item()
+        .filter(|op| CONSTANTS.contains(&op.trim_matches('"')))?;
     while cursor.item()? != if op.starts_with('"') { "->" } else { ":" } {}
-    cursor.term().filter(|ty| ty.starts_with("tensor<") || ty.starts_with('!'))
+    cursor
+        .term()
+        .filter(|ty| ty.starts_with("tensor<") || ty.starts_with('!'))
 }
 
 fn may_be_shape(ty: &str) -> bool {
-    let Type::Tensor(tensor) = Type::parse(ty) else { return false };
+    let Type::Tensor(tensor) = Type::parse(ty) else {
+        return false;
+    };
     // A convolution's padding has two dimensions.
     matches!(&*tensor.element, "i32" | "i64" | "index" | "ui32" | "ui64")
         && matches!(tensor.dims[..], [] | [_] | [_, 2])

@@ -1,4 +1,5 @@
-//! Terse reading of attributes and types, on the tokens of [`scan::Lexer`]. What does not fit gives `None`.
+//! Terse reading of attributes and types, on the tokens of [`scan::Lexer`]. What does not fit gives
+//! `None`.
 
 use std::borrow::Cow;
 
@@ -64,7 +65,12 @@ impl<'t> Cursor<'t> {
 /// A sign stays with its number, and `<=` and `>=` are no brackets.
 fn token_length(text: &str) -> Option<usize> {
     let mut lexer = Lexer::at(text, 0);
-    let first = lexer.take().ok().filter(|token| token.kind != Kind::End)?.piece.text;
+    let first = lexer
+        .take()
+        .ok()
+        .filter(|token| token.kind != Kind::End)?
+        .piece
+        .text;
     let is_joined = match (first, text.as_bytes().get(first.len())) {
         ("-", Some(next)) => next.is_ascii_alphanumeric(),
         ("<" | ">", Some(next)) => *next == b'=',
@@ -102,12 +108,16 @@ fn group_length(text: &str) -> Option<usize> {
         depth += nesting(token);
         depth == 0
     };
-    tokens(text).find(|(_, token)| closes(token)).map(|(at, token)| at + token.len())
+    tokens(text)
+        .find(|(_, token)| closes(token))
+        .map(|(at, token)| at + token.len())
 }
 
 /// Splits at the commas outside brackets and strings.
 pub fn split(text: &str) -> Vec<&str> {
-    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
     for (at, token) in tokens(text) {
         depth += nesting(token);
         if depth == 0 && token == "," {
@@ -144,5 +154,9 @@ pub fn quote(bytes: impl AsRef<[u8]>) -> String {
 }
 
 pub fn join<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -5,8 +5,11 @@ use super::tree;
 use crate::support::error::{Error, Result};
 
 fn missing<T>() -> Result<T> {
-    Err(Error::environment("this needs MLIR, and this xlatool was built without it")
-        .with_help("get the full build: run `make` in xlatool's sources, or install a released package"))
+    Err(
+        Error::environment("this needs MLIR, and this xlatool was built without it").with_help(
+            "get the full build: run `make` in xlatool's sources, or install a released package",
+        ),
+    )
 }
 
 pub fn verify(_: &Input) -> Result<()> {

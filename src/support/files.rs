@@ -25,8 +25,14 @@ pub fn write_parts(path: &Path, parts: &[&[u8]]) -> Result<()> {
 fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     let write = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
     let existing = path.metadata().ok();
-    let names_open_file = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name));
-    if names_open_file || existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+    let names_open_file = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+        .iter()
+        .any(|name| path.starts_with(name));
+    if names_open_file
+        || existing
+            .as_ref()
+            .is_some_and(|metadata| !metadata.is_file())
+    {
         return match write(&File::options().append(true).open(path)?) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
             result => result,
@@ -36,16 +42,33 @@ fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
         // A rename would replace a read-only file too.
         access(path, AccessFlags::W_OK)?;
     }
-    let fill = |file: &File| write(file).and_then(|()| existing.as_ref().map_or(Ok(()), |old| inherit(file, old)));
+    let fill = |file: &File| {
+        write(file).and_then(|()| existing.as_ref().map_or(Ok(()), |old| inherit(file, old)))
+    };
     let target = follow_links(path)?;
-    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = target
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
 
     // A file with no name vanishes however the process ends. Not every file system has them.
-    if let Ok(file) = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder) {
+    if let Ok(file) = File::options()
+        .write(true)
+        .custom_flags(libc::O_TMPFILE)
+        .open(folder)
+    {
         fill(&file)?;
         let _hold = interrupt::Hold::new();
         let unnamed = format!("/proc/self/fd/{}", file.as_raw_fd());
-        let link = |name: &Path| Ok(linkat(AT_FDCWD, unnamed.as_str(), AT_FDCWD, name, AtFlags::AT_SYMLINK_FOLLOW)?);
+        let link = |name: &Path| {
+            Ok(linkat(
+                AT_FDCWD,
+                unnamed.as_str(),
+                AT_FDCWD,
+                name,
+                AtFlags::AT_SYMLINK_FOLLOW,
+            )?)
+        };
         if let Ok(named) = tempfile::Builder::new().make_in(folder, link) {
             return Ok(named.persist(&target)?);
         }
@@ -70,7 +93,9 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
     const MOST_LINKS: usize = 40;
     let mut path = path.to_owned();
     for _ in 0..MOST_LINKS {
-        let Ok(next) = path.read_link() else { return Ok(path) };
+        let Ok(next) = path.read_link() else {
+            return Ok(path);
+        };
         path.pop();
         path.push(next);
     }
@@ -85,10 +110,17 @@ pub fn cannot_write(path: &Path, error: &io::Error) -> Error {
     let help = match error.kind() {
         ErrorKind::NotFound => "create its folder first",
         ErrorKind::IsADirectory => "name a file, not a folder",
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space, or write to another disk",
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            "free some space, or write to another disk"
+        }
         _ => "check that the file and its folder are writable, or write somewhere else",
     };
-    Error::environment(format!("cannot write {}: {}", path.display(), reason(error))).with_help(help)
+    Error::environment(format!(
+        "cannot write {}: {}",
+        path.display(),
+        reason(error)
+    ))
+    .with_help(help)
 }
 
 pub fn cannot_read(path: &Path, error: &io::Error) -> Error {
@@ -106,10 +138,14 @@ pub fn cache_folder() -> Result<PathBuf> {
     path_variable("XLATOOL_CACHE")
         .or_else(|| Some(path_variable("XDG_CACHE_HOME")?.join("xlatool")))
         .or_else(|| Some(path_variable("HOME")?.join(".cache/xlatool")))
-        .ok_or_else(|| Error::environment("there is no cache folder").with_help("set XLATOOL_CACHE or HOME"))
+        .ok_or_else(|| {
+            Error::environment("there is no cache folder").with_help("set XLATOOL_CACHE or HOME")
+        })
 }
 
 /// An empty variable counts as unset.
 pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    std::env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }

@@ -22,10 +22,16 @@ impl Hold {
         let (count, replaced) = &mut *HOLDS.lock().unwrap_or_else(PoisonError::into_inner);
         *count += 1;
         if *count == 1 {
-            let noting = SigAction::new(SigHandler::Handler(note), SaFlags::SA_RESTART, SigSet::empty());
+            let noting = SigAction::new(
+                SigHandler::Handler(note),
+                SaFlags::SA_RESTART,
+                SigSet::empty(),
+            );
             for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
                 // SAFETY: the handler only stores to an atomic, which is safe in a signal handler.
-                let Ok(previous) = (unsafe { sigaction(signal, &noting) }) else { continue };
+                let Ok(previous) = (unsafe { sigaction(signal, &noting) }) else {
+                    continue;
+                };
                 match previous.handler() {
                     SigHandler::SigIgn => restore(signal, &previous),
                     _ => replaced.push((signal, previous)),
@@ -49,7 +55,9 @@ impl Drop for Hold {
         let (count, replaced) = &mut *HOLDS.lock().unwrap_or_else(PoisonError::into_inner);
         *count -= 1;
         if *count == 0 {
-            replaced.drain(..).for_each(|(signal, action)| restore(signal, &action));
+            replaced
+                .drain(..)
+                .for_each(|(signal, action)| restore(signal, &action));
             if let Ok(signal) = Signal::try_from(PENDING.swap(0, Ordering::Relaxed)) {
                 let _ = raise(signal);
             }

@@ -16,10 +16,15 @@ pub(crate) enum Bytes {
 }
 
 impl Bytes {
-    /// All of `file`, or `None` when it holds more than `limit` bytes. `eager` maps every page at once.
+    /// All of `file`, or `None` when it holds more than `limit` bytes. `eager` maps every page at
+    /// once.
     pub(crate) fn of_file(file: &File, limit: u64, eager: bool) -> io::Result<Option<Self>> {
         let metadata = file.metadata()?;
-        let size = if metadata.is_file() { metadata.len() } else { 0 };
+        let size = if metadata.is_file() {
+            metadata.len()
+        } else {
+            0
+        };
         if size > limit {
             return Ok(None);
         }
@@ -28,8 +33,10 @@ impl Bytes {
             if eager {
                 options.populate();
             }
-            // SAFETY: the mapping is read-only, and xlatool replaces files by renaming, never in place.
-            // Like every program that maps its inputs, it relies on others not to change them while it runs.
+            // SAFETY: the mapping is read-only, and xlatool replaces files by renaming, never in
+            // place.
+            // Like every program that maps its inputs, it relies on others not to change them while
+            // it runs.
             if let Ok(mapped) = unsafe { options.map(file) } {
                 return Ok(Some(Self::Mapped(mapped)));
             }
@@ -51,10 +58,13 @@ impl Deref for Bytes {
 
 /// All that `reader` gives, or `None` as soon as that is more than `limit` bytes.
 pub(crate) fn read_limited(reader: impl Read, limit: u64) -> io::Result<Option<Vec<u8>>> {
-    let (mut reader, mut bytes) = (reader.take(limit.saturating_add(1)), Vec::new());
+    let mut reader = reader.take(limit.saturating_add(1));
+    let mut bytes = Vec::new();
     // Growing by hand keeps the buffer within the limit, where doubling would overshoot it.
     loop {
-        let step = (bytes.len() as u64).max(SMALLEST_MAPPED).min(reader.limit());
+        let step = (bytes.len() as u64)
+            .max(SMALLEST_MAPPED)
+            .min(reader.limit());
         bytes.try_reserve_exact(step as usize)?;
         if (&mut reader).take(step).read_to_end(&mut bytes)? < step as usize || step == 0 {
             return Ok((bytes.len() as u64 <= limit).then_some(bytes));
@@ -68,7 +78,11 @@ pub(crate) struct Text(Bytes);
 impl Text {
     /// Gives the bytes back when they are not UTF-8.
     pub(crate) fn new(bytes: Bytes) -> Result<Self, Bytes> {
-        if simdutf8::basic::from_utf8(&bytes).is_ok() { Ok(Self(bytes)) } else { Err(bytes) }
+        if simdutf8::basic::from_utf8(&bytes).is_ok() {
+            Ok(Self(bytes))
+        } else {
+            Err(bytes)
+        }
     }
 }
 

@@ -8,14 +8,18 @@ use crate::support::files;
 
 const FOLDER: &str = "facts";
 
-/// What `find` gave for this `kind` and `identity` before, or gives now. A new layout of `T` needs a new `kind`.
+/// What `find` gave for this `kind` and `identity` before, or gives now. A new layout of `T` needs
+/// a new `kind`.
 pub fn remembered<T: Serialize + DeserializeOwned>(
     kind: &str,
     identity: &str,
     find: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     let folder = files::cache_folder()?.join(FOLDER);
-    let path = folder.join(format!("{kind}-{}", &blake3::hash(identity.as_bytes()).to_hex()[..32]));
+    let path = folder.join(format!(
+        "{kind}-{}",
+        &blake3::hash(identity.as_bytes()).to_hex()[..32]
+    ));
     let intact = |bytes: Vec<u8>| {
         let (hash, content) = bytes.split_first_chunk::<{ blake3::OUT_LEN }>()?;
         (blake3::hash(content) == *hash).then(|| rmp_serde::from_slice(content).ok())?
@@ -26,8 +30,9 @@ pub fn remembered<T: Serialize + DeserializeOwned>(
     let found = find()?;
     if let Ok(content) = rmp_serde::to_vec(&found) {
         // Without a writable cache the next run only takes longer.
-        let _ = files::create_folder(&folder)
-            .and_then(|()| files::write_parts(&path, &[blake3::hash(&content).as_bytes(), &content]));
+        let _ = files::create_folder(&folder).and_then(|()| {
+            files::write_parts(&path, &[blake3::hash(&content).as_bytes(), &content])
+        });
     }
     Ok(found)
 }
@@ -35,7 +40,9 @@ pub fn remembered<T: Serialize + DeserializeOwned>(
 pub fn forget_all() -> Result<()> {
     let folder = files::cache_folder()?.join(FOLDER);
     match std::fs::remove_dir_all(&folder) {
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(files::cannot_write(&folder, &error)),
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            Err(files::cannot_write(&folder, &error))
+        }
         _ => Ok(()),
     }
 }

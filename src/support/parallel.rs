@@ -1,6 +1,7 @@
 //! Spreads independent work over the processor's cores, and keeps forks away from it.
 //!
-//! A forked child has only the thread that forked. A lock that another thread held stays locked in it for ever.
+//! A forked child has only the thread that forked. A lock that another thread held stays locked in
+//! it for ever.
 //!
 //! Invariant: outside a worker, every thread starts here and ends before [`map`] returns.
 //! Invariant: a fork needs an [`Alone`], and none exists while such a thread does.
@@ -36,7 +37,9 @@ pub fn alone() -> Option<Alone> {
         return None;
     }
     let exclusive = THREADS.write().unwrap_or_else(PoisonError::into_inner);
-    Some(Alone { _exclusive: exclusive })
+    Some(Alone {
+        _exclusive: exclusive,
+    })
 }
 
 /// Applies `work` to every item, and gives the results in the items' order.
@@ -48,12 +51,16 @@ pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<
     }
     let mut results = on_threads(items, &work);
     results.sort_unstable_by_key(|&(index, _)| index);
-    let finish = |(index, result): (usize, Option<R>)| result.unwrap_or_else(|| work(&items[index]));
+    let finish =
+        |(index, result): (usize, Option<R>)| result.unwrap_or_else(|| work(&items[index]));
     results.into_iter().map(finish).collect()
 }
 
 /// Each item's index, with its result unless it must be done alone.
-fn on_threads<T: Sync, R: Send>(items: &[T], work: &(impl Fn(&T) -> R + Sync)) -> Vec<(usize, Option<R>)> {
+fn on_threads<T: Sync, R: Send>(
+    items: &[T],
+    work: &(impl Fn(&T) -> R + Sync),
+) -> Vec<(usize, Option<R>)> {
     const STACK_BYTES: usize = 8 << 20;
     let _shared = THREADS.read().unwrap_or_else(PoisonError::into_inner);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -65,16 +72,26 @@ fn on_threads<T: Sync, R: Send>(items: &[T], work: &(impl Fn(&T) -> R + Sync)) -
         (index, is_valid.then_some(result))
     };
     let drain = || {
-        let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < items.len());
+        let claim =
+            || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < items.len());
         std::iter::from_fn(claim).map(attempt).collect::<Vec<_>>()
     };
     std::thread::scope(|scope| {
         // A thread that cannot start only costs speed: this one drains the rest.
-        let spawn = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, drain).ok();
+        let spawn = |_| {
+            std::thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, drain)
+                .ok()
+        };
         let helpers: Vec<_> = (1..cores.min(items.len())).filter_map(spawn).collect();
         let mut results = drain();
         for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            results.extend(
+                helper
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            );
         }
         results
     })

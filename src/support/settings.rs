@@ -22,8 +22,9 @@ impl Settings {
 
     /// The most that arrays may take on the host: by default, the machine's memory.
     pub fn array_limit(&self) -> Size {
-        self.max_array_size
-            .unwrap_or_else(|| Size(nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total())))
+        self.max_array_size.unwrap_or_else(|| {
+            Size(nix::sys::sysinfo::sysinfo().map_or(u64::MAX, |system| system.ram_total()))
+        })
     }
 }
 
@@ -47,13 +48,18 @@ impl FromStr for Size {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let bytes = parse_size::Config::new().with_binary().parse_size(text);
-        bytes.map(Self).map_err(|_| "expected a size such as 512M or 8G")
+        bytes
+            .map(Self)
+            .map_err(|_| "expected a size such as 512M or 8G")
     }
 }
 
 impl fmt::Display for Size {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(&humansize::format_size(self.0, humansize::BINARY.decimal_places(1)))
+        out.pad(&humansize::format_size(
+            self.0,
+            humansize::BINARY.decimal_places(1),
+        ))
     }
 }
 
@@ -63,8 +69,18 @@ mod tests {
 
     #[test]
     fn sizes_are_read_and_shown_with_units() {
-        assert_eq!(["1536", "1.5k", "1.5 KiB", "1.5KB"].map(|text| text.parse()), [const { Ok(Size(1536)) }; 4]);
-        assert!(["", "-1", "G", "1x", "nan"].iter().all(|text| text.parse::<Size>().is_err()));
-        assert_eq!([0, 1536, 2 << 30].map(|bytes| Size(bytes).to_string()), ["0 B", "1.5 KiB", "2 GiB"]);
+        assert_eq!(
+            ["1536", "1.5k", "1.5 KiB", "1.5KB"].map(|text| text.parse()),
+            [const { Ok(Size(1536)) }; 4]
+        );
+        assert!(
+            ["", "-1", "G", "1x", "nan"]
+                .iter()
+                .all(|text| text.parse::<Size>().is_err())
+        );
+        assert_eq!(
+            [0, 1536, 2 << 30].map(|bytes| Size(bytes).to_string()),
+            ["0 B", "1.5 KiB", "2 GiB"]
+        );
     }
 }

@@ -37,7 +37,11 @@ impl Archive {
         } else {
             (vec![("arr_0".to_owned(), npy::parse(name, file)?)], true)
         };
-        Ok(Self { name: name.to_owned(), arrays, keeps_order })
+        Ok(Self {
+            name: name.to_owned(),
+            arrays,
+            keeps_order,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -69,11 +73,13 @@ impl Archive {
 
     /// Finds the array for each of `names`, which are those of a `role` such as "parameter".
     ///
-    /// Arrays are matched by name, else by a number that ends every key, else in an npz file's own order.
+    /// Arrays are matched by name, else by a number that ends every key, else in an npz file's own
+    /// order.
     pub fn arrange(&self, names: &[ArrayName<'_>], role: &str) -> Result<Arrangement> {
         let keys: Vec<&str> = self.arrays().map(|(key, _)| key).collect();
         let index = NameIndex::new(names);
-        let mut positions: Vec<Option<usize>> = keys.iter().map(|key| index.position(key)).collect();
+        let mut positions: Vec<Option<usize>> =
+            keys.iter().map(|key| index.position(key)).collect();
         let mut is_guessed = false;
         if positions.iter().all(Option::is_none) {
             let has_order = (self.keeps_order || keys.len() == 1) && keys.len() == names.len();
@@ -84,13 +90,21 @@ impl Archive {
                 is_guessed = names.len() > 1 && names.iter().any(ArrayName::is_from_author);
             }
         }
-        let mut arrangement = Arrangement { arrays: vec![None; names.len()], strays: Vec::new(), is_guessed };
+        let mut arrangement = Arrangement {
+            arrays: vec![None; names.len()],
+            strays: Vec::new(),
+            is_guessed,
+        };
         for (position, (key, array)) in positions.into_iter().zip(&self.arrays) {
             match position.map(|position| arrangement.arrays.get_mut(position)) {
                 None => arrangement.strays.push(key.clone()),
                 Some(Some(place @ None)) => *place = Some(array.clone()),
                 Some(_) => {
-                    let message = format!("{}: none of the {} {role}s is left for `{key}`", self.name, names.len());
+                    let message = format!(
+                        "{}: none of the {} {role}s is left for `{key}`",
+                        self.name,
+                        names.len()
+                    );
                     return Err(Error::input(message).with_help(naming_help(names, role)));
                 }
             }
@@ -101,15 +115,20 @@ impl Archive {
     /// The error for arrays that [`Archive::arrange`] could not place.
     pub fn refuse_strays(&self, strays: &[String], names: &[ArrayName<'_>], role: &str) -> Error {
         let strays = list(strays.iter().map(String::as_str));
-        Error::input(format!("{}: cannot tell which {role} takes {strays}", self.name))
-            .with_help(naming_help(names, role))
+        Error::input(format!(
+            "{}: cannot tell which {role} takes {strays}",
+            self.name
+        ))
+        .with_help(naming_help(names, role))
     }
 
     /// The bytes of an npz file, as `numpy.savez` writes it.
     pub fn encode<'t>(arrays: impl IntoIterator<Item = (String, &'t Tensor)>) -> Result<Vec<u8>> {
         let write = || -> zip::result::ZipResult<Vec<u8>> {
             let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
-            let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+            let options = SimpleFileOptions::default()
+                .compression_method(CompressionMethod::Stored)
+                .large_file(true);
             for (key, array) in arrays {
                 zip.start_file(format!("{key}.npy"), options)?;
                 zip.write_all(&npy::header(array))?;
@@ -132,30 +151,51 @@ pub struct Arrangement {
 }
 
 fn naming_help(names: &[ArrayName<'_>], role: &str) -> String {
-    let names = list(names.iter().map(|name| name.jax.unwrap_or(name.own)).filter(|name| !name.is_empty()));
+    let names = list(
+        names
+            .iter()
+            .map(|name| name.jax.unwrap_or(name.own))
+            .filter(|name| !name.is_empty()),
+    );
     format!("name the arrays arr_0, arr_1, ... or after the {role}s: {names}")
 }
 
 fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    clip(&names.map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", "), 400)
+    clip(
+        &names
+            .map(|name| format!("`{name}`"))
+            .collect::<Vec<_>>()
+            .join(", "),
+        400,
+    )
 }
 
 fn unzip(name: &str, file: &Storage) -> Result<Vec<(String, StoredArray)>> {
-    let broken = |error: &dyn std::fmt::Display| Error::input(format!("{name} is not a whole npz file: {error}"));
+    let broken = |error: &dyn std::fmt::Display| {
+        Error::input(format!("{name} is not a whole npz file: {error}"))
+    };
     let mut zip = ZipArchive::new(Cursor::new(&file[..])).map_err(|error| broken(&error))?;
-    let (mut arrays, mut unpacked) = (Vec::new(), 0u64);
+    let mut arrays = Vec::new();
+    let mut unpacked = 0u64;
     for index in 0..zip.len() {
         let mut member = zip.by_index(index).map_err(|error| broken(&error))?;
         let key = String::from_utf8_lossy(member.name_raw()).into_owned();
         let Some(key) = key.strip_suffix(".npy") else {
-            return Err(Error::input(format!("{name} is no npz file: it holds `{}`", clip(&key, 100).escape_debug()))
-                .with_help("save the arrays with `numpy.savez` or as safetensors"));
+            return Err(Error::input(format!(
+                "{name} is no npz file: it holds `{}`",
+                clip(&key, 100).escape_debug()
+            ))
+            .with_help("save the arrays with `numpy.savez` or as safetensors"));
         };
-        let (name, size) = (format!("{name}:{key}"), member.size());
+        let name = format!("{name}:{key}");
+        let size = member.size();
         let bytes = match member.data_start() {
-            Some(start) if member.compression() == CompressionMethod::Stored && file.is_mapped() => file
-                .part(start as usize..start.saturating_add(size) as usize)
-                .ok_or_else(|| broken(&"it is cut short"))?,
+            Some(start)
+                if member.compression() == CompressionMethod::Stored && file.is_mapped() =>
+            {
+                file.part(start as usize..start.saturating_add(size) as usize)
+                    .ok_or_else(|| broken(&"it is cut short"))?
+            }
             _ => {
                 unpacked = unpacked.saturating_add(size);
                 check_allocation(unpacked, &name)?;

@@ -10,7 +10,8 @@ use crate::hlo::ElementType;
 use crate::hlo::numeric::FloatFormat;
 use crate::support::error::{Error, Result};
 
-/// Elements agree when `|got - want| <= atol + rtol * |want|`. What is `None` has the type's default.
+/// Elements agree when `|got - want| <= atol + rtol * |want|`. What is `None` has the type's
+/// default.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tolerance {
     pub rtol: Option<f64>,
@@ -62,17 +63,32 @@ impl Comparison {
 /// NaNs match each other, and an infinity only itself. Differing types or dimensions are an error.
 pub fn compare(got: &Tensor, want: &Tensor, tolerance: Tolerance) -> Result<Comparison> {
     if got.ty() != want.ty() {
-        return Err(Error::input(format!("it is {}, but {} was expected", got.ty(), want.ty())));
+        return Err(Error::input(format!(
+            "it is {}, but {} was expected",
+            got.ty(),
+            want.ty()
+        )));
     }
     let (rtol, atol) = tolerance.for_element(got.element);
-    let mut comparison = Comparison { count: got.count(), mismatches: 0, rtol, atol, worst: None };
+    let mut comparison = Comparison {
+        count: got.count(),
+        mismatches: 0,
+        rtol,
+        atol,
+        worst: None,
+    };
     if got.bytes() == want.bytes() {
         return Ok(comparison);
     }
     // Ranked by how many tolerances off it is, then by its error.
-    let (mut worst, mut worst_rank) = (None, (0.0, 0.0));
+    let mut worst = None;
+    let mut worst_rank = (0.0, 0.0);
     let mut judge = |position: usize, (error, size): (f64, f64)| {
-        let allowed = if error.is_finite() && size.is_finite() { atol + rtol * size } else { 0.0 };
+        let allowed = if error.is_finite() && size.is_finite() {
+            atol + rtol * size
+        } else {
+            0.0
+        };
         comparison.mismatches += usize::from(error > allowed);
         if error > 0.0 && (error / allowed, error) > worst_rank {
             (worst, worst_rank) = (Some((position, error, size)), (error / allowed, error));
@@ -80,7 +96,8 @@ pub fn compare(got: &Tensor, want: &Tensor, tolerance: Tolerance) -> Result<Comp
     };
     if let Some(format) = FloatFormat::of(got.element) {
         const BLOCK: usize = 1024;
-        let (mut left, mut right) = ([0.0; BLOCK], [0.0; BLOCK]);
+        let mut left = [0.0; BLOCK];
+        let mut right = [0.0; BLOCK];
         for start in (0..got.count()).step_by(BLOCK) {
             got.widen(format, start, &mut left);
             want.widen(format, start, &mut right);
@@ -99,20 +116,38 @@ pub fn compare(got: &Tensor, want: &Tensor, tolerance: Tolerance) -> Result<Comp
         got: got.get(position).shortest(got.element),
         want: want.get(position).shortest(got.element),
         absolute_error: rounded(error),
-        relative_error: rounded(if error.is_finite() { error / size } else { error }),
+        relative_error: rounded(if error.is_finite() {
+            error / size
+        } else {
+            error
+        }),
     });
     Ok(comparison)
 }
 
 /// Describes the first result that is not as expected.
-pub fn first_difference(results: &[Tensor], expected: &[Tensor], tolerance: Tolerance) -> Option<String> {
+pub fn first_difference(
+    results: &[Tensor],
+    expected: &[Tensor],
+    tolerance: Tolerance,
+) -> Option<String> {
     if results.len() != expected.len() {
-        return Some(format!("expected {} results, found {}", expected.len(), results.len()));
+        return Some(format!(
+            "expected {} results, found {}",
+            expected.len(),
+            results.len()
+        ));
     }
-    results.iter().zip(expected).enumerate().find_map(|(index, (got, want))| match compare(got, want, tolerance) {
-        Ok(comparison) => (!comparison.agrees()).then(|| format!("result {index}: {comparison}")),
-        Err(error) => Some(format!("result {index}: {}", error.message())),
-    })
+    results
+        .iter()
+        .zip(expected)
+        .enumerate()
+        .find_map(|(index, (got, want))| match compare(got, want, tolerance) {
+            Ok(comparison) => {
+                (!comparison.agrees()).then(|| format!("result {index}: {comparison}"))
+            }
+            Err(error) => Some(format!("result {index}: {}", error.message())),
+        })
 }
 
 /// Never NaN.
@@ -125,7 +160,8 @@ fn distance(got: f64, want: f64) -> f64 {
 }
 
 fn error_and_size(got: Scalar, want: Scalar) -> (f64, f64) {
-    let (left, right) = (got.parts(), want.parts());
+    let left = got.parts();
+    let right = want.parts();
     let error = match (got, want) {
         // An `f64` cannot tell large neighbours apart.
         (Scalar::Integer(got), Scalar::Integer(want)) => got.abs_diff(want) as f64,
@@ -137,7 +173,9 @@ fn error_and_size(got: Scalar, want: Scalar) -> (f64, f64) {
 
 impl fmt::Display for Comparison {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(worst) = &self.worst else { return write!(out, "all {} elements are equal", self.count) };
+        let Some(worst) = &self.worst else {
+            return write!(out, "all {} elements are equal", self.count);
+        };
         match self.mismatches {
             0 => write!(out, "all {} elements agree", self.count)?,
             mismatches => write!(out, "{mismatches} of {} elements differ", self.count)?,

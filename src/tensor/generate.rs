@@ -33,9 +33,12 @@ pub fn generate(element: ElementType, dims: &[usize], fill: Fill, seed: u64) -> 
     if !element.is_array() {
         return Tensor::zeros(element, dims);
     }
-    let (part, format) = (element.real_part(), FloatFormat::of(element.real_part()));
+    let part = element.real_part();
+    let format = FloatFormat::of(element.real_part());
     let fill = match fill {
-        Fill::Constant(value) => return Tensor::from_scalars(element, dims, &[nearest(part, value)]),
+        Fill::Constant(value) => {
+            return Tensor::from_scalars(element, dims, &[nearest(part, value)]);
+        }
         Fill::Distinct => return distinct(element, dims, seed),
         Fill::Default if part == ElementType::F8E8M0FNU => Fill::Uniform(0.25, 4.0),
         Fill::Default if format.is_some() && part.bit_width() < 8 => Fill::Uniform(-2.0, 2.0),
@@ -52,7 +55,8 @@ pub fn generate(element: ElementType, dims: &[usize], fill: Fill, seed: u64) -> 
     let (least, greatest) = part.integer_range().unwrap_or((i128::MIN, i128::MAX));
     let low = low.clamp(least, greatest);
     let choices = (high.clamp(low, greatest) - low + 1) as u128;
-    let integer = |random: u64| (low as i64).wrapping_add(((u128::from(random) * choices) >> 64) as i64);
+    let integer =
+        |random: u64| (low as i64).wrapping_add(((u128::from(random) * choices) >> 64) as i64);
     let width = part.byte_width();
     Tensor::build(element, dims, |out| {
         match (format, fill) {
@@ -60,11 +64,15 @@ pub fn generate(element: ElementType, dims: &[usize], fill: Fill, seed: u64) -> 
                 let step = (high - low) / (1u64 << 53) as f64;
                 let float = |random: u64| low + (random >> 11) as i64 as f64 * step;
                 match part {
-                    ElementType::F32 => scatter(out, width, seed, |random| (float(random) as f32).to_bits().into()),
+                    ElementType::F32 => scatter(out, width, seed, |random| {
+                        (float(random) as f32).to_bits().into()
+                    }),
                     _ => scatter(out, width, seed, |random| format.encode(float(random))),
                 }
             }
-            (Some(format), _) => scatter(out, width, seed, |random| format.encode(integer(random) as f64)),
+            (Some(format), _) => scatter(out, width, seed, |random| {
+                format.encode(integer(random) as f64)
+            }),
             (None, _) => {
                 let mask = value_mask(part);
                 scatter(out, width, seed, |random| integer(random) as u64 & mask);
@@ -76,7 +84,9 @@ pub fn generate(element: ElementType, dims: &[usize], fill: Fill, seed: u64) -> 
 
 fn nearest(element: ElementType, value: f64) -> Scalar {
     match (element.integer_range(), FloatFormat::of(element)) {
-        (Some((least, greatest)), _) => Scalar::Integer((value.round() as i128).clamp(least, greatest)),
+        (Some((least, greatest)), _) => {
+            Scalar::Integer((value.round() as i128).clamp(least, greatest))
+        }
         (_, Some(format)) if element == ElementType::F8E8M0FNU => {
             Scalar::Float(value.clamp(format.decode(0), format.max()))
         }
@@ -102,7 +112,8 @@ fn scatter(out: &mut [u8], width: usize, seed: u64, bits: impl Fn(u64) -> u64 + 
     }
     let pieces: Vec<_> = (0..).zip(out.chunks_mut(PIECE).map(Mutex::new)).collect();
     parallel::map(&pieces, |(stream, piece)| {
-        let (mut piece, random) = (piece.lock().unwrap_or_else(PoisonError::into_inner), generator(seed, *stream));
+        let mut piece = piece.lock().unwrap_or_else(PoisonError::into_inner);
+        let random = generator(seed, *stream);
         match width {
             1 => fill::<1>(&mut piece, random, &bits),
             2 => fill::<2>(&mut piece, random, &bits),
@@ -135,10 +146,18 @@ fn distinct(element: ElementType, dims: &[usize], seed: u64) -> Result<Tensor> {
 /// The bits of one of `count` normal numbers of both signs, from 1/16 to 1 when there is room.
 /// Subnormal ones are left out, because some devices take them all for zero.
 fn distinct_float(element: ElementType, format: FloatFormat, position: u64, count: u64) -> u64 {
-    let signs = if element == ElementType::F8E8M0FNU { 1 } else { 2 };
-    let (magnitudes, smallest_normal) = (count.div_ceil(signs), 1 << format.mantissa_bits());
+    let signs = if element == ElementType::F8E8M0FNU {
+        1
+    } else {
+        2
+    };
+    let magnitudes = count.div_ceil(signs);
+    let smallest_normal = 1 << format.mantissa_bits();
     let stride = (4 * smallest_normal / magnitudes).max(1);
-    let first = format.encode(1.0).saturating_sub(magnitudes * stride).max(smallest_normal);
+    let first = format
+        .encode(1.0)
+        .saturating_sub(magnitudes * stride)
+        .max(smallest_normal);
     let magnitude = first + position / signs * stride % (format.encode(format.max()) + 1 - first);
     magnitude | (position % signs) << (element.bit_width() - 1)
 }

@@ -9,18 +9,32 @@ impl Tensor {
     pub fn from_literal(literal: &Literal) -> Result<Vec<Self>> {
         let shape = literal.shape();
         if literal.is_elided() {
-            return Err(Error::input(format!("the values of a {shape} constant are elided")));
+            return Err(Error::input(format!(
+                "the values of a {shape} constant are elided"
+            )));
         }
         let Some(bytes) = literal.bytes() else {
-            return Ok(literal.tuple_elements().iter().map(Self::from_literal).collect::<Result<Vec<_>>>()?.concat());
+            return Ok(literal
+                .tuple_elements()
+                .iter()
+                .map(Self::from_literal)
+                .collect::<Result<Vec<_>>>()?
+                .concat());
         };
-        Ok(vec![Self::from_bytes(shape.element_type(), &shape.sizes(), bytes)?])
+        Ok(vec![Self::from_bytes(
+            shape.element_type(),
+            &shape.sizes(),
+            bytes,
+        )?])
     }
 
     pub fn shape(&self) -> Shape {
         if !self.element.is_array() {
             return Shape::token();
         }
-        Shape::array(self.element, self.dims.iter().map(|&dim| dim as i64).collect::<Vec<_>>())
+        Shape::array(
+            self.element,
+            self.dims.iter().map(|&dim| dim as i64).collect::<Vec<_>>(),
+        )
     }
 }

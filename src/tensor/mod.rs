@@ -45,10 +45,18 @@ pub struct Tensor {
 
 impl Tensor {
     /// Allocates zeros on a 64-byte boundary, and lets `fill` write them in place.
-    pub fn build(element: ElementType, dims: &[usize], fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Self> {
+    pub fn build(
+        element: ElementType,
+        dims: &[usize],
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
         let size = byte_size(element, dims)?;
         check_allocation(size as u64, ArrayType(element, dims))?;
-        Ok(Self { element, dims: dims.to_vec(), storage: Storage::allocate(size, fill)? })
+        Ok(Self {
+            element,
+            dims: dims.to_vec(),
+            storage: Storage::allocate(size, fill)?,
+        })
     }
 
     pub fn zeros(element: ElementType, dims: &[usize]) -> Result<Self> {
@@ -57,7 +65,11 @@ impl Tensor {
 
     /// Holds no bytes.
     pub fn token() -> Self {
-        Self { element: ElementType::Token, dims: Vec::new(), storage: Storage::default() }
+        Self {
+            element: ElementType::Token,
+            dims: Vec::new(),
+            storage: Storage::default(),
+        }
     }
 
     /// Copies `bytes`.
@@ -74,8 +86,11 @@ impl Tensor {
         let width = element.byte_width();
         let count = byte_size(element, dims)?.checked_div(width).unwrap_or(0);
         if values.len() != 1 && values.len() != count {
-            let (shown, given) = (ArrayType(element, dims), values.len());
-            return Err(Error::input(format!("{shown} has {count} elements, but {given} values are given")));
+            let shown = ArrayType(element, dims);
+            let given = values.len();
+            return Err(Error::input(format!(
+                "{shown} has {count} elements, but {given} values are given"
+            )));
         }
         Self::build(element, dims, |out| {
             values
@@ -95,11 +110,19 @@ impl Tensor {
     /// Uses `storage` as it is when its elements are aligned, else a copy.
     fn from_storage(element: ElementType, dims: &[usize], storage: Storage) -> Result<Self> {
         require_size(element, dims, storage.len())?;
-        let alignment = if storage.is_mapped() { element.real_part().byte_width().max(1) } else { storage::ALIGNMENT };
+        let alignment = if storage.is_mapped() {
+            element.real_part().byte_width().max(1)
+        } else {
+            storage::ALIGNMENT
+        };
         if !storage.as_ptr().addr().is_multiple_of(alignment) {
             return Self::from_bytes(element, dims, &storage);
         }
-        Ok(Self { element, dims: dims.to_vec(), storage })
+        Ok(Self {
+            element,
+            dims: dims.to_vec(),
+            storage,
+        })
     }
 
     pub fn element(&self) -> ElementType {
@@ -112,7 +135,10 @@ impl Tensor {
 
     /// The number of elements; a token has none.
     pub fn count(&self) -> usize {
-        self.storage.len().checked_div(self.element.byte_width()).unwrap_or(0)
+        self.storage
+            .len()
+            .checked_div(self.element.byte_width())
+            .unwrap_or(0)
     }
 
     /// They stay at their address for as long as any clone lives.
@@ -136,7 +162,8 @@ impl Tensor {
         (0..self.count()).map(|position| self.get(position))
     }
 
-    /// Such an array agrees with any other of its kind, whatever went wrong. An empty one does not count.
+    /// Such an array agrees with any other of its kind, whatever went wrong. An empty one does not
+    /// count.
     pub fn is_all_nan(&self) -> bool {
         let is_nan = |value: Scalar| value.parts().0.is_nan() || value.parts().1.is_nan();
         self.count() > 0 && self.scalars().all(is_nan)
@@ -174,17 +201,31 @@ impl fmt::Display for ArrayType<'_> {
 
 fn joined(numbers: &[usize]) -> String {
     const LONGEST: usize = 200;
-    clip(&numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(","), LONGEST)
+    clip(
+        &numbers
+            .iter()
+            .map(usize::to_string)
+            .collect::<Vec<_>>()
+            .join(","),
+        LONGEST,
+    )
 }
 
 /// The bytes that such an array takes on the host.
 pub fn byte_size(element: ElementType, dims: &[usize]) -> Result<usize> {
     // Empty arrays are checked too, so that no product of their other dimensions overflows later.
-    let size = dims.iter().try_fold(element.byte_width().max(1), |size, &dim| size.checked_mul(dim.max(1)));
+    let size = dims
+        .iter()
+        .try_fold(element.byte_width().max(1), |size, &dim| {
+            size.checked_mul(dim.max(1))
+        });
     match size.filter(|&size| isize::try_from(size).is_ok()) {
         Some(_) if dims.contains(&0) || !element.is_array() => Ok(0),
         Some(size) => Ok(size),
-        None => Err(Error::input(format!("{} is too large for any machine", ArrayType(element, dims)))),
+        None => Err(Error::input(format!(
+            "{} is too large for any machine",
+            ArrayType(element, dims)
+        ))),
     }
 }
 
@@ -194,15 +235,21 @@ pub fn check_allocation(bytes: u64, what: impl fmt::Display) -> Result<()> {
     if Size(bytes) <= limit {
         return Ok(());
     }
-    Err(Error::input(format!("{what} would take {}, over the limit of {limit}", Size(bytes)))
-        .with_code("limit::array_size")
-        .with_help("--max-array-size sets the limit, which is the machine's memory by default"))
+    Err(Error::input(format!(
+        "{what} would take {}, over the limit of {limit}",
+        Size(bytes)
+    ))
+    .with_code("limit::array_size")
+    .with_help("--max-array-size sets the limit, which is the machine's memory by default"))
 }
 
 fn require_size(element: ElementType, dims: &[usize], given: usize) -> Result<()> {
     match byte_size(element, dims)? {
         size if size == given => Ok(()),
-        size => Err(Error::input(format!("{} takes {size} bytes, but there are {given}", ArrayType(element, dims)))),
+        size => Err(Error::input(format!(
+            "{} takes {size} bytes, but there are {given}",
+            ArrayType(element, dims)
+        ))),
     }
 }
 
@@ -229,7 +276,12 @@ struct Wire<'a> {
 
 impl Serialize for Tensor {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Wire { element: self.element, dims: self.dims().into(), bytes: self.bytes().into() }.serialize(serializer)
+        Wire {
+            element: self.element,
+            dims: self.dims().into(),
+            bytes: self.bytes().into(),
+        }
+        .serialize(serializer)
     }
 }
 

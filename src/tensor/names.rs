@@ -28,13 +28,18 @@ impl ArrayName<'_> {
     /// Whether someone's Python chose it. `result[1]` and `args[0]` only tell a position.
     pub(super) fn is_from_python(&self) -> bool {
         let is_chosen = |word: &str| !["result", "args"].contains(&word) && !is_number(word);
-        self.jax.is_some_and(|jax| path(jax).into_iter().any(is_chosen))
+        self.jax
+            .is_some_and(|jax| path(jax).into_iter().any(is_chosen))
     }
 
     /// Whether the module's author chose it, as opposed to `Arg_0.1`, `p1` or `out2`.
     pub(super) fn is_from_author(&self) -> bool {
-        let word = self.own.trim_end_matches(|c: char| c.is_ascii_digit() || "._".contains(c)).to_ascii_lowercase();
-        self.jax.is_none() && !["", "arg", "out", "p", "param", "parameter"].contains(&word.as_str())
+        let word = self
+            .own
+            .trim_end_matches(|c: char| c.is_ascii_digit() || "._".contains(c))
+            .to_ascii_lowercase();
+        self.jax.is_none()
+            && !["", "arg", "out", "p", "param", "parameter"].contains(&word.as_str())
     }
 }
 
@@ -49,16 +54,28 @@ pub(super) struct NameIndex<'a> {
 
 impl<'a> NameIndex<'a> {
     pub fn new(names: &[ArrayName<'a>]) -> Self {
-        let mut index = Self { exact: Default::default(), paths: Default::default(), endings: Default::default() };
+        let mut index = Self {
+            exact: Default::default(),
+            paths: Default::default(),
+            endings: Default::default(),
+        };
         for (position, name) in names.iter().enumerate() {
-            let stem = name.own.rsplit_once('.').filter(|(_, id)| is_number(id)).map(|(stem, _)| stem);
+            let stem = name
+                .own
+                .rsplit_once('.')
+                .filter(|(_, id)| is_number(id))
+                .map(|(stem, _)| stem);
             for own in std::iter::once(name.own).chain(stem) {
                 index.exact.entry(own).or_default().push(position);
             }
             let words = name.jax.map(path).unwrap_or_default();
             let endings = (1..words.len()).map(|start| &words[start..]);
             for ending in endings.filter(|ending| !ending.iter().copied().all(is_number)) {
-                index.endings.entry(ending.to_vec()).or_default().push(position);
+                index
+                    .endings
+                    .entry(ending.to_vec())
+                    .or_default()
+                    .push(position);
             }
             if !words.is_empty() {
                 index.paths.entry(words).or_default().push(position);
@@ -70,15 +87,23 @@ impl<'a> NameIndex<'a> {
     /// `None` too for a name that fits several.
     pub fn position(&self, key: &str) -> Option<usize> {
         let words = path(key);
-        let fitting = self.paths.get(&words).or(self.exact.get(key)).or(self.endings.get(&words))?;
+        let fitting = self
+            .paths
+            .get(&words)
+            .or(self.exact.get(key))
+            .or(self.endings.get(&words))?;
         (fitting.len() == 1).then(|| fitting[0])
     }
 }
 
-/// The positions that keys give when they are one word with different numbers, such as `arr_0` and `arr_1`.
+/// The positions that keys give when they are one word with different numbers, such as `arr_0` and
+/// `arr_1`.
 pub(super) fn numbered(keys: &[&str], count: usize) -> Option<Vec<usize>> {
     let stem = keys.first()?.trim_end_matches(|c: char| c.is_ascii_digit());
-    let numbers: Vec<usize> = keys.iter().map(|key| key.strip_prefix(stem)?.parse().ok()).collect::<Option<_>>()?;
+    let numbers: Vec<usize> = keys
+        .iter()
+        .map(|key| key.strip_prefix(stem)?.parse().ok())
+        .collect::<Option<_>>()?;
     if numbers.contains(&0) || ["arr_", "arg", "Arg_"].contains(&stem) {
         return Some(numbers);
     }
@@ -87,7 +112,9 @@ pub(super) fn numbered(keys: &[&str], count: usize) -> Option<Vec<usize>> {
 }
 
 fn path(name: &str) -> Vec<&str> {
-    name.split(['[', ']', '\'', '"', '.', '/']).filter(|word| !word.is_empty()).collect()
+    name.split(['[', ']', '\'', '"', '.', '/'])
+        .filter(|word| !word.is_empty())
+        .collect()
 }
 
 fn is_number(word: &str) -> bool {

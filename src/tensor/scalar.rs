@@ -35,16 +35,26 @@ impl Scalar {
 
     /// Floats are rounded. A value that the type has nothing near to is an error.
     pub(super) fn store(self, element: ElementType, out: &mut [u8]) -> Result<()> {
-        let refuse = |why: String| Err(Error::input(format!("{self} does not fit in {element}, {why}")));
+        let refuse = |why: String| {
+            Err(Error::input(format!(
+                "{self} does not fit in {element}, {why}"
+            )))
+        };
         let (real, imaginary) = self.parts();
         if imaginary != 0.0 && !element.is_complex() {
             return refuse("which has no imaginary part".to_owned());
         }
         if let Some(format) = FloatFormat::of(element.real_part()) {
-            for (value, out) in [real, imaginary].into_iter().zip(out.chunks_mut(element.real_part().byte_width())) {
+            for (value, out) in [real, imaginary]
+                .into_iter()
+                .zip(out.chunks_mut(element.real_part().byte_width()))
+            {
                 let bits = format.encode(value);
                 if format.overflows(value) || value.is_infinite() && !format.has_infinity() {
-                    return refuse(format!("whose largest value is {}", Self::Float(format.max())));
+                    return refuse(format!(
+                        "whose largest value is {}",
+                        Self::Float(format.max())
+                    ));
                 }
                 if format.decode(bits).is_nan() != value.is_nan() {
                     return refuse("which has no such value".to_owned());
@@ -58,7 +68,11 @@ impl Scalar {
             };
             match integer.filter(|integer| (least..=greatest).contains(integer)) {
                 Some(integer) => store_bits(integer as u64 & value_mask(element), out),
-                None => return refuse(format!("which holds the integers from {least} to {greatest}")),
+                None => {
+                    return refuse(format!(
+                        "which holds the integers from {least} to {greatest}"
+                    ));
+                }
             }
         }
         Ok(())
@@ -74,15 +88,24 @@ impl Scalar {
         }
     }
 
-    /// The value with the fewest digits that is the same in `element`: 0.1 for an `f32`'s 0.100000001490116.
+    /// The value with the fewest digits that is the same in `element`: 0.1 for an `f32`'s
+    /// 0.100000001490116.
     pub(super) fn shortest(self, element: ElementType) -> Self {
-        let Some(format) = FloatFormat::of(element.real_part()) else { return self };
+        let Some(format) = FloatFormat::of(element.real_part()) else {
+            return self;
+        };
         let shorten = |value: f64| {
             // Rounding 448 to 450 would be shorter, and would mislead.
-            let fewest = if (10.0..1e7).contains(&value.abs()) { value.abs().log10() as usize } else { 0 };
+            let fewest = if (10.0..1e7).contains(&value.abs()) {
+                value.abs().log10() as usize
+            } else {
+                0
+            };
             (fewest..17)
                 .filter_map(|digits| format!("{value:.digits$e}").parse().ok())
-                .find(|&short| format.encode(short) == format.encode(value) && !format.overflows(short))
+                .find(|&short| {
+                    format.encode(short) == format.encode(value) && !format.overflows(short)
+                })
                 .unwrap_or(value)
         };
         match self {
@@ -105,15 +128,25 @@ impl Tensor {
     /// Widens the elements from `start` on into `out`, much faster than [`Tensor::get`] would.
     /// For real floating-point types only.
     pub(super) fn widen(&self, format: FloatFormat, start: usize, out: &mut [f64]) {
-        fn each<const WIDTH: usize>(bytes: &[u8], out: &mut [f64], widen: impl Fn([u8; WIDTH]) -> f64) {
-            out.iter_mut().zip(bytes.as_chunks().0).for_each(|(out, &element)| *out = widen(element));
+        fn each<const WIDTH: usize>(
+            bytes: &[u8],
+            out: &mut [f64],
+            widen: impl Fn([u8; WIDTH]) -> f64,
+        ) {
+            out.iter_mut()
+                .zip(bytes.as_chunks().0)
+                .for_each(|(out, &element)| *out = widen(element));
         }
         let bytes = &self.bytes()[start * self.element.byte_width()..];
         match self.element {
             ElementType::F64 => each(bytes, out, f64::from_le_bytes),
             ElementType::F32 => each(bytes, out, |bytes| f32::from_le_bytes(bytes).into()),
-            ElementType::BF16 => each(bytes, out, |[low, high]| f32::from_le_bytes([0, 0, low, high]).into()),
-            ElementType::F16 => each(bytes, out, |bytes| format.decode(u16::from_le_bytes(bytes).into())),
+            ElementType::BF16 => each(bytes, out, |[low, high]| {
+                f32::from_le_bytes([0, 0, low, high]).into()
+            }),
+            ElementType::F16 => each(bytes, out, |bytes| {
+                format.decode(u16::from_le_bytes(bytes).into())
+            }),
             _ => each(bytes, out, |[byte]| format.decode(byte.into())),
         }
     }
@@ -125,11 +158,22 @@ impl fmt::Display for Scalar {
             Self::Bool(value) => write!(out, "{value}"),
             Self::Integer(value) => write!(out, "{value}"),
             Self::Float(value) if value.is_nan() => out.write_str("nan"),
-            Self::Float(value) if value == 0.0 || (1e-4..1e9).contains(&value.abs()) => write!(out, "{value}"),
+            Self::Float(value) if value == 0.0 || (1e-4..1e9).contains(&value.abs()) => {
+                write!(out, "{value}")
+            }
             Self::Float(value) => write!(out, "{value:e}"),
             Self::Complex(real, imaginary) => {
-                let sign = if imaginary.is_sign_negative() { '-' } else { '+' };
-                write!(out, "{}{sign}{}j", Self::Float(real), Self::Float(imaginary.abs()))
+                let sign = if imaginary.is_sign_negative() {
+                    '-'
+                } else {
+                    '+'
+                };
+                write!(
+                    out,
+                    "{}{sign}{}j",
+                    Self::Float(real),
+                    Self::Float(imaginary.abs())
+                )
             }
         }
     }
@@ -144,7 +188,9 @@ impl Serialize for Scalar {
             Self::Integer(value) => serializer.serialize_u64(value as u64),
             Self::Float(value) if value.is_finite() => serializer.serialize_f64(value),
             Self::Float(_) => serializer.collect_str(self),
-            Self::Complex(real, imaginary) => [Self::Float(real), Self::Float(imaginary)].serialize(serializer),
+            Self::Complex(real, imaginary) => {
+                [Self::Float(real), Self::Float(imaginary)].serialize(serializer)
+            }
         }
     }
 }

@@ -5,11 +5,12 @@ use std::str::FromStr;
 use std::sync::OnceLock;
 
 use super::storage::Storage;
-use super::{Archive, Scalar, StoredArray, Tensor, ArrayType, byte_size, npy};
+use super::{Archive, ArrayType, Scalar, StoredArray, Tensor, byte_size, npy};
 use crate::hlo::ElementType;
 use crate::support::error::{Error, Result, clip, closest};
 
-const FORMS: &str = "an array is @x.npy, @file.npz:NAME, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros, ones or random";
+const FORMS: &str =
+    "an array is @x.npy, @file.npz:NAME, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros, ones or random";
 
 #[derive(Clone, Debug)]
 pub struct InputSpec {
@@ -34,15 +35,18 @@ impl FromStr for InputSpec {
 
     fn from_str(text: &str) -> Result<Self> {
         let shown = clip(text, 80);
-        Self::parse(text.trim(), &shown)
-            .map_err(|why| Error::usage(format!("cannot read the array `{shown}`: {why}")).with_help(FORMS))
+        Self::parse(text.trim(), &shown).map_err(|why| {
+            Error::usage(format!("cannot read the array `{shown}`: {why}")).with_help(FORMS)
+        })
     }
 }
 
 impl InputSpec {
     fn parse(text: &str, shown: &str) -> Result<Self, String> {
         let (stated, values) = match text.split_once('=') {
-            Some((stated, values)) if !text.starts_with('@') => (Some(parse_type(stated.trim())?), values.trim()),
+            Some((stated, values)) if !text.starts_with('@') => {
+                (Some(parse_type(stated.trim())?), values.trim())
+            }
             _ => parse_type(text).map_or((None, text), |stated| (Some(stated), "zeros")),
         };
         let values = match values {
@@ -51,12 +55,20 @@ impl InputSpec {
             "random" => Values::Random,
             "@" => return Err("a file name must follow `@`".to_owned()),
             _ if values.starts_with('@') => Values::File(values[1..].to_owned()),
-            _ if [".npy", ".npz", ".safetensors"].iter().any(|ending| values.ends_with(ending)) => {
+            _ if [".npy", ".npz", ".safetensors"]
+                .iter()
+                .any(|ending| values.ends_with(ending)) =>
+            {
                 Values::File(values.to_owned())
             }
             _ => Values::Listed(parse_values(values)?),
         };
-        Ok(Self { text: shown.to_owned(), stated, values, stored: OnceLock::new() })
+        Ok(Self {
+            text: shown.to_owned(),
+            stated,
+            values,
+            stored: OnceLock::new(),
+        })
     }
 
     fn stored(&self, name: &str) -> Result<StoredArray> {
@@ -65,14 +77,18 @@ impl InputSpec {
 
     /// The file that it names, whole or in part.
     pub fn file(&self) -> Option<&Path> {
-        let Values::File(name) = &self.values else { return None };
+        let Values::File(name) = &self.values else {
+            return None;
+        };
         Some(Path::new(split_key(name).0))
     }
 
     /// All arrays of the file, unless the spec asks for one of them or states a type.
     pub fn archive(&self) -> Result<Option<Archive>> {
         match (&self.stated, &self.values) {
-            (None, Values::File(name)) if split_key(name).1.is_none() => Archive::read(Path::new(name)).map(Some),
+            (None, Values::File(name)) if split_key(name).1.is_none() => {
+                Archive::read(Path::new(name)).map(Some)
+            }
             _ => Ok(None),
         }
     }
@@ -96,11 +112,20 @@ impl InputSpec {
         let expected = ArrayType(element, dims);
         if let Some((stated, stated_dims)) = &self.stated {
             // MLIR's integers have no sign, and IREE's specs follow it.
-            let is_signless = self.text.split('=').next().is_some_and(|ty| ty.contains("xi") || ty.starts_with('i'));
-            let same_bits = stated.is_integer() && element.is_integer() && stated.bit_width() == element.bit_width();
+            let is_signless = self
+                .text
+                .split('=')
+                .next()
+                .is_some_and(|ty| ty.contains("xi") || ty.starts_with('i'));
+            let same_bits = stated.is_integer()
+                && element.is_integer()
+                && stated.bit_width() == element.bit_width();
             if stated_dims != dims || *stated != element && !(is_signless && same_bits) {
                 let stated = ArrayType(*stated, stated_dims);
-                return Err(Error::input(format!("`{}` is {stated}, but {expected} is expected", self.text)));
+                return Err(Error::input(format!(
+                    "`{}` is {stated}, but {expected} is expected",
+                    self.text
+                )));
             }
         }
         let in_spec = |error: Error| error.context(format_args!("`{}`", self.text));
@@ -115,7 +140,9 @@ impl InputSpec {
                 }
                 self.stored(name)
                     .map_err(|error| match name.ends_with(".bin") {
-                        true => super::require_size(element, dims, file.len()).err().map_or(error, in_spec),
+                        true => super::require_size(element, dims, file.len())
+                            .err()
+                            .map_or(error, in_spec),
                         false => error,
                     })?
                     .expect(element, dims)
@@ -132,8 +159,14 @@ fn read_named(name: &str) -> Result<StoredArray> {
 
 /// `name` is a file, or an archive's `FILE:ARRAY`.
 fn split_key(name: &str) -> (&str, Option<&str>) {
-    let mut splits = name.match_indices(':').map(|(at, _)| (&name[..at], Some(&name[at + 1..])));
-    let split = if Path::new(name).exists() { None } else { splits.find(|(file, _)| Path::new(file).is_file()) };
+    let mut splits = name
+        .match_indices(':')
+        .map(|(at, _)| (&name[..at], Some(&name[at + 1..])));
+    let split = if Path::new(name).exists() {
+        None
+    } else {
+        splits.find(|(file, _)| Path::new(file).is_file())
+    };
     split.unwrap_or((name, None))
 }
 
@@ -147,7 +180,10 @@ pub fn element_from_name(name: &str) -> Option<ElementType> {
 
 /// `2x3xf32` or `f32[2,3]`.
 fn parse_type(text: &str) -> Result<(ElementType, Vec<usize>), String> {
-    let (name, dims): (&str, Vec<&str>) = match text.strip_suffix(']').and_then(|text| text.split_once('[')) {
+    let (name, dims): (&str, Vec<&str>) = match text
+        .strip_suffix(']')
+        .and_then(|text| text.split_once('['))
+    {
         Some((name, dims)) => (name, dims.split_terminator(',').map(str::trim).collect()),
         None => {
             let name = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == 'x');
@@ -164,11 +200,15 @@ fn parse_type(text: &str) -> Result<(ElementType, Vec<usize>), String> {
         let hint = near.map_or_else(String::new, |near| format!("; did you mean `{near}`?"));
         format!("`{}` is no element type{hint}", clip(name, 40))
     })?;
-    let dim = |dim: &&str| dim.parse().map_err(|_| format!("`{}` is no dimension", clip(dim, 40)));
+    let dim = |dim: &&str| {
+        dim.parse()
+            .map_err(|_| format!("`{}` is no dimension", clip(dim, 40)))
+    };
     Ok((element, dims.iter().map(dim).collect::<Result<_, _>>()?))
 }
 
-/// Commas or spaces part the values, and brackets around rows mean nothing. `(1, 2)` is one complex number.
+/// Commas or spaces part the values, and brackets around rows mean nothing. `(1, 2)` is one complex
+/// number.
 fn parse_values(text: &str) -> Result<Vec<Scalar>, String> {
     let mut in_parentheses = false;
     let is_separator = |c: char| {
@@ -180,12 +220,18 @@ fn parse_values(text: &str) -> Result<Vec<Scalar>, String> {
     }
     text.split(is_separator)
         .filter(|word| !word.is_empty())
-        .map(|word| parse_scalar(word).ok_or_else(|| format!("`{}` is not a number", clip(word, 40))))
+        .map(|word| {
+            parse_scalar(word).ok_or_else(|| format!("`{}` is not a number", clip(word, 40)))
+        })
         .collect()
 }
 
 fn parse_scalar(word: &str) -> Option<Scalar> {
-    let word = word.strip_prefix('(').and_then(|word| word.strip_suffix(')')).unwrap_or(word).trim();
+    let word = word
+        .strip_prefix('(')
+        .and_then(|word| word.strip_suffix(')'))
+        .unwrap_or(word)
+        .trim();
     // Rust reads 1e999 as infinity.
     let float = |text: &str| {
         let value = text.trim().parse::<f64>().ok()?;
@@ -206,7 +252,13 @@ fn parse_scalar(word: &str) -> Option<Scalar> {
         "true" | "True" => Some(Scalar::Bool(true)),
         "false" | "False" => Some(Scalar::Bool(false)),
         "-0" => Some(Scalar::Float(-0.0)),
-        _ if word.starts_with("0x") => i128::from_str_radix(&word[2..], 16).ok().map(Scalar::Integer),
-        _ => word.parse().ok().map(Scalar::Integer).or_else(|| float(word).map(Scalar::Float)),
+        _ if word.starts_with("0x") => i128::from_str_radix(&word[2..], 16)
+            .ok()
+            .map(Scalar::Integer),
+        _ => word
+            .parse()
+            .ok()
+            .map(Scalar::Integer)
+            .or_else(|| float(word).map(Scalar::Float)),
     }
 }

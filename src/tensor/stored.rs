@@ -1,6 +1,6 @@
 //! An array as a file holds it, before it is matched with what a module expects.
 
-use super::{Tensor, ArrayType, joined};
+use super::{ArrayType, Tensor, joined};
 use crate::hlo::ElementType;
 use crate::support::error::{Error, Result};
 
@@ -23,15 +23,21 @@ impl StoredArray {
     pub fn typed(&self) -> Result<Tensor> {
         match self.tensor.element {
             // No other two-byte type is saved that way.
-            ElementType::U16 if self.is_opaque => self.tensor.reinterpret(ElementType::BF16, self.dims()),
-            _ if self.is_opaque => Err(Error::input(format!("{} does not tell its element type", self.name))),
+            ElementType::U16 if self.is_opaque => {
+                self.tensor.reinterpret(ElementType::BF16, self.dims())
+            }
+            _ if self.is_opaque => Err(Error::input(format!(
+                "{} does not tell its element type",
+                self.name
+            ))),
             _ => Ok(self.tensor.clone()),
         }
     }
 
     /// The array, if it has this type. Nothing is converted, except small integers saved as bytes.
     pub fn expect(&self, element: ElementType, dims: &[usize]) -> Result<Tensor> {
-        let (tensor, held) = (&self.tensor, self.tensor.element);
+        let tensor = &self.tensor;
+        let held = self.tensor.element;
         if element == ElementType::Token && tensor.count() <= 1 {
             return Ok(Tensor::token());
         }
@@ -50,19 +56,33 @@ impl StoredArray {
             return tensor.reinterpret(element, dims);
         }
         Tensor::build(element, dims, |out| {
-            tensor.scalars().zip(out.chunks_mut(1)).try_for_each(|(value, out)| value.store(element, out))
+            tensor
+                .scalars()
+                .zip(out.chunks_mut(1))
+                .try_for_each(|(value, out)| value.store(element, out))
         })
         .map_err(|error| error.context(&self.name))
     }
 
     fn mismatch(&self, element: ElementType, dims: &[usize], element_fits: bool) -> Error {
         let held = match self.is_opaque {
-            true => format!("[{}] of untyped {}-byte elements", joined(self.dims()), self.tensor.element.byte_width()),
+            true => format!(
+                "[{}] of untyped {}-byte elements",
+                joined(self.dims()),
+                self.tensor.element.byte_width()
+            ),
             false => self.tensor.ty().to_string(),
         };
-        let error = Error::input(format!("{} holds {held}, but {} is expected", self.name, ArrayType(element, dims)));
+        let error = Error::input(format!(
+            "{} holds {held}, but {} is expected",
+            self.name,
+            ArrayType(element, dims)
+        ));
         if !element_fits && element.is_array() {
-            error.with_help(format!("convert it before saving, with `.astype({})`", python_name(element)))
+            error.with_help(format!(
+                "convert it before saving, with `.astype({})`",
+                python_name(element)
+            ))
         } else {
             error
         }
@@ -70,7 +90,11 @@ impl StoredArray {
 }
 
 fn python_name(element: ElementType) -> String {
-    let package = if super::npy::is_opaque(element) { "ml_dtypes" } else { "np" };
+    let package = if super::npy::is_opaque(element) {
+        "ml_dtypes"
+    } else {
+        "np"
+    };
     let bits = element.bit_width();
     match element {
         ElementType::Pred => "bool".to_owned(),

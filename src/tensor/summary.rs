@@ -29,7 +29,11 @@ impl Tensor {
         let mut summary = Summary {
             shape: self.ty().to_string(),
             count: self.count(),
-            first: self.scalars().take(FIRST_VALUES).map(|value| value.shortest(self.element)).collect(),
+            first: self
+                .scalars()
+                .take(FIRST_VALUES)
+                .map(|value| value.shortest(self.element))
+                .collect(),
             min: None,
             max: None,
             mean: None,
@@ -41,7 +45,8 @@ impl Tensor {
         } else if self.element.is_complex() {
             for (real, imaginary) in self.scalars().map(Scalar::parts) {
                 summary.nan_count += usize::from(real.is_nan() || imaginary.is_nan());
-                summary.infinity_count += usize::from(real.is_infinite() || imaginary.is_infinite());
+                summary.infinity_count +=
+                    usize::from(real.is_infinite() || imaginary.is_infinite());
             }
         } else if self.count() > 0 {
             summary.measure_integers(self);
@@ -55,14 +60,26 @@ impl Summary {
         // Independent lanes let the loop use vector instructions.
         const LANES: usize = 8;
         const BLOCK: usize = 1024;
-        let (mut min, mut max, mut sum) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES], [0.0; LANES]);
+        let mut min = [f64::INFINITY; LANES];
+        let mut max = [f64::NEG_INFINITY; LANES];
+        let mut sum = [0.0; LANES];
         let mut block = [0.0; BLOCK];
         for start in (0..self.count).step_by(BLOCK) {
             let length = BLOCK.min(self.count - start);
             tensor.widen(format, start, &mut block[..length]);
-            if !block[..length].iter().fold(true, |all, value| all & value.is_finite()) {
-                for value in block[..length].iter_mut().filter(|value| !value.is_finite()) {
-                    *if value.is_nan() { &mut self.nan_count } else { &mut self.infinity_count } += 1;
+            if !block[..length]
+                .iter()
+                .fold(true, |all, value| all & value.is_finite())
+            {
+                for value in block[..length]
+                    .iter_mut()
+                    .filter(|value| !value.is_finite())
+                {
+                    *if value.is_nan() {
+                        &mut self.nan_count
+                    } else {
+                        &mut self.infinity_count
+                    } += 1;
                     *value = f64::NAN;
                 }
             }
@@ -85,10 +102,15 @@ impl Summary {
     }
 
     fn measure_integers(&mut self, tensor: &Tensor) {
-        let (mut min, mut max, mut sum) = (i128::MAX, i128::MIN, 0);
+        let mut min = i128::MAX;
+        let mut max = i128::MIN;
+        let mut sum = 0;
         for value in tensor.scalars() {
-            let value =
-                if let Scalar::Integer(value) = value { value } else { i128::from(value == Scalar::Bool(true)) };
+            let value = if let Scalar::Integer(value) = value {
+                value
+            } else {
+                i128::from(value == Scalar::Bool(true))
+            };
             (min, max, sum) = (min.min(value), max.max(value), sum + value);
         }
         (self.min, self.max) = (Some(Scalar::Integer(min)), Some(Scalar::Integer(max)));
@@ -99,7 +121,12 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.shape)?;
-        let first = self.first.iter().map(Scalar::to_string).collect::<Vec<_>>().join(", ");
+        let first = self
+            .first
+            .iter()
+            .map(Scalar::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
         match self.count {
             0 => return Ok(()),
             1 if self.shape.ends_with("[]") => return write!(out, " {first}"),

@@ -35,24 +35,33 @@ impl Log {
 fn fatal_lines(log: &str) -> String {
     const MOST_LINES: usize = 6;
     let severity = |line: &str, level: char| {
-        line.strip_prefix(level).and_then(|rest| rest.get(..4)).is_some_and(|day| day.parse::<u16>().is_ok())
+        line.strip_prefix(level)
+            .and_then(|rest| rest.get(..4))
+            .is_some_and(|day| day.parse::<u16>().is_ok())
     };
     let is_noise = |line: &str| {
         let line = line.trim_start();
-        line.is_empty() || line.starts_with(['@', '*']) || severity(line, 'I') || line.starts_with("WARNING: All log")
+        line.is_empty()
+            || line.starts_with(['@', '*'])
+            || severity(line, 'I')
+            || line.starts_with("WARNING: All log")
     };
     let lines: Vec<&str> = log.lines().filter(|line| !is_noise(line)).collect();
     let fatal = lines.iter().position(|line| severity(line, 'F'));
     let first = fatal.unwrap_or(lines.len().saturating_sub(MOST_LINES));
-    lines[first..].iter().take(MOST_LINES).map(|line| clip(line, 400)).collect::<Vec<_>>().join("\n")
+    lines[first..]
+        .iter()
+        .take(MOST_LINES)
+        .map(|line| clip(line, 400))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn starts_at_the_fatal_line_and_drops_the_stack() {
-        let log =
-            "I0000 1 a.cc:1] hello\nW0000 1 a.cc:2] hm\nF0000 1 b.cc:3] Check failed: x\n*** trace ***\n  @ 0x1 f\n";
+        let log = "I0000 1 a.cc:1] hello\nW0000 1 a.cc:2] hm\nF0000 1 b.cc:3] Check failed: x\n*** trace ***\n  @ 0x1 f\n";
         assert_eq!(super::fatal_lines(log), "F0000 1 b.cc:3] Check failed: x");
     }
 }

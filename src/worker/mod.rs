@@ -79,17 +79,23 @@ pub fn isolate<T: Serialize + DeserializeOwned>(
     timeout: Option<Duration>,
     job: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    let cannot_start = |error| Error::environment(format!("cannot start a worker process: {error}"));
+    let cannot_start =
+        |error| Error::environment(format!("cannot start a worker process: {error}"));
     let mut answer = process::memory_file().map_err(cannot_start)?;
     // Within `parallel::map` this error is dropped, and the job comes again.
-    let alone = parallel::alone().ok_or_else(|| Error::environment("a worker cannot start beside other threads"))?;
+    let alone = parallel::alone()
+        .ok_or_else(|| Error::environment("a worker cannot start beside other threads"))?;
     match process::fork(alone).map_err(cannot_start)? {
         Fork::Child { events } => {
-            let nested = PARENT.lock().unwrap_or_else(PoisonError::into_inner).replace(events);
+            let nested = PARENT
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .replace(events);
             drop(nested);
             let answered = catch_unwind(AssertUnwindSafe(|| {
                 let mut writer = BufWriter::new(&answer);
-                rmp_serde::encode::write_named(&mut writer, &job()).is_ok() && writer.flush().is_ok()
+                rmp_serde::encode::write_named(&mut writer, &job()).is_ok()
+                    && writer.flush().is_ok()
             }));
             if !answered.unwrap_or(false) {
                 process::exit(1);
@@ -100,13 +106,21 @@ pub fn isolate<T: Serialize + DeserializeOwned>(
         }
         Fork::Parent(child) => {
             let outcome = supervise(child, timeout);
-            if PARENT.lock().unwrap_or_else(PoisonError::into_inner).is_none() {
+            if PARENT
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .is_none()
+            {
                 tell(&Event::End);
             }
             outcome?;
             answer.rewind().map_err(cannot_start)?;
-            rmp_serde::from_read::<_, Result<T>>(BufReader::new(answer))
-                .map_err(|error| Error::new(Fault::Crash, format!("the worker's answer is damaged: {error}")))?
+            rmp_serde::from_read::<_, Result<T>>(BufReader::new(answer)).map_err(|error| {
+                Error::new(
+                    Fault::Crash,
+                    format!("the worker's answer is damaged: {error}"),
+                )
+            })?
         }
     }
 }
@@ -115,18 +129,28 @@ pub fn isolate<T: Serialize + DeserializeOwned>(
 fn supervise(mut child: Child, timeout: Option<Duration>) -> Result<()> {
     const TICK_MS: u8 = 80;
     let started = Instant::now();
-    let (mut log, mut unread, mut doing) = (Log::default(), Vec::new(), None);
+    let mut log = Log::default();
+    let mut unread = Vec::new();
+    let mut doing = None;
     let mut chunk = vec![0; 1 << 16];
-    let (mut log_open, mut events_open) = (true, true);
+    let mut log_open = true;
+    let mut events_open = true;
     let mut ending = None;
     loop {
-        let watch = |open| if open { PollFlags::POLLIN } else { PollFlags::empty() };
+        let watch = |open| {
+            if open {
+                PollFlags::POLLIN
+            } else {
+                PollFlags::empty()
+            }
+        };
         let mut ends = vec![PollFd::new(child.events.as_fd(), watch(events_open))];
         ends.extend(log_open.then(|| PollFd::new(child.log.as_fd(), PollFlags::POLLIN)));
         // An interrupted wait is just an early tick.
         let _ = poll(&mut ends, if ending.is_some() { 0 } else { TICK_MS });
         let ready = |index: usize| ends.get(index).and_then(PollFd::any).unwrap_or(false);
-        let (has_events, has_log) = (events_open && ready(0), ready(1));
+        let has_events = events_open && ready(0);
+        let has_log = ready(1);
 
         if has_log {
             let count = child.log.read(&mut chunk).unwrap_or(0);
@@ -155,7 +179,12 @@ fn supervise(mut child: Child, timeout: Option<Duration>) -> Result<()> {
             }
         }
 
-        let during = || doing.as_ref().map(|doing| format!(" while {doing}")).unwrap_or_default();
+        let during = || {
+            doing
+                .as_ref()
+                .map(|doing| format!(" while {doing}"))
+                .unwrap_or_default()
+        };
         if !has_events && !has_log {
             if let Some(ending) = &ending {
                 return Err(log.explain(&format!("the worker {ending}{}", during())));
@@ -165,8 +194,14 @@ fn supervise(mut child: Child, timeout: Option<Duration>) -> Result<()> {
             tell(&Event::Tick);
         }
         if let Some(limit) = timeout.filter(|limit| started.elapsed() > *limit) {
-            let error = log.explain(&format!("timed out after {} s{}", limit.as_secs_f64(), during()));
-            return Err(error.with_code(TIMEOUT).with_help("raise --timeout to wait longer"));
+            let error = log.explain(&format!(
+                "timed out after {} s{}",
+                limit.as_secs_f64(),
+                during()
+            ));
+            return Err(error
+                .with_code(TIMEOUT)
+                .with_help("raise --timeout to wait longer"));
         }
     }
 }

@@ -50,25 +50,35 @@ pub fn fork(_alone: Alone) -> io::Result<Fork> {
     // SAFETY: the parent runs no foreign code, and `Alone` shows that none of our threads
     // could hold a lock. The child leaves through `exit` alone.
     match unsafe { unistd::fork() }? {
-        ForkResult::Parent { child } => {
-            Ok(Fork::Parent(Child { pid: Some(child), events: events.into(), log: log.into() }))
-        }
+        ForkResult::Parent { child } => Ok(Fork::Parent(Child {
+            pid: Some(child),
+            events: events.into(),
+            log: log.into(),
+        })),
         ForkResult::Child => {
-            let bound = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL).is_ok() && unistd::getppid() == parent;
+            let bound = nix::sys::prctl::set_pdeathsig(Signal::SIGKILL).is_ok()
+                && unistd::getppid() == parent;
             // What a kernel prints is no data of ours, so it goes to the user's stderr.
-            if !bound || unistd::dup2_stdout(io::stderr()).and_then(|()| unistd::dup2_stderr(&to_log)).is_err() {
+            if !bound
+                || unistd::dup2_stdout(io::stderr())
+                    .and_then(|()| unistd::dup2_stderr(&to_log))
+                    .is_err()
+            {
                 exit(1);
             }
             for interrupt in [Signal::SIGINT, Signal::SIGTERM] {
                 // SAFETY: the default action runs no code of this process.
                 let _ = unsafe { signal(interrupt, SigHandler::SigDfl) };
             }
-            Ok(Fork::Child { events: to_events.into() })
+            Ok(Fork::Child {
+                events: to_events.into(),
+            })
         }
     }
 }
 
-/// Sets an environment variable for the foreign code that this worker will load, unless the user has set it.
+/// Sets an environment variable for the foreign code that this worker will load, unless the user
+/// has set it.
 /// Once that code has threads of its own it is too late, and nothing happens.
 pub fn set_default_variable(name: &str, value: impl AsRef<std::ffi::OsStr>) {
     if std::env::var_os(name).is_none() && is_single_threaded() {
@@ -102,8 +112,12 @@ impl Child {
         let ending = match waitpid(self.pid?, (!wait).then_some(WaitPidFlag::WNOHANG)) {
             Ok(WaitStatus::Exited(_, code)) => format!("exited with status {code}"),
             Ok(WaitStatus::Signaled(_, Signal::SIGABRT, _)) => "aborted".to_owned(),
-            Ok(WaitStatus::Signaled(_, Signal::SIGSEGV, _)) => "had a segmentation fault".to_owned(),
-            Ok(WaitStatus::Signaled(_, Signal::SIGKILL, _)) => "was killed (out of memory?)".to_owned(),
+            Ok(WaitStatus::Signaled(_, Signal::SIGSEGV, _)) => {
+                "had a segmentation fault".to_owned()
+            }
+            Ok(WaitStatus::Signaled(_, Signal::SIGKILL, _)) => {
+                "was killed (out of memory?)".to_owned()
+            }
             Ok(WaitStatus::Signaled(_, signal, _)) => format!("died of {signal}"),
             Err(nix::Error::ECHILD) => "ended".to_owned(),
             _ => return None,
@@ -112,9 +126,13 @@ impl Child {
         Some(ending)
     }
 
-    /// Stops watching a worker that has answered: its teardown runs beside what the parent does next.
+    /// Stops watching a worker that has answered: its teardown runs beside what the parent does
+    /// next.
     pub fn let_go(mut self) {
-        LEAVING.lock().unwrap_or_else(PoisonError::into_inner).extend(self.pid.take());
+        LEAVING
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(self.pid.take());
     }
 }
 

@@ -7,7 +7,9 @@ fn a_second_migration_starts_from_the_kernel() {
     for module in [text("versions.hlo"), text("versions.mlir")] {
         let direct = VERSIONS.map(|to| migrated(&module, to));
         let sites = |module: &str| {
-            let calls = scratch().pipe(&["calls", "-", "--format", "json"], module).json();
+            let calls = scratch()
+                .pipe(&["calls", "-", "--format", "json"], module)
+                .json();
             calls
                 .as_array()
                 .unwrap()
@@ -18,7 +20,11 @@ fn a_second_migration_starts_from_the_kernel() {
         for (from, once) in VERSIONS.iter().zip(&direct) {
             assert_eq!(&migrated(once, from), once);
             for (to, expected) in VERSIONS.iter().zip(&direct) {
-                assert_eq!(sites(&migrated(once, to)), sites(expected), "{from} to {to}");
+                assert_eq!(
+                    sites(&migrated(once, to)),
+                    sites(expected),
+                    "{from} to {to}"
+                );
             }
         }
     }
@@ -27,15 +33,33 @@ fn a_second_migration_starts_from_the_kernel() {
 #[test]
 fn going_back_to_the_kernels_version_restores_the_text() {
     for module in [text("versions.hlo"), text("versions.mlir")] {
-        for (kernel, version) in ["add_v1", "pair_v2", "axpy_v3", "affine_v4"].into_iter().zip(VERSIONS) {
+        for (kernel, version) in ["add_v1", "pair_v2", "axpy_v3", "affine_v4"]
+            .into_iter()
+            .zip(VERSIONS)
+        {
             for to in VERSIONS {
                 let step = |module: &str, to| {
                     scratch()
-                        .pipe(&["migrate", "-", "--only", kernel, "--to", to, "--allow-lossy"], module)
+                        .pipe(
+                            &[
+                                "migrate",
+                                "-",
+                                "--only",
+                                kernel,
+                                "--to",
+                                to,
+                                "--allow-lossy",
+                            ],
+                            module,
+                        )
                         .succeeds()
                         .stdout
                 };
-                assert_eq!(step(&step(&module, to), version), module, "{kernel} through {to}");
+                assert_eq!(
+                    step(&step(&module, to), version),
+                    module,
+                    "{kernel} through {to}"
+                );
             }
         }
     }
@@ -53,7 +77,8 @@ fn only_the_call_changes_in_hlo() {
         ))
         .replace('\n', "\r\n")
     };
-    let typed = ", api_version=API_VERSION_TYPED_FFI, backend_config={xlatool.v1.api_version = 1 : i32}";
+    let typed =
+        ", api_version=API_VERSION_TYPED_FFI, backend_config={xlatool.v1.api_version = 1 : i32}";
     assert_eq!(migrated(&module(""), "typed-ffi"), module(typed));
 }
 
@@ -77,7 +102,13 @@ module {{
         )
     };
     let typed = r#"api_version = 4 : i32, backend_config = {opaque = "hi", xlatool.v1.api_version = 2 : i32},"#;
-    assert_eq!(migrated(&module(r#"api_version = #two, backend_config = "hi","#), "typed-ffi"), module(typed));
+    assert_eq!(
+        migrated(
+            &module(r#"api_version = #two, backend_config = "hi","#),
+            "typed-ffi"
+        ),
+        module(typed)
+    );
 }
 
 #[test]
@@ -87,7 +118,10 @@ fn jaxs_spelling_of_a_typed_call_is_typed() {
   return %0 : tensor<f32>
 }"#;
     assert_eq!(migrated(module, "typed-ffi"), module);
-    assert!(migrated(module, "unified").contains(r#"{api_version = 3 : i32, backend_config = "{n = 4 : i64}"} :"#));
+    assert!(
+        migrated(module, "unified")
+            .contains(r#"{api_version = 3 : i32, backend_config = "{n = 4 : i64}"} :"#)
+    );
 }
 
 #[test]
@@ -101,15 +135,41 @@ fn a_descriptor_inside_xlas_json_is_unwrapped() {
 #[test]
 fn a_proto_stays_a_proto() {
     let folder = scratch();
-    folder.xlatool(&["parse", &data("versions.hlo"), "--to", "proto", "-o", "m.pb"]).succeeds();
-    folder.xlatool(&["migrate", "m.pb", "--check"]).exits(1).prints("m.pb: `add_v1`");
+    folder
+        .xlatool(&[
+            "parse",
+            &data("versions.hlo"),
+            "--to",
+            "proto",
+            "-o",
+            "m.pb",
+        ])
+        .succeeds();
+    folder
+        .xlatool(&["migrate", "m.pb", "--check"])
+        .exits(1)
+        .prints("m.pb: `add_v1`");
     folder.xlatool(&["migrate", "m.pb", "--write"]).succeeds();
     assert!(
-        String::from_utf8(std::fs::read(folder.path("m.pb")).unwrap()).map_or(true, |text| !text.contains("HloModule"))
+        String::from_utf8(std::fs::read(folder.path("m.pb")).unwrap())
+            .map_or(true, |text| !text.contains("HloModule"))
     );
     folder.xlatool(&["migrate", "m.pb", "--check"]).succeeds();
     folder
-        .xlatool(&[&["run", "m.pb", "--load", kernels(), "--expect", "4xf32=31,62,93,124"], &X[..]].concat())
+        .xlatool(
+            &[
+                &[
+                    "run",
+                    "m.pb",
+                    "--load",
+                    kernels(),
+                    "--expect",
+                    "4xf32=31,62,93,124",
+                ],
+                &X[..],
+            ]
+            .concat(),
+        )
         .succeeds();
 }
 
@@ -117,14 +177,46 @@ fn a_proto_stays_a_proto() {
 #[test]
 fn bytecode_stays_bytecode() {
     let folder = scratch();
-    folder.xlatool(&["parse", &data("versions.mlir"), "--to", "bytecode", "-o", "m.mlirbc"]).succeeds();
+    folder
+        .xlatool(&[
+            "parse",
+            &data("versions.mlir"),
+            "--to",
+            "bytecode",
+            "-o",
+            "m.mlirbc",
+        ])
+        .succeeds();
     for to in ["unified", "typed-ffi"] {
-        folder.xlatool(&["migrate", "m.mlirbc", "--to", to, "--check"]).exits(1);
-        folder.xlatool(&["migrate", "m.mlirbc", "--to", to, "--write"]).succeeds();
-        assert!(std::fs::read(folder.path("m.mlirbc")).unwrap().starts_with(b"ML\xefR"));
-        folder.xlatool(&["migrate", "m.mlirbc", "--to", to, "--check"]).succeeds();
         folder
-            .xlatool(&[&["run", "m.mlirbc", "--load", kernels(), "--expect", "4xf32=31,62,93,124"], &X[..]].concat())
+            .xlatool(&["migrate", "m.mlirbc", "--to", to, "--check"])
+            .exits(1);
+        folder
+            .xlatool(&["migrate", "m.mlirbc", "--to", to, "--write"])
+            .succeeds();
+        assert!(
+            std::fs::read(folder.path("m.mlirbc"))
+                .unwrap()
+                .starts_with(b"ML\xefR")
+        );
+        folder
+            .xlatool(&["migrate", "m.mlirbc", "--to", to, "--check"])
+            .succeeds();
+        folder
+            .xlatool(
+                &[
+                    &[
+                        "run",
+                        "m.mlirbc",
+                        "--load",
+                        kernels(),
+                        "--expect",
+                        "4xf32=31,62,93,124",
+                    ],
+                    &X[..],
+                ]
+                .concat(),
+            )
             .succeeds();
     }
 }
@@ -133,18 +225,45 @@ fn bytecode_stays_bytecode() {
 #[test]
 fn compressed_bytecode_is_compressed_once_and_only_in_place() {
     let folder = scratch();
-    folder.xlatool(&["parse", &data("versions.mlir"), "--to", "bytecode", "-o", "m.mlirbc"]).succeeds();
+    folder
+        .xlatool(&[
+            "parse",
+            &data("versions.mlir"),
+            "--to",
+            "bytecode",
+            "-o",
+            "m.mlirbc",
+        ])
+        .succeeds();
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-    std::io::copy(&mut std::fs::File::open(folder.path("m.mlirbc")).unwrap(), &mut encoder).unwrap();
+    std::io::copy(
+        &mut std::fs::File::open(folder.path("m.mlirbc")).unwrap(),
+        &mut encoder,
+    )
+    .unwrap();
     folder.write("m.mlirbc.gz", encoder.finish().unwrap());
 
-    folder.xlatool(&["migrate", "m.mlirbc.gz", "--to", "typed-ffi", "-o", "plain.mlirbc"]).succeeds();
-    folder.xlatool(&["migrate", "m.mlirbc.gz", "--to", "typed-ffi", "--write"]).succeeds();
+    folder
+        .xlatool(&[
+            "migrate",
+            "m.mlirbc.gz",
+            "--to",
+            "typed-ffi",
+            "-o",
+            "plain.mlirbc",
+        ])
+        .succeeds();
+    folder
+        .xlatool(&["migrate", "m.mlirbc.gz", "--to", "typed-ffi", "--write"])
+        .succeeds();
     let mut unpacked = Vec::new();
     let stored = std::fs::File::open(folder.path("m.mlirbc.gz")).unwrap();
     std::io::copy(&mut flate2::read::GzDecoder::new(stored), &mut unpacked).unwrap();
     assert!(unpacked.starts_with(b"ML\xefR"));
-    assert_eq!(unpacked, std::fs::read(folder.path("plain.mlirbc")).unwrap());
+    assert_eq!(
+        unpacked,
+        std::fs::read(folder.path("plain.mlirbc")).unwrap()
+    );
 }
 
 #[test]
@@ -154,13 +273,18 @@ fn damaged_text_never_panics() {
         let mut bytes = text(["versions.hlo", "versions.mlir"][index % 2]).into_bytes();
         for _ in 0..random.usize(1..4) {
             let at = random.usize(..bytes.len());
-            let piece =
-                random.choice(["", "(", ")", "{", "}", "<", ">", "\"", "\\", ",", "=", "/*", "//", "é"]).unwrap();
+            let piece = random
+                .choice([
+                    "", "(", ")", "{", "}", "<", ">", "\"", "\\", ",", "=", "/*", "//", "é",
+                ])
+                .unwrap();
             bytes.splice(at..(at + random.usize(..3)).min(bytes.len()), piece.bytes());
         }
         folder.write(&format!("all/{index}.hlo"), bytes);
     }
     for to in ["unified", "typed-ffi"] {
-        folder.xlatool(&["migrate", "all", "--diff", "--to", to]).exits(1);
+        folder
+            .xlatool(&["migrate", "all", "--diff", "--to", to])
+            .exits(1);
     }
 }

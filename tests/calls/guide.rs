@@ -6,14 +6,29 @@ use crate::*;
 
 fn follow(heading: &str, example: &str) -> Output {
     let guide = include_str!("../../docs/migration-guide.md");
-    let section = guide.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
-    let script: String = section.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
-    let (folder, files) = (scratch(), format!("{}/docs/examples/{example}/.", env!("CARGO_MANIFEST_DIR")));
+    let section = guide
+        .split("\n## ")
+        .find(|section| section.starts_with(heading))
+        .unwrap();
+    let script: String = section
+        .split("```sh\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap())
+        .collect();
+    let (folder, files) = (
+        scratch(),
+        format!("{}/docs/examples/{example}/.", env!("CARGO_MANIFEST_DIR")),
+    );
     finish(&mut folder.command("cp", &["-r", &files, "."]), b"").succeeds();
-    let tools = [common::BINARY, &python()].map(|tool| Path::new(tool).parent().unwrap().display().to_string());
+    let tools = [common::BINARY, &python()]
+        .map(|tool| Path::new(tool).parent().unwrap().display().to_string());
     let path = format!("{}:{}", tools.join(":"), std::env::var("PATH").unwrap());
     finish(
-        folder.command("sh", &["-ec", &script]).env("PATH", path).env("CXXFLAGS", "-O0").env("JAX_PLATFORMS", "cpu"),
+        folder
+            .command("sh", &["-ec", &script])
+            .env("PATH", path)
+            .env("CXXFLAGS", "-O0")
+            .env("JAX_PLATFORMS", "cpu"),
         b"",
     )
     .succeeds()
@@ -21,7 +36,9 @@ fn follow(heading: &str, example: &str) -> Output {
 
 #[test]
 fn stored_modules() {
-    follow("Stored modules", "stored-modules").says("scale (cpu): proven on 1 call").prints("[ 3.  6.  9. 12.]");
+    follow("Stored modules", "stored-modules")
+        .says("scale (cpu): proven on 1 call")
+        .prints("[ 3.  6.  9. 12.]");
 }
 
 #[test]

@@ -33,14 +33,28 @@ fn kernels() -> &'static str {
     static LIBRARY: OnceLock<String> = OnceLock::new();
     LIBRARY.get_or_init(|| {
         let sources = ["kernels.cc", "typed.cc", "old_abi.cc"];
-        let hash = blake3::hash((sources.map(text).concat() + &text("affine.h")).as_bytes()).to_hex();
-        let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(format!("libkernels-{}.so", &hash[..12]));
+        let hash =
+            blake3::hash((sources.map(text).concat() + &text("affine.h")).as_bytes()).to_hex();
+        let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR"))
+            .join(format!("libkernels-{}.so", &hash[..12]));
         if !library.exists() {
-            let ask = ["-c", "import jaxlib; print(jaxlib.__path__[0] + '/include', end='')"];
-            let include = finish(Command::new(python()).args(ask), b"").succeeds().stdout;
+            let ask = [
+                "-c",
+                "import jaxlib; print(jaxlib.__path__[0] + '/include', end='')",
+            ];
+            let include = finish(Command::new(python()).args(ask), b"")
+                .succeeds()
+                .stdout;
             let partial = library.with_extension(std::process::id().to_string());
             let flags = ["-std=c++17", "-w", "-shared", "-fPIC", "-I", &include, "-o"];
-            finish(Command::new("c++").args(flags).arg(&partial).args(sources.map(data)), b"").succeeds();
+            finish(
+                Command::new("c++")
+                    .args(flags)
+                    .arg(&partial)
+                    .args(sources.map(data)),
+                b"",
+            )
+            .succeeds();
             std::fs::rename(partial, &library).unwrap();
         }
         library.to_string_lossy().into_owned()
@@ -50,7 +64,10 @@ fn kernels() -> &'static str {
 /// An entry for each target, with the test library's symbol of its name.
 fn manifest(targets: &[&str]) -> String {
     let entry = |name: &&str| format!("  {name}:\n    cpu: {{library: {:?}}}\n", kernels());
-    format!("targets:\n{}", targets.iter().map(entry).collect::<String>())
+    format!(
+        "targets:\n{}",
+        targets.iter().map(entry).collect::<String>()
+    )
 }
 
 /// An HLO module that takes `x`.
@@ -59,11 +76,21 @@ fn hlo(body: &str) -> String {
 }
 
 fn make(folder: &Scratch, trampolines: &str) {
-    finish(&mut folder.command("make", &["-C", trampolines, "CXXFLAGS=-O0 -Wall -Wextra -Werror"]), b"").succeeds();
+    finish(
+        &mut folder.command(
+            "make",
+            &["-C", trampolines, "CXXFLAGS=-O0 -Wall -Wextra -Werror"],
+        ),
+        b"",
+    )
+    .succeeds();
 }
 
 fn run_python(folder: &Scratch, args: &[&str]) -> Output {
-    finish(folder.command(&python(), args).env("JAX_PLATFORMS", "cpu"), b"")
+    finish(
+        folder.command(&python(), args).env("JAX_PLATFORMS", "cpu"),
+        b"",
+    )
 }
 
 fn under_jax(folder: &Scratch, modules: &[&str]) -> Output {
@@ -74,5 +101,8 @@ fn under_jax(folder: &Scratch, modules: &[&str]) -> Output {
 /// What `migrate` prints for a module.
 #[track_caller]
 fn migrated(module: &str, to: &str) -> String {
-    scratch().pipe(&["migrate", "-", "--to", to, "--allow-lossy"], module).succeeds().stdout
+    scratch()
+        .pipe(&["migrate", "-", "--to", to, "--allow-lossy"], module)
+        .succeeds()
+        .stdout
 }

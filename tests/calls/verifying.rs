@@ -7,22 +7,42 @@ fn verify(modules: &[String], flags: &[&str]) -> (Output, bool) {
     for (index, module) in modules.iter().enumerate() {
         folder.write(&format!("{index}.hlo"), module);
     }
-    let mut command = folder
-        .command(common::BINARY, &[&["migrate", ".", "--write", "--verify", "--load", kernels()], flags].concat());
-    (finish(command.env("CXXFLAGS", "-O0"), b""), folder.read("0.hlo") != modules[0])
+    let mut command = folder.command(
+        common::BINARY,
+        &[
+            &["migrate", ".", "--write", "--verify", "--load", kernels()],
+            flags,
+        ]
+        .concat(),
+    );
+    (
+        finish(command.env("CXXFLAGS", "-O0"), b""),
+        folder.read("0.hlo") != modules[0],
+    )
 }
 
 #[test]
 fn kernels_are_proven_or_not_run() {
-    let modules = [text("versions.hlo"), text("token.hlo"), running::tuples("nested"), text("fails_v2.hlo")];
+    let modules = [
+        text("versions.hlo"),
+        text("token.hlo"),
+        running::tuples("nested"),
+        text("fails_v2.hlo"),
+    ];
     let (output, changed) = verify(&modules, &[]);
     let output = output
         .succeeds()
         .says("axpy_v3 (cpu): proven on 2 calls")
         .says("fail_v2 (cpu): not run: the kernel failed: out of luck");
-    assert_eq!((output.stderr.matches("proven").count(), changed), (5, true));
+    assert_eq!(
+        (output.stderr.matches("proven").count(), changed),
+        (5, true)
+    );
     let (output, _) = verify(&modules, &["--to", "unified"]);
-    output.succeeds().says("affine_v4 (cpu): proven").says("nested (cpu): proven");
+    output
+        .succeeds()
+        .says("affine_v4 (cpu): proven")
+        .says("nested (cpu): proven");
 }
 
 #[test]
@@ -41,10 +61,23 @@ fn a_kernel_that_overruns_with_the_modules_own_operands_is_named() {
 fn a_trampoline_that_changes_the_call_is_different() {
     // A wrapper around the compiler breaks the trampoline: the result goes into the first operand.
     let folder = scratch();
-    folder.write("m.hlo", hlo(r#"ROOT r = f32[4] custom-call(x, x), custom_call_target="add_v1""#));
+    folder.write(
+        "m.hlo",
+        hlo(r#"ROOT r = f32[4] custom-call(x, x), custom_call_target="add_v1""#),
+    );
     folder.write("cxx", "#!/bin/sh\nsed -i 's/\\*next = out;/*next = in[0];/' from_legacy.h && exec c++ \"$@\" -O0\n");
-    let mut command =
-        folder.command(common::BINARY, &["migrate", "m.hlo", "--to", "unified", "--verify", "--load", kernels()]);
+    let mut command = folder.command(
+        common::BINARY,
+        &[
+            "migrate",
+            "m.hlo",
+            "--to",
+            "unified",
+            "--verify",
+            "--load",
+            kernels(),
+        ],
+    );
     command.env("CXX", format!("sh {}", folder.path("cxx").display()));
     finish(&mut command, b"")
         .exits(1)

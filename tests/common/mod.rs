@@ -57,7 +57,8 @@ impl Scratch {
     }
 }
 
-/// A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+/// A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit
+/// that.
 #[allow(unsafe_code)]
 fn hear_interrupts() {
     // SAFETY: the default action runs no code of this process.
@@ -73,7 +74,12 @@ pub struct Output {
 
 /// Runs a command to its end. A panic in it fails the test.
 pub fn finish(command: &mut Command, stdin: &[u8]) -> Output {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut pipe = child.stdin.take().unwrap();
     let done = std::thread::scope(|scope| {
         scope.spawn(move || pipe.write_all(stdin));
@@ -82,13 +88,24 @@ pub fn finish(command: &mut Command, stdin: &[u8]) -> Output {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let (stdout, stderr) = (text(&done.stdout), text(&done.stderr));
     assert!(!stderr.contains("panicked at"), "{stderr}");
-    Output { code: done.status.code(), bytes: done.stdout, stdout, stderr }
+    Output {
+        code: done.status.code(),
+        bytes: done.stdout,
+        stdout,
+        stderr,
+    }
 }
 
 impl Output {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "stdout: {}\nstderr: {}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code,
+            Some(code),
+            "stdout: {}\nstderr: {}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -99,18 +116,27 @@ impl Output {
 
     #[track_caller]
     pub fn prints(self, part: &str) -> Self {
-        assert!(self.stdout.contains(part), "no `{part}` on stdout: {}", self.stdout);
+        assert!(
+            self.stdout.contains(part),
+            "no `{part}` on stdout: {}",
+            self.stdout
+        );
         self
     }
 
     #[track_caller]
     pub fn says(self, part: &str) -> Self {
-        assert!(self.stderr.contains(part), "no `{part}` on stderr: {}", self.stderr);
+        assert!(
+            self.stderr.contains(part),
+            "no `{part}` on stderr: {}",
+            self.stderr
+        );
         self
     }
 
     #[track_caller]
     pub fn json(&self) -> serde_json::Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}", self.stdout))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}", self.stdout))
     }
 }

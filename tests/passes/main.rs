@@ -1,4 +1,5 @@
-//! The verifier, the passes, `extract` and `reduce`. What one small module can show is in `lit-tests/`.
+//! The verifier, the passes, `extract` and `reduce`. What one small module can show is in
+//! `lit-tests/`.
 
 #[path = "../common/mod.rs"]
 mod common;

@@ -11,13 +11,29 @@ fn seeds(first: u64) -> std::ops::Range<u64> {
 fn keeps_results(passes: &str, first_seed: u64) {
     let (folder, mut changes) = (scratch(), 0);
     for seed in seeds(first_seed) {
-        let module = if passes == "defuse" { random_fused_module(seed) } else { random_module(seed) };
-        let checked = ["opt", "-", "--passes", passes, "--check-equivalence", "--rtol=0", "--atol=0"];
+        let module = if passes == "defuse" {
+            random_fused_module(seed)
+        } else {
+            random_module(seed)
+        };
+        let checked = [
+            "opt",
+            "-",
+            "--passes",
+            passes,
+            "--check-equivalence",
+            "--rtol=0",
+            "--atol=0",
+        ];
         let after = folder.pipe(&checked, &module);
         assert_eq!(after.code, Some(0), "seed {seed}: {}", after.stderr);
-        changes += usize::from(after.stdout != folder.pipe(&["opt", "-"], &module).succeeds().stdout);
+        changes +=
+            usize::from(after.stdout != folder.pipe(&["opt", "-"], &module).succeeds().stdout);
     }
-    assert!(changes > 0, "{passes} changed none of the modules, so nothing was tested");
+    assert!(
+        changes > 0,
+        "{passes} changed none of the modules, so nothing was tested"
+    );
 }
 
 macro_rules! exact_passes {
@@ -45,9 +61,17 @@ exact_passes! {
 #[test]
 fn simplify_reaches_a_fixed_point_without_calls_or_nested_tuples() {
     for seed in 0..8 {
-        let simplify = |module: &str| scratch().pipe(&["opt", "-", "--passes", "simplify"], module).succeeds().stdout;
+        let simplify = |module: &str| {
+            scratch()
+                .pipe(&["opt", "-", "--passes", "simplify"], module)
+                .succeeds()
+                .stdout
+        };
         let once = simplify(&random_module(seed));
-        assert!(!once.contains(" call(") && !once.contains("}))"), "seed {seed}: {once}");
+        assert!(
+            !once.contains(" call(") && !once.contains("}))"),
+            "seed {seed}: {once}"
+        );
         assert_eq!(simplify(&once), once, "seed {seed}");
     }
 }

@@ -19,7 +19,18 @@ const LAYERS: [(&str, &[&str]); 3] = [
             "diagnose api",
         ],
     ),
-    ("exec", &["read", "feed", "lower", "compile", "run", "emit", "placement"]),
+    (
+        "exec",
+        &[
+            "read",
+            "feed",
+            "lower",
+            "compile",
+            "run",
+            "emit",
+            "placement",
+        ],
+    ),
     (
         "customcall",
         &[
@@ -43,16 +54,26 @@ fn modules() -> Vec<(Vec<String>, String)> {
     let mut folders = vec![source()];
     let mut found = Vec::new();
     while let Some(folder) = folders.pop() {
-        for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        for path in folder
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+        {
             if path.is_dir() && !path.ends_with("bin") {
                 folders.push(path);
             } else if path.extension().is_some_and(|ending| ending == "rs") {
                 let text = std::fs::read_to_string(&path).unwrap();
-                let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+                let code = text
+                    .lines()
+                    .filter(|line| !line.trim_start().starts_with("//"));
                 let relative = path.strip_prefix(source()).unwrap().with_extension("");
-                let names = relative.iter().map(|name| name.to_string_lossy().into_owned());
+                let names = relative
+                    .iter()
+                    .map(|name| name.to_string_lossy().into_owned());
                 found.push((
-                    names.filter(|name| name != "mod" && name != "lib").collect(),
+                    names
+                        .filter(|name| name != "mod" && name != "lib")
+                        .collect(),
                     code.collect::<Vec<_>>().join("\n"),
                 ));
             }
@@ -72,30 +93,61 @@ fn paths(text: &str) -> (Vec<Vec<&str>>, &str) {
         }
         return (all, &rest.trim_start()[1..]);
     }
-    let (name, rest) = text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()));
-    let Some(rest) = rest.strip_prefix("::") else { return (vec![vec![name]], rest) };
+    let (name, rest) = text.split_at(
+        text.find(|c: char| !c.is_alphanumeric() && c != '_')
+            .unwrap_or(text.len()),
+    );
+    let Some(rest) = rest.strip_prefix("::") else {
+        return (vec![vec![name]], rest);
+    };
     let (tails, rest) = paths(rest);
-    (tails.into_iter().map(|tail| [vec![name], tail].concat()).collect(), rest)
+    (
+        tails
+            .into_iter()
+            .map(|tail| [vec![name], tail].concat())
+            .collect(),
+        rest,
+    )
 }
 
 /// Every path from `crate` or `super` in a module's code, counted from the crate's root.
 fn imports<'c>(module: &'c [String], code: &'c str) -> Vec<Vec<&'c str>> {
     // An inner module's `super` is the file itself.
     let code = code.split("\nmod tests {").next().unwrap();
-    let starts = code.match_indices("crate::").chain(code.match_indices("super::"));
+    let starts = code
+        .match_indices("crate::")
+        .chain(code.match_indices("super::"));
     let whole = starts.filter(|(at, _)| !code[..*at].ends_with(':'));
     let absolute = |path: Vec<&'c str>| {
         let ups = path.iter().take_while(|&&name| name == "super").count();
-        let base = if ups == 0 { &[] } else { &module[..module.len().saturating_sub(ups)] };
-        base.iter().map(String::as_str).chain(path[ups.max(1)..].iter().copied()).collect()
+        let base = if ups == 0 {
+            &[]
+        } else {
+            &module[..module.len().saturating_sub(ups)]
+        };
+        base.iter()
+            .map(String::as_str)
+            .chain(path[ups.max(1)..].iter().copied())
+            .collect()
     };
-    whole.flat_map(|(at, _)| paths(&code[at..]).0).map(absolute).collect()
+    whole
+        .flat_map(|(at, _)| paths(&code[at..]).0)
+        .map(absolute)
+        .collect()
 }
 
 /// The module of a folder that a name is, or that the folder's `mod.rs` takes it from.
 fn home<'c>(name: &'c str, rows: &[&str], parent: &'c str) -> Option<(usize, &'c str)> {
-    let row = |name: &'c str| Some((rows.iter().position(|row| row.split(' ').any(|each| each == name))?, name));
-    let mut exports = parent.match_indices("use ").flat_map(|(at, _)| paths(&parent[at + 4..]).0);
+    let row = |name: &'c str| {
+        Some((
+            rows.iter()
+                .position(|row| row.split(' ').any(|each| each == name))?,
+            name,
+        ))
+    };
+    let mut exports = parent
+        .match_indices("use ")
+        .flat_map(|(at, _)| paths(&parent[at + 4..]).0);
     row(name).or_else(|| row(exports.find(|path| path.last() == Some(&name))?[0]))
 }
 
@@ -105,13 +157,21 @@ fn no_import_runs_upward() {
     let mut upward = Vec::new();
     for (folder, rows) in LAYERS {
         let prefix: Vec<&str> = folder.split_terminator('/').collect();
-        let parent = &modules.iter().find(|(module, _)| *module == prefix).unwrap().1;
-        for (module, code) in
-            modules.iter().filter(|(module, _)| module.len() > prefix.len() && module[..prefix.len()] == prefix)
+        let parent = &modules
+            .iter()
+            .find(|(module, _)| *module == prefix)
+            .unwrap()
+            .1;
+        for (module, code) in modules
+            .iter()
+            .filter(|(module, _)| module.len() > prefix.len() && module[..prefix.len()] == prefix)
         {
-            let own = home(&module[prefix.len()], rows, "").unwrap_or_else(|| panic!("{module:?} is in no layer"));
+            let own = home(&module[prefix.len()], rows, "")
+                .unwrap_or_else(|| panic!("{module:?} is in no layer"));
             for path in imports(module, code) {
-                let target = path.strip_prefix(&prefix[..]).and_then(|rest| home(rest.first()?, rows, parent));
+                let target = path
+                    .strip_prefix(&prefix[..])
+                    .and_then(|rest| home(rest.first()?, rows, parent));
                 if target.is_some_and(|target| target.0 >= own.0 && target != own) {
                     upward.push(format!("{} imports {}", module.join("::"), path.join("::")));
                 }
@@ -124,14 +184,28 @@ fn no_import_runs_upward() {
 #[test]
 fn the_check_sees_through_groups_and_super() {
     let module = ["exec", "read", "hlo"].map(String::from);
-    let found = imports(&module, "use crate::{a, b::{c, d as e}};\nfn f() { super::super::run::run() }");
-    assert_eq!(found, [&["a"][..], &["b", "c"], &["b", "d"], &["exec", "run", "run"]]);
+    let found = imports(
+        &module,
+        "use crate::{a, b::{c, d as e}};\nfn f() { super::super::run::run() }",
+    );
+    assert_eq!(
+        found,
+        [
+            &["a"][..],
+            &["b", "c"],
+            &["b", "d"],
+            &["exec", "run", "run"]
+        ]
+    );
 }
 
 #[test]
 fn threads_forks_and_kinds_of_device_stay_in_their_places() {
     let places: [(&[&str], &[&str]); 3] = [
-        (&["thread::spawn", "thread::scope", "thread::Builder"], &["support::parallel", "backends::pjrt::staging"]),
+        (
+            &["thread::spawn", "thread::scope", "thread::Builder"],
+            &["support::parallel", "backends::pjrt::staging"],
+        ),
         (&["fork("], &["worker"]),
         (&["DeviceKind"], &["backends"]),
     ];
@@ -139,7 +213,10 @@ fn threads_forks_and_kinds_of_device_stay_in_their_places() {
         let name = module.join("::");
         for (words, homes) in places {
             let is_at_home = homes.iter().any(|home| name.starts_with(home));
-            assert!(is_at_home || !words.iter().any(|word| code.contains(word)), "{name} has one of {words:?}");
+            assert!(
+                is_at_home || !words.iter().any(|word| code.contains(word)),
+                "{name} has one of {words:?}"
+            );
         }
     }
 }

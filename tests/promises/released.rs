@@ -5,8 +5,14 @@ use crate::common::{Output, Scratch, scratch, testdata};
 /// A folder with all that commit 0418b4a stored.
 fn released() -> Scratch {
     let folder = scratch();
-    for file in std::fs::read_dir(testdata("released/0418b4a")).unwrap().flatten() {
-        folder.write(file.file_name().to_str().unwrap(), std::fs::read(file.path()).unwrap());
+    for file in std::fs::read_dir(testdata("released/0418b4a"))
+        .unwrap()
+        .flatten()
+    {
+        folder.write(
+            file.file_name().to_str().unwrap(),
+            std::fs::read(file.path()).unwrap(),
+        );
     }
     folder
 }
@@ -24,7 +30,8 @@ fn an_executable_runs() {
         let key = memchr::memmem::find(file, b"hardware").unwrap() + "hardware".len();
         key..key + memchr::memmem::find(&file[key..], b"\xa7outline").unwrap()
     };
-    let [mut old, fresh] = ["double.exe", "fresh.exe"].map(|name| std::fs::read(folder.path(name)).unwrap());
+    let [mut old, fresh] =
+        ["double.exe", "fresh.exe"].map(|name| std::fs::read(folder.path(name)).unwrap());
     let length_at = xlatool::source::EXECUTABLE_MAGIC.len() + 4;
     let length = u32::from_le_bytes(old[length_at..][..4].try_into().unwrap()) as usize;
     let length = length + hardware(&fresh).len() - hardware(&old).len();
@@ -32,24 +39,45 @@ fn an_executable_runs() {
     old[length_at..][..4].copy_from_slice(&(length as u32).to_le_bytes());
     old.truncate(old.len() - blake3::OUT_LEN);
     old.extend(blake3::hash(&old).as_bytes());
-    xlatool(folder.write("here.exe", old), "run here.exe -i 1,2,3,4 --expect 2,4,6,8").succeeds();
+    xlatool(
+        folder.write("here.exe", old),
+        "run here.exe -i 1,2,3,4 --expect 2,4,6,8",
+    )
+    .succeeds();
 }
 
 #[test]
 fn a_suite_runs_against_its_baseline() {
     let line = "bench suite.yaml --baseline baseline.json --max-time 0.1 --format json";
     let results = xlatool(&released(), line).succeeds().json();
-    assert!(results["benchmarks"][0]["baseline"]["previous_ms"].as_f64().unwrap() > 0.0, "{results}");
+    assert!(
+        results["benchmarks"][0]["baseline"]["previous_ms"]
+            .as_f64()
+            .unwrap()
+            > 0.0,
+        "{results}"
+    );
 }
 
 #[test]
 fn migrated_calls_reach_their_kernels_through_a_manifest() {
     let folder = released();
     let kernels = testdata("custom-calls/kernels.cc");
-    let build = ["-std=c++17", "-shared", "-fPIC", &kernels, "-o", "libkernels.so"];
+    let build = [
+        "-std=c++17",
+        "-shared",
+        "-fPIC",
+        &kernels,
+        "-o",
+        "libkernels.so",
+    ];
     crate::common::finish(&mut folder.command("c++", &build), b"").succeeds();
     for file in ["original.hlo", "typed.hlo", "typed.mlir", "unified.hlo"] {
-        xlatool(&folder, &format!("run {file} --manifest calls.yaml -i 1,2,3,4 --expect 7,14,21,28")).succeeds();
+        xlatool(
+            &folder,
+            &format!("run {file} --manifest calls.yaml -i 1,2,3,4 --expect 7,14,21,28"),
+        )
+        .succeeds();
     }
     let back = xlatool(&folder, "migrate unified.hlo --to typed-ffi").succeeds();
     assert_eq!(back.stdout, folder.read("typed.hlo"));
@@ -59,13 +87,29 @@ fn migrated_calls_reach_their_kernels_through_a_manifest() {
 fn portable_artifacts_of_every_version_give_the_same_results() {
     let folder = scratch();
     let program = testdata("released/stablehlo/program.mlir");
-    folder.xlatool(&["run", &program, "-o", "want.npz"]).succeeds();
-    let files = std::fs::read_dir(testdata("released/stablehlo")).unwrap().flatten().map(|file| file.path());
-    let artifacts: Vec<_> = files.filter(|path| path.extension().unwrap() == "mlirbc").collect();
+    folder
+        .xlatool(&["run", &program, "-o", "want.npz"])
+        .succeeds();
+    let files = std::fs::read_dir(testdata("released/stablehlo"))
+        .unwrap()
+        .flatten()
+        .map(|file| file.path());
+    let artifacts: Vec<_> = files
+        .filter(|path| path.extension().unwrap() == "mlirbc")
+        .collect();
     assert!(artifacts.len() >= 10);
     for artifact in artifacts {
         folder
-            .xlatool(&["run", artifact.to_str().unwrap(), "--expect", "@want.npz", "--rtol", "0", "--atol", "0"])
+            .xlatool(&[
+                "run",
+                artifact.to_str().unwrap(),
+                "--expect",
+                "@want.npz",
+                "--rtol",
+                "0",
+                "--atol",
+                "0",
+            ])
             .succeeds();
     }
 }

@@ -8,7 +8,9 @@ const QUICK: &str = "--max-time 0.02";
 
 fn with_suite(entries: &str) -> Scratch {
     let folder = scratch();
-    folder.write("set/a.hlo", module("", DOUBLE)).write("set/suite.yaml", format!("benchmarks:\n{entries}"));
+    folder
+        .write("set/a.hlo", module("", DOUBLE))
+        .write("set/suite.yaml", format!("benchmarks:\n{entries}"));
     folder
 }
 
@@ -18,7 +20,9 @@ fn a_suite_goes_on_after_a_failure() {
         "- {name: bad, module: missing.hlo}\n- {name: good, module: a.hlo, devices: [cpu], inputs: [2xf32=1], flags: {xla_cpu_enable_fast_math: true}}",
     );
     folder
-        .xlatool(&words(&format!("bench set/suite.yaml -o results.json {QUICK}")))
+        .xlatool(&words(&format!(
+            "bench set/suite.yaml -o results.json {QUICK}"
+        )))
         .exits(1)
         .prints("failed")
         .says("bad on cpu");
@@ -34,14 +38,20 @@ fn a_suite_goes_on_after_a_failure() {
 #[test]
 fn only_a_regression_beyond_noise_fails() {
     let folder = with_suite("- {name: double, module: a.hlo}");
-    let mut baseline: Value = serde_json::from_str(include_str!("../../testdata/run/baseline-version-1.json")).unwrap();
+    let mut baseline: Value =
+        serde_json::from_str(include_str!("../../testdata/run/baseline-version-1.json")).unwrap();
     let mut against = |interval: [f64; 2]| {
         baseline["benchmarks"][0]["timing"]["execute_ms"]["median_interval"] = json!(interval);
         folder
             .write("old.json", baseline.to_string())
-            .xlatool(&words(&format!("bench set/suite.yaml --baseline old.json --max-ratio 1.1 {QUICK}")))
+            .xlatool(&words(&format!(
+                "bench set/suite.yaml --baseline old.json --max-ratio 1.1 {QUICK}"
+            )))
     };
-    against([1e-6, 1e-6]).exits(1).says("times the baseline").prints("previous");
+    against([1e-6, 1e-6])
+        .exits(1)
+        .says("times the baseline")
+        .prints("previous");
     against([1e-6, 1e6]).succeeds();
 }
 
@@ -49,11 +59,18 @@ fn only_a_regression_beyond_noise_fails() {
 fn a_folder_is_a_suite_in_every_format() {
     let folder = scratch();
     folder.write("set/a,<b>.hlo", module("", DOUBLE));
-    let bench = |format: &str| folder.xlatool(&words(&format!("bench set --format {format} {QUICK}"))).succeeds();
+    let bench = |format: &str| {
+        folder
+            .xlatool(&words(&format!("bench set --format {format} {QUICK}")))
+            .succeeds()
+    };
     bench("markdown").prints("| a,<b>.hlo | cpu |");
     bench("csv").prints("\n\"a,<b>.hlo\",cpu,");
     bench("svg").prints("a,&lt;b>.hlo (cpu)");
-    assert_eq!(bench("github-action-benchmark").json()[0]["unit"], json!("ms"));
+    assert_eq!(
+        bench("github-action-benchmark").json()[0]["unit"],
+        json!("ms")
+    );
 }
 
 #[test]

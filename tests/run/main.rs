@@ -17,7 +17,8 @@ mod worker;
 use common::{Output, Scratch, scratch};
 
 const DOUBLE: &str = "x = f32[2] parameter(0)\nROOT y = f32[2] add(x, x)";
-const SUM: &str = "sum {\na = f32[] parameter(0)\nb = f32[] parameter(1)\nROOT c = f32[] add(a, b)\n}";
+const SUM: &str =
+    "sum {\na = f32[] parameter(0)\nb = f32[] parameter(1)\nROOT c = f32[] add(a, b)\n}";
 
 /// `before` continues the header line, and may go on with computations.
 fn module(before: &str, entry: &str) -> String {
@@ -35,12 +36,17 @@ fn run(text: &str, flags: &str) -> Output {
 
 /// Runs a command with a cache of the folder's own, and the plugin that is installed already.
 fn with_own_cache(folder: &Scratch, line: &str, variables: &[(&str, &str)]) -> Output {
-    common::finish(own_cache_command(folder, line).envs(variables.iter().copied()), b"")
+    common::finish(
+        own_cache_command(folder, line).envs(variables.iter().copied()),
+        b"",
+    )
 }
 
 fn own_cache_command(folder: &Scratch, line: &str) -> std::process::Command {
     let mut command = folder.command(common::BINARY, &words(line));
-    command.env("XLATOOL_CACHE", folder.path("cache")).env("XLATOOL_CPU_PLUGIN", cpu_plugin());
+    command
+        .env("XLATOOL_CACHE", folder.path("cache"))
+        .env("XLATOOL_CPU_PLUGIN", cpu_plugin());
     command
 }
 

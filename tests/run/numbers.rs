@@ -6,17 +6,32 @@ use crate::*;
 /// Runs a command line in which `FILE` stands for a file of `testdata/numbers`.
 fn on(file: &str, line: &str) -> Output {
     let path = testdata(&format!("numbers/{file}"));
-    let arguments: Vec<&str> = words(line).into_iter().map(|word| if word == "FILE" { &path } else { word }).collect();
+    let arguments: Vec<&str> = words(line)
+        .into_iter()
+        .map(|word| if word == "FILE" { &path } else { word })
+        .collect();
     scratch().xlatool(&arguments)
 }
 
 #[test]
 fn known_faults_are_avoided() {
     let cases = [
-        ("after-spmd-dump.hlo", "-i 2x2xf32=1,2,3,4 --expect 2x2xf32=-9,-8,-7,-6"),
-        ("bounded-layout.hlo", "-i 3x2xs32=1,2,3,4,5,6 --expect 3x2xs32=2,4,6,8,10,12"),
-        ("combined-all-reduce.hlo", "-i 0,1,2,3,4,5,6,7 --expect 12,16,12,16"),
-        ("compare-loses-sign.untyped.mlir", "--expect false,true,false"),
+        (
+            "after-spmd-dump.hlo",
+            "-i 2x2xf32=1,2,3,4 --expect 2x2xf32=-9,-8,-7,-6",
+        ),
+        (
+            "bounded-layout.hlo",
+            "-i 3x2xs32=1,2,3,4,5,6 --expect 3x2xs32=2,4,6,8,10,12",
+        ),
+        (
+            "combined-all-reduce.hlo",
+            "-i 0,1,2,3,4,5,6,7 --expect 12,16,12,16",
+        ),
+        (
+            "compare-loses-sign.untyped.mlir",
+            "--expect false,true,false",
+        ),
         ("constant-fold-clz.mlir", "--expect 0,29"),
         ("constant-gather-scrambled.mlir", "--expect 2,6,5,10,14,13"),
         ("constant-max.mlir", "--expect nan,2"),
@@ -26,32 +41,46 @@ fn known_faults_are_avoided() {
         ("gammaln.hlo", "-i 1,2,3,4 --expect 0,0,0.6931472,1.7917595"),
         ("hlo-sinh.hlo", "-i 0,1 --expect 0,1.1752012"),
         ("host-placement.mlir", "-i 1,2 --expect 2,4"),
-        ("nested-dynamic-slice.hlo", "-i 0,1,2,3,4,5,6,7,8,9,10,11 -i 8 -i 0 --expect 5,6,7"),
+        (
+            "nested-dynamic-slice.hlo",
+            "-i 0,1,2,3,4,5,6,7,8,9,10,11 -i 8 -i 0 --expect 5,6,7",
+        ),
         ("new-op-exp2.mlir", "-i 1,2,8 --expect 2,5,259"),
         ("new-op-fma.mlir", "-i 1,2,3 -i 4,5,6 --expect 5,12,21"),
         ("partial-shard-map.hlo", "-i 1,2,3,4 --expect 2,4,6,8"),
-        ("partitioned-unscheduled.hlo", "-i 2x2xf32=1,2,3,4 --expect 2xf32=10,10"),
+        (
+            "partitioned-unscheduled.hlo",
+            "-i 2x2xf32=1,2,3,4 --expect 2xf32=10,10",
+        ),
         ("unreduced.hlo", "-i 1,2 -i 3,4 --expect 11"),
         ("unreduced.mlir", "-i 1,2 -i 3,4 --expect 11"),
     ];
     for (file, arrays) in cases {
-        on(file, &format!("run FILE --no-cache {arrays}")).succeeds().prints("agrees");
+        on(file, &format!("run FILE --no-cache {arrays}"))
+            .succeeds()
+            .prints("agrees");
     }
-    on("boolean-mask-text.today.mlir", "run FILE --no-cache -i 1").succeeds().prints("f32[");
-    on("int4-layout-abort.mlir", "run FILE --no-cache").succeeds().prints("s4[");
+    on("boolean-mask-text.today.mlir", "run FILE --no-cache -i 1")
+        .succeeds()
+        .prints("f32[");
+    on("int4-layout-abort.mlir", "run FILE --no-cache")
+        .succeeds()
+        .prints("s4[");
 }
 
 #[test]
 fn ops_give_the_same_on_constants_as_on_parameters() {
-    let script = format!("{}/tests/run/constants_against_parameters.py", env!("CARGO_MANIFEST_DIR"));
+    let script = format!(
+        "{}/tests/run/constants_against_parameters.py",
+        env!("CARGO_MANIFEST_DIR")
+    );
     let arguments = [&script, common::BINARY, "bool", "int32", "uint8", "float32"];
     common::finish(&mut scratch().command(&common::python(), &arguments), b"").succeeds();
 }
 
 #[test]
 fn adding_and_subtracting_a_constant_rounds() {
-    let entry =
-        "x = f32[] parameter(0)\nc = f32[] constant(8388608)\ns = f32[] add(x, c)\nROOT r = f32[] subtract(s, c)";
+    let entry = "x = f32[] parameter(0)\nc = f32[] constant(8388608)\ns = f32[] add(x, c)\nROOT r = f32[] subtract(s, c)";
     run(&module("", entry), "-i 2.25 --expect 2 --rtol 0 --atol 0").succeeds();
 }
 
@@ -61,22 +90,43 @@ fn an_unevenly_sharded_interior_pad_is_right() {
         ROOT p = f32[27,51] pad(x, z), padding=2_4_1x1_1_2, sharding={devices=[2,2]<=[4]}";
     let folder = scratch();
     folder.write("m.hlo", module(", num_partitions=4", entry));
-    folder.xlatool(&words("run m.hlo --partitions 1 -o whole.npz")).succeeds();
-    folder.xlatool(&words("run m.hlo --expect @whole.npz")).succeeds();
+    folder
+        .xlatool(&words("run m.hlo --partitions 1 -o whole.npz"))
+        .succeeds();
+    folder
+        .xlatool(&words("run m.hlo --expect @whole.npz"))
+        .succeeds();
 }
 
 #[test]
 fn passes_write_no_wrong_value() {
     let cases = [
-        ("constant-gather-scrambled.mlir", "constant-fold", "--expect 2,6,5,10,14,13"),
+        (
+            "constant-gather-scrambled.mlir",
+            "constant-fold",
+            "--expect 2,6,5,10,14,13",
+        ),
         ("constant-fold-clz.mlir", "constant-fold", "--expect 0,29"),
-        ("compare-loses-sign.hlo", "dce --to stablehlo", "--expect false,true,false"),
-        ("shard-map-to-stablehlo.hlo", "dce --to stablehlo", "-i 1,2 --expect 2,4"),
+        (
+            "compare-loses-sign.hlo",
+            "dce --to stablehlo",
+            "--expect false,true,false",
+        ),
+        (
+            "shard-map-to-stablehlo.hlo",
+            "dce --to stablehlo",
+            "-i 1,2 --expect 2,4",
+        ),
         ("unreduced.mlir", "dce", "-i 1,2 -i 3,4 --expect 11"),
         ("cse-crosses-shard-map.hlo", "cse", ""),
     ];
     for (file, passes, arrays) in cases.into_iter().filter(|_| cfg!(feature = "mlir")) {
-        let written = on(file, &format!("opt FILE --check-equivalence --passes {passes}")).succeeds().says("agree");
+        let written = on(
+            file,
+            &format!("opt FILE --check-equivalence --passes {passes}"),
+        )
+        .succeeds()
+        .says("agree");
         run(&written.stdout, arrays).succeeds();
     }
 }
@@ -84,45 +134,75 @@ fn passes_write_no_wrong_value() {
 #[cfg(feature = "mlir")]
 #[test]
 fn conversion_keeps_or_names_what_it_is_given() {
-    let lost_mesh = on("equivalence-skips-output.hlo", "opt FILE --passes dce --to stablehlo --check-equivalence");
+    let lost_mesh = on(
+        "equivalence-skips-output.hlo",
+        "opt FILE --passes dce --to stablehlo --check-equivalence",
+    );
     lost_mesh.exits(1).says("writing the module changes them");
     on("boolean-mask-text.packed.mlir", "verify FILE").succeeds();
     scratch()
-        .pipe(&words("verify -"), on("scalar-pad-unreadable.mlir", "parse FILE --to hlo").succeeds().bytes)
+        .pipe(
+            &words("verify -"),
+            on("scalar-pad-unreadable.mlir", "parse FILE --to hlo")
+                .succeeds()
+                .bytes,
+        )
         .succeeds();
-    for (file, attribute) in
-        [("dropped-accuracy.erf.hlo", "result_accuracy"), ("dropped-accuracy.ragged.hlo", "algorithm")]
-    {
-        on(file, "parse FILE --to stablehlo").exits(1).says(attribute);
+    for (file, attribute) in [
+        ("dropped-accuracy.erf.hlo", "result_accuracy"),
+        ("dropped-accuracy.ragged.hlo", "algorithm"),
+    ] {
+        on(file, "parse FILE --to stablehlo")
+            .exits(1)
+            .says(attribute);
     }
 }
 
 #[test]
 fn a_shard_map_keeps_its_devices() {
-    for file in ["shard-map-one-partition.before.hlo", "shard-map-one-partition.lowered.mlir"] {
-        on(file, "run FILE --partitions 1").exits(2).says("shard_map");
+    for file in [
+        "shard-map-one-partition.before.hlo",
+        "shard-map-one-partition.lowered.mlir",
+    ] {
+        on(file, "run FILE --partitions 1")
+            .exits(2)
+            .says("shard_map");
     }
 }
 
 #[test]
 fn generated_variances_are_positive() {
-    assert_eq!(on("batch-norm.hlo", "run FILE --json").succeeds().json()["results"][0]["nan_count"], 0);
+    assert_eq!(
+        on("batch-norm.hlo", "run FILE --json").succeeds().json()["results"][0]["nan_count"],
+        0
+    );
 }
 
 #[test]
 fn agreeing_on_nans_alone_is_a_warning() {
-    let nans = module("", "x = f32[2] parameter(0)\nz = f32[2] subtract(x, x)\nROOT r = f32[2] divide(z, z)");
+    let nans = module(
+        "",
+        "x = f32[2] parameter(0)\nz = f32[2] subtract(x, x)\nROOT r = f32[2] divide(z, z)",
+    );
     run(&nans, "--reference cpu").succeeds().says("all NaN");
-    scratch().pipe(&words("opt - --passes dce --check-equivalence"), &nans).succeeds().says("all NaN");
+    scratch()
+        .pipe(&words("opt - --passes dce --check-equivalence"), &nans)
+        .succeeds()
+        .says("all NaN");
 }
 
 #[test]
 fn a_wrong_result_does_not_replace_the_expected_one() {
     let folder = scratch();
-    folder.write("m.hlo", module("", DOUBLE)).xlatool(&words("run m.hlo -i 1 --output-dir out")).succeeds();
+    folder
+        .write("m.hlo", module("", DOUBLE))
+        .xlatool(&words("run m.hlo -i 1 --output-dir out"))
+        .succeeds();
     for _ in 0..2 {
         folder
-            .xlatool(&words("run m.hlo -i 5 --expect @out/out0.npy --output-dir out"))
+            .xlatool(&words(
+                "run m.hlo -i 5 --expect @out/out0.npy --output-dir out",
+            ))
             .exits(1)
             .says("left as it was");
     }
@@ -131,36 +211,71 @@ fn a_wrong_result_does_not_replace_the_expected_one() {
 #[test]
 fn an_executable_that_cannot_be_stored_still_runs() {
     let folder = scratch();
-    folder.write("m.hlo", std::fs::read(testdata("numbers/cache-crash.hlo")).unwrap());
+    folder.write(
+        "m.hlo",
+        std::fs::read(testdata("numbers/cache-crash.hlo")).unwrap(),
+    );
     for _ in 0..3 {
-        with_own_cache(&folder, "run m.hlo -i 0,0,1,1 --expect 0.5,0.5,0.5,0.5", &[]).succeeds();
+        with_own_cache(
+            &folder,
+            "run m.hlo -i 0,0,1,1 --expect 0.5,0.5,0.5,0.5",
+            &[],
+        )
+        .succeeds();
     }
 }
 
 #[test]
 fn an_unknown_op_is_carried_by_all_that_needs_no_meaning() {
     let folder = scratch();
-    folder
-        .write("m.hlo", module("", "x = f32[2] parameter(0)\nt = f32[2] teleport(x), range=7\nROOT y = f32[2] abs(t)"));
-    for line in ["parse m.hlo", "inspect m.hlo", "graph m.hlo", "extract m.hlo --instruction t", "migrate m.hlo"] {
+    folder.write(
+        "m.hlo",
+        module(
+            "",
+            "x = f32[2] parameter(0)\nt = f32[2] teleport(x), range=7\nROOT y = f32[2] abs(t)",
+        ),
+    );
+    for line in [
+        "parse m.hlo",
+        "inspect m.hlo",
+        "graph m.hlo",
+        "extract m.hlo --instruction t",
+        "migrate m.hlo",
+    ] {
         folder.xlatool(&words(line)).succeeds().prints("teleport");
     }
     folder.xlatool(&words("diff m.hlo m.hlo")).succeeds();
     folder.xlatool(&words("calls m.hlo")).succeeds();
-    folder.xlatool(&words("run m.hlo")).exits(1).says("teleport");
-    on("single-device-sharding.hlo", "parse FILE").succeeds().prints("maximal device=0");
+    folder
+        .xlatool(&words("run m.hlo"))
+        .exits(1)
+        .says("teleport");
+    on("single-device-sharding.hlo", "parse FILE")
+        .succeeds()
+        .prints("maximal device=0");
 }
 
 #[test]
 fn the_plugins_own_optimized_module_runs_as_it_is() {
     let folder = scratch();
     let source = testdata("hlo/recurrent.hlo");
-    folder.xlatool(&["run", &source, "-o", "want.npz"]).succeeds();
-    folder.xlatool(&["compile", &source, "--emit", "optimized-hlo", "-o", "o.hlo"]).succeeds();
+    folder
+        .xlatool(&["run", &source, "-o", "want.npz"])
+        .succeeds();
+    folder
+        .xlatool(&["compile", &source, "--emit", "optimized-hlo", "-o", "o.hlo"])
+        .succeeds();
     let passes = |line: &str| folder.xlatool(&words(line)).succeeds().json()["hlo_passes"].clone();
     assert_eq!(passes("run o.hlo --json --expect @want.npz"), "skipped");
-    assert_eq!(passes("run o.hlo --json --expect @want.npz --reoptimize"), "ran");
+    assert_eq!(
+        passes("run o.hlo --json --expect @want.npz --reoptimize"),
+        "ran"
+    );
     // A pass may have taken out a copy that the loop needs.
-    folder.xlatool(&words("opt o.hlo --passes strip-metadata,cse -o edited.hlo")).succeeds();
+    folder
+        .xlatool(&words(
+            "opt o.hlo --passes strip-metadata,cse -o edited.hlo",
+        ))
+        .succeeds();
     assert_eq!(passes("run edited.hlo --json --expect @want.npz"), "ran");
 }

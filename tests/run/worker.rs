@@ -11,7 +11,10 @@ use crate::*;
 fn endless() -> String {
     let computations = "\ntest {\nx = f32[] parameter(0)\nlimit = f32[] constant(inf)\nROOT c = pred[] compare(x, limit), direction=LT\n}\n\
         step {\nx = f32[] parameter(0)\nROOT y = f32[] cosine(x)\n}";
-    module(computations, "x = f32[] parameter(0)\nROOT w = f32[] while(x), condition=test, body=step")
+    module(
+        computations,
+        "x = f32[] parameter(0)\nROOT w = f32[] while(x), condition=test, body=step",
+    )
 }
 
 #[test]
@@ -27,13 +30,17 @@ fn an_abort_gives_exit_4_and_the_last_words() {
 
 #[test]
 fn a_hang_ends_at_the_timeout() {
-    run(&endless(), "--timeout 1.5").exits(4).says("timed out after 1.5 s");
+    run(&endless(), "--timeout 1.5")
+        .exits(4)
+        .says("timed out after 1.5 s");
 }
 
 #[test]
 fn the_plugins_log_shows_only_on_request() {
     assert_eq!(run(&module("", DOUBLE), "").succeeds().stderr, "");
-    run(&module("", DOUBLE), "-v").succeeds().says("cpu_device_count");
+    run(&module("", DOUBLE), "-v")
+        .succeeds()
+        .says("cpu_device_count");
 }
 
 #[test]
@@ -41,8 +48,11 @@ fn an_interrupt_leaves_no_process_and_no_file() {
     let folder = scratch();
     folder.write("m.hlo", endless());
     run(&module("", DOUBLE), "").succeeds();
-    let mut parent =
-        folder.command(common::BINARY, &words("run m.hlo --output-dir out")).stderr(Stdio::null()).spawn().unwrap();
+    let mut parent = folder
+        .command(common::BINARY, &words("run m.hlo --output-dir out"))
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let soon = |found: &dyn Fn() -> Option<String>| {
         (0..3000).find_map(|_| {
             found().or_else(|| {
@@ -52,11 +62,20 @@ fn an_interrupt_leaves_no_process_and_no_file() {
         })
     };
     let children = format!("/proc/{0}/task/{0}/children", parent.id());
-    let worker =
-        soon(&|| std::fs::read_to_string(&children).ok()?.split_whitespace().next().map(str::to_owned)).unwrap();
+    let worker = soon(&|| {
+        std::fs::read_to_string(&children)
+            .ok()?
+            .split_whitespace()
+            .next()
+            .map(str::to_owned)
+    })
+    .unwrap();
     kill(Pid::from_raw(parent.id().cast_signed()), Signal::SIGINT).unwrap();
     assert!(!parent.wait().unwrap().success());
-    let is_gone = || std::fs::read_to_string(format!("/proc/{worker}/stat")).map_or(true, |stat| stat.contains(") Z "));
+    let is_gone = || {
+        std::fs::read_to_string(format!("/proc/{worker}/stat"))
+            .map_or(true, |stat| stat.contains(") Z "))
+    };
     assert!(soon(&|| is_gone().then(String::new)).is_some());
     assert!(!folder.path("out").exists());
 }

@@ -4,7 +4,9 @@ use crate::ADD;
 use crate::common::{Scratch, scratch, testdata};
 
 fn convert(folder: &Scratch, from: &str, language: &str, to: &str) -> String {
-    folder.xlatool(&["parse", from, "--to", language, "-o", to]).succeeds();
+    folder
+        .xlatool(&["parse", from, "--to", language, "-o", to])
+        .succeeds();
     String::from_utf8_lossy(&std::fs::read(folder.path(to)).unwrap()).into_owned()
 }
 
@@ -12,13 +14,19 @@ fn convert(folder: &Scratch, from: &str, language: &str, to: &str) -> String {
 fn keeps_results(file: &str, inputs: &[&str], languages: &[&str]) {
     let (folder, mut from) = (scratch(), testdata(file));
     let inputs: Vec<_> = inputs.iter().flat_map(|input| ["--input", input]).collect();
-    folder.xlatool(&[&["run", &from, "--output-dir", "want"], &inputs[..]].concat()).succeeds();
+    folder
+        .xlatool(&[&["run", &from, "--output-dir", "want"], &inputs[..]].concat())
+        .succeeds();
     let count = std::fs::read_dir(folder.path("want")).unwrap().count();
-    let expected: Vec<_> = (0..count).map(|index| format!("--expect=@want/out{index}.npy")).collect();
+    let expected: Vec<_> = (0..count)
+        .map(|index| format!("--expect=@want/out{index}.npy"))
+        .collect();
     let expected: Vec<_> = expected.iter().map(String::as_str).collect();
     for language in languages {
         convert(&folder, &from, language, language);
-        folder.xlatool(&[&["run", language], &inputs[..], &expected[..]].concat()).succeeds();
+        folder
+            .xlatool(&[&["run", language], &inputs[..], &expected[..]].concat())
+            .succeeds();
         from = language.to_string();
     }
 }
@@ -27,12 +35,20 @@ const X: &str = "2x3xf32=0.5,-1,3,2.5,1,-2";
 
 #[test]
 fn stablehlo_keeps_its_results_through_hlo_and_back() {
-    keeps_results("stablehlo/ops.mlir", &[X, "2xi32=1,0"], &["hlo", "stablehlo", "bytecode", "proto"]);
+    keeps_results(
+        "stablehlo/ops.mlir",
+        &[X, "2xi32=1,0"],
+        &["hlo", "stablehlo", "bytecode", "proto"],
+    );
 }
 
 #[test]
 fn hlo_keeps_its_results_through_stablehlo_and_back() {
-    keeps_results("stablehlo/only-hlo.hlo", &[X], &["stablehlo", "hlo", "bytecode"]);
+    keeps_results(
+        "stablehlo/only-hlo.hlo",
+        &[X],
+        &["stablehlo", "hlo", "bytecode"],
+    );
 }
 
 #[test]
@@ -48,7 +64,9 @@ fn a_reduction_sums_in_the_type_of_its_body() {
     }"#;
     let folder = scratch();
     convert(folder.write("m.mlir", text), "m.mlir", "hlo", "m.hlo");
-    folder.xlatool(&["run", "m.hlo", "--input", "3xi8=100", "--expect", "i32=300"]).succeeds();
+    folder
+        .xlatool(&["run", "m.hlo", "--input", "3xi8=100", "--expect", "i32=300"])
+        .succeeds();
 }
 
 #[test]
@@ -61,8 +79,14 @@ fn an_einsum_contracts_sums_and_transposes() {
     }"#;
     let folder = scratch();
     convert(folder.write("m.mlir", text), "m.mlir", "hlo", "m.hlo");
-    let expected = ["--expect=3x2xf32=2,10,-4,4,12,-8", "--expect=3xf32=6.5,2,13", "--expect=2xf32=2.5,1.5"];
-    folder.xlatool(&[&["run", "m.hlo", "--input", X], &expected[..]].concat()).succeeds();
+    let expected = [
+        "--expect=3x2xf32=2,10,-4,4,12,-8",
+        "--expect=3xf32=6.5,2,13",
+        "--expect=2xf32=2.5,1.5",
+    ];
+    folder
+        .xlatool(&[&["run", "m.hlo", "--input", X], &expected[..]].concat())
+        .succeeds();
 }
 
 #[test]
@@ -75,8 +99,14 @@ fn a_bitcast_and_a_smallest_top_k_become_plain_ops() {
     }";
     let folder = scratch();
     convert(folder.write("m.hlo", hlo), "m.hlo", "stablehlo", "m.mlir");
-    let expected = ["--expect=2x3xf32=0.5,3,1,-1,2.5,-2", "--expect=2x1xf32=-1,-2", "--expect=2x1xi32=1,2"];
-    folder.xlatool(&[&["run", "m.mlir", "--input", X], &expected[..]].concat()).succeeds();
+    let expected = [
+        "--expect=2x3xf32=0.5,3,1,-1,2.5,-2",
+        "--expect=2x1xf32=-1,-2",
+        "--expect=2x1xi32=1,2",
+    ];
+    folder
+        .xlatool(&[&["run", "m.mlir", "--input", X], &expected[..]].concat())
+        .succeeds();
 }
 
 #[test]
@@ -105,7 +135,8 @@ fn annotations_survive_both_ways() {
         "API_VERSION_STATUS_RETURNING_UNIFIED",
         r#"backend_config="\000\377""#,
     ];
-    kept.iter().for_each(|part| assert!(back.contains(part), "no {part} in {back}"));
+    kept.iter()
+        .for_each(|part| assert!(back.contains(part), "no {part} in {back}"));
 }
 
 #[test]
@@ -119,48 +150,89 @@ fn transfers_become_pairs_and_fold_back() {
     }"#;
     let folder = scratch();
     let hlo = convert(folder.write("m.mlir", text), "m.mlir", "hlo", "m.hlo");
-    assert!(hlo.contains("send-done(") && hlo.contains("recv-done("), "{hlo}");
-    assert_eq!(convert(&folder, "m.hlo", "stablehlo", "back.mlir").matches("\"stablehlo.").count(), 4);
+    assert!(
+        hlo.contains("send-done(") && hlo.contains("recv-done("),
+        "{hlo}"
+    );
+    assert_eq!(
+        convert(&folder, "m.hlo", "stablehlo", "back.mlir")
+            .matches("\"stablehlo.")
+            .count(),
+        4
+    );
 }
 
 #[test]
 fn what_has_no_counterpart_is_named_with_its_place() {
     let folder = scratch();
-    let quantize =
-        r#"  %q = stablehlo.uniform_quantize %x : (tensor<2xf32>) -> tensor<2x!quant.uniform<i8:f32, 0.5>> loc("q")"#;
-    folder.write("m.mlir", ADD.replace("  return", &format!("{quantize}\n  return")));
+    let quantize = r#"  %q = stablehlo.uniform_quantize %x : (tensor<2xf32>) -> tensor<2x!quant.uniform<i8:f32, 0.5>> loc("q")"#;
+    folder.write(
+        "m.mlir",
+        ADD.replace("  return", &format!("{quantize}\n  return")),
+    );
     folder
         .xlatool(&["parse", "m.mlir", "--to", "hlo"])
         .exits(1)
         .says("`stablehlo.uniform_quantize`")
         .says("m.mlir:3:8");
-    folder.write("m.hlo", "ENTRY e {\n  r = u64[2] rng-get-and-update-state(), delta=1\n}\n");
+    folder.write(
+        "m.hlo",
+        "ENTRY e {\n  r = u64[2] rng-get-and-update-state(), delta=1\n}\n",
+    );
     folder
         .xlatool(&["parse", "m.hlo", "--to", "stablehlo"])
         .exits(1)
         .says("`rng-get-and-update-state`")
         .says("m.hlo:2:14");
     folder.write("m.hlo", "ENTRY e {\n  c = f32[20] constant({...})\n}\n");
-    folder.xlatool(&["parse", "m.hlo", "--to", "stablehlo"]).exits(1).says("elided");
+    folder
+        .xlatool(&["parse", "m.hlo", "--to", "stablehlo"])
+        .exits(1)
+        .says("elided");
 }
 
 #[test]
 fn a_long_chain_of_calls_converts_and_a_cycle_is_refused() {
     let function = |name: usize, callee: usize| {
-        ADD.replace("@main", &format!("private @f{name}"))
-            .replace("stablehlo.add %x, %x :", &format!("call @f{callee}(%x) : (tensor<2xf32>) ->"))
+        ADD.replace("@main", &format!("private @f{name}")).replace(
+            "stablehlo.add %x, %x :",
+            &format!("call @f{callee}(%x) : (tensor<2xf32>) ->"),
+        )
     };
     let chain: String = (0..400).map(|index| function(index, index + 1)).collect();
-    let (folder, main) = (scratch(), function(999, 0).replace("private @f999", "@main"));
-    folder.write("m.mlir", format!("{main}{chain}{}", ADD.replace("@main", "private @f400")));
+    let (folder, main) = (
+        scratch(),
+        function(999, 0).replace("private @f999", "@main"),
+    );
+    folder.write(
+        "m.mlir",
+        format!("{main}{chain}{}", ADD.replace("@main", "private @f400")),
+    );
     convert(&folder, "m.mlir", "hlo", "m.hlo");
-    assert_eq!(convert(&folder, "m.hlo", "stablehlo", "back.mlir").matches("func.func").count(), 402);
-    folder.pipe(&["parse", "-", "--to", "hlo"], format!("{main}{}", function(0, 0))).exits(1).says("calls itself");
+    assert_eq!(
+        convert(&folder, "m.hlo", "stablehlo", "back.mlir")
+            .matches("func.func")
+            .count(),
+        402
+    );
+    folder
+        .pipe(
+            &["parse", "-", "--to", "hlo"],
+            format!("{main}{}", function(0, 0)),
+        )
+        .exits(1)
+        .says("calls itself");
 }
 
 #[test]
 fn opt_gives_back_stablehlo() {
-    let dead = ADD.replace("  return", "  %dead = stablehlo.negate %x : tensor<2xf32>\n  return");
-    let optimized = scratch().pipe(&["opt", "-", "--passes", "dce"], dead).succeeds().prints("stablehlo.add");
+    let dead = ADD.replace(
+        "  return",
+        "  %dead = stablehlo.negate %x : tensor<2xf32>\n  return",
+    );
+    let optimized = scratch()
+        .pipe(&["opt", "-", "--passes", "dce"], dead)
+        .succeeds()
+        .prints("stablehlo.add");
     assert!(!optimized.stdout.contains("negate"));
 }

@@ -22,6 +22,14 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
 #[test]
 fn without_mlir_text_runs_and_the_rest_names_the_full_build() {
     let folder = common::scratch();
-    folder.pipe(&["run", "-", "--input", "2xf32=1,2", "--expect", "2xf32=2,4"], ADD).succeeds();
-    folder.pipe(&["parse", "-"], ADD).exits(3).says("full build");
+    folder
+        .pipe(
+            &["run", "-", "--input", "2xf32=1,2", "--expect", "2xf32=2,4"],
+            ADD,
+        )
+        .succeeds();
+    folder
+        .pipe(&["parse", "-"], ADD)
+        .exits(3)
+        .says("full build");
 }

@@ -13,10 +13,19 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         }
     }
     for call in scan::custom_calls(text).unwrap_or_default() {
-        let names = ["api_version", "backend_config", "mhlo.backend_config", "call_target_name", "operand_layouts"];
+        let names = [
+            "api_version",
+            "backend_config",
+            "mhlo.backend_config",
+            "call_target_name",
+            "operand_layouts",
+        ];
         for attribute in names.into_iter().filter_map(|name| call.attribute(name)) {
             _ = (attribute.integer(), attribute.bytes());
-            _ = (scan::list_items(attribute.value), Dictionary::parse(aliases.resolve(attribute.value)));
+            _ = (
+                scan::list_items(attribute.value),
+                Dictionary::parse(aliases.resolve(attribute.value)),
+            );
         }
     }
 });

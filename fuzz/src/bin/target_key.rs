@@ -5,6 +5,12 @@ use xlatool::backends::target::Target;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(target) = text.parse::<Target>() {
-        assert!(target.to_string().parse::<Target>().is_ok_and(|again| again == target), "{target}");
+        assert!(
+            target
+                .to_string()
+                .parse::<Target>()
+                .is_ok_and(|again| again == target),
+            "{target}"
+        );
     }
 });

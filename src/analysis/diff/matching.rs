@@ -28,7 +28,12 @@ enum Likeness {
 
 impl<'a> Side<'a> {
     pub fn new(computation: &'a Computation, hashes: &'a [Hashes]) -> Self {
-        Self { computation, hashes, partners: vec![None; computation.id_limit()], users: computation.users() }
+        Self {
+            computation,
+            hashes,
+            partners: vec![None; computation.id_limit()],
+            users: computation.users(),
+        }
     }
 
     pub fn partner(&self, id: InstrId) -> Option<InstrId> {
@@ -56,11 +61,18 @@ struct Matcher<'a, 'b> {
 }
 
 pub(super) fn find_partners<'a>(old: &mut Side<'a>, new: &mut Side<'a>) {
-    let mut matcher = Matcher { old, new, fresh: Vec::new() };
+    let mut matcher = Matcher {
+        old,
+        new,
+        fresh: Vec::new(),
+    };
     matcher.match_singled_out(|side, id| Some(side.hashes[id.index()].inputs));
     matcher.match_singled_out(|side, id| Some(side.hashes[id.index()].uses));
     matcher.match_singled_out(|side, id| side.computation[id].parameter_number());
-    let roots = (matcher.old.computation.root(), matcher.new.computation.root());
+    let roots = (
+        matcher.old.computation.root(),
+        matcher.new.computation.root(),
+    );
     for likeness in [Likeness::Attributes, Likeness::Opcode, Likeness::PlaceOnly] {
         matcher.try_match(roots, likeness);
         matcher.spread_from_all(likeness);
@@ -87,14 +99,20 @@ fn singled_out<K: Hash + Eq>(
             (*partner, *count) = (id, count.saturating_add(1));
         }
     }
-    seen.into_values().filter(|&(.., counts)| counts == [1, 1]).map(|(old, new, _)| (old, new)).collect()
+    seen.into_values()
+        .filter(|&(.., counts)| counts == [1, 1])
+        .map(|(old, new, _)| (old, new))
+        .collect()
 }
 
 impl Matcher<'_, '_> {
     fn try_match(&mut self, (old, new): (InstrId, InstrId), likeness: Likeness) {
         let are_free = self.old.partner(old).is_none() && self.new.partner(new).is_none();
         if are_free && self.old.key(old, likeness) == self.new.key(new, likeness) {
-            (self.old.partners[old.index()], self.new.partners[new.index()]) = (Some(new), Some(old));
+            (
+                self.old.partners[old.index()],
+                self.new.partners[new.index()],
+            ) = (Some(new), Some(old));
             self.fresh.push((old, new));
         }
     }
@@ -102,7 +120,8 @@ impl Matcher<'_, '_> {
     fn match_singled_out<K: Hash + Eq>(&mut self, key: impl Fn(&Side<'_>, InstrId) -> Option<K>) {
         let [old, new] = [&*self.old, &*self.new].map(|side| {
             let key = &key;
-            side.free(side.computation.ids()).filter_map(move |id| Some((id, key(side, id)?)))
+            side.free(side.computation.ids())
+                .filter_map(move |id| Some((id, key(side, id)?)))
         });
         for pair in singled_out(old, new) {
             self.try_match(pair, Likeness::PlaceOnly);
@@ -110,7 +129,13 @@ impl Matcher<'_, '_> {
     }
 
     fn spread_from_all(&mut self, likeness: Likeness) {
-        self.fresh = self.old.computation.ids().iter().filter_map(|&id| Some((id, self.old.partner(id)?))).collect();
+        self.fresh = self
+            .old
+            .computation
+            .ids()
+            .iter()
+            .filter_map(|&id| Some((id, self.old.partner(id)?)))
+            .collect();
         self.spread(likeness);
     }
 
@@ -127,28 +152,37 @@ impl Matcher<'_, '_> {
     }
 
     fn match_neighbours(&mut self, (old, new): (InstrId, InstrId), likeness: Likeness) {
-        let (before, after) = (self.old.computation, self.new.computation);
+        let before = self.old.computation;
+        let after = self.new.computation;
         for pair in before[old].predecessors().zip(after[new].predecessors()) {
             self.try_match(pair, likeness);
         }
         // Users have no positions, so only their likeness can tell them apart.
         if likeness != Likeness::PlaceOnly && self.old.free(&self.old.users[old]).next().is_some() {
-            let [old, new] = [(&*self.old, old), (&*self.new, new)]
-                .map(|(side, id)| side.free(&side.users[id]).map(move |user| (user, side.key(user, likeness))));
+            let [old, new] = [(&*self.old, old), (&*self.new, new)].map(|(side, id)| {
+                side.free(&side.users[id])
+                    .map(move |user| (user, side.key(user, likeness)))
+            });
             for pair in singled_out(old, new) {
                 self.try_match(pair, likeness);
             }
         }
     }
 
-    /// Equal instructions that nothing tells apart, such as repeated dead code. Users go first and bring their operands.
+    /// Equal instructions that nothing tells apart, such as repeated dead code. Users go first and
+    /// bring their operands.
     fn match_equals(&mut self) {
         let mut equals: FxHashMap<u64, Vec<InstrId>> = FxHashMap::default();
         for id in self.new.free(self.new.computation.ids()) {
-            equals.entry(self.new.hashes[id.index()].inputs).or_default().push(id);
+            equals
+                .entry(self.new.hashes[id.index()].inputs)
+                .or_default()
+                .push(id);
         }
         for &old in self.old.computation.ids().iter().rev() {
-            let Some(candidates) = equals.get_mut(&self.old.hashes[old.index()].inputs) else { continue };
+            let Some(candidates) = equals.get_mut(&self.old.hashes[old.index()].inputs) else {
+                continue;
+            };
             while self.old.partner(old).is_none()
                 && let Some(new) = candidates.pop()
             {

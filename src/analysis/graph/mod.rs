@@ -17,18 +17,29 @@ const LONGEST_DETAIL: usize = 4000;
 pub fn dot(module: &Module, top: CompId) -> String {
     let mut out = format!("digraph {} {{\n", quoted(&module.name));
     out += "  graph [fontname=Helvetica];\n  node [shape=box, style=\"rounded,filled\", fontname=Helvetica, fontsize=10];\n";
-    let node = |computation: CompId, id: InstrId| format!("n{}_{}", computation.index(), id.index());
-    let (mut is_drawn, mut calls) = (vec![false; module.id_limit()], String::new());
+    let node =
+        |computation: CompId, id: InstrId| format!("n{}_{}", computation.index(), id.index());
+    let mut is_drawn = vec![false; module.id_limit()];
+    let mut calls = String::new();
     is_drawn[top.index()] = true;
     for id in module.post_order_from([top]).into_iter().rev() {
         let computation = &module[id];
         if !is_drawn[id.index()] {
             continue;
         }
-        let _ = writeln!(out, "  subgraph cluster_{} {{\n    label={};", id.index(), quoted(&computation.name));
+        let _ = writeln!(
+            out,
+            "  subgraph cluster_{} {{\n    label={};",
+            id.index(),
+            quoted(&computation.name)
+        );
         for (each, instruction) in computation.instructions() {
             let label = quoted(&labels(module, instruction).join("\n"));
-            let border = if each == computation.root() { ", peripheries=2" } else { "" };
+            let border = if each == computation.root() {
+                ", peripheries=2"
+            } else {
+                ""
+            };
             let _ = writeln!(
                 out,
                 "    {} [label={label}, fillcolor=\"{}\"{border}];",
@@ -43,10 +54,17 @@ pub fn dot(module: &Module, top: CompId) -> String {
                 };
                 let _ = writeln!(out, "    {} -> {}{style};", node(id, input), node(id, each));
             }
-            for callee in instruction.callees().filter(|_| folded(module, instruction).is_none()) {
+            for callee in instruction
+                .callees()
+                .filter(|_| folded(module, instruction).is_none())
+            {
                 is_drawn[callee.index()] = true;
-                let _ =
-                    writeln!(calls, "  {} -> {} [style=dashed];", node(callee, module[callee].root()), node(id, each));
+                let _ = writeln!(
+                    calls,
+                    "  {} -> {} [style=dashed];",
+                    node(callee, module[callee].root()),
+                    node(id, each)
+                );
             }
         }
         out += "  }\n";
@@ -55,32 +73,61 @@ pub fn dot(module: &Module, top: CompId) -> String {
 }
 
 fn quoted(text: &str) -> String {
-    let text = text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;").replace('\n', "\\n");
+    let text = text
+        .replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('&', "&amp;")
+        .replace('\n', "\\n");
     format!("\"{}\"", text.replace(char::is_control, " "))
 }
 
 /// A page that opens on the computation `top`.
 pub fn html(module: &Module, top: CompId) -> String {
     // The entry first, and callers before what they call.
-    let mut order = module.post_order_from([module.entry_id()].into_iter().chain(module.ids().iter().copied()));
-    let reached = order.iter().position(|&id| id == module.entry_id()).map_or(0, |entry| entry + 1);
+    let mut order = module.post_order_from(
+        [module.entry_id()]
+            .into_iter()
+            .chain(module.ids().iter().copied()),
+    );
+    let reached = order
+        .iter()
+        .position(|&id| id == module.entry_id())
+        .map_or(0, |entry| entry + 1);
     order[..reached].reverse();
     let mut numbers = vec![0; module.id_limit()];
-    order.iter().enumerate().for_each(|(number, id)| numbers[id.index()] = number);
-    let computations: Vec<_> = order.iter().map(|&id| page_computation(module, &module[id], &numbers)).collect();
-    let data = json!({"name": module.name, "top": numbers[top.index()], "computations": computations});
-    // `<` occurs only inside JSON's strings, where its escape means the same and cannot end the element.
+    order
+        .iter()
+        .enumerate()
+        .for_each(|(number, id)| numbers[id.index()] = number);
+    let computations: Vec<_> = order
+        .iter()
+        .map(|&id| page_computation(module, &module[id], &numbers))
+        .collect();
+    let data =
+        json!({"name": module.name, "top": numbers[top.index()], "computations": computations});
+    // `<` occurs only inside JSON's strings, where its escape means the same and cannot end the
+    // element.
     let data = data.to_string().replace('<', "\\u003c");
-    let page =
-        include_str!("page.html").replace("/*SCRIPT*/", concat!(include_str!("layout.js"), include_str!("page.js")));
+    let page = include_str!("page.html").replace(
+        "/*SCRIPT*/",
+        concat!(include_str!("layout.js"), include_str!("page.js")),
+    );
     page.replacen("/*DATA*/", &data, 1)
 }
 
 fn page_computation(module: &Module, computation: &Computation, numbers: &[usize]) -> Json {
-    let (order, mut places) = (computation.post_order(), vec![0; computation.id_limit()]);
-    order.iter().enumerate().for_each(|(place, id)| places[id.index()] = place);
+    let order = computation.post_order();
+    let mut places = vec![0; computation.id_limit()];
+    order
+        .iter()
+        .enumerate()
+        .for_each(|(place, id)| places[id.index()] = place);
     let places_of = |ids: &[InstrId]| ids.iter().map(|id| places[id.index()]).collect::<Vec<_>>();
-    let options = PrintOptions { metadata: true, layouts: true, ..PrintOptions::brief() };
+    let options = PrintOptions {
+        metadata: true,
+        layouts: true,
+        ..PrintOptions::brief()
+    };
     let nodes = order.iter().map(|&id| {
         let instruction = &computation[id];
         let source = instruction.metadata().and_then(|metadata| module.header.stack_frames.source_of(metadata));
@@ -100,29 +147,41 @@ fn page_computation(module: &Module, computation: &Computation, numbers: &[usize
 
 /// The opcode of a reducer that is one operation on its parameters, which a word can stand for.
 fn folded(module: &Module, instruction: &Instruction) -> Option<Opcode> {
-    let reducer = &module[instruction.to_apply().filter(|_| instruction.opcode != Opcode::Call)?];
+    let reducer = &module[instruction
+        .to_apply()
+        .filter(|_| instruction.opcode != Opcode::Call)?];
     let root = &reducer[reducer.root()];
-    (reducer.ids().len() == 3 && root.opcode.is_commutative() && root.operands[..] == reducer.parameters())
-        .then_some(root.opcode)
+    (reducer.ids().len() == 3
+        && root.opcode.is_commutative()
+        && root.operands[..] == reducer.parameters())
+    .then_some(root.opcode)
 }
 
 /// The name, what it does, and the shape.
 fn labels(module: &Module, instruction: &Instruction) -> [String; 3] {
     let detail = match instruction.opcode {
-        Opcode::Parameter => instruction.parameter_number().map(|number| number.to_string()),
+        Opcode::Parameter => instruction
+            .parameter_number()
+            .map(|number| number.to_string()),
         Opcode::GetTupleElement => instruction.tuple_index().map(|index| index.to_string()),
-        Opcode::Constant => {
-            instruction.literal().filter(|literal| literal.shape().is_scalar()).map(ToString::to_string)
-        }
-        Opcode::Compare => instruction.direction().map(|direction| direction.to_string()),
+        Opcode::Constant => instruction
+            .literal()
+            .filter(|literal| literal.shape().is_scalar())
+            .map(ToString::to_string),
+        Opcode::Compare => instruction
+            .direction()
+            .map(|direction| direction.to_string()),
         Opcode::CustomCall => Some(instruction.custom_call_target().to_owned()),
         Opcode::Fusion => instruction.fusion_kind().map(|kind| kind.to_string()),
-        Opcode::Call => instruction.to_apply().map(|callee| module[callee].name.clone()),
+        Opcode::Call => instruction
+            .to_apply()
+            .map(|callee| module[callee].name.clone()),
         _ => folded(module, instruction).map(|opcode| opcode.to_string()),
     };
     let opcode = instruction.opcode_name();
     let action = detail.map_or_else(|| opcode.to_owned(), |detail| format!("{opcode} {detail}"));
-    [instruction.name(), &action, &instruction.shape.to_string()].map(|text| clip(text, LONGEST_LABEL))
+    [instruction.name(), &action, &instruction.shape.to_string()]
+        .map(|text| clip(text, LONGEST_LABEL))
 }
 
 fn colour(opcode: Opcode) -> &'static str {
@@ -130,7 +189,8 @@ fn colour(opcode: Opcode) -> &'static str {
     match opcode {
         Parameter => "#ffe0b2",
         Constant | Iota => "#eeeeee",
-        Dot | DotGeneral | RaggedDot | ScaledDot | Convolution | Cholesky | TriangularSolve | Fft => "#90caf9",
+        Dot | DotGeneral | RaggedDot | ScaledDot | Convolution | Cholesky | TriangularSolve
+        | Fft => "#90caf9",
         Reduce | ReduceWindow | SelectAndScatter | Scatter | Scan | Sort | TopK => "#e1bee7",
         Call | While | Conditional | Fusion | Map | AsyncStart => "#fff59d",
         CustomCall => "#ffab91",

@@ -37,7 +37,11 @@ impl Mul<u64> for Cost {
     fn mul(self, times: u64) -> Self {
         let [flops, transcendentals, bytes] =
             [self.flops, self.transcendentals, self.bytes].map(|n| n.saturating_mul(times));
-        Self { flops, transcendentals, bytes }
+        Self {
+            flops,
+            transcendentals,
+            bytes,
+        }
     }
 }
 
@@ -52,26 +56,37 @@ pub(super) struct Costs<'a> {
 
 impl<'a> Costs<'a> {
     pub fn of(module: &'a Module) -> Self {
-        let (order, limit) = (module.post_order_from([module.entry_id()]), module.id_limit());
-        let mut costs = Self { module, totals: vec![Cost::default(); limit], runs: vec![0; limit], unknown_loops: 0 };
+        let order = module.post_order_from([module.entry_id()]);
+        let limit = module.id_limit();
+        let mut costs = Self {
+            module,
+            totals: vec![Cost::default(); limit],
+            runs: vec![0; limit],
+            unknown_loops: 0,
+        };
         for &id in &order {
             let computation = &module[id];
-            costs.totals[id.index()] = computation.instructions().fold(Cost::default(), |sum, (_, instruction)| {
-                let entered = costs.entered(computation, instruction).into_iter();
-                entered.fold(sum + costs.own(computation, instruction), |sum, (callee, times)| {
-                    sum + costs.totals[callee.index()] * times
-                })
-            });
+            costs.totals[id.index()] =
+                computation
+                    .instructions()
+                    .fold(Cost::default(), |sum, (_, instruction)| {
+                        let entered = costs.entered(computation, instruction).into_iter();
+                        entered.fold(
+                            sum + costs.own(computation, instruction),
+                            |sum, (callee, times)| sum + costs.totals[callee.index()] * times,
+                        )
+                    });
         }
         costs.runs[module.entry_id().index()] = 1;
         for &id in order.iter().rev() {
             for (_, instruction) in module[id].instructions() {
-                let is_unknown =
-                    instruction.opcode == Opcode::While && trip_count(module, &module[id], instruction).is_none();
+                let is_unknown = instruction.opcode == Opcode::While
+                    && trip_count(module, &module[id], instruction).is_none();
                 costs.unknown_loops += usize::from(is_unknown);
                 for (callee, times) in costs.entered(&module[id], instruction) {
-                    costs.runs[callee.index()] =
-                        costs.runs(callee).saturating_add(costs.runs(id).saturating_mul(times));
+                    costs.runs[callee.index()] = costs
+                        .runs(callee)
+                        .saturating_add(costs.runs(id).saturating_mul(times));
                 }
             }
         }
@@ -102,27 +117,55 @@ impl<'a> Costs<'a> {
             }
             _ => return Vec::new(),
         };
-        instruction.callees().map(|callee| (callee, times)).collect()
+        instruction
+            .callees()
+            .map(|callee| (callee, times))
+            .collect()
     }
 
     /// One run of an instruction, without the computations that control flow enters from it.
     pub fn own(&self, computation: &Computation, instruction: &Instruction) -> Cost {
-        let operands: Vec<_> = instruction.operands.iter().map(|&id| &computation[id].shape).collect();
-        Cost { bytes: traffic(instruction, &operands), ..self.arithmetic(instruction, &operands).unwrap_or_default() }
+        let operands: Vec<_> = instruction
+            .operands
+            .iter()
+            .map(|&id| &computation[id].shape)
+            .collect();
+        Cost {
+            bytes: traffic(instruction, &operands),
+            ..self.arithmetic(instruction, &operands).unwrap_or_default()
+        }
     }
 
     fn arithmetic(&self, op: &Instruction, operands: &[&Shape]) -> Option<Cost> {
         use Opcode::*;
-        let first_leaf = |shape: &Shape| shape.leaves().first().map_or(0, |leaf| leaf.element_count());
-        let (results, count) =
-            (first_leaf(&op.shape), |index: usize| operands.get(index).map(|shape| shape.element_count()));
+        let first_leaf = |shape: &Shape| {
+            shape
+                .leaves()
+                .first()
+                .map_or(0, |leaf| leaf.element_count())
+        };
+        let results = first_leaf(&op.shape);
+        let count = |index: usize| operands.get(index).map(|shape| shape.element_count());
         let size = |index: usize, dimension: i64| {
-            u64::try_from(*operands.get(index)?.dimensions().get(usize::try_from(dimension).ok()?)?).ok()
+            u64::try_from(
+                *operands
+                    .get(index)?
+                    .dimensions()
+                    .get(usize::try_from(dimension).ok()?)?,
+            )
+            .ok()
         };
         let last_size = || size(0, operands.first()?.rank() as i64 - 1);
-        let window = product(op.window().iter().map(|dimension| dimension.size.max(0) as u64));
+        let window = product(
+            op.window()
+                .iter()
+                .map(|dimension| dimension.size.max(0) as u64),
+        );
         let callee = |id: Option<CompId>| Some(self.totals[id?.index()]);
-        let flops = |factors: &[u64]| Cost { flops: product(factors.iter().copied()), ..Cost::default() };
+        let flops = |factors: &[u64]| Cost {
+            flops: product(factors.iter().copied()),
+            ..Cost::default()
+        };
         Some(match op.opcode {
             Dot | DotGeneral | ScaledDot | RaggedDot => {
                 let contracted = op
@@ -130,33 +173,61 @@ impl<'a> Costs<'a> {
                     .iter()
                     .map(|&dimension| size(0, dimension))
                     .collect::<Option<Vec<_>>>()?;
-                // When the contracted dimension is the ragged one, each group's result sums only its own part of it.
-                let is_split =
-                    op.lhs_ragged_dims().iter().any(|dimension| op.lhs_contracting_dims().contains(dimension));
-                let groups = if is_split { (*op.shape.dimensions().first()?).max(1) as u64 } else { 1 };
+                // When the contracted dimension is the ragged one, each group's result sums only
+                // its own part of it.
+                let is_split = op
+                    .lhs_ragged_dims()
+                    .iter()
+                    .any(|dimension| op.lhs_contracting_dims().contains(dimension));
+                let groups = if is_split {
+                    (*op.shape.dimensions().first()?).max(1) as u64
+                } else {
+                    1
+                };
                 flops(&[2, results / groups, product(contracted)])
             }
-            Convolution => {
-                flops(&convolution_factors(op, operands.first()?, size(1, op.dim_labels()?.kernel_input_feature)?)?)
-            }
+            Convolution => flops(&convolution_factors(
+                op,
+                operands.first()?,
+                size(1, op.dim_labels()?.kernel_input_feature)?,
+            )?),
             Fusion => callee(op.calls())?,
             Map => callee(op.to_apply())? * results,
             Reduce => callee(op.to_apply())? * count(0)?.saturating_sub(results),
             ReduceWindow => callee(op.to_apply())? * results * window.saturating_sub(1),
-            SelectAndScatter => (callee(op.select())? * window.saturating_sub(1) + callee(op.scatter())?) * count(1)?,
+            SelectAndScatter => {
+                (callee(op.select())? * window.saturating_sub(1) + callee(op.scatter())?)
+                    * count(1)?
+            }
             Scatter => callee(op.to_apply())? * operands.last()?.element_count(),
             Scan => callee(op.to_apply())? * size(0, *op.dimensions().first()?)?,
-            AllReduce | AllReduceStart | ReduceScatter => {
-                flops(&[op.shape.leaves().iter().map(|leaf| leaf.element_count()).fold(0, u64::saturating_add)])
-            }
-            Sort => flops(&[count(0)?, count(0)?.checked_next_power_of_two()?.ilog2().into()]),
-            Fft => flops(&[8, count(0)?, product(op.fft_length().iter().map(|&length| length.max(1).ilog2().into()))]),
+            AllReduce | AllReduceStart | ReduceScatter => flops(&[op
+                .shape
+                .leaves()
+                .iter()
+                .map(|leaf| leaf.element_count())
+                .fold(0, u64::saturating_add)]),
+            Sort => flops(&[
+                count(0)?,
+                count(0)?.checked_next_power_of_two()?.ilog2().into(),
+            ]),
+            Fft => flops(&[
+                8,
+                count(0)?,
+                product(
+                    op.fft_length()
+                        .iter()
+                        .map(|&length| length.max(1).ilog2().into()),
+                ),
+            ]),
             Cholesky => flops(&[count(0)?.saturating_mul(last_size()?) / 3]),
             TriangularSolve => flops(&[count(1)?, last_size()?]),
-            Acos | Acosh | Asin | Asinh | Atan2 | Atanh | Cbrt | Cos | Cosh | Erf | Exp | Exp2 | Expm1 | Log | Log2
-            | Log1p | Logistic | Power | Rsqrt | Sin | Sinh | Sqrt | Tan | Tanh | Rng | RngBitGenerator => {
-                Cost { transcendentals: op.shape.leaves().last()?.element_count(), ..Cost::default() }
-            }
+            Acos | Acosh | Asin | Asinh | Atan2 | Atanh | Cbrt | Cos | Cosh | Erf | Exp | Exp2
+            | Expm1 | Log | Log2 | Log1p | Logistic | Power | Rsqrt | Sin | Sinh | Sqrt | Tan
+            | Tanh | Rng | RngBitGenerator => Cost {
+                transcendentals: op.shape.leaves().last()?.element_count(),
+                ..Cost::default()
+            },
             Fma => flops(&[2, results]),
             opcode if opcode.is_elementwise() && opcode != Copy => flops(&[results]),
             _ => return None,
@@ -171,38 +242,62 @@ fn product(factors: impl IntoIterator<Item = u64>) -> u64 {
 fn convolution_factors(op: &Instruction, input: &Shape, features: u64) -> Option<Vec<u64>> {
     let labels = op.dim_labels()?;
     let size = |shape: &Shape, dimension: i64| {
-        shape.dimensions().get(usize::try_from(dimension).ok()?).map(|&size| size.max(0))
+        shape
+            .dimensions()
+            .get(usize::try_from(dimension).ok()?)
+            .map(|&size| size.max(0))
     };
-    let outer = [labels.output_batch, labels.output_feature].map(|dimension| size(&op.shape, dimension));
+    let outer =
+        [labels.output_batch, labels.output_feature].map(|dimension| size(&op.shape, dimension));
     let mut factors = vec![2, features, outer[0]? as u64, outer[1]? as u64];
-    for ((window, &from), &to) in op.window().iter().zip(&labels.input_spatial).zip(&labels.output_spatial) {
+    for ((window, &from), &to) in op
+        .window()
+        .iter()
+        .zip(&labels.input_spatial)
+        .zip(&labels.output_spatial)
+    {
         factors.push(taps(window, size(input, from)?, size(&op.shape, to)?));
     }
     Some(factors)
 }
 
-/// The pairs of a result's and a kernel's position along one dimension that meet an input, not padding or a hole.
+/// The pairs of a result's and a kernel's position along one dimension that meet an input, not
+/// padding or a hole.
 fn taps(window: &WindowDimension, inputs: i64, results: i64) -> u64 {
     const MOST_COUNTED: u64 = 1 << 20;
     let all = (results as u64).saturating_mul(window.size.max(0) as u64);
     if all == 0 || all > MOST_COUNTED {
         return all / window.base_dilation.max(1) as u64;
     }
-    let [stride, dilation, low, holes] =
-        [window.stride, window.window_dilation, window.padding_low, window.base_dilation.max(1)].map(i128::from);
+    let [stride, dilation, low, holes] = [
+        window.stride,
+        window.window_dilation,
+        window.padding_low,
+        window.base_dilation.max(1),
+    ]
+    .map(i128::from);
     let places = (0..results).flat_map(|result| {
-        (0..window.size).map(move |tap| i128::from(result) * stride + i128::from(tap) * dilation - low)
+        (0..window.size)
+            .map(move |tap| i128::from(result) * stride + i128::from(tap) * dilation - low)
     });
-    places.filter(|&place| place >= 0 && place % holes == 0 && place / holes < inputs.into()).count() as u64
+    places
+        .filter(|&place| place >= 0 && place % holes == 0 && place / holes < inputs.into())
+        .count() as u64
 }
 
 fn traffic(op: &Instruction, operands: &[&Shape]) -> u64 {
     use Opcode::*;
-    let sum = |shapes: &[&Shape]| shapes.iter().map(|shape| shape.byte_size()).fold(0, u64::saturating_add);
-    let (result, beyond_first) = (op.shape.byte_size(), sum(operands.get(1..).unwrap_or_default()));
+    let sum = |shapes: &[&Shape]| {
+        shapes
+            .iter()
+            .map(|shape| shape.byte_size())
+            .fold(0, u64::saturating_add)
+    };
+    let result = op.shape.byte_size();
+    let beyond_first = sum(operands.get(1..).unwrap_or_default());
     match op.opcode {
-        Parameter | Constant | Tuple | GetTupleElement | Bitcast | OptimizationBarrier | AddDependency | AfterAll
-        | Domain => 0,
+        Parameter | Constant | Tuple | GetTupleElement | Bitcast | OptimizationBarrier
+        | AddDependency | AfterAll | Domain => 0,
         Call | While | Conditional | AsyncStart | AsyncUpdate | AsyncDone => 0,
         AllGatherDone | AllReduceDone | CollectivePermuteDone | CopyDone | SendDone | RecvDone => 0,
         // These touch only a part of their first operand.

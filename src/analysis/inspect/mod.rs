@@ -88,12 +88,16 @@ pub struct Collective {
     pub bytes: u64,
 }
 
-fn as_object<S: serde::Serializer>(pairs: &[(String, usize)], serializer: S) -> Result<S::Ok, S::Error> {
+fn as_object<S: serde::Serializer>(
+    pairs: &[(String, usize)],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_map(pairs.iter().cloned())
 }
 
 pub fn inspect(module: &Module, costliest: usize) -> Inspection {
-    let (entry, costs) = (module.entry(), Costs::of(module));
+    let entry = module.entry();
+    let costs = Costs::of(module);
     let array = |name: String, shape: &Shape, sharding: Option<&crate::hlo::Sharding>| Array {
         name,
         shape: shape.to_string(),
@@ -101,18 +105,34 @@ pub fn inspect(module: &Module, costliest: usize) -> Inspection {
         sharding: sharding.map(ToString::to_string),
     };
     let parameters = entry.parameters().into_iter().map(|id| &entry[id]);
-    let parameters: Vec<_> =
-        parameters.map(|each| array(each.name().to_owned(), &each.shape, each.sharding())).collect();
+    let parameters: Vec<_> = parameters
+        .map(|each| array(each.name().to_owned(), &each.shape, each.sharding()))
+        .collect();
     let root = &entry[entry.root()];
-    let result = |(index, leaf)| array(format!("out{index}"), leaf, root.sharding().and_then(|all| all.leaf(index)));
+    let result = |(index, leaf)| {
+        array(
+            format!("out{index}"),
+            leaf,
+            root.sharding().and_then(|all| all.leaf(index)),
+        )
+    };
     let literals = || module.instructions().filter_map(Instruction::literal);
     Inspection {
         version: VERSION,
         name: module.name.clone(),
         fingerprint: fingerprint(module),
-        parameter_bytes: parameters.iter().map(|each| each.bytes).fold(0, u64::saturating_add),
+        parameter_bytes: parameters
+            .iter()
+            .map(|each| each.bytes)
+            .fold(0, u64::saturating_add),
         parameters,
-        results: root.shape.leaves().into_iter().enumerate().map(result).collect(),
+        results: root
+            .shape
+            .leaves()
+            .into_iter()
+            .enumerate()
+            .map(result)
+            .collect(),
         replica_count: module.header.replica_count,
         num_partitions: module.header.num_partitions,
         is_scheduled: module.header.is_scheduled,
@@ -121,7 +141,9 @@ pub fn inspect(module: &Module, costliest: usize) -> Inspection {
         opcodes: histogram(module),
         cost: costs.total(),
         result_bytes: root.shape.byte_size(),
-        constant_bytes: literals().map(|literal| literal.shape().byte_size()).fold(0, u64::saturating_add),
+        constant_bytes: literals()
+            .map(|literal| literal.shape().byte_size())
+            .fold(0, u64::saturating_add),
         elided_constants: literals().filter(|literal| literal.is_elided()).count(),
         unknown_loops: costs.unknown_loops,
         costliest: most_costly(module, &costs, costliest),
@@ -139,20 +161,27 @@ fn count_by<K: Ord>(keys: impl Iterator<Item = K>) -> Vec<(K, usize)> {
 }
 
 fn histogram(module: &Module) -> Vec<(String, usize)> {
-    count_by(module.instructions().map(|each| (each.opcode, each.opcode_name())))
-        .into_iter()
-        .map(|((_, name), count)| (name.to_owned(), count))
-        .collect()
+    count_by(
+        module
+            .instructions()
+            .map(|each| (each.opcode, each.opcode_name())),
+    )
+    .into_iter()
+    .map(|((_, name), count)| (name.to_owned(), count))
+    .collect()
 }
 
 fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<Costly> {
     let mut all = Vec::new();
     for (id, computation) in module.computations() {
-        let each =
-            computation.instructions().map(|(_, each)| (costs.own(computation, each) * costs.runs(id), id, each));
+        let each = computation
+            .instructions()
+            .map(|(_, each)| (costs.own(computation, each) * costs.runs(id), id, each));
         all.extend(each.filter(|(cost, ..)| *cost != Cost::default()));
     }
-    all.sort_by_key(|(cost, ..)| Reverse((cost.flops.saturating_add(cost.transcendentals), cost.bytes)));
+    all.sort_by_key(|(cost, ..)| {
+        Reverse((cost.flops.saturating_add(cost.transcendentals), cost.bytes))
+    });
     let describe = |(cost, id, instruction): (Cost, _, &Instruction)| {
         let metadata = instruction.metadata();
         let source = metadata.and_then(|metadata| module.header.stack_frames.source_of(metadata));
@@ -163,7 +192,9 @@ fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<Costly> 
             shape: instruction.shape.to_string(),
             executions: costs.runs(id),
             cost,
-            op_name: metadata.map(|metadata| metadata.op_name.clone()).filter(|name| !name.is_empty()),
+            op_name: metadata
+                .map(|metadata| metadata.op_name.clone())
+                .filter(|name| !name.is_empty()),
             source: source.map(|(file, line)| format!("{file}:{line}")),
         }
     };
@@ -171,7 +202,9 @@ fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<Costly> 
 }
 
 fn custom_calls(module: &Module) -> Vec<CustomCall> {
-    let calls = module.instructions().filter(|each| each.opcode == Opcode::CustomCall);
+    let calls = module
+        .instructions()
+        .filter(|each| each.opcode == Opcode::CustomCall);
     let describe = |((target, api_version), count): ((&str, i32), usize)| CustomCall {
         target: target.to_owned(),
         api_version,
@@ -187,8 +220,12 @@ fn custom_calls(module: &Module) -> Vec<CustomCall> {
 fn collectives(module: &Module, costs: &Costs<'_>) -> Vec<Collective> {
     let mut kinds = BTreeMap::new();
     for (id, computation) in module.computations() {
-        for (_, instruction) in computation.instructions().filter(|(_, each)| each.opcode.is_collective()) {
-            let (opcode, group_size) = (instruction.opcode.name(), instruction.replica_groups().and_then(group_size));
+        for (_, instruction) in computation
+            .instructions()
+            .filter(|(_, each)| each.opcode.is_collective())
+        {
+            let opcode = instruction.opcode.name();
+            let group_size = instruction.replica_groups().and_then(group_size);
             let kind = kinds.entry((opcode, group_size)).or_insert(Collective {
                 opcode,
                 group_size,
@@ -196,11 +233,16 @@ fn collectives(module: &Module, costs: &Costs<'_>) -> Vec<Collective> {
                 executions: 0,
                 bytes: 0,
             });
-            let bytes =
-                instruction.operands.iter().map(|&id| computation[id].shape.byte_size()).fold(0, u64::saturating_add);
+            let bytes = instruction
+                .operands
+                .iter()
+                .map(|&id| computation[id].shape.byte_size())
+                .fold(0, u64::saturating_add);
             kind.count += 1;
             kind.executions = kind.executions.saturating_add(costs.runs(id));
-            kind.bytes = kind.bytes.saturating_add(bytes.saturating_mul(costs.runs(id)));
+            kind.bytes = kind
+                .bytes
+                .saturating_add(bytes.saturating_mul(costs.runs(id)));
         }
     }
     let mut kinds: Vec<_> = kinds.into_values().collect();

@@ -2,7 +2,11 @@
 
 use crate::hlo::{Computation, Direction, InstrId, Instruction, Module, Opcode};
 
-pub(super) fn trip_count(module: &Module, computation: &Computation, the_loop: &Instruction) -> Option<u64> {
+pub(super) fn trip_count(
+    module: &Module,
+    computation: &Computation,
+    the_loop: &Instruction,
+) -> Option<u64> {
     annotated(the_loop).or_else(|| counted(module, computation, the_loop))
 }
 
@@ -15,10 +19,13 @@ fn annotated(the_loop: &Instruction) -> Option<u64> {
 
 /// A counter that starts at a constant, grows by a constant and is compared with a constant.
 fn counted(module: &Module, computation: &Computation, the_loop: &Instruction) -> Option<u64> {
-    let (condition, body, start) =
-        (&module[the_loop.condition()?], &module[the_loop.body()?], *the_loop.operands.first()?);
+    let condition = &module[the_loop.condition()?];
+    let body = &module[the_loop.body()?];
+    let start = *the_loop.operands.first()?;
     let test = &condition[condition.root()];
-    let &[counter, limit] = &test.operands[..] else { return None };
+    let &[counter, limit] = &test.operands[..] else {
+        return None;
+    };
     let slot = slot_of(condition, counter)?;
     let limit = constant(condition, limit).or_else(|| {
         // A limit may also ride in the loop's state, unchanged.
@@ -27,9 +34,16 @@ fn counted(module: &Module, computation: &Computation, the_loop: &Instruction) -
             .then(|| constant(computation, part(computation, start, slot)?))?
     })?;
     let next = &body[part(body, body.root(), slot)?];
-    let (Opcode::Add, &[a, b]) = (next.opcode, &next.operands[..]) else { return None };
-    let step = [(a, b), (b, a)].into_iter().find(|&(each, _)| slot_of(body, each) == Some(slot))?.1;
-    let step = u128::try_from(constant(body, step)?).ok().filter(|&step| step > 0)?;
+    let (Opcode::Add, &[a, b]) = (next.opcode, &next.operands[..]) else {
+        return None;
+    };
+    let step = [(a, b), (b, a)]
+        .into_iter()
+        .find(|&(each, _)| slot_of(body, each) == Some(slot))?
+        .1;
+    let step = u128::try_from(constant(body, step)?)
+        .ok()
+        .filter(|&step| step > 0)?;
     let end = match test.direction()? {
         Direction::Lt => limit,
         Direction::Le => limit + 1,
@@ -54,11 +68,24 @@ fn slot_of(computation: &Computation, id: InstrId) -> Option<Slot> {
 }
 
 fn part(computation: &Computation, state: InstrId, slot: Slot) -> Option<InstrId> {
-    let Some(index) = slot else { return Some(state) };
-    computation[state].operands.get(index).copied().filter(|_| computation[state].opcode == Opcode::Tuple)
+    let Some(index) = slot else {
+        return Some(state);
+    };
+    computation[state]
+        .operands
+        .get(index)
+        .copied()
+        .filter(|_| computation[state].opcode == Opcode::Tuple)
 }
 
 fn constant(computation: &Computation, id: InstrId) -> Option<i128> {
-    let source = if computation[id].opcode == Opcode::Copy { *computation[id].operands.first()? } else { id };
-    computation[source].literal().filter(|_| computation[source].opcode == Opcode::Constant)?.integer(0)
+    let source = if computation[id].opcode == Opcode::Copy {
+        *computation[id].operands.first()?
+    } else {
+        id
+    };
+    computation[source]
+        .literal()
+        .filter(|_| computation[source].opcode == Opcode::Constant)?
+        .integer(0)
 }

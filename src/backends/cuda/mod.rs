@@ -50,10 +50,17 @@ pub fn driver() -> Result<NvidiaDriver> {
     };
     let mut version = 0;
     // SAFETY: the driver is loaded, and writes one integer.
-    unsafe { sys::cuDriverGetVersion(&mut version) }.result().map_err(failed)?;
-    let cards =
-        (0..result::device::get_count().map_err(failed)?).map(describe).collect::<Result<_, _>>().map_err(failed)?;
-    Ok(NvidiaDriver { cuda_version: format!("{}.{}", version / 1000, version % 1000 / 10), cards })
+    unsafe { sys::cuDriverGetVersion(&mut version) }
+        .result()
+        .map_err(failed)?;
+    let cards = (0..result::device::get_count().map_err(failed)?)
+        .map(describe)
+        .collect::<Result<_, _>>()
+        .map_err(failed)?;
+    Ok(NvidiaDriver {
+        cuda_version: format!("{}.{}", version / 1000, version % 1000 / 10),
+        cards,
+    })
 }
 
 pub fn card(ordinal: usize) -> Result<Card> {
@@ -66,7 +73,10 @@ pub fn cards_from(ordinal: usize) -> Result<Vec<Card>> {
     if ordinal < cards.len() {
         return Ok(cards.split_off(ordinal));
     }
-    let names: Vec<String> = cards.iter().map(|card| format!("cuda:{} ({})", card.ordinal, card.name)).collect();
+    let names: Vec<String> = cards
+        .iter()
+        .map(|card| format!("cuda:{} ({})", card.ordinal, card.name))
+        .collect();
     Err(Error::environment(format!("there is no cuda:{ordinal}"))
         .with_help(format!("this machine has {}", names.join(", "))))
 }
@@ -74,11 +84,17 @@ pub fn cards_from(ordinal: usize) -> Result<Vec<Card>> {
 pub(super) fn start() -> Result<()> {
     // SAFETY: this only tries to load the driver's library; cudarc would panic without it.
     if !unsafe { sys::is_culib_present() } {
-        return Err(Error::environment("there is no NVIDIA GPU here: the driver (libcuda.so) is missing")
-            .with_help("install NVIDIA's driver and then `xlatool setup cuda13`, or use --device cpu"));
+        return Err(Error::environment(
+            "there is no NVIDIA GPU here: the driver (libcuda.so) is missing",
+        )
+        .with_help(
+            "install NVIDIA's driver and then `xlatool setup cuda13`, or use --device cpu",
+        ));
     }
     result::init().map_err(|error| {
-        failed(error).context("no NVIDIA GPU is usable").with_help("check `nvidia-smi` and CUDA_VISIBLE_DEVICES")
+        failed(error)
+            .context("no NVIDIA GPU is usable")
+            .with_help("check `nvidia-smi` and CUDA_VISIBLE_DEVICES")
     })
 }
 
@@ -88,5 +104,8 @@ pub(super) fn failed(error: DriverError) -> Error {
 
 /// The driver's words for a failure.
 pub fn reason(error: DriverError) -> String {
-    error.error_string().map_or_else(|_| format!("{:?}", error.0), |text| text.to_string_lossy().into_owned())
+    error.error_string().map_or_else(
+        |_| format!("{:?}", error.0),
+        |text| text.to_string_lossy().into_owned(),
+    )
 }

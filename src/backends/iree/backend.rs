@@ -7,8 +7,8 @@ use super::driver::Driver;
 use super::run::{self, Repetitions};
 use super::vmfb::VmfbSignature;
 use crate::backends::contract::{
-    Argument, Properties, Backend, Compiler, Description, Executable, Job, Machine, MemoryUse, Residency, Resident,
-    Traffic,
+    Argument, Backend, Compiler, Description, Executable, Job, Machine, MemoryUse, Properties,
+    Residency, Resident, Traffic,
 };
 use crate::backends::ffi_handler::FfiHandler;
 use crate::backends::host::Processor;
@@ -51,18 +51,33 @@ impl IreeBackend {
             stablehlo_version: None,
             schema: Default::default(),
         };
-        Self { driver: None, target, description }
+        Self {
+            driver: None,
+            target,
+            description,
+        }
     }
 
     fn executable(&self, vmfb: Vec<u8>, outline: &Outline) -> Box<dyn Executable> {
         let interface = Interface::plain(outline);
-        Box::new(Vmfb { vmfb, driver: self.driver, interface, arguments: Vec::new(), warmup: 0, results: Vec::new() })
+        Box::new(Vmfb {
+            vmfb,
+            driver: self.driver,
+            interface,
+            arguments: Vec::new(),
+            warmup: 0,
+            results: Vec::new(),
+        })
     }
 }
 
 /// What a compiled module takes and gives.
 pub fn outline(vmfb: &[u8]) -> Result<Outline> {
-    let VmfbSignature { function, parameters, results } = VmfbSignature::of(vmfb)?;
+    let VmfbSignature {
+        function,
+        parameters,
+        results,
+    } = VmfbSignature::of(vmfb)?;
     let ports = |arrays: Vec<_>, stem: &str| {
         let port = |(index, (element, dims))| Port::new(format!("{stem}{index}"), element, dims);
         arrays.into_iter().enumerate().map(port).collect()
@@ -84,7 +99,9 @@ impl Backend for IreeBackend {
     fn start(&self, _devices: usize) -> Result<Machine> {
         // A compiled module runs where there is no compiler.
         let compiler = components::find(Component::Mlir)?.map(|found| found.path);
-        let modified = compiler.as_ref().and_then(|path| path.metadata().ok()?.modified().ok());
+        let modified = compiler
+            .as_ref()
+            .and_then(|path| path.metadata().ok()?.modified().ok());
         Ok(Machine {
             plugin: TITLE.to_owned(),
             plugin_digest: format!("{compiler:?} {modified:?}"),
@@ -95,7 +112,10 @@ impl Backend for IreeBackend {
     }
 
     fn register(&self, target: &str, _handler: FfiHandler) -> Result<()> {
-        Err(Error::input(format!("IREE cannot call the kernel of `{target}`")).with_help("use --device cpu"))
+        Err(
+            Error::input(format!("IREE cannot call the kernel of `{target}`"))
+                .with_help("use --device cpu"),
+        )
     }
 
     fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>> {
@@ -103,7 +123,13 @@ impl Backend for IreeBackend {
         Ok(self.executable(vmfb, outline))
     }
 
-    fn load(&self, code: &[u8], _: &CompileOptions, outline: &Outline, _: &Interface) -> Result<Box<dyn Executable>> {
+    fn load(
+        &self,
+        code: &[u8],
+        _: &CompileOptions,
+        outline: &Outline,
+        _: &Interface,
+    ) -> Result<Box<dyn Executable>> {
         Ok(self.executable(code.to_vec(), outline))
     }
 }
@@ -119,7 +145,8 @@ struct Vmfb {
 }
 
 fn only_from_xla<T>(what: &str) -> Result<T> {
-    Err(Error::usage(format!("IREE gives no {what}")).with_help("use a device of XLA's, such as cpu or cuda:0"))
+    Err(Error::usage(format!("IREE gives no {what}"))
+        .with_help("use a device of XLA's, such as cpu or cuda:0"))
 }
 
 impl Executable for Vmfb {
@@ -139,9 +166,21 @@ impl Executable for Vmfb {
         only_from_xla("estimate of costs")
     }
 
-    fn supply(&mut self, arguments: Vec<Argument>, _repeats: bool, traffic: &mut Traffic) -> Result<Vec<Residency>> {
-        self.arguments = arguments.iter().map(|argument| argument.to_host(traffic)).collect::<Result<_>>()?;
-        traffic.to_device_bytes += self.arguments.iter().map(|array| array.bytes().len() as u64).sum::<u64>();
+    fn supply(
+        &mut self,
+        arguments: Vec<Argument>,
+        _repeats: bool,
+        traffic: &mut Traffic,
+    ) -> Result<Vec<Residency>> {
+        self.arguments = arguments
+            .iter()
+            .map(|argument| argument.to_host(traffic))
+            .collect::<Result<_>>()?;
+        traffic.to_device_bytes += self
+            .arguments
+            .iter()
+            .map(|array| array.bytes().len() as u64)
+            .sum::<u64>();
         Ok(Vec::new())
     }
 
@@ -151,19 +190,33 @@ impl Executable for Vmfb {
     }
 
     fn execute(&mut self, most: usize) -> Result<Vec<f64>> {
-        let driver = self.driver.ok_or_else(|| Error::usage("a module that is compiled for a target does not run"))?;
-        let repetitions = Repetitions { warmup: self.warmup, timed: most };
+        let driver = self
+            .driver
+            .ok_or_else(|| Error::usage("a module that is compiled for a target does not run"))?;
+        let repetitions = Repetitions {
+            warmup: self.warmup,
+            timed: most,
+        };
         let execution = run::run(&self.vmfb, driver, &self.arguments, repetitions)?;
         self.results = execution.results;
-        Ok(execution.samples.iter().map(|sample| sample.as_secs_f64() * 1e3).collect())
+        Ok(execution
+            .samples
+            .iter()
+            .map(|sample| sample.as_secs_f64() * 1e3)
+            .collect())
     }
 
     fn profile(&mut self, _executions: usize, _before_each: &dyn Fn()) -> Result<Profile> {
-        Err(Error::usage("--profile needs a PJRT plugin's profiler").with_help("use --device cuda:0"))
+        Err(Error::usage("--profile needs a PJRT plugin's profiler")
+            .with_help("use --device cuda:0"))
     }
 
     fn take_results(&mut self) -> Result<Vec<Argument>> {
-        Ok(self.results.drain(..).map(|result| Argument::Device(Rc::new(Fetched(result)))).collect())
+        Ok(self
+            .results
+            .drain(..)
+            .map(|result| Argument::Device(Rc::new(Fetched(result))))
+            .collect())
     }
 }
 

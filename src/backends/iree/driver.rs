@@ -21,7 +21,9 @@ impl Driver {
     /// What to compile for: `requested` if the device runs it, else the device's own target.
     pub fn target(self, requested: Option<Target>) -> Result<Target> {
         let own = match self.name {
-            "cuda" => worker::isolate(None, || cuda::card(self.card.unwrap_or(0)))?.architecture.parse()?,
+            "cuda" => worker::isolate(None, || cuda::card(self.card.unwrap_or(0)))?
+                .architecture
+                .parse()?,
             "hip" => Target::Amdgpu(topology::select(&topology::cards(), self.card)?),
             "vulkan" => Target::Vulkan,
             _ => Target::Host,
@@ -30,7 +32,10 @@ impl Driver {
     }
 
     pub(super) fn uri(self) -> String {
-        self.card.map_or_else(|| self.name.to_owned(), |card| format!("{}://{card}", self.name))
+        self.card.map_or_else(
+            || self.name.to_owned(),
+            |card| format!("{}://{card}", self.name),
+        )
     }
 }
 
@@ -38,9 +43,16 @@ impl FromStr for Driver {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (name, card) = text.split_once(':').map_or((text, None), |(name, card)| (name, Some(card.parse())));
-        match (NAMES.into_iter().find(|known| *known == name), card.transpose()) {
-            (Some(name), Ok(card)) if card.is_none() || !name.starts_with("local") => Ok(Self { name, card }),
+        let (name, card) = text
+            .split_once(':')
+            .map_or((text, None), |(name, card)| (name, Some(card.parse())));
+        match (
+            NAMES.into_iter().find(|known| *known == name),
+            card.transpose(),
+        ) {
+            (Some(name), Ok(card)) if card.is_none() || !name.starts_with("local") => {
+                Ok(Self { name, card })
+            }
             _ => Err(Error::usage(format!(
                 "IREE has no driver `{}`; use one of {}, the last three with an optional :N for the card",
                 clip(text, 60),

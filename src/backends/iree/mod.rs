@@ -1,6 +1,7 @@
 //! IREE, a second compiler and runtime for StableHLO, which also reaches AMD cards and Vulkan.
 //!
-//! Invariant: its library and its programs run only in a worker process, which these functions start.
+//! Invariant: its library and its programs run only in a worker process, which these functions
+//! start.
 
 mod backend;
 mod compile;

@@ -1,4 +1,5 @@
-//! Runs an IREE module with the runtime package's programs, which are its only interface outside Python.
+//! Runs an IREE module with the runtime package's programs, which are its only interface outside
+//! Python.
 //!
 //! Invariant: arrays travel in memory files, so nothing is left behind however a run ends.
 #![allow(unsafe_code)]
@@ -20,7 +21,7 @@ use super::{Driver, VmfbSignature};
 use crate::components::{self, Component};
 use crate::hlo::ElementType;
 use crate::support::error::{Error, Fault, Result, clip};
-use crate::tensor::{self, Tensor, ArrayType};
+use crate::tensor::{self, ArrayType, Tensor};
 use crate::worker;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,37 +34,70 @@ pub struct Repetitions {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Execution {
     pub results: Vec<Tensor>,
-    /// Each timed execution, from the call to its completion, with the inputs already on the device.
+    /// Each timed execution, from the call to its completion, with the inputs already on the
+    /// device.
     pub samples: Vec<Duration>,
 }
 
-pub fn run(vmfb: &[u8], driver: Driver, inputs: &[Tensor], repetitions: Repetitions) -> Result<Execution> {
+pub fn run(
+    vmfb: &[u8],
+    driver: Driver,
+    inputs: &[Tensor],
+    repetitions: Repetitions,
+) -> Result<Execution> {
     let signature = VmfbSignature::of(vmfb)?;
     check_arrays(&signature, inputs)?;
     let runner = components::locate(Component::Iree)?.path;
     worker::isolate(None, || {
         worker::stage("running with IREE");
         // Every array takes a descriptor, and a model may have thousands.
-        let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+        let _ = getrlimit(Resource::RLIMIT_NOFILE)
+            .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
         let module = memory_file(vmfb)?;
-        let given = inputs.iter().map(|input| memory_file(input.bytes())).collect::<Result<Vec<_>>>()?;
-        let taken = signature.results.iter().map(|_| memory_file(&[])).collect::<Result<Vec<_>>>()?;
+        let given = inputs
+            .iter()
+            .map(|input| memory_file(input.bytes()))
+            .collect::<Result<Vec<_>>>()?;
+        let taken = signature
+            .results
+            .iter()
+            .map(|_| memory_file(&[]))
+            .collect::<Result<Vec<_>>>()?;
         let command = |program: &Path| {
             let mut command = Command::new(program);
-            command.arg(format!("--module={}", path_of(&module))).arg(format!("--device={}", driver.uri()));
+            command
+                .arg(format!("--module={}", path_of(&module)))
+                .arg(format!("--device={}", driver.uri()));
             command.arg(format!("--function={}", signature.function));
             command.args(
-                inputs.iter().zip(&given).map(|(input, file)| format!("--input={}=@{}", spelled(input), path_of(file))),
+                inputs
+                    .iter()
+                    .zip(&given)
+                    .map(|(input, file)| format!("--input={}=@{}", spelled(input), path_of(file))),
             );
             command
         };
-        finish(command(&runner).args(taken.iter().map(|file| format!("--output=@{}", path_of(file)))), driver)?;
-        let results =
-            signature.results.iter().zip(&taken).map(|((element, dims), file)| read_result(*element, dims, file));
+        finish(
+            command(&runner).args(
+                taken
+                    .iter()
+                    .map(|file| format!("--output=@{}", path_of(file))),
+            ),
+            driver,
+        )?;
+        let results = signature
+            .results
+            .iter()
+            .zip(&taken)
+            .map(|((element, dims), file)| read_result(*element, dims, file));
         let results = results.collect::<Result<_>>()?;
         let samples = match repetitions.timed {
             0 => Vec::new(),
-            _ => time(&mut command(&runner.with_file_name("iree-benchmark-module")), driver, repetitions)?,
+            _ => time(
+                &mut command(&runner.with_file_name("iree-benchmark-module")),
+                driver,
+                repetitions,
+            )?,
         };
         Ok(Execution { results, samples })
     })
@@ -86,15 +120,17 @@ fn check_arrays(signature: &VmfbSignature, inputs: &[Tensor]) -> Result<()> {
             )));
         }
     }
-    let add =
-        |total: u64, (element, dims): &(_, Vec<_>)| Ok(total.saturating_add(tensor::byte_size(*element, dims)? as u64));
+    let add = |total: u64, (element, dims): &(_, Vec<_>)| {
+        Ok(total.saturating_add(tensor::byte_size(*element, dims)? as u64))
+    };
     tensor::check_allocation(signature.results.iter().try_fold(0, add)?, "the results")
 }
 
 /// Its type in the runtime's syntax.
 fn spelled(input: &Tensor) -> String {
     let dims: String = input.dims().iter().map(|dim| format!("{dim}x")).collect();
-    let (element, bits) = (input.element(), input.element().bit_width());
+    let element = input.element();
+    let bits = input.element().bit_width();
     match element.name().strip_prefix("f8") {
         Some(kind) => format!("{dims}f8{}", kind.to_uppercase()),
         None if element.is_float() => format!("{dims}{element}"),
@@ -106,9 +142,17 @@ fn spelled(input: &Tensor) -> String {
 
 fn read_result(element: ElementType, dims: &[usize], mut file: &File) -> Result<Tensor> {
     Tensor::build(element, dims, |out| {
-        io::Seek::rewind(&mut file).and_then(|()| file.read_exact(out)).map_err(|error| {
-            Error::new(Fault::Crash, format!("IREE's runtime gave no whole {}: {error}", ArrayType(element, dims)))
-        })
+        io::Seek::rewind(&mut file)
+            .and_then(|()| file.read_exact(out))
+            .map_err(|error| {
+                Error::new(
+                    Fault::Crash,
+                    format!(
+                        "IREE's runtime gave no whole {}: {error}",
+                        ArrayType(element, dims)
+                    ),
+                )
+            })
     })
 }
 
@@ -124,18 +168,36 @@ fn time(command: &mut Command, driver: Driver, repetitions: Repetitions) -> Resu
         real_time: f64,
     }
     worker::stage("timing with IREE");
-    command.args(["--benchmark_format=json", "--benchmark_min_time=1x", "--benchmark_time_unit=ms"]);
+    command.args([
+        "--benchmark_format=json",
+        "--benchmark_min_time=1x",
+        "--benchmark_time_unit=ms",
+    ]);
     let printed = finish(
-        command.arg(format!("--benchmark_repetitions={}", repetitions.warmup.saturating_add(repetitions.timed))),
+        command.arg(format!(
+            "--benchmark_repetitions={}",
+            repetitions.warmup.saturating_add(repetitions.timed)
+        )),
         driver,
     )?;
-    let rows = serde_json::from_slice::<Report>(&printed).map(|report| report.benchmarks).unwrap_or_default();
-    let timed = rows.iter().filter(|row| row.run_type == "iteration").skip(repetitions.warmup);
-    let samples: Vec<_> = timed.map(|row| Duration::from_nanos((row.real_time * 1e6) as u64)).collect();
+    let rows = serde_json::from_slice::<Report>(&printed)
+        .map(|report| report.benchmarks)
+        .unwrap_or_default();
+    let timed = rows
+        .iter()
+        .filter(|row| row.run_type == "iteration")
+        .skip(repetitions.warmup);
+    let samples: Vec<_> = timed
+        .map(|row| Duration::from_nanos((row.real_time * 1e6) as u64))
+        .collect();
     if samples.len() != repetitions.timed {
         return Err(Error::new(
             Fault::Crash,
-            format!("IREE timed {} executions of {}", samples.len(), repetitions.timed),
+            format!(
+                "IREE timed {} executions of {}",
+                samples.len(),
+                repetitions.timed
+            ),
         ));
     }
     Ok(samples)
@@ -146,8 +208,13 @@ fn finish(command: &mut Command, driver: Driver) -> Result<Vec<u8>> {
     // SAFETY: between fork and exec this makes one system call, and allocates nothing.
     unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
     let output = command.stdin(Stdio::null()).output().map_err(|error| {
-        Error::environment(format!("cannot start {}: {error}", command.get_program().display()))
-            .with_help("unset XLATOOL_IREE_RUNTIME, or install it again with `xlatool setup --force iree`")
+        Error::environment(format!(
+            "cannot start {}: {error}",
+            command.get_program().display()
+        ))
+        .with_help(
+            "unset XLATOOL_IREE_RUNTIME, or install it again with `xlatool setup --force iree`",
+        )
     })?;
     // The worker's log, which -v shows.
     let _ = io::stderr().write_all(&output.stderr);
@@ -157,26 +224,51 @@ fn finish(command: &mut Command, driver: Driver) -> Result<Vec<u8>> {
         Some(_) => Err(refusal(said.trim(), driver)),
         None => Err(Error::new(
             Fault::Crash,
-            format!("IREE's runtime died of {}: {}", output.status, clip(said.trim(), 600)),
+            format!(
+                "IREE's runtime died of {}: {}",
+                output.status,
+                clip(said.trim(), 600)
+            ),
         )),
     }
 }
 
 /// The runtime prints `FILE:LINE: STATUS; cause; what it was doing; ...`.
 fn refusal(said: &str, driver: Driver) -> Error {
-    let cause = clip(said.split_once("; ").map_or(said, |(_, rest)| rest).lines().next().unwrap_or_default(), 400);
+    let cause = clip(
+        said.split_once("; ")
+            .map_or(said, |(_, rest)| rest)
+            .lines()
+            .next()
+            .unwrap_or_default(),
+        400,
+    );
     if said.contains("creating driver for device") || said.contains("creating device") {
         let cause = cause.split("; ").next().unwrap_or_default();
         return Error::environment(format!("there is no iree:{driver} here: {cause}"))
             .with_help("install the card's driver, or use --device iree:local-task");
     }
-    match said.split_once("#hal.device.target<\"").and_then(|(_, rest)| rest.split_once('"')) {
+    match said
+        .split_once("#hal.device.target<\"")
+        .and_then(|(_, rest)| rest.split_once('"'))
+    {
         Some((built, _)) if !driver.uri().starts_with(built) => {
-            let built = if built == "local" { "local-task" } else { built };
-            Error::input(format!("the module was built for iree:{built}, not for iree:{driver}"))
-                .with_help(format!("run it with --device iree:{built}, or compile it again"))
+            let built = if built == "local" {
+                "local-task"
+            } else {
+                built
+            };
+            Error::input(format!(
+                "the module was built for iree:{built}, not for iree:{driver}"
+            ))
+            .with_help(format!(
+                "run it with --device iree:{built}, or compile it again"
+            ))
         }
-        _ => Error::input(format!("IREE's runtime failed: {}", cause.split("; loading ").next().unwrap_or_default())),
+        _ => Error::input(format!(
+            "IREE's runtime failed: {}",
+            cause.split("; loading ").next().unwrap_or_default()
+        )),
     }
 }
 
@@ -187,7 +279,9 @@ fn memory_file(content: &[u8]) -> Result<File> {
         file.write_all(content)?;
         Ok(file)
     };
-    create().map_err(|error| Error::environment(format!("cannot hand an array to IREE's runtime: {error}")))
+    create().map_err(|error| {
+        Error::environment(format!("cannot hand an array to IREE's runtime: {error}"))
+    })
 }
 
 fn path_of(file: &File) -> String {

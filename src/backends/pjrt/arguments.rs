@@ -53,7 +53,12 @@ pub(super) struct Arguments {
 
 impl Arguments {
     pub fn new(devices: &[PjrtDevice<'static>], slots: &[Slot]) -> Self {
-        Self { devices: devices.to_vec(), slots: slots.to_vec(), staging: None, list: Vec::new() }
+        Self {
+            devices: devices.to_vec(),
+            slots: slots.to_vec(),
+            staging: None,
+            list: Vec::new(),
+        }
     }
 
     /// Pins and reserves memory if one NVIDIA card is about to get much data.
@@ -84,7 +89,11 @@ impl Arguments {
         repeats: bool,
         traffic: &mut Traffic,
     ) -> Result<()> {
-        for ((argument, slot), port) in arguments.into_iter().zip(&self.slots).zip(&outline.parameters) {
+        for ((argument, slot), port) in arguments
+            .into_iter()
+            .zip(&self.slots)
+            .zip(&outline.parameters)
+        {
             let fits = |shards: &Rc<Shards>| {
                 std::ptr::eq(shards.client, client)
                     && shards.port.grid(shards.grid) == port.grid(outline.grid)
@@ -97,7 +106,10 @@ impl Arguments {
             }
             let whole = argument.to_host(traffic)?;
             outline.check_argument(port, &whole)?;
-            self.list.push(Supplied::Sent { host: slot.split(&whole, port, outline.grid)?, buffers: Vec::new() });
+            self.list.push(Supplied::Sent {
+                host: slot.split(&whole, port, outline.grid)?,
+                buffers: Vec::new(),
+            });
         }
         traffic.to_device_bytes += self.send(|_| true)?;
         Ok(())
@@ -110,9 +122,17 @@ impl Arguments {
 
     /// Gives the bytes that were copied.
     fn send(&mut self, wanted: impl Fn(&Slot) -> bool) -> Result<u64> {
-        let (mut staged, mut direct) = (Vec::new(), Vec::new());
-        for (argument, slot) in self.list.iter_mut().zip(&self.slots).filter(|(_, slot)| wanted(slot)) {
-            let Supplied::Sent { host, buffers } = argument else { continue };
+        let mut staged = Vec::new();
+        let mut direct = Vec::new();
+        for (argument, slot) in self
+            .list
+            .iter_mut()
+            .zip(&self.slots)
+            .filter(|(_, slot)| wanted(slot))
+        {
+            let Supplied::Sent { host, buffers } = argument else {
+                continue;
+            };
             buffers.clear();
             if self.staging.is_some() && is_plain(&host[0], slot) {
                 staged.push((&host[0], buffers));
@@ -126,13 +146,26 @@ impl Arguments {
         let mut bytes = 0;
         if let Some(staging) = self.staging.as_mut().filter(|_| !staged.is_empty()) {
             let tensors: Vec<&Tensor> = staged.iter().map(|(tensor, _)| *tensor).collect();
-            bytes += tensors.iter().map(|tensor| tensor.bytes().len() as u64).sum::<u64>();
+            bytes += tensors
+                .iter()
+                .map(|tensor| tensor.bytes().len() as u64)
+                .sum::<u64>();
             let sent = staging.upload(&tensors)?;
-            staged.into_iter().zip(sent).for_each(|((_, buffers), buffer)| buffers.push(buffer));
+            staged
+                .into_iter()
+                .zip(sent)
+                .for_each(|((_, buffers), buffer)| buffers.push(buffer));
         }
-        for (shard, buffer) in direct.into_iter().flat_map(|(host, buffers)| host.iter().zip(buffers)) {
+        for (shard, buffer) in direct
+            .into_iter()
+            .flat_map(|(host, buffers)| host.iter().zip(buffers))
+        {
             buffer.wait()?;
-            bytes += if buffer.is_unified() { 0 } else { shard.bytes().len() as u64 };
+            bytes += if buffer.is_unified() {
+                0
+            } else {
+                shard.bytes().len() as u64
+            };
         }
         Ok(bytes)
     }
@@ -140,7 +173,9 @@ impl Arguments {
     pub fn residencies(&self) -> Vec<Residency> {
         let residency = |argument: &Supplied| match argument {
             Supplied::Resident(_) => Residency::Device,
-            Supplied::Sent { buffers, .. } if buffers.iter().all(Buffer::is_unified) => Residency::Unified,
+            Supplied::Sent { buffers, .. } if buffers.iter().all(Buffer::is_unified) => {
+                Residency::Unified
+            }
             Supplied::Sent { .. } => Residency::Host,
         };
         self.list.iter().map(residency).collect()
@@ -161,7 +196,10 @@ impl Arguments {
 
 /// Whether the device holds the same bytes as the host.
 fn is_plain(tensor: &Tensor, slot: &Slot) -> bool {
-    slot.is_row_major() && !slot.in_host_memory && tensor.element().bit_width() >= 8 && tensor.count() > 0
+    slot.is_row_major()
+        && !slot.in_host_memory
+        && tensor.element().bit_width() >= 8
+        && tensor.count() > 0
 }
 
 fn upload<'s>(shard: &Tensor, slot: &Slot, device: PjrtDevice<'s>) -> Result<Buffer<'s>> {
@@ -175,7 +213,13 @@ fn upload<'s>(shard: &Tensor, slot: &Slot, device: PjrtDevice<'s>) -> Result<Buf
 }
 
 fn memory_for<'s>(slot: &Slot, device: PjrtDevice<'s>) -> Result<Memory<'s>> {
-    let offered = if slot.in_host_memory { device.memories()? } else { Vec::new() };
-    let pinned = offered.into_iter().find(|memory| memory.kind().is_ok_and(|kind| kind == slot.memory_kind()));
+    let offered = if slot.in_host_memory {
+        device.memories()?
+    } else {
+        Vec::new()
+    };
+    let pinned = offered
+        .into_iter()
+        .find(|memory| memory.kind().is_ok_and(|kind| kind == slot.memory_kind()));
     pinned.map_or_else(|| device.default_memory(), Ok)
 }

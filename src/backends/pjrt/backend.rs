@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use super::capabilities::Capabilities;
 use super::running::Running;
 use super::{Client, DeviceDescription, PjrtDevice, Plugin};
-use crate::backends::contract::{Property, Backend, Compiler, Description, Executable, Job, Machine};
+use crate::backends::contract::{
+    Backend, Compiler, Description, Executable, Job, Machine, Property,
+};
 use crate::backends::cuda;
 use crate::backends::device::{Device, DeviceKind};
 use crate::backends::ffi_handler::FfiHandler;
@@ -35,24 +37,55 @@ impl PjrtBackend {
     /// Installs the CPU plugin if it is missing.
     pub fn find(device: &Device) -> Result<Self> {
         let (path, version) = locate(device)?;
-        let Capabilities { digest, pjrt_version, stablehlo_version, is_gpu, schema } = Capabilities::of(&path)?;
+        let Capabilities {
+            digest,
+            pjrt_version,
+            stablehlo_version,
+            is_gpu,
+            schema,
+        } = Capabilities::of(&path)?;
         if device.kind != DeviceKind::Cpu && !is_gpu {
-            return Err(Error::usage(format!("{} is no GPU plugin, so it has no {device}", path.display()))
-                .with_help("leave --device out"));
+            return Err(Error::usage(format!(
+                "{} is no GPU plugin, so it has no {device}",
+                path.display()
+            ))
+            .with_help("leave --device out"));
         }
         let [major, minor] = pjrt_version;
-        let version = version.map(|version| format!(" {version}")).unwrap_or_default();
-        let title = format!("{}{version} (PJRT {major}.{minor})", path.file_stem().unwrap_or_default().display());
+        let version = version
+            .map(|version| format!(" {version}"))
+            .unwrap_or_default();
+        let title = format!(
+            "{}{version} (PJRT {major}.{minor})",
+            path.file_stem().unwrap_or_default().display()
+        );
         let compiler = Compiler::Pjrt;
-        let description =
-            Description { device: device.to_string(), title, digest, compiler, is_gpu, stablehlo_version, schema };
-        Ok(Self { device: device.clone(), path, pjrt_version, description, client: OnceCell::new() })
+        let description = Description {
+            device: device.to_string(),
+            title,
+            digest,
+            compiler,
+            is_gpu,
+            stablehlo_version,
+            schema,
+        };
+        Ok(Self {
+            device: device.clone(),
+            path,
+            pjrt_version,
+            description,
+            client: OnceCell::new(),
+        })
     }
 
     /// The platform's name and version, and every device that the plugin sees.
     pub fn survey(&self) -> Result<(String, String, Vec<DeviceDescription>)> {
         let client = self.connect(1, false)?;
-        let devices = client.devices()?.into_iter().map(PjrtDevice::describe).collect::<Result<_>>()?;
+        let devices = client
+            .devices()?
+            .into_iter()
+            .map(PjrtDevice::describe)
+            .collect::<Result<_>>()?;
         Ok((client.platform()?, client.platform_version()?, devices))
     }
 
@@ -68,23 +101,39 @@ impl PjrtBackend {
         let plugin = Plugin::load(&self.path)?;
         if !self.description.is_gpu {
             // A plugin that is not XLA's CPU may refuse the option.
-            let counted = Client::create(plugin, &[("cpu_device_count", Property::Integer(device_count as i64))]);
+            let counted = Client::create(
+                plugin,
+                &[("cpu_device_count", Property::Integer(device_count as i64))],
+            );
             return counted.or_else(|_| Client::create(plugin, &[]));
         }
-        let visible = Property::Integers((self.device.ordinal() as i64..).take(device_count).collect());
-        let mut options =
-            vec![("preallocate", Property::Flag(false)), ("memory_fraction", Property::Float(MEMORY_FRACTION))];
+        let visible = Property::Integers(
+            (self.device.ordinal() as i64..)
+                .take(device_count)
+                .collect(),
+        );
+        let mut options = vec![
+            ("preallocate", Property::Flag(false)),
+            ("memory_fraction", Property::Float(MEMORY_FRACTION)),
+        ];
         options.extend(hides_other_cards.then_some(("visible_devices", visible)));
         Client::create(plugin, &options)
     }
 
     fn client(&self) -> Result<&'static Client> {
-        self.client.get().copied().ok_or_else(|| Error::environment(format!("{} has not started", self.device)))
+        self.client
+            .get()
+            .copied()
+            .ok_or_else(|| Error::environment(format!("{} has not started", self.device)))
     }
 
     fn encode(&self, options: &CompileOptions) -> Result<Vec<u8>> {
         let devices = self.client()?.devices()?;
-        let ids = devices.iter().cycle().take(options.grid.devices()).map(|device| Ok(device.describe()?.id.into()));
+        let ids = devices
+            .iter()
+            .cycle()
+            .take(options.grid.devices())
+            .map(|device| Ok(device.describe()?.id.into()));
         Ok(options.encode(&ids.collect::<Result<Vec<i64>>>()?))
     }
 
@@ -111,7 +160,9 @@ impl Backend for PjrtBackend {
         }
         let (device, hardware) = match client.platform()? {
             platform if platform == "cpu" => Processor::detect().as_device(),
-            platform => devices[0].describe().map(|card| (format!("{platform} ({})", card.kind), card.kind))?,
+            platform => devices[0]
+                .describe()
+                .map(|card| (format!("{platform} ({})", card.kind), card.kind))?,
         };
         Ok(Machine {
             plugin: self.description.title.clone(),
@@ -125,14 +176,19 @@ impl Backend for PjrtBackend {
     fn register(&self, target: &str, handler: FfiHandler) -> Result<()> {
         let client = self.client()?;
         let platform = client.platform()?;
-        let platform = if platform == "cpu" { "Host".to_owned() } else { platform.to_uppercase() };
+        let platform = if platform == "cpu" {
+            "Host".to_owned()
+        } else {
+            platform.to_uppercase()
+        };
         client.plugin().register_handler(&platform, target, handler)
     }
 
     /// PJRT has no call for it. XLA's CPU compiler dumps the module first, and then refuses
     /// several partitions without a partitioner, so no pass runs.
     fn convert(&self, job: &Job) -> Result<Module> {
-        let failed = |error| Error::environment(format!("cannot use the temporary folder: {error}"));
+        let failed =
+            |error| Error::environment(format!("cannot use the temporary folder: {error}"));
         let folder = tempfile::tempdir().map_err(failed)?;
         let mut options = job.options.clone();
         options.grid.partitions = options.grid.partitions.max(2);
@@ -144,11 +200,22 @@ impl Backend for PjrtBackend {
             XlaFlag::new("xla_dump_hlo_as_proto", "true"),
             XlaFlag::new("xla_dump_compress_protos", "false"),
         ];
-        let refusal = self.client()?.compile(job.format, &job.code, &self.encode(&options)?).err();
-        let mut files = std::fs::read_dir(&folder).map_err(failed)?.flatten().map(|file| file.path());
-        match files.find(|path| path.to_string_lossy().ends_with(".before_optimizations.hlo.pb")) {
+        let refusal = self
+            .client()?
+            .compile(job.format, &job.code, &self.encode(&options)?)
+            .err();
+        let mut files = std::fs::read_dir(&folder)
+            .map_err(failed)?
+            .flatten()
+            .map(|file| file.path());
+        match files.find(|path| {
+            path.to_string_lossy()
+                .ends_with(".before_optimizations.hlo.pb")
+        }) {
             Some(path) => hlo::proto::decode(&std::fs::read(path).map_err(failed)?),
-            None => Err(refusal.unwrap_or_else(|| Error::environment("the plugin dumped no module"))),
+            None => {
+                Err(refusal.unwrap_or_else(|| Error::environment("the plugin dumped no module")))
+            }
         }
     }
 
@@ -156,10 +223,18 @@ impl Backend for PjrtBackend {
         let client = self.client()?;
         let executable = client.compile(job.format, &job.code, &self.encode(&job.options)?)?;
         let interface = match executable.optimized_program() {
-            Err(_) if outline.grid.devices() == 1 && !self.description.schema.is_xla() => Interface::plain(outline),
+            Err(_) if outline.grid.devices() == 1 && !self.description.schema.is_xla() => {
+                Interface::plain(outline)
+            }
             optimized => Interface::read(optimized?, outline)?,
         };
-        Ok(Box::new(Running::new(client, &self.device, executable, outline.clone(), interface)))
+        Ok(Box::new(Running::new(
+            client,
+            &self.device,
+            executable,
+            outline.clone(),
+            interface,
+        )))
     }
 
     fn load(
@@ -171,7 +246,13 @@ impl Backend for PjrtBackend {
     ) -> Result<Box<dyn Executable>> {
         let client = self.client()?;
         let executable = client.load(code, &self.encode(options)?)?;
-        Ok(Box::new(Running::new(client, &self.device, executable, outline.clone(), interface.clone())))
+        Ok(Box::new(Running::new(
+            client,
+            &self.device,
+            executable,
+            outline.clone(),
+            interface.clone(),
+        )))
     }
 }
 
@@ -181,26 +262,36 @@ fn locate(device: &Device) -> Result<(PathBuf, Option<String>)> {
         return Ok((path.clone(), None));
     }
     let found = match device.kind {
-        DeviceKind::Cuda(ordinal) => match components::find_any(&[Component::Cuda13, Component::Cuda12])? {
-            Some(found) => found,
-            None => {
-                let card = worker::isolate(None, || cuda::card(ordinal))?;
-                let message = format!("{device} is a {}, but XLA's CUDA plugin is not installed", card.name);
-                return Err(Error::environment(message).with_help(Component::Cuda13.how_to_get()));
+        DeviceKind::Cuda(ordinal) => {
+            match components::find_any(&[Component::Cuda13, Component::Cuda12])? {
+                Some(found) => found,
+                None => {
+                    let card = worker::isolate(None, || cuda::card(ordinal))?;
+                    let message = format!(
+                        "{device} is a {}, but XLA's CUDA plugin is not installed",
+                        card.name
+                    );
+                    return Err(
+                        Error::environment(message).with_help(Component::Cuda13.how_to_get())
+                    );
+                }
             }
-        },
+        }
         DeviceKind::Rocm(_) => components::locate(Component::Rocm)?,
         _ => components::locate(Component::Cpu)?,
     };
     Ok((found.path, found.version))
 }
 
-/// Pallas's Mosaic kernels link against a library beside the plugin's package, which `import jax` would name.
+/// Pallas's Mosaic kernels link against a library beside the plugin's package, which `import jax`
+/// would name.
 fn announce_mosaic_runtime(plugin: &Path) {
     const VARIABLE: &str = "MOSAIC_GPU_RUNTIME_LIB_PATH";
-    let Some(packages) = plugin.ancestors().nth(3) else { return };
-    let places =
-        ["jax_cuda13_plugin", "jax_cuda12_plugin"].map(|name| packages.join(name).join("libmosaic_gpu_runtime.so"));
+    let Some(packages) = plugin.ancestors().nth(3) else {
+        return;
+    };
+    let places = ["jax_cuda13_plugin", "jax_cuda12_plugin"]
+        .map(|name| packages.join(name).join("libmosaic_gpu_runtime.so"));
     if let Some(library) = places.iter().find(|place| place.is_file()) {
         worker::set_default_variable(VARIABLE, library);
     }

@@ -26,24 +26,37 @@ pub struct Capabilities {
 impl Capabilities {
     pub fn of(plugin: &Path) -> Result<Self> {
         let file = plugin.metadata().map_err(|error| {
-            Error::environment(format!("cannot open the plugin {}: {error}", plugin.display()))
-                .with_help("`xlatool devices` lists the plugins that are installed")
+            Error::environment(format!(
+                "cannot open the plugin {}: {error}",
+                plugin.display()
+            ))
+            .with_help("`xlatool devices` lists the plugins that are installed")
         })?;
-        let identity = format!("{} {} {} {}.{}", file.dev(), file.ino(), file.size(), file.mtime(), file.mtime_nsec());
-        memo::remembered("plugin-2", &identity, || worker::isolate(None, || Self::probe(plugin)))
+        let identity = format!(
+            "{} {} {} {}.{}",
+            file.dev(),
+            file.ino(),
+            file.size(),
+            file.mtime(),
+            file.mtime_nsec()
+        );
+        memo::remembered("plugin-2", &identity, || {
+            worker::isolate(None, || Self::probe(plugin))
+        })
     }
 
     fn probe(path: &Path) -> Result<Self> {
         worker::stage("examining the plugin");
         let plugin = Plugin::load(path)?;
         let stablehlo_version = match plugin.attributes()?.get("stablehlo_current_version") {
-            Some(Property::Integers(parts)) => {
-                <[i64; 3]>::try_from(parts.as_slice()).ok().map(|parts| parts.map(|part| part as u32))
-            }
+            Some(Property::Integers(parts)) => <[i64; 3]>::try_from(parts.as_slice())
+                .ok()
+                .map(|parts| parts.map(|part| part as u32)),
             _ => None,
         };
-        let image = std::fs::read(path)
-            .map_err(|error| Error::environment(format!("cannot read {}: {error}", path.display())))?;
+        let image = std::fs::read(path).map_err(|error| {
+            Error::environment(format!("cannot read {}: {error}", path.display()))
+        })?;
         Ok(Self {
             digest: blake3::hash(&image).to_hex()[..32].to_owned(),
             pjrt_version: plugin.version(),

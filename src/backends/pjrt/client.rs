@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Plugin;
 use super::sys::{self, Handle, Span};
 use super::value;
-use crate::backends::contract::{Property, Properties};
+use crate::backends::contract::{Properties, Property};
 use crate::support::error::{Fault, Result};
 
 pub struct Client {
@@ -39,16 +39,28 @@ pub struct DeviceDescription {
 
 impl Client {
     pub fn create(plugin: Plugin, options: &[(&str, Property)]) -> Result<Self> {
-        let options: Vec<_> = options.iter().map(|(name, value)| value::lend(name, value)).collect();
+        let options: Vec<_> = options
+            .iter()
+            .map(|(name, value)| value::lend(name, value))
+            .collect();
         // SAFETY: the options and what they point at outlive the calls.
         let created = unsafe {
             plugin.call(sys::PluginInitialize {}).and_then(|_| {
-                plugin.call(sys::ClientCreate { options: options.as_slice().into(), ..Default::default() })
+                plugin.call(sys::ClientCreate {
+                    options: options.as_slice().into(),
+                    ..Default::default()
+                })
             })
         };
-        let created =
-            created.map_err(|error| error.context("the plugin cannot start").with_fault(Fault::Environment))?;
-        Ok(Self { raw: created.client, plugin })
+        let created = created.map_err(|error| {
+            error
+                .context("the plugin cannot start")
+                .with_fault(Fault::Environment)
+        })?;
+        Ok(Self {
+            raw: created.client,
+            plugin,
+        })
     }
 
     pub fn plugin(&self) -> Plugin {
@@ -57,20 +69,38 @@ impl Client {
 
     pub fn platform(&self) -> Result<String> {
         // SAFETY: the client is alive, and owns the text.
-        unsafe { Ok(self.plugin.call(sys::ClientPlatformName { client: self.raw, ..Default::default() })?.name.text()) }
+        unsafe {
+            Ok(self
+                .plugin
+                .call(sys::ClientPlatformName {
+                    client: self.raw,
+                    ..Default::default()
+                })?
+                .name
+                .text())
+        }
     }
 
     pub fn platform_version(&self) -> Result<String> {
-        let args = sys::ClientPlatformVersion { client: self.raw, ..Default::default() };
+        let args = sys::ClientPlatformVersion {
+            client: self.raw,
+            ..Default::default()
+        };
         // SAFETY: the client is alive, and owns the text.
         unsafe { Ok(self.plugin.call(args)?.version.text()) }
     }
 
     pub fn devices(&self) -> Result<Vec<PjrtDevice<'_>>> {
-        let args = sys::ClientAddressableDevices { client: self.raw, ..Default::default() };
+        let args = sys::ClientAddressableDevices {
+            client: self.raw,
+            ..Default::default()
+        };
         // SAFETY: the client is alive, and owns the list and the devices.
         let devices = unsafe { self.plugin.call(args)?.devices.slice() };
-        Ok(devices.iter().map(|&raw| PjrtDevice { raw, client: self }).collect())
+        Ok(devices
+            .iter()
+            .map(|&raw| PjrtDevice { raw, client: self })
+            .collect())
     }
 }
 
@@ -86,39 +116,83 @@ impl<'c> PjrtDevice<'c> {
         let plugin = self.client.plugin;
         // SAFETY: the client owns the device, its description, and the texts and lists in that.
         unsafe {
-            let description =
-                plugin.call(sys::DeviceGetDescription { device: self.raw, ..Default::default() })?.description;
-            let listed = plugin.call(sys::DescriptionAttributes { description, ..Default::default() })?;
+            let description = plugin
+                .call(sys::DeviceGetDescription {
+                    device: self.raw,
+                    ..Default::default()
+                })?
+                .description;
+            let listed = plugin.call(sys::DescriptionAttributes {
+                description,
+                ..Default::default()
+            })?;
             Ok(DeviceDescription {
                 id: plugin.call(sys::DescriptionId { description, id: 0 })?.id,
-                process_index: plugin.call(sys::DescriptionProcessIndex { description, index: 0 })?.index,
-                kind: plugin.call(sys::DescriptionKind { description, ..Default::default() })?.kind.text(),
-                attributes: value::read_all(Span { data: listed.attributes, len: listed.count }.slice()),
+                process_index: plugin
+                    .call(sys::DescriptionProcessIndex {
+                        description,
+                        index: 0,
+                    })?
+                    .index,
+                kind: plugin
+                    .call(sys::DescriptionKind {
+                        description,
+                        ..Default::default()
+                    })?
+                    .kind
+                    .text(),
+                attributes: value::read_all(
+                    Span {
+                        data: listed.attributes,
+                        len: listed.count,
+                    }
+                    .slice(),
+                ),
                 default_memory: self.default_memory()?.kind()?,
-                memories: self.memories()?.into_iter().map(Memory::kind).collect::<Result<_>>()?,
+                memories: self
+                    .memories()?
+                    .into_iter()
+                    .map(Memory::kind)
+                    .collect::<Result<_>>()?,
             })
         }
     }
 
     pub fn default_memory(self) -> Result<Memory<'c>> {
         // SAFETY: the client owns the device and its memories.
-        let args =
-            unsafe { self.client.plugin.call(sys::DeviceDefaultMemory { device: self.raw, ..Default::default() }) }?;
-        Ok(Memory { raw: args.memory, device: self })
+        let args = unsafe {
+            self.client.plugin.call(sys::DeviceDefaultMemory {
+                device: self.raw,
+                ..Default::default()
+            })
+        }?;
+        Ok(Memory {
+            raw: args.memory,
+            device: self,
+        })
     }
 
     pub fn memories(self) -> Result<Vec<Memory<'c>>> {
-        let args = sys::DeviceMemories { device: self.raw, ..Default::default() };
+        let args = sys::DeviceMemories {
+            device: self.raw,
+            ..Default::default()
+        };
         // SAFETY: the client owns the device, the list and the memories.
         let memories = unsafe { self.client.plugin.call(args)?.memories.slice() };
-        Ok(memories.iter().map(|&raw| Memory { raw, device: self }).collect())
+        Ok(memories
+            .iter()
+            .map(|&raw| Memory { raw, device: self })
+            .collect())
     }
 }
 
 impl Memory<'_> {
     /// Such as `device` or `pinned_host`.
     pub fn kind(self) -> Result<String> {
-        let args = sys::MemoryKind { memory: self.raw, ..Default::default() };
+        let args = sys::MemoryKind {
+            memory: self.raw,
+            ..Default::default()
+        };
         // SAFETY: the client owns the memory and the text.
         unsafe { Ok(self.device.client.plugin.call(args)?.kind.text()) }
     }

@@ -32,7 +32,14 @@ impl Event {
         let start = Instant::now();
         while !self.raw.is_null() && start.elapsed() < patience {
             // SAFETY: `self` keeps the event alive.
-            if unsafe { self.plugin.call(sys::EventIsReady { event: self.raw, ready: false }) }?.ready {
+            if unsafe {
+                self.plugin.call(sys::EventIsReady {
+                    event: self.raw,
+                    ready: false,
+                })
+            }?
+            .ready
+            {
                 break;
             }
             std::hint::spin_loop();

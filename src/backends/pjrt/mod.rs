@@ -1,4 +1,5 @@
-//! The backend for PJRT plugins, and a safe binding of PJRT, the C interface of XLA's compilers and runtimes.
+//! The backend for PJRT plugins, and a safe binding of PJRT, the C interface of XLA's compilers and
+//! runtimes.
 //!
 //! Invariant: each handle has one owner, which frees it once, and borrows the client that made it.
 //! Invariant: a function that a plugin lacks is an error, never a jump.

@@ -29,23 +29,32 @@ impl Plugin {
             None => unusable(&error),
         };
         let absolute = std::path::absolute(path).map_err(|error| unusable(&error))?;
-        // SAFETY: loading runs the library's initializers, which is what the user asked for, in a worker.
-        let library = Box::leak(Box::new(unsafe { libloading::Library::new(&absolute) }.map_err(cause)?));
+        // SAFETY: loading runs the library's initializers, which is what the user asked for, in a
+        // worker.
+        let library = Box::leak(Box::new(
+            unsafe { libloading::Library::new(&absolute) }.map_err(cause)?,
+        ));
         // SAFETY: PJRT fixes this symbol's signature, and the library is never unloaded.
-        let table =
-            unsafe { library.get::<unsafe extern "C" fn() -> *const sys::Table>(b"GetPjrtApi").map_err(cause)?() };
+        let table = unsafe {
+            library
+                .get::<unsafe extern "C" fn() -> *const sys::Table>(b"GetPjrtApi")
+                .map_err(cause)?()
+        };
         if table.is_null() {
             return Err(unusable(&"GetPjrtApi gave nothing"));
         }
         let plugin = Self { table };
         match plugin.version() {
             [0, _] => Ok(plugin),
-            [major, minor] => Err(unusable(&format!("it speaks PJRT {major}.{minor}, and xlatool speaks 0.x"))),
+            [major, minor] => Err(unusable(&format!(
+                "it speaks PJRT {major}.{minor}, and xlatool speaks 0.x"
+            ))),
         }
     }
 
     fn table(&self) -> &sys::Table {
-        // SAFETY: `load` checked the pointer, and the table is static in a library that stays loaded.
+        // SAFETY: `load` checked the pointer, and the table is static in a library that stays
+        // loaded.
         unsafe { &*self.table }
     }
 
@@ -55,7 +64,13 @@ impl Plugin {
 
     pub fn attributes(&self) -> Result<Properties> {
         // SAFETY: the call has no input, and the list that it gives lives as long as the process.
-        unsafe { Ok(value::read_all(self.call(sys::PluginAttributes::default())?.attributes.slice())) }
+        unsafe {
+            Ok(value::read_all(
+                self.call(sys::PluginAttributes::default())?
+                    .attributes
+                    .slice(),
+            ))
+        }
     }
 
     pub fn is_gpu(&self) -> bool {
@@ -66,23 +81,35 @@ impl Plugin {
         let present = |link: *const sys::Extension| (!link.is_null()).then_some(link);
         // SAFETY: the extensions form a static list that ends in null.
         unsafe {
-            std::iter::successors(present(self.table().extensions), |&link| present((*link).next))
-                .find(|&link| (*link).kind == kind)
+            std::iter::successors(present(self.table().extensions), |&link| {
+                present((*link).next)
+            })
+            .find(|&link| (*link).kind == kind)
         }
     }
 
     /// Makes a typed FFI handler the code of a custom call target.
-    pub fn register_handler(&self, platform: &str, target: &str, handler: crate::backends::FfiHandler) -> Result<()> {
+    pub fn register_handler(
+        &self,
+        platform: &str,
+        target: &str,
+        handler: crate::backends::FfiHandler,
+    ) -> Result<()> {
         let extension = self.extension(sys::FFI_EXTENSION).and_then(|base| {
             // SAFETY: an extension of this kind is an `FfiExtension` when it is long enough.
             unsafe {
-                ((*base).struct_size >= size_of::<sys::FfiExtension>()).then(|| &*base.cast::<sys::FfiExtension>())
+                ((*base).struct_size >= size_of::<sys::FfiExtension>())
+                    .then(|| &*base.cast::<sys::FfiExtension>())
             }
         });
-        let register = extension.and_then(|extension| extension.register_handler).ok_or_else(|| {
-            Error::environment(format!("the plugin cannot register the custom call target `{target}`"))
+        let register = extension
+            .and_then(|extension| extension.register_handler)
+            .ok_or_else(|| {
+                Error::environment(format!(
+                    "the plugin cannot register the custom call target `{target}`"
+                ))
                 .with_help("use a plugin with PJRT's FFI extension")
-        })?;
+            })?;
         let mut args = sys::RegisterHandler {
             struct_size: size_of::<sys::RegisterHandler>(),
             target: target.as_bytes().into(),
@@ -91,19 +118,24 @@ impl Plugin {
             traits: 0,
         };
         // SAFETY: the names outlive the call, and the plugin copies them.
-        unsafe { self.check(register(&mut args)) }.map_err(|error| error.context(format!("registering `{target}`")))
+        unsafe { self.check(register(&mut args)) }
+            .map_err(|error| error.context(format!("registering `{target}`")))
     }
 
     /// Looks an entry up, minding that an older plugin has a shorter table.
     fn function<E: Entry>(&self) -> Result<unsafe extern "C" fn(*mut Headed<E>) -> Handle> {
         let offset = size_of::<sys::Table>() + E::SLOT * size_of::<Handle>();
-        // SAFETY: the slot lies within the size that the table declares, and holds this entry or null.
+        // SAFETY: the slot lies within the size that the table declares, and holds this entry or
+        // null.
         let function = (offset < self.table().struct_size)
             .then(|| unsafe { self.table.byte_add(offset).cast::<Option<_>>().read() });
         function.flatten().ok_or_else(|| {
             let [major, minor] = self.version();
-            Error::environment(format!("the plugin (PJRT {major}.{minor}) lacks the function {}", E::NAME))
-                .with_help("use a newer plugin")
+            Error::environment(format!(
+                "the plugin (PJRT {major}.{minor}) lacks the function {}",
+                E::NAME
+            ))
+            .with_help("use a newer plugin")
         })
     }
 
@@ -112,9 +144,16 @@ impl Plugin {
     /// # Safety
     /// Every pointer in `fields` must be what that entry expects, and valid during the call.
     pub(super) unsafe fn call<E: Entry>(&self, fields: E) -> Result<E> {
-        let (function, mut args) = (self.function::<E>()?, Headed::new(fields));
-        // SAFETY: the slot and the arguments' layout come from one declaration; the caller vouches for the rest.
-        unsafe { self.check(xlatool_call_guarded(function as Handle, (&raw mut args).cast())) }?;
+        let function = self.function::<E>()?;
+        let mut args = Headed::new(fields);
+        // SAFETY: the slot and the arguments' layout come from one declaration; the caller vouches
+        // for the rest.
+        unsafe {
+            self.check(xlatool_call_guarded(
+                function as Handle,
+                (&raw mut args).cast(),
+            ))
+        }?;
         Ok(args.fields)
     }
 
@@ -124,7 +163,10 @@ impl Plugin {
         if error.is_null() {
             return Ok(());
         }
-        let mut args = Headed::new(sys::ErrorMessage { error, ..Default::default() });
+        let mut args = Headed::new(sys::ErrorMessage {
+            error,
+            ..Default::default()
+        });
         // SAFETY: the message is copied before the error is freed. Both entries return nothing,
         // so the register that would hold a result is ignored.
         unsafe {
@@ -149,8 +191,12 @@ impl<T> Span<T> {
     /// # Safety
     /// The items must be valid for `'a`.
     pub(super) unsafe fn slice<'a>(&self) -> &'a [T] {
-        // SAFETY: passed on to the caller; an empty list may be null.
-        if self.len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.data, self.len) } }
+        if self.len == 0 {
+            &[]
+        } else {
+            // SAFETY: passed on to the caller; an empty list may be null.
+            unsafe { std::slice::from_raw_parts(self.data, self.len) }
+        }
     }
 }
 

@@ -58,18 +58,26 @@ pub struct Profiler {
 impl Profiler {
     /// `options` is a serialized `ProfileOptions`.
     pub fn start(plugin: Plugin, options: &[u8]) -> Result<Self> {
-        // SAFETY: an extension of this kind points at a static table of these functions, or at null.
+        // SAFETY: an extension of this kind points at a static table of these functions, or at
+        // null.
         let table = plugin
             .extension(sys::PROFILER_EXTENSION)
             .and_then(|base| unsafe { (*base.cast::<Extension>()).table.as_ref() });
         let table = table.ok_or_else(|| {
-            Error::environment("this plugin has no profiler").with_help("--profile works on a GPU: add --device cuda:0")
+            Error::environment("this plugin has no profiler")
+                .with_help("--profile works on a GPU: add --device cuda:0")
         })?;
-        let mut args =
-            CreateArgs { struct_size: size_of::<CreateArgs>(), options: options.into(), profiler: Handle::default() };
+        let mut args = CreateArgs {
+            struct_size: size_of::<CreateArgs>(),
+            options: options.into(),
+            profiler: Handle::default(),
+        };
         // SAFETY: the options outlive the call.
         unsafe { table.check((table.create)(&mut args)) }?;
-        let profiler = Self { raw: args.profiler, table };
+        let profiler = Self {
+            raw: args.profiler,
+            table,
+        };
         profiler.call(table.start)?;
         Ok(profiler)
     }
@@ -82,7 +90,11 @@ impl Profiler {
     }
 
     fn call(&self, function: Function<Args>) -> Result<Args> {
-        let mut args = Args { struct_size: size_of::<Args>(), profiler: self.raw, data: Bytes::default() };
+        let mut args = Args {
+            struct_size: size_of::<Args>(),
+            profiler: self.raw,
+            data: Bytes::default(),
+        };
         // SAFETY: the function is of this profiler's table, and the profiler is alive.
         unsafe { self.table.check(function(&mut args)) }?;
         Ok(args)
@@ -107,7 +119,9 @@ impl Table {
             (self.error_message)(&mut args);
             let message = args.message.text();
             (self.error_destroy)(&mut args);
-            Err(Error::environment(format!("the profiler failed: {message}")))
+            Err(Error::environment(format!(
+                "the profiler failed: {message}"
+            )))
         }
     }
 }

@@ -7,7 +7,7 @@ use super::arguments::{Arguments, Shards};
 use super::executable::LoadedExecutable;
 use super::profiler::Profiler;
 use super::{Buffer, Client};
-use crate::backends::contract::{Argument, Properties, Executable, MemoryUse, Residency, Traffic};
+use crate::backends::contract::{Argument, Executable, MemoryUse, Properties, Residency, Traffic};
 use crate::backends::device::Device;
 use crate::backends::interface::{Interface, Slot};
 use crate::backends::outline::{Outline, Port};
@@ -15,7 +15,8 @@ use crate::backends::profile::{self, Profile};
 use crate::hlo::{self, Module};
 use crate::support::error::Result;
 
-/// How long a wait polls before it sleeps. A card leaves the host's cores free for that; the CPU needs them all.
+/// How long a wait polls before it sleeps. A card leaves the host's cores free for that; the CPU
+/// needs them all.
 const GPU_PATIENCE: Duration = Duration::from_millis(50);
 
 pub(super) struct Running {
@@ -45,7 +46,11 @@ impl Running {
             executable,
             client,
             cuda_ordinal: device.cuda_ordinal(),
-            patience: if client.plugin().is_gpu() { GPU_PATIENCE } else { Duration::ZERO },
+            patience: if client.plugin().is_gpu() {
+                GPU_PATIENCE
+            } else {
+                Duration::ZERO
+            },
             outline,
             interface,
             has_run: false,
@@ -67,15 +72,25 @@ impl Executable for Running {
     }
 
     fn costs(&self) -> Result<(Properties, MemoryUse)> {
-        Ok((self.executable.cost_analysis()?, self.executable.memory_use()?))
+        Ok((
+            self.executable.cost_analysis()?,
+            self.executable.memory_use()?,
+        ))
     }
 
     fn reserve(&mut self, arguments: &[Argument]) -> Result<()> {
-        self.cuda_ordinal.map_or(Ok(()), |ordinal| self.arguments.reserve(ordinal, arguments))
+        self.cuda_ordinal
+            .map_or(Ok(()), |ordinal| self.arguments.reserve(ordinal, arguments))
     }
 
-    fn supply(&mut self, arguments: Vec<Argument>, repeats: bool, traffic: &mut Traffic) -> Result<Vec<Residency>> {
-        self.arguments.supply(self.client, &self.outline, arguments, repeats, traffic)?;
+    fn supply(
+        &mut self,
+        arguments: Vec<Argument>,
+        repeats: bool,
+        traffic: &mut Traffic,
+    ) -> Result<Vec<Residency>> {
+        self.arguments
+            .supply(self.client, &self.outline, arguments, repeats, traffic)?;
         Ok(self.arguments.residencies())
     }
 
@@ -113,6 +128,12 @@ impl Executable for Running {
                 grid: self.outline.grid,
             }))
         };
-        Ok(self.outline.results.iter().zip(&self.interface.results).map(resident).collect())
+        Ok(self
+            .outline
+            .results
+            .iter()
+            .zip(&self.interface.results)
+            .map(resident)
+            .collect())
     }
 }

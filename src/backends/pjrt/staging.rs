@@ -1,7 +1,8 @@
 //! Copies pageable arrays to a card through a ring of pinned memory.
 //!
-//! One core cannot fill the link, so several fill a slot of the ring together while the card fetches
-//! earlier ones. All copies go to one stream: a card that alternates between streams loses a quarter of its rate.
+//! One core cannot fill the link, so several fill a slot of the ring together while the card
+//! fetches earlier ones. All copies go to one stream: a card that alternates between streams loses
+//! a quarter of its rate.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -64,16 +65,29 @@ impl<'c> Staging<'c> {
     /// room for the tensors in `memory`, which must be this card's own.
     pub fn new(ordinal: usize, memory: Memory<'c>, tensors: &[&Tensor]) -> Result<Self> {
         start()?;
-        let reserve = |&tensor: &&Tensor| Ok((tensor.clone(), memory.allocate(tensor.element(), tensor.dims())?));
+        let reserve = |&tensor: &&Tensor| {
+            Ok((
+                tensor.clone(),
+                memory.allocate(tensor.element(), tensor.dims())?,
+            ))
+        };
         let reserved = tensors.iter().map(reserve).collect::<Result<Vec<_>>>()?;
         reserved.iter().try_for_each(|(_, buffer)| buffer.wait())?;
-        let staging = Self { ring: Ring::new(ordinal).map_err(failed)?, memory, reserved };
+        let staging = Self {
+            ring: Ring::new(ordinal).map_err(failed)?,
+            memory,
+            reserved,
+        };
         let filler = Tensor::zeros(ElementType::U8, &[PIECE_BYTES])?;
-        staging.ring.copy(&[&filler], &[memory.allocate(filler.element(), filler.dims())?])?;
+        staging.ring.copy(
+            &[&filler],
+            &[memory.allocate(filler.element(), filler.dims())?],
+        )?;
         Ok(staging)
     }
 
-    /// Makes a row-major buffer of each tensor. The elements must be whole bytes, since the card packs narrower ones.
+    /// Makes a row-major buffer of each tensor. The elements must be whole bytes, since the card
+    /// packs narrower ones.
     pub fn upload(&mut self, tensors: &[&Tensor]) -> Result<Vec<Buffer<'c>>> {
         let room = |tensor: &&Tensor| {
             let fits = |(expected, _): &(Tensor, _)| {
@@ -93,8 +107,14 @@ impl<'c> Staging<'c> {
 impl Ring {
     fn new(ordinal: usize) -> Result<Self, DriverError> {
         let context = CudaContext::new(ordinal)?;
-        let emptied = (0..SLOTS).map(|_| context.new_event(None)).collect::<Result<_, _>>()?;
-        Ok(Self { stream: context.new_stream()?, emptied, pinned: Pinned::new(SLOTS * SLOT_BYTES)? })
+        let emptied = (0..SLOTS)
+            .map(|_| context.new_event(None))
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            stream: context.new_stream()?,
+            emptied,
+            pinned: Pinned::new(SLOTS * SLOT_BYTES)?,
+        })
     }
 
     /// Each buffer is of its tensor's type.
@@ -102,10 +122,18 @@ impl Ring {
         let transfer = Transfer::new(tensors, buffers)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let sent = std::thread::scope(|scope| {
-            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, || self.fill(&transfer)).ok();
-            let fillers = (0..(cores - 1).clamp(1, MOST_FILLERS)).filter_map(spawn).count();
+            let spawn = |_| {
+                std::thread::Builder::new()
+                    .spawn_scoped(scope, || self.fill(&transfer))
+                    .ok()
+            };
+            let fillers = (0..(cores - 1).clamp(1, MOST_FILLERS))
+                .filter_map(spawn)
+                .count();
             let sent = match fillers {
-                0 => Err(Error::environment("no thread could be started to copy arrays to the card")),
+                0 => Err(Error::environment(
+                    "no thread could be started to copy arrays to the card",
+                )),
                 _ => self.send(&transfer).map_err(failed),
             };
             transfer.is_over.store(true, Ordering::Relaxed);
@@ -119,7 +147,10 @@ impl Ring {
     }
 
     fn fill(&self, transfer: &Transfer<'_>) {
-        while let Some(&(index, offset)) = transfer.pieces.get(transfer.next_piece.fetch_add(1, Ordering::Relaxed)) {
+        while let Some(&(index, offset)) = transfer
+            .pieces
+            .get(transfer.next_piece.fetch_add(1, Ordering::Relaxed))
+        {
             while index >= transfer.admitted.load(Ordering::Acquire) {
                 if transfer.is_over.load(Ordering::Relaxed) {
                     return;
@@ -128,8 +159,15 @@ impl Ring {
             }
             let load = &transfer.loads[index];
             let piece = &load.bytes[offset..load.bytes.len().min(offset + PIECE_BYTES)];
-            // SAFETY: the load fits the slot and has it now, and only this thread claimed the piece.
-            unsafe { std::ptr::copy_nonoverlapping(piece.as_ptr(), self.slot(index).add(offset), piece.len()) };
+            // SAFETY: the load fits the slot and has it now, and only this thread claimed the
+            // piece.
+            unsafe {
+                std::ptr::copy_nonoverlapping(
+                    piece.as_ptr(),
+                    self.slot(index).add(offset),
+                    piece.len(),
+                )
+            };
             load.missing_pieces.fetch_sub(1, Ordering::Release);
         }
     }
@@ -142,7 +180,8 @@ impl Ring {
             while load.missing_pieces.load(Ordering::Acquire) > 0 {
                 std::thread::yield_now();
             }
-            // SAFETY: the slot is full and stays so until its event has passed. The card has room at the address.
+            // SAFETY: the slot is full and stays so until its event has passed. The card has room
+            // at the address.
             unsafe {
                 let filled = std::slice::from_raw_parts(self.slot(index), load.bytes.len());
                 result::memcpy_htod_async(load.address, filled, self.stream.cu_stream())?;
@@ -150,7 +189,9 @@ impl Ring {
             self.emptied[index % SLOTS].record(&self.stream)?;
             if let Some(earlier) = index.checked_sub(QUEUED) {
                 self.emptied[earlier % SLOTS].synchronize()?;
-                transfer.admitted.store(earlier + 1 + SLOTS, Ordering::Release);
+                transfer
+                    .admitted
+                    .store(earlier + 1 + SLOTS, Ordering::Release);
             }
         }
         Ok(())
@@ -159,16 +200,34 @@ impl Ring {
 
 impl<'t> Transfer<'t> {
     fn new(tensors: &[&'t Tensor], buffers: &[Buffer<'_>]) -> Result<Self> {
-        let (mut loads, mut pieces) = (Vec::new(), Vec::new());
+        let mut loads = Vec::new();
+        let mut pieces = Vec::new();
         for (buffer, tensor) in buffers.iter().zip(tensors) {
             assert!(tensor.element().bit_width() >= 8);
             buffer.wait()?;
-            for (address, bytes) in (buffer.address()?..).step_by(SLOT_BYTES).zip(tensor.bytes().chunks(SLOT_BYTES)) {
-                pieces.extend((0..bytes.len()).step_by(PIECE_BYTES).map(|offset| (loads.len(), offset)));
-                loads.push(Load { bytes, address, missing_pieces: bytes.len().div_ceil(PIECE_BYTES).into() });
+            for (address, bytes) in (buffer.address()?..)
+                .step_by(SLOT_BYTES)
+                .zip(tensor.bytes().chunks(SLOT_BYTES))
+            {
+                pieces.extend(
+                    (0..bytes.len())
+                        .step_by(PIECE_BYTES)
+                        .map(|offset| (loads.len(), offset)),
+                );
+                loads.push(Load {
+                    bytes,
+                    address,
+                    missing_pieces: bytes.len().div_ceil(PIECE_BYTES).into(),
+                });
             }
         }
-        Ok(Self { loads, pieces, next_piece: 0.into(), admitted: SLOTS.into(), is_over: false.into() })
+        Ok(Self {
+            loads,
+            pieces,
+            next_piece: 0.into(),
+            admitted: SLOTS.into(),
+            is_over: false.into(),
+        })
     }
 }
 
@@ -191,7 +250,8 @@ pub(in crate::backends) fn pinned_copy_rate(ordinal: usize, bytes: usize) -> Res
     start()?;
     let measure = || -> Result<f64, DriverError> {
         let stream = CudaContext::new(ordinal)?.default_stream();
-        let (pinned, mut on_card) = (Pinned::new(bytes)?, stream.alloc_zeros::<u8>(bytes)?);
+        let pinned = Pinned::new(bytes)?;
+        let mut on_card = stream.alloc_zeros::<u8>(bytes)?;
         // SAFETY: the memory has that size, and is initialized before it becomes a slice.
         let host = unsafe {
             std::ptr::write_bytes(pinned.0 as *mut u8, 1, bytes);

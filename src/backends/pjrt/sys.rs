@@ -22,7 +22,11 @@ pub struct Headed<T> {
 
 impl<T> Headed<T> {
     pub fn new(fields: T) -> Self {
-        Self { struct_size: size_of::<Self>(), extension_start: std::ptr::null_mut(), fields }
+        Self {
+            struct_size: size_of::<Self>(),
+            extension_start: std::ptr::null_mut(),
+            fields,
+        }
     }
 }
 
@@ -73,13 +77,19 @@ pub type Bytes = Span<u8>;
 
 impl<T> Default for Span<T> {
     fn default() -> Self {
-        Self { data: std::ptr::null(), len: 0 }
+        Self {
+            data: std::ptr::null(),
+            len: 0,
+        }
     }
 }
 
 impl<T> From<&[T]> for Span<T> {
     fn from(items: &[T]) -> Self {
-        Self { data: items.as_ptr(), len: items.len() }
+        Self {
+            data: items.as_ptr(),
+            len: items.len(),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Named values: a client's options, and the attributes of plugins, devices and executables.
 
 use super::sys::{self, Headed, Span};
-use crate::backends::contract::{Property, Properties};
+use crate::backends::contract::{Properties, Property};
 
 /// The result points into `name` and `value`.
 pub(super) fn lend(name: &str, value: &Property) -> Headed<sys::NamedValue> {
@@ -12,19 +12,46 @@ pub(super) fn lend(name: &str, value: &Property) -> Headed<sys::NamedValue> {
         Property::Float(number) => (3, number.to_bits().into(), 1),
         Property::Flag(flag) => (4, (*flag).into(), 1),
     };
-    Headed::new(sys::NamedValue { name: name.as_bytes().into(), kind, value, value_size })
+    Headed::new(sys::NamedValue {
+        name: name.as_bytes().into(),
+        kind,
+        value,
+        value_size,
+    })
 }
 
 /// # Safety
 /// The names and values must point at valid data of the kinds that they state.
 pub(super) unsafe fn read_all(list: &[Headed<sys::NamedValue>]) -> Properties {
-    let read = |&Headed { fields: sys::NamedValue { ref name, kind, value, value_size: len }, .. }| {
+    let read = |&Headed {
+                    fields:
+                        sys::NamedValue {
+                            ref name,
+                            kind,
+                            value,
+                            value_size: len,
+                        },
+                    ..
+                }| {
         // SAFETY: passed on to the caller.
         unsafe {
             let value = match kind {
-                0 => Property::Text(Span { data: value as *const u8, len }.text()),
+                0 => Property::Text(
+                    Span {
+                        data: value as *const u8,
+                        len,
+                    }
+                    .text(),
+                ),
                 1 => Property::Integer(u64::cast_signed(value)),
-                2 => Property::Integers(Span { data: value as *const i64, len }.slice().to_vec()),
+                2 => Property::Integers(
+                    Span {
+                        data: value as *const i64,
+                        len,
+                    }
+                    .slice()
+                    .to_vec(),
+                ),
                 3 => Property::Float(f32::from_bits(value as u32)),
                 4 => Property::Flag(value as u8 != 0),
                 _ => return None,

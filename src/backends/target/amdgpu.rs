@@ -85,7 +85,9 @@ impl Processor {
 
     /// The exact processors that a generic one stands for.
     pub fn members(&self) -> impl Iterator<Item = &'static Self> {
-        PROCESSORS.iter().filter(|processor| processor.family == Some(self.name))
+        PROCESSORS
+            .iter()
+            .filter(|processor| processor.family == Some(self.name))
     }
 
     pub fn family(&self) -> Option<&'static Self> {
@@ -112,30 +114,53 @@ pub struct Key {
 impl Key {
     /// A state is dropped when the processor lacks the feature.
     pub fn new(processor: &'static Processor, sramecc: State, xnack: State) -> Self {
-        let state = |feature: usize, state| if processor.supports[feature] { state } else { State::Unsupported };
-        Self { processor, states: [state(0, sramecc), state(1, xnack)] }
+        let state = |feature: usize, state| {
+            if processor.supports[feature] {
+                state
+            } else {
+                State::Unsupported
+            }
+        };
+        Self {
+            processor,
+            states: [state(0, sramecc), state(1, xnack)],
+        }
     }
 
     /// What a code object was built for.
     pub fn from_elf_flags(flags: u32) -> Option<Self> {
-        let processor = PROCESSORS.iter().find(|processor| processor.machine == flags as u8)?;
+        let processor = PROCESSORS
+            .iter()
+            .find(|processor| processor.machine == flags as u8)?;
         let states = [State::Unsupported, State::Any, State::Off, State::On];
-        Some(Self { processor, states: FLAG_SHIFTS.map(|shift| states[(flags >> shift & 3) as usize]) })
+        Some(Self {
+            processor,
+            states: FLAG_SHIFTS.map(|shift| states[(flags >> shift & 3) as usize]),
+        })
     }
 
     /// The same features on another processor, as far as it has them.
     pub fn on(self, processor: &'static Processor) -> Self {
-        let [sramecc, xnack] = self.states.map(|state| if state == State::Unsupported { State::Any } else { state });
+        let [sramecc, xnack] = self.states.map(|state| {
+            if state == State::Unsupported {
+                State::Any
+            } else {
+                state
+            }
+        });
         Self::new(processor, sramecc, xnack)
     }
 
     /// The features that are on or off, each with its sign.
     pub fn settings(self) -> impl Iterator<Item = (&'static str, char)> {
-        FEATURES.into_iter().zip(self.states).filter_map(|(feature, state)| match state {
-            State::On => Some((feature, '+')),
-            State::Off => Some((feature, '-')),
-            State::Any | State::Unsupported => None,
-        })
+        FEATURES
+            .into_iter()
+            .zip(self.states)
+            .filter_map(|(feature, state)| match state {
+                State::On => Some((feature, '+')),
+                State::Off => Some((feature, '-')),
+                State::Any | State::Unsupported => None,
+            })
     }
 
     pub(super) fn runs_on(self, card: Key) -> bool {
@@ -158,14 +183,20 @@ impl FromStr for Key {
         })?;
         let mut key = Self::new(processor, State::Any, State::Any);
         for part in parts {
-            let refuse =
-                |why: &str| Err(Error::usage(format!("`{}` {why}", clip(part, 60))).with_help(choices(processor)));
+            let refuse = |why: &str| {
+                Err(Error::usage(format!("`{}` {why}", clip(part, 60)))
+                    .with_help(choices(processor)))
+            };
             let (feature, state) = match (part.strip_suffix('+'), part.strip_suffix('-')) {
                 (Some(feature), _) => (feature, State::On),
                 (_, Some(feature)) => (feature, State::Off),
                 _ => return refuse("must be a feature followed by + or -"),
             };
-            match FEATURES.iter().position(|known| *known == feature).map(|index| &mut key.states[index]) {
+            match FEATURES
+                .iter()
+                .position(|known| *known == feature)
+                .map(|index| &mut key.states[index])
+            {
                 Some(slot @ State::Any) => *slot = state,
                 Some(State::On | State::Off) => return refuse("sets a feature a second time"),
                 _ => return refuse(&format!("is not a feature of {name}")),
@@ -176,9 +207,17 @@ impl FromStr for Key {
 }
 
 fn choices(processor: &Processor) -> String {
-    let supported = FEATURES.iter().zip(processor.supports).filter(|&(_, has)| has);
-    match supported.map(|(feature, _)| format!(":{feature}+ or :{feature}-")).collect::<Vec<_>>() {
-        choices if choices.is_empty() => format!("{0} has no features: use plain {0}", processor.name),
+    let supported = FEATURES
+        .iter()
+        .zip(processor.supports)
+        .filter(|&(_, has)| has);
+    match supported
+        .map(|(feature, _)| format!(":{feature}+ or :{feature}-"))
+        .collect::<Vec<_>>()
+    {
+        choices if choices.is_empty() => {
+            format!("{0} has no features: use plain {0}", processor.name)
+        }
         choices => format!(
             "{} takes {}; leave a feature out for code that runs either way",
             processor.name,
@@ -190,6 +229,7 @@ fn choices(processor: &Processor) -> String {
 impl fmt::Display for Key {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(self.processor.name)?;
-        self.settings().try_for_each(|(feature, sign)| write!(out, ":{feature}{sign}"))
+        self.settings()
+            .try_for_each(|(feature, sign)| write!(out, ":{feature}{sign}"))
     }
 }

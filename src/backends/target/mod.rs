@@ -27,13 +27,16 @@ pub struct Sm {
     suffix: Option<char>,
 }
 
-const SM_NUMBERS: [u32; 19] = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121];
+const SM_NUMBERS: [u32; 19] = [
+    50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121,
+];
 
 impl Target {
     /// Whether code for this target runs on a device whose own target is `device`.
     pub fn runs_on(self, device: Target) -> bool {
         match (self, device) {
-            // The driver compiles plain PTX for any later card; `f` stays in its family, and `a` on its card.
+            // The driver compiles plain PTX for any later card; `f` stays in its family, and `a` on
+            // its card.
             (Self::Cuda(code), Self::Cuda(card)) => match code.suffix {
                 None => code.number <= card.number,
                 Some('f') => code.number <= card.number && code.number / 10 == card.number / 10,
@@ -47,10 +50,10 @@ impl Target {
     /// `requested` if it runs on this, a device's own target; with no request, this.
     pub fn reconcile(self, requested: Option<Target>) -> Result<Target> {
         match requested {
-            Some(requested) if !requested.runs_on(self) => {
-                Err(Error::usage(format!("code for {requested} does not run on the device, which is {self}"))
-                    .with_help(format!("leave out --target, or use --target {self}")))
-            }
+            Some(requested) if !requested.runs_on(self) => Err(Error::usage(format!(
+                "code for {requested} does not run on the device, which is {self}"
+            ))
+            .with_help(format!("leave out --target, or use --target {self}"))),
             _ => Ok(requested.unwrap_or(self)),
         }
     }
@@ -80,16 +83,28 @@ impl FromStr for Sm {
 
     fn from_str(text: &str) -> Result<Self> {
         let rest = text.trim_start_matches("sm").trim_start_matches('_');
-        let (digits, suffix) =
-            rest.strip_suffix(['a', 'f']).map_or((rest, None), |digits| (digits, rest.chars().last()));
-        match (digits.parse().ok().filter(|number| SM_NUMBERS.contains(number)), suffix) {
-            (Some(number), None) | (Some(number @ 90..), Some('a')) | (Some(number @ 100..), Some('f')) => {
-                Ok(Self { number, suffix })
-            }
+        let (digits, suffix) = rest
+            .strip_suffix(['a', 'f'])
+            .map_or((rest, None), |digits| (digits, rest.chars().last()));
+        match (
+            digits
+                .parse()
+                .ok()
+                .filter(|number| SM_NUMBERS.contains(number)),
+            suffix,
+        ) {
+            (Some(number), None)
+            | (Some(number @ 90..), Some('a'))
+            | (Some(number @ 100..), Some('f')) => Ok(Self { number, suffix }),
             _ => {
                 let choices = SM_NUMBERS.map(|number| format!("sm_{number}")).join(", ");
-                Err(Error::usage(format!("there is no NVIDIA architecture `{}`", clip(text, 60)))
-                    .with_help(format!("use one of {choices}; `a` may follow from sm_90 on, and `f` from sm_100 on")))
+                Err(Error::usage(format!(
+                    "there is no NVIDIA architecture `{}`",
+                    clip(text, 60)
+                ))
+                .with_help(format!(
+                    "use one of {choices}; `a` may follow from sm_90 on, and `f` from sm_100 on"
+                )))
             }
         }
     }
@@ -100,7 +115,9 @@ impl fmt::Display for Target {
         match self {
             Self::Host => out.write_str("host"),
             Self::Vulkan => out.write_str("vulkan"),
-            Self::Cuda(Sm { number, suffix }) => write!(out, "sm_{number}{}", String::from_iter(suffix)),
+            Self::Cuda(Sm { number, suffix }) => {
+                write!(out, "sm_{number}{}", String::from_iter(suffix))
+            }
             Self::Amdgpu(key) => key.fmt(out),
         }
     }

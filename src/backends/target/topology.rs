@@ -18,9 +18,11 @@ pub struct Card {
 }
 
 impl Card {
-    /// The targets whose code it runs, by priority: its own with its features, then its generic family.
+    /// The targets whose code it runs, by priority: its own with its features, then its generic
+    /// family.
     pub fn advertised(&self) -> Vec<Key> {
-        let [sramecc, xnack] = [self.sramecc, self.xnack].map(|is_on| if is_on { State::On } else { State::Off });
+        let [sramecc, xnack] =
+            [self.sramecc, self.xnack].map(|is_on| if is_on { State::On } else { State::Off });
         let exact = Processor::named(&self.processor);
         [exact, exact.and_then(Processor::family)]
             .into_iter()
@@ -39,35 +41,57 @@ impl Card {
     }
 
     fn describe(&self) -> String {
-        self.target().map_or_else(|_| self.processor.clone(), |key| key.to_string())
+        self.target()
+            .map_or_else(|_| self.processor.clone(), |key| key.to_string())
     }
 }
 
 /// This machine's cards, as HIP numbers them.
 pub fn cards() -> Vec<Card> {
-    cards_in(Path::new("/sys/class/kfd/kfd/topology"), |name| std::env::var(name).ok())
+    cards_in(Path::new("/sys/class/kfd/kfd/topology"), |name| {
+        std::env::var(name).ok()
+    })
 }
 
 /// The cards under a topology folder, as ROCm's environment variables choose and change them.
 pub fn cards_in(topology: &Path, variable: impl Fn(&str) -> Option<String>) -> Vec<Card> {
-    let entries = topology.join("nodes").read_dir().into_iter().flatten().flatten();
-    let mut nodes: Vec<(u32, _)> =
-        entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path()))).collect();
+    let entries = topology
+        .join("nodes")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut nodes: Vec<(u32, _)> = entries
+        .filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path())))
+        .collect();
     nodes.sort();
     let read = |(_, node): (u32, std::path::PathBuf)| {
         // A container cannot read the nodes of cards that it was not given.
         let properties = std::fs::read_to_string(node.join("properties")).ok()?;
         let property = |name| {
-            properties.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.trim().parse::<u64>().ok())
+            properties.lines().find_map(|line| {
+                line.strip_prefix(name)?
+                    .strip_prefix(' ')?
+                    .trim()
+                    .parse::<u64>()
+                    .ok()
+            })
         };
         // Processors are nodes too, with no SIMD units.
         property("simd_count").filter(|&count| count > 0)?;
         let overridden = variable("HSA_OVERRIDE_GFX_VERSION").and_then(|version| {
-            version.split('.').try_fold(0u64, |all, part| all.checked_mul(100)?.checked_add(part.parse().ok()?))
+            version.split('.').try_fold(0u64, |all, part| {
+                all.checked_mul(100)?.checked_add(part.parse().ok()?)
+            })
         });
         let version = overridden.or(property("gfx_target_version"))?;
         Some(Card {
-            processor: format!("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100),
+            processor: format!(
+                "gfx{}{:x}{:x}",
+                version / 10000,
+                version / 100 % 100,
+                version % 100
+            ),
             sramecc: property("capability").is_some_and(|bits| bits & SRAM_ECC != 0),
             // This is a mode of the process, not of the card.
             xnack: variable("HSA_XNACK").is_some_and(|value| value == "1"),
@@ -75,15 +99,18 @@ pub fn cards_in(topology: &Path, variable: impl Fn(&str) -> Option<String>) -> V
         })
     };
     let cards = nodes.into_iter().filter_map(read).collect();
-    ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"].into_iter().filter_map(&variable).fold(cards, visible)
+    ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"]
+        .into_iter()
+        .filter_map(&variable)
+        .fold(cards, visible)
 }
 
 /// The list holds numbers or UUIDs, and ends at the first entry that is neither.
 fn visible(cards: Vec<Card>, list: String) -> Vec<Card> {
     let find = |entry: &str| match entry.trim().strip_prefix("GPU-") {
-        Some(id) => {
-            cards.iter().find(|card| card.unique_id.is_some() && card.unique_id == u64::from_str_radix(id, 16).ok())
-        }
+        Some(id) => cards.iter().find(|card| {
+            card.unique_id.is_some() && card.unique_id == u64::from_str_radix(id, 16).ok()
+        }),
         None => cards.get(entry.trim().parse::<usize>().ok()?),
     };
     list.split(',').map_while(find).cloned().collect()
@@ -92,7 +119,12 @@ fn visible(cards: Vec<Card>, list: String) -> Vec<Card> {
 /// The target of the chosen card. With no choice, all cards must be alike.
 pub fn select(cards: &[Card], choice: Option<usize>) -> Result<Key> {
     let listed = || {
-        cards.iter().enumerate().map(|(at, card)| format!("{at} is {}", card.describe())).collect::<Vec<_>>().join(", ")
+        cards
+            .iter()
+            .enumerate()
+            .map(|(at, card)| format!("{at} is {}", card.describe()))
+            .collect::<Vec<_>>()
+            .join(", ")
     };
     match (cards, choice) {
         ([], _) => Err(Error::environment("there is no AMD GPU here: the amdgpu driver lists none").with_help(

@@ -77,9 +77,11 @@ enum Format {
 impl Bench {
     pub fn run(self) -> Result<ExitCode> {
         let mut cases = suite::read(&self.suite, &self.dump.selection(), &self.device)?;
-        cases
-            .iter_mut()
-            .try_for_each(|case| self.compiler.with_plugin(&case.device).map(|device| case.device = device))?;
+        cases.iter_mut().try_for_each(|case| {
+            self.compiler
+                .with_plugin(&case.device)
+                .map(|device| case.device = device)
+        })?;
         let baseline = self.baseline.as_deref().map(Results::read).transpose()?;
         let options = RunOptions {
             build: self.compiler.build_options(Default::default()),
@@ -91,18 +93,28 @@ impl Bench {
             timeout: self.compiler.timeout,
             ..RunOptions::default()
         };
-        let (mut measurements, mut failures) = (Vec::new(), Vec::new());
+        let mut measurements = Vec::new();
+        let mut failures = Vec::new();
         for case in &cases {
             let (measurement, failure) = Measurement::take(case, &options, baseline.as_ref());
             let title = format!("{} on {}", case.name, case.device);
-            match measurement.counterpart(baseline.as_ref()).and_then(|old| old.hardware.as_ref()) {
+            match measurement
+                .counterpart(baseline.as_ref())
+                .and_then(|old| old.hardware.as_ref())
+            {
                 Some(old) if measurement.hardware.as_ref().is_some_and(|new| new != old) => {
                     terminal::note(format!("note: the baseline of {title} is from {old}"))
                 }
-                None if baseline.is_some() => terminal::note(format!("note: the baseline has no time for {title}")),
+                None if baseline.is_some() => {
+                    terminal::note(format!("note: the baseline has no time for {title}"))
+                }
                 _ => {}
             }
-            failures.extend(failure.or_else(|| self.regression(&measurement)).map(|error| error.context(title)));
+            failures.extend(
+                failure
+                    .or_else(|| self.regression(&measurement))
+                    .map(|error| error.context(title)),
+            );
             measurements.push(measurement);
         }
         let results = Results::new(measurements);
@@ -114,7 +126,8 @@ impl Bench {
     }
 
     fn regression(&self, measurement: &Measurement) -> Option<Error> {
-        let (change, limit) = (measurement.baseline?, self.max_ratio?);
+        let change = measurement.baseline?;
+        let limit = self.max_ratio?;
         let message = format!(
             "it takes {:.2} times the baseline's {}, and --max-ratio is {limit}",
             change.ratio,

@@ -29,7 +29,8 @@ pub struct Cache {
 enum Action {
     /// Its place, its size and its limit.
     Show,
-    /// Remove every executable and CUDA kernel, and the rates measured for `--device auto`. Plugins stay.
+    /// Remove every executable and CUDA kernel, and the rates measured for `--device auto`. Plugins
+    /// stay.
     Clear,
 }
 
@@ -41,7 +42,8 @@ impl Cache {
             xlatool::support::memo::forget_all()?;
         }
         let usage = cache.usage();
-        let (used, limit) = (Size(usage.bytes), Size(usage.limit_bytes));
+        let used = Size(usage.bytes);
+        let limit = Size(usage.limit_bytes);
         match self.json {
             true => terminal::print_json(&usage)?,
             false => terminal::print(format!(

@@ -20,35 +20,60 @@ pub enum Format {
 const RULE: &str = "custom-call-api-version";
 
 fn version(number: i32) -> String {
-    let version = VERSIONS.into_iter().find(|version| version.number() == number);
-    format!("version {number} ({})", version_name(version.unwrap_or(ApiVersion::Unspecified)))
+    let version = VERSIONS
+        .into_iter()
+        .find(|version| version.number() == number);
+    format!(
+        "version {number} ({})",
+        version_name(version.unwrap_or(ApiVersion::Unspecified))
+    )
 }
 
 fn place(call: &Listed) -> String {
-    call.line.map_or_else(|| call.file.clone(), |line| format!("{}:{line}", call.file))
+    call.line
+        .map_or_else(|| call.file.clone(), |line| format!("{}:{line}", call.file))
 }
 
 pub fn table(calls: &[Listed]) -> String {
-    let rows: Vec<_> = calls.iter().map(|call| (place(call), call.target.escape_debug().to_string(), call)).collect();
+    let rows: Vec<_> = calls
+        .iter()
+        .map(|call| (place(call), call.target.escape_debug().to_string(), call))
+        .collect();
     let [places, targets] = rows
         .iter()
-        .fold([0, 0], |[a, b], (place, target, _)| [a.max(place.len()), b.max(target.len())])
+        .fold([0, 0], |[a, b], (place, target, _)| {
+            [a.max(place.len()), b.max(target.len())]
+        })
         .map(|width| width.min(60));
     let line = |(place, target, call): &(String, String, &Listed)| {
         let remark = match &call.kernel {
-            Some(kernel) => format!(", through a trampoline to a kernel of {}", version(kernel.api_version)),
+            Some(kernel) => format!(
+                ", through a trampoline to a kernel of {}",
+                version(kernel.api_version)
+            ),
             None if call.builtin => ", built in".to_owned(),
             None => String::new(),
         };
-        format!("{place:places$}  {target:targets$}  {}{remark}\n", version(call.api_version))
+        format!(
+            "{place:places$}  {target:targets$}  {}{remark}\n",
+            version(call.api_version)
+        )
     };
     rows.iter().map(line).collect()
 }
 
 /// Shows the calls that are yet to move to `to`, and the errors of files that could not be read.
-pub fn show_pending(calls: &[Listed], errors: Vec<Error>, to: ApiVersion, format: Format) -> Result<()> {
+pub fn show_pending(
+    calls: &[Listed],
+    errors: Vec<Error>,
+    to: ApiVersion,
+    format: Format,
+) -> Result<()> {
     let message = |call: &Listed| match call.api_version == to.number() {
-        true => format!("`{}` has changed since its trampoline was written", call.target.escape_debug()),
+        true => format!(
+            "`{}` has changed since its trampoline was written",
+            call.target.escape_debug()
+        ),
         false => format!(
             "`{}` is at {}, not {}",
             call.target.escape_debug(),
@@ -59,12 +84,20 @@ pub fn show_pending(calls: &[Listed], errors: Vec<Error>, to: ApiVersion, format
     let errors: Vec<Error> = errors.into_iter().flat_map(Error::into_list).collect();
     match format {
         Format::Human => terminal::print(
-            calls.iter().map(|call| format!("{}: {}\n", place(call), message(call))).collect::<String>(),
+            calls
+                .iter()
+                .map(|call| format!("{}: {}\n", place(call), message(call)))
+                .collect::<String>(),
         )?,
         Format::Json => terminal::print_json(&calls)?,
         Format::Github => {
             let annotation = |call: &Listed| {
-                findings::annotation(Some(&call.file), call.line.zip(call.column), Some(RULE), &message(call))
+                findings::annotation(
+                    Some(&call.file),
+                    call.line.zip(call.column),
+                    Some(RULE),
+                    &message(call),
+                )
             };
             terminal::print(calls.iter().map(annotation).collect::<String>())?;
             return findings::show(errors, findings::Format::Github);
@@ -74,7 +107,11 @@ pub fn show_pending(calls: &[Listed], errors: Vec<Error>, to: ApiVersion, format
     findings::show(errors, findings::Format::Human)
 }
 
-fn sarif(calls: &[Listed], message: impl Fn(&Listed) -> String, read_all: bool) -> serde_json::Value {
+fn sarif(
+    calls: &[Listed],
+    message: impl Fn(&Listed) -> String,
+    read_all: bool,
+) -> serde_json::Value {
     let result = |call: &Listed| {
         let mut location = json!({"artifactLocation": {"uri": uri(&call.file)}});
         if let (Some(line), Some(column)) = (call.line, call.column) {
@@ -104,5 +141,10 @@ fn uri(path: &str) -> String {
         false => format!("%{byte:02X}"),
     };
     let scheme = if path.starts_with('/') { "file://" } else { "" };
-    scheme.to_owned() + &path.trim_start_matches("./").bytes().map(encode).collect::<String>()
+    scheme.to_owned()
+        + &path
+            .trim_start_matches("./")
+            .bytes()
+            .map(encode)
+            .collect::<String>()
 }

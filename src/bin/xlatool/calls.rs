@@ -43,15 +43,19 @@ enum Format {
 
 impl Calls {
     pub fn run(self) -> Result<ExitCode> {
-        let (paths, manifest) = (self.dump.selection().all(&self.paths)?, Manifest::read(self.manifest.as_deref())?);
+        let paths = self.dump.selection().all(&self.paths)?;
+        let manifest = Manifest::read(self.manifest.as_deref())?;
         if let Some(output) = &self.emit_manifest {
             // It may hold edits, or be a module that was meant as a PATH.
             if output.is_file() {
-                return Err(
-                    Error::usage(format!("{} exists", output.display())).with_help("name a new file for the manifest")
-                );
+                return Err(Error::usage(format!("{} exists", output.display()))
+                    .with_help("name a new file for the manifest"));
             }
-            let batch = Batch::migrate(&paths, &Migration::new(ApiVersion::TypedFfi, &manifest, self.platform), false)?;
+            let batch = Batch::migrate(
+                &paths,
+                &Migration::new(ApiVersion::TypedFfi, &manifest, self.platform),
+                false,
+            )?;
             terminal::emit(
                 Some(output),
                 customcall::starter_manifest(&batch.folder(&manifest)?, self.platform).as_bytes(),
@@ -61,7 +65,9 @@ impl Calls {
         let (calls, errors) = customcall::list(&paths, &manifest, None);
         match self.format {
             Format::Json => terminal::print_json(&calls)?,
-            Format::Human if calls.is_empty() && errors.is_empty() => terminal::note("no custom calls"),
+            Format::Human if calls.is_empty() && errors.is_empty() => {
+                terminal::note("no custom calls")
+            }
             Format::Human => terminal::print(call_report::table(&calls))?,
         }
         Error::all(errors).map(|()| ExitCode::SUCCESS)

@@ -40,7 +40,8 @@ pub struct Compile {
     /// cpu, cuda:N, rocm:N or iree:DRIVER [default: cpu].
     #[arg(short, long)]
     device: Option<Device>,
-    /// Compile with IREE, with no card present: host, vulkan, sm_90, or an AMD key such as gfx942:sramecc+:xnack-.
+    /// Compile with IREE, with no card present: host, vulkan, sm_90, or an AMD key such as
+    /// gfx942:sramecc+:xnack-.
     #[arg(short, long, conflicts_with = "plugin")]
     target: Option<Target>,
     /// What to write [default: executable, or vmfb with IREE].
@@ -77,8 +78,13 @@ enum Emit {
 
 impl Compile {
     pub fn run(self) -> Result<ExitCode> {
-        let device = self.compiler.with_plugin(self.device.as_ref().unwrap_or(&Device::CPU))?;
-        let target = self.device.as_ref().map_or(Ok(self.target), |device| device.iree_target(self.target))?;
+        let device = self
+            .compiler
+            .with_plugin(self.device.as_ref().unwrap_or(&Device::CPU))?;
+        let target = self
+            .device
+            .as_ref()
+            .map_or(Ok(self.target), |device| device.iree_target(self.target))?;
         let emit = self.emit(target)?;
         let options = self.compiler.build_options(self.program.kernels()?);
         let mut read = self.program.read_options(&device, Vec::new());
@@ -89,8 +95,16 @@ impl Compile {
         };
         let program = Program::read(self.dump.read(&self.file)?, &read)?;
         self.program.check_shapes(&program)?;
-        let backend = &*target.map_or_else(|| backends::find(&device), |target| Ok(backends::for_target(target)))?;
-        let compilation = Compilation { program: &program, backend, options: &options, timeout: self.compiler.timeout };
+        let backend = &*target.map_or_else(
+            || backends::find(&device),
+            |target| Ok(backends::for_target(target)),
+        )?;
+        let compilation = Compilation {
+            program: &program,
+            backend,
+            options: &options,
+            timeout: self.compiler.timeout,
+        };
         let product = match emit {
             Emit::Executable => compilation.executable()?,
             Emit::OptimizedHlo => compilation.optimized_hlo()?.into(),
@@ -101,7 +115,10 @@ impl Compile {
             Emit::Vmfb => compilation.code()?,
             Emit::Hsaco => self.write_code_objects(&compilation.code()?)?.into(),
         };
-        terminal::emit(self.output.as_deref().filter(|_| emit != Emit::Hsaco), &product)?;
+        terminal::emit(
+            self.output.as_deref().filter(|_| emit != Emit::Hsaco),
+            &product,
+        )?;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -116,19 +133,26 @@ impl Compile {
         let emit = self.emit.unwrap_or(default);
         let is_for_terminal = self.output.is_none() && std::io::stdout().is_terminal();
         let (fault, fix) = match (emit, target) {
-            _ if self.json && emit != Emit::Report => ("--json goes with a report", "use --emit report"),
-            (Emit::Executable | Emit::Vmfb, _) if is_for_terminal => {
-                ("compiled code is no text for a terminal", "name a file with -o")
+            _ if self.json && emit != Emit::Report => {
+                ("--json goes with a report", "use --emit report")
             }
+            (Emit::Executable | Emit::Vmfb, _) if is_for_terminal => (
+                "compiled code is no text for a terminal",
+                "name a file with -o",
+            ),
             (Emit::Hsaco, Some(Target::Amdgpu(_))) if self.output.is_none() => {
                 ("code objects go into a folder", "name it with -o")
             }
             (Emit::Hsaco, Some(Target::Amdgpu(_))) | (Emit::Vmfb, Some(_)) => return Ok(emit),
-            (Emit::Hsaco, _) => ("code objects are for AMD cards", "add a --target such as gfx942"),
+            (Emit::Hsaco, _) => (
+                "code objects are for AMD cards",
+                "add a --target such as gfx942",
+            ),
             (Emit::Vmfb, None) => ("a vmfb needs a target", "add --target host, or another"),
-            (_, Some(_)) => {
-                ("IREE emits only vmfb and hsaco", "the other kinds come from XLA: use --device in place of --target")
-            }
+            (_, Some(_)) => (
+                "IREE emits only vmfb and hsaco",
+                "the other kinds come from XLA: use --device in place of --target",
+            ),
             (_, None) => return Ok(emit),
         };
         Err(Error::usage(fault).with_help(fix))
@@ -136,7 +160,8 @@ impl Compile {
 
     /// Gives their paths, one a line.
     fn write_code_objects(&self, vmfb: &[u8]) -> Result<String> {
-        let (folder, objects) = (self.output.clone().unwrap_or_default(), iree::code_objects(vmfb));
+        let folder = self.output.clone().unwrap_or_default();
+        let objects = iree::code_objects(vmfb);
         if objects.is_empty() {
             return Err(Error::input(
                 "the module has no AMD kernel: it computes nothing, or was compiled for another target",
@@ -167,7 +192,10 @@ fn describe(report: &CompileReport) -> String {
         ("code", memory.code_bytes),
     ];
     for (name, bytes) in uses {
-        figures.row([format!("memory for {name}"), Size(bytes.max(0) as u64).to_string()]);
+        figures.row([
+            format!("memory for {name}"),
+            Size(bytes.max(0) as u64).to_string(),
+        ]);
     }
     let mut arrays = Table::new(&["array", "shape", "shard", "layout", "sharding", "memory"]);
     for array in report.parameters.iter().chain(&report.outputs) {
@@ -180,6 +208,14 @@ fn describe(report: &CompileReport) -> String {
             array.memory_kind.clone() + if array.donated { ", donated" } else { "" },
         ]);
     }
-    let CompileReport { module, device, plugin, .. } = report;
-    format!("{module} for {device}, compiled by {plugin} in {}\n\n{figures}\n{arrays}", show_ms(report.compile_ms))
+    let CompileReport {
+        module,
+        device,
+        plugin,
+        ..
+    } = report;
+    format!(
+        "{module} for {device}, compiled by {plugin} in {}\n\n{figures}\n{arrays}",
+        show_ms(report.compile_ms)
+    )
 }

@@ -36,7 +36,11 @@ impl Completions {
         }
         if let Some(folder) = self.write {
             for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
-                write(&folder.join("completions"), &shell.file_name("xlatool"), &script(shell))?;
+                write(
+                    &folder.join("completions"),
+                    &shell.file_name("xlatool"),
+                    &script(shell),
+                )?;
             }
             let mut command = Cli::command().disable_help_subcommand(true);
             command.build();
@@ -54,13 +58,19 @@ fn script(shell: Shell) -> Vec<u8> {
 
 /// A page for the command, and one for each subcommand.
 fn write_manual(command: &clap::Command, folder: &Path) -> Result<()> {
-    let page = clap_mangen::Man::new(command.clone()).source(concat!("xlatool ", env!("CARGO_PKG_VERSION")));
+    let page = clap_mangen::Man::new(command.clone())
+        .source(concat!("xlatool ", env!("CARGO_PKG_VERSION")));
     let mut text = Vec::new();
-    page.render(&mut text).map_err(|error| files::cannot_write(folder, &error))?;
+    page.render(&mut text)
+        .map_err(|error| files::cannot_write(folder, &error))?;
     // Examples keep their line breaks, which roff would otherwise fill.
-    let text = String::from_utf8_lossy(&text).replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n.nf\n");
+    let text =
+        String::from_utf8_lossy(&text).replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n.nf\n");
     write(folder, &page.get_filename(), text.as_bytes())?;
-    command.get_subcommands().filter(|inner| !inner.is_hide_set()).try_for_each(|inner| write_manual(inner, folder))
+    command
+        .get_subcommands()
+        .filter(|inner| !inner.is_hide_set())
+        .try_for_each(|inner| write_manual(inner, folder))
 }
 
 fn write(folder: &Path, name: &str, content: &[u8]) -> Result<()> {

@@ -33,7 +33,11 @@ pub struct Devices {
 impl Devices {
     pub fn run(self) -> Result<ExitCode> {
         let inventory = inventory::survey(self.plugin.as_deref(), self.measure)?;
-        if self.json { terminal::print_json(&inventory) } else { terminal::print(describe(&inventory)) }?;
+        if self.json {
+            terminal::print_json(&inventory)
+        } else {
+            terminal::print(describe(&inventory))
+        }?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -41,10 +45,16 @@ impl Devices {
 fn describe(inventory: &Inventory) -> String {
     let mut lines = Vec::new();
     for plugin in &inventory.plugins {
-        let stablehlo =
-            plugin.stablehlo_version.as_ref().map(|version| format!(", StableHLO {version}")).unwrap_or_default();
+        let stablehlo = plugin
+            .stablehlo_version
+            .as_ref()
+            .map(|version| format!(", StableHLO {version}"))
+            .unwrap_or_default();
         for device in &plugin.topology.devices {
-            let memory = device.memory_bytes.map(|bytes| format!(", {}", Size(bytes))).unwrap_or_default();
+            let memory = device
+                .memory_bytes
+                .map(|bytes| format!(", {}", Size(bytes)))
+                .unwrap_or_default();
             lines.push(format!(
                 "{:8}{}{memory}; memories: {}",
                 device.name,
@@ -52,15 +62,31 @@ fn describe(inventory: &Inventory) -> String {
                 device.description.memories.join(", ")
             ));
         }
-        lines.push(format!("{:8}{}{stablehlo}\n{:8}{}", "", plugin.name, "", plugin.path.display()));
+        lines.push(format!(
+            "{:8}{}{stablehlo}\n{:8}{}",
+            "",
+            plugin.name,
+            "",
+            plugin.path.display()
+        ));
     }
     if let Some(driver) = &inventory.nvidia_driver {
-        lines.push(format!("{:8}NVIDIA's, for CUDA {}", "driver", driver.cuda_version));
+        lines.push(format!(
+            "{:8}NVIDIA's, for CUDA {}",
+            "driver", driver.cuda_version
+        ));
         for card in &driver.cards {
-            let link =
-                card.pinned_copy_bytes_per_second.map(|rate| format!(", {:.1} GB/s from pinned memory", rate / 1e9));
+            let link = card
+                .pinned_copy_bytes_per_second
+                .map(|rate| format!(", {:.1} GB/s from pinned memory", rate / 1e9));
             let memory = Size(card.memory_bytes as u64);
-            lines.push(format!("{:8}{} ({}), {memory}{}", "", card.name, card.architecture, link.unwrap_or_default()));
+            lines.push(format!(
+                "{:8}{} ({}), {memory}{}",
+                "",
+                card.name,
+                card.architecture,
+                link.unwrap_or_default()
+            ));
         }
     }
     for component in &inventory.components {
@@ -73,7 +99,10 @@ fn describe(inventory: &Inventory) -> String {
         ));
     }
     for missing in &inventory.missing {
-        lines.push(format!("{:8}not available: {}", missing.name, missing.reason));
+        lines.push(format!(
+            "{:8}not available: {}",
+            missing.name, missing.reason
+        ));
         lines.extend(missing.fix.iter().map(|fix| format!("{:8}{fix}", "")));
     }
     lines.join("\n") + "\n"

@@ -34,7 +34,9 @@ pub struct Diff {
 impl Diff {
     pub fn run(self) -> Result<ExitCode> {
         if [&self.old, &self.new] == [Path::new("-"); 2] {
-            return Err(Error::usage("only one of the two modules can come from standard input"));
+            return Err(Error::usage(
+                "only one of the two modules can come from standard input",
+            ));
         }
         let files = self.dump.selection().each(&[self.old, self.new])?;
         let read = |path| formats::read_hlo(&Source::read(path)?);
@@ -46,6 +48,10 @@ impl Diff {
         } else {
             terminal::print(diff.to_string())?
         }
-        Ok(if diff.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if diff.is_empty() {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
     }
 }

@@ -10,7 +10,12 @@ use xlatool::support::error::Result;
 #[group(id = "dump")]
 pub struct DumpArgs {
     /// A dump folder's module, by name or number.
-    #[arg(long = "module", id = "dumped_module", value_name = "NAME", help_heading = "Dump folders")]
+    #[arg(
+        long = "module",
+        id = "dumped_module",
+        value_name = "NAME",
+        help_heading = "Dump folders"
+    )]
     module: Option<String>,
     /// How far the compiler had come with it [default: before].
     #[arg(long, help_heading = "Dump folders")]
@@ -19,7 +24,10 @@ pub struct DumpArgs {
 
 impl DumpArgs {
     pub fn selection(&self) -> Selection {
-        Selection { module: self.module.clone(), stage: self.stage }
+        Selection {
+            module: self.module.clone(),
+            stage: self.stage,
+        }
     }
 
     pub fn read(&self, path: &Path) -> Result<Source> {

@@ -25,9 +25,16 @@ pub struct Extract {
     /// An HLO or StableHLO file, or - for stdin.
     file: PathBuf,
     /// The instruction whose result the new module gives; several give a tuple.
-    #[arg(short, long, value_name = "NAME", value_delimiter = ',', required_unless_present = "computation")]
+    #[arg(
+        short,
+        long,
+        value_name = "NAME",
+        value_delimiter = ',',
+        required_unless_present = "computation"
+    )]
     instruction: Vec<String>,
-    /// Keep operands up to this many steps away, and make parameters of the rest [default: keep all].
+    /// Keep operands up to this many steps away, and make parameters of the rest [default: keep
+    /// all].
     #[arg(long, value_name = "N", requires = "instruction")]
     height: Option<usize>,
     /// The computation that becomes the entry; with --instruction, the one to look in.
@@ -48,8 +55,15 @@ impl Extract {
             (within, names) => extract::instructions(&module, within, names, self.height)?,
         };
         let errors = verify::verify_with(&part, self.module.verify_options());
-        Error::all(errors).map_err(|error| error.context("this part is not valid by itself").in_source(&source))?;
-        terminal::emit(self.module.output.as_deref(), &formats::write(&part, self.module.language(&source)?)?)?;
+        Error::all(errors).map_err(|error| {
+            error
+                .context("this part is not valid by itself")
+                .in_source(&source)
+        })?;
+        terminal::emit(
+            self.module.output.as_deref(),
+            &formats::write(&part, self.module.language(&source)?)?,
+        )?;
         Ok(ExitCode::SUCCESS)
     }
 }

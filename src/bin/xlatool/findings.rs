@@ -24,8 +24,14 @@ pub fn show(errors: Vec<Error>, format: Format) -> Result<()> {
             errors.for_each(terminal::report);
             Ok(())
         }
-        Format::Json => terminal::print_json(&errors.map(|error| Finding::of(&error)).collect::<Vec<_>>()),
-        Format::Github => terminal::print(errors.map(|error| annotation_of(&error)).collect::<String>()),
+        Format::Json => {
+            terminal::print_json(&errors.map(|error| Finding::of(&error)).collect::<Vec<_>>())
+        }
+        Format::Github => terminal::print(
+            errors
+                .map(|error| annotation_of(&error))
+                .collect::<String>(),
+        ),
     }
 }
 
@@ -50,23 +56,53 @@ impl Finding {
             code: error.code().map(str::to_owned),
             message: error.message().to_owned(),
             help: error.help().map(str::to_owned),
-            labels: error.labels().iter().map(|(_, text)| text.clone()).filter(|text| !text.is_empty()).collect(),
+            labels: error
+                .labels()
+                .iter()
+                .map(|(_, text)| text.clone())
+                .filter(|text| !text.is_empty())
+                .collect(),
         }
     }
 }
 
 fn annotation_of(error: &Error) -> String {
-    let help = error.help().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+    let help = error
+        .help()
+        .map(|help| format!("\nhelp: {help}"))
+        .unwrap_or_default();
     let place = error.place().map(|place| (place.line, place.column));
-    annotation(error.file(), place, error.code(), &format!("{}{help}", error.message()))
+    annotation(
+        error.file(),
+        place,
+        error.code(),
+        &format!("{}{help}", error.message()),
+    )
 }
 
 /// `place` is a line and a column.
-pub fn annotation(file: Option<&str>, place: Option<(usize, usize)>, title: Option<&str>, message: &str) -> String {
+pub fn annotation(
+    file: Option<&str>,
+    place: Option<(usize, usize)>,
+    title: Option<&str>,
+    message: &str,
+) -> String {
     // Unescaped, a newline from the file would start a workflow command of its own.
-    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
-    let property = |name: &str, text: &str| format!("{name}={}", data(text).replace(':', "%3A").replace(',', "%2C"));
-    let mut properties: Vec<String> = file.map(|file| property("file", file)).into_iter().collect();
+    let data = |text: &str| {
+        text.replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A")
+    };
+    let property = |name: &str, text: &str| {
+        format!(
+            "{name}={}",
+            data(text).replace(':', "%3A").replace(',', "%2C")
+        )
+    };
+    let mut properties: Vec<String> = file
+        .map(|file| property("file", file))
+        .into_iter()
+        .collect();
     properties.extend(place.map(|(line, column)| format!("line={line},col={column}")));
     properties.extend(title.map(|title| property("title", title)));
     format!("::error {}::{}\n", properties.join(","), data(message))

@@ -43,18 +43,27 @@ enum Picture {
 
 impl Graph {
     pub fn run(self) -> Result<ExitCode> {
-        let extension = self.output.as_ref().and_then(|path| path.extension()?.to_str()).map(str::to_ascii_lowercase);
+        let extension = self
+            .output
+            .as_ref()
+            .and_then(|path| path.extension()?.to_str())
+            .map(str::to_ascii_lowercase);
         let picture = match (self.to, extension.as_deref()) {
             (Some(picture), _) => picture,
             (None, Some("html" | "htm")) => Picture::Html,
             (None, Some(image @ ("svg" | "png" | "pdf"))) => {
-                return Err(Error::usage(format!("graph writes DOT or HTML, not {image}"))
-                    .with_help(format!("let Graphviz draw it: xlatool graph FILE | dot -T{image} > OUT")));
+                return Err(
+                    Error::usage(format!("graph writes DOT or HTML, not {image}")).with_help(
+                        format!("let Graphviz draw it: xlatool graph FILE | dot -T{image} > OUT"),
+                    ),
+                );
             }
             (None, _) => Picture::Dot,
         };
         let module = formats::read_hlo(&self.dump.read(&self.file)?)?;
-        let top = self.computation.map_or(Ok(module.entry_id()), |name| find_computation(&module, &name))?;
+        let top = self.computation.map_or(Ok(module.entry_id()), |name| {
+            find_computation(&module, &name)
+        })?;
         let text = match picture {
             Picture::Dot => graph::dot(&module, top),
             Picture::Html => graph::html(&module, top),

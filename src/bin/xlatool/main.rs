@@ -51,10 +51,22 @@ struct Global {
     #[arg(long, global = true, help_heading = "Global options", env = "XLATOOL_OFFLINE", value_parser = clap::builder::FalseyValueParser::new())]
     offline: bool,
     /// Refuse modules larger than this once decompressed [default: 2G].
-    #[arg(long, global = true, help_heading = "Global options", env = "XLATOOL_MAX_MODULE_SIZE", value_name = "SIZE")]
+    #[arg(
+        long,
+        global = true,
+        help_heading = "Global options",
+        env = "XLATOOL_MAX_MODULE_SIZE",
+        value_name = "SIZE"
+    )]
     max_module_size: Option<Size>,
     /// Refuse to allocate arrays larger than this [default: the machine's memory].
-    #[arg(long, global = true, help_heading = "Global options", env = "XLATOOL_MAX_ARRAY_SIZE", value_name = "SIZE")]
+    #[arg(
+        long,
+        global = true,
+        help_heading = "Global options",
+        env = "XLATOOL_MAX_ARRAY_SIZE",
+        value_name = "SIZE"
+    )]
     max_array_size: Option<Size>,
 }
 
@@ -104,11 +116,15 @@ commands! {
     completions::Completions,
 }
 
-/// Describing every subcommand's options costs start-up time and memory, so only help and mistakes pay for it.
+/// Describing every subcommand's options costs start-up time and memory, so only help and mistakes
+/// pay for it.
 fn parse_arguments() -> Cli {
     let quickly = || {
         let chosen = Command::describe(std::env::args_os().nth(1)?.to_str()?)?;
-        let matches = Global::augment_args(clap::Command::new("xlatool")).subcommand(chosen).try_get_matches().ok()?;
+        let matches = Global::augment_args(clap::Command::new("xlatool"))
+            .subcommand(chosen)
+            .try_get_matches()
+            .ok()?;
         Cli::from_arg_matches(&matches).ok()
     };
     quickly().unwrap_or_else(Cli::parse)
@@ -116,8 +132,18 @@ fn parse_arguments() -> Cli {
 
 fn main() -> ExitCode {
     let cli = parse_arguments();
-    let Global { verbose, offline, max_module_size, max_array_size } = cli.global;
-    settings::set(Settings { verbose, offline, max_module_size, max_array_size });
+    let Global {
+        verbose,
+        offline,
+        max_module_size,
+        max_array_size,
+    } = cli.global;
+    settings::set(Settings {
+        verbose,
+        offline,
+        max_module_size,
+        max_array_size,
+    });
     xlatool::worker::observe(progress::show);
     let code = cli.command.run().unwrap_or_else(|error| {
         let code = error.fault() as u8;

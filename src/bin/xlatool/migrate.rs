@@ -16,7 +16,8 @@ use crate::call_report::{self, Format};
 use crate::dump_args::DumpArgs;
 use crate::{terminal, trampolines};
 
-/// Move custom calls to another API version, and write the trampolines that keep their kernels as they are.
+/// Move custom calls to another API version, and write the trampolines that keep their kernels as
+/// they are.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   xlatool migrate models/ --check
@@ -53,7 +54,14 @@ pub struct Migrate {
     #[arg(long, help_heading = "Output", conflicts_with_all = ["output", "write", "trampolines", "verify"])]
     check: bool,
     /// How --check lists the calls.
-    #[arg(long, value_enum, default_value_t, help_heading = "Output", requires = "check", conflicts_with = "diff")]
+    #[arg(
+        long,
+        value_enum,
+        default_value_t,
+        help_heading = "Output",
+        requires = "check",
+        conflicts_with = "diff"
+    )]
     format: Format,
     /// Write the trampolines' sources, a Makefile and register.py into this folder.
     #[arg(long, value_name = "DIR", help_heading = "Output")]
@@ -72,13 +80,24 @@ pub struct Migrate {
     #[arg(long, help_heading = "Kernels")]
     verify: bool,
     /// For --verify: a library, or `py:MODULE`, with kernels named like their targets.
-    #[arg(long, value_name = "LIB", help_heading = "Kernels", requires = "verify")]
+    #[arg(
+        long,
+        value_name = "LIB",
+        help_heading = "Kernels",
+        requires = "verify"
+    )]
     load: Vec<String>,
     /// For --verify: how long one call, or one run of a module, may take.
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = crate::runtime_args::seconds, help_heading = "Kernels", requires = "verify")]
     timeout: Duration,
     /// For --verify: the module's inputs, as `run` takes them. Missing ones are generated.
-    #[arg(long, value_name = "SPEC", help_heading = "Kernels", requires = "verify", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "SPEC",
+        help_heading = "Kernels",
+        requires = "verify",
+        allow_hyphen_values = true
+    )]
     input: Vec<String>,
     #[command(flatten)]
     dump: DumpArgs,
@@ -86,18 +105,32 @@ pub struct Migrate {
 
 fn versions() -> impl TypedValueParser<Value = ApiVersion> {
     let values = customcall::VERSIONS.into_iter().zip(["1", "2", "3", "4"]);
-    PossibleValuesParser::new(
-        values.map(|(version, number)| PossibleValue::new(customcall::version_name(version)).alias(number)),
-    )
+    PossibleValuesParser::new(values.map(|(version, number)| {
+        PossibleValue::new(customcall::version_name(version)).alias(number)
+    }))
     .try_map(|name| customcall::parse_version(&name).ok_or("unknown version"))
 }
 
 impl Migrate {
     pub fn run(self) -> Result<ExitCode> {
-        let (paths, kernels) =
-            (self.dump.selection().all(&self.paths)?, Kernels::new(&self.load, self.manifest.as_deref())?);
-        let Self { to, platform, allow_lossy, ref only, ref skip, .. } = self;
-        let migration = Migration { to, manifest: kernels.manifest(), platform, only, skip, allow_lossy };
+        let paths = self.dump.selection().all(&self.paths)?;
+        let kernels = Kernels::new(&self.load, self.manifest.as_deref())?;
+        let Self {
+            to,
+            platform,
+            allow_lossy,
+            ref only,
+            ref skip,
+            ..
+        } = self;
+        let migration = Migration {
+            to,
+            manifest: kernels.manifest(),
+            platform,
+            only,
+            skip,
+            allow_lossy,
+        };
         if self.check && !self.diff {
             return self.list_pending(&paths, &migration);
         }
@@ -106,14 +139,23 @@ impl Migrate {
         if !self.no_load && !self.check {
             trampolines::check_libraries(&kernels, &batch.kernels())?;
         }
-        let folder =
-            (self.verify || self.trampolines.is_some()).then(|| batch.folder(kernels.manifest())).transpose()?;
+        let folder = (self.verify || self.trampolines.is_some())
+            .then(|| batch.folder(kernels.manifest()))
+            .transpose()?;
         if let Some(folder) = folder.as_ref().filter(|_| self.verify) {
             self.prove(&batch, folder, &kernels)?;
         }
-        self.deliver(&batch, folder.as_ref().zip(self.trampolines.as_deref()), prints_module)?;
+        self.deliver(
+            &batch,
+            folder.as_ref().zip(self.trampolines.as_deref()),
+            prints_module,
+        )?;
         let found_calls = self.check && batch.routes().any(|route| route.is_changed);
-        Ok(if found_calls { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        Ok(if found_calls {
+            ExitCode::FAILURE
+        } else {
+            ExitCode::SUCCESS
+        })
     }
 
     fn list_pending(&self, paths: &[PathBuf], migration: &Migration<'_>) -> Result<ExitCode> {
@@ -121,7 +163,10 @@ impl Migrate {
         let fault = errors.iter().map(|error| error.fault() as u8).max();
         call_report::show_pending(&calls, errors, self.to, self.format)?;
         if !calls.is_empty() {
-            terminal::note(format!("{} to migrate: use --write, with --trampolines DIR", count(calls.len(), "call")));
+            terminal::note(format!(
+                "{} to migrate: use --write, with --trampolines DIR",
+                count(calls.len(), "call")
+            ));
         }
         Ok(ExitCode::from(fault.unwrap_or((!calls.is_empty()).into())))
     }
@@ -130,49 +175,85 @@ impl Migrate {
     fn check_destination(&self, paths: &[PathBuf]) -> Result<bool> {
         let has_other_work = self.write || self.diff || self.verify || self.trampolines.is_some();
         if self.write && paths.iter().any(|path| path == Path::new("-")) {
-            return Err(Error::usage("--write cannot change standard input").with_help("leave it out, or use -o OUT"));
+            return Err(Error::usage("--write cannot change standard input")
+                .with_help("leave it out, or use -o OUT"));
         }
         if paths.len() > 1 && (self.output.is_some() || !has_other_work) {
-            return Err(Error::usage(format!("{} modules cannot go to one output", paths.len()))
-                .with_help("use --write, --diff or --check"));
+            return Err(
+                Error::usage(format!("{} modules cannot go to one output", paths.len()))
+                    .with_help("use --write, --diff or --check"),
+            );
         }
         Ok(paths.len() == 1 && !self.write && !self.diff)
     }
 
     fn prove(&self, batch: &Batch, folder: &Folder<'_>, kernels: &Kernels) -> Result<()> {
         let verifier = Verifier::new(kernels, folder, self.timeout)?;
-        let specs = self.input.iter().map(|spec| spec.parse()).collect::<Result<_>>()?;
-        verifier.record_operands(batch, &Inputs { specs, ..Inputs::default() })?;
+        let specs = self
+            .input
+            .iter()
+            .map(|spec| spec.parse())
+            .collect::<Result<_>>()?;
+        verifier.record_operands(
+            batch,
+            &Inputs {
+                specs,
+                ..Inputs::default()
+            },
+        )?;
         let findings = verifier.verify(batch.routes())?;
         findings.iter().for_each(terminal::note);
         if findings.is_empty() {
             terminal::note("nothing to verify: no call needs a trampoline");
         }
-        match findings.iter().filter(|finding| finding.verdict.is_failure()).count() {
+        match findings
+            .iter()
+            .filter(|finding| finding.verdict.is_failure())
+            .count()
+        {
             0 => Ok(()),
-            failed => {
-                Err(Error::input(format!("{} failed verification, so no file was changed", count(failed, "kernel"))))
-            }
+            failed => Err(Error::input(format!(
+                "{} failed verification, so no file was changed",
+                count(failed, "kernel")
+            ))),
         }
     }
 
     /// Makes every output before it writes the first.
-    fn deliver(&self, batch: &Batch, folder: Option<(&Folder<'_>, &Path)>, prints_module: bool) -> Result<()> {
+    fn deliver(
+        &self,
+        batch: &Batch,
+        folder: Option<(&Folder<'_>, &Path)>,
+        prints_module: bool,
+    ) -> Result<()> {
         let modules: Vec<_> = batch
             .files
             .iter()
             .map(|(stored, _)| stored)
             .filter(|stored| prints_module || stored.is_changed())
             .collect();
-        let trampolines = folder.map(|(folder, place)| folder.render(place)).transpose()?;
-        let diffs = parallel::map(if self.diff { &modules } else { &[] }, |stored| stored.diff());
-        let diff = diffs.into_iter().collect::<Result<String>>()?;
-        let contents = parallel::map(if self.write || prints_module { &modules } else { &[] }, |stored| {
-            let ending = |path: Option<&Path>| Some(path?.extension()?.to_owned());
-            stored.bytes(
-                self.write || self.output.is_some() && ending(self.output.as_deref()) == ending(stored.source().path()),
-            )
+        let trampolines = folder
+            .map(|(folder, place)| folder.render(place))
+            .transpose()?;
+        let diffs = parallel::map(if self.diff { &modules } else { &[] }, |stored| {
+            stored.diff()
         });
+        let diff = diffs.into_iter().collect::<Result<String>>()?;
+        let contents = parallel::map(
+            if self.write || prints_module {
+                &modules
+            } else {
+                &[]
+            },
+            |stored| {
+                let ending = |path: Option<&Path>| Some(path?.extension()?.to_owned());
+                stored.bytes(
+                    self.write
+                        || self.output.is_some()
+                            && ending(self.output.as_deref()) == ending(stored.source().path()),
+                )
+            },
+        );
         let contents = contents.into_iter().collect::<Result<Vec<_>>>()?;
 
         trampolines.map_or(Ok(()), |files| files.write())?;
@@ -189,19 +270,32 @@ impl Migrate {
 
     fn summarize(&self, batch: &Batch, folder: Option<(&Folder<'_>, &Path)>) {
         let changed = || batch.routes().filter(|route| route.is_changed);
-        let is_called =
-            |name: &&String| name.ends_with('*') || batch.routes().any(|route| route.binding.kernel == **name);
+        let is_called = |name: &&String| {
+            name.ends_with('*') || batch.routes().any(|route| route.binding.kernel == **name)
+        };
         for name in self.only.iter().filter(|name| !is_called(name)) {
-            terminal::note(format!("warning: --only names `{name}`, and no module calls such a kernel"));
+            terminal::note(format!(
+                "warning: --only names `{name}`, and no module calls such a kernel"
+            ));
         }
         if self.write {
-            let files = batch.files.iter().filter(|(stored, _)| stored.is_changed()).count();
-            terminal::note(format!("migrated {} in {}", count(changed().count(), "call"), count(files, "file")));
+            let files = batch
+                .files
+                .iter()
+                .filter(|(stored, _)| stored.is_changed())
+                .count();
+            terminal::note(format!(
+                "migrated {} in {}",
+                count(changed().count(), "call"),
+                count(files, "file")
+            ));
         }
         match folder {
             Some((folder, place)) => trampolines::describe(folder, place),
             None if !self.diff && changed().any(|route| route.needs_trampoline()) => {
-                terminal::note("outside `xlatool run`, these calls need the trampolines that --trampolines DIR writes");
+                terminal::note(
+                    "outside `xlatool run`, these calls need the trampolines that --trampolines DIR writes",
+                );
             }
             None => {}
         }

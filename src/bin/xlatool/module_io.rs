@@ -21,21 +21,32 @@ pub struct ModuleOptions {
 }
 
 impl ModuleOptions {
-    /// Unknown opcodes and attributes are carried along, and their instructions are left as they are.
+    /// Unknown opcodes and attributes are carried along, and their instructions are left as they
+    /// are.
     pub fn verify_options(&self) -> verify::Options {
-        verify::Options { mixed_precision: self.allow_mixed_precision, unknown_attributes: true, unknown_opcodes: true }
+        verify::Options {
+            mixed_precision: self.allow_mixed_precision,
+            unknown_attributes: true,
+            unknown_opcodes: true,
+        }
     }
 
     pub fn read_verified(&self, source: &Source) -> Result<Module> {
         let module = formats::read_hlo(source)?;
-        Error::all(verify::verify_with(&module, self.verify_options())).map_err(|error| error.in_source(source))?;
+        Error::all(verify::verify_with(&module, self.verify_options()))
+            .map_err(|error| error.in_source(source))?;
         Ok(module)
     }
 
     /// A binary input gives a binary file, but text on stdout.
     pub fn language(&self, source: &Source) -> Result<Language> {
-        let is_file = self.output.as_ref().is_some_and(|path| path.as_os_str() != "-");
+        let is_file = self
+            .output
+            .as_ref()
+            .is_some_and(|path| path.as_os_str() != "-");
         let same = Language::of(source)?;
-        Ok(self.to.unwrap_or(if is_file { same } else { same.as_text() }))
+        Ok(self
+            .to
+            .unwrap_or(if is_file { same } else { same.as_text() }))
     }
 }

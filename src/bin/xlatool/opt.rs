@@ -66,7 +66,12 @@ pub struct Opt {
     #[arg(long, requires = "passes", help_heading = "Equivalence")]
     check_equivalence: bool,
     /// The seed of the generated inputs.
-    #[arg(long, default_value_t = 0, requires = "check_equivalence", help_heading = "Equivalence")]
+    #[arg(
+        long,
+        default_value_t = 0,
+        requires = "check_equivalence",
+        help_heading = "Equivalence"
+    )]
     seed: u64,
     /// Relative tolerance [default: by element type].
     #[arg(long, value_parser = not_negative, requires = "check_equivalence", help_heading = "Equivalence")]
@@ -85,14 +90,22 @@ pub struct Opt {
 
 impl Opt {
     pub fn run(self) -> Result<ExitCode> {
-        let Some(file) = &self.file else { return list_passes() };
-        let (pipeline, source) = (Pipeline::from_names(&self.passes)?, self.dump.read(file)?);
+        let Some(file) = &self.file else {
+            return list_passes();
+        };
+        let pipeline = Pipeline::from_names(&self.passes)?;
+        let source = self.dump.read(file)?;
         let mut times = Times::default();
         let mut transform = |source: &Source| self.transform(source, &pipeline, &mut times);
         let (output, failures) = if self.split_input_file {
-            let (mut outputs, mut failures) = (Vec::new(), Vec::new());
+            let mut outputs = Vec::new();
+            let mut failures = Vec::new();
             for part in parts(&source)? {
-                outputs.push(transform(&part).map_err(|error| failures.push(error)).unwrap_or_default());
+                outputs.push(
+                    transform(&part)
+                        .map_err(|error| failures.push(error))
+                        .unwrap_or_default(),
+                );
             }
             (outputs.join(format!("{SEPARATOR}\n").as_bytes()), failures)
         } else {
@@ -108,14 +121,26 @@ impl Opt {
         Error::all(failures).map(|()| ExitCode::SUCCESS)
     }
 
-    fn transform(&self, source: &Source, pipeline: &Pipeline, times: &mut Times) -> Result<Vec<u8>> {
+    fn transform(
+        &self,
+        source: &Source,
+        pipeline: &Pipeline,
+        times: &mut Times,
+    ) -> Result<Vec<u8>> {
         let language = self.module.language(source)?;
         if self.split_input_file && language != language.as_text() {
             return Err(Error::usage("--split-input-file writes text only"));
         }
-        let piped = self.mlir_pipeline.as_ref().map(|passes| stablehlo::run_pipeline(source, passes)).transpose()?;
-        let piped = piped.map(|text| Source::from_text(&format!("{} after --mlir-pipeline", source.name()), text));
-        let (given, source) = (source, piped.as_ref().unwrap_or(source));
+        let piped = self
+            .mlir_pipeline
+            .as_ref()
+            .map(|passes| stablehlo::run_pipeline(source, passes))
+            .transpose()?;
+        let piped = piped.map(|text| {
+            Source::from_text(&format!("{} after --mlir-pipeline", source.name()), text)
+        });
+        let given = source;
+        let source = piped.as_ref().unwrap_or(source);
         if self.passes.is_empty() && !Language::of(source)?.is_hlo() {
             return formats::convert(source, language);
         }
@@ -127,9 +152,13 @@ impl Opt {
             evaluate: &|module, inputs| exec::evaluate(module, inputs, &Device::CPU, self.timeout),
             note: &|line| terminal::note(line),
         };
-        let tolerance = Tolerance { rtol: self.rtol, atol: self.atol };
+        let tolerance = Tolerance {
+            rtol: self.rtol,
+            atol: self.atol,
+        };
         let record = || {
-            Equivalence::record(given, self.seed, tolerance, self.timeout).map(|recorded| (recorded, module.clone()))
+            Equivalence::record(given, self.seed, tolerance, self.timeout)
+                .map(|recorded| (recorded, module.clone()))
         };
         let before = self.check_equivalence.then(record).transpose()?;
         let placed = |error: Error| error.in_source(source);
@@ -141,7 +170,9 @@ impl Opt {
             .map_err(placed)?;
         let written = formats::write(&module, language)?;
         if let Some((equivalence, original)) = before {
-            equivalence.check(&written, original, pipeline, &context).map_err(placed)?;
+            equivalence
+                .check(&written, original, pipeline, &context)
+                .map_err(placed)?;
             terminal::note("The results before and after the passes agree.");
         }
         Ok(written)
@@ -150,7 +181,11 @@ impl Opt {
     fn show(&self, step: &Step, times: &mut Times) {
         times.add(step);
         match (self.print_after_all, step.changed) {
-            (true, true) => terminal::note(format_args!("// After {}\n{}", step.pass, text::print(step.module))),
+            (true, true) => terminal::note(format_args!(
+                "// After {}\n{}",
+                step.pass,
+                text::print(step.module)
+            )),
             (true, false) => terminal::note(format_args!("// After {}: no change", step.pass)),
             (false, _) => {}
         }
@@ -158,15 +193,22 @@ impl Opt {
 }
 
 fn list_passes() -> Result<ExitCode> {
-    let spell =
-        |name, argument: Option<&str>| argument.map_or(String::from(name), |argument| format!("{name}[={argument}]"));
-    let lines = PASSES.iter().map(|pass| format!("{:34} {}\n", spell(pass.name, pass.argument), pass.summary));
+    let spell = |name, argument: Option<&str>| {
+        argument.map_or(String::from(name), |argument| {
+            format!("{name}[={argument}]")
+        })
+    };
+    let lines = PASSES
+        .iter()
+        .map(|pass| format!("{:34} {}\n", spell(pass.name, pass.argument), pass.summary));
     terminal::print(lines.collect::<String>()).map(|()| ExitCode::SUCCESS)
 }
 
-/// Each part after as many empty lines as come before it, so that errors have the file's line numbers.
+/// Each part after as many empty lines as come before it, so that errors have the file's line
+/// numbers.
 fn parts(source: &Source) -> Result<Vec<Source>> {
-    let (mut parts, mut offset) = (vec![String::new()], 0);
+    let mut parts = vec![String::new()];
+    let mut offset = 0;
     for line in source.text()?.split_inclusive('\n') {
         if line.trim() == SEPARATOR {
             parts.push("\n".repeat(source.place(offset).line));
@@ -175,11 +217,20 @@ fn parts(source: &Source) -> Result<Vec<Source>> {
         }
         offset += line.len();
     }
-    let has_code = |part: &String| part.lines().map(str::trim).any(|line| !line.is_empty() && !line.starts_with("//"));
-    Ok(parts.into_iter().filter(has_code).map(|part| Source::from_text(source.name(), part)).collect())
+    let has_code = |part: &String| {
+        part.lines()
+            .map(str::trim)
+            .any(|line| !line.is_empty() && !line.starts_with("//"))
+    };
+    Ok(parts
+        .into_iter()
+        .filter(has_code)
+        .map(|part| Source::from_text(source.name(), part))
+        .collect())
 }
 
-/// For each pass in the order of its first run: its runs, how many changed the module, and their time.
+/// For each pass in the order of its first run: its runs, how many changed the module, and their
+/// time.
 #[derive(Default)]
 struct Times {
     passes: Vec<(&'static str, usize, usize, Duration)>,
@@ -188,22 +239,46 @@ struct Times {
 
 impl Times {
     fn add(&mut self, step: &Step) {
-        let index = self.passes.iter().position(|(pass, ..)| *pass == step.pass).unwrap_or_else(|| {
-            self.passes.push((step.pass, 0, 0, Duration::ZERO));
-            self.passes.len() - 1
-        });
+        let index = self
+            .passes
+            .iter()
+            .position(|(pass, ..)| *pass == step.pass)
+            .unwrap_or_else(|| {
+                self.passes.push((step.pass, 0, 0, Duration::ZERO));
+                self.passes.len() - 1
+            });
         let (_, runs, changes, time) = &mut self.passes[index];
-        (*runs, *changes, *time) = (*runs + 1, *changes + usize::from(step.changed), *time + step.running);
+        (*runs, *changes, *time) = (
+            *runs + 1,
+            *changes + usize::from(step.changed),
+            *time + step.running,
+        );
         self.verifying += step.verifying;
     }
 
     fn print(&self) {
-        let row = |name: &str, runs: &dyn std::fmt::Display, changes: &dyn std::fmt::Display, time: Duration| {
-            terminal::note(format_args!("{name:22} {runs:>5} {changes:>8} {:>10.3}", time.as_secs_f64() * 1e3));
+        let row = |name: &str,
+                   runs: &dyn std::fmt::Display,
+                   changes: &dyn std::fmt::Display,
+                   time: Duration| {
+            terminal::note(format_args!(
+                "{name:22} {runs:>5} {changes:>8} {:>10.3}",
+                time.as_secs_f64() * 1e3
+            ));
         };
-        terminal::note(format_args!("{:22} {:>5} {:>8} {:>10}", "pass", "runs", "changed", "ms"));
-        self.passes.iter().for_each(|(pass, runs, changes, time)| row(pass, runs, changes, *time));
+        terminal::note(format_args!(
+            "{:22} {:>5} {:>8} {:>10}",
+            "pass", "runs", "changed", "ms"
+        ));
+        self.passes
+            .iter()
+            .for_each(|(pass, runs, changes, time)| row(pass, runs, changes, *time));
         row("(verifier)", &"", &"", self.verifying);
-        row("total", &"", &"", self.verifying + self.passes.iter().map(|(.., time)| time).sum());
+        row(
+            "total",
+            &"",
+            &"",
+            self.verifying + self.passes.iter().map(|(.., time)| time).sum(),
+        );
     }
 }

@@ -37,7 +37,8 @@ pub struct Parse {
     /// Write here instead of to standard output.
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// A parameter's dimensions, such as 8x128, to fix StableHLO's symbolic shapes. One a parameter; `_` skips one.
+    /// A parameter's dimensions, such as 8x128, to fix StableHLO's symbolic shapes. One a
+    /// parameter; `_` skips one.
     #[arg(long, value_name = "DIMS", value_parser = dimensions)]
     shape: Vec<Dimensions>,
     /// Leave out, with a warning, the unknown proto fields that the output has no place for.
@@ -112,11 +113,19 @@ impl Print {
     }
 
     fn check_applies_to(&self, target: Target) -> Result<()> {
-        let for_json = Self { no_metadata: self.no_metadata, elide_constants: self.elide_constants, ..Self::default() };
-        if target == Target::Hlo || *self == Self::default() || (target == Target::Json && *self == for_json) {
+        let for_json = Self {
+            no_metadata: self.no_metadata,
+            elide_constants: self.elide_constants,
+            ..Self::default()
+        };
+        if target == Target::Hlo
+            || *self == Self::default()
+            || (target == Target::Json && *self == for_json)
+        {
             return Ok(());
         }
-        Err(Error::usage("these print options apply to HLO text").with_help("add `--to hlo`, or leave them out"))
+        Err(Error::usage("these print options apply to HLO text")
+            .with_help("add `--to hlo`, or leave them out"))
     }
 }
 
@@ -124,12 +133,18 @@ impl Parse {
     pub fn run(self) -> Result<ExitCode> {
         let source = self.specialize(self.dump.read(&self.file)?)?;
         let is_hlo = Language::of(&source)?.is_hlo();
-        let target = self.to.unwrap_or(if is_hlo { Target::Hlo } else { Target::Stablehlo });
+        let target = self.to.unwrap_or(if is_hlo {
+            Target::Hlo
+        } else {
+            Target::Stablehlo
+        });
         self.print.check_applies_to(target)?;
         let bytes = match target {
             Target::Stablehlo if !is_hlo => formats::convert(&source, Language::Stablehlo)?,
             Target::Bytecode if !is_hlo => formats::convert(&source, Language::Bytecode)?,
-            _ => self.write(formats::read_hlo(&source)?, target).map_err(|error| error.in_source(&source))?,
+            _ => self
+                .write(formats::read_hlo(&source)?, target)
+                .map_err(|error| error.in_source(&source))?,
         };
         terminal::emit(self.output.as_deref(), &bytes)?;
         Ok(ExitCode::SUCCESS)
@@ -140,11 +155,21 @@ impl Parse {
             return Ok(source);
         }
         if Language::of(&source)?.is_hlo() {
-            return Err(Error::usage("--shape applies to StableHLO, and this is HLO"));
+            return Err(Error::usage(
+                "--shape applies to StableHLO, and this is HLO",
+            ));
         }
-        let sizes = |Dimensions(sizes): &Dimensions| Some(sizes.as_ref()?.iter().map(|&size| size as i64).collect());
-        let specialization = Specialization { platform_index: None, shapes: self.shape.iter().map(sizes).collect() };
-        Ok(Source::from_text(source.name(), stablehlo::specialize(&source, &specialization)?))
+        let sizes = |Dimensions(sizes): &Dimensions| {
+            Some(sizes.as_ref()?.iter().map(|&size| size as i64).collect())
+        };
+        let specialization = Specialization {
+            platform_index: None,
+            shapes: self.shape.iter().map(sizes).collect(),
+        };
+        Ok(Source::from_text(
+            source.name(),
+            stablehlo::specialize(&source, &specialization)?,
+        ))
     }
 
     fn write(&self, mut module: Module, target: Target) -> Result<Vec<u8>> {
@@ -153,25 +178,49 @@ impl Parse {
             Target::Pbtxt => field.encoded.is_empty() || field.unknown,
             _ => true,
         });
-        let unknown: Vec<_> = lost.iter().filter(|field| field.unknown).map(|field| field.name.as_str()).collect();
+        let unknown: Vec<_> = lost
+            .iter()
+            .filter(|field| field.unknown)
+            .map(|field| field.name.as_str())
+            .collect();
         if !unknown.is_empty() && !self.allow_lossy {
-            return Err(Error::input(format!("the output has no place for the unknown {}", unknown.join(", ")))
-                .with_code("proto::unknown_field")
-                .with_help("a newer XLA wrote this module; pass --allow-lossy to go on without them"));
+            return Err(Error::input(format!(
+                "the output has no place for the unknown {}",
+                unknown.join(", ")
+            ))
+            .with_code("proto::unknown_field")
+            .with_help("a newer XLA wrote this module; pass --allow-lossy to go on without them"));
         }
         let (bytes, also_lost) = match target {
             Target::Stablehlo => (formats::write(&module, Language::Stablehlo)?, Vec::new()),
             Target::Bytecode => (formats::write(&module, Language::Bytecode)?, Vec::new()),
             Target::Proto | Target::Pbtxt => (proto::encode(&module)?, proto::losses(&module)),
-            Target::Json => (json::to_json(&module, &self.print.options()).into_bytes(), text::losses(&module)),
-            Target::Hlo => (text::print_with(&module, &self.print.options()).into_bytes(), text::losses(&module)),
+            Target::Json => (
+                json::to_json(&module, &self.print.options()).into_bytes(),
+                text::losses(&module),
+            ),
+            Target::Hlo => (
+                text::print_with(&module, &self.print.options()).into_bytes(),
+                text::losses(&module),
+            ),
         };
-        let lost: Vec<_> = lost.into_iter().map(|field| field.name).chain(also_lost).collect();
+        let lost: Vec<_> = lost
+            .into_iter()
+            .map(|field| field.name)
+            .chain(also_lost)
+            .collect();
         if !lost.is_empty() {
-            terminal::note(format_args!("warning: the output has no place for {}", lost.join(", ")));
+            terminal::note(format_args!(
+                "warning: the output has no place for {}",
+                lost.join(", ")
+            ));
         }
         // The process ends next, and freeing a large module is slow.
         std::mem::forget(module);
-        if target == Target::Pbtxt { proto::binary_to_text(&bytes).map(String::into_bytes) } else { Ok(bytes) }
+        if target == Target::Pbtxt {
+            proto::binary_to_text(&bytes).map(String::into_bytes)
+        } else {
+            Ok(bytes)
+        }
     }
 }

@@ -21,7 +21,10 @@ static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 pub fn show(event: &Event) {
     if let Event::Note(line) = event
-        && !SAID.lock().unwrap_or_else(PoisonError::into_inner).insert(line.clone())
+        && !SAID
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(line.clone())
     {
         return;
     }
@@ -45,7 +48,10 @@ pub fn show(event: &Event) {
         }
         _ => {}
     }
-    if let Some((bar, _)) = slot.as_ref().filter(|(_, since)| since.elapsed() > PATIENCE) {
+    if let Some((bar, _)) = slot
+        .as_ref()
+        .filter(|(_, since)| since.elapsed() > PATIENCE)
+    {
         if bar.is_hidden() {
             bar.set_draw_target(ProgressDrawTarget::stderr());
         }

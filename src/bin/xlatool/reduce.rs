@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use xlatool::backends::device::Device;
-use xlatool::diagnose::reduce::{Crash, Mismatch, Progress, Reducer, Runner, ShellTest, ModuleSize, Test};
+use xlatool::diagnose::reduce::{
+    Crash, Mismatch, ModuleSize, Progress, Reducer, Runner, ShellTest, Test,
+};
 use xlatool::formats::{self, Language};
 use xlatool::hlo::Module;
 use xlatool::support::error::{Error, Result};
@@ -37,7 +39,12 @@ pub struct Reduce {
     #[arg(long, group = "interest")]
     crash: bool,
     /// Keep a difference between two devices' results.
-    #[arg(long, value_name = "DEVICE,DEVICE", value_delimiter = ',', group = "interest")]
+    #[arg(
+        long,
+        value_name = "DEVICE,DEVICE",
+        value_delimiter = ',',
+        group = "interest"
+    )]
     mismatch: Vec<Device>,
     /// Where --crash runs the module [default: cpu].
     #[arg(long, conflicts_with_all = ["test", "mismatch"])]
@@ -63,35 +70,55 @@ pub struct Reduce {
 impl Reduce {
     pub fn run(self) -> Result<ExitCode> {
         let source = self.dump.read(&self.file)?;
-        let (module, language) = (self.module.read_verified(&source)?, self.module.language(&source)?);
-        let (before, output) =
-            (ModuleSize::of(&module), self.module.output.as_deref().filter(|path| path.as_os_str() != "-"));
+        let module = self.module.read_verified(&source)?;
+        let language = self.module.language(&source)?;
+        let before = ModuleSize::of(&module);
+        let output = self
+            .module
+            .output
+            .as_deref()
+            .filter(|path| path.as_os_str() != "-");
         if output
             .and_then(|path| path.canonicalize().ok())
             .is_some_and(|path| Some(path) == source.path().and_then(|own| own.canonicalize().ok()))
         {
-            return Err(Error::usage("the output would replace the module itself").with_help("give -o another path"));
+            return Err(Error::usage("the output would replace the module itself")
+                .with_help("give -o another path"));
         }
         let encode = |module: &Module| formats::write(module, language);
         let mut test = self.interest(language, &encode)?;
         let mut observe = |progress: Progress| {
-            let (tests, instructions) = (progress.tests, progress.size.instructions);
+            let tests = progress.tests;
+            let instructions = progress.size.instructions;
             if progress.improved {
                 // Saved at once, so that Ctrl-C loses nothing.
-                output.map_or(Ok(()), |path| files::write_atomic(path, &encode(progress.best)?))?;
+                output.map_or(Ok(()), |path| {
+                    files::write_atomic(path, &encode(progress.best)?)
+                })?;
                 worker::note(format!("test {tests}: {instructions} instructions"));
             }
-            worker::stage(format!("reducing: {instructions} instructions after {tests} tests"));
+            worker::stage(format!(
+                "reducing: {instructions} instructions after {tests} tests"
+            ));
             Ok(())
         };
-        let reduced = Reducer::new(module, self.module.verify_options(), test.as_mut(), &mut observe).run();
+        let reduced = Reducer::new(
+            module,
+            self.module.verify_options(),
+            test.as_mut(),
+            &mut observe,
+        )
+        .run();
         worker::tell(&worker::Event::End);
         let (best, tests) = reduced?;
         if output.is_none() {
             terminal::print(encode(&best)?)?;
         }
-        let (before, after) = (before.instructions, ModuleSize::of(&best).instructions);
-        terminal::note(format_args!("Reduced {before} instructions to {after} in {tests} tests."));
+        let before = before.instructions;
+        let after = ModuleSize::of(&best).instructions;
+        terminal::note(format_args!(
+            "Reduced {before} instructions to {after} in {tests} tests."
+        ));
         Ok(ExitCode::SUCCESS)
     }
 
@@ -102,7 +129,12 @@ impl Reduce {
     ) -> Result<Box<dyn Test + 'a>> {
         let on = |device: Device| -> Runner {
             Box::new(move |module, timeout| {
-                exec::evaluate(module, &exec::generate(module, self.seed)?, &device, timeout)
+                exec::evaluate(
+                    module,
+                    &exec::generate(module, self.seed)?,
+                    &device,
+                    timeout,
+                )
             })
         };
         let extension = match language {
@@ -112,13 +144,29 @@ impl Reduce {
             Language::Bytecode => "mlirbc",
         };
         Ok(match (&self.test, &self.mismatch[..]) {
-            (Some(command), _) => Box::new(ShellTest::new(command, extension, encode, self.timeout)),
-            (None, []) => Box::new(Crash::new(on(self.device.clone().unwrap_or(Device::CPU)), self.timeout)),
-            (None, [first, second]) => {
-                let tolerance = Tolerance { rtol: self.rtol, atol: self.atol };
-                Box::new(Mismatch::new([on(first.clone()), on(second.clone())], tolerance, self.timeout))
+            (Some(command), _) => {
+                Box::new(ShellTest::new(command, extension, encode, self.timeout))
             }
-            (None, _) => return Err(Error::usage("--mismatch takes two devices, such as cuda:0,cpu")),
+            (None, []) => Box::new(Crash::new(
+                on(self.device.clone().unwrap_or(Device::CPU)),
+                self.timeout,
+            )),
+            (None, [first, second]) => {
+                let tolerance = Tolerance {
+                    rtol: self.rtol,
+                    atol: self.atol,
+                };
+                Box::new(Mismatch::new(
+                    [on(first.clone()), on(second.clone())],
+                    tolerance,
+                    self.timeout,
+                ))
+            }
+            (None, _) => {
+                return Err(Error::usage(
+                    "--mismatch takes two devices, such as cuda:0,cpu",
+                ));
+            }
         })
     }
 }

@@ -19,7 +19,8 @@ pub struct ProgramArgs {
     /// Split it into this many partitions, whatever the module says.
     #[arg(long, value_name = "N", value_parser = count)]
     partitions: Option<usize>,
-    /// A parameter's dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one.
+    /// A parameter's dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in
+    /// order; `_` skips one.
     #[arg(long, value_name = "DIMS", value_parser = dimensions)]
     shape: Vec<Dimensions>,
     /// The platforms of a multi-platform JAX export, in the order of the export.
@@ -31,7 +32,8 @@ pub struct ProgramArgs {
     /// The seed of every value that is made up.
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
-    /// A shared library, or py:MODULE, with kernels for custom calls. A target's name is its symbol.
+    /// A shared library, or py:MODULE, with kernels for custom calls. A target's name is its
+    /// symbol.
     #[arg(long, value_name = "LIB")]
     load: Vec<String>,
     /// A manifest that binds custom call targets to kernels.
@@ -87,7 +89,11 @@ impl ProgramArgs {
 
     /// A `--shape` that changed nothing must at least be true.
     pub fn check_shapes(&self, program: &xlatool::exec::Program) -> Result<()> {
-        let used = self.shape.iter().enumerate().filter(|(index, _)| !program.unused_arguments.contains(index));
+        let used = self
+            .shape
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| !program.unused_arguments.contains(index));
         for (index, (_, Dimensions(stated))) in used.enumerate() {
             match (program.outline.parameters.get(index), stated) {
                 (None, _) => {
@@ -109,13 +115,19 @@ impl ProgramArgs {
     }
 
     pub fn kernels(&self) -> Result<Kernels> {
-        Ok(Kernels::new(&self.load, self.manifest.as_deref())?.skipping_callbacks(self.skip_callbacks))
+        Ok(Kernels::new(&self.load, self.manifest.as_deref())?
+            .skipping_callbacks(self.skip_callbacks))
     }
 }
 
 impl CompilerArgs {
     pub fn build_options(&self, kernels: Kernels) -> BuildOptions {
-        BuildOptions { flags: self.xla_flag.clone(), kernels, no_cache: self.no_cache, reoptimize: self.reoptimize }
+        BuildOptions {
+            flags: self.xla_flag.clone(),
+            kernels,
+            no_cache: self.no_cache,
+            reoptimize: self.reoptimize,
+        }
     }
 
     pub fn with_plugin(&self, device: &Device) -> Result<Device> {
@@ -124,16 +136,27 @@ impl CompilerArgs {
 }
 
 pub fn count(text: &str) -> Result<usize, &'static str> {
-    text.parse().ok().filter(|&count| count > 0).ok_or("expected a whole number from 1 on")
+    text.parse()
+        .ok()
+        .filter(|&count| count > 0)
+        .ok_or("expected a whole number from 1 on")
 }
 
 pub fn not_negative(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0).ok_or("expected a number from 0 on")
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number >= 0.0)
+        .ok_or("expected a number from 0 on")
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a number of seconds above 0")
+    let duration = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or("expected a number of seconds above 0")
 }
 
 /// Takes an element type at either end, as in `8x128xf32` and `f32[8,128]`.
@@ -141,7 +164,14 @@ pub fn dimensions(text: &str) -> Result<Dimensions, &'static str> {
     if text == "_" {
         return Ok(Dimensions(None));
     }
-    let is_size = |part: &&str| !part.is_empty() && xlatool::tensor::element_from_name(part).is_none();
-    let sizes = text.split(['x', ',', '[', ']', ' ']).filter(is_size).map(str::parse).collect::<Result<_, _>>();
-    sizes.map(|sizes| Dimensions(Some(sizes))).map_err(|_| "expected sizes such as 8x128")
+    let is_size =
+        |part: &&str| !part.is_empty() && xlatool::tensor::element_from_name(part).is_none();
+    let sizes = text
+        .split(['x', ',', '[', ']', ' '])
+        .filter(is_size)
+        .map(str::parse)
+        .collect::<Result<_, _>>();
+    sizes
+        .map(|sizes| Dimensions(Some(sizes)))
+        .map_err(|_| "expected sizes such as 8x128")
 }

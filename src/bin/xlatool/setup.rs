@@ -29,14 +29,19 @@ impl Setup {
     pub fn run(self) -> Result<ExitCode> {
         if self.components.is_empty() {
             for component in Component::ALL {
-                terminal::print(components::find(component)?.map_or_else(|| missing(component), describe))?;
+                terminal::print(
+                    components::find(component)?.map_or_else(|| missing(component), describe),
+                )?;
             }
         }
         for component in self.components {
             let found = match components::find(component)? {
                 Some(found) if !self.force => found,
                 Some(found) if found.origin != Origin::Cache => {
-                    terminal::note(format_args!("The copy from {} comes before the cache's.", found.origin));
+                    terminal::note(format_args!(
+                        "The copy from {} comes before the cache's.",
+                        found.origin
+                    ));
                     components::install(component, true)?
                 }
                 _ => components::install(component, self.force)?,
@@ -49,7 +54,12 @@ impl Setup {
 
 fn describe(found: Found) -> String {
     let version = found.version.as_deref().unwrap_or("-");
-    format!("{:7} {version:8} from {}: {}\n", found.component.name(), found.origin, found.path.display())
+    format!(
+        "{:7} {version:8} from {}: {}\n",
+        found.component.name(),
+        found.origin,
+        found.path.display()
+    )
 }
 
 fn missing(component: Component) -> String {
@@ -59,5 +69,9 @@ fn missing(component: Component) -> String {
     } else {
         format!("run `xlatool setup {name}`")
     };
-    format!("{name:7} {:8} {} is not installed; {next}\n", "-", component.title())
+    format!(
+        "{name:7} {:8} {} is not installed; {next}\n",
+        "-",
+        component.title()
+    )
 }

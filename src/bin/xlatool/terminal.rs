@@ -18,8 +18,13 @@ pub fn emit(output: Option<&Path>, data: &[u8]) -> Result<()> {
 /// Writes to stdout. A reader that has gone away is no error.
 pub fn print(data: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(data.as_ref()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(files::cannot_write(Path::new("stdout"), &error)),
+    match stdout
+        .write_all(data.as_ref())
+        .and_then(|()| stdout.flush())
+    {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(files::cannot_write(Path::new("stdout"), &error))
+        }
         _ => Ok(()),
     }
 }
@@ -29,7 +34,8 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<String> {
-    let text = serde_json::to_string_pretty(value).map_err(|error| Error::input(format!("cannot write JSON: {error}")));
+    let text = serde_json::to_string_pretty(value)
+        .map_err(|error| Error::input(format!("cannot write JSON: {error}")));
     Ok(text? + "\n")
 }
 
@@ -40,15 +46,25 @@ pub fn note(line: impl std::fmt::Display) {
 }
 
 pub fn report(error: Error) {
-    let colored = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let theme = if colored { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
-    let handler = GraphicalReportHandler::new_themed(theme).with_links(false).with_wrap_lines(false);
+    let colored = std::io::stderr().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let theme = if colored {
+        GraphicalTheme::unicode()
+    } else {
+        GraphicalTheme::unicode_nocolor()
+    };
+    let handler = GraphicalReportHandler::new_themed(theme)
+        .with_links(false)
+        .with_wrap_lines(false);
     for error in error.into_list() {
         let mut text = String::new();
         // Editors jump to the first place that they see, and excerpts come in the file's order.
-        if let Some(place) =
-            error.place().filter(|_| error.labels().iter().any(|(span, _)| span.start < error.labels()[0].0.start))
-        {
+        if let Some(place) = error.place().filter(|_| {
+            error
+                .labels()
+                .iter()
+                .any(|(span, _)| span.start < error.labels()[0].0.start)
+        }) {
             text = format!("{}:{}:{}: ", place.file, place.line, place.column);
         }
         match handler.render_report(&mut text, &error) {

@@ -6,7 +6,8 @@ use xlatool::support::error::Result;
 
 use crate::terminal;
 
-/// Write typed FFI trampolines from a manifest alone, for a library that emits its calls while tracing.
+/// Write typed FFI trampolines from a manifest alone, for a library that emits its calls while
+/// tracing.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   xlatool trampolines --manifest calls.yaml -o mylib/trampolines
@@ -41,7 +42,10 @@ impl Trampolines {
 
 pub fn check_libraries(kernels: &Kernels, used: &[(&str, Platform)]) -> Result<()> {
     for library in kernels.check_libraries(used)? {
-        terminal::note(format!("warning: {} does not exist yet, so its symbols are not checked", library.display()));
+        terminal::note(format!(
+            "warning: {} does not exist yet, so its symbols are not checked",
+            library.display()
+        ));
     }
     Ok(())
 }
@@ -52,7 +56,8 @@ pub fn describe(folder: &Folder<'_>, place: &Path) {
             "warning: `{name}` is CUDA source, which only `xlatool run` launches; it has no GPU trampoline"
         ));
     }
-    let (place, count) = (place.display(), folder.target_count());
+    let place = place.display();
+    let count = folder.target_count();
     let plural = if count == 1 { "" } else { "s" };
     terminal::note(format!(
         "{place} holds {count} target{plural}: run `make -C {place}`, then call `register.register()`"

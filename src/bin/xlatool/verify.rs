@@ -45,7 +45,10 @@ enum Checked {
 impl Verify {
     pub fn run(self) -> Result<ExitCode> {
         let paths = self.dump.selection().all(&self.paths)?;
-        let options = verify::Options { mixed_precision: self.allow_mixed_precision, ..Default::default() };
+        let options = verify::Options {
+            mixed_precision: self.allow_mixed_precision,
+            ..Default::default()
+        };
         let is_alone = paths.len() == 1;
         let checked = parallel::map(&paths, |path| {
             check(path, options, is_alone).unwrap_or_else(|error| Checked::Done(error.into_list()))
@@ -54,12 +57,15 @@ impl Verify {
             .into_iter()
             .map(|checked| match checked {
                 Checked::Done(errors) => errors,
-                Checked::Stablehlo(source) => stablehlo::verify(&source).map_or_else(Error::into_list, |()| Vec::new()),
+                Checked::Stablehlo(source) => {
+                    stablehlo::verify(&source).map_or_else(Error::into_list, |()| Vec::new())
+                }
             })
             .collect();
         let invalid = by_file.iter().filter(|errors| !errors.is_empty()).count();
         let errors: Vec<Error> = by_file.into_iter().flatten().collect();
-        let (count, fault) = (errors.len(), errors.iter().map(Error::fault).max());
+        let count = errors.len();
+        let fault = errors.iter().map(Error::fault).max();
         findings::show(errors, self.format)?;
         if self.format == findings::Format::Human {
             match (count, paths.len()) {
@@ -67,7 +73,9 @@ impl Verify {
                 (0, files) => terminal::note(format_args!("All {files} files are valid.")),
                 (_, 1) => terminal::note(format_args!("{count} errors.")),
                 (1, files) => terminal::note(format_args!("1 error in 1 of {files} files.")),
-                (_, files) => terminal::note(format_args!("{count} errors in {invalid} of {files} files.")),
+                (_, files) => terminal::note(format_args!(
+                    "{count} errors in {invalid} of {files} files."
+                )),
             }
         }
         Ok(fault.map_or(ExitCode::SUCCESS, |fault| ExitCode::from(fault as u8)))
@@ -76,15 +84,27 @@ impl Verify {
 
 fn check(path: &Path, options: verify::Options, is_alone: bool) -> Result<Checked> {
     let source = Source::read(path)?;
-    if matches!(source.format()?, Format::MlirText | Format::MlirBytecode | Format::JaxExport) {
+    if matches!(
+        source.format()?,
+        Format::MlirText | Format::MlirBytecode | Format::JaxExport
+    ) {
         return Ok(Checked::Stablehlo(Box::new(source)));
     }
     let (module, mut errors) = formats::read_hlo_recovering(&source)?;
-    errors.extend(module.iter().flat_map(|module| verify::verify_with(module, options)));
+    errors.extend(
+        module
+            .iter()
+            .flat_map(|module| verify::verify_with(module, options)),
+    );
     errors.sort_by_key(|error| error.labels().first().map(|(span, _)| span.start));
     if is_alone {
         // The process is about to end, and freeing a large module takes a tenth of the run.
         std::mem::forget(module);
     }
-    Ok(Checked::Done(errors.into_iter().map(|error| error.in_source(&source)).collect()))
+    Ok(Checked::Done(
+        errors
+            .into_iter()
+            .map(|error| error.in_source(&source))
+            .collect(),
+    ))
 }

@@ -64,62 +64,94 @@ pub struct Array {
 impl Scope {
     pub fn of(frame: &Frame<'_>) -> Self {
         let [operands, results] = [frame.operands(), frame.results()].map(|buffers| {
-            let arrays = buffers.into_iter().filter(|buffer| buffer.element != ElementType::Token);
+            let arrays = buffers
+                .into_iter()
+                .filter(|buffer| buffer.element != ElementType::Token);
             arrays
-                .map(|buffer| Array { element: buffer.element, dims: buffer.dims.to_vec(), address: buffer.address() })
+                .map(|buffer| Array {
+                    element: buffer.element,
+                    dims: buffer.dims.to_vec(),
+                    address: buffer.address(),
+                })
                 .collect()
         });
-        Self { operands, results, attributes: frame.attributes() }
+        Self {
+            operands,
+            results,
+            attributes: frame.attributes(),
+        }
     }
 
     pub fn array(&self, Leaf { is_result, index }: Leaf) -> Result<&Array> {
-        let (arrays, name) = if is_result { (&self.results, "out") } else { (&self.operands, "in") };
+        let (arrays, name) = if is_result {
+            (&self.results, "out")
+        } else {
+            (&self.operands, "in")
+        };
         arrays.get(index).ok_or_else(|| {
-            Error::input(format!("there is no {name}{index}: the call has {} such arrays", arrays.len()))
+            Error::input(format!(
+                "there is no {name}{index}: the call has {} such arrays",
+                arrays.len()
+            ))
         })
     }
 
     pub fn scalar(&self, name: &str) -> Result<(ElementType, u64)> {
         match self.attributes.get(name) {
             Some(&FfiValue::Scalar(element, bits)) => Ok((element, bits)),
-            _ => Err(Error::input(format!("the call has no scalar attribute `{name}`"))),
+            _ => Err(Error::input(format!(
+                "the call has no scalar attribute `{name}`"
+            ))),
         }
     }
 }
 
 impl Leaf {
     pub fn parse(word: &str) -> Option<Self> {
-        let (digits, is_result) =
-            word.strip_prefix("in").map(|rest| (rest, false)).or(word.strip_prefix("out").map(|rest| (rest, true)))?;
-        Some(Self { is_result, index: digits.parse().ok()? })
+        let (digits, is_result) = word
+            .strip_prefix("in")
+            .map(|rest| (rest, false))
+            .or(word.strip_prefix("out").map(|rest| (rest, true)))?;
+        Some(Self {
+            is_result,
+            index: digits.parse().ok()?,
+        })
     }
 }
 
 impl Expression {
     pub fn parse(text: &str) -> Result<Self> {
         let mut parser = Parser(text);
-        let expression = (text.len() <= LONGEST).then(|| parser.sum()).flatten().filter(|_| parser.0.trim().is_empty());
-        expression.ok_or_else(|| Error::input(format!("cannot read the expression `{text}`")).with_help(GRAMMAR))
+        let expression = (text.len() <= LONGEST)
+            .then(|| parser.sum())
+            .flatten()
+            .filter(|_| parser.0.trim().is_empty());
+        expression.ok_or_else(|| {
+            Error::input(format!("cannot read the expression `{text}`")).with_help(GRAMMAR)
+        })
     }
 
     /// Its value as a grid's or a block's size.
     pub fn size(&self, scope: &Scope) -> Result<u32> {
         let value = self.evaluate(scope)?;
-        value.try_into().map_err(|_| Error::input(format!("{value} is no size")))
+        value
+            .try_into()
+            .map_err(|_| Error::input(format!("{value} is no size")))
     }
 
     pub fn evaluate(&self, scope: &Scope) -> Result<i128> {
         match self {
             Self::Number(number) => Ok((*number).into()),
             Self::Attribute(name) => match scope.scalar(name)? {
-                (element, _) if element.is_float() => {
-                    Err(Error::input(format!("the attribute `{name}` is no integer")))
-                }
+                (element, _) if element.is_float() => Err(Error::input(format!(
+                    "the attribute `{name}` is no integer"
+                ))),
                 (element, bits) => Ok(numeric::integer(element, bits)),
             },
             Self::Of(place, property) => {
                 let Array { element, dims, .. } = scope.array(*place)?;
-                let (size, rank) = (dims.iter().product::<i64>(), dims.len() as i64);
+                let size = dims.iter().product::<i64>();
+                let rank = dims.len() as i64;
                 Ok(match *property {
                     Property::Size => size.into(),
                     Property::Rank => rank.into(),
@@ -128,25 +160,34 @@ impl Expression {
                         dims[axis.rem_euclid(rank) as usize].into()
                     }
                     Property::Dimension(axis) => {
-                        return Err(Error::input(format!("the shape {dims:?} has no dimension {axis}")));
+                        return Err(Error::input(format!(
+                            "the shape {dims:?} has no dimension {axis}"
+                        )));
                     }
                 })
             }
             Self::Apply(operator, sides) => {
-                let (a, b) = (sides[0].evaluate(scope)?, sides[1].evaluate(scope)?);
+                let a = sides[0].evaluate(scope)?;
+                let b = sides[1].evaluate(scope)?;
                 let value = match operator {
                     Operator::Add => a.checked_add(b),
                     Operator::Subtract => a.checked_sub(b),
                     Operator::Multiply => a.checked_mul(b),
                     Operator::Divide => a.checked_div_euclid(b),
                     Operator::Remainder => a.checked_rem_euclid(b),
-                    Operator::DivideUp => {
-                        a.checked_div_euclid(b).and_then(|whole| whole.checked_add((a.rem_euclid(b) != 0).into()))
-                    }
+                    Operator::DivideUp => a
+                        .checked_div_euclid(b)
+                        .and_then(|whole| whole.checked_add((a.rem_euclid(b) != 0).into())),
                     Operator::Min => Some(a.min(b)),
                     Operator::Max => Some(a.max(b)),
                 };
-                value.ok_or_else(|| Error::input(if b == 0 { "a division by zero" } else { "an overflow" }))
+                value.ok_or_else(|| {
+                    Error::input(if b == 0 {
+                        "a division by zero"
+                    } else {
+                        "an overflow"
+                    })
+                })
             }
         }
     }
@@ -163,8 +204,10 @@ impl<'t> Parser<'t> {
 
     fn word(&mut self) -> &'t str {
         let text = self.0.trim_start();
-        let (word, rest) =
-            text.split_at(text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len()));
+        let (word, rest) = text.split_at(
+            text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                .unwrap_or(text.len()),
+        );
         self.0 = rest;
         word
     }
@@ -175,16 +218,28 @@ impl<'t> Parser<'t> {
         side: fn(&mut Self) -> Option<Expression>,
     ) -> Option<Expression> {
         let mut left = side(self)?;
-        while let Some(&(_, operator)) = operators.iter().find(|(sign, _)| self.eat(*sign).is_some()) {
+        while let Some(&(_, operator)) =
+            operators.iter().find(|(sign, _)| self.eat(*sign).is_some())
+        {
             left = Expression::Apply(operator, Box::new([left, side(self)?]));
         }
         Some(left)
     }
 
     fn sum(&mut self) -> Option<Expression> {
-        self.chain(&[('+', Operator::Add), ('-', Operator::Subtract)], |parser| {
-            parser.chain(&[('*', Operator::Multiply), ('/', Operator::Divide), ('%', Operator::Remainder)], Self::atom)
-        })
+        self.chain(
+            &[('+', Operator::Add), ('-', Operator::Subtract)],
+            |parser| {
+                parser.chain(
+                    &[
+                        ('*', Operator::Multiply),
+                        ('/', Operator::Divide),
+                        ('%', Operator::Remainder),
+                    ],
+                    Self::atom,
+                )
+            },
+        )
     }
 
     fn integer(&mut self) -> Option<i64> {
@@ -196,7 +251,11 @@ impl<'t> Parser<'t> {
         if self.eat('(').is_some() {
             return self.sum().filter(|_| self.eat(')').is_some());
         }
-        if self.0.trim_start().starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
+        if self
+            .0
+            .trim_start()
+            .starts_with(|first: char| first == '-' || first.is_ascii_digit())
+        {
             return self.integer().map(Expression::Number);
         }
         let word = self.word();
@@ -207,7 +266,9 @@ impl<'t> Parser<'t> {
                 "rank" => Property::Rank,
                 "bytes" => Property::Bytes,
                 "shape" => Property::Dimension(
-                    self.eat('[').and_then(|()| self.integer()).filter(|_| self.eat(']').is_some())?,
+                    self.eat('[')
+                        .and_then(|()| self.integer())
+                        .filter(|_| self.eat(']').is_some())?,
                 ),
                 _ => return None,
             };
@@ -216,26 +277,52 @@ impl<'t> Parser<'t> {
         if self.eat('(').is_none() {
             return (!word.is_empty()).then(|| Expression::Attribute(word.to_owned()));
         }
-        let functions = [("cdiv", Operator::DivideUp), ("min", Operator::Min), ("max", Operator::Max)];
+        let functions = [
+            ("cdiv", Operator::DivideUp),
+            ("min", Operator::Min),
+            ("max", Operator::Max),
+        ];
         let (_, operator) = functions.into_iter().find(|(name, _)| *name == word)?;
         let sides = [self.sum()?, self.eat(',').and_then(|()| self.sum())?];
-        self.eat(')').map(|()| Expression::Apply(operator, Box::new(sides)))
+        self.eat(')')
+            .map(|()| Expression::Apply(operator, Box::new(sides)))
     }
 }
 
 #[test]
 fn evaluates_shapes_and_attributes() {
-    let results = vec![Array { element: ElementType::F32, dims: vec![3, 100], address: 0 }];
+    let results = vec![Array {
+        element: ElementType::F32,
+        dims: vec![3, 100],
+        address: 0,
+    }];
     let scope = Scope {
         results,
         attributes: crate::customcall::attributes::parse(b"{n = -2 : i32}").unwrap(),
         ..Scope::default()
     };
-    let value = |text| Expression::parse(text).and_then(|expression| expression.evaluate(&scope)).ok();
+    let value = |text| {
+        Expression::parse(text)
+            .and_then(|expression| expression.evaluate(&scope))
+            .ok()
+    };
     assert_eq!(value("cdiv(out0.size, 256)"), Some(2));
-    assert_eq!(value("1 + out0.shape[-1] * (out0.rank - n) - out0.bytes / 8"), Some(251));
+    assert_eq!(
+        value("1 + out0.shape[-1] * (out0.rank - n) - out0.bytes / 8"),
+        Some(251)
+    );
     assert_eq!(value("min(7 % 4, max(1, 2))"), Some(2));
-    for bad in ["in0.size", "out0.shape[2]", "1 / 0", "out0", "1 +", "f(1, 2)", "m", "(1", ""] {
+    for bad in [
+        "in0.size",
+        "out0.shape[2]",
+        "1 / 0",
+        "out0",
+        "1 +",
+        "f(1, 2)",
+        "m",
+        "(1",
+        "",
+    ] {
         assert_eq!(value(bad), None, "{bad}");
     }
 }

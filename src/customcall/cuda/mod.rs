@@ -56,14 +56,23 @@ impl Launcher {
         let mut images = FxHashMap::default();
         for card in backends::cuda::driver()?.cards {
             if !images.contains_key(&card.architecture) {
-                images.insert(card.architecture.clone(), compile::image(kernel, &card.architecture)?);
+                images.insert(
+                    card.architecture.clone(),
+                    compile::image(kernel, &card.architecture)?,
+                );
             }
         }
-        Ok(Self { target: target.to_owned(), kernel: kernel.clone(), images, loaded: Mutex::default() })
+        Ok(Self {
+            target: target.to_owned(),
+            kernel: kernel.clone(),
+            images,
+            loaded: Mutex::default(),
+        })
     }
 
     pub fn launch(&self, frame: &Frame<'_>) -> Result<()> {
-        self.try_launch(frame).map_err(|error| error.context(&self.target))
+        self.try_launch(frame)
+            .map_err(|error| error.context(&self.target))
     }
 
     fn try_launch(&self, frame: &Frame<'_>) -> Result<()> {
@@ -71,15 +80,23 @@ impl Launcher {
         let sizes = |key: &str, expressions: &[Expression]| -> Result<[u32; 3]> {
             let mut sizes = [1; 3];
             for (size, expression) in sizes.iter_mut().zip(expressions) {
-                *size = expression.size(&scope).map_err(|error| error.context(format!("in `{key}`")))?;
+                *size = expression
+                    .size(&scope)
+                    .map_err(|error| error.context(format!("in `{key}`")))?;
             }
             Ok(sizes)
         };
-        let (grid, block) = (sizes("grid", &self.kernel.grid)?, sizes("block", &self.kernel.block)?);
-        let shared_bytes = self.kernel.shared_bytes.size(&scope).map_err(|error| error.context("in `shared_bytes`"))?;
+        let grid = sizes("grid", &self.kernel.grid)?;
+        let block = sizes("block", &self.kernel.block)?;
+        let shared_bytes = self
+            .kernel
+            .shared_bytes
+            .size(&scope)
+            .map_err(|error| error.context("in `shared_bytes`"))?;
         let stream = frame.stream()?;
         let (function, image) = self.function(&stream)?;
-        let mut values = arguments::values(self.kernel.arguments.as_deref(), &image.parameters, &scope)?;
+        let mut values =
+            arguments::values(self.kernel.arguments.as_deref(), &image.parameters, &scope)?;
         // Empty arrays give an empty grid, which CUDA would refuse.
         if grid.contains(&0) {
             return Ok(());
@@ -93,11 +110,14 @@ impl Launcher {
     }
 
     fn function(&self, stream: &driver::Stream) -> Result<(driver::Function, &Image)> {
-        let mut loaded = self.loaded.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let mut loaded = self
+            .loaded
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner);
         let image = |architecture: &str| {
-            self.images
-                .get(architecture)
-                .ok_or_else(|| Error::environment(format!("the kernel was not compiled for {architecture}")))
+            self.images.get(architecture).ok_or_else(|| {
+                Error::environment(format!("the kernel was not compiled for {architecture}"))
+            })
         };
         if let Some((function, architecture)) = loaded.get(&stream.context()) {
             return Ok((*function, image(architecture)?));
@@ -105,7 +125,9 @@ impl Launcher {
         let architecture = stream.architecture()?;
         let found = image(&architecture)?;
         let (Code::Cuda { path, .. } | Code::Ptx(path)) = &self.kernel.code;
-        let function = stream.load(&found.code, &found.entry).map_err(|error| error.context(path.display()))?;
+        let function = stream
+            .load(&found.code, &found.entry)
+            .map_err(|error| error.context(path.display()))?;
         loaded.insert(stream.context(), (function, architecture));
         Ok((function, found))
     }

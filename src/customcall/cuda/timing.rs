@@ -26,7 +26,11 @@ static LAUNCHES: Mutex<BTreeMap<String, Launches>> = Mutex::new(BTreeMap::new())
 
 impl Launches {
     fn collect(&mut self, wait: bool) {
-        while let Some((start, end)) = self.running.front().filter(|(_, end)| wait || end.has_passed()) {
+        while let Some((start, end)) = self
+            .running
+            .front()
+            .filter(|(_, end)| wait || end.has_passed())
+        {
             self.milliseconds.extend(end.milliseconds_since(start));
             self.running.pop_front();
         }

@@ -47,7 +47,9 @@ pub struct RawKernel {
 impl RawKernel {
     pub fn new(name: &str, platform: Platform, version: ApiVersion, function: Function) -> Self {
         Self {
-            name: CString::new(name.replace('\0', "\\0")).unwrap_or_default().into_raw(),
+            name: CString::new(name.replace('\0', "\\0"))
+                .unwrap_or_default()
+                .into_raw(),
             platform: platform as c_int,
             api_version: version.number(),
             flat_tuples: false,
@@ -68,7 +70,10 @@ pub struct Header {
 
 impl Header {
     pub fn of<T>() -> Self {
-        Self { struct_size: size_of::<T>(), extensions: null() }
+        Self {
+            struct_size: size_of::<T>(),
+            extensions: null(),
+        }
     }
 }
 

@@ -35,12 +35,16 @@ unsafe impl Send for Event {}
 
 impl Stream {
     /// # Safety
-    /// `raw` must be a stream that XLA gave a handler, or null for the current context's default one.
+    /// `raw` must be a stream that XLA gave a handler, or null for the current context's default
+    /// one.
     pub(super) unsafe fn enter(raw: *mut c_void) -> Result<Self> {
-        let (raw, mut context) = (raw.cast(), null_mut());
+        let raw = raw.cast();
+        let mut context = null_mut();
         // SAFETY: the stream is live, and so is its context.
         unsafe {
-            sys::cuStreamGetCtx(raw, &mut context).result().and_then(|()| sys::cuCtxPushCurrent_v2(context).result())
+            sys::cuStreamGetCtx(raw, &mut context)
+                .result()
+                .and_then(|()| sys::cuCtxPushCurrent_v2(context).result())
         }
         .map_err(failed)?;
         Ok(Self { raw, context })
@@ -53,22 +57,35 @@ impl Stream {
     pub fn architecture(&self) -> Result<String> {
         let mut device = 0;
         // SAFETY: a context is current, and the call writes one integer.
-        unsafe { sys::cuCtxGetDevice(&mut device) }.result().map_err(failed)?;
+        unsafe { sys::cuCtxGetDevice(&mut device) }
+            .result()
+            .map_err(failed)?;
         Ok(backends::cuda::card(device as usize)?.architecture)
     }
 
     /// `code` is a cubin, or PTX that ends in a NUL. Its module stays loaded.
     pub fn load(&self, code: &[u8], entry: &str) -> Result<Function> {
         use sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-        let (mut module, mut log) = (null_mut(), vec![0_u8; 4096]);
+        let mut module = null_mut();
+        let mut log = vec![0_u8; 4096];
         let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len())];
+        let mut values = [
+            log.as_mut_ptr().cast(),
+            std::ptr::without_provenance_mut(log.len()),
+        ];
         // SAFETY: the code marks its own end, and the log has the size that the options give.
         let loaded = unsafe {
-            sys::cuModuleLoadDataEx(&mut module, code.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr())
+            sys::cuModuleLoadDataEx(
+                &mut module,
+                code.as_ptr().cast(),
+                2,
+                options.as_mut_ptr(),
+                values.as_mut_ptr(),
+            )
         };
         loaded.result().map_err(|error| {
-            let log = String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or_default());
+            let log =
+                String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or_default());
             Error::input(format!(
                 "{}: {}",
                 failed(error).message(),
@@ -90,15 +107,28 @@ impl Stream {
         shared_bytes: u32,
         values: &mut [u64],
     ) -> Result<()> {
-        let mut pointers: Vec<*mut c_void> = values.iter_mut().map(|value| std::ptr::from_mut(value).cast()).collect();
-        // SAFETY: the values were checked against the function's parameters; what the kernel does is the user's.
+        let mut pointers: Vec<*mut c_void> = values
+            .iter_mut()
+            .map(|value| std::ptr::from_mut(value).cast())
+            .collect();
+        // SAFETY: the values were checked against the function's parameters; what the kernel does
+        // is the user's.
         unsafe {
             if shared_bytes > DEFAULT_SHARED_BYTES {
-                let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-                result::function::set_function_attribute(function.0, limit, shared_bytes as i32).map_err(failed)?;
+                let limit =
+                    sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+                result::function::set_function_attribute(function.0, limit, shared_bytes as i32)
+                    .map_err(failed)?;
             }
-            result::launch_kernel(function.0, grid.into(), block.into(), shared_bytes, self.raw, &mut pointers)
-                .map_err(failed)
+            result::launch_kernel(
+                function.0,
+                grid.into(),
+                block.into(),
+                shared_bytes,
+                self.raw,
+                &mut pointers,
+            )
+            .map_err(failed)
         }
     }
 
@@ -110,7 +140,8 @@ impl Stream {
     }
 
     pub fn mark(&self) -> Result<Event> {
-        let event = Event(result::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT).map_err(failed)?);
+        let event =
+            Event(result::event::create(sys::CUevent_flags::CU_EVENT_DEFAULT).map_err(failed)?);
         // SAFETY: both belong to the current context.
         unsafe { result::event::record(event.0, self.raw) }.map_err(failed)?;
         Ok(event)
@@ -133,9 +164,12 @@ impl Event {
     /// Waits for this event.
     pub fn milliseconds_since(&self, start: &Self) -> Option<f64> {
         // SAFETY: both events are live and recorded.
-        unsafe { result::event::synchronize(self.0).and_then(|()| result::event::elapsed(start.0, self.0)) }
-            .ok()
-            .map(f64::from)
+        unsafe {
+            result::event::synchronize(self.0)
+                .and_then(|()| result::event::elapsed(start.0, self.0))
+        }
+        .ok()
+        .map(f64::from)
     }
 }
 
@@ -169,7 +203,8 @@ pub(super) unsafe fn upload(stream: *mut c_void, address: u64, bytes: &[u8]) -> 
     let stream = unsafe { Stream::enter(stream) }?;
     // SAFETY: as the caller promises; `bytes` outlives the copy.
     unsafe {
-        result::memcpy_htod_async(address, bytes, stream.raw).and_then(|()| result::stream::synchronize(stream.raw))
+        result::memcpy_htod_async(address, bytes, stream.raw)
+            .and_then(|()| result::stream::synchronize(stream.raw))
     }
     .map_err(failed)
 }
@@ -196,7 +231,10 @@ impl DeviceMemory {
     pub fn new(bytes: &[u8]) -> Result<Self> {
         // SAFETY: the allocation has room for the bytes, which fill it before anything reads it.
         unsafe {
-            let memory = Self { address: result::malloc_sync(bytes.len()).map_err(failed)?, size: bytes.len() };
+            let memory = Self {
+                address: result::malloc_sync(bytes.len()).map_err(failed)?,
+                size: bytes.len(),
+            };
             upload(null_mut(), memory.address, bytes).map(|()| memory)
         }
     }

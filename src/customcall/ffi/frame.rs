@@ -20,7 +20,8 @@ pub struct Frame<'f> {
     stream: *mut c_void,
 }
 
-/// An operand or a result. Its memory is described by private fields alone, so no caller can widen it.
+/// An operand or a result. Its memory is described by private fields alone, so no caller can widen
+/// it.
 #[derive(Clone, Copy)]
 pub struct Buffer<'f> {
     pub element: ElementType,
@@ -35,15 +36,24 @@ pub struct Buffer<'f> {
 /// # Safety
 /// `size` items must be readable at `data`, unless there are none.
 unsafe fn slice<'f, T>(data: *const T, size: usize) -> &'f [T] {
-    // SAFETY: as the caller promises.
-    if size == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data, size) } }
+    if size == 0 {
+        &[]
+    } else {
+        // SAFETY: as the caller promises.
+        unsafe { std::slice::from_raw_parts(data, size) }
+    }
 }
 
 impl<'f> Frame<'f> {
     /// # Safety
-    /// `raw` and `stream` must be those of a call that XLA makes on `platform`, and that outlasts `'f`.
+    /// `raw` and `stream` must be those of a call that XLA makes on `platform`, and that outlasts
+    /// `'f`.
     pub(super) unsafe fn new(raw: &'f RawFrame, platform: Platform, stream: *mut c_void) -> Self {
-        Self { raw, platform, stream }
+        Self {
+            raw,
+            platform,
+            stream,
+        }
     }
 
     pub fn platform(&self) -> Platform {
@@ -65,16 +75,30 @@ impl<'f> Frame<'f> {
     }
 
     fn buffers(&self, raw: &'f RawBuffers, is_result: bool) -> Vec<Buffer<'f>> {
-        let Self { platform, stream, .. } = *self;
+        let Self {
+            platform, stream, ..
+        } = *self;
         // SAFETY: XLA's lists and what they point at are valid while its frame is.
         unsafe {
             let view = |raw: &RawBuffer| {
                 let element = ElementType::from_number(raw.dtype).unwrap_or(ElementType::Opaque);
                 let dims = slice(raw.dims, raw.rank as usize);
-                let byte_size = (dims.iter().product::<i64>() as usize * stored_bits(element)).div_ceil(8);
-                Buffer { element, dims, data: raw.data, byte_size, is_result, platform, stream }
+                let byte_size =
+                    (dims.iter().product::<i64>() as usize * stored_bits(element)).div_ceil(8);
+                Buffer {
+                    element,
+                    dims,
+                    data: raw.data,
+                    byte_size,
+                    is_result,
+                    platform,
+                    stream,
+                }
             };
-            slice(raw.items, raw.size as usize).iter().map(|&item| view(&*item)).collect()
+            slice(raw.items, raw.size as usize)
+                .iter()
+                .map(|&item| view(&*item))
+                .collect()
         }
     }
 
@@ -96,7 +120,10 @@ impl<'f> Frame<'f> {
                 }
                 _ => return None,
             };
-            Some((String::from_utf8_lossy(slice(*name, *length)).into_owned(), value))
+            Some((
+                String::from_utf8_lossy(slice(*name, *length)).into_owned(),
+                value,
+            ))
         };
         (0..raw.size as usize).filter_map(read).collect()
     }
@@ -128,7 +155,8 @@ impl Buffer<'_> {
         let mut bytes = self.read()?;
         let bits = stored_bits(self.element);
         if (1..8).contains(&bits) {
-            let element = |index: usize| (bytes[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
+            let element =
+                |index: usize| (bytes[index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
             bytes = (0..self.count()).map(element).collect();
         }
         let dims: Vec<usize> = self.dims.iter().map(|&size| size as usize).collect();
@@ -141,13 +169,20 @@ impl Buffer<'_> {
             return Err(Error::input("an operand cannot be written"));
         }
         if bytes.len() != self.byte_size {
-            return Err(Error::input(format!("a result of {} bytes cannot take {}", self.byte_size, bytes.len())));
+            return Err(Error::input(format!(
+                "a result of {} bytes cannot take {}",
+                self.byte_size,
+                bytes.len()
+            )));
         }
         // SAFETY: XLA gave the buffer to be written, and it has room for the bytes.
         unsafe {
             match self.platform {
                 _ if bytes.is_empty() => {}
-                Platform::Cpu => self.data.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()),
+                Platform::Cpu => self
+                    .data
+                    .cast::<u8>()
+                    .copy_from(bytes.as_ptr(), bytes.len()),
                 Platform::Gpu => driver::upload(self.stream, self.address(), bytes)?,
             }
         }

@@ -14,7 +14,10 @@ use crate::support::error::{Error, Result};
 type XlaError = *mut c_void;
 
 #[repr(C)]
-struct Closure(unsafe extern "C" fn(*mut c_void, *mut RawFrame) -> XlaError, *mut c_void);
+struct Closure(
+    unsafe extern "C" fn(*mut c_void, *mut RawFrame) -> XlaError,
+    *mut c_void,
+);
 
 unsafe extern "C" {
     fn xlatool_make_handler(closure: Closure) -> *const c_void;
@@ -26,7 +29,10 @@ unsafe extern "C" {
 
 /// A typed handler that calls a kernel in its own convention.
 pub fn for_kernel(kernel: RawKernel) -> Result<FfiHandler> {
-    make_handler(Closure(xlatool_from_typed, Box::into_raw(Box::new(kernel)).cast()))
+    make_handler(Closure(
+        xlatool_from_typed,
+        Box::into_raw(Box::new(kernel)).cast(),
+    ))
 }
 
 fn make_handler(closure: Closure) -> Result<FfiHandler> {
@@ -57,32 +63,48 @@ pub fn native(
     then: Option<FfiHandler>,
     work: impl Fn(&Frame<'_>) -> Result<()> + Sync + 'static,
 ) -> Result<FfiHandler> {
-    let native = Box::new(Native { platform, command_buffer, work: Box::new(work), then });
+    let native = Box::new(Native {
+        platform,
+        command_buffer,
+        work: Box::new(work),
+        then,
+    });
     make_handler(Closure(enter, Box::into_raw(native).cast()))
 }
 
 unsafe extern "C" fn enter(native: *mut c_void, raw: *mut RawFrame) -> XlaError {
     // SAFETY: `native` leaked its context, and XLA's frame is valid during the call.
     unsafe {
-        let (native, mut stream) = (&*native.cast::<Native>(), null_mut());
+        let native = &*native.cast::<Native>();
+        let mut stream = null_mut();
         if xlatool_answer_metadata(raw, native.command_buffer) {
             return null_mut();
         }
-        let error = if native.platform == Platform::Gpu { xlatool_stream(raw, &mut stream) } else { null_mut() };
+        let error = if native.platform == Platform::Gpu {
+            xlatool_stream(raw, &mut stream)
+        } else {
+            null_mut()
+        };
         if !error.is_null() {
             return error;
         }
         let frame = Frame::new(&*raw, native.platform, stream);
         let outcome = catch_unwind(AssertUnwindSafe(|| (native.work)(&frame)));
-        match (outcome.unwrap_or_else(|_| Err(Error::input("a built-in handler failed"))), native.then) {
-            (Ok(()), Some(next)) => {
-                std::mem::transmute::<*const c_void, unsafe extern "C" fn(*mut RawFrame) -> XlaError>(next.address())(
-                    raw,
-                )
-            }
+        match (
+            outcome.unwrap_or_else(|_| Err(Error::input("a built-in handler failed"))),
+            native.then,
+        ) {
+            (Ok(()), Some(next)) => std::mem::transmute::<
+                *const c_void,
+                unsafe extern "C" fn(*mut RawFrame) -> XlaError,
+            >(next.address())(raw),
             (Ok(()), None) => null_mut(),
             (Err(error), _) => {
-                let text = [Some(error.message()), error.help()].into_iter().flatten().collect::<Vec<_>>().join("; ");
+                let text = [Some(error.message()), error.help()]
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join("; ");
                 xlatool_fail(raw, text.as_ptr(), text.len())
             }
         }

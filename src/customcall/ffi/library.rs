@@ -26,22 +26,32 @@ impl Library {
 
     fn open_with(path: &Path, scope: libc::c_int) -> Result<Self> {
         // dlopen would search for a bare name, and miss the working directory.
-        let path = if path.exists() { std::path::absolute(path).unwrap_or_default() } else { path.to_owned() };
-        let name =
-            CString::new(path.as_os_str().as_bytes()).map_err(|_| Error::input("a library's path holds a NUL"))?;
+        let path = if path.exists() {
+            std::path::absolute(path).unwrap_or_default()
+        } else {
+            path.to_owned()
+        };
+        let name = CString::new(path.as_os_str().as_bytes())
+            .map_err(|_| Error::input("a library's path holds a NUL"))?;
         // SAFETY: the name is a C string; dlerror's text is read before any other call replaces it.
         let opened = unsafe {
             let handle = libc::dlopen(name.as_ptr(), libc::RTLD_NOW | scope);
             if handle.is_null() {
-                Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned())
+                Err(CStr::from_ptr(libc::dlerror())
+                    .to_string_lossy()
+                    .into_owned())
             } else {
                 Ok(handle)
             }
         };
         let handle = opened.map_err(|reason| {
-            let reason = reason.strip_prefix(&format!("{}: ", path.display())).unwrap_or(&reason);
+            let reason = reason
+                .strip_prefix(&format!("{}: ", path.display()))
+                .unwrap_or(&reason);
             let help = match path.exists() {
-                true => "it must be a shared library for this machine; `ldd -r` shows what it lacks",
+                true => {
+                    "it must be a shared library for this machine; `ldd -r` shows what it lacks"
+                }
                 false => "check the path, or build the library first",
             };
             Error::input(format!("cannot load {}: {reason}", path.display())).with_help(help)
@@ -65,7 +75,8 @@ impl Library {
             (libc::dladdr(address.address(), &mut info) != 0)
                 .then(|| Path::new(OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes())))
         }?;
-        let is_own = file.ends_with(&self.path) || file.canonicalize().ok() == Some(self.path.canonicalize().ok()?);
+        let is_own = file.ends_with(&self.path)
+            || file.canonicalize().ok() == Some(self.path.canonicalize().ok()?);
         is_own.then_some(address)
     }
 
@@ -74,8 +85,9 @@ impl Library {
     /// # Safety
     /// `F` must be the function's pointer type.
     pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<F> {
-        let address =
-            self.symbol(name).ok_or_else(|| Error::environment(format!("{} has no `{name}`", self.path.display())))?;
+        let address = self.symbol(name).ok_or_else(|| {
+            Error::environment(format!("{} has no `{name}`", self.path.display()))
+        })?;
         // SAFETY: as the caller promises.
         Ok(unsafe { std::mem::transmute_copy(&address) })
     }

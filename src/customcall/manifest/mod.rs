@@ -79,16 +79,27 @@ pub struct FilePath {
 impl Manifest {
     /// `None` gives the empty manifest.
     pub fn read(path: Option<&Path>) -> Result<Self> {
-        let Some(path) = path else { return Ok(Self::default()) };
+        let Some(path) = path else {
+            return Ok(Self::default());
+        };
         let source = Arc::new(Source::read(path)?);
-        let mut manifest = Self { source: Some(source.clone()), targets: BTreeMap::new() };
-        // A newer format may have keys that this one lacks, so its version is the first thing to check.
-        if let Some(version) = yaml::read::<schema::Header>(&source)?.version.filter(|&version| version != FORMAT) {
-            let error = Error::input(format!("this xlatool reads manifests of version {FORMAT}, not {version}"));
+        let mut manifest = Self {
+            source: Some(source.clone()),
+            targets: BTreeMap::new(),
+        };
+        // A newer format may have keys that this one lacks, so its version is the first thing to
+        // check.
+        if let Some(version) = yaml::read::<schema::Header>(&source)?
+            .version
+            .filter(|&version| version != FORMAT)
+        {
+            let error = Error::input(format!(
+                "this xlatool reads manifests of version {FORMAT}, not {version}"
+            ));
             return Err(manifest.blame(error.with_help("upgrade xlatool"), &["version"]));
         }
-        let absolute =
-            std::path::absolute(path).map_err(|error| Error::input(format!("{}: {error}", path.display())))?;
+        let absolute = std::path::absolute(path)
+            .map_err(|error| Error::input(format!("{}: {error}", path.display())))?;
         let folder = absolute.parent().unwrap_or(&absolute);
         let mut errors = Vec::new();
         for (name, entry) in yaml::read::<schema::File>(&source)?.targets {
@@ -121,7 +132,9 @@ impl Manifest {
 
     fn blame(&self, error: Error, keys: &[&str]) -> Error {
         match &self.source {
-            Some(source) => error.with_label(yaml::span(source, keys), "here").in_source(source),
+            Some(source) => error
+                .with_label(yaml::span(source, keys), "here")
+                .in_source(source),
             None => error,
         }
     }
@@ -138,7 +151,11 @@ impl KernelInterface {
         let layouts = |shape: &Shape| {
             let order = |leaf: &Shape| leaf.major_to_minor().into_iter().rev().collect();
             let layouts: Vec<Vec<i64>> = shape.leaves().into_iter().map(order).collect();
-            if layouts.iter().all(|layout| layout.iter().rev().is_sorted()) { Vec::new() } else { layouts }
+            if layouts.iter().all(|layout| layout.iter().rev().is_sorted()) {
+                Vec::new()
+            } else {
+                layouts
+            }
         };
         Self {
             operand_layouts: layouts(&signature.operands),

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_yaml::Value;
 
-use super::{FilePath, KernelInterface, KernelOrigin, PythonOrigin, CallTarget};
+use super::{CallTarget, FilePath, KernelInterface, KernelOrigin, PythonOrigin};
 use crate::customcall::cuda::{Argument, Code, CudaKernel, Expression};
 use crate::customcall::{Platform, parse_version};
 use crate::support::error::Error;
@@ -30,7 +30,11 @@ pub struct File {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a target's keys, such as `cpu` and `gpu`")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a target's keys, such as `cpu` and `gpu`"
+)]
 pub struct TargetFields {
     api_version: Option<Value>,
     cpu: Option<Location>,
@@ -60,7 +64,10 @@ struct Alias {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a kernel's place, such as {library: libkernels.so, symbol: name}")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a kernel's place, such as {library: libkernels.so, symbol: name}"
+)]
 struct Location {
     library: Option<PathBuf>,
     symbol: Option<String>,
@@ -86,7 +93,10 @@ fn fault<T>(key: &'static str, message: impl Into<String>, help: &str) -> Checke
 fn word(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
-        other => serde_yaml::to_string(other).unwrap_or_default().trim().to_owned(),
+        other => serde_yaml::to_string(other)
+            .unwrap_or_default()
+            .trim()
+            .to_owned(),
     }
 }
 
@@ -101,28 +111,56 @@ impl TargetFields {
         };
         let mut origins = BTreeMap::new();
         for (platform, location) in [(Platform::Cpu, self.cpu), (Platform::Gpu, self.gpu)] {
-            let origin = location.map(|location| location.check(name, platform, folder)).transpose();
-            let origin = origin.map_err(|(keys, error)| ([&[platform.name()], &keys[..]].concat(), error))?;
+            let origin = location
+                .map(|location| location.check(name, platform, folder))
+                .transpose();
+            let origin = origin
+                .map_err(|(keys, error)| ([&[platform.name()], &keys[..]].concat(), error))?;
             origins.extend(origin.map(|origin| (platform, origin)));
         }
         if self.builtin && !origins.is_empty() {
-            return fault("builtin", format!("`{name}` is built in, and yet has a kernel"), "remove one of the two");
+            return fault(
+                "builtin",
+                format!("`{name}` is built in, and yet has a kernel"),
+                "remove one of the two",
+            );
         }
-        for (key, layouts) in [("operand_layouts", &self.operand_layouts), ("result_layouts", &self.result_layouts)] {
-            if let Some(bad) =
-                layouts.iter().find(|layout| !(0..layout.len() as i64).all(|axis| layout.contains(&axis)))
+        for (key, layouts) in [
+            ("operand_layouts", &self.operand_layouts),
+            ("result_layouts", &self.result_layouts),
+        ] {
+            if let Some(bad) = layouts
+                .iter()
+                .find(|layout| !(0..layout.len() as i64).all(|axis| layout.contains(&axis)))
             {
-                return fault(key, format!("{bad:?} is no layout"), "list each dimension once, from minor to major");
+                return fault(
+                    key,
+                    format!("{bad:?} is no layout"),
+                    "list each dimension once, from minor to major",
+                );
             }
         }
         let interface = KernelInterface {
             operand_layouts: self.operand_layouts,
             result_layouts: self.result_layouts,
-            aliases: self.aliases.iter().map(|alias| (alias.operand, alias.result)).collect(),
+            aliases: self
+                .aliases
+                .iter()
+                .map(|alias| (alias.operand, alias.result))
+                .collect(),
             has_side_effect: self.has_side_effect,
         };
-        let (command_buffer, flat_tuples, builtin) = (self.command_buffer, self.tuples == Tuples::Flat, self.builtin);
-        Ok(CallTarget { api_version, origins, command_buffer, flat_tuples, builtin, interface })
+        let command_buffer = self.command_buffer;
+        let flat_tuples = self.tuples == Tuples::Flat;
+        let builtin = self.builtin;
+        Ok(CallTarget {
+            api_version,
+            origins,
+            command_buffer,
+            flat_tuples,
+            builtin,
+            interface,
+        })
     }
 }
 
@@ -140,19 +178,31 @@ impl Location {
                 "a kernel comes from one of `library`, `python`, `cuda` and `ptx`; this one takes {}",
                 allowed.join(", ")
             );
-            return fault(stray, format!("`{stray}` does not go with `{}`", allowed[0]), &help);
+            return fault(
+                stray,
+                format!("`{stray}` does not go with `{}`", allowed[0]),
+                &help,
+            );
         }
-        let file = |path: &PathBuf| FilePath { path: folder.join(path), was_relative: path.is_relative() };
+        let file = |path: &PathBuf| FilePath {
+            path: folder.join(path),
+            was_relative: path.is_relative(),
+        };
         let code = match (&self.cuda, &self.ptx) {
-            (Some(path), _) => {
-                Some(Code::Cuda { path: folder.join(path), options: self.options.clone().unwrap_or_default() })
-            }
+            (Some(path), _) => Some(Code::Cuda {
+                path: folder.join(path),
+                options: self.options.clone().unwrap_or_default(),
+            }),
             (_, ptx) => ptx.as_ref().map(|path| Code::Ptx(folder.join(path))),
         };
         let symbol = self.symbol.clone().unwrap_or_else(|| name.to_owned());
         Ok(match (code, &self.python) {
             (Some(_), _) if platform == Platform::Cpu => {
-                return fault(allowed[0], "a CUDA kernel cannot run on the CPU", "move it under `gpu`");
+                return fault(
+                    allowed[0],
+                    "a CUDA kernel cannot run on the CPU",
+                    "move it under `gpu`",
+                );
             }
             (Some(code), _) => KernelOrigin::Cuda(Box::new(self.launch(name, code)?)),
             (None, Some(module)) => KernelOrigin::Python(PythonOrigin {
@@ -162,7 +212,10 @@ impl Location {
                 capsule: self.capsule.unwrap_or_else(|| "registrations".to_owned()),
                 key: symbol,
             }),
-            (None, None) => KernelOrigin::Symbol { library: self.library.as_ref().map(file), symbol },
+            (None, None) => KernelOrigin::Symbol {
+                library: self.library.as_ref().map(file),
+                symbol,
+            },
         })
     }
 
@@ -176,7 +229,9 @@ impl Location {
     }
 
     fn launch(&self, name: &str, code: Code) -> Checked<CudaKernel> {
-        let expression = |key, value: &Value| Expression::parse(&word(value)).map_err(|error| (vec![key], error));
+        let expression = |key, value: &Value| {
+            Expression::parse(&word(value)).map_err(|error| (vec![key], error))
+        };
         let sizes = |key, value: &Option<Value>| match value {
             Some(Value::Sequence(sizes)) if (1..=3).contains(&sizes.len()) => {
                 sizes.iter().map(|size| expression(key, size)).collect()
@@ -188,14 +243,22 @@ impl Location {
             ),
             Some(size) => Ok(vec![expression(key, size)?]),
         };
-        let argument = |value| Argument::parse(&word(value)).map_err(|error| (vec!["arguments"], error));
+        let argument =
+            |value| Argument::parse(&word(value)).map_err(|error| (vec!["arguments"], error));
         Ok(CudaKernel {
             code,
             entry: self.entry.clone().unwrap_or_else(|| name.to_owned()),
             grid: sizes("grid", &self.grid)?,
             block: sizes("block", &self.block)?,
-            shared_bytes: expression("shared_bytes", self.shared_bytes.as_ref().unwrap_or(&0.into()))?,
-            arguments: self.arguments.as_ref().map(|list| list.iter().map(argument).collect()).transpose()?,
+            shared_bytes: expression(
+                "shared_bytes",
+                self.shared_bytes.as_ref().unwrap_or(&0.into()),
+            )?,
+            arguments: self
+                .arguments
+                .as_ref()
+                .map(|list| list.iter().map(argument).collect())
+                .transpose()?,
         })
     }
 }

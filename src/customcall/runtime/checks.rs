@@ -7,7 +7,12 @@ use crate::hlo::numeric::{self, FloatFormat, little_endian};
 use crate::support::error::{Error, Result};
 use crate::tensor::{self, Tensor};
 
-pub const NAMES: [&str; 4] = ["check.expect_eq", "check.expect_close", "check.expect_almost_eq", "check.eq"];
+pub const NAMES: [&str; 4] = [
+    "check.expect_eq",
+    "check.expect_close",
+    "check.expect_almost_eq",
+    "check.eq",
+];
 /// The one that gives its answer and asserts nothing.
 pub const QUESTION: &str = "check.eq";
 
@@ -24,11 +29,18 @@ enum Rule {
 
 pub fn run(name: &str, frame: &Frame<'_>) -> Result<()> {
     let [actual, expected] = frame.operands()[..] else {
-        return Err(Error::input(format!("{name} takes two operands: the actual value and the expected one")));
+        return Err(Error::input(format!(
+            "{name} takes two operands: the actual value and the expected one"
+        )));
     };
-    let (actual, expected) = (actual.tensor()?, expected.tensor()?);
+    let actual = actual.tensor()?;
+    let expected = expected.tensor()?;
     if (actual.element(), actual.dims()) != (expected.element(), expected.dims()) {
-        return Err(Error::input(format!("{name} compares {} with {}", actual.ty(), expected.ty())));
+        return Err(Error::input(format!(
+            "{name} compares {} with {}",
+            actual.ty(),
+            expected.ty()
+        )));
     }
     let rule = Rule::of(name, &frame.attributes());
     let mut mismatches = rule.mismatches(&actual, &expected);
@@ -70,22 +82,31 @@ impl Rule {
     fn of(name: &str, attributes: &FfiAttributes) -> Self {
         let number = |name: &str| match *attributes.get(name)? {
             FfiValue::Scalar(element, bits) => Some(
-                FloatFormat::of(element).map_or(numeric::integer(element, bits) as f64, |format| format.decode(bits)),
+                FloatFormat::of(element).map_or(numeric::integer(element, bits) as f64, |format| {
+                    format.decode(bits)
+                }),
             ),
             _ => None,
         };
         let ulps = |name, default| number(name).map_or(default, |ulps| ulps as u64);
         match name {
-            "check.expect_close" => Self::Ulps(ulps("min_ulp_difference", 0), ulps("max_ulp_difference", DEFAULT_ULPS)),
-            "check.expect_almost_eq" => Self::Within(number("tolerance").unwrap_or(DEFAULT_TOLERANCE)),
+            "check.expect_close" => Self::Ulps(
+                ulps("min_ulp_difference", 0),
+                ulps("max_ulp_difference", DEFAULT_ULPS),
+            ),
+            "check.expect_almost_eq" => {
+                Self::Within(number("tolerance").unwrap_or(DEFAULT_TOLERANCE))
+            }
             _ => Self::Equal,
         }
     }
 
     /// The positions of the elements that disagree.
     fn mismatches(self, actual: &Tensor, expected: &Tensor) -> impl Iterator<Item = usize> {
-        let (element, part) = (actual.element(), actual.element().real_part());
-        let (width, format) = (element.byte_width().max(1), FloatFormat::of(part));
+        let element = actual.element();
+        let part = actual.element().real_part();
+        let width = element.byte_width().max(1);
+        let format = FloatFormat::of(part);
         let agree = move |a: &[u8], b: &[u8]| match format {
             Some(format) => {
                 let mut parts = a.chunks(part.byte_width()).zip(b.chunks(part.byte_width()));
@@ -94,18 +115,28 @@ impl Rule {
             None if element == ElementType::Pred => (a[0] != 0) == (b[0] != 0),
             None => a == b,
         };
-        let pairs = actual.bytes().chunks(width).zip(expected.bytes().chunks(width));
-        pairs.enumerate().filter(move |(_, (a, b))| !agree(a, b)).map(|(position, _)| position)
+        let pairs = actual
+            .bytes()
+            .chunks(width)
+            .zip(expected.bytes().chunks(width));
+        pairs
+            .enumerate()
+            .filter(move |(_, (a, b))| !agree(a, b))
+            .map(|(position, _)| position)
     }
 
     fn accepts(self, format: FloatFormat, a: u64, b: u64) -> bool {
-        let (x, y) = (format.decode(a), format.decode(b));
+        let x = format.decode(a);
+        let y = format.decode(b);
         let sign = 1_u64 << (format.exponent_bits() + format.mantissa_bits());
-        let ordinal = |bits: u64| i128::from(bits & (sign - 1)) * if bits & sign == 0 { 1 } else { -1 };
+        let ordinal =
+            |bits: u64| i128::from(bits & (sign - 1)) * if bits & sign == 0 { 1 } else { -1 };
         match self {
             _ if !x.is_finite() || !y.is_finite() => x == y || x.is_nan() && y.is_nan(),
             Self::Equal => x == y,
-            Self::Ulps(least, most) => (least.into()..=most.into()).contains(&ordinal(a).abs_diff(ordinal(b))),
+            Self::Ulps(least, most) => {
+                (least.into()..=most.into()).contains(&ordinal(a).abs_diff(ordinal(b)))
+            }
             Self::Within(tolerance) => (x - y).abs() <= tolerance,
         }
     }

@@ -13,7 +13,8 @@ const CPU: &[&str] = &["jaxlib.cpu"];
 const CUDA: &[&str] = &["jax_cuda13_plugin", "jax_cuda12_plugin"];
 const ROCM: &[&str] = &["jax_rocm7_plugin", "jax_rocm60_plugin"];
 
-/// How targets start, the packages that may have them, and their module. The first that fits counts.
+/// How targets start, the packages that may have them, and their module. The first that fits
+/// counts.
 const MODULES: [(&str, &[&str], &str); 18] = [
     ("lapack_", CPU, "_lapack"),
     ("tridiagonal_solve_perturbed_ffi", CPU, "_lapack"),
@@ -35,19 +36,28 @@ const MODULES: [(&str, &[&str], &str); 18] = [
     ("hip_cholesky", ROCM, "_linalg"),
 ];
 
-/// The Python modules that may register a target. Empty for a target that is not JAX's on this platform.
+/// The Python modules that may register a target. Empty for a target that is not JAX's on this
+/// platform.
 pub(super) fn modules(target: &str, platform: Platform) -> Vec<String> {
-    let listed =
-        MODULES.iter().find(|(start, ..)| target.starts_with(start)).map(|&(_, packages, module)| (packages, module));
+    let listed = MODULES
+        .iter()
+        .find(|(start, ..)| target.starts_with(start))
+        .map(|&(_, packages, module)| (packages, module));
     // JAX adds special functions often, all named alike.
-    let special =
-        |(start, packages)| (target.starts_with(start) && target.ends_with("_ffi")).then_some((packages, "_math"));
-    let Some((packages, module)) = listed.or_else(|| [("cpu_", CPU), ("cu_", CUDA)].into_iter().find_map(special))
+    let special = |(start, packages)| {
+        (target.starts_with(start) && target.ends_with("_ffi")).then_some((packages, "_math"))
+    };
+    let Some((packages, module)) =
+        listed.or_else(|| [("cpu_", CPU), ("cu_", CUDA)].into_iter().find_map(special))
     else {
         return Vec::new();
     };
     let fits = (packages == CPU) == (platform == Platform::Cpu);
-    packages.iter().filter(|_| fits).map(|package| format!("{package}.{module}")).collect()
+    packages
+        .iter()
+        .filter(|_| fits)
+        .map(|package| format!("{package}.{module}"))
+        .collect()
 }
 
 /// Takes a kernel from the user's JAX, and says so.
@@ -58,7 +68,10 @@ pub(super) fn load(target: &str, modules: &[String], platform: Platform) -> Resu
         match python::find(&[json!({"module": module, "key": target})], platform) {
             Ok(mut answers) => match answers.pop().unwrap_or(Ok(None)) {
                 Ok(Some(function)) => {
-                    worker::note(format!("note: using JAX's own kernels from {module}, in {}", python.display()));
+                    worker::note(format!(
+                        "note: using JAX's own kernels from {module}, in {}",
+                        python.display()
+                    ));
                     return Ok(function);
                 }
                 Ok(None) => why = format!("{module} does not have it"),
@@ -68,9 +81,12 @@ pub(super) fn load(target: &str, modules: &[String], platform: Platform) -> Resu
             Err(error) => why = error.message().to_owned(),
         }
     }
-    Err(Error::input(format!("`{target}` is one of JAX's own kernels, from {}: {why}", modules.join(" or ")))
-        .with_help(format!(
-            "install the JAX that made the module for {}, or name that JAX's Python in XLATOOL_PYTHON",
-            python.display()
-        )))
+    Err(Error::input(format!(
+        "`{target}` is one of JAX's own kernels, from {}: {why}",
+        modules.join(" or ")
+    ))
+    .with_help(format!(
+        "install the JAX that made the module for {}, or name that JAX's Python in XLATOOL_PYTHON",
+        python.display()
+    )))
 }

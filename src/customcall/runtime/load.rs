@@ -24,11 +24,18 @@ impl Kernels {
     pub fn load(&self, needs: &Needs, platform: Platform) -> Result<Vec<Handler>> {
         // A mistaken --load is an error even when the program needs nothing from it.
         let libraries = self.open_libraries()?;
-        let (mut handlers, mut errors) = (Vec::new(), Vec::<Error>::new());
+        let mut handlers = Vec::new();
+        let mut errors = Vec::<Error>::new();
         for (name, need) in &needs.0 {
             match self.handler(name, need, platform, &libraries) {
-                Ok(function) => handlers.push(Handler { name: name.clone(), function }),
-                Err(error) if errors.iter().any(|earlier| earlier.message() == error.message()) => {}
+                Ok(function) => handlers.push(Handler {
+                    name: name.clone(),
+                    function,
+                }),
+                Err(error)
+                    if errors
+                        .iter()
+                        .any(|earlier| earlier.message() == error.message()) => {}
                 Err(error) => errors.push(match (&need.span, error.file()) {
                     (Some(span), None) => error.with_label(span.clone(), "called here"),
                     _ => error,
@@ -38,37 +45,61 @@ impl Kernels {
         Error::all(errors).map(|()| handlers)
     }
 
-    fn handler(&self, name: &str, need: &Need, platform: Platform, libraries: &[Library]) -> Result<FfiHandler> {
-        let (target, owned) = (self.manifest.target(name), name.to_owned());
-        let command_buffer = platform == Platform::Gpu && target.is_some_and(|target| target.command_buffer);
+    fn handler(
+        &self,
+        name: &str,
+        need: &Need,
+        platform: Platform,
+        libraries: &[Library],
+    ) -> Result<FfiHandler> {
+        let target = self.manifest.target(name);
+        let owned = name.to_owned();
+        let command_buffer =
+            platform == Platform::Gpu && target.is_some_and(|target| target.command_buffer);
         if name == SKIPPED {
             return handler::native(platform, false, None, |_| Ok(()));
         }
         let Some(number) = need.version else {
-            return handler::native(platform, false, None, move |frame| checks::run(&owned, frame));
+            return handler::native(platform, false, None, move |frame| {
+                checks::run(&owned, frame)
+            });
         };
         if let Some(KernelOrigin::Cuda(kernel)) = self.manifest.origin(name, platform) {
-            let launcher = cuda::Launcher::new(name, kernel).map_err(|error| match error.file() {
-                Some(_) => error,
-                None => self.manifest.blame_target(error, name, &["gpu"]),
-            })?;
-            return handler::native(platform, command_buffer, None, move |frame| launcher.launch(frame));
+            let launcher =
+                cuda::Launcher::new(name, kernel).map_err(|error| match error.file() {
+                    Some(_) => error,
+                    None => self.manifest.blame_target(error, name, &["gpu"]),
+                })?;
+            return handler::native(platform, command_buffer, None, move |frame| {
+                launcher.launch(frame)
+            });
         }
-        let version = VERSIONS.into_iter().find(|version| version.number() == number).unwrap_or(ApiVersion::TypedFfi);
-        let mut kernel = RawKernel::new(name, platform, version, self.find(name, platform, libraries)?);
+        let version = VERSIONS
+            .into_iter()
+            .find(|version| version.number() == number)
+            .unwrap_or(ApiVersion::TypedFfi);
+        let mut kernel = RawKernel::new(
+            name,
+            platform,
+            version,
+            self.find(name, platform, libraries)?,
+        );
         kernel.flat_tuples = target.is_some_and(|target| target.flat_tuples);
         kernel.command_buffer = command_buffer;
         let handler = handler::for_kernel(kernel)?;
         match self.recording.clone() {
-            Some(folder) => {
-                handler::native(platform, false, Some(handler), move |frame| recording::record(&folder, &owned, frame))
-            }
+            Some(folder) => handler::native(platform, false, Some(handler), move |frame| {
+                recording::record(&folder, &owned, frame)
+            }),
             None => Ok(handler),
         }
     }
 
     fn open_libraries(&self) -> Result<Vec<Library>> {
-        self.libraries.iter().map(|path| Library::open(path)).collect()
+        self.libraries
+            .iter()
+            .map(|path| Library::open(path))
+            .collect()
     }
 
     /// The address of one kernel.
@@ -79,29 +110,49 @@ impl Kernels {
     fn find(&self, name: &str, platform: Platform, libraries: &[Library]) -> Result<Function> {
         worker::stage(format!("loading the kernel of {name}"));
         let symbol = match self.manifest.origin(name, platform) {
-            Some(KernelOrigin::Symbol { library: Some(library), symbol }) => {
+            Some(KernelOrigin::Symbol {
+                library: Some(library),
+                symbol,
+            }) => {
                 return self.in_library(name, platform, library, symbol);
             }
             Some(KernelOrigin::Python(origin)) => {
-                let request = serde_json::to_value(origin).map_err(|error| Error::input(error.to_string()))?;
-                let answer = python::find(&[request], platform)?.pop().unwrap_or(Ok(None));
+                let request = serde_json::to_value(origin)
+                    .map_err(|error| Error::input(error.to_string()))?;
+                let answer = python::find(&[request], platform)?
+                    .pop()
+                    .unwrap_or(Ok(None));
                 let help = "check `python`, `path` and `capsule`, and that XLATOOL_PYTHON is the Python that the module was built for";
                 let blame = |why| {
-                    self.manifest.blame_target(Error::input(why).with_help(help), name, &[platform.name(), "python"])
+                    self.manifest.blame_target(
+                        Error::input(why).with_help(help),
+                        name,
+                        &[platform.name(), "python"],
+                    )
                 };
-                return answer.map_err(blame)?.ok_or_else(|| self.missing(name, platform));
+                return answer
+                    .map_err(blame)?
+                    .ok_or_else(|| self.missing(name, platform));
             }
-            Some(KernelOrigin::Symbol { library: None, symbol }) => symbol,
+            Some(KernelOrigin::Symbol {
+                library: None,
+                symbol,
+            }) => symbol,
             _ => name,
         };
-        if let Some(function) = libraries.iter().find_map(|library| library.own_symbol(symbol)) {
+        if let Some(function) = libraries
+            .iter()
+            .find_map(|library| library.own_symbol(symbol))
+        {
             return Ok(function);
         }
-        let requests: Vec<_> =
-            self.python_modules.iter().map(|module| json!({"module": module, "key": symbol})).collect();
+        let requests: Vec<_> = self
+            .python_modules
+            .iter()
+            .map(|module| json!({"module": module, "key": symbol}))
+            .collect();
         for answer in python::find(&requests, platform)? {
-            let help =
-                "--load py:MODULE takes a module with `registrations()`, in the Python of XLATOOL_PYTHON or the PATH";
+            let help = "--load py:MODULE takes a module with `registrations()`, in the Python of XLATOOL_PYTHON or the PATH";
             if let Some(function) = answer.map_err(|why| Error::input(why).with_help(help))? {
                 return Ok(function);
             }
@@ -112,34 +163,61 @@ impl Kernels {
         }
     }
 
-    fn in_library(&self, name: &str, platform: Platform, library: &FilePath, symbol: &str) -> Result<Function> {
-        let blame = |error, key| self.manifest.blame_target(error, name, &[platform.name(), key]);
-        Library::open(&library.path).map_err(|error| blame(error, "library"))?.symbol(symbol).ok_or_else(|| {
-            let error = Error::input(format!("there is no symbol `{symbol}` in {}", library.path.display()))
-                .with_help("`nm -D` lists a library's symbols; a C++ kernel must be declared extern \"C\"");
-            blame(error, "symbol")
-        })
+    fn in_library(
+        &self,
+        name: &str,
+        platform: Platform,
+        library: &FilePath,
+        symbol: &str,
+    ) -> Result<Function> {
+        let blame = |error, key| {
+            self.manifest
+                .blame_target(error, name, &[platform.name(), key])
+        };
+        Library::open(&library.path)
+            .map_err(|error| blame(error, "library"))?
+            .symbol(symbol)
+            .ok_or_else(|| {
+                let error = Error::input(format!(
+                    "there is no symbol `{symbol}` in {}",
+                    library.path.display()
+                ))
+                .with_help(
+                    "`nm -D` lists a library's symbols; a C++ kernel must be declared extern \"C\"",
+                );
+                blame(error, "symbol")
+            })
     }
 
-    /// Checks in a worker that the manifest's libraries load and hold these kernels. Gives those that are not built yet.
+    /// Checks in a worker that the manifest's libraries load and hold these kernels. Gives those
+    /// that are not built yet.
     pub fn check_libraries(&self, kernels: &[(&str, Platform)]) -> Result<Vec<&std::path::Path>> {
-        let in_library = |&(name, platform): &(_, Platform)| match self.manifest.origin(name, platform)? {
-            KernelOrigin::Symbol { library: Some(library), symbol } => Some((name, platform, library, symbol)),
-            _ => None,
-        };
-        let (built, absent): (Vec<_>, Vec<_>) =
-            kernels.iter().filter_map(in_library).partition(|(_, _, library, _)| library.path.exists());
+        let in_library =
+            |&(name, platform): &(_, Platform)| match self.manifest.origin(name, platform)? {
+                KernelOrigin::Symbol {
+                    library: Some(library),
+                    symbol,
+                } => Some((name, platform, library, symbol)),
+                _ => None,
+            };
+        let (built, absent): (Vec<_>, Vec<_>) = kernels
+            .iter()
+            .filter_map(in_library)
+            .partition(|(_, _, library, _)| library.path.exists());
         if !built.is_empty() {
             worker::isolate(None, || {
-                let found = built
-                    .iter()
-                    .map(|&(name, platform, library, symbol)| self.in_library(name, platform, library, symbol));
+                let found = built.iter().map(|&(name, platform, library, symbol)| {
+                    self.in_library(name, platform, library, symbol)
+                });
                 let mut errors: Vec<Error> = found.filter_map(Result::err).collect();
                 errors.dedup_by(|a, b| a.message() == b.message());
                 Error::all(errors)
             })?;
         }
-        let mut absent: Vec<_> = absent.into_iter().map(|(_, _, library, _)| &*library.path).collect();
+        let mut absent: Vec<_> = absent
+            .into_iter()
+            .map(|(_, _, library, _)| &*library.path)
+            .collect();
         absent.sort();
         absent.dedup();
         Ok(absent)

@@ -1,6 +1,7 @@
 //! Runs a program's custom calls on any plugin: migrates them in memory, and makes their handlers.
 //!
-//! Invariant: only [`Kernels::load`] and [`Kernels::check_libraries`] touch foreign code, and they belong in a worker.
+//! Invariant: only [`Kernels::load`] and [`Kernels::check_libraries`] touch foreign code, and they
+//! belong in a worker.
 
 mod checks;
 mod jax_kernels;
@@ -63,7 +64,10 @@ impl Kernels {
     }
 
     fn with_manifest(load: &[String], manifest: Manifest) -> Self {
-        let mut kernels = Self { manifest, ..Self::default() };
+        let mut kernels = Self {
+            manifest,
+            ..Self::default()
+        };
         for value in load {
             match value.strip_prefix("py:") {
                 Some(module) => kernels.python_modules.push(module.to_owned()),
@@ -74,12 +78,18 @@ impl Kernels {
     }
 
     pub(crate) fn recording_in(&self, folder: &Path) -> Self {
-        Self { recording: Some(folder.to_owned()), ..self.clone() }
+        Self {
+            recording: Some(folder.to_owned()),
+            ..self.clone()
+        }
     }
 
     /// Whether a Python callback that returns no array, such as `jax.debug.print`, is left out.
     pub fn skipping_callbacks(self, skips_callbacks: bool) -> Self {
-        Self { skips_callbacks, ..self }
+        Self {
+            skips_callbacks,
+            ..self
+        }
     }
 
     pub fn manifest(&self) -> &Manifest {
@@ -95,23 +105,44 @@ impl Kernels {
     }
 
     /// [`Kernels::prepare_hlo`] for MLIR text.
-    pub fn prepare_mlir<'t>(&self, text: &'t str, platform: Platform) -> Result<(Cow<'t, str>, Needs)> {
+    pub fn prepare_mlir<'t>(
+        &self,
+        text: &'t str,
+        platform: Platform,
+    ) -> Result<(Cow<'t, str>, Needs)> {
         let sites = MlirSites::new(text)?;
         let (rewrites, needs) = self.prepare(&sites, platform)?;
-        Ok((if rewrites.is_empty() { text.into() } else { sites.rewrite(&rewrites).into() }, needs))
+        Ok((
+            if rewrites.is_empty() {
+                text.into()
+            } else {
+                sites.rewrite(&rewrites).into()
+            },
+            needs,
+        ))
     }
 
     fn prepare(&self, sites: &dyn Sites, platform: Platform) -> Result<(Rewrites, Needs)> {
         let migration = Migration::new(ApiVersion::TypedFfi, &self.manifest, platform);
-        let (mut rewrites, mut routes, mut needs, mut errors) =
-            (Rewrites::new(), Vec::new(), Needs::default(), BTreeMap::new());
+        let mut rewrites = Rewrites::new();
+        let mut routes = Vec::new();
+        let mut needs = Needs::default();
+        let mut errors = BTreeMap::new();
         for (index, call) in sites.calls().iter().enumerate() {
-            let is_cuda = matches!(self.manifest.origin(&call.target, platform), Some(KernelOrigin::Cuda(_)));
+            let is_cuda = matches!(
+                self.manifest.origin(&call.target, platform),
+                Some(KernelOrigin::Cuda(_))
+            );
             let mut need = |name: &str, version: Option<ApiVersion>| {
-                let need = Need { version: version.map(ApiVersion::number), span: call.span.clone() };
+                let need = Need {
+                    version: version.map(ApiVersion::number),
+                    span: call.span.clone(),
+                };
                 needs.0.entry(name.to_owned()).or_insert(need);
             };
-            let prepared = match Builtin::of(&call.target).filter(|_| self.manifest.target(&call.target).is_none()) {
+            let prepared = match Builtin::of(&call.target)
+                .filter(|_| self.manifest.target(&call.target).is_none())
+            {
                 Some(Builtin::PythonCallback) => self.skipped(sites, index).map(|skipped| {
                     need(SKIPPED, None);
                     rewrites.push((index, skipped));
@@ -127,7 +158,9 @@ impl Kernels {
                 }),
                 _ => migration.route(sites, index).and_then(|route| {
                     let kernel = &route.binding.kernel;
-                    if !self.may_have(kernel, platform) && jax_kernels::modules(kernel, platform).is_empty() {
+                    if !self.may_have(kernel, platform)
+                        && jax_kernels::modules(kernel, platform).is_empty()
+                    {
                         return Err(call.label(self.missing(kernel, platform), "called here"));
                     }
                     need(kernel, Some(route.binding.version));
@@ -136,7 +169,9 @@ impl Kernels {
                 }),
             };
             if let Err(error) = prepared {
-                errors.entry(error.message().to_owned()).or_insert((index, error));
+                errors
+                    .entry(error.message().to_owned())
+                    .or_insert((index, error));
             }
         }
         Error::all(migrate::in_order(errors.into_values()).chain(migrate::conflicts(&routes)))?;
@@ -152,9 +187,16 @@ impl Kernels {
     }
 
     fn missing(&self, kernel: &str, platform: Platform) -> Error {
-        let other = if platform == Platform::Cpu { Platform::Gpu } else { Platform::Cpu };
+        let other = if platform == Platform::Cpu {
+            Platform::Gpu
+        } else {
+            Platform::Cpu
+        };
         let is_jaxs = !jax_kernels::modules(kernel, other).is_empty();
-        let near = closest(kernel, self.manifest.targets().map(|(name, _)| name.as_str()));
+        let near = closest(
+            kernel,
+            self.manifest.targets().map(|(name, _)| name.as_str()),
+        );
         let help = match (near, is_jaxs) {
             (Some(name), _) if name == kernel => {
                 format!("give it `{platform}: {{library: ..., symbol: ...}}` in the manifest")
@@ -171,13 +213,21 @@ impl Kernels {
                   if the plugin implements it, mark it `builtin: true` in a manifest"
                 .to_owned(),
         };
-        Error::input(format!("the custom call target `{kernel}` has no {} kernel", platform.name().to_uppercase()))
-            .with_help(help)
+        Error::input(format!(
+            "the custom call target `{kernel}` has no {} kernel",
+            platform.name().to_uppercase()
+        ))
+        .with_help(help)
     }
 
     fn skipped(&self, sites: &dyn Sites, index: usize) -> Result<Call> {
         let call = &sites.calls()[index];
-        let gives_arrays = sites.signature(index)?.result.leaves().iter().any(|leaf| leaf.is_array());
+        let gives_arrays = sites
+            .signature(index)?
+            .result
+            .leaves()
+            .iter()
+            .any(|leaf| leaf.is_array());
         if self.skips_callbacks && !gives_arrays {
             return Ok(Call {
                 target: SKIPPED.to_owned(),
@@ -187,10 +237,17 @@ impl Kernels {
             });
         }
         let help = match gives_arrays {
-            true => "the program needs what it returns: remove pure_callback or io_callback, and dump it again",
-            false => "--skip-callbacks runs past those that return nothing, such as jax.debug.print",
+            true => {
+                "the program needs what it returns: remove pure_callback or io_callback, and dump it again"
+            }
+            false => {
+                "--skip-callbacks runs past those that return nothing, such as jax.debug.print"
+            }
         };
-        let message = format!("`{}` is a Python callback, and the process that held its function is gone", call.target);
+        let message = format!(
+            "`{}` is a Python callback, and the process that held its function is gone",
+            call.target
+        );
         Err(call.label(Error::input(message).with_help(help), "called here"))
     }
 }
@@ -198,19 +255,34 @@ impl Kernels {
 fn typed_check(call: &Call) -> Result<Call> {
     if !checks::NAMES.contains(&&*call.target) {
         let error = Error::input(format!("`{}` is not a known check", call.target));
-        return Err(call.label(error.with_help(format!("the checks are {}", checks::NAMES.join(", "))), "called here"));
+        return Err(call.label(
+            error.with_help(format!("the checks are {}", checks::NAMES.join(", "))),
+            "called here",
+        ));
     }
     // An assertion's only use is its effect, so without one the compiler would drop it.
-    Ok(Call { has_side_effect: call.has_side_effect || call.target != checks::QUESTION, ..retyped(call)? })
+    Ok(Call {
+        has_side_effect: call.has_side_effect || call.target != checks::QUESTION,
+        ..retyped(call)?
+    })
 }
 
 /// A call to one of our own handlers, which are typed whatever version the call has.
 fn retyped(call: &Call) -> Result<Call> {
     let config = config::dictionary(&call.config);
     if let Err(error) = attributes::parse(&config) {
-        let error =
-            error.context(format!("the backend config of `{}` must be a dictionary of attributes", call.target));
-        return Err(call.label(error.with_help("write it like {scale = 2.0 : f32}"), "called here"));
+        let error = error.context(format!(
+            "the backend config of `{}` must be a dictionary of attributes",
+            call.target
+        ));
+        return Err(call.label(
+            error.with_help("write it like {scale = 2.0 : f32}"),
+            "called here",
+        ));
     }
-    Ok(Call { version: ApiVersion::TypedFfi, config, ..call.clone() })
+    Ok(Call {
+        version: ApiVersion::TypedFfi,
+        config,
+        ..call.clone()
+    })
 }

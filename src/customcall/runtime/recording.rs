@@ -20,7 +20,11 @@ pub fn path<'d>(
     leaves: impl Iterator<Item = (ElementType, &'d [i64])>,
 ) -> PathBuf {
     let facts = (kernel, platform, opaque, leaves.collect::<Vec<_>>());
-    folder.join(blake3::hash(format!("{facts:?}").as_bytes()).to_hex().as_str())
+    folder.join(
+        blake3::hash(format!("{facts:?}").as_bytes())
+            .to_hex()
+            .as_str(),
+    )
 }
 
 /// Keeps the operands of the first call of its kind.
@@ -30,11 +34,23 @@ pub(super) fn record(folder: &Path, kernel: &str, frame: &Frame<'_>) -> Result<(
         _ => Vec::new(),
     };
     let leaves = frame.operands().into_iter().chain(frame.results());
-    let file = path(folder, kernel, frame.platform(), &opaque, leaves.map(|leaf| (leaf.element, leaf.dims)));
+    let file = path(
+        folder,
+        kernel,
+        frame.platform(),
+        &opaque,
+        leaves.map(|leaf| (leaf.element, leaf.dims)),
+    );
     if file.exists() {
         return Ok(());
     }
-    let operands = frame.operands().into_iter().map(|operand| operand.read().map(ByteBuf::from));
+    let operands = frame
+        .operands()
+        .into_iter()
+        .map(|operand| operand.read().map(ByteBuf::from));
     let operands: Vec<ByteBuf> = operands.collect::<Result<_>>()?;
-    files::write_atomic(&file, &rmp_serde::to_vec(&operands).map_err(|error| Error::environment(error.to_string()))?)
+    files::write_atomic(
+        &file,
+        &rmp_serde::to_vec(&operands).map_err(|error| Error::environment(error.to_string()))?,
+    )
 }

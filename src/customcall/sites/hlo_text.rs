@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::ModuleSites;
-use crate::customcall::call::{Call, Rewrites, CallSignature, Sites};
+use crate::customcall::call::{Call, CallSignature, Rewrites, Sites};
 use crate::hlo::text::{AttributeSpans, InstructionSpans};
 use crate::hlo::{self, ApiVersion};
 use crate::stablehlo::scan::Edits;
@@ -26,18 +26,36 @@ struct Site<'t>(InstructionSpans<'t>);
 
 impl<'t> HloSites<'t> {
     pub fn new(text: &'t str) -> Result<Self> {
-        let sites: Vec<Site> = hlo::text::find_instructions(text, OPCODE)?.into_iter().map(Site).collect();
-        let calls = sites.iter().map(|site| site.call(text)).collect::<Result<_>>()?;
-        Ok(Self { text, calls, sites, signatures: OnceCell::new() })
+        let sites: Vec<Site> = hlo::text::find_instructions(text, OPCODE)?
+            .into_iter()
+            .map(Site)
+            .collect();
+        let calls = sites
+            .iter()
+            .map(|site| site.call(text))
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            text,
+            calls,
+            sites,
+            signatures: OnceCell::new(),
+        })
     }
 
     pub fn rewrite(&self, rewrites: &Rewrites) -> String {
         let mut edits = Edits::default();
         for (index, new) in rewrites {
-            let (old, site) = (&self.calls[*index], &self.sites[*index]);
+            let old = &self.calls[*index];
+            let site = &self.sites[*index];
             // New attributes go last, except that XLA prints the backend config after them.
-            let end = site.0.attributes.last().map_or(site.0.operands.end, |last| last.value.end);
-            let end = site.attribute("backend_config").map_or(end, |config| config.comma);
+            let end = site
+                .0
+                .attributes
+                .last()
+                .map_or(site.0.operands.end, |last| last.value.end);
+            let end = site
+                .attribute("backend_config")
+                .map_or(end, |config| config.comma);
             let mut set = |name: &str, value: Option<String>| match (site.attribute(name), value) {
                 (Some(attribute), Some(value)) => edits.replace(attribute.value.clone(), value),
                 (Some(attribute), None) => delete(attribute, self.text, &mut edits),
@@ -48,10 +66,15 @@ impl<'t> HloSites<'t> {
                 set("custom_call_target", Some(quote(new.target.as_bytes())));
             }
             if new.version != old.version {
-                set("api_version", (new.version != ApiVersion::Original).then(|| new.version.name().to_owned()));
+                set(
+                    "api_version",
+                    (new.version != ApiVersion::Original).then(|| new.version.name().to_owned()),
+                );
             }
             if new.config != old.config {
-                let dictionary = str::from_utf8(&new.config).ok().filter(|_| new.version == ApiVersion::TypedFfi);
+                let dictionary = str::from_utf8(&new.config)
+                    .ok()
+                    .filter(|_| new.version == ApiVersion::TypedFfi);
                 let value = dictionary.map_or_else(|| quote(&new.config), str::to_owned);
                 set("backend_config", (!new.config.is_empty()).then_some(value));
             }
@@ -63,9 +86,14 @@ impl<'t> HloSites<'t> {
     fn read_signatures(&self) -> Result<FxHashMap<usize, CallSignature>> {
         let module = hlo::text::parse(self.text)?;
         let sites = ModuleSites::new(&module);
-        let placed =
-            sites.calls().iter().enumerate().filter_map(|(index, call)| Some((index, call.span.as_ref()?.start)));
-        placed.map(|(index, start)| Ok((start, sites.signature(index)?))).collect()
+        let placed = sites
+            .calls()
+            .iter()
+            .enumerate()
+            .filter_map(|(index, call)| Some((index, call.span.as_ref()?.start)));
+        placed
+            .map(|(index, start)| Ok((start, sites.signature(index)?)))
+            .collect()
     }
 }
 
@@ -75,10 +103,16 @@ impl Sites for HloSites<'_> {
     }
 
     fn signature(&self, index: usize) -> Result<CallSignature> {
-        let signatures = self.signatures.get_or_init(|| self.read_signatures()).as_ref().map_err(Clone::clone)?;
+        let signatures = self
+            .signatures
+            .get_or_init(|| self.read_signatures())
+            .as_ref()
+            .map_err(Clone::clone)?;
         let opcode = &self.sites[index].0.opcode;
-        let misplaced =
-            || Error::input("this custom call is no instruction of the module").with_label(opcode.clone(), "here");
+        let misplaced = || {
+            Error::input("this custom call is no instruction of the module")
+                .with_label(opcode.clone(), "here")
+        };
         signatures.get(&opcode.start).cloned().ok_or_else(misplaced)
     }
 }
@@ -89,11 +123,17 @@ fn quote(bytes: &[u8]) -> String {
 
 impl<'t> Site<'t> {
     fn attribute(&self, name: &str) -> Option<&AttributeSpans<'t>> {
-        self.0.attributes.iter().find(|attribute| attribute.name == name)
+        self.0
+            .attributes
+            .iter()
+            .find(|attribute| attribute.name == name)
     }
 
     fn call(&self, text: &str) -> Result<Call> {
-        let value = |name| self.attribute(name).map(|attribute| attribute.value.clone());
+        let value = |name| {
+            self.attribute(name)
+                .map(|attribute| attribute.value.clone())
+        };
         let bytes = |span: Range<usize>| match text[span.clone()].strip_prefix('"') {
             Some(rest) => rest
                 .strip_suffix('"')
@@ -106,24 +146,38 @@ impl<'t> Site<'t> {
             None => Ok(text[span].into()),
         };
         let target = value("custom_call_target").ok_or_else(|| {
-            Error::input("a custom call has no `custom_call_target`").with_label(self.0.opcode.clone(), "this one")
+            Error::input("a custom call has no `custom_call_target`")
+                .with_label(self.0.opcode.clone(), "this one")
         })?;
         let version = value("api_version").map_or(Ok(ApiVersion::Original), |span| {
             ApiVersion::from_name(&text[span.clone()]).ok_or_else(|| {
                 Error::input(format!("unknown API version `{}`", &text[span.clone()]))
                     .with_label(span, "here")
-                    .with_help(format!("the versions are {}", ApiVersion::NAMES[1..].join(", ")))
+                    .with_help(format!(
+                        "the versions are {}",
+                        ApiVersion::NAMES[1..].join(", ")
+                    ))
             })
         })?;
-        let has_items =
-            |span: Range<usize>| text[span].bytes().any(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let has_items = |span: Range<usize>| {
+            text[span]
+                .bytes()
+                .any(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        };
         Ok(Call {
-            target: String::from_utf8(bytes(target.clone())?)
-                .map_err(|_| Error::input("a target's name is not UTF-8").with_label(target, "this one"))?,
+            target: String::from_utf8(bytes(target.clone())?).map_err(|_| {
+                Error::input("a target's name is not UTF-8").with_label(target, "this one")
+            })?,
             version,
-            config: value("backend_config").map(bytes).transpose()?.unwrap_or_default(),
-            has_side_effect: value("custom_call_has_side_effect").is_some_and(|span| &text[span] == "true"),
-            calls_computations: value("called_computations").or_else(|| value("to_apply")).is_some_and(has_items),
+            config: value("backend_config")
+                .map(bytes)
+                .transpose()?
+                .unwrap_or_default(),
+            has_side_effect: value("custom_call_has_side_effect")
+                .is_some_and(|span| &text[span] == "true"),
+            calls_computations: value("called_computations")
+                .or_else(|| value("to_apply"))
+                .is_some_and(has_items),
             span: Some(self.0.opcode.clone()),
         })
     }
@@ -131,7 +185,12 @@ impl<'t> Site<'t> {
 
 /// Keeps any comment between the comma and the name.
 fn delete(attribute: &AttributeSpans<'_>, text: &str, edits: &mut Edits) {
-    let AttributeSpans { comma, start, ref value, .. } = *attribute;
+    let AttributeSpans {
+        comma,
+        start,
+        ref value,
+        ..
+    } = *attribute;
     if text[comma + 1..start].trim().is_empty() {
         edits.delete(comma..value.end);
     } else {

@@ -1,8 +1,10 @@
 //! The custom calls of MLIR text, edited in place.
 
-use crate::customcall::call::{Call, Rewrites, CallSignature, Sites, VERSIONS};
+use crate::customcall::call::{Call, CallSignature, Rewrites, Sites, VERSIONS};
 use crate::hlo::{ApiVersion, ElementType, Layout, OperandAlias, Shape};
-use crate::stablehlo::scan::{self, Aliases, Attribute, CustomCall, Dictionary, Edits, Lexer, Piece};
+use crate::stablehlo::scan::{
+    self, Aliases, Attribute, CustomCall, Dictionary, Edits, Lexer, Piece,
+};
 use crate::stablehlo::{self, Type};
 use crate::support::error::{Error, Result};
 
@@ -21,17 +23,29 @@ type Change = (&'static str, Option<String>);
 
 impl<'t> MlirSites<'t> {
     pub fn new(text: &'t str) -> Result<Self> {
-        let mut found = Self { text, aliases: Aliases::new(text), calls: Vec::new(), sites: scan::custom_calls(text)? };
-        found.calls = found.sites.iter().map(|site| found.call(site)).collect::<Result<_>>()?;
+        let mut found = Self {
+            text,
+            aliases: Aliases::new(text),
+            calls: Vec::new(),
+            sites: scan::custom_calls(text)?,
+        };
+        found.calls = found
+            .sites
+            .iter()
+            .map(|site| found.call(site))
+            .collect::<Result<_>>()?;
         Ok(found)
     }
 
     fn value(&self, site: &CustomCall<'t>, name: &str) -> Option<Piece<'t>> {
-        site.attribute(name).map(|attribute| self.aliases.resolve(attribute.value))
+        site.attribute(name)
+            .map(|attribute| self.aliases.resolve(attribute.value))
     }
 
     fn call(&self, site: &CustomCall<'t>) -> Result<Call> {
-        let mut version = self.value(site, "api_version").map_or(Ok(ApiVersion::Original), version)?;
+        let mut version = self
+            .value(site, "api_version")
+            .map_or(Ok(ApiVersion::Original), version)?;
         let mut config = self.value(site, "backend_config");
         let has_own = config.is_some_and(|config| config.text.starts_with('{'));
         if let (ApiVersion::Original | ApiVersion::TypedFfi, Some(dictionary), false) =
@@ -46,8 +60,12 @@ impl<'t> MlirSites<'t> {
                 Some(string) if string.text.starts_with('"') => scan::unquote(string)?.into_owned(),
                 other => other.map_or("", |dictionary| dictionary.text).into(),
             },
-            has_side_effect: self.value(site, "has_side_effect").is_some_and(|value| value.text == "true"),
-            calls_computations: self.value(site, "called_computations").is_some_and(|list| list.text.contains('@')),
+            has_side_effect: self
+                .value(site, "has_side_effect")
+                .is_some_and(|value| value.text == "true"),
+            calls_computations: self
+                .value(site, "called_computations")
+                .is_some_and(|list| list.text.contains('@')),
             span: Some(site.op.span()),
         })
     }
@@ -55,7 +73,8 @@ impl<'t> MlirSites<'t> {
     pub fn rewrite(&self, rewrites: &Rewrites) -> String {
         let mut edits = Edits::default();
         for (index, new) in rewrites {
-            let (old, site) = (&self.calls[*index], &self.sites[*index]);
+            let old = &self.calls[*index];
+            let site = &self.sites[*index];
             if new.target != old.target {
                 let is_symbol = site.target_piece.text.starts_with('@');
                 let name = if is_symbol {
@@ -66,12 +85,21 @@ impl<'t> MlirSites<'t> {
                 edits.replace(site.target_piece.span(), name);
             }
             let changes = changes(old, new);
-            let added = changes.iter().filter(|(name, _)| site.attribute(name).is_none());
-            let added: Vec<_> =
-                added.filter_map(|(name, value)| Some((*name, format!("{name} = {}", value.as_ref()?)))).collect();
+            let added = changes
+                .iter()
+                .filter(|(name, _)| site.attribute(name).is_none());
+            let added: Vec<_> = added
+                .filter_map(|(name, value)| Some((*name, format!("{name} = {}", value.as_ref()?))))
+                .collect();
             for (position, dictionary) in site.dictionaries.iter().enumerate() {
                 let is_optional = !site.op.text.starts_with('"');
-                self.edit(dictionary, &changes, if position == 0 { &added } else { &[] }, is_optional, &mut edits);
+                self.edit(
+                    dictionary,
+                    &changes,
+                    if position == 0 { &added } else { &[] },
+                    is_optional,
+                    &mut edits,
+                );
             }
             if site.dictionaries.is_empty() && !added.is_empty() {
                 let entries: Vec<&str> = added.iter().map(|(_, entry)| &**entry).collect();
@@ -90,12 +118,26 @@ impl<'t> MlirSites<'t> {
         is_optional: bool,
         edits: &mut Edits,
     ) {
-        let change =
-            |entry: &Attribute<'_>| changes.iter().find(|(name, _)| entry.name == *name).map(|(_, value)| value);
+        let change = |entry: &Attribute<'_>| {
+            changes
+                .iter()
+                .find(|(name, _)| entry.name == *name)
+                .map(|(_, value)| value)
+        };
         let is_kept = |entry: &&Attribute<'_>| !matches!(change(entry), Some(None));
-        let last_kept = dictionary.entries.iter().rfind(is_kept).map(|entry| entry.piece.end());
-        if last_kept.is_none() && added.is_empty() && is_optional && !dictionary.piece.text.contains("//") {
-            let start = self.text[..dictionary.piece.start].trim_end_matches(' ').len();
+        let last_kept = dictionary
+            .entries
+            .iter()
+            .rfind(is_kept)
+            .map(|entry| entry.piece.end());
+        if last_kept.is_none()
+            && added.is_empty()
+            && is_optional
+            && !dictionary.piece.text.contains("//")
+        {
+            let start = self.text[..dictionary.piece.start]
+                .trim_end_matches(' ')
+                .len();
             return edits.delete(start..dictionary.piece.end());
         }
         let mut previous_end = None;
@@ -105,13 +147,16 @@ impl<'t> MlirSites<'t> {
                     edits.insert(entry.piece.end(), format!(" = {value}"))
                 }
                 Some(Some(value)) => edits.replace(entry.value.span(), value),
-                // An entry takes the comma after it along, or at the end of the list the one before.
+                // An entry takes the comma after it along, or at the end of the list the one
+                // before.
                 Some(None) if last_kept > Some(entry.piece.end()) => {
                     edits.delete(entry.piece.span());
                     self.delete_comma(entry.piece.end(), edits);
                 }
                 Some(None) => {
-                    previous_end.into_iter().for_each(|end| self.delete_comma(end, edits));
+                    previous_end
+                        .into_iter()
+                        .for_each(|end| self.delete_comma(end, edits));
                     edits.delete(entry.piece.span());
                 }
                 None => {}
@@ -119,12 +164,20 @@ impl<'t> MlirSites<'t> {
             previous_end = Some(entry.piece.end());
         }
         for (position, (name, text)) in added.iter().enumerate() {
-            match (dictionary.entries.iter().filter(is_kept).find(|entry| *entry.name > **name), last_kept) {
+            match (
+                dictionary
+                    .entries
+                    .iter()
+                    .filter(is_kept)
+                    .find(|entry| *entry.name > **name),
+                last_kept,
+            ) {
                 (Some(later), _) => edits.insert(later.piece.start, format!("{text}, ")),
                 (None, Some(end)) => edits.insert(end, format!(", {text}")),
-                (None, None) => {
-                    edits.insert(dictionary.piece.start + 1, [if position > 0 { ", " } else { "" }, text].concat())
-                }
+                (None, None) => edits.insert(
+                    dictionary.piece.start + 1,
+                    [if position > 0 { ", " } else { "" }, text].concat(),
+                ),
             }
         }
     }
@@ -135,27 +188,36 @@ impl<'t> MlirSites<'t> {
     }
 
     fn shapes(&self, types: &[Piece<'t>]) -> Result<Vec<Shape>> {
-        types.iter().map(|&piece| self.shape(&Type::read(self.aliases.resolve(piece))?, piece, 0)).collect()
+        types
+            .iter()
+            .map(|&piece| self.shape(&Type::read(self.aliases.resolve(piece))?, piece, 0))
+            .collect()
     }
 
     /// `written` is the outermost type, for errors.
     fn shape(&self, of_type: &Type, written: Piece<'t>, depth: usize) -> Result<Shape> {
         match of_type {
             Type::Tuple(elements) => {
-                let elements = elements.iter().map(|element| self.shape(element, written, depth + 1));
+                let elements = elements
+                    .iter()
+                    .map(|element| self.shape(element, written, depth + 1));
                 Ok(Shape::tuple(elements.collect::<Result<Vec<_>>>()?))
             }
-            // An alias for a tuple could double the leaves at every level, so it is followed only at the top.
+            // An alias for a tuple could double the leaves at every level, so it is followed only
+            // at the top.
             Type::Other(name) if let Some(definition) = self.aliases.definition(name) => {
                 match Type::read(definition)? {
                     Type::Other(_) => Ok(Shape::scalar(ElementType::Opaque)),
-                    Type::Tuple(_) if depth > 1 => Err(Error::input("tuple types nest too deeply through aliases")
-                        .with_label(written.span(), "write this type out")),
+                    Type::Tuple(_) if depth > 1 => {
+                        Err(Error::input("tuple types nest too deeply through aliases")
+                            .with_label(written.span(), "write this type out"))
+                    }
                     resolved => self.shape(&resolved, written, depth),
                 }
             }
             _ => {
-                let shape = stablehlo::shape_of(of_type).unwrap_or(Shape::scalar(ElementType::Opaque));
+                let shape =
+                    stablehlo::shape_of(of_type).unwrap_or(Shape::scalar(ElementType::Opaque));
                 // A kernel sees a buffer as an array.
                 Ok(shape.buffer_array().cloned().unwrap_or(shape))
             }
@@ -164,15 +226,33 @@ impl<'t> MlirSites<'t> {
 
     /// Gives each leaf the layout that the list `name` has for it.
     fn with_layouts(&self, shape: Shape, site: &CustomCall<'t>, name: &str) -> Result<Shape> {
-        let Some(list) = self.value(site, name) else { return Ok(shape) };
+        let Some(list) = self.value(site, name) else {
+            return Ok(shape);
+        };
         let layouts = scan::list_items(list)?.into_iter().map(|item| {
-            let elements = self.aliases.resolve(item).text.split('>').next().unwrap_or_default();
+            let elements = self
+                .aliases
+                .resolve(item)
+                .text
+                .split('>')
+                .next()
+                .unwrap_or_default();
             numbers(elements)
         });
-        let mut layouts =
-            shape.leaves().into_iter().zip(layouts).filter(|(leaf, _)| leaf.is_array()).map(|(_, layout)| layout);
-        Ok(shape.map_arrays(&mut |array| match layouts.next().filter(|layout| layout.len() == array.rank()) {
-            Some(order) => array.with_layout(Some(Layout { minor_to_major: order, ..Layout::row_major(0) })),
+        let mut layouts = shape
+            .leaves()
+            .into_iter()
+            .zip(layouts)
+            .filter(|(leaf, _)| leaf.is_array())
+            .map(|(_, layout)| layout);
+        Ok(shape.map_arrays(&mut |array| match layouts
+            .next()
+            .filter(|layout| layout.len() == array.rank())
+        {
+            Some(order) => array.with_layout(Some(Layout {
+                minor_to_major: order,
+                ..Layout::row_major(0)
+            })),
             None => array.clone(),
         }))
     }
@@ -186,12 +266,27 @@ impl Sites for MlirSites<'_> {
     fn signature(&self, index: usize) -> Result<CallSignature> {
         let site = &self.sites[index];
         let mut results = self.shapes(&site.result_types)?;
-        let result = if results.len() == 1 { results.remove(0) } else { Shape::tuple(results) };
-        let aliases = self.value(site, "output_operand_aliases").map(scan::list_items).transpose()?.unwrap_or_default();
+        let result = if results.len() == 1 {
+            results.remove(0)
+        } else {
+            Shape::tuple(results)
+        };
+        let aliases = self
+            .value(site, "output_operand_aliases")
+            .map(scan::list_items)
+            .transpose()?
+            .unwrap_or_default();
         Ok(CallSignature {
-            operands: self.with_layouts(Shape::tuple(self.shapes(&site.operand_types)?), site, "operand_layouts")?,
+            operands: self.with_layouts(
+                Shape::tuple(self.shapes(&site.operand_types)?),
+                site,
+                "operand_layouts",
+            )?,
             result: self.with_layouts(result, site, "result_layouts")?,
-            aliases: aliases.into_iter().map(|item| alias(self.aliases.resolve(item))).collect::<Result<_>>()?,
+            aliases: aliases
+                .into_iter()
+                .map(|item| alias(self.aliases.resolve(item)))
+                .collect::<Result<_>>()?,
         })
     }
 }
@@ -201,11 +296,17 @@ fn changes(old: &Call, new: &Call) -> Vec<Change> {
     let mut changes = Vec::new();
     if new.version != old.version {
         let number = format!("{} : i32", new.version.number());
-        changes.push(("api_version", (new.version != ApiVersion::Original).then_some(number)));
+        changes.push((
+            "api_version",
+            (new.version != ApiVersion::Original).then_some(number),
+        ));
     }
     if is_typed(new) != is_typed(old) {
-        let config =
-            if is_typed(new) { String::from_utf8_lossy(&new.config).into_owned() } else { scan::quote(&new.config) };
+        let config = if is_typed(new) {
+            String::from_utf8_lossy(&new.config).into_owned()
+        } else {
+            scan::quote(&new.config)
+        };
         changes.push(("backend_config", (!new.config.is_empty()).then_some(config)));
         changes.push((JAX_CONFIG, None));
     }
@@ -228,20 +329,34 @@ fn version(value: Piece<'_>) -> Result<ApiVersion> {
 }
 
 fn alias(item: Piece<'_>) -> Result<OperandAlias> {
-    let mut alias = OperandAlias { output_index: Vec::new(), operand: 0, operand_index: Vec::new() };
+    let mut alias = OperandAlias {
+        output_index: Vec::new(),
+        operand: 0,
+        operand_index: Vec::new(),
+    };
     let mut lexer = Lexer::new(item);
     lexer.take()?;
     for field in lexer.list("<", ">", Lexer::item)? {
-        match field.text.split_once('=').map(|(name, value)| (name.trim(), numbers(value))) {
+        match field
+            .text
+            .split_once('=')
+            .map(|(name, value)| (name.trim(), numbers(value)))
+        {
             Some(("output_tuple_indices", path)) => alias.output_index = path,
             Some(("operand_tuple_indices", path)) => alias.operand_index = path,
             Some(("operand_index", number)) if number.len() == 1 => alias.operand = number[0],
-            _ => return Err(Error::input("this is no field of an alias").with_label(field.span(), "here")),
+            _ => {
+                return Err(
+                    Error::input("this is no field of an alias").with_label(field.span(), "here")
+                );
+            }
         }
     }
     Ok(alias)
 }
 
 fn numbers(text: &str) -> Vec<i64> {
-    text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
+    text.split(|c: char| !c.is_ascii_digit())
+        .filter_map(|digits| digits.parse().ok())
+        .collect()
 }

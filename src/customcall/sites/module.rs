@@ -1,6 +1,6 @@
 //! The custom calls of a module in the IR.
 
-use crate::customcall::call::{Call, Rewrites, CallSignature, Sites};
+use crate::customcall::call::{Call, CallSignature, Rewrites, Sites};
 use crate::hlo::{CompId, InstrId, Module, Opcode, Shape, attr};
 use crate::support::error::Result;
 
@@ -15,9 +15,16 @@ pub struct Changes(Vec<((CompId, InstrId), Call)>);
 
 impl<'m> ModuleSites<'m> {
     pub fn new(module: &'m Module) -> Self {
-        let mut sites = Self { module, calls: Vec::new(), ids: Vec::new() };
+        let mut sites = Self {
+            module,
+            calls: Vec::new(),
+            ids: Vec::new(),
+        };
         for (computation_id, computation) in module.computations() {
-            for (id, instruction) in computation.instructions().filter(|(_, each)| each.opcode == Opcode::CustomCall) {
+            for (id, instruction) in computation
+                .instructions()
+                .filter(|(_, each)| each.opcode == Opcode::CustomCall)
+            {
                 sites.ids.push((computation_id, id));
                 sites.calls.push(Call {
                     target: instruction.custom_call_target().to_owned(),
@@ -33,7 +40,12 @@ impl<'m> ModuleSites<'m> {
     }
 
     pub fn locate(&self, rewrites: Rewrites) -> Changes {
-        Changes(rewrites.into_iter().map(|(index, call)| (self.ids[index], call)).collect())
+        Changes(
+            rewrites
+                .into_iter()
+                .map(|(index, call)| (self.ids[index], call))
+                .collect(),
+        )
     }
 }
 
@@ -62,14 +74,24 @@ impl Sites for ModuleSites<'_> {
         let (computation, call) = (&self.module[computation], &self.module[computation][id]);
         let aliases = call.output_to_operand_aliasing().to_vec();
         let (operands, result) = match call.operand_layout_constraints() {
-            Some(constraints) => (Shape::tuple(constraints.0.iter().cloned()), call.shape.clone()),
+            Some(constraints) => (
+                Shape::tuple(constraints.0.iter().cloned()),
+                call.shape.clone(),
+            ),
             // Without constraints, a kernel sees every buffer in row-major layout.
             None => {
-                let operands = call.operands.iter().map(|&operand| computation[operand].shape.with_default_layout());
+                let operands = call
+                    .operands
+                    .iter()
+                    .map(|&operand| computation[operand].shape.with_default_layout());
                 (Shape::tuple(operands), call.shape.with_default_layout())
             }
         };
-        Ok(CallSignature { operands: as_arrays(&operands), result: as_arrays(&result), aliases })
+        Ok(CallSignature {
+            operands: as_arrays(&operands),
+            result: as_arrays(&result),
+            aliases,
+        })
     }
 }
 

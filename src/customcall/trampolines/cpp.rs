@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{PlacedKernel, Folder, Identifiers, MARK, identifier, seen_from};
+use super::{Folder, Identifiers, MARK, PlacedKernel, identifier, seen_from};
 use crate::customcall::Platform;
 use crate::customcall::attributes::{FfiAttributes, FfiValue};
 use crate::customcall::manifest::KernelOrigin;
@@ -11,29 +11,48 @@ use crate::hlo::numeric;
 use crate::hlo::{ApiVersion, ElementType, Joined, Shape};
 
 pub fn trampolines(folder: &Folder<'_>, entries: &[PlacedKernel<'_>], place: &Path) -> String {
-    let (mut names, mut body, mut rows) = (Identifiers::default(), String::new(), String::new());
+    let mut names = Identifiers::default();
+    let mut body = String::new();
+    let mut rows = String::new();
     for entry in entries {
         let stem = format!("{}_{}", entry.platform, identifier(entry.name));
         let kernel = names.fresh(format!("{stem}_kernel"));
-        body += &format!("\nXlatoolKernel {kernel} = {};\n", kernel_fields(folder, entry, place));
-        for ((name, version), target) in folder.targets.iter().filter(|(_, target)| target.kernel == entry.name) {
+        body += &format!(
+            "\nXlatoolKernel {kernel} = {};\n",
+            kernel_fields(folder, entry, place)
+        );
+        for ((name, version), target) in folder
+            .targets
+            .iter()
+            .filter(|(_, target)| target.kernel == entry.name)
+        {
             let mut function = "nullptr".to_owned();
             if target.baked.is_some() || *version != ApiVersion::Original {
                 let trampoline = names.fresh(format!("{stem}_v{}", version.number()));
                 body += &match &target.baked {
-                    Some(route @ Route { frame: Some(frame), .. }) => {
+                    Some(
+                        route @ Route {
+                            frame: Some(frame), ..
+                        },
+                    ) => {
                         let call = names.fresh(format!("{trampoline}_call"));
                         baked_call(&call, &kernel, route, frame)
                             + &legacy_entry(&trampoline, &call, *version, entry.platform)
                     }
-                    _ if *version != ApiVersion::TypedFfi => relay(&trampoline, &kernel, *version, entry.platform),
+                    _ if *version != ApiVersion::TypedFfi => {
+                        relay(&trampoline, &kernel, *version, entry.platform)
+                    }
                     _ => format!(
                         "\nabi::Error* {trampoline}(abi::CallFrame* frame) {{ return FromTyped({kernel}, frame); }}\n"
                     ),
                 };
                 function = format!("reinterpret_cast<void*>({trampoline})");
             }
-            rows += &format!("    {{{}, {}, {function}, &{kernel}}},\n", literal(name.as_bytes()), version.number());
+            rows += &format!(
+                "    {{{}, {}, {function}, &{kernel}}},\n",
+                literal(name.as_bytes()),
+                version.number()
+            );
         }
     }
     format!(
@@ -61,13 +80,14 @@ const XlatoolTarget* XlatoolTargets() {{ return xlatool::targets; }}
 fn kernel_fields(folder: &Folder<'_>, entry: &PlacedKernel<'_>, place: &Path) -> String {
     let target = folder.manifest.target(entry.name);
     let (library, symbol) = match &entry.origin {
-        KernelOrigin::Symbol { library, symbol } => {
-            (library.as_ref().map(|file| seen_from(place, file)), Some(symbol.clone()))
-        }
+        KernelOrigin::Symbol { library, symbol } => (
+            library.as_ref().map(|file| seen_from(place, file)),
+            Some(symbol.clone()),
+        ),
         _ => (None, None),
     };
-    let [library, symbol] =
-        [library, symbol].map(|text| text.map_or("nullptr".to_owned(), |text| literal(text.as_bytes())));
+    let [library, symbol] = [library, symbol]
+        .map(|text| text.map_or("nullptr".to_owned(), |text| literal(text.as_bytes())));
     format!(
         "{{\n    {}, XLATOOL_{}, /*api_version=*/{}, /*flat_tuples=*/{}, /*command_buffer=*/{},\n    \
          /*library=*/{library}, /*symbol=*/{symbol}, /*function=*/nullptr}}",
@@ -80,15 +100,24 @@ fn kernel_fields(folder: &Folder<'_>, entry: &PlacedKernel<'_>, place: &Path) ->
 }
 
 fn baked_call(name: &str, kernel: &str, route: &Route, frame: &CallLayout) -> String {
-    let (signature, is_typed) = (&frame.signature, route.binding.version == ApiVersion::TypedFfi);
-    let leaves = signature.operands.leaves().into_iter().chain(signature.result.leaves());
+    let signature = &frame.signature;
+    let is_typed = route.binding.version == ApiVersion::TypedFfi;
+    let leaves = signature
+        .operands
+        .leaves()
+        .into_iter()
+        .chain(signature.result.leaves());
     let shapes: Vec<_> = leaves.filter(|_| is_typed).map(shape).collect();
     format!(
         "\nconst BakedCall {name} = {{\n    {kernel}, /*tuples=*/\"{}\", /*kernel_tuples=*/\"{}\", /*opaque=*/{}sv,\n    \
          /*shapes=*/{{{}}},\n    /*attributes=*/{}}};\n",
         signature.tuples(),
         frame.tuples,
-        literal(if is_typed { &[] } else { &route.binding.payload }),
+        literal(if is_typed {
+            &[]
+        } else {
+            &route.binding.payload
+        }),
         shapes.join(", "),
         dictionary(&frame.attributes, 2),
     )
@@ -96,20 +125,36 @@ fn baked_call(name: &str, kernel: &str, route: &Route, frame: &CallLayout) -> St
 
 fn legacy_entry(name: &str, call: &str, version: ApiVersion, platform: Platform) -> String {
     let (buffers, forward) = match platform {
-        Platform::Cpu => ("void* out, void** in", format!("FromLegacyCpu({call}, out, in")),
-        Platform::Gpu => ("void* stream, void** buffers", format!("FromLegacyGpu({call}, stream, buffers")),
+        Platform::Cpu => (
+            "void* out, void** in",
+            format!("FromLegacyCpu({call}, out, in"),
+        ),
+        Platform::Gpu => (
+            "void* stream, void** buffers",
+            format!("FromLegacyGpu({call}, stream, buffers"),
+        ),
     };
-    let opaque = if platform == Platform::Gpu || version == ApiVersion::Unified { ", const char*, size_t" } else { "" };
-    let (parameter, status) =
-        if version == ApiVersion::Original { ("", "nullptr") } else { (", XlaCustomCallStatus* status", "status") };
+    let opaque = if platform == Platform::Gpu || version == ApiVersion::Unified {
+        ", const char*, size_t"
+    } else {
+        ""
+    };
+    let (parameter, status) = if version == ApiVersion::Original {
+        ("", "nullptr")
+    } else {
+        (", XlaCustomCallStatus* status", "status")
+    };
     format!("void {name}({buffers}{opaque}{parameter}) {{\n  {forward}, {status});\n}}\n")
 }
 
 /// For a call at its kernel's own version, whose status may need translating.
 fn relay(name: &str, kernel: &str, version: ApiVersion, platform: Platform) -> String {
     let has_opaque = platform == Platform::Gpu || version == ApiVersion::Unified;
-    let (declared, passed) =
-        if has_opaque { (", const char* opaque, size_t size", ", opaque, size") } else { ("", "") };
+    let (declared, passed) = if has_opaque {
+        (", const char* opaque, size_t size", ", opaque, size")
+    } else {
+        ("", "")
+    };
     format!(
         "\nvoid {name}(void* first, void** second{declared}, XlaCustomCallStatus* status) {{\n  \
          Relay({kernel}, status, first, second{passed});\n}}\n"
@@ -119,7 +164,9 @@ fn relay(name: &str, kernel: &str, version: ApiVersion, platform: Platform) -> S
 fn shape(leaf: &Shape) -> String {
     const LAST_NAMED: ElementType = ElementType::F8E8M0FNU;
     let dtype = match leaf.element_type() {
-        element if element.number() > LAST_NAMED.number() => format!("DataType({})", element.number()),
+        element if element.number() > LAST_NAMED.number() => {
+            format!("DataType({})", element.number())
+        }
         element => element.name().to_uppercase(),
     };
     format!("{{abi::{dtype}, {{{}}}}}", Joined(leaf.dimensions(), ", "))
@@ -128,15 +175,25 @@ fn shape(leaf: &Shape) -> String {
 fn dictionary(attributes: &FfiAttributes, depth: usize) -> String {
     let entry = |(name, value): (&String, &FfiValue)| {
         let (maker, value) = match value {
-            FfiValue::Scalar(element, bits) => (format!("Scalar<{}>", type_name(*element)), number(*element, *bits)),
+            FfiValue::Scalar(element, bits) => (
+                format!("Scalar<{}>", type_name(*element)),
+                number(*element, *bits),
+            ),
             FfiValue::Array(element, items) => {
                 let items: Vec<_> = items.iter().map(|&bits| number(*element, bits)).collect();
-                (format!("Array<{}>", type_name(*element)), format!("{{{}}}", items.join(", ")))
+                (
+                    format!("Array<{}>", type_name(*element)),
+                    format!("{{{}}}", items.join(", ")),
+                )
             }
             FfiValue::String(bytes) => ("String".to_owned(), literal(bytes) + "sv"),
             FfiValue::Dictionary(inner) => ("Dictionary".to_owned(), dictionary(inner, depth + 1)),
         };
-        format!("\n{}{maker}({}sv, {value}),", "    ".repeat(depth), literal(name.as_bytes()))
+        format!(
+            "\n{}{maker}({}sv, {value}),",
+            "    ".repeat(depth),
+            literal(name.as_bytes())
+        )
     };
     match attributes.iter().map(entry).collect::<String>() {
         none if none.is_empty() => "{}".to_owned(),
@@ -149,23 +206,34 @@ fn type_name(element: ElementType) -> String {
         ElementType::Pred => "bool".to_owned(),
         ElementType::F32 => "float".to_owned(),
         ElementType::F64 => "double".to_owned(),
-        _ => format!("{}int{}_t", if element.is_signed() { "" } else { "u" }, element.bit_width()),
+        _ => format!(
+            "{}int{}_t",
+            if element.is_signed() { "" } else { "u" },
+            element.bit_width()
+        ),
     }
 }
 
 fn number(element: ElementType, bits: u64) -> String {
     match element {
         ElementType::Pred => (bits != 0).to_string(),
-        ElementType::F32 if f32::from_bits(bits as u32).is_finite() => format!("{:?}f", f32::from_bits(bits as u32)),
-        ElementType::F64 if f64::from_bits(bits).is_finite() => format!("{:?}", f64::from_bits(bits)),
-        ElementType::F32 | ElementType::F64 => format!("FromBits<{}>({bits:#x})", type_name(element)),
+        ElementType::F32 if f32::from_bits(bits as u32).is_finite() => {
+            format!("{:?}f", f32::from_bits(bits as u32))
+        }
+        ElementType::F64 if f64::from_bits(bits).is_finite() => {
+            format!("{:?}", f64::from_bits(bits))
+        }
+        ElementType::F32 | ElementType::F64 => {
+            format!("FromBits<{}>({bits:#x})", type_name(element))
+        }
         ElementType::S64 if bits as i64 == i64::MIN => "INT64_MIN".to_owned(),
         ElementType::U64 => format!("{bits}u"),
         _ => numeric::integer(element, bits).to_string(),
     }
 }
 
-/// An octal escape ends after three digits, so nothing after it can join it. `?` could start a trigraph.
+/// An octal escape ends after three digits, so nothing after it can join it. `?` could start a
+/// trigraph.
 fn literal(bytes: &[u8]) -> String {
     let escaped = bytes.iter().map(|&byte| match byte {
         b'"' | b'\\' | b'?' => format!("\\{}", char::from(byte)),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{PlacedKernel, Folder, Identifiers, identifier, seen_from};
+use super::{Folder, Identifiers, PlacedKernel, identifier, seen_from};
 use crate::customcall::manifest::{FilePath, KernelInterface, KernelOrigin};
 use crate::customcall::record::TUPLES_ATTRIBUTE;
 use crate::hlo::ApiVersion;
@@ -22,9 +22,10 @@ pub fn register(entries: &[PlacedKernel<'_>], place: &Path) -> String {
     let path = |file: &Option<FilePath>| optional(file.as_ref().map(|file| seen_from(place, file)));
     let row = |entry: &PlacedKernel<'_>| {
         let (kind, fields) = match &entry.origin {
-            KernelOrigin::Symbol { library, symbol } => {
-                ("Symbol", vec![("library", path(library)), ("symbol", string(symbol))])
-            }
+            KernelOrigin::Symbol { library, symbol } => (
+                "Symbol",
+                vec![("library", path(library)), ("symbol", string(symbol))],
+            ),
             KernelOrigin::Python(origin) => (
                 "Capsule",
                 vec![
@@ -37,8 +38,15 @@ pub fn register(entries: &[PlacedKernel<'_>], place: &Path) -> String {
             ),
             KernelOrigin::Cuda(_) => return String::new(),
         };
-        let fields: String = fields.iter().map(|(name, value)| format!("        {name}={value},\n")).collect();
-        format!("    ({}, \"{}\"): {kind}(\n{fields}    ),\n", string(entry.name), entry.platform)
+        let fields: String = fields
+            .iter()
+            .map(|(name, value)| format!("        {name}={value},\n"))
+            .collect();
+        format!(
+            "    ({}, \"{}\"): {kind}(\n{fields}    ),\n",
+            string(entry.name),
+            entry.platform
+        )
     };
     match entries.iter().map(row).collect::<String>() {
         none if none.is_empty() => REGISTER.to_owned(),
@@ -47,23 +55,44 @@ pub fn register(entries: &[PlacedKernel<'_>], place: &Path) -> String {
 }
 
 pub fn calls(folder: &Folder<'_>) -> String {
-    let (mut text, mut names) = (CALLS.to_owned(), Identifiers(TAKEN.split_whitespace().map(str::to_owned).collect()));
-    for (name, _) in folder.targets.keys().filter(|(_, version)| *version == ApiVersion::TypedFfi) {
+    let mut text = CALLS.to_owned();
+    let mut names = Identifiers(TAKEN.split_whitespace().map(str::to_owned).collect());
+    for (name, _) in folder
+        .targets
+        .keys()
+        .filter(|(_, version)| *version == ApiVersion::TypedFfi)
+    {
         let kernel = &folder.kernels[name];
         // What the manifest says comes first, and modules add the other ways that they call it.
-        let declared = folder.manifest.target(name).map(|target| target.interface.clone()).unwrap_or_default();
+        let declared = folder
+            .manifest
+            .target(name)
+            .map(|target| target.interface.clone())
+            .unwrap_or_default();
         let mut calls: Vec<_> = kernel.calls.iter().cloned().collect();
-        if calls.is_empty() || declared != KernelInterface::default() && !calls.iter().any(|(seen, _)| *seen == declared) {
+        if calls.is_empty()
+            || declared != KernelInterface::default()
+                && !calls.iter().any(|(seen, _)| *seen == declared)
+        {
             calls.push((declared.clone(), String::new()));
         }
         calls.sort_by_key(|(interface, _)| *interface != declared);
         for (interface, tuples) in &calls {
             let stem = identifier(name);
-            let function =
-                names.fresh(if stem.starts_with(char::is_alphabetic) { stem } else { format!("call_{stem}") });
+            let function = names.fresh(if stem.starts_with(char::is_alphabetic) {
+                stem
+            } else {
+                format!("call_{stem}")
+            });
             let (parameter, attributes) = match kernel.version {
-                ApiVersion::TypedFfi => ("vmap_method: str | None = None,\n    **attributes: Any", "attributes"),
-                _ => ("opaque: bytes = b\"\",\n    vmap_method: str | None = None", "{\"opaque\": opaque}"),
+                ApiVersion::TypedFfi => (
+                    "vmap_method: str | None = None,\n    **attributes: Any",
+                    "attributes",
+                ),
+                _ => (
+                    "opaque: bytes = b\"\",\n    vmap_method: str | None = None",
+                    "{\"opaque\": opaque}",
+                ),
             };
             text += &format!(
                 "\n\ndef {function}(\n    result_shapes: Any,\n    *operands: Any,\n    {parameter},\n) -> Any:\n    \
@@ -76,7 +105,12 @@ pub fn calls(folder: &Folder<'_>) -> String {
 }
 
 fn target_fields(name: &str, interface: &KernelInterface, tuples: &str) -> String {
-    let KernelInterface { operand_layouts, result_layouts, aliases, has_side_effect } = interface;
+    let KernelInterface {
+        operand_layouts,
+        result_layouts,
+        aliases,
+        has_side_effect,
+    } = interface;
     let fields = [
         Some(string(name)),
         (!operand_layouts.is_empty()).then(|| format!("operand_layouts={operand_layouts:?}")),
@@ -85,7 +119,11 @@ fn target_fields(name: &str, interface: &KernelInterface, tuples: &str) -> Strin
         has_side_effect.then(|| "has_side_effect=True".to_owned()),
         (!tuples.is_empty()).then(|| format!("reserved={{\"{TUPLES_ATTRIBUTE}\": \"{tuples}\"}}")),
     ];
-    fields.into_iter().flatten().map(|field| format!("        {field},\n")).collect()
+    fields
+        .into_iter()
+        .flatten()
+        .map(|field| format!("        {field},\n"))
+        .collect()
 }
 
 /// A literal in ASCII that Python and YAML read alike.

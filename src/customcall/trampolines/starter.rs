@@ -10,26 +10,48 @@ pub fn starter_manifest(folder: &Folder<'_>, platform: Platform) -> String {
         "# Name each kernel's library and symbol, or take it from a Python module:\n\
          #   {platform}: {{python: package.extension, capsule: registrations}}\n\
          version: {FORMAT}\ntargets:{}\n",
-        if folder.kernels().next().is_none() { " {}" } else { "" }
+        if folder.kernels().next().is_none() {
+            " {}"
+        } else {
+            ""
+        }
     );
     for (name, kernel) in folder.kernels() {
         let name = scalar(name);
         let mut line = |line: String| text += &format!("  {line}\n");
         line(format!("{name}:"));
         line(format!("  api_version: {}", kernel.version.number()));
-        line(format!("  {platform}: {{library: libkernels.so, symbol: {name}}}"));
-        let Some((interface, _)) = kernel.calls.last() else { continue };
-        let KernelInterface { operand_layouts, result_layouts, aliases, has_side_effect } = interface;
+        line(format!(
+            "  {platform}: {{library: libkernels.so, symbol: {name}}}"
+        ));
+        let Some((interface, _)) = kernel.calls.last() else {
+            continue;
+        };
+        let KernelInterface {
+            operand_layouts,
+            result_layouts,
+            aliases,
+            has_side_effect,
+        } = interface;
         if kernel.calls.iter().any(|(other, _)| other != interface) {
-            line("  # Its calls differ in layouts, aliases or side effects. These are one call's.".to_owned());
+            line(
+                "  # Its calls differ in layouts, aliases or side effects. These are one call's."
+                    .to_owned(),
+            );
         }
-        for (key, layouts) in [("operand_layouts", operand_layouts), ("result_layouts", result_layouts)] {
+        for (key, layouts) in [
+            ("operand_layouts", operand_layouts),
+            ("result_layouts", result_layouts),
+        ] {
             if !layouts.is_empty() {
                 line(format!("  {key}: {layouts:?}"));
             }
         }
         if !aliases.is_empty() {
-            let pairs: Vec<_> = aliases.iter().map(|(from, to)| format!("{{operand: {from}, result: {to}}}")).collect();
+            let pairs: Vec<_> = aliases
+                .iter()
+                .map(|(from, to)| format!("{{operand: {from}, result: {to}}}"))
+                .collect();
             line(format!("  aliases: [{}]", pairs.join(", ")));
         }
         if *has_side_effect {
@@ -41,7 +63,14 @@ pub fn starter_manifest(folder: &Folder<'_>, platform: Platform) -> String {
 
 /// A name that YAML reads back as the same string.
 fn scalar(name: &str) -> String {
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte))
-        && serde_yaml::from_str(name).is_ok_and(|value: serde_yaml::Value| value.as_str() == Some(name));
-    if is_plain { name.to_owned() } else { crate::customcall::trampolines::escaped_string(name) }
+    let is_plain = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte))
+        && serde_yaml::from_str(name)
+            .is_ok_and(|value: serde_yaml::Value| value.as_str() == Some(name));
+    if is_plain {
+        name.to_owned()
+    } else {
+        crate::customcall::trampolines::escaped_string(name)
+    }
 }

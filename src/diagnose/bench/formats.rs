@@ -10,12 +10,31 @@ use crate::support::table::Table;
 
 /// Columns for people. Those of the baseline appear only when there is one.
 pub fn table(results: &Results) -> Table {
-    let has_baseline = results.benchmarks.iter().any(|measurement| measurement.baseline.is_some());
+    let has_baseline = results
+        .benchmarks
+        .iter()
+        .any(|measurement| measurement.baseline.is_some());
     let columns = if has_baseline { 7 } else { 5 };
-    let mut table =
-        Table::new(&["benchmark", "device", "current", "95% interval", "samples", "previous", "ratio"][..columns])
-            .numbers_from(2);
-    for Measurement { name, device, timing, baseline, .. } in &results.benchmarks {
+    let mut table = Table::new(
+        &[
+            "benchmark",
+            "device",
+            "current",
+            "95% interval",
+            "samples",
+            "previous",
+            "ratio",
+        ][..columns],
+    )
+    .numbers_from(2);
+    for Measurement {
+        name,
+        device,
+        timing,
+        baseline,
+        ..
+    } in &results.benchmarks
+    {
         let mut cells = vec![name.clone(), device.clone()];
         match timing.as_ref().map(|timing| timing.execute_ms) {
             Some(spread) => cells.extend([
@@ -25,27 +44,63 @@ pub fn table(results: &Results) -> Table {
             ]),
             None => cells.push("failed".to_owned()),
         }
-        cells.extend(baseline.iter().flat_map(|change| [show_ms(change.previous_ms), format!("{:.2}", change.ratio)]));
+        cells.extend(
+            baseline
+                .iter()
+                .flat_map(|change| [show_ms(change.previous_ms), format!("{:.2}", change.ratio)]),
+        );
         table.row(cells);
     }
     table
 }
 
 pub fn csv(results: &Results) -> Result<String> {
-    const COLUMNS: [&str; 9] =
-        ["name", "device", "median_ms", "low_ms", "high_ms", "samples", "previous_ms", "ratio", "error"];
+    const COLUMNS: [&str; 9] = [
+        "name",
+        "device",
+        "median_ms",
+        "low_ms",
+        "high_ms",
+        "samples",
+        "previous_ms",
+        "ratio",
+        "error",
+    ];
     let write = || -> Result<String, Box<dyn std::error::Error>> {
         let mut table = csv::Writer::from_writer(Vec::new());
         table.write_record(COLUMNS)?;
-        for Measurement { name, device, timing, baseline, error, .. } in &results.benchmarks {
+        for Measurement {
+            name,
+            device,
+            timing,
+            baseline,
+            error,
+            ..
+        } in &results.benchmarks
+        {
             let spread = timing.as_ref().map(|timing| timing.execute_ms);
-            let now =
-                spread.map(|now| [now.median, now.median_interval[0], now.median_interval[1], now.samples as f64]);
-            let now = now.map(|figures| figures.map(|figure| figure.to_string())).unwrap_or_default();
-            let before =
-                baseline.map(|change| [change.previous_ms.to_string(), change.ratio.to_string()]).unwrap_or_default();
+            let now = spread.map(|now| {
+                [
+                    now.median,
+                    now.median_interval[0],
+                    now.median_interval[1],
+                    now.samples as f64,
+                ]
+            });
+            let now = now
+                .map(|figures| figures.map(|figure| figure.to_string()))
+                .unwrap_or_default();
+            let before = baseline
+                .map(|change| [change.previous_ms.to_string(), change.ratio.to_string()])
+                .unwrap_or_default();
             let error = error.clone().unwrap_or_default();
-            table.write_record([name, device].into_iter().chain(&now).chain(&before).chain([&error]))?;
+            table.write_record(
+                [name, device]
+                    .into_iter()
+                    .chain(&now)
+                    .chain(&before)
+                    .chain([&error]),
+            )?;
         }
         Ok(String::from_utf8(table.into_inner()?)?)
     };

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::customcall::Kernels;
 use crate::exec::timing::Timing;
-use crate::exec::{BuildOptions, Program, ReadOptions, RunOptions, ModuleReport, placement, run};
+use crate::exec::{BuildOptions, ModuleReport, Program, ReadOptions, RunOptions, placement, run};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
 use suite::Case;
@@ -49,7 +49,11 @@ pub struct Change {
 
 impl Results {
     pub fn new(benchmarks: Vec<Measurement>) -> Self {
-        Self { version: VERSION, xlatool: env!("CARGO_PKG_VERSION").to_owned(), benchmarks }
+        Self {
+            version: VERSION,
+            xlatool: env!("CARGO_PKG_VERSION").to_owned(),
+            benchmarks,
+        }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -63,7 +67,10 @@ impl Results {
                 .with_help("`xlatool bench SUITE -o results.json` writes one")
                 .in_source(&source)
         };
-        match serde_json::from_str::<Versioned>(source.text()?).map_err(unreadable)?.version {
+        match serde_json::from_str::<Versioned>(source.text()?)
+            .map_err(unreadable)?
+            .version
+        {
             VERSION => serde_json::from_str(source.text()?).map_err(unreadable),
             other => Err(Error::input(format!(
                 "{} has version {other}, and this xlatool reads version {VERSION}",
@@ -76,17 +83,39 @@ impl Results {
 
 impl Measurement {
     /// A failure is recorded, and given too.
-    pub fn take(case: &Case, options: &RunOptions, baseline: Option<&Results>) -> (Self, Option<Error>) {
-        let (name, device) = (case.name.clone(), case.device.to_string());
-        let mut measurement =
-            Self { name, device, hardware: None, plugin: None, timing: None, error: None, baseline: None };
+    pub fn take(
+        case: &Case,
+        options: &RunOptions,
+        baseline: Option<&Results>,
+    ) -> (Self, Option<Error>) {
+        let name = case.name.clone();
+        let device = case.device.to_string();
+        let mut measurement = Self {
+            name,
+            device,
+            hardware: None,
+            plugin: None,
+            timing: None,
+            error: None,
+            baseline: None,
+        };
         let stage = match time(case, options) {
             Ok(stage) => stage,
-            Err(error) => return (Self { error: Some(error.to_string()), ..measurement }, Some(error)),
+            Err(error) => {
+                return (
+                    Self {
+                        error: Some(error.to_string()),
+                        ..measurement
+                    },
+                    Some(error),
+                );
+            }
         };
         let now = stage.timing.execute_ms;
-        measurement.baseline =
-            measurement.counterpart(baseline).and_then(|old| old.timing.as_ref()).map(|old| Change {
+        measurement.baseline = measurement
+            .counterpart(baseline)
+            .and_then(|old| old.timing.as_ref())
+            .map(|old| Change {
                 previous_ms: old.execute_ms.median,
                 ratio: now.median / old.execute_ms.median,
                 least_ratio: now.median_interval[0] / old.execute_ms.median_interval[1],
@@ -103,14 +132,24 @@ impl Measurement {
     }
 
     pub fn counterpart<'b>(&self, baseline: Option<&'b Results>) -> Option<&'b Self> {
-        baseline?.benchmarks.iter().find(|old| old.name == self.name && old.device == self.device)
+        baseline?
+            .benchmarks
+            .iter()
+            .find(|old| old.name == self.name && old.device == self.device)
     }
 }
 
 fn time(case: &Case, options: &RunOptions) -> Result<ModuleReport> {
     let kernels = Kernels::new(&[], case.manifest.as_deref())?;
     let flags = [&options.build.flags[..], &case.flags].concat();
-    let options = RunOptions { build: BuildOptions { flags, kernels, ..options.build.clone() }, ..options.clone() };
+    let options = RunOptions {
+        build: BuildOptions {
+            flags,
+            kernels,
+            ..options.build.clone()
+        },
+        ..options.clone()
+    };
     // A copy, so that the arrays that it reads are freed before the next case.
     let inputs = case.inputs.clone();
     let read = ReadOptions {
@@ -120,7 +159,10 @@ fn time(case: &Case, options: &RunOptions) -> Result<ModuleReport> {
         archive: inputs.archive.clone(),
         ..Default::default()
     };
-    let (chain, mut devices) = ([Program::open(&case.module, &read)?], [case.device.clone()]);
+    let chain = [Program::open(&case.module, &read)?];
+    let mut devices = [case.device.clone()];
     placement::place(&chain, &mut devices, &options)?;
-    Ok(run(&chain, &devices, &inputs.resolve(&chain)?, &options)?.stages.remove(0))
+    Ok(run(&chain, &devices, &inputs.resolve(&chain)?, &options)?
+        .stages
+        .remove(0))
 }

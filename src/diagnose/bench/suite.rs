@@ -68,13 +68,24 @@ pub fn read(path: &Path, selection: &Selection, devices: &[Device]) -> Result<Ve
     let mut cases: Vec<Case> = Vec::new();
     if path.is_dir() {
         let is_dump = !selection.is_empty() || !dump::modules(path).is_empty();
-        for module in if is_dump { selection.in_folder(path)? } else { walk::programs(&[path.to_owned()])? } {
-            let name = module.strip_prefix(path).unwrap_or(&module).to_string_lossy().into_owned();
-            cases.extend(Benchmark { name: Some(name), module, ..Benchmark::default() }.cases(
-                Path::new(""),
-                devices,
-                |error, _| error,
-            )?);
+        for module in if is_dump {
+            selection.in_folder(path)?
+        } else {
+            walk::programs(&[path.to_owned()])?
+        } {
+            let name = module
+                .strip_prefix(path)
+                .unwrap_or(&module)
+                .to_string_lossy()
+                .into_owned();
+            cases.extend(
+                Benchmark {
+                    name: Some(name),
+                    module,
+                    ..Benchmark::default()
+                }
+                .cases(Path::new(""), devices, |error, _| error)?,
+            );
         }
     } else {
         let source = Source::read(path)?;
@@ -86,18 +97,27 @@ pub fn read(path: &Path, selection: &Selection, devices: &[Device]) -> Result<Ve
         };
         let suite: Suite = yaml::read(&source)?;
         if let Some(version) = suite.version.filter(|&version| version != VERSION) {
-            let error =
-                Error::input(format!("the suite has version {version}, and this xlatool reads version {VERSION}"));
+            let error = Error::input(format!(
+                "the suite has version {version}, and this xlatool reads version {VERSION}"
+            ));
             return Err(at(error.with_help("upgrade xlatool"), &["version"]));
         }
         for (index, entry) in suite.benchmarks.into_iter().enumerate() {
             let in_entry = |error, key: &str| at(error, &["benchmarks", &index.to_string(), key]);
-            for mut case in entry.cases(path.parent().unwrap_or(Path::new("")), devices, in_entry)? {
+            for mut case in
+                entry.cases(path.parent().unwrap_or(Path::new("")), devices, in_entry)?
+            {
                 if !selection.is_empty() {
                     case.module = selection.file(&case.module)?;
                 }
-                if cases.iter().any(|other| other.name == case.name && other.device == case.device) {
-                    let error = Error::input(format!("two benchmarks on {} are named `{}`", case.device, case.name));
+                if cases
+                    .iter()
+                    .any(|other| other.name == case.name && other.device == case.device)
+                {
+                    let error = Error::input(format!(
+                        "two benchmarks on {} are named `{}`",
+                        case.device, case.name
+                    ));
                     return Err(in_entry(
                         error.with_help("a baseline is matched by name, so give each its own"),
                         "module",
@@ -108,34 +128,55 @@ pub fn read(path: &Path, selection: &Selection, devices: &[Device]) -> Result<Ve
         }
     }
     if cases.is_empty() {
-        return Err(Error::input(format!("{} has no module to time", path.display())));
+        return Err(Error::input(format!(
+            "{} has no module to time",
+            path.display()
+        )));
     }
     Ok(cases)
 }
 
 impl Benchmark {
     /// Paths count from `folder`. `at` ties an error to one of the entry's keys.
-    fn cases(self, folder: &Path, devices: &[Device], at: impl Fn(Error, &str) -> Error) -> Result<Vec<Case>> {
+    fn cases(
+        self,
+        folder: &Path,
+        devices: &[Device],
+        at: impl Fn(Error, &str) -> Error,
+    ) -> Result<Vec<Case>> {
         let listed = self
             .devices
             .iter()
             .map(|name| name.parse())
             .collect::<Result<Vec<Device>>>()
             .map_err(|error| at(error, "devices"))?;
-        let devices =
-            [devices, &listed, &[Device::CPU]].into_iter().find(|list| !list.is_empty()).unwrap_or_default().to_vec();
+        let devices = [devices, &listed, &[Device::CPU]]
+            .into_iter()
+            .find(|list| !list.is_empty())
+            .unwrap_or_default()
+            .to_vec();
         let spec = |text: &String| match text.strip_prefix('@') {
             Some(file) => format!("@{}", folder.join(file).display()).parse(),
             None => text.parse(),
         };
-        let specs =
-            self.inputs.iter().map(spec).collect::<Result<Vec<InputSpec>>>().map_err(|error| at(error, "inputs"))?;
+        let specs = self
+            .inputs
+            .iter()
+            .map(spec)
+            .collect::<Result<Vec<InputSpec>>>()
+            .map_err(|error| at(error, "inputs"))?;
         let show = |value: &serde_yaml::Value| {
-            value.as_str().map_or_else(|| serde_json::to_string(value).unwrap_or_default(), str::to_owned)
+            value.as_str().map_or_else(
+                || serde_json::to_string(value).unwrap_or_default(),
+                str::to_owned,
+            )
         };
         let flags = match self.flags {
             Flags::List(list) => list,
-            Flags::Map(map) => map.iter().map(|(name, value)| format!("{name}={}", show(value))).collect(),
+            Flags::Map(map) => map
+                .iter()
+                .map(|(name, value)| format!("{name}={}", show(value)))
+                .collect(),
         };
         let flags = flags
             .iter()
@@ -143,10 +184,17 @@ impl Benchmark {
             .collect::<Result<Vec<XlaFlag>>>()
             .map_err(|error| at(error, "flags"))?;
         let case = |device| Case {
-            name: self.name.clone().unwrap_or_else(|| self.module.to_string_lossy().into_owned()),
+            name: self
+                .name
+                .clone()
+                .unwrap_or_else(|| self.module.to_string_lossy().into_owned()),
             module: folder.join(&self.module),
             device,
-            inputs: Inputs { specs: specs.clone(), archive: None, seed: self.seed },
+            inputs: Inputs {
+                specs: specs.clone(),
+                archive: None,
+                seed: self.seed,
+            },
             flags: flags.clone(),
             manifest: self.manifest.as_ref().map(|manifest| folder.join(manifest)),
         };

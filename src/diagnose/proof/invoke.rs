@@ -15,7 +15,10 @@ use crate::support::error::{Error, Result};
 
 type Report = unsafe extern "C" fn(&mut Option<String>, *const u8, usize);
 
-#[allow(improper_ctypes, reason = "C++ only hands the failure back to `report`")]
+#[allow(
+    improper_ctypes,
+    reason = "C++ only hands the failure back to `report`"
+)]
 unsafe extern "C" {
     fn xlatool_call_legacy(
         kernel: &RawKernel,
@@ -38,7 +41,9 @@ unsafe extern "C" {
 
 unsafe extern "C" fn report(failure: &mut Option<String>, text: *const u8, size: usize) {
     // SAFETY: the text is a live std::string's.
-    *failure = Some(String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(text, size) }).into_owned());
+    *failure = Some(
+        String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(text, size) }).into_owned(),
+    );
 }
 
 pub struct Invocation {
@@ -63,28 +68,54 @@ struct Arena(Vec<Box<dyn Any>>);
 impl Invocation {
     /// Gives the failure that the function reports, if any. On a GPU it uses the default stream.
     pub fn call(&self, operands: &[Leaf<'_>], results: &[Leaf<'_>]) -> Option<String> {
-        let (kernel, mut arena, mut failure) =
-            (RawKernel::new("", self.platform, self.version, self.function), Arena::default(), None);
+        let kernel = RawKernel::new("", self.platform, self.version, self.function);
+        let mut arena = Arena::default();
+        let mut failure = None;
         if self.version == ApiVersion::TypedFfi {
-            let (operands, results, attributes) =
-                (arena.buffers(operands), arena.buffers(results), arena.attributes(&self.attributes));
-            // SAFETY: the arena outlives the call; that the function is a handler is the user's word, in a worker.
-            unsafe { xlatool_call_typed(&kernel, null_mut(), &operands, &results, &attributes, report, &mut failure) };
+            let operands = arena.buffers(operands);
+            let results = arena.buffers(results);
+            let attributes = arena.attributes(&self.attributes);
+            // SAFETY: the arena outlives the call; that the function is a handler is the user's
+            // word, in a worker.
+            unsafe {
+                xlatool_call_typed(
+                    &kernel,
+                    null_mut(),
+                    &operands,
+                    &results,
+                    &attributes,
+                    report,
+                    &mut failure,
+                )
+            };
             return failure;
         }
-        let address =
-            |leaf: &Leaf<'_>| if leaf.shape.is_token() && self.platform == Platform::Gpu { 0 } else { leaf.address };
+        let address = |leaf: &Leaf<'_>| {
+            if leaf.shape.is_token() && self.platform == Platform::Gpu {
+                0
+            } else {
+                leaf.address
+            }
+        };
         let mut leaves = operands.iter().chain(results).map(address);
-        let (first, second) = match (self.platform, self.tuples.split_once(':').unwrap_or_default()) {
+        let (first, second) = match (
+            self.platform,
+            self.tuples.split_once(':').unwrap_or_default(),
+        ) {
             (Platform::Gpu, _) => (0, arena.table(leaves.collect())),
             (Platform::Cpu, (ins, out)) => {
                 let table = arena.nest(&format!("({ins})"), &mut leaves, self.is_flat);
                 (arena.nest(out, &mut leaves, self.is_flat), table)
             }
         };
-        let opaque = RawBytes(arena.keep([&self.opaque[..], b"\0"].concat()), self.opaque.len());
-        let (first, second) = (with_exposed_provenance_mut(first), with_exposed_provenance_mut(second));
-        // SAFETY: the arena outlives the call; that the function has this convention is the user's word, in a worker.
+        let opaque = RawBytes(
+            arena.keep([&self.opaque[..], b"\0"].concat()),
+            self.opaque.len(),
+        );
+        let first = with_exposed_provenance_mut(first);
+        let second = with_exposed_provenance_mut(second);
+        // SAFETY: the arena outlives the call; that the function has this convention is the user's
+        // word, in a worker.
         unsafe { xlatool_call_legacy(&kernel, first, second, opaque, report, &mut failure) };
         failure
     }
@@ -102,7 +133,12 @@ impl Arena {
     }
 
     /// The pointer for one spelled shape: its buffer, or its table.
-    fn nest(&mut self, spelling: &str, leaves: &mut impl Iterator<Item = usize>, is_flat: bool) -> usize {
+    fn nest(
+        &mut self,
+        spelling: &str,
+        leaves: &mut impl Iterator<Item = usize>,
+        is_flat: bool,
+    ) -> usize {
         let mut open = vec![Vec::new()];
         for (position, sign) in spelling.bytes().enumerate() {
             let is_inner = position > 0 && position + 1 < spelling.len();
@@ -115,16 +151,26 @@ impl Arena {
                 }
                 _ => open.pop().map(|entries| self.table(entries)),
             };
-            open.last_mut().into_iter().for_each(|entries| entries.extend(entry));
+            open.last_mut()
+                .into_iter()
+                .for_each(|entries| entries.extend(entry));
         }
         open.concat().first().copied().unwrap_or_default()
     }
 
     fn buffers(&mut self, leaves: &[Leaf<'_>]) -> RawBuffers {
         let buffer = |leaf: &Leaf<'_>| {
-            let (dtype, rank) = (leaf.shape.element_type().number(), leaf.shape.rank() as i64);
-            let (data, dims) = (with_exposed_provenance_mut(leaf.address), self.keep(leaf.shape.dimensions().to_vec()));
-            self.keep(vec![RawBuffer { header: Header::of::<RawBuffer>(), dtype, data, rank, dims }])
+            let dtype = leaf.shape.element_type().number();
+            let rank = leaf.shape.rank() as i64;
+            let data = with_exposed_provenance_mut(leaf.address);
+            let dims = self.keep(leaf.shape.dimensions().to_vec());
+            self.keep(vec![RawBuffer {
+                header: Header::of::<RawBuffer>(),
+                dtype,
+                data,
+                rank,
+                dims,
+            }])
         };
         let items = leaves.iter().map(buffer).collect();
         RawBuffers {
@@ -141,25 +187,46 @@ impl Arena {
     }
 
     fn attributes(&mut self, attributes: &FfiAttributes) -> RawAttributes {
-        let names = attributes.keys().map(|name| self.bytes(name.as_bytes())).collect();
+        let names = attributes
+            .keys()
+            .map(|name| self.bytes(name.as_bytes()))
+            .collect();
         let (types, values) = attributes.values().map(|value| self.value(value)).unzip();
-        let (header, size) = (Header::of::<RawAttributes>(), attributes.len() as i64);
-        RawAttributes { header, size, types: self.keep(types), names: self.keep(names), values: self.keep(values) }
+        let header = Header::of::<RawAttributes>();
+        let size = attributes.len() as i64;
+        RawAttributes {
+            header,
+            size,
+            types: self.keep(types),
+            names: self.keep(names),
+            values: self.keep(values),
+        }
     }
 
     fn value(&mut self, value: &FfiValue) -> (c_int, *const c_void) {
         match value {
             FfiValue::Scalar(element, bits) => {
                 let data = self.keep(vec![*bits]).cast();
-                (abi::SCALAR, self.keep(vec![RawScalar(element.number(), data)]).cast())
+                (
+                    abi::SCALAR,
+                    self.keep(vec![RawScalar(element.number(), data)]).cast(),
+                )
             }
             FfiValue::Array(element, items) => {
                 // Packed into words, which are aligned for every element type.
                 let pack = |group: &[u64]| {
-                    group.iter().rfold(0_u64, |word, &bits| word.unbounded_shl(element.bit_width()) | bits)
+                    group.iter().rfold(0_u64, |word, &bits| {
+                        word.unbounded_shl(element.bit_width()) | bits
+                    })
                 };
-                let data = self.keep(items.chunks(8 / element.byte_width()).map(pack).collect()).cast();
-                (abi::ARRAY, self.keep(vec![RawArray(element.number(), items.len(), data)]).cast())
+                let data = self
+                    .keep(items.chunks(8 / element.byte_width()).map(pack).collect())
+                    .cast();
+                (
+                    abi::ARRAY,
+                    self.keep(vec![RawArray(element.number(), items.len(), data)])
+                        .cast(),
+                )
             }
             FfiValue::String(bytes) => (abi::STRING, self.bytes(bytes).cast()),
             FfiValue::Dictionary(inner) => {
@@ -181,13 +248,17 @@ struct RawTarget {
 
 /// Gives a built folder's trampoline for `call` its kernel, as a host does.
 pub fn bind(library: &Path, call: &Call, platform: Platform, kernel: Function) -> Result<Function> {
-    // SAFETY: we built this library from `trampolines.h`: its list ends in a null name, and each target has a kernel.
+    // SAFETY: we built this library from `trampolines.h`: its list ends in a null name, and each
+    // target has a kernel.
     unsafe {
-        let mut next =
-            Library::open(library)?.function::<unsafe extern "C" fn() -> *const RawTarget>("XlatoolTargets")?();
+        let mut next = Library::open(library)?
+            .function::<unsafe extern "C" fn() -> *const RawTarget>("XlatoolTargets")?(
+        );
         while let Some(target) = next.as_ref().filter(|target| !target.name.is_null()) {
             let is_named = CStr::from_ptr(target.name).to_bytes() == call.target.as_bytes();
-            if is_named && target.api_version == call.version.number() && (*target.kernel).platform == platform as c_int
+            if is_named
+                && target.api_version == call.version.number()
+                && (*target.kernel).platform == platform as c_int
             {
                 (*target.kernel).function = Some(kernel);
                 return Ok(target.function.unwrap_or(kernel));
@@ -195,5 +266,8 @@ pub fn bind(library: &Path, call: &Call, platform: Platform, kernel: Function) -
             next = next.add(1);
         }
     }
-    Err(Error::input(format!("the trampolines have no target `{}`", call.target)))
+    Err(Error::input(format!(
+        "the trampolines have no target `{}`",
+        call.target
+    )))
 }

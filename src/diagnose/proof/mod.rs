@@ -1,6 +1,8 @@
-//! Proves a migration: each kernel gives the same bytes in its own convention and through its built trampoline.
+//! Proves a migration: each kernel gives the same bytes in its own convention and through its built
+//! trampoline.
 //!
-//! Invariant: the direct call lays out its arguments in Rust, so it shares no mistake with the trampolines.
+//! Invariant: the direct call lays out its arguments in Rust, so it shares no mistake with the
+//! trampolines.
 
 mod buffers;
 mod invoke;
@@ -60,8 +62,17 @@ impl fmt::Display for Finding {
         write!(out, "{} ({}): ", self.kernel.escape_debug(), self.platform)?;
         match &self.verdict {
             Verdict::Proven => {
-                write!(out, "proven on {} call{}", self.calls, if self.calls == 1 { "" } else { "s" })?;
-                if self.generated > 0 { write!(out, ", {} with generated operands", self.generated) } else { Ok(()) }
+                write!(
+                    out,
+                    "proven on {} call{}",
+                    self.calls,
+                    if self.calls == 1 { "" } else { "s" }
+                )?;
+                if self.generated > 0 {
+                    write!(out, ", {} with generated operands", self.generated)
+                } else {
+                    Ok(())
+                }
             }
             Verdict::NotRun(why) => write!(out, "not run: {why}"),
             Verdict::Different(how) => write!(out, "different: {how}"),
@@ -73,8 +84,8 @@ impl fmt::Display for Finding {
 impl<'k> Verifier<'k> {
     /// Builds the trampolines in a folder of its own, so that a failed proof changes no file.
     pub fn new(kernels: &'k Kernels, folder: &Folder<'_>, timeout: Duration) -> Result<Self> {
-        let scratch =
-            tempfile::tempdir().map_err(|error| crate::support::files::cannot_write(&std::env::temp_dir(), &error))?;
+        let scratch = tempfile::tempdir()
+            .map_err(|error| crate::support::files::cannot_write(&std::env::temp_dir(), &error))?;
         folder.render(scratch.path())?.write()?;
         let cannot_build = |why: &str| {
             Error::environment(format!("cannot build the trampolines: {}", why.trim()))
@@ -88,22 +99,37 @@ impl<'k> Verifier<'k> {
         if !built.status.success() {
             return Err(cannot_build(&String::from_utf8_lossy(&built.stderr)));
         }
-        Ok(Self { kernels, timeout, scratch })
+        Ok(Self {
+            kernels,
+            timeout,
+            scratch,
+        })
     }
 
-    /// Runs each module, so that its kernels are proven on the sizes and indices that they really get.
+    /// Runs each module, so that its kernels are proven on the sizes and indices that they really
+    /// get.
     pub fn record_operands(&self, batch: &Batch, inputs: &Inputs) -> Result<()> {
         let kernels = self.kernels.recording_in(self.scratch.path());
         for (file, routes) in &batch.files {
-            for platform in Platform::ALL.into_iter().filter(|&platform| self.wants_operands(routes, platform)) {
-                let device = if platform == Platform::Cpu { Device::CPU } else { Device::CUDA };
+            for platform in Platform::ALL
+                .into_iter()
+                .filter(|&platform| self.wants_operands(routes, platform))
+            {
+                let device = if platform == Platform::Cpu {
+                    Device::CPU
+                } else {
+                    Device::CUDA
+                };
                 let name = file.source().name();
                 let source = Source::from_bytes(name, file.source().bytes().to_vec())?;
-                if let Err(error) = exec::run_once(source, &kernels, &device, inputs, Some(self.timeout))
+                if let Err(error) =
+                    exec::run_once(source, &kernels, &device, inputs, Some(self.timeout))
                     && self.wants_operands(routes, platform)
                 {
                     let why = first_line(&error);
-                    worker::note(format!("warning: {name} did not run, so some operands are generated: {why}"));
+                    worker::note(format!(
+                        "warning: {name} did not run, so some operands are generated: {why}"
+                    ));
                 }
             }
         }
@@ -123,9 +149,16 @@ impl<'k> Verifier<'k> {
     pub fn verify<'r>(&self, routes: impl Iterator<Item = &'r Route>) -> Result<Vec<Finding>> {
         let mut findings = BTreeMap::new();
         for case in self.cases(routes) {
-            let (kernel, platform, verdict) = (&case.route.binding.kernel, case.platform, self.judge(&case)?);
-            let fresh =
-                || Finding { kernel: kernel.clone(), platform, calls: 0, generated: 0, verdict: Verdict::Proven };
+            let kernel = &case.route.binding.kernel;
+            let platform = case.platform;
+            let verdict = self.judge(&case)?;
+            let fresh = || Finding {
+                kernel: kernel.clone(),
+                platform,
+                calls: 0,
+                generated: 0,
+                verdict: Verdict::Proven,
+            };
             let finding = findings.entry((kernel, platform)).or_insert_with(fresh);
             finding.calls += 1;
             finding.generated += usize::from(!case.recording.exists());
@@ -135,17 +168,26 @@ impl<'k> Verifier<'k> {
     }
 
     fn cases<'r>(&self, routes: impl Iterator<Item = &'r Route>) -> Vec<Case<'r>> {
-        let (mut cases, mut seen) = (Vec::new(), BTreeSet::new());
+        let mut cases = Vec::new();
+        let mut seen = BTreeSet::new();
         for route in routes.filter(|route| route.needs_trampoline()) {
             let Some(frame) = &route.frame else { continue };
             for &platform in &route.platforms {
                 let recording = operands::file(self.scratch.path(), route, frame, platform);
                 let is_source = matches!(
-                    self.kernels.manifest().origin(&route.binding.kernel, platform),
+                    self.kernels
+                        .manifest()
+                        .origin(&route.binding.kernel, platform),
                     Some(manifest::KernelOrigin::Cuda(_))
                 );
-                if !is_source && seen.insert((recording.clone(), &route.call.target, &frame.tuples)) {
-                    cases.push(Case { route, frame, platform, recording });
+                if !is_source && seen.insert((recording.clone(), &route.call.target, &frame.tuples))
+                {
+                    cases.push(Case {
+                        route,
+                        frame,
+                        platform,
+                        recording,
+                    });
                 }
             }
         }
@@ -153,9 +195,12 @@ impl<'k> Verifier<'k> {
     }
 
     fn judge(&self, case: &Case<'_>) -> Result<Verdict> {
-        let (name, platform) = (&case.route.binding.kernel, case.platform);
+        let name = &case.route.binding.kernel;
+        let platform = case.platform;
         if !self.kernels.may_have(name, platform) {
-            return Ok(Verdict::NotRun("neither a manifest nor --load says where its kernel is".to_owned()));
+            return Ok(Verdict::NotRun(
+                "neither a manifest nor --load says where its kernel is".to_owned(),
+            ));
         }
         let (inputs, origin) = match operands::get(&case.recording, &case.frame.signature) {
             Ok(operands) => operands,
@@ -175,12 +220,25 @@ impl<'k> Verifier<'k> {
             Err(error) if error.fault() == Fault::Input => return Err(error),
             Err(error) => {
                 return Ok(Verdict::NotRun(
-                    first_line(&error) + if error.fault() == Fault::Crash { origin } else { "" },
+                    first_line(&error)
+                        + if error.fault() == Fault::Crash {
+                            origin
+                        } else {
+                            ""
+                        },
                 ));
             }
-            Ok(CallOutcome { trespass: Some(place), .. }) => return Ok(Verdict::OutOfBounds(place + origin)),
-            Ok(CallOutcome { failure: Some(message), .. }) => {
-                return Ok(Verdict::NotRun(format!("the kernel failed{origin}: {message}")));
+            Ok(CallOutcome {
+                trespass: Some(place),
+                ..
+            }) => return Ok(Verdict::OutOfBounds(place + origin)),
+            Ok(CallOutcome {
+                failure: Some(message),
+                ..
+            }) => {
+                return Ok(Verdict::NotRun(format!(
+                    "the kernel failed{origin}: {message}"
+                )));
             }
             Ok(outcome) => outcome,
         };
@@ -198,12 +256,22 @@ impl<'k> Verifier<'k> {
     }
 
     fn invocation(&self, case: &Case<'_>, trampolines: Option<&Path>) -> Result<Invocation> {
-        let (Route { binding, call, .. }, frame, platform) = (case.route, case.frame, case.platform);
+        let (Route { binding, call, .. }, frame, platform) =
+            (case.route, case.frame, case.platform);
         let kernel = self.kernels.address(&binding.kernel, platform)?;
         let Some(library) = trampolines else {
-            let is_flat = self.kernels.manifest().target(&binding.kernel).is_some_and(|target| target.flat_tuples);
-            let tuples = if frame.tuples.is_empty() { frame.signature.usual_tuples() } else { frame.tuples.clone() };
-            let (opaque, attributes) = (binding.payload.clone(), frame.attributes.clone());
+            let is_flat = self
+                .kernels
+                .manifest()
+                .target(&binding.kernel)
+                .is_some_and(|target| target.flat_tuples);
+            let tuples = if frame.tuples.is_empty() {
+                frame.signature.usual_tuples()
+            } else {
+                frame.tuples.clone()
+            };
+            let opaque = binding.payload.clone();
+            let attributes = frame.attributes.clone();
             return Ok(Invocation {
                 function: kernel,
                 version: binding.version,
@@ -240,5 +308,10 @@ struct Case<'r> {
 }
 
 fn first_line(error: &Error) -> String {
-    error.message().lines().next().unwrap_or_default().to_owned()
+    error
+        .message()
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }

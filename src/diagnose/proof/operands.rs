@@ -19,8 +19,19 @@ pub fn file(folder: &Path, route: &Route, frame: &CallLayout, platform: Platform
         _ if route.binding.version == ApiVersion::TypedFfi => &[][..],
         _ => &route.binding.payload,
     };
-    let leaves = frame.signature.operands.leaves().into_iter().chain(frame.signature.result.leaves());
-    path(folder, &route.binding.kernel, platform, opaque, leaves.map(|leaf| (leaf.element_type(), leaf.dimensions())))
+    let leaves = frame
+        .signature
+        .operands
+        .leaves()
+        .into_iter()
+        .chain(frame.signature.result.leaves());
+    path(
+        folder,
+        &route.binding.kernel,
+        platform,
+        opaque,
+        leaves.map(|leaf| (leaf.element_type(), leaf.dimensions())),
+    )
 }
 
 /// Each operand leaf's bytes, and words for a message when they are made up.
@@ -28,20 +39,38 @@ pub fn get(recording: &Path, signature: &CallSignature) -> Result<(Vec<ByteBuf>,
     let leaves = signature.operands.leaves();
     let all = || leaves.iter().copied().chain(signature.result.leaves());
     if !all().all(|leaf| leaf.is_token() || leaf.is_array() && !leaf.is_unbounded()) {
-        return Err(Error::input("the module does not give every buffer a static shape"));
+        return Err(Error::input(
+            "the module does not give every buffer a static shape",
+        ));
     }
-    tensor::check_allocation(all().map(Shape::byte_size).fold(0, u64::saturating_add), "its buffers")?;
-    if let Some(operands) = std::fs::read(recording).ok().and_then(|bytes| rmp_serde::from_slice(&bytes).ok()) {
+    tensor::check_allocation(
+        all().map(Shape::byte_size).fold(0, u64::saturating_add),
+        "its buffers",
+    )?;
+    if let Some(operands) = std::fs::read(recording)
+        .ok()
+        .and_then(|bytes| rmp_serde::from_slice(&bytes).ok())
+    {
         return Ok((operands, ""));
     }
     let generate = |(seed, leaf): (usize, &&Shape)| {
-        // Legacy kernels take their sizes as integer operands, and 1 is the size most likely to fit.
+        // Legacy kernels take their sizes as integer operands, and 1 is the size most likely to
+        // fit.
         let fill = if leaf.element_type().is_integer() {
             Fill::Constant(if leaf.is_scalar() { 1.0 } else { 0.0 })
         } else {
             Fill::Uniform(0.25, 1.0)
         };
-        Ok(ByteBuf::from(tensor::generate(leaf.element_type(), &leaf.sizes(), fill, seed as u64)?.bytes()))
+        Ok(ByteBuf::from(
+            tensor::generate(leaf.element_type(), &leaf.sizes(), fill, seed as u64)?.bytes(),
+        ))
     };
-    Ok((leaves.iter().enumerate().map(generate).collect::<Result<_>>()?, " on generated operands"))
+    Ok((
+        leaves
+            .iter()
+            .enumerate()
+            .map(generate)
+            .collect::<Result<_>>()?,
+        " on generated operands",
+    ))
 }

@@ -8,18 +8,31 @@ use crate::passes::{self};
 
 /// All but the parameters, each after its operands.
 pub(super) fn operations(computation: &Computation) -> Vec<InstrId> {
-    computation.post_order().into_iter().filter(|&id| computation[id].opcode != Opcode::Parameter).collect()
+    computation
+        .post_order()
+        .into_iter()
+        .filter(|&id| computation[id].opcode != Opcode::Parameter)
+        .collect()
 }
 
-/// These instructions of the entry alone. Each that the others do not use is a result, so that none is dead.
+/// These instructions of the entry alone. Each that the others do not use is a result, so that none
+/// is dead.
 pub(super) fn only(module: &Module, kept: &[InstrId]) -> Module {
     let entry = module.entry();
-    let (mut is_kept, mut is_used) = (vec![false; entry.id_limit()], vec![false; entry.id_limit()]);
+    let mut is_kept = vec![false; entry.id_limit()];
+    let mut is_used = vec![false; entry.id_limit()];
     for &id in kept {
         is_kept[id.index()] = true;
-        entry[id].operands.iter().for_each(|operand| is_used[operand.index()] = true);
+        entry[id]
+            .operands
+            .iter()
+            .for_each(|operand| is_used[operand.index()] = true);
     }
-    let results: Vec<_> = kept.iter().copied().filter(|id| !is_used[id.index()]).collect();
+    let results: Vec<_> = kept
+        .iter()
+        .copied()
+        .filter(|id| !is_used[id.index()])
+        .collect();
     subgraph(module, module.entry_id(), &is_kept, &results)
 }
 
@@ -30,12 +43,22 @@ pub(super) fn bypassed(module: &Module, id: CompId, chunk: &[InstrId]) -> Module
     computation.set_root(computation.root());
     let mut replacements = vec![None; computation.id_limit()];
     let mut is_live = vec![false; computation.id_limit()];
-    computation.ids().iter().for_each(|id| is_live[id.index()] = true);
+    computation
+        .ids()
+        .iter()
+        .for_each(|id| is_live[id.index()] = true);
     for &old in chunk.iter().filter(|id| is_live[id.index()]) {
         let shape = computation[old].shape.clone();
-        let alike = computation[old].operands.iter().find(|&&operand| computation[operand].shape.compatible(&shape));
+        let alike = computation[old]
+            .operands
+            .iter()
+            .find(|&&operand| computation[operand].shape.compatible(&shape));
         replacements[old.index()] = match alike {
-            Some(&operand) => replacements.get(operand.index()).copied().flatten().or(Some(operand)),
+            Some(&operand) => replacements
+                .get(operand.index())
+                .copied()
+                .flatten()
+                .or(Some(operand)),
             None => (id != module.entry_id()).then(|| computation.add_zeros(&shape)),
         };
     }
@@ -49,7 +72,9 @@ pub(super) fn bypassed(module: &Module, id: CompId, chunk: &[InstrId]) -> Module
 
 /// Largest first.
 pub(super) fn dimension_sizes(module: &Module) -> Vec<i64> {
-    let leaves = module.instructions().flat_map(|instruction| instruction.shape.leaves());
+    let leaves = module
+        .instructions()
+        .flat_map(|instruction| instruction.shape.leaves());
     leaves
         .flat_map(Shape::dimensions)
         .copied()
@@ -66,21 +91,37 @@ pub(super) fn resized(module: &Module, old: i64, new: i64) -> Module {
     let sizes = |sizes: &[i64]| sizes.iter().copied().map(size).collect::<Vec<_>>();
     let resize = |shape: &Shape| {
         shape.map_arrays(&mut |array| {
-            let (dynamic, layout) = (array.dynamic_dimensions().to_vec(), array.layout().cloned());
-            Shape::new(array.element_type(), sizes(array.dimensions()), dynamic, layout)
+            let dynamic = array.dynamic_dimensions().to_vec();
+            let layout = array.layout().cloned();
+            Shape::new(
+                array.element_type(),
+                sizes(array.dimensions()),
+                dynamic,
+                layout,
+            )
         })
     };
     let mut candidate = module.clone();
     if let Some(layout) = &mut candidate.header.entry_layout {
-        layout.parameters.iter_mut().chain([&mut layout.result]).for_each(|shape| *shape = resize(shape));
+        layout
+            .parameters
+            .iter_mut()
+            .chain([&mut layout.result])
+            .for_each(|shape| *shape = resize(shape));
     }
     for computation in candidate.computations_mut() {
         computation.for_each_mut(|_, instruction| {
             instruction.shape = resize(&instruction.shape);
             instruction.set(attr::SLICE_SIZES, sizes(instruction.slice_sizes()));
-            instruction.set(attr::DYNAMIC_SLICE_SIZES, sizes(instruction.dynamic_slice_sizes()));
+            instruction.set(
+                attr::DYNAMIC_SLICE_SIZES,
+                sizes(instruction.dynamic_slice_sizes()),
+            );
             let mut ranges = instruction.slice().to_vec();
-            ranges.iter_mut().filter(|range| range.start == 0).for_each(|range| range.limit = size(range.limit));
+            ranges
+                .iter_mut()
+                .filter(|range| range.start == 0)
+                .for_each(|range| range.limit = size(range.limit));
             instruction.set(attr::SLICE, ranges);
         });
     }

@@ -26,14 +26,16 @@ pub trait Test {
 /// Runs a module on generated inputs, the same for the same module, within a time limit.
 pub type Runner<'a> = Box<dyn Fn(&Module, Option<Duration>) -> Result<Vec<Tensor>> + 'a>;
 
-/// A candidate may loop for ever. Unless the user sets a limit, it comes from how long the first test took.
+/// A candidate may loop for ever. Unless the user sets a limit, it comes from how long the first
+/// test took.
 struct Patience(Option<Duration>);
 
 impl Patience {
     fn within<T>(&mut self, work: impl FnOnce(Option<Duration>) -> T) -> T {
         let start = Instant::now();
         let outcome = work(self.0);
-        self.0.get_or_insert_with(|| Duration::from_secs(10) + 5 * start.elapsed());
+        self.0
+            .get_or_insert_with(|| Duration::from_secs(10) + 5 * start.elapsed());
         outcome
     }
 }
@@ -55,10 +57,22 @@ impl<'a> ShellTest<'a> {
         timeout: Option<Duration>,
     ) -> Self {
         // A script named alone is given the path.
-        let names_path = ["$1", "${1", "$@", "$*"].iter().any(|argument| command.contains(argument));
-        let command = if names_path { command.to_owned() } else { format!("{command} \"$1\"") };
+        let names_path = ["$1", "${1", "$@", "$*"]
+            .iter()
+            .any(|argument| command.contains(argument));
+        let command = if names_path {
+            command.to_owned()
+        } else {
+            format!("{command} \"$1\"")
+        };
         let file_name = format!("candidate.{extension}");
-        Self { command, file_name, encode, patience: Patience(timeout), last_ending: String::new() }
+        Self {
+            command,
+            file_name,
+            encode,
+            patience: Patience(timeout),
+            last_ending: String::new(),
+        }
     }
 }
 
@@ -73,20 +87,38 @@ impl Test for ShellTest<'_> {
         let failed = |error| Error::environment(format!("cannot run the test: {error}"));
         let hold = interrupt::Hold::new();
         let folder = tempfile::tempdir().map_err(failed)?;
-        let (path, log) = (folder.path().join(&self.file_name), folder.path().join("log"));
+        let path = folder.path().join(&self.file_name);
+        let log = folder.path().join("log");
         std::fs::write(&path, content).map_err(|error| files::cannot_write(&path, &error))?;
 
         let mut shell = Command::new("sh");
-        shell.args(["-c", &self.command, "test"]).arg(&path).stdin(Stdio::null()).process_group(0);
+        shell
+            .args(["-c", &self.command, "test"])
+            .arg(&path)
+            .stdin(Stdio::null())
+            .process_group(0);
         if settings::get().verbose {
             shell.stdout(std::io::stderr());
         } else {
-            shell.stdout(Stdio::null()).stderr(std::fs::File::create(&log).map_err(failed)?);
+            shell
+                .stdout(Stdio::null())
+                .stderr(std::fs::File::create(&log).map_err(failed)?);
         }
-        let status = self.patience.within(|timeout| wait(&mut shell, timeout, &hold)).map_err(failed)?;
-        let said = if is_first { std::fs::read_to_string(&log).unwrap_or_default() } else { String::new() };
-        let ending = status.map_or("ran out of time".to_owned(), |status| format!("ended with {status}"));
-        self.last_ending = format!("`{}` {ending}\n{}", self.command, clip(&said, 1000)).trim_end().to_owned();
+        let status = self
+            .patience
+            .within(|timeout| wait(&mut shell, timeout, &hold))
+            .map_err(failed)?;
+        let said = if is_first {
+            std::fs::read_to_string(&log).unwrap_or_default()
+        } else {
+            String::new()
+        };
+        let ending = status.map_or("ran out of time".to_owned(), |status| {
+            format!("ended with {status}")
+        });
+        self.last_ending = format!("`{}` {ending}\n{}", self.command, clip(&said, 1000))
+            .trim_end()
+            .to_owned();
         Ok(status.is_some_and(|status| status.success()))
     }
 
@@ -95,13 +127,15 @@ impl Test for ShellTest<'_> {
     }
 }
 
-/// `None` when time ran out. The command and all that it started are gone afterwards, also on Ctrl-C.
+/// `None` when time ran out. The command and all that it started are gone afterwards, also on
+/// Ctrl-C.
 fn wait(
     command: &mut Command,
     timeout: Option<Duration>,
     hold: &interrupt::Hold,
 ) -> std::io::Result<Option<std::process::ExitStatus>> {
-    let (mut child, start) = (command.spawn()?, Instant::now());
+    let mut child = command.spawn()?;
+    let start = Instant::now();
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(Some(status));
@@ -112,7 +146,9 @@ fn wait(
             child.wait()?;
             return hold.check().map(|()| None);
         }
-        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_micros(200), Duration::from_millis(20)));
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_micros(200), Duration::from_millis(20)),
+        );
     }
 }
 
@@ -126,7 +162,12 @@ pub struct Crash<'a> {
 
 impl<'a> Crash<'a> {
     pub fn new(run: Runner<'a>, timeout: Option<Duration>) -> Self {
-        Self { run, patience: Patience(timeout), first: None, last_outcome: String::new() }
+        Self {
+            run,
+            patience: Patience(timeout),
+            first: None,
+            last_outcome: String::new(),
+        }
     }
 }
 
@@ -137,7 +178,9 @@ impl Test for Crash<'_> {
                 let signature = crash_signature(&error);
                 return Ok(*self.first.get_or_insert_with(|| signature.clone()) == signature);
             }
-            Err(error) if error.fault() == Fault::Environment && self.first.is_none() => return Err(error),
+            Err(error) if error.fault() == Fault::Environment && self.first.is_none() => {
+                return Err(error);
+            }
             Err(error) => format!("it is refused without a crash: {}", error.message()),
             Ok(_) => "it runs without a crash".to_owned(),
         };
@@ -149,12 +192,21 @@ impl Test for Crash<'_> {
     }
 }
 
-/// The place of the failed check in XLA's source, else how the worker ended. The rest names instructions, which change.
+/// The place of the failed check in XLA's source, else how the worker ended. The rest names
+/// instructions, which change.
 fn crash_signature(error: &Error) -> String {
-    let is_place = |word: &&str| word.ends_with(']') && (word.contains(".cc:") || word.contains(".h:"));
-    let fatal =
-        error.message().lines().filter(|line| line.starts_with('F')).flat_map(str::split_whitespace).find(is_place);
-    fatal.or(error.message().split([';', '\n']).next()).unwrap_or_default().to_owned()
+    let is_place =
+        |word: &&str| word.ends_with(']') && (word.contains(".cc:") || word.contains(".h:"));
+    let fatal = error
+        .message()
+        .lines()
+        .filter(|line| line.starts_with('F'))
+        .flat_map(str::split_whitespace)
+        .find(is_place);
+    fatal
+        .or(error.message().split([';', '\n']).next())
+        .unwrap_or_default()
+        .to_owned()
 }
 
 /// Two devices both run the module, and their results differ.
@@ -167,14 +219,21 @@ pub struct Mismatch<'a> {
 
 impl<'a> Mismatch<'a> {
     pub fn new(runs: [Runner<'a>; 2], tolerance: Tolerance, timeout: Option<Duration>) -> Self {
-        Self { runs, tolerance, patience: Patience(timeout), has_run: false }
+        Self {
+            runs,
+            tolerance,
+            patience: Patience(timeout),
+            has_run: false,
+        }
     }
 }
 
 impl Test for Mismatch<'_> {
     fn is_interesting(&mut self, module: &Module) -> Result<bool> {
         let [first, second] = &self.runs;
-        let both = self.patience.within(|timeout| Ok((first(module, timeout)?, second(module, timeout)?)));
+        let both = self
+            .patience
+            .within(|timeout| Ok((first(module, timeout)?, second(module, timeout)?)));
         match (both, std::mem::replace(&mut self.has_run, true)) {
             (Ok((got, want)), _) => Ok(first_difference(&got, &want, self.tolerance).is_some()),
             (Err(error), false) => Err(error),

@@ -36,17 +36,32 @@ impl Key {
     pub const BYTES: usize = blake3::OUT_LEN;
 
     /// `environment` holds the flags that the plugin reads for itself.
-    pub fn of(code: &[u8], options: &CompileOptions, outline: &Outline, machine: &Machine, environment: &str) -> Self {
+    pub fn of(
+        code: &[u8],
+        options: &CompileOptions,
+        outline: &Outline,
+        machine: &Machine,
+        environment: &str,
+    ) -> Self {
         // Part of the lowering comes after the key, so our own build counts too.
-        let own_build = std::env::current_exe().and_then(|path| path.metadata()?.modified()).ok();
+        let own_build = std::env::current_exe()
+            .and_then(|path| path.metadata()?.modified())
+            .ok();
         // A CPU compiler splits loops for the cores that it may use.
         let cores = (std::thread::available_parallelism().ok(), affinity_count());
         let ports = outline.parameters.iter().chain(&outline.results);
         let whole_arrays: Vec<_> = ports.map(|port| &port.whole_sharding).collect();
         let version = env!("CARGO_PKG_VERSION");
-        let rest =
-            format!("{version} {own_build:?} {cores:?} {options:?} {whole_arrays:?} {machine:?} {environment:?}");
-        Self(blake3::Hasher::new().update(&code.len().to_le_bytes()).update(code).update(rest.as_bytes()).finalize())
+        let rest = format!(
+            "{version} {own_build:?} {cores:?} {options:?} {whole_arrays:?} {machine:?} {environment:?}"
+        );
+        Self(
+            blake3::Hasher::new()
+                .update(&code.len().to_le_bytes())
+                .update(code)
+                .update(rest.as_bytes())
+                .finalize(),
+        )
     }
 
     pub fn from_bytes(bytes: [u8; Self::BYTES]) -> Self {
@@ -61,7 +76,11 @@ impl Key {
 /// The cores that the process may run on, which XLA counts whatever the container's quota.
 fn affinity_count() -> Option<usize> {
     let cores = nix::sched::sched_getaffinity(nix::unistd::Pid::this()).ok()?;
-    Some((0..nix::sched::CpuSet::count()).filter(|&core| cores.is_set(core) == Ok(true)).count())
+    Some(
+        (0..nix::sched::CpuSet::count())
+            .filter(|&core| cores.is_set(core) == Ok(true))
+            .count(),
+    )
 }
 
 pub(super) enum Lookup {
@@ -83,9 +102,11 @@ struct CachedFile {
 impl Cache {
     pub fn open() -> Result<Self> {
         let limit_mib = match std::env::var(LIMIT_VARIABLE) {
-            Ok(text) => text
-                .parse()
-                .map_err(|_| Error::usage(format!("{LIMIT_VARIABLE} must be a number of MiB, not `{text}`")))?,
+            Ok(text) => text.parse().map_err(|_| {
+                Error::usage(format!(
+                    "{LIMIT_VARIABLE} must be a number of MiB, not `{text}`"
+                ))
+            })?,
             Err(_) => DEFAULT_LIMIT_MIB,
         };
         Ok(Self {
@@ -96,7 +117,9 @@ impl Cache {
 
     pub(super) fn get(&self, key: &Key) -> Lookup {
         let path = self.path(key);
-        let Ok(bytes) = std::fs::read(&path) else { return Lookup::Miss };
+        let Ok(bytes) = std::fs::read(&path) else {
+            return Lookup::Miss;
+        };
         // The time of last use decides what is evicted.
         let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         match StoredExecutable::decode(&bytes) {
@@ -108,12 +131,16 @@ impl Cache {
 
     /// Keeps an executable out of the cache. Where that fails, the next run finds out again.
     pub(super) fn bar(&self, key: &Key) {
-        let _ = files::create_folder(&self.folder).and_then(|()| files::write_atomic(&self.path(key), BARRED));
+        let _ = files::create_folder(&self.folder)
+            .and_then(|()| files::write_atomic(&self.path(key), BARRED));
     }
 
     /// A cache that is full or read-only, or a plugin that cannot serialize, only costs time.
     pub(super) fn offer(&self, key: &Key, stored: Result<&StoredExecutable, &Error>) {
-        if let Err(error) = stored.map_err(Error::clone).and_then(|stored| self.put(key, stored)) {
+        if let Err(error) = stored
+            .map_err(Error::clone)
+            .and_then(|stored| self.put(key, stored))
+        {
             crate::worker::note(format!("note: the executable is not cached: {error}"));
         }
     }
@@ -140,11 +167,18 @@ impl Cache {
     pub fn usage(&self) -> Usage {
         let entries = self.entries();
         let bytes = entries.iter().map(|entry| entry.bytes).sum();
-        Usage { folder: self.folder.clone(), executables: entries.len(), bytes, limit_bytes: self.limit_bytes }
+        Usage {
+            folder: self.folder.clone(),
+            executables: entries.len(),
+            bytes,
+            limit_bytes: self.limit_bytes,
+        }
     }
 
     pub fn clear(&self) -> Result<()> {
-        self.entries().iter().try_for_each(|entry| remove(&entry.path))
+        self.entries()
+            .iter()
+            .try_for_each(|entry| remove(&entry.path))
     }
 
     fn path(&self, key: &Key) -> PathBuf {
@@ -156,15 +190,26 @@ impl Cache {
         let describe = |file: std::fs::DirEntry| {
             blake3::Hash::from_hex(file.file_name().as_encoded_bytes()).ok()?;
             let metadata = file.metadata().ok()?;
-            Some(CachedFile { path: file.path(), bytes: metadata.len(), used: metadata.modified().ok()? })
+            Some(CachedFile {
+                path: file.path(),
+                bytes: metadata.len(),
+                used: metadata.modified().ok()?,
+            })
         };
-        std::fs::read_dir(&self.folder).into_iter().flatten().flatten().filter_map(describe).collect()
+        std::fs::read_dir(&self.folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(describe)
+            .collect()
     }
 }
 
 fn remove(path: &Path) -> Result<()> {
     match std::fs::remove_file(path) {
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(files::cannot_write(path, &error)),
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            Err(files::cannot_write(path, &error))
+        }
         _ => Ok(()),
     }
 }

@@ -9,7 +9,8 @@ use crate::passes::lowering::CANNOT_UNOPTIMIZE;
 use crate::support::error::{Error, Fault, Result};
 use crate::worker;
 
-/// The shortcuts that have not proved themselves yet. They are kept in a file, which outlives a worker that crashes.
+/// The shortcuts that have not proved themselves yet. They are kept in a file, which outlives a
+/// worker that crashes.
 pub(in crate::exec) struct Shortcuts(File);
 
 const SKIPS_PASSES_AT: u64 = 0;
@@ -17,12 +18,19 @@ const CACHE_KEY_AT: u64 = 1;
 
 impl Shortcuts {
     fn new() -> Result<Self> {
-        let file = worker::memory_file().and_then(|file| file.set_len(CACHE_KEY_AT + Key::BYTES as u64).map(|()| file));
-        file.map(Self).map_err(|error| Error::environment(format!("cannot start a worker process: {error}")))
+        let file = worker::memory_file().and_then(|file| {
+            file.set_len(CACHE_KEY_AT + Key::BYTES as u64)
+                .map(|()| file)
+        });
+        file.map(Self)
+            .map_err(|error| Error::environment(format!("cannot start a worker process: {error}")))
     }
 
     pub(super) fn use_cache(&self, key: Option<&Key>) {
-        self.write(&key.map_or([0; Key::BYTES], |key| *key.as_bytes()), CACHE_KEY_AT);
+        self.write(
+            &key.map_or([0; Key::BYTES], |key| *key.as_bytes()),
+            CACHE_KEY_AT,
+        );
     }
 
     pub(super) fn skip_passes(&self) {
@@ -53,20 +61,49 @@ pub(in crate::exec) fn with_fallbacks<T>(
 ) -> Result<T> {
     let shortcuts = Shortcuts::new()?;
     let error = match attempt(options, &shortcuts) {
-        Err(error) if error.fault() != Fault::Usage && error.code() != Some(worker::TIMEOUT) => error,
+        Err(error) if error.fault() != Fault::Usage && error.code() != Some(worker::TIMEOUT) => {
+            error
+        }
         outcome => return outcome,
     };
-    let cause = error.message().lines().next().unwrap_or_default().to_owned();
+    let cause = error
+        .message()
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_owned();
     if let Some(key) = shortcuts.read(CACHE_KEY_AT) {
-        let outcome = with_fallbacks(&BuildOptions { no_cache: true, ..options.clone() }, attempt)?;
-        worker::note(format!("note: this executable does not survive being stored, so it is not cached: {cause}"));
+        let outcome = with_fallbacks(
+            &BuildOptions {
+                no_cache: true,
+                ..options.clone()
+            },
+            attempt,
+        )?;
+        worker::note(format!(
+            "note: this executable does not survive being stored, so it is not cached: {cause}"
+        ));
         Cache::open()?.bar(&Key::from_bytes(key));
         return Ok(outcome);
     }
     if shortcuts.read::<1>(SKIPS_PASSES_AT).is_some() {
-        worker::note(format!("note: the compiler cannot take the optimized module as it is: {cause}"));
-        let anew = with_fallbacks(&BuildOptions { reoptimize: true, ..options.clone() }, attempt);
-        return anew.map_err(|later| if later.code() == Some(CANNOT_UNOPTIMIZE) { error } else { later });
+        worker::note(format!(
+            "note: the compiler cannot take the optimized module as it is: {cause}"
+        ));
+        let anew = with_fallbacks(
+            &BuildOptions {
+                reoptimize: true,
+                ..options.clone()
+            },
+            attempt,
+        );
+        return anew.map_err(|later| {
+            if later.code() == Some(CANNOT_UNOPTIMIZE) {
+                error
+            } else {
+                later
+            }
+        });
     }
     Err(error)
 }

@@ -17,29 +17,68 @@ pub(super) fn settle(
     user: &[XlaFlag],
 ) -> Result<CompileOptions> {
     if compiler.compiler == Compiler::Iree {
-        return if user.is_empty() { Ok(options) } else { Err(Error::usage("IREE takes no --xla-flag")) };
+        return if user.is_empty() {
+            Ok(options)
+        } else {
+            Err(Error::usage("IREE takes no --xla-flag"))
+        };
     }
     let environment = environment();
-    let is_free = |flag: &XlaFlag| !environment.iter().chain(user).any(|other| other.name == flag.name);
+    let is_free = |flag: &XlaFlag| {
+        !environment
+            .iter()
+            .chain(user)
+            .any(|other| other.name == flag.name)
+    };
     let defaults = defaults(compiler);
-    let dumped = from_dump(&program.dumped_options, compiler, |flag| is_free(flag) && !defaults.contains(flag));
-    let (disabling, needed): (Vec<_>, Vec<_>) = options.flags.drain(..).partition(|flag| flag.name == DISABLED_PASSES);
+    let dumped = from_dump(&program.dumped_options, compiler, |flag| {
+        is_free(flag) && !defaults.contains(flag)
+    });
+    let (disabling, needed): (Vec<_>, Vec<_>) = options
+        .flags
+        .drain(..)
+        .partition(|flag| flag.name == DISABLED_PASSES);
     let ours = defaults.into_iter().chain(needed).filter(is_free);
     options.flags = ours.chain(dumped).chain(user.iter().cloned()).collect();
 
-    let latest = |name: &str| environment.iter().chain(&options.flags).rfind(|flag| flag.name == name);
+    let latest = |name: &str| {
+        environment
+            .iter()
+            .chain(&options.flags)
+            .rfind(|flag| flag.name == name)
+    };
     // XLA aborts when it has both lists.
     if !disabling.is_empty() && latest("xla_enable_hlo_passes_only").is_none() {
-        let lists = disabling.iter().chain(latest(DISABLED_PASSES)).map(|flag| flag.value.as_str());
-        let all = lists.filter(|list| !list.is_empty()).collect::<Vec<_>>().join(",");
+        let lists = disabling
+            .iter()
+            .chain(latest(DISABLED_PASSES))
+            .map(|flag| flag.value.as_str());
+        let all = lists
+            .filter(|list| !list.is_empty())
+            .collect::<Vec<_>>()
+            .join(",");
         options.flags.push(XlaFlag::new(DISABLED_PASSES, &all));
     }
     let fuses_reductions = |flag: &XlaFlag| flag.value.contains("LIBRARY_FUSION_TYPE_REDUCE");
-    if compiler.has_known_faults() && environment.iter().chain(&options.flags).any(fuses_reductions) {
-        worker::note("warning: with LIBRARY_FUSION_TYPE_REDUCE, this plugin's reductions by `max` lose NaNs");
+    if compiler.has_known_faults()
+        && environment
+            .iter()
+            .chain(&options.flags)
+            .any(fuses_reductions)
+    {
+        worker::note(
+            "warning: with LIBRARY_FUSION_TYPE_REDUCE, this plugin's reductions by `max` lose NaNs",
+        );
     }
-    let CompilerOptions { optimization_level, memory_fitting_level, .. } = program.dumped_options;
-    options.effort = Effort { optimization: optimization_level, memory_fitting: memory_fitting_level };
+    let CompilerOptions {
+        optimization_level,
+        memory_fitting_level,
+        ..
+    } = program.dumped_options;
+    options.effort = Effort {
+        optimization: optimization_level,
+        memory_fitting: memory_fitting_level,
+    };
     Ok(options)
 }
 
@@ -49,20 +88,45 @@ fn defaults(compiler: &Description) -> Vec<XlaFlag> {
     }
     // The fast forms lose NaNs, which JAX does not allow either.
     let mut flags = vec![XlaFlag::new("xla_cpu_enable_fast_min_max", "false")];
-    flags.extend(Processor::detect().has("avx512f").then(|| XlaFlag::new("xla_cpu_prefer_vector_width", "512")));
+    flags.extend(
+        Processor::detect()
+            .has("avx512f")
+            .then(|| XlaFlag::new("xla_cpu_prefer_vector_width", "512")),
+    );
     flags
 }
 
 /// Those that can change numbers or speed on this device, and that `is_wanted`. Tells the user.
-fn from_dump(dumped: &CompilerOptions, compiler: &Description, is_wanted: impl Fn(&XlaFlag) -> bool) -> Vec<XlaFlag> {
-    let other_platform = if compiler.is_gpu { "xla_cpu_" } else { "xla_gpu_" };
-    let flags = dumped.flags.iter().map(|(name, value)| XlaFlag::new(name, value));
-    let relevant =
-        flags.filter(|flag| !flag.name.starts_with(other_platform) && !is_about_files(flag) && is_wanted(flag));
+fn from_dump(
+    dumped: &CompilerOptions,
+    compiler: &Description,
+    is_wanted: impl Fn(&XlaFlag) -> bool,
+) -> Vec<XlaFlag> {
+    let other_platform = if compiler.is_gpu {
+        "xla_cpu_"
+    } else {
+        "xla_gpu_"
+    };
+    let flags = dumped
+        .flags
+        .iter()
+        .map(|(name, value)| XlaFlag::new(name, value));
+    let relevant = flags.filter(|flag| {
+        !flag.name.starts_with(other_platform) && !is_about_files(flag) && is_wanted(flag)
+    });
     let (known, unknown): (Vec<_>, Vec<_>) = relevant.partition(|flag| can_set(flag, compiler));
-    let spell = |flags: &[XlaFlag]| flags.iter().map(XlaFlag::to_string).collect::<Vec<_>>().join(" ");
+    let spell = |flags: &[XlaFlag]| {
+        flags
+            .iter()
+            .map(XlaFlag::to_string)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
     if !known.is_empty() {
-        worker::note(format!("note: compiling with the dump's options: {}", spell(&known)));
+        worker::note(format!(
+            "note: compiling with the dump's options: {}",
+            spell(&known)
+        ));
     }
     if dumped.optimization_level != 0 {
         worker::note(format!(
@@ -71,48 +135,90 @@ fn from_dump(dumped: &CompilerOptions, compiler: &Description, is_wanted: impl F
         ));
     }
     if !unknown.is_empty() {
-        worker::note(format!("warning: {} cannot take these options of the dump: {}", compiler.title, spell(&unknown)));
+        worker::note(format!(
+            "warning: {} cannot take these options of the dump: {}",
+            compiler.title,
+            spell(&unknown)
+        ));
     }
     known
 }
 
 /// Dumps, caches and tools of the machine that it ran on. A dump is data, and chooses no file here.
 fn is_about_files(flag: &XlaFlag) -> bool {
-    const WORDS: [&str; 9] = ["dump", "_dir", "_path", "_file", "_from", "_to", "log", "host_platform", "cache_mode"];
-    let is_word =
-        |word: &&str| if word.starts_with('_') { flag.name.ends_with(word) } else { flag.name.contains(word) };
+    const WORDS: [&str; 9] = [
+        "dump",
+        "_dir",
+        "_path",
+        "_file",
+        "_from",
+        "_to",
+        "log",
+        "host_platform",
+        "cache_mode",
+    ];
+    let is_word = |word: &&str| {
+        if word.starts_with('_') {
+            flag.name.ends_with(word)
+        } else {
+            flag.name.contains(word)
+        }
+    };
     WORDS.iter().any(is_word)
 }
 
 fn can_set(flag: &XlaFlag, compiler: &Description) -> bool {
-    const HARMLESS_TEXTS: [&str; 3] = [DISABLED_PASSES, "xla_enable_hlo_passes_only", "xla_cpu_max_isa"];
+    const HARMLESS_TEXTS: [&str; 3] = [
+        DISABLED_PASSES,
+        "xla_enable_hlo_passes_only",
+        "xla_cpu_max_isa",
+    ];
     match compiler.schema.option(&flag.name) {
         Some(OptionType::Scalar) => true,
-        Some(OptionType::Choice(words)) => {
-            flag.value.split_terminator(',').all(|word| words.iter().any(|known| known == word))
-        }
+        Some(OptionType::Choice(words)) => flag
+            .value
+            .split_terminator(',')
+            .all(|word| words.iter().any(|known| known == word)),
         Some(OptionType::Text) => HARMLESS_TEXTS.contains(&flag.name.as_str()),
         Some(OptionType::Message) | None => false,
     }
 }
 
 pub(super) fn asks_for_dump(options: &CompileOptions) -> bool {
-    options.flags.iter().chain(&environment()).any(|flag| flag.name.starts_with("xla_dump"))
+    options
+        .flags
+        .iter()
+        .chain(&environment())
+        .any(|flag| flag.name.starts_with("xla_dump"))
 }
 
 /// All that an executable must be loaded with, wherever it was set.
 pub(super) fn to_store(flags: Vec<XlaFlag>, compiler: &Description) -> Vec<XlaFlag> {
-    let inherited = environment().into_iter().filter(|flag| can_set(flag, compiler));
-    inherited.chain(flags).filter(|flag| !is_about_files(flag)).collect()
+    let inherited = environment()
+        .into_iter()
+        .filter(|flag| can_set(flag, compiler));
+    inherited
+        .chain(flags)
+        .filter(|flag| !is_about_files(flag))
+        .collect()
 }
 
 /// The flags of an executable in a file. Today's `XLA_FLAGS` only fill in what they leave open.
 pub(super) fn for_loading(stored: &[XlaFlag]) -> Vec<XlaFlag> {
-    let mut flags: Vec<XlaFlag> = stored.iter().filter(|flag| !is_about_files(flag)).cloned().collect();
+    let mut flags: Vec<XlaFlag> = stored
+        .iter()
+        .filter(|flag| !is_about_files(flag))
+        .cloned()
+        .collect();
     // cuDNN cannot start while a CUDA graph is recorded, and only compiling starts it earlier.
-    for flag in flags.iter_mut().filter(|flag| flag.name == "xla_gpu_enable_command_buffer") {
-        let (lost, kept): (Vec<&str>, Vec<&str>) =
-            flag.value.split(',').partition(|kind| kind.ends_with("CONVOLUTION"));
+    for flag in flags
+        .iter_mut()
+        .filter(|flag| flag.name == "xla_gpu_enable_command_buffer")
+    {
+        let (lost, kept): (Vec<&str>, Vec<&str>) = flag
+            .value
+            .split(',')
+            .partition(|kind| kind.ends_with("CONVOLUTION"));
         if !lost.is_empty() {
             worker::note(
                 "note: a stored executable cannot record convolutions in CUDA graphs, so it may be slower than its module",
@@ -131,6 +237,10 @@ pub(super) fn environment_text() -> String {
 
 fn environment() -> Vec<XlaFlag> {
     let text = environment_text();
-    let flags = text.split_whitespace().filter(|word| word.starts_with("--"));
-    flags.filter_map(|word| word.replace(['"', '\''], "").parse().ok()).collect()
+    let flags = text
+        .split_whitespace()
+        .filter(|word| word.starts_with("--"));
+    flags
+        .filter_map(|word| word.replace(['"', '\''], "").parse().ok())
+        .collect()
 }

@@ -14,7 +14,9 @@ use super::feed::host_channels;
 use super::lower::{self, Input, Lowered};
 use super::read::Program;
 use super::read::stored::{ExecutableHeader, StoredExecutable};
-use crate::backends::{Backend, CompileOptions, Description, Executable, Interface, Job, Machine, XlaFlag};
+use crate::backends::{
+    Backend, CompileOptions, Description, Executable, Interface, Job, Machine, XlaFlag,
+};
 use crate::customcall::Kernels;
 use crate::support::error::{Error, Result};
 use crate::worker;
@@ -32,7 +34,11 @@ pub struct BuildOptions {
 }
 
 impl BuildOptions {
-    pub(super) fn lower<'p>(&self, program: &'p Program, compiler: &Description) -> Result<Lowered<'p>> {
+    pub(super) fn lower<'p>(
+        &self,
+        program: &'p Program,
+        compiler: &Description,
+    ) -> Result<Lowered<'p>> {
         lower::lower(program, compiler, &self.kernels, self.reoptimize)
     }
 }
@@ -46,7 +52,8 @@ pub(super) struct Session<'a> {
 
 pub(super) struct Built {
     pub executable: Box<dyn Executable>,
-    /// The bytes that it was loaded from, unless it was compiled. A loaded executable serializes without its code.
+    /// The bytes that it was loaded from, unless it was compiled. A loaded executable serializes
+    /// without its code.
     pub loaded_from: Option<Vec<u8>>,
     pub skipped_passes: bool,
     flags: Vec<XlaFlag>,
@@ -54,63 +61,105 @@ pub(super) struct Built {
 
 impl<'a> Session<'a> {
     /// With as many devices as the widest program spans.
-    pub fn open(backend: &'a dyn Backend, devices: usize, shortcuts: &'a Shortcuts) -> Result<Self> {
-        Ok(Self { backend, machine: backend.start(devices)?, shortcuts, registered: RefCell::default() })
+    pub fn open(
+        backend: &'a dyn Backend,
+        devices: usize,
+        shortcuts: &'a Shortcuts,
+    ) -> Result<Self> {
+        Ok(Self {
+            backend,
+            machine: backend.start(devices)?,
+            shortcuts,
+            registered: RefCell::default(),
+        })
     }
 
     /// Loads the kernels that a program calls, and hands them to the backend.
     pub fn register(&self, lowered: &Lowered<'_>, kernels: &Kernels) -> Result<()> {
-        let (program, platform) = (lowered.program, lower::platform(self.backend.describe()));
+        let program = lowered.program;
+        let platform = lower::platform(self.backend.describe());
         let mut handlers = Vec::new();
         if !lowered.needs.is_empty() {
             worker::stage("loading kernels");
-            handlers = kernels.load(&lowered.needs, platform).map_err(|error| error.in_source(&program.source))?;
+            handlers = kernels
+                .load(&lowered.needs, platform)
+                .map_err(|error| error.in_source(&program.source))?;
         }
         if !program.outline.channels.is_empty() {
             handlers.extend(host_channels::handlers(platform)?);
         }
         handlers.retain(|handler| self.registered.borrow_mut().insert(handler.name.clone()));
-        handlers.iter().try_for_each(|handler| self.backend.register(&handler.name, handler.function))
+        handlers
+            .iter()
+            .try_for_each(|handler| self.backend.register(&handler.name, handler.function))
     }
 
     /// Compiles a program, or loads it from the cache or from its own file.
     pub fn build(&self, lowered: &Lowered<'_>, choices: &BuildOptions) -> Result<Built> {
-        let (program, outline) = (lowered.program, &lowered.program.outline);
+        let program = lowered.program;
+        let outline = &lowered.program.outline;
         let mut options = CompileOptions::new(outline.grid);
         let loaded = match &lowered.input {
             Input::Job(job) => return self.compile_or_fetch(job, lowered, choices),
             _ if !choices.flags.is_empty() || choices.reoptimize => {
-                let flag = if choices.reoptimize { "--reoptimize" } else { "--xla-flag" };
+                let flag = if choices.reoptimize {
+                    "--reoptimize"
+                } else {
+                    "--xla-flag"
+                };
                 let error = Error::usage(format!("{flag} cannot change a stored executable"));
                 return Err(error.with_help("give it to `xlatool compile`"));
             }
             Input::Stored(stored) => {
                 options.flags = flags::for_loading(&stored.header.flags);
-                self.machine.accept(&stored.header.made_for).and_then(|()| self.load(stored, &options, program))
+                self.machine
+                    .accept(&stored.header.made_for)
+                    .and_then(|()| self.load(stored, &options, program))
             }
-            Input::Bare(code) => {
-                self.backend.load(code, &options, outline, &Interface::plain(outline)).map(|executable| Built {
+            Input::Bare(code) => self
+                .backend
+                .load(code, &options, outline, &Interface::plain(outline))
+                .map(|executable| Built {
                     executable,
                     loaded_from: Some(code.to_vec()),
                     skipped_passes: false,
                     flags: Vec::new(),
-                })
-            }
+                }),
         };
         loaded.map_err(|error| error.in_source(&program.source))
     }
 
-    fn compile_or_fetch(&self, job: &Job, lowered: &Lowered<'_>, choices: &BuildOptions) -> Result<Built> {
-        let (program, compiler) = (lowered.program, self.backend.describe());
-        let settle = |job: &Job| flags::settle(job.options.clone(), program, compiler, &choices.flags);
+    fn compile_or_fetch(
+        &self,
+        job: &Job,
+        lowered: &Lowered<'_>,
+        choices: &BuildOptions,
+    ) -> Result<Built> {
+        let program = lowered.program;
+        let compiler = self.backend.describe();
+        let settle =
+            |job: &Job| flags::settle(job.options.clone(), program, compiler, &choices.flags);
         let options = settle(job)?;
         // Whoever asks for a dump needs the compiler to run.
-        let mut cache = if choices.no_cache || flags::asks_for_dump(&options) { None } else { Some(Cache::open()?) };
-        let key = Key::of(&job.code, &options, &program.outline, &self.machine, &flags::environment_text());
+        let mut cache = if choices.no_cache || flags::asks_for_dump(&options) {
+            None
+        } else {
+            Some(Cache::open()?)
+        };
+        let key = Key::of(
+            &job.code,
+            &options,
+            &program.outline,
+            &self.machine,
+            &flags::environment_text(),
+        );
         match cache.as_ref().map(|cache| cache.get(&key)) {
             Some(Lookup::Hit(stored)) => {
                 self.shortcuts.use_cache(Some(&key));
-                let options = CompileOptions { flags: stored.header.flags.clone(), ..options.clone() };
+                let options = CompileOptions {
+                    flags: stored.header.flags.clone(),
+                    ..options.clone()
+                };
                 if let Ok(built) = self.load(&stored, &options, program) {
                     return Ok(built);
                 }
@@ -120,19 +169,36 @@ impl<'a> Session<'a> {
             Some(Lookup::Miss) | None => {}
         }
 
-        worker::stage(format!("compiling {} for {}", program.outline.name, compiler.device));
+        worker::stage(format!(
+            "compiling {} for {}",
+            program.outline.name, compiler.device
+        ));
         let refused = |error: Error| refusal::explain(&error, job, compiler, lowered.source());
         let finished = match lower::finish(job, self.backend).map_err(refused)? {
-            Some(finished) => Job { options: settle(&finished)?, ..finished },
-            None => Job { options, ..job.clone() },
+            Some(finished) => Job {
+                options: settle(&finished)?,
+                ..finished
+            },
+            None => Job {
+                options,
+                ..job.clone()
+            },
         };
         let skipped_passes = finished.options.skips_passes;
         if skipped_passes {
             self.shortcuts.skip_passes();
         }
-        let executable = self.backend.compile(&finished, &program.outline).map_err(refused)?;
+        let executable = self
+            .backend
+            .compile(&finished, &program.outline)
+            .map_err(refused)?;
         let flags = flags::to_store(finished.options.flags, compiler);
-        let built = Built { executable, loaded_from: None, skipped_passes, flags };
+        let built = Built {
+            executable,
+            loaded_from: None,
+            skipped_passes,
+            flags,
+        };
         if let Some(cache) = cache {
             // Serializing is the plugin's code too, and can crash.
             self.shortcuts.use_cache(Some(&key));
@@ -142,11 +208,21 @@ impl<'a> Session<'a> {
         Ok(built)
     }
 
-    fn load(&self, stored: &StoredExecutable, options: &CompileOptions, program: &Program) -> Result<Built> {
+    fn load(
+        &self,
+        stored: &StoredExecutable,
+        options: &CompileOptions,
+        program: &Program,
+    ) -> Result<Built> {
         worker::stage("loading the executable");
-        let StoredExecutable { header, executable: code } = stored;
+        let StoredExecutable {
+            header,
+            executable: code,
+        } = stored;
         Ok(Built {
-            executable: self.backend.load(code, options, &program.outline, &header.interface)?,
+            executable: self
+                .backend
+                .load(code, options, &program.outline, &header.interface)?,
             loaded_from: Some(code.clone()),
             skipped_passes: header.skipped_passes,
             flags: header.flags.clone(),
@@ -163,7 +239,10 @@ impl<'a> Session<'a> {
             flags: built.flags.clone(),
             skipped_passes: built.skipped_passes,
         };
-        let executable = built.loaded_from.clone().map_or_else(|| built.executable.serialize(), Ok)?;
+        let executable = built
+            .loaded_from
+            .clone()
+            .map_or_else(|| built.executable.serialize(), Ok)?;
         Ok(StoredExecutable { header, executable })
     }
 }

@@ -4,15 +4,26 @@ use crate::backends::{Compiler, Description, Job};
 use crate::source::{Source, line_start};
 use crate::support::error::Error;
 
-pub(super) fn explain(refusal: &Error, job: &Job, compiler: &Description, source: &Source) -> Error {
-    const SIGNS_OF_AGE: [&str; 4] = ["Unknown opcode", "unregistered operation", "is unknown", "unknown attribute"];
+pub(super) fn explain(
+    refusal: &Error,
+    job: &Job,
+    compiler: &Description,
+    source: &Source,
+) -> Error {
+    const SIGNS_OF_AGE: [&str; 4] = [
+        "Unknown opcode",
+        "unregistered operation",
+        "is unknown",
+        "unknown attribute",
+    ];
     // Only a plugin's refusals come as bare text.
     if compiler.compiler == Compiler::Iree || refusal.help().is_some() {
         return refusal.clone().in_source(source);
     }
     let message = refusal.message();
     if message.contains("compile option") || message.contains("While setting option") {
-        return Error::usage(message).with_help("--xla-flag takes the names and values of XLA's DebugOptions");
+        return Error::usage(message)
+            .with_help("--xla-flag takes the names and values of XLA's DebugOptions");
     }
     let error = pointed(message, &job.code, source).unwrap_or_else(|| Error::input(message));
     let error = match SIGNS_OF_AGE.iter().any(|sign| message.contains(sign)) {
@@ -21,14 +32,23 @@ pub(super) fn explain(refusal: &Error, job: &Job, compiler: &Description, source
         }
         false => error,
     };
-    error.context("the compiler refuses it").with_code("compile::refused").in_source(source)
+    error
+        .context("the compiler refuses it")
+        .with_code("compile::refused")
+        .in_source(source)
 }
 
-/// MLIR's first complaint, `-:LINE:COLUMN: error: ...`, if preparing the text left that line as it was.
+/// MLIR's first complaint, `-:LINE:COLUMN: error: ...`, if preparing the text left that line as it
+/// was.
 fn pointed(message: &str, code: &[u8], source: &Source) -> Option<Error> {
-    let (position, complaint) = message.lines().next()?.strip_prefix("-:")?.split_once(": error: ")?;
+    let (position, complaint) = message
+        .lines()
+        .next()?
+        .strip_prefix("-:")?
+        .split_once(": error: ")?;
     let (line, column) = position.split_once(':')?;
-    let (line, column) = (line.parse::<usize>().ok()?.checked_sub(1)?, column.parse::<usize>().ok()?.checked_sub(1)?);
+    let line = line.parse::<usize>().ok()?.checked_sub(1)?;
+    let column = column.parse::<usize>().ok()?.checked_sub(1)?;
     let text = source.text().ok()?;
     let start = line_start(text, line);
     let own = text[start..]

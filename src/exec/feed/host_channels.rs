@@ -1,6 +1,8 @@
-//! The host's end of infeed, outfeed, send and recv: arrays in from the user, and arrays out to files.
+//! The host's end of infeed, outfeed, send and recv: arrays in from the user, and arrays out to
+//! files.
 //!
-//! Invariant: every execution reads the same arrays from the start, and only the last one's output is kept.
+//! Invariant: every execution reads the same arrays from the start, and only the last one's output
+//! is kept.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -24,8 +26,14 @@ pub struct Feeds {
 }
 
 /// A handler is a plain function pointer, so its state is the worker's.
-static CHANNELS: Mutex<Channels> =
-    Mutex::new(Channels { feeds: Feeds { arrays: Vec::new(), seed: 0 }, read: BTreeMap::new(), sent: BTreeMap::new() });
+static CHANNELS: Mutex<Channels> = Mutex::new(Channels {
+    feeds: Feeds {
+        arrays: Vec::new(),
+        seed: 0,
+    },
+    read: BTreeMap::new(),
+    sent: BTreeMap::new(),
+});
 
 struct Channels {
     feeds: Feeds,
@@ -36,18 +44,27 @@ struct Channels {
 
 impl Feeds {
     pub(in crate::exec) fn check(&self, chain: &[Program]) -> Result<()> {
-        let is_read = |channel: &String| chain.iter().any(|program| program.outline.channels.contains(channel));
+        let is_read = |channel: &String| {
+            chain
+                .iter()
+                .any(|program| program.outline.channels.contains(channel))
+        };
         match self.arrays.iter().find(|(channel, _)| !is_read(channel)) {
-            Some((channel, _)) => {
-                Err(Error::usage(format!("{} was given, and the module does not read that channel", flag(channel))))
-            }
+            Some((channel, _)) => Err(Error::usage(format!(
+                "{} was given, and the module does not read that channel",
+                flag(channel)
+            ))),
             None => Ok(()),
         }
     }
 }
 
 fn flag(channel: &str) -> String {
-    channel.strip_prefix("recv").map_or("--infeed SPEC".to_owned(), |number| format!("--recv {number}=SPEC"))
+    channel
+        .strip_prefix("recv")
+        .map_or("--infeed SPEC".to_owned(), |number| {
+            format!("--recv {number}=SPEC")
+        })
 }
 
 fn channels() -> MutexGuard<'static, Channels> {
@@ -67,25 +84,46 @@ pub(in crate::exec) fn rewind() {
 /// Each array with the name of its file, such as `outfeed_0` or `send3_1`.
 pub(in crate::exec) fn take_sent() -> Vec<(String, Tensor)> {
     let named = |(channel, arrays): (String, Vec<Tensor>)| {
-        arrays.into_iter().enumerate().map(move |(index, array)| (format!("{channel}_{index}"), array))
+        arrays
+            .into_iter()
+            .enumerate()
+            .map(move |(index, array)| (format!("{channel}_{index}"), array))
     };
-    std::mem::take(&mut channels().sent).into_iter().flat_map(named).collect()
+    std::mem::take(&mut channels().sent)
+        .into_iter()
+        .flat_map(named)
+        .collect()
 }
 
 pub(in crate::exec) fn handlers(platform: Platform) -> Result<[Handler; 2]> {
     let handler = |name: &str, work: fn(&Frame<'_>) -> Result<()>| {
-        Ok(Handler { name: name.to_owned(), function: handler::native(platform, false, None, work)? })
+        Ok(Handler {
+            name: name.to_owned(),
+            function: handler::native(platform, false, None, work)?,
+        })
     };
-    Ok([handler(RECEIVE_TARGET, receive)?, handler(SEND_TARGET, send)?])
+    Ok([
+        handler(RECEIVE_TARGET, receive)?,
+        handler(SEND_TARGET, send)?,
+    ])
 }
 
 fn receive(frame: &Frame<'_>) -> Result<()> {
     let channel = frame.string("channel").unwrap_or_default();
     let Channels { feeds, read, .. } = &mut *channels();
     let position = read.entry(channel.clone()).or_default();
-    for result in frame.results().into_iter().filter(|result| result.element.is_array()) {
+    for result in frame
+        .results()
+        .into_iter()
+        .filter(|result| result.element.is_array())
+    {
         let dims: Vec<usize> = result.dims.iter().map(|&size| size as usize).collect();
-        let Some((_, spec)) = feeds.arrays.iter().filter(|(name, _)| *name == channel).nth(*position) else {
+        let Some((_, spec)) = feeds
+            .arrays
+            .iter()
+            .filter(|(name, _)| *name == channel)
+            .nth(*position)
+        else {
             let wanted = tensor::ArrayType(result.element, &dims);
             return Err(Error::input(format!(
                 "{channel} wants {wanted} after the {position} arrays that were given; add {}",
@@ -93,8 +131,14 @@ fn receive(frame: &Frame<'_>) -> Result<()> {
             )));
         };
         *position += 1;
-        let random =
-            || tensor::generate(result.element, &dims, Fill::Default, feeds.seed.wrapping_sub(*position as u64));
+        let random = || {
+            tensor::generate(
+                result.element,
+                &dims,
+                Fill::Default,
+                feeds.seed.wrapping_sub(*position as u64),
+            )
+        };
         let array = spec
             .resolve(result.element, &dims, random)
             .map_err(|error| error.context(format!("array {position} of {channel}")))?;
@@ -104,9 +148,16 @@ fn receive(frame: &Frame<'_>) -> Result<()> {
 }
 
 fn send(frame: &Frame<'_>) -> Result<()> {
-    let arrays =
-        frame.operands().into_iter().filter(|operand| operand.element.is_array()).map(|operand| operand.tensor());
+    let arrays = frame
+        .operands()
+        .into_iter()
+        .filter(|operand| operand.element.is_array())
+        .map(|operand| operand.tensor());
     let arrays = arrays.collect::<Result<Vec<_>>>()?;
-    channels().sent.entry(frame.string("channel").unwrap_or_default()).or_default().extend(arrays);
+    channels()
+        .sent
+        .entry(frame.string("channel").unwrap_or_default())
+        .or_default()
+        .extend(arrays);
     Ok(())
 }

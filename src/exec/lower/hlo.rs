@@ -17,7 +17,8 @@ pub(super) fn lower(
     kernels: &Kernels,
     reoptimize: bool,
 ) -> Result<(Job, Needs)> {
-    let (mut module, grid) = (module.clone(), program.outline.grid);
+    let mut module = module.clone();
+    let grid = program.outline.grid;
     refuse_unknown_ops(&module, compiler)?;
     let skips_passes = optimized::keep_or_undo(&mut module, compiler, reoptimize)?;
     let needs = kernels.prepare_hlo(&mut module, platform(compiler))?;
@@ -39,25 +40,45 @@ pub(super) fn lower(
 }
 
 /// For a module whose custom calls and entry are ready.
-pub(super) fn job(mut module: Module, mut options: CompileOptions, compiler: &Description) -> Result<Job> {
+pub(super) fn job(
+    mut module: Module,
+    mut options: CompileOptions,
+    compiler: &Description,
+) -> Result<Job> {
     let grid = options.grid;
     if let Some(version) = compiler.stablehlo_version {
         lowering::expand_newer_ops(&mut module, version)?;
     }
     shardings::spell_out(&mut module, grid)?;
     if compiler.has_known_faults() && !options.skips_passes {
-        lowering::avoid_faults(&mut module, if grid.is_per_partition { 1 } else { grid.partitions })?;
-        options.flags.push(XlaFlag::new(DISABLED_PASSES, lowering::FAULTY_PASSES));
+        lowering::avoid_faults(
+            &mut module,
+            if grid.is_per_partition {
+                1
+            } else {
+                grid.partitions
+            },
+        )?;
+        options
+            .flags
+            .push(XlaFlag::new(DISABLED_PASSES, lowering::FAULTY_PASSES));
     }
     if compiler.is_xla_cpu() {
         // It comes out with the optimized module, and tells later that this compiler made it.
-        module.header.frontend_attributes.insert(CPU_COMPILER_MARK.into(), optimized::mark_of(compiler).into());
+        module.header.frontend_attributes.insert(
+            CPU_COMPILER_MARK.into(),
+            optimized::mark_of(compiler).into(),
+        );
     }
     choose_partitioner(&module, &mut options, compiler);
     options.layouts = special_layouts(&module, grid);
     let code = hlo::proto::encode(&module)?;
     refuse_dropped_fields(&code, &compiler.schema)?;
-    Ok(Job { format: CodeFormat::Hlo, code, options })
+    Ok(Job {
+        format: CodeFormat::Hlo,
+        code,
+        options,
+    })
 }
 
 fn choose_partitioner(module: &Module, options: &mut CompileOptions, compiler: &Description) {
@@ -68,33 +89,63 @@ fn choose_partitioner(module: &Module, options: &mut CompileOptions, compiler: &
     }
     if options.grid.is_per_partition {
         match compiler.is_xla_cpu() && !options.skips_passes {
-            // XLA's CPU compiler insists on a partitioner for several partitions, but lets it be left out.
-            true => options.flags.push(XlaFlag::new(DISABLED_PASSES, "spmd-partitioner")),
+            // XLA's CPU compiler insists on a partitioner for several partitions, but lets it be
+            // left out.
+            true => options
+                .flags
+                .push(XlaFlag::new(DISABLED_PASSES, "spmd-partitioner")),
             false => options.uses_spmd = false,
         }
     }
 }
 
-/// The entry's layouts, if any is not what a plugin assumes. Partitioning would change their shapes.
+/// The entry's layouts, if any is not what a plugin assumes. Partitioning would change their
+/// shapes.
 fn special_layouts(module: &Module, grid: Grid) -> Option<Signature> {
-    let is_special = |shape: &Shape| shape.layout().is_some_and(|layout| !layout.is_row_major() || !layout.is_plain());
-    let signature = module.header.entry_layout.as_ref().filter(|_| grid.partitions == 1 || grid.is_per_partition)?;
-    signature.parameters.iter().chain(signature.result.leaves()).any(is_special).then(|| signature.clone())
+    let is_special = |shape: &Shape| {
+        shape
+            .layout()
+            .is_some_and(|layout| !layout.is_row_major() || !layout.is_plain())
+    };
+    let signature = module
+        .header
+        .entry_layout
+        .as_ref()
+        .filter(|_| grid.partitions == 1 || grid.is_per_partition)?;
+    signature
+        .parameters
+        .iter()
+        .chain(signature.result.leaves())
+        .any(is_special)
+        .then(|| signature.clone())
 }
 
 /// A compiler that is no newer than our table of ops knows none that we lack.
 fn refuse_unknown_ops(module: &Module, compiler: &Description) -> Result<()> {
-    if compiler.stablehlo_version.is_none_or(|version| version > crate::stablehlo::NEWEST) {
+    if compiler
+        .stablehlo_version
+        .is_none_or(|version| version > crate::stablehlo::NEWEST)
+    {
         return Ok(());
     }
-    let unknown = module.instructions().filter(|instruction| instruction.opcode == Opcode::Unknown);
-    Error::all(unknown.map(|op| hlo::verify::unknown_opcode(op.opcode_name()).at(op.opcode_span(), "")))
+    let unknown = module
+        .instructions()
+        .filter(|instruction| instruction.opcode == Opcode::Unknown);
+    Error::all(
+        unknown.map(|op| hlo::verify::unknown_opcode(op.opcode_name()).at(op.opcode_span(), "")),
+    )
 }
 
 fn refuse_dropped_fields(module: &[u8], schema: &PluginSchema) -> Result<()> {
     /// Messages and fields that only describe a program, so that losing them changes no result.
-    const DESCRIPTIONS: [&str; 6] =
-        ["OpMetadata", "StackFrameIndexProto", "OriginalValue", "OriginalArray", "Statistic", "HloModuleProto.Profile"];
+    const DESCRIPTIONS: [&str; 6] = [
+        "OpMetadata",
+        "StackFrameIndexProto",
+        "OriginalValue",
+        "OriginalArray",
+        "Statistic",
+        "HloModuleProto.Profile",
+    ];
     const DESCRIBING_FIELDS: [&str; 7] = [
         "stack_frame_index",
         "original_value_recovery_table",
@@ -111,7 +162,9 @@ fn refuse_dropped_fields(module: &[u8], schema: &PluginSchema) -> Result<()> {
         Some(owner.field(number)?.name())
     };
     let matters = |&(message, number): &(&str, u32)| {
-        !DESCRIPTIONS.iter().any(|description| message.starts_with(description))
+        !DESCRIPTIONS
+            .iter()
+            .any(|description| message.starts_with(description))
             && field_name(message, number).is_none_or(|name| !DESCRIBING_FIELDS.contains(&name))
     };
     let dropped: Vec<String> = schema

@@ -49,46 +49,79 @@ pub(super) fn lower<'p>(
     kernels: &Kernels,
     reoptimize: bool,
 ) -> Result<Lowered<'p>> {
-    let plain = |input, needs| Lowered { program, input, needs, converted: None };
+    let plain = |input, needs| Lowered {
+        program,
+        input,
+        needs,
+        converted: None,
+    };
     let as_job = |(job, needs)| plain(Input::Job(job), needs);
     let lowered = match (&program.code, compiler.compiler) {
-        (Code::Vmfb, Compiler::Iree) => Ok(plain(Input::Bare(program.source.bytes()), Needs::default())),
-        (_, Compiler::Iree) => for_iree(program),
-        (Code::Hlo(module), _) => hlo::lower(module, program, compiler, kernels, reoptimize).map(as_job),
-        (Code::Stablehlo, _) => stablehlo::lower(program, compiler, kernels).map(as_job),
-        (Code::Executable(stored), _) => Ok(plain(Input::Stored(stored), stored.header.needs.clone())),
-        (Code::Vmfb, _) => {
-            Err(Error::usage(format!("it was compiled by IREE, which {} does not run", compiler.device))
-                .with_help("name the driver that it was built for, such as --device iree:local-task"))
+        (Code::Vmfb, Compiler::Iree) => {
+            Ok(plain(Input::Bare(program.source.bytes()), Needs::default()))
         }
+        (_, Compiler::Iree) => for_iree(program),
+        (Code::Hlo(module), _) => {
+            hlo::lower(module, program, compiler, kernels, reoptimize).map(as_job)
+        }
+        (Code::Stablehlo, _) => stablehlo::lower(program, compiler, kernels).map(as_job),
+        (Code::Executable(stored), _) => {
+            Ok(plain(Input::Stored(stored), stored.header.needs.clone()))
+        }
+        (Code::Vmfb, _) => Err(Error::usage(format!(
+            "it was compiled by IREE, which {} does not run",
+            compiler.device
+        ))
+        .with_help("name the driver that it was built for, such as --device iree:local-task")),
     };
     lowered.map_err(|error| error.in_source(&program.source))
 }
 
-/// The rest of the lowering, which needs the running backend. It is left until the cache has missed.
+/// The rest of the lowering, which needs the running backend. It is left until the cache has
+/// missed.
 pub(super) fn finish(job: &Job, backend: &dyn Backend) -> Result<Option<Job>> {
     let is_at_risk = job.format == CodeFormat::Mlir && backend.describe().has_known_faults();
-    is_at_risk.then(|| stablehlo::as_hlo(job, backend)).transpose()
+    is_at_risk
+        .then(|| stablehlo::as_hlo(job, backend))
+        .transpose()
 }
 
 pub(super) fn platform(compiler: &Description) -> Platform {
-    if compiler.is_gpu { Platform::Gpu } else { Platform::Cpu }
+    if compiler.is_gpu {
+        Platform::Gpu
+    } else {
+        Platform::Cpu
+    }
 }
 
 fn for_iree(program: &Program) -> Result<Lowered<'_>> {
     let grid = program.outline.grid;
     if grid.replicas > 1 || grid.is_per_partition {
-        return Err(Error::input("IREE runs one program on one device").with_help("use --device cpu"));
+        return Err(
+            Error::input("IREE runs one program on one device").with_help("use --device cpu")
+        );
     }
     let converted = match program.code {
         Code::Stablehlo => None,
         _ => {
             let text = formats::write(&*program.module()?, Language::Stablehlo)?;
-            Some(Source::from_bytes(&format!("{} (as StableHLO)", program.source.name()), text)?)
+            Some(Source::from_bytes(
+                &format!("{} (as StableHLO)", program.source.name()),
+                text,
+            )?)
         }
     };
     let text = converted.as_ref().unwrap_or(&program.source).text()?;
     let code = stablehlo::for_iree(text)?.into_bytes();
-    let job = Job { format: CodeFormat::Mlir, code, options: CompileOptions::new(grid) };
-    Ok(Lowered { program, input: Input::Job(job), needs: Needs::default(), converted })
+    let job = Job {
+        format: CodeFormat::Mlir,
+        code,
+        options: CompileOptions::new(grid),
+    };
+    Ok(Lowered {
+        program,
+        input: Input::Job(job),
+        needs: Needs::default(),
+        converted,
+    })
 }

@@ -14,7 +14,10 @@ pub(super) fn spell_out(module: &mut Module, grid: Grid) -> Result<()> {
         for id in computation.ids().to_vec() {
             let instruction = &mut computation[id];
             if let Some(groups) = instruction.replica_groups() {
-                instruction.set(attr::REPLICA_GROUPS, ReplicaGroups::List(groups.to_lists()?));
+                instruction.set(
+                    attr::REPLICA_GROUPS,
+                    ReplicaGroups::List(groups.to_lists()?),
+                );
             }
             if grid.is_per_partition {
                 instruction.remove(attr::SHARDING);
@@ -22,12 +25,21 @@ pub(super) fn spell_out(module: &mut Module, grid: Grid) -> Result<()> {
                 instruction.set(attr::SHARDING, sharding.to_explicit()?);
             }
             if let Some(Domain { entry, exit }) = instruction.domain() {
-                instruction.set(attr::DOMAIN, Domain { entry: entry.to_explicit()?, exit: exit.to_explicit()? });
+                instruction.set(
+                    attr::DOMAIN,
+                    Domain {
+                        entry: entry.to_explicit()?,
+                        exit: exit.to_explicit()?,
+                    },
+                );
             }
         }
     }
     // They describe an earlier compilation.
-    (module.header.spmd_parameter_shardings, module.header.spmd_output_sharding) = Default::default();
+    (
+        module.header.spmd_parameter_shardings,
+        module.header.spmd_output_sharding,
+    ) = Default::default();
     Ok(())
 }
 
@@ -42,9 +54,10 @@ fn translate_shardy_calls(computation: &mut Computation) {
             _ => continue,
         };
         let mut parts = Vec::new();
-        for (index, (&operand, shape)) in call.operands.iter().zip(call.shape.leaves()).enumerate() {
-            let mut part =
-                Instruction::new(Opcode::CustomCall, shape.clone(), [operand]).with(attr::CUSTOM_CALL_TARGET, target);
+        for (index, (&operand, shape)) in call.operands.iter().zip(call.shape.leaves()).enumerate()
+        {
+            let mut part = Instruction::new(Opcode::CustomCall, shape.clone(), [operand])
+                .with(attr::CUSTOM_CALL_TARGET, target);
             if let Some(sharding) = call.sharding().and_then(|sharding| sharding.leaf(index)) {
                 part.set(attr::SHARDING, sharding.clone());
             }

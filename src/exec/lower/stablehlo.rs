@@ -12,7 +12,11 @@ use crate::stablehlo::{self, Version, opaque_constants, scan};
 use crate::support::error::Result;
 use crate::worker;
 
-pub(super) fn lower(program: &Program, compiler: &Description, kernels: &Kernels) -> Result<(Job, Needs)> {
+pub(super) fn lower(
+    program: &Program,
+    compiler: &Description,
+    kernels: &Kernels,
+) -> Result<(Job, Needs)> {
     let (text, needs) = kernels.prepare_mlir(program.source.text()?, platform(compiler))?;
     Ok((job(&text, program.outline.grid, compiler)?, needs))
 }
@@ -23,15 +27,29 @@ pub(super) fn job(text: &str, grid: Grid, compiler: &Description) -> Result<Job>
         Some(version) => for_version(text, version)?,
         None => Cow::Borrowed(text),
     };
-    let uses_shardy = ["sdy.mesh", "mesh<"].iter().any(|sign| scan::find_outside_strings(&text, sign).next().is_some());
+    let uses_shardy = ["sdy.mesh", "mesh<"]
+        .iter()
+        .any(|sign| scan::find_outside_strings(&text, sign).next().is_some());
     // XLA starts at `main`, and our entry may be the only function under another name.
-    let (entry, mut edits) = (scan::entry_function(&text)?, scan::Edits::default());
+    let entry = scan::entry_function(&text)?;
+    let mut edits = scan::Edits::default();
     if entry.name != "main" {
-        let main = if entry.name_piece.text.starts_with('@') { "@main" } else { "\"main\"" };
+        let main = if entry.name_piece.text.starts_with('@') {
+            "@main"
+        } else {
+            "\"main\""
+        };
         edits.replace(entry.name_piece.span(), main);
     }
-    let options = CompileOptions { uses_shardy, ..CompileOptions::new(grid) };
-    Ok(Job { format: CodeFormat::Mlir, code: edits.apply(&text).into_bytes(), options })
+    let options = CompileOptions {
+        uses_shardy,
+        ..CompileOptions::new(grid)
+    };
+    Ok(Job {
+        format: CodeFormat::Mlir,
+        code: edits.apply(&text).into_bytes(),
+        options,
+    })
 }
 
 pub(super) fn for_iree(text: &str) -> Result<String> {
@@ -41,10 +59,13 @@ pub(super) fn for_iree(text: &str) -> Result<String> {
 }
 
 fn for_version(text: &str, version: Version) -> Result<Cow<'_, str>> {
-    stablehlo::lower(text, version, &|module| lowering::expand_newer_ops(module, version))
+    stablehlo::lower(text, version, &|module| {
+        lowering::expand_newer_ops(module, version)
+    })
 }
 
-/// Has the compiler convert the text with its constants hidden, so that it folds none and HLO's remedies apply.
+/// Has the compiler convert the text with its constants hidden, so that it folds none and HLO's
+/// remedies apply.
 pub(super) fn as_hlo(job: &Job, backend: &dyn Backend) -> Result<Job> {
     let hidden = opaque_constants::hide(&String::from_utf8_lossy(&job.code));
     let mut module: Module = match backend.convert(&Job { code: hidden.into_bytes(), ..job.clone() }) {

@@ -1,4 +1,5 @@
-//! `--device auto`: puts each module where its compute and the transfers that it implies cost least.
+//! `--device auto`: puts each module where its compute and the transfers that it implies cost
+//! least.
 
 mod rates;
 
@@ -9,12 +10,13 @@ use super::read::Program;
 use super::run::RunOptions;
 use crate::analysis::inspect::inspect;
 use crate::backends::device::Device;
-use crate::backends::{self, Property, Port, cuda};
+use crate::backends::{self, Port, Property, cuda};
 use crate::support::error::{Error, Result};
 use crate::worker;
 use rates::Rates;
 
-/// Estimates are rough, so data leaves its device only for a gain of more than this and a launch there.
+/// Estimates are rough, so data leaves its device only for a gain of more than this and a launch
+/// there.
 pub const INERTIA_MS: f64 = 0.1;
 
 #[derive(Debug, Serialize)]
@@ -49,17 +51,32 @@ struct Job {
 }
 
 /// Replaces each `auto` among `devices`, and says how it chose.
-pub fn place(chain: &[Program], devices: &mut [Device], options: &RunOptions) -> Result<Vec<Placement>> {
+pub fn place(
+    chain: &[Program],
+    devices: &mut [Device],
+    options: &RunOptions,
+) -> Result<Vec<Placement>> {
     let mut placements = Vec::new();
     for (index, program) in chain.iter().enumerate() {
         if !devices[index].is_auto() {
             continue;
         }
         let before = index.checked_sub(1).map(|before| devices[before].clone());
-        let gpu = before.clone().filter(|device| device.cuda_ordinal().is_some()).unwrap_or(Device::CUDA);
-        let can_run = |device: &Device| options.build.lower(program, backends::find(device)?.describe()).map(drop);
-        let card = worker::isolate(None, || cuda::card(gpu.ordinal() + program.outline.grid.devices() - 1));
-        let (mut estimates, mut reason) = (Vec::new(), None);
+        let gpu = before
+            .clone()
+            .filter(|device| device.cuda_ordinal().is_some())
+            .unwrap_or(Device::CUDA);
+        let can_run = |device: &Device| {
+            options
+                .build
+                .lower(program, backends::find(device)?.describe())
+                .map(drop)
+        };
+        let card = worker::isolate(None, || {
+            cuda::card(gpu.ordinal() + program.outline.grid.devices() - 1)
+        });
+        let mut estimates = Vec::new();
+        let mut reason = None;
         let mut only = |device: &Device, other: &Device, why: Error| {
             reason = Some(format!("{other} is out: {}", why.message()));
             device.clone()
@@ -73,7 +90,8 @@ pub fn place(chain: &[Program], devices: &mut [Device], options: &RunOptions) ->
                     let holder = usize::from(before.as_ref() == Some(&gpu));
                     let candidates = [Device::CPU, gpu];
                     let job = Job::of(chain, index, options)?;
-                    estimates.extend((0..2).map(|on| job.estimate(&candidates[on], &rates, on, holder)));
+                    estimates
+                        .extend((0..2).map(|on| job.estimate(&candidates[on], &rates, on, holder)));
                     candidates[choose(&estimates, &rates, holder)].clone()
                 }
             },
@@ -90,7 +108,8 @@ pub fn place(chain: &[Program], devices: &mut [Device], options: &RunOptions) ->
 
 fn choose(estimates: &[Estimate], rates: &[Rates], holder: usize) -> usize {
     let other = 1 - holder;
-    if estimates[other].total_ms + rates[holder].launch_ms + INERTIA_MS < estimates[holder].total_ms {
+    if estimates[other].total_ms + rates[holder].launch_ms + INERTIA_MS < estimates[holder].total_ms
+    {
         other
     } else {
         holder
@@ -99,25 +118,53 @@ fn choose(estimates: &[Estimate], rates: &[Rates], holder: usize) -> usize {
 
 impl Job {
     fn of(chain: &[Program], index: usize, options: &RunOptions) -> Result<Self> {
-        let (program, outline) = (&chain[index], &chain[index].outline);
-        let bytes = |ports: &[Port]| ports.iter().map(|port| port.whole(outline.grid).bytes() as f64).sum::<f64>();
-        let fed = index.checked_sub(1).map_or(0, |before| chain[before].outline.results.len());
-        let (fed, given) = outline.parameters.split_at(fed.min(outline.parameters.len()));
+        let program = &chain[index];
+        let outline = &chain[index].outline;
+        let bytes = |ports: &[Port]| {
+            ports
+                .iter()
+                .map(|port| port.whole(outline.grid).bytes() as f64)
+                .sum::<f64>()
+        };
+        let fed = index
+            .checked_sub(1)
+            .map_or(0, |before| chain[before].outline.results.len());
+        let (fed, given) = outline
+            .parameters
+            .split_at(fed.min(outline.parameters.len()));
         let (flops, accessed_bytes) = work(program, options)?;
-        let returned_bytes = if index + 1 == chain.len() { bytes(&outline.results) } else { 0.0 };
-        Ok(Self { flops, accessed_bytes, host_bytes: bytes(given), fed_bytes: bytes(fed), returned_bytes })
+        let returned_bytes = if index + 1 == chain.len() {
+            bytes(&outline.results)
+        } else {
+            0.0
+        };
+        Ok(Self {
+            flops,
+            accessed_bytes,
+            host_bytes: bytes(given),
+            fed_bytes: bytes(fed),
+            returned_bytes,
+        })
     }
 
     /// The cost on the device with index `on`, when the fed arguments are on `holder`.
     fn estimate(self, device: &Device, rates: &[Rates], on: usize, holder: usize) -> Estimate {
         let copy_ms = |device: usize, bytes: f64, rate: fn(rates::Link) -> f64| {
-            rates[device].link.filter(|_| bytes > 0.0).map_or(0.0, |link| link.latency_ms + bytes / rate(link))
+            rates[device]
+                .link
+                .filter(|_| bytes > 0.0)
+                .map_or(0.0, |link| link.latency_ms + bytes / rate(link))
         };
         let moved_bytes = if on == holder { 0.0 } else { self.fed_bytes };
         let inputs_ms = copy_ms(holder, moved_bytes, |link| link.to_host_bytes)
-            + copy_ms(on, self.host_bytes + moved_bytes, |link| link.to_device_bytes);
-        let compute_ms =
-            rates[on].launch_ms + f64::max(self.flops / rates[on].flops, self.accessed_bytes / rates[on].memory_bytes);
+            + copy_ms(on, self.host_bytes + moved_bytes, |link| {
+                link.to_device_bytes
+            });
+        let compute_ms = rates[on].launch_ms
+            + f64::max(
+                self.flops / rates[on].flops,
+                self.accessed_bytes / rates[on].memory_bytes,
+            );
         let results_ms = copy_ms(on, self.returned_bytes, |link| link.to_host_bytes);
         Estimate {
             device: device.to_string(),
@@ -137,9 +184,20 @@ fn work(program: &Program, options: &RunOptions) -> Result<(f64, f64)> {
     }
     // Without MLIR, only a compiler can look into StableHLO.
     let backend = &*backends::find(&Device::CPU)?;
-    let report = Compilation { program, backend, options: &options.build, timeout: options.timeout }.report()?;
-    let figure =
-        |name: &str| if let Some(Property::Float(value)) = report.cost.get(name) { f64::from(*value) } else { 0.0 };
+    let report = Compilation {
+        program,
+        backend,
+        options: &options.build,
+        timeout: options.timeout,
+    }
+    .report()?;
+    let figure = |name: &str| {
+        if let Some(Property::Float(value)) = report.cost.get(name) {
+            f64::from(*value)
+        } else {
+            0.0
+        }
+    };
     Ok((figure("flops"), figure("bytes accessed")))
 }
 
@@ -151,12 +209,30 @@ mod tests {
     const GPU: usize = 1;
 
     fn chosen(job: Job, holder: usize) -> usize {
-        let link = rates::Link { latency_ms: 0.15, to_device_bytes: 2e7, to_host_bytes: 1e7 };
+        let link = rates::Link {
+            latency_ms: 0.15,
+            to_device_bytes: 2e7,
+            to_host_bytes: 1e7,
+        };
         let rates = [
-            Rates { launch_ms: 0.005, flops: 2e8, memory_bytes: 3e7, link: None },
-            Rates { launch_ms: 0.15, flops: 2e11, memory_bytes: 2e9, link: Some(link) },
+            Rates {
+                launch_ms: 0.005,
+                flops: 2e8,
+                memory_bytes: 3e7,
+                link: None,
+            },
+            Rates {
+                launch_ms: 0.15,
+                flops: 2e11,
+                memory_bytes: 2e9,
+                link: Some(link),
+            },
         ];
-        choose(&[CPU, GPU].map(|on| job.estimate(&Device::CPU, &rates, on, holder)), &rates, holder)
+        choose(
+            &[CPU, GPU].map(|on| job.estimate(&Device::CPU, &rates, on, holder)),
+            &rates,
+            holder,
+        )
     }
 
     #[test]
@@ -175,7 +251,13 @@ mod tests {
 
     #[test]
     fn a_large_product_is_worth_its_transfers() {
-        let job = Job { flops: 1e11, accessed_bytes: 2e8, host_bytes: 1.3e8, fed_bytes: 0.0, returned_bytes: 6e7 };
+        let job = Job {
+            flops: 1e11,
+            accessed_bytes: 2e8,
+            host_bytes: 1.3e8,
+            fed_bytes: 0.0,
+            returned_bytes: 6e7,
+        };
         assert_eq!(chosen(job, CPU), GPU);
     }
 }

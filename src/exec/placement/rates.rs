@@ -36,7 +36,11 @@ impl Rates {
     pub(super) fn of(device: &Device, card: &str) -> Result<Self> {
         let backend = backends::find(device)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let identity = format!("{} {card} {} {cores}", backend.describe().digest, Processor::detect().name);
+        let identity = format!(
+            "{} {card} {} {cores}",
+            backend.describe().digest,
+            Processor::detect().name
+        );
         memo::remembered("rates-1", &identity, || {
             worker::note(format!("note: measuring {device} once, for --device auto"));
             Self::measure(device, backend.describe().is_gpu)
@@ -46,13 +50,22 @@ impl Rates {
     fn measure(device: &Device, is_gpu: bool) -> Result<Self> {
         const ELEMENTS: usize = 16 << 20;
         let side: usize = if is_gpu { 4096 } else { 768 };
-        let dot = format!("f32[{side},{side}] dot(x, x), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}");
+        let dot = format!(
+            "f32[{side},{side}] dot(x, x), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}"
+        );
         let tiny = time(device, "f32[1]", "f32[1] add(x, x)")?;
         let product = time(device, &format!("f32[{side},{side}]"), &dot)?;
-        let sweep = time(device, &format!("f32[{ELEMENTS}]"), &format!("f32[{ELEMENTS}] add(x, x)"))?;
+        let sweep = time(
+            device,
+            &format!("f32[{ELEMENTS}]"),
+            &format!("f32[{ELEMENTS}] add(x, x)"),
+        )?;
 
-        let (launch_ms, bytes) = (tiny.execute_ms.median, (ELEMENTS * size_of::<f32>()) as f64);
-        let busy_ms = |timing: &Timing| (timing.execute_ms.median - launch_ms).max(timing.execute_ms.median / 4.0);
+        let launch_ms = tiny.execute_ms.median;
+        let bytes = (ELEMENTS * size_of::<f32>()) as f64;
+        let busy_ms = |timing: &Timing| {
+            (timing.execute_ms.median - launch_ms).max(timing.execute_ms.median / 4.0)
+        };
         // A first transfer also sets the link up, so a launch stands for the latency of later ones.
         let link = sweep.to_device_ms.zip(sweep.to_host_ms).filter(|_| is_gpu);
         let link = link.map(|(there_ms, back_ms)| Link {
@@ -61,14 +74,33 @@ impl Rates {
             to_host_bytes: bytes / back_ms,
         });
         let flops = 2.0 * side.pow(3) as f64 / busy_ms(&product);
-        Ok(Self { launch_ms, flops, memory_bytes: 2.0 * bytes / busy_ms(&sweep), link })
+        Ok(Self {
+            launch_ms,
+            flops,
+            memory_bytes: 2.0 * bytes / busy_ms(&sweep),
+            link,
+        })
     }
 }
 
 fn time(device: &Device, parameter: &str, root: &str) -> Result<Timing> {
-    let text = format!("HloModule rates\nENTRY main {{\n  x = {parameter} parameter(0)\n  ROOT y = {root}\n}}\n");
-    let chain = [Program::read(Source::from_text("rates", text), &ReadOptions::default())?];
-    let options = RunOptions { warmup: 2, sampling: Sampling::Exactly(9), ..RunOptions::default() };
+    let text = format!(
+        "HloModule rates\nENTRY main {{\n  x = {parameter} parameter(0)\n  ROOT y = {root}\n}}\n"
+    );
+    let chain = [Program::read(
+        Source::from_text("rates", text),
+        &ReadOptions::default(),
+    )?];
+    let options = RunOptions {
+        warmup: 2,
+        sampling: Sampling::Exactly(9),
+        ..RunOptions::default()
+    };
     let inputs = Inputs::default().resolve(&chain)?;
-    Ok(run(&chain, std::slice::from_ref(device), &inputs, &options)?.stages.remove(0).timing)
+    Ok(
+        run(&chain, std::slice::from_ref(device), &inputs, &options)?
+            .stages
+            .remove(0)
+            .timing,
+    )
 }

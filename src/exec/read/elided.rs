@@ -7,14 +7,25 @@ use crate::tensor::{self, Fill};
 use crate::worker;
 
 pub fn first(module: &Module) -> Option<&Instruction> {
-    module.instructions().find(|instruction| is_elided(instruction))
+    module
+        .instructions()
+        .find(|instruction| is_elided(instruction))
 }
 
 /// Makes their values up if the user allows it, and refuses the module otherwise.
 pub fn fill(module: &mut Module, options: &ReadOptions) -> Result<()> {
-    let Some(example) = first(module) else { return Ok(()) };
-    let count = module.instructions().filter(|instruction| is_elided(instruction)).count();
-    let constants = if count == 1 { "1 constant".to_owned() } else { format!("{count} constants") };
+    let Some(example) = first(module) else {
+        return Ok(());
+    };
+    let count = module
+        .instructions()
+        .filter(|instruction| is_elided(instruction))
+        .count();
+    let constants = if count == 1 {
+        "1 constant".to_owned()
+    } else {
+        format!("{count} constants")
+    };
     if !options.fill_elided {
         let error = Error::input(format!("the values of {constants} were elided from this dump"))
             .with_code("prepare::elided")
@@ -27,13 +38,18 @@ pub fn fill(module: &mut Module, options: &ReadOptions) -> Result<()> {
     let mut seed = !options.seed;
     for computation in module.computations_mut() {
         for id in computation.ids().to_vec() {
-            if let Some(literal) = computation[id].literal().filter(|literal| literal.is_elided()) {
+            if let Some(literal) = computation[id]
+                .literal()
+                .filter(|literal| literal.is_elided())
+            {
                 let literal = invent(literal.shape(), Some(literal), &mut seed)?;
                 computation[id].set(attr::LITERAL, literal);
             }
         }
     }
-    worker::note(format!("warning: the values of {constants} were elided and are made up, and so are the results"));
+    worker::note(format!(
+        "warning: the values of {constants} were elided and are made up, and so are the results"
+    ));
     Ok(())
 }
 
@@ -48,13 +64,20 @@ fn invent(shape: &Shape, printed: Option<&Literal>, seed: &mut u64) -> Result<Li
     }
     if shape.is_tuple() {
         let parts = shape.tuple_elements().iter().enumerate();
-        let parts =
-            parts.map(|(index, part)| invent(part, printed.and_then(|tuple| tuple.tuple_elements().get(index)), seed));
+        let parts = parts.map(|(index, part)| {
+            invent(
+                part,
+                printed.and_then(|tuple| tuple.tuple_elements().get(index)),
+                seed,
+            )
+        });
         return Ok(Literal::tuple(parts.collect::<Result<_>>()?));
     }
     *seed = seed.wrapping_sub(1);
     Literal::array(
         shape.clone(),
-        tensor::generate(shape.element_type(), &shape.sizes(), Fill::Default, *seed)?.bytes().to_vec(),
+        tensor::generate(shape.element_type(), &shape.sizes(), Fill::Default, *seed)?
+            .bytes()
+            .to_vec(),
     )
 }

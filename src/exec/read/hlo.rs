@@ -16,8 +16,16 @@ pub(super) fn read(source: Source, origin: &DumpOrigin, options: &ReadOptions) -
         return from_module(formats::read_hlo(&source)?, source, origin, options);
     }
     let file = hlo::proto::decode_file(source.bytes()).map_err(|error| error.in_source(&source))?;
-    let recorded = file.arguments.iter().map(Tensor::from_literal).collect::<Result<Vec<_>>>()?.concat();
-    Ok(Program { recorded, ..from_module(file.module, source, origin, options)? })
+    let recorded = file
+        .arguments
+        .iter()
+        .map(Tensor::from_literal)
+        .collect::<Result<Vec<_>>>()?
+        .concat();
+    Ok(Program {
+        recorded,
+        ..from_module(file.module, source, origin, options)?
+    })
 }
 
 pub(super) fn from_module(
@@ -30,7 +38,10 @@ pub(super) fn from_module(
     let stage = origin.as_ref().map(|&(_, stage)| stage).unwrap_or_default();
     let grid = grid::settle(&mut module, stage, options).map_err(placed)?;
     // An op that we do not know may be one that the compiler knows.
-    let lenient = verify::Options { unknown_opcodes: true, ..Default::default() };
+    let lenient = verify::Options {
+        unknown_opcodes: true,
+        ..Default::default()
+    };
     Error::all(verify::verify_with(&module, lenient)).map_err(placed)?;
     module.remove_unreachable();
     if elided::first(&module).is_some()
@@ -42,8 +53,15 @@ pub(super) fn from_module(
 
     entry::flatten(&mut module);
     let channels = module.instructions().filter_map(channel).collect();
-    let (parameters, results) = (parameters(&module), results(&module));
-    let mut outline = Outline { name: module.name.clone(), parameters, results, grid, channels };
+    let parameters = parameters(&module);
+    let results = results(&module);
+    let mut outline = Outline {
+        name: module.name.clone(),
+        parameters,
+        results,
+        grid,
+        channels,
+    };
     if let Some(original) = origin.as_ref().and_then(|(dump, _)| dump.stablehlo()) {
         stablehlo::lend_names(original, &mut outline);
     }
@@ -56,31 +74,64 @@ pub(super) fn from_module(
 }
 
 /// The same program from another file of its dump, which has the constants that the text elides.
-fn with_constants(module: &Module, source: &Source, origin: &DumpOrigin, options: &ReadOptions) -> Result<Option<Program>> {
-    let Some((dump, stage)) = origin else { return Ok(None) };
-    // The StableHLO compiles anew, and whoever fills an optimized module wants its timing.
-    let original = dump.stablehlo().filter(|_| *stage == Stage::Before || !options.fill_elided);
-    let Some(other) = dump.proto(*stage).or(original).filter(|&other| Some(other) != source.path()) else {
+fn with_constants(
+    module: &Module,
+    source: &Source,
+    origin: &DumpOrigin,
+    options: &ReadOptions,
+) -> Result<Option<Program>> {
+    let Some((dump, stage)) = origin else {
         return Ok(None);
     };
-    let options = ReadOptions { fill_elided: false, ..options.clone() };
+    // The StableHLO compiles anew, and whoever fills an optimized module wants its timing.
+    let original = dump
+        .stablehlo()
+        .filter(|_| *stage == Stage::Before || !options.fill_elided);
+    let Some(other) = dump
+        .proto(*stage)
+        .or(original)
+        .filter(|&other| Some(other) != source.path())
+    else {
+        return Ok(None);
+    };
+    let options = ReadOptions {
+        fill_elided: false,
+        ..options.clone()
+    };
     let complete = Program::read(Source::read(other)?, &options)?;
     let own = module.entry().signature().parameters;
     let is_same = Some(other) != original
-        || own.iter().map(Shape::sizes).eq(complete.outline.parameters.iter().map(|port| port.dims.clone()));
+        || own.iter().map(Shape::sizes).eq(complete
+            .outline
+            .parameters
+            .iter()
+            .map(|port| port.dims.clone()));
     if is_same {
-        let (name, other) = (source.name(), other.display());
-        worker::note(format!("note: {name} has elided constants, so {other} runs in its place"));
+        let name = source.name();
+        let other = other.display();
+        worker::note(format!(
+            "note: {name} has elided constants, so {other} runs in its place"
+        ));
     }
     Ok(is_same.then_some(complete))
 }
 
 fn parameters(module: &Module) -> Vec<Port> {
     let entry = module.entry();
-    let instructions: Vec<&Instruction> = entry.parameters().into_iter().map(|id| &entry[id]).collect();
-    let mut ports: Vec<Port> = instructions.iter().map(|each| Port::of_shape(each.name(), &each.shape)).collect();
+    let instructions: Vec<&Instruction> = entry
+        .parameters()
+        .into_iter()
+        .map(|id| &entry[id])
+        .collect();
+    let mut ports: Vec<Port> = instructions
+        .iter()
+        .map(|each| Port::of_shape(each.name(), &each.shape))
+        .collect();
     // JAX writes an argument's path as its op's name. Other producers write one name on all.
-    let paths: Vec<Option<&str>> = instructions.iter().map(|parameter| op_name(parameter)).collect();
+    let paths: Vec<Option<&str>> = instructions
+        .iter()
+        .map(|parameter| op_name(parameter))
+        .collect();
     let mut seen = HashSet::new();
     if !paths.iter().flatten().all(|path| seen.insert(path)) {
         return ports;
@@ -104,16 +155,20 @@ fn op_name(parameter: &Instruction) -> Option<&str> {
 fn results(module: &Module) -> Vec<Port> {
     let entry = module.entry();
     let leaves = entry[entry.root()].shape.leaves().into_iter().enumerate();
-    leaves.map(|(index, shape)| Port::of_shape(&format!("out{index}"), shape)).collect()
+    leaves
+        .map(|(index, shape)| Port::of_shape(&format!("out{index}"), shape))
+        .collect()
 }
 
 /// The name of the instruction's channel, if it starts a transfer with the host.
 pub(in crate::exec) fn channel(instruction: &Instruction) -> Option<String> {
     match instruction.opcode {
         Opcode::Infeed | Opcode::Outfeed => Some(instruction.opcode.to_string()),
-        Opcode::Recv | Opcode::Send if instruction.is_host_transfer() => {
-            Some(format!("{}{}", instruction.opcode, instruction.channel_id().unwrap_or(0)))
-        }
+        Opcode::Recv | Opcode::Send if instruction.is_host_transfer() => Some(format!(
+            "{}{}",
+            instruction.opcode,
+            instruction.channel_id().unwrap_or(0)
+        )),
         _ => None,
     }
 }

@@ -1,4 +1,5 @@
-//! A program as it was read: its code, the arrays that it takes and gives, and the devices that it spans.
+//! A program as it was read: its code, the arrays that it takes and gives, and the devices that it
+//! spans.
 //!
 //! Invariant: nothing here depends on a backend.
 
@@ -61,24 +62,45 @@ impl Program {
 
     pub fn read(source: Source, options: &ReadOptions) -> Result<Self> {
         let origin = source.path().and_then(DumpedModule::around);
-        let dumped_options = origin.as_ref().map(|(dump, _)| dump.options()).transpose()?.unwrap_or_default();
+        let dumped_options = origin
+            .as_ref()
+            .map(|(dump, _)| dump.options())
+            .transpose()?
+            .unwrap_or_default();
         let replicas = options.replicas.or(dumped_options.replicas);
         let partitions = options.partitions.or(dumped_options.partitions);
-        let options = ReadOptions { replicas, partitions, ..options.clone() };
-        Ok(Self { dumped_options, ..Self::read_code(source, &origin, &options)? })
+        let options = ReadOptions {
+            replicas,
+            partitions,
+            ..options.clone()
+        };
+        Ok(Self {
+            dumped_options,
+            ..Self::read_code(source, &origin, &options)?
+        })
     }
 
     fn read_code(source: Source, origin: &DumpOrigin, options: &ReadOptions) -> Result<Self> {
         let format = source.format()?;
-        let is_stablehlo = matches!(format, Format::MlirText | Format::MlirBytecode | Format::JaxExport);
+        let is_stablehlo = matches!(
+            format,
+            Format::MlirText | Format::MlirBytecode | Format::JaxExport
+        );
         if !options.export_platforms.is_empty() && !is_stablehlo {
-            let message = format!("--export-platforms is for JAX exports, and {} is not one", source.name());
+            let message = format!(
+                "--export-platforms is for JAX exports, and {} is not one",
+                source.name()
+            );
             return Err(Error::usage(message));
         }
         let placed = |error: Error| error.in_source(&source);
         let (code, outline) = match format {
-            Format::HloText | Format::HloProtoText | Format::HloProto => return hlo::read(source, origin, options),
-            Format::MlirText | Format::MlirBytecode | Format::JaxExport => return stablehlo::read(source, options),
+            Format::HloText | Format::HloProtoText | Format::HloProto => {
+                return hlo::read(source, origin, options);
+            }
+            Format::MlirText | Format::MlirBytecode | Format::JaxExport => {
+                return stablehlo::read(source, options);
+            }
             Format::Executable => {
                 let stored = StoredExecutable::decode(source.bytes()).map_err(placed)?;
                 let outline = stored.header.outline.clone();
@@ -92,7 +114,15 @@ impl Program {
 
     fn new(source: Source, code: Code, outline: Outline) -> Self {
         let (recorded, unused_arguments, dumped_options) = Default::default();
-        Self { source, code, outline, recorded, platform: None, unused_arguments, dumped_options }
+        Self {
+            source,
+            code,
+            outline,
+            recorded,
+            platform: None,
+            unused_arguments,
+            dumped_options,
+        }
     }
 
     /// For a module that was made or changed in memory, which no compiler vouches for any more.
@@ -107,10 +137,11 @@ impl Program {
         match &self.code {
             Code::Hlo(module) => Ok(Cow::Borrowed(module)),
             Code::Stablehlo => crate::formats::read_hlo(&self.source).map(Cow::Owned),
-            Code::Executable(_) | Code::Vmfb => {
-                Err(Error::usage(format!("{} is compiled already", self.source.name()))
-                    .with_help("this needs the module that it was compiled from"))
-            }
+            Code::Executable(_) | Code::Vmfb => Err(Error::usage(format!(
+                "{} is compiled already",
+                self.source.name()
+            ))
+            .with_help("this needs the module that it was compiled from")),
         }
     }
 }

@@ -26,23 +26,29 @@ impl ReadOptions {
         if let Some(archive) = &self.archive {
             let positions = Positions::for_archive(parameters, unused, archive);
             // What is wrong with the file is said when its arrays are fed.
-            let arrays = archive.arrange(&positions.names(parameters), "parameter").map(|found| found.arrays);
+            let arrays = archive
+                .arrange(&positions.names(parameters), "parameter")
+                .map(|found| found.arrays);
             for (parameter, array) in positions.place(arrays.unwrap_or_default()) {
                 dims[parameter] = array.map(|array| array.dims().to_vec());
             }
         }
-        for (parameter, stated) in Positions::new(parameters, unused, self.shapes.len()).place(&self.shapes) {
+        for (parameter, stated) in
+            Positions::new(parameters, unused, self.shapes.len()).place(&self.shapes)
+        {
             dims[parameter] = stated.clone().or(dims[parameter].take());
         }
         dims
     }
 }
 
-/// For each place in the user's list of arrays, its parameter; `None` for an argument that JAX dropped.
+/// For each place in the user's list of arrays, its parameter; `None` for an argument that JAX
+/// dropped.
 pub(in crate::exec) struct Positions(Vec<Option<usize>>);
 
 impl Positions {
-    /// Tokens have no place. Nor have JAX's constants, when `given` arrays are just the function's arguments.
+    /// Tokens have no place. Nor have JAX's constants, when `given` arrays are just the function's
+    /// arguments.
     pub fn new(parameters: &[Port], unused: &[usize], given: usize) -> Self {
         let arrays = || (0..parameters.len()).filter(|&index| !parameters[index].is_token());
         let arguments = || arrays().filter(|&index| !parameters[index].is_jax_constant);
@@ -50,15 +56,30 @@ impl Positions {
             true => arguments().map(Some).collect(),
             false => arrays().map(Some).collect(),
         };
-        unused.iter().for_each(|&position| places.insert(position.min(places.len()), None));
+        unused
+            .iter()
+            .for_each(|&position| places.insert(position.min(places.len()), None));
         Self(places)
     }
 
     /// A file may name the constants among its arrays, however many it has.
     pub fn for_archive(parameters: &[Port], unused: &[usize], archive: &Archive) -> Self {
-        let constants: Vec<&Port> = parameters.iter().filter(|port| port.is_jax_constant).collect();
-        let names_constant = archive.arrays().any(|(key, _)| constants.iter().any(|port| port.name == key));
-        Self::new(parameters, unused, if names_constant { usize::MAX } else { archive.arrays().count() })
+        let constants: Vec<&Port> = parameters
+            .iter()
+            .filter(|port| port.is_jax_constant)
+            .collect();
+        let names_constant = archive
+            .arrays()
+            .any(|(key, _)| constants.iter().any(|port| port.name == key));
+        Self::new(
+            parameters,
+            unused,
+            if names_constant {
+                usize::MAX
+            } else {
+                archive.arrays().count()
+            },
+        )
     }
 
     pub fn count(&self) -> usize {
@@ -66,11 +87,21 @@ impl Positions {
     }
 
     pub fn names<'p>(&self, parameters: &'p [Port]) -> Vec<ArrayName<'p>> {
-        self.0.iter().map(|place| place.map(|index| parameters[index].names()).unwrap_or_default()).collect()
+        self.0
+            .iter()
+            .map(|place| {
+                place
+                    .map(|index| parameters[index].names())
+                    .unwrap_or_default()
+            })
+            .collect()
     }
 
     /// Each item of the user's list with its parameter's index.
     pub fn place<T>(&self, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = (usize, T)> {
-        self.0.iter().zip(items).filter_map(|(place, item)| Some(((*place)?, item)))
+        self.0
+            .iter()
+            .zip(items)
+            .filter_map(|(place, item)| Some(((*place)?, item)))
     }
 }

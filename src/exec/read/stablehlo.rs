@@ -1,6 +1,7 @@
 //! Makes a [`Program`] of StableHLO text, a portable artifact or a JAX export.
 //!
-//! Invariant: the text goes to the plugin as it is wherever it can, so that a run needs no MLIR library.
+//! Invariant: the text goes to the plugin as it is wherever it can, so that a run needs no MLIR
+//! library.
 
 use std::path::Path;
 
@@ -8,48 +9,81 @@ use super::{Code, Program, ReadOptions, grid, hlo};
 use crate::backends::{Grid, Outline, Port};
 use crate::hlo::ElementType;
 use crate::source::{Format, Source};
-use crate::stablehlo::scan::{self, Aliases, Function, Declaration};
+use crate::stablehlo::scan::{self, Aliases, Declaration, Function};
 use crate::stablehlo::{self, DYNAMIC, Exported, Specialization, Type};
 use crate::support::error::{Error, Result};
 
 pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
     let format = source.format()?;
-    let exported = (format == Format::JaxExport).then(|| Exported::read(source.bytes())).transpose();
+    let exported = (format == Format::JaxExport)
+        .then(|| Exported::read(source.bytes()))
+        .transpose();
     let (platforms, unused_arguments): (Vec<String>, Vec<usize>) =
         match exported.map_err(|error| error.in_source(&source))? {
             Some(exported) => {
-                let unused = (0..exported.arguments).filter(|index| !exported.kept_arguments.contains(index));
+                let unused = (0..exported.arguments)
+                    .filter(|index| !exported.kept_arguments.contains(index));
                 (exported.platforms.clone(), unused.collect())
             }
             None => (options.export_platforms.clone(), Vec::new()),
         };
 
     if !options.export_platforms.is_empty() && options.export_platforms != platforms {
-        return Err(Error::usage(format!("{} lists its own platforms: {}", source.name(), platforms.join(","))));
+        return Err(Error::usage(format!(
+            "{} lists its own platforms: {}",
+            source.name(),
+            platforms.join(",")
+        )));
     }
-    let decoded = (format != Format::MlirText).then(|| stablehlo::text(&source)).transpose()?;
+    let decoded = (format != Format::MlirText)
+        .then(|| stablehlo::text(&source))
+        .transpose()?;
     let decoded = decoded.map(|text| Source::from_text(source.name(), text));
     let readable = decoded.as_ref().unwrap_or(&source);
-    let specialized = specialized(&source, readable.text()?, &platforms, &unused_arguments, options)
-        .map_err(|error| error.in_source(readable))?;
+    let specialized = specialized(
+        &source,
+        readable.text()?,
+        &platforms,
+        &unused_arguments,
+        options,
+    )
+    .map_err(|error| error.in_source(readable))?;
     let source = specialized.or(decoded).unwrap_or(source);
-    let program = match outline(source.text()?, options).map_err(|error| error.in_source(&source))? {
-        Some(outline) => Program::new(source, Code::Stablehlo, outline),
-        None => through_hlo(source, &unused_arguments, options)?,
-    };
-    Ok(Program { platform: (!platforms.is_empty()).then_some(options.platform), unused_arguments, ..program })
+    let program =
+        match outline(source.text()?, options).map_err(|error| error.in_source(&source))? {
+            Some(outline) => Program::new(source, Code::Stablehlo, outline),
+            None => through_hlo(source, &unused_arguments, options)?,
+        };
+    Ok(Program {
+        platform: (!platforms.is_empty()).then_some(options.platform),
+        unused_arguments,
+        ..program
+    })
 }
 
 fn through_hlo(source: Source, unused: &[usize], options: &ReadOptions) -> Result<Program> {
-    let (module, named) = (crate::formats::read_hlo(&source)?, named_ports(source.text()?)?);
+    let module = crate::formats::read_hlo(&source)?;
+    let named = named_ports(source.text()?)?;
     let shapes = options.dims_of(&named.0, unused).into_iter().zip(&named.0);
-    let shapes = shapes.filter(|(_, port)| !port.is_token()).map(|(dims, _)| dims).collect();
-    let mut program = hlo::from_module(module, source, &None, &ReadOptions { shapes, ..options.clone() })?;
+    let shapes = shapes
+        .filter(|(_, port)| !port.is_token())
+        .map(|(dims, _)| dims)
+        .collect();
+    let mut program = hlo::from_module(
+        module,
+        source,
+        &None,
+        &ReadOptions {
+            shapes,
+            ..options.clone()
+        },
+    )?;
     copy_names(&named, &mut program.outline);
     Ok(program)
 }
 
-/// Gives a dumped module's arrays the names in the StableHLO that it was made of. They are only a convenience.
+/// Gives a dumped module's arrays the names in the StableHLO that it was made of. They are only a
+/// convenience.
 pub(super) fn lend_names(original: &Path, outline: &mut Outline) {
     if let Ok(named) = Source::read(original).and_then(|source| named_ports(source.text()?)) {
         copy_names(&named, outline);
@@ -57,7 +91,10 @@ pub(super) fn lend_names(original: &Path, outline: &mut Outline) {
 }
 
 fn copy_names((parameters, results): &(Vec<Port>, Vec<Port>), outline: &mut Outline) {
-    for (named, ports) in [(parameters, &mut outline.parameters), (results, &mut outline.results)] {
+    for (named, ports) in [
+        (parameters, &mut outline.parameters),
+        (results, &mut outline.results),
+    ] {
         if named.len() != ports.len() {
             continue;
         }
@@ -68,16 +105,25 @@ fn copy_names((parameters, results): &(Vec<Port>, Vec<Port>), outline: &mut Outl
     }
 }
 
-/// The entry's parameters and results with their names alone: of their types, only a token's is right.
+/// The entry's parameters and results with their names alone: of their types, only a token's is
+/// right.
 fn named_ports(text: &str) -> Result<(Vec<Port>, Vec<Port>)> {
-    let (entry, aliases) = (scan::entry_function(text)?, Aliases::new(text));
-    Ok((unshaped(&entry.arguments, "arg", &aliases), unshaped(&entry.results, "out", &aliases)))
+    let entry = scan::entry_function(text)?;
+    let aliases = Aliases::new(text);
+    Ok((
+        unshaped(&entry.arguments, "arg", &aliases),
+        unshaped(&entry.results, "out", &aliases),
+    ))
 }
 
 fn unshaped<'t>(values: &[Declaration<'t>], stem: &str, aliases: &Aliases<'t>) -> Vec<Port> {
     let port = |(index, value): (usize, &Declaration<'t>)| {
         let is_token = matches!(Type::read(aliases.resolve(value.of_type)), Ok(Type::Token));
-        let element = if is_token { ElementType::Token } else { ElementType::Pred };
+        let element = if is_token {
+            ElementType::Token
+        } else {
+            ElementType::Pred
+        };
         Port {
             jax_name: value.jax_name(aliases),
             is_jax_constant: value.attribute("jax.const").is_some(),
@@ -102,33 +148,47 @@ fn specialized(
             .is_some_and(|constant| constant.value.text.contains("_platform_index"))
     });
     if let (Some(selector), []) = (selector, platforms) {
-        return Err(Error::input("the module was exported for several platforms, and does not say which")
-            .with_label(selector.of_type.span(), "the platform's index")
-            .with_help("list them in the order of the export, such as --export-platforms cpu,cuda"));
+        return Err(Error::input(
+            "the module was exported for several platforms, and does not say which",
+        )
+        .with_label(selector.of_type.span(), "the platform's index")
+        .with_help("list them in the order of the export, such as --export-platforms cpu,cuda"));
     }
     if selector.is_none() && platforms.len() > 1 {
-        return Err(Error::usage("the module was exported for one platform").with_help("leave --export-platforms out"));
+        return Err(Error::usage("the module was exported for one platform")
+            .with_help("leave --export-platforms out"));
     }
-    let index = platforms.iter().position(|platform| platform == options.platform);
+    let index = platforms
+        .iter()
+        .position(|platform| platform == options.platform);
     if index.is_none() && !platforms.is_empty() {
         return Err(Error::input(format!(
             "the module was exported for {}, not for {}",
             platforms.join(" and "),
             options.platform
         ))
-        .with_help("choose another --device, or export it again with this platform in `platforms=`"));
+        .with_help(
+            "choose another --device, or export it again with this platform in `platforms=`",
+        ));
     }
     let arguments = &entry.arguments[usize::from(selector.is_some())..];
-    let symbolic =
-        |argument: &Declaration<'_>| argument.of_type.text.contains('?') && !argument.of_type.text.contains("bounds");
+    let symbolic = |argument: &Declaration<'_>| {
+        argument.of_type.text.contains('?') && !argument.of_type.text.contains("bounds")
+    };
     let given = options.dims_of(&unshaped(arguments, "arg", &Aliases::new(text)), unused);
     let unknown = |index: usize| given[index].is_none();
-    if let Some((index, argument)) =
-        arguments.iter().enumerate().find(|(index, argument)| symbolic(argument) && unknown(*index))
+    if let Some((index, argument)) = arguments
+        .iter()
+        .enumerate()
+        .find(|(index, argument)| symbolic(argument) && unknown(*index))
     {
-        return Err(Error::input(format!("parameter {index} has a symbolic shape"))
-            .with_label(argument.of_type.span(), "its size is not known")
-            .with_help("give an --input for it, or a --shape for each parameter, such as --shape 8x4"));
+        return Err(
+            Error::input(format!("parameter {index} has a symbolic shape"))
+                .with_label(argument.of_type.span(), "its size is not known")
+                .with_help(
+                    "give an --input for it, or a --shape for each parameter, such as --shape 8x4",
+                ),
+        );
     }
     if selector.is_none() && !arguments.iter().any(symbolic) {
         return Ok(None);
@@ -138,40 +198,86 @@ fn specialized(
         Some(dims.iter().map(|&size| size as i64).collect())
     };
     let shapes = arguments.iter().enumerate().map(shape).collect();
-    let text = stablehlo::specialize(source, &Specialization { platform_index: selector.and(index), shapes })?;
-    Ok(Some(Source::from_text(&format!("{} (specialized)", source.name()), text)))
+    let text = stablehlo::specialize(
+        source,
+        &Specialization {
+            platform_index: selector.and(index),
+            shapes,
+        },
+    )?;
+    Ok(Some(Source::from_text(
+        &format!("{} (specialized)", source.name()),
+        text,
+    )))
 }
 
 /// `None` when the plugin cannot take the text, and the way leads through HLO.
 fn outline<'t>(text: &'t str, options: &ReadOptions) -> Result<Option<Outline>> {
-    const HOST_TRANSFERS: [&str; 3] = ["stablehlo.infeed", "stablehlo.outfeed", "is_host_transfer = true"];
-    let Function { name, arguments, results, .. } = scan::entry_function(text)?;
+    const HOST_TRANSFERS: [&str; 3] = [
+        "stablehlo.infeed",
+        "stablehlo.outfeed",
+        "is_host_transfer = true",
+    ];
+    let Function {
+        name,
+        arguments,
+        results,
+        ..
+    } = scan::entry_function(text)?;
     let aliases = Aliases::new(text);
     let ports = |values: &[Declaration<'t>], stem: &str| -> Result<Option<Vec<Port>>> {
         let port = |(value, named): (&Declaration<'t>, Port)| {
             let array = array_type(Type::read(aliases.resolve(value.of_type))?, stem == "out");
-            Ok(array.map(|(element, dims)| Port { element, dims, ..named }))
+            Ok(array.map(|(element, dims)| Port {
+                element,
+                dims,
+                ..named
+            }))
         };
-        values.iter().zip(unshaped(values, stem, &aliases)).map(port).collect()
+        values
+            .iter()
+            .zip(unshaped(values, stem, &aliases))
+            .map(port)
+            .collect()
     };
-    let (Some(parameters), Some(results)) = (ports(&arguments, "arg")?, ports(&results, "out")?) else {
+    let (Some(parameters), Some(results)) = (ports(&arguments, "arg")?, ports(&results, "out")?)
+    else {
         return Ok(None);
     };
-    if HOST_TRANSFERS.iter().any(|op| scan::find_outside_strings(text, op).next().is_some()) {
+    if HOST_TRANSFERS
+        .iter()
+        .any(|op| scan::find_outside_strings(text, op).next().is_some())
+    {
         return Ok(None);
     }
     let attributes = scan::module_attributes(text)?;
-    let count = |asked: Option<usize>, name: &str| match (asked, attributes.as_ref().and_then(|all| all.get(name))) {
+    let count = |asked: Option<usize>, name: &str| match (
+        asked,
+        attributes.as_ref().and_then(|all| all.get(name)),
+    ) {
         (Some(asked), _) => Ok(asked),
-        (None, Some(stated)) => stated.integer().map(|count| usize::try_from(count).unwrap_or(0)),
+        (None, Some(stated)) => stated
+            .integer()
+            .map(|count| usize::try_from(count).unwrap_or(0)),
         (None, None) => Ok(1),
     };
-    let (own, partitions) = (count(None, "mhlo.num_partitions")?, count(options.partitions, "mhlo.num_partitions")?);
-    if partitions < own && ["sdy.manual_computation", "SPMDFullToShardShape"].iter().any(|edge| text.contains(edge)) {
+    let own = count(None, "mhlo.num_partitions")?;
+    let partitions = count(options.partitions, "mhlo.num_partitions")?;
+    if partitions < own
+        && ["sdy.manual_computation", "SPMDFullToShardShape"]
+            .iter()
+            .any(|edge| text.contains(edge))
+    {
         return Err(grid::fixed_by_shard_map(own, partitions));
     }
     let grid = Grid::new(count(options.replicas, "mhlo.num_replicas")?, partitions)?;
-    Ok(Some(Outline { name: name.into_owned(), parameters, results, grid, channels: Vec::new() }))
+    Ok(Some(Outline {
+        name: name.into_owned(),
+        parameters,
+        results,
+        grid,
+        channels: Vec::new(),
+    }))
 }
 
 /// A result's dynamic dimension counts as empty until the program has run.
@@ -179,8 +285,17 @@ fn array_type(of_type: Type, is_result: bool) -> Option<(ElementType, Vec<usize>
     match of_type {
         Type::Token => Some((ElementType::Token, Vec::new())),
         Type::Tensor(tensor) => {
-            let size = |&size: &i64| if size == DYNAMIC { is_result.then_some(0) } else { size.try_into().ok() };
-            Some((ElementType::from_mlir_name(&tensor.element)?, tensor.dims.iter().map(size).collect::<Option<_>>()?))
+            let size = |&size: &i64| {
+                if size == DYNAMIC {
+                    is_result.then_some(0)
+                } else {
+                    size.try_into().ok()
+                }
+            };
+            Some((
+                ElementType::from_mlir_name(&tensor.element)?,
+                tensor.dims.iter().map(size).collect::<Option<_>>()?,
+            ))
         }
         _ => None,
     }

@@ -1,7 +1,7 @@
 //! The file that holds an executable, for `compile -o` and for the cache.
 //!
-//! Version 1: the magic bytes, the version and the header's length as little-endian `u32`s, the header
-//! in MessagePack, the plugin's own bytes, and a BLAKE3 hash of all that.
+//! Version 1: the magic bytes, the version and the header's length as little-endian `u32`s, the
+//! header in MessagePack, the plugin's own bytes, and a BLAKE3 hash of all that.
 
 use serde::{Deserialize, Serialize};
 
@@ -39,17 +39,32 @@ impl StoredExecutable {
     pub fn encode(&self) -> Result<Vec<u8>> {
         let header = rmp_serde::to_vec_named(&self.header)
             .map_err(|error| Error::input(format!("cannot store the executable: {error}")))?;
-        let (version, length) = (VERSION.to_le_bytes(), (header.len() as u32).to_le_bytes());
-        let mut bytes = [EXECUTABLE_MAGIC, &version, &length, &header, &self.executable].concat();
+        let version = VERSION.to_le_bytes();
+        let length = (header.len() as u32).to_le_bytes();
+        let mut bytes = [
+            EXECUTABLE_MAGIC,
+            &version,
+            &length,
+            &header,
+            &self.executable,
+        ]
+        .concat();
         bytes.extend_from_slice(blake3::hash(&bytes).as_bytes());
         Ok(bytes)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let damaged = || Error::input("the executable is damaged or cut short").with_help("compile the module again");
-        let (content, hash) = bytes.split_last_chunk::<{ blake3::OUT_LEN }>().ok_or_else(damaged)?;
-        let (version, rest) =
-            content.strip_prefix(EXECUTABLE_MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
+        let damaged = || {
+            Error::input("the executable is damaged or cut short")
+                .with_help("compile the module again")
+        };
+        let (content, hash) = bytes
+            .split_last_chunk::<{ blake3::OUT_LEN }>()
+            .ok_or_else(damaged)?;
+        let (version, rest) = content
+            .strip_prefix(EXECUTABLE_MAGIC)
+            .and_then(<[u8]>::split_first_chunk)
+            .ok_or_else(damaged)?;
         let version = u32::from_le_bytes(*version);
         if version > VERSION {
             return Err(Error::input(format!(
@@ -57,8 +72,16 @@ impl StoredExecutable {
             ))
             .with_help("upgrade xlatool, or compile the module again"));
         }
-        let (length, rest) = rest.split_first_chunk().filter(|_| blake3::hash(content) == *hash).ok_or_else(damaged)?;
-        let (header, executable) = rest.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or_else(damaged)?;
-        Ok(Self { header: rmp_serde::from_slice(header).map_err(|_| damaged())?, executable: executable.to_vec() })
+        let (length, rest) = rest
+            .split_first_chunk()
+            .filter(|_| blake3::hash(content) == *hash)
+            .ok_or_else(damaged)?;
+        let (header, executable) = rest
+            .split_at_checked(u32::from_le_bytes(*length) as usize)
+            .ok_or_else(damaged)?;
+        Ok(Self {
+            header: rmp_serde::from_slice(header).map_err(|_| damaged())?,
+            executable: executable.to_vec(),
+        })
     }
 }

@@ -1,4 +1,5 @@
-//! Lets one partition's program take and give whole arrays, where shardings tell how they are split.
+//! Lets one partition's program take and give whole arrays, where shardings tell how they are
+//! split.
 
 use std::path::Path;
 
@@ -16,20 +17,43 @@ struct Shardings {
 }
 
 /// Arrays are whole when the user gives one without the leading axis of partitions.
-pub(super) fn adopt(module: &Module, origin: &DumpOrigin, given: &[Option<Vec<usize>>], outline: &mut Outline) {
-    let (partitions, replica_axes) = (outline.grid.partitions, usize::from(outline.grid.replicas > 1));
-    let given: Vec<Option<&[usize]>> = given.iter().map(|dims| dims.as_deref()?.get(replica_axes..)).collect();
-    let is_whole = |port: &Port, dims: Option<&[usize]>| dims.map(|dims| dims.len() == port.dims.len());
-    if !outline.parameters.iter().zip(&given).any(|(port, &dims)| is_whole(port, dims) == Some(true)) {
+pub(super) fn adopt(
+    module: &Module,
+    origin: &DumpOrigin,
+    given: &[Option<Vec<usize>>],
+    outline: &mut Outline,
+) {
+    let partitions = outline.grid.partitions;
+    let replica_axes = usize::from(outline.grid.replicas > 1);
+    let given: Vec<Option<&[usize]>> = given
+        .iter()
+        .map(|dims| dims.as_deref()?.get(replica_axes..))
+        .collect();
+    let is_whole =
+        |port: &Port, dims: Option<&[usize]>| dims.map(|dims| dims.len() == port.dims.len());
+    if !outline
+        .parameters
+        .iter()
+        .zip(&given)
+        .any(|(port, &dims)| is_whole(port, dims) == Some(true))
+    {
         return worker::note(format!(
             "note: the module is partitioned already, so its arrays have a leading axis of {partitions} partitions"
         ));
     }
     let known = Shardings::find(module, origin, outline);
-    for ((port, &dims), sharding) in outline.parameters.iter_mut().zip(&given).zip(known.parameters) {
+    for ((port, &dims), sharding) in outline
+        .parameters
+        .iter_mut()
+        .zip(&given)
+        .zip(known.parameters)
+    {
         // One array of a shard's size can only be meant for every partition.
         let replicated = (dims == Some(&port.dims)).then(|| ShardingKind::Replicated.into());
-        if let Some(sharding) = sharding.or(replicated).filter(|_| is_whole(port, dims) != Some(false)) {
+        if let Some(sharding) = sharding
+            .or(replicated)
+            .filter(|_| is_whole(port, dims) != Some(false))
+        {
             make_whole(port, &sharding, dims);
         }
     }
@@ -51,29 +75,62 @@ pub(super) fn adopt(module: &Module, origin: &DumpOrigin, given: &[Option<Vec<us
 fn make_whole(port: &mut Port, sharding: &Sharding, given: Option<&[usize]>) {
     let tiles: Vec<usize> = match &sharding.kind {
         ShardingKind::Replicated => vec![1; port.dims.len()],
-        ShardingKind::Tiled(tiling) if tiling.subgroups.iter().all(|&kind| kind == Subgroup::Replicated) => {
-            tiling.dimensions.iter().take(port.dims.len()).map(|&count| count as usize).collect()
+        ShardingKind::Tiled(tiling)
+            if tiling
+                .subgroups
+                .iter()
+                .all(|&kind| kind == Subgroup::Replicated) =>
+        {
+            tiling
+                .dimensions
+                .iter()
+                .take(port.dims.len())
+                .map(|&count| count as usize)
+                .collect()
         }
         _ => return,
     };
-    let fits =
-        |dims: &&[usize]| dims.iter().zip(&tiles).map(|(size, &count)| size.div_ceil(count)).eq(port.dims.clone());
-    let even = port.dims.iter().zip(&tiles).map(|(size, count)| size * count).collect();
+    let fits = |dims: &&[usize]| {
+        dims.iter()
+            .zip(&tiles)
+            .map(|(size, &count)| size.div_ceil(count))
+            .eq(port.dims.clone())
+    };
+    let even = port
+        .dims
+        .iter()
+        .zip(&tiles)
+        .map(|(size, count)| size * count)
+        .collect();
     port.dims = given.filter(fits).map_or(even, <[usize]>::to_vec);
     port.whole_sharding = Some(sharding.to_string());
 }
 
 impl Shardings {
-    /// Text dumps leave them out, so the proto beside one and the module before partitioning are asked too.
+    /// Text dumps leave them out, so the proto beside one and the module before partitioning are
+    /// asked too.
     fn find(module: &Module, origin: &DumpOrigin, outline: &Outline) -> Self {
-        let mut known =
-            Self { parameters: vec![None; outline.parameters.len()], results: vec![None; outline.results.len()] };
+        let mut known = Self {
+            parameters: vec![None; outline.parameters.len()],
+            results: vec![None; outline.results.len()],
+        };
         known.learn(module);
-        let Some((dump, stage)) = origin else { return known };
+        let Some((dump, stage)) = origin else {
+            return known;
+        };
         let read = |path: &Path| formats::read_hlo(&Source::read(path).ok()?).ok();
-        let others = [dump.proto(Stage::Optimized), dump.proto(*stage), dump.file(Stage::Before)];
+        let others = [
+            dump.proto(Stage::Optimized),
+            dump.proto(*stage),
+            dump.file(Stage::Before),
+        ];
         for other in others.into_iter().flatten() {
-            if known.parameters.iter().chain(&known.results).any(Option::is_none) {
+            if known
+                .parameters
+                .iter()
+                .chain(&known.results)
+                .any(Option::is_none)
+            {
                 read(other).inspect(|other| known.learn(other));
             }
         }
@@ -81,15 +138,29 @@ impl Shardings {
     }
 
     fn learn(&mut self, module: &Module) {
-        let (entry, header) = (module.entry(), &module.header);
+        let entry = module.entry();
+        let header = &module.header;
         let explicit = |sharding: Option<&Sharding>| sharding?.to_explicit().ok();
-        for ((index, id), known) in entry.parameters().into_iter().enumerate().zip(&mut self.parameters) {
-            let stated = header.spmd_parameter_shardings.get(index).or(entry[id].sharding());
+        for ((index, id), known) in entry
+            .parameters()
+            .into_iter()
+            .enumerate()
+            .zip(&mut self.parameters)
+        {
+            let stated = header
+                .spmd_parameter_shardings
+                .get(index)
+                .or(entry[id].sharding());
             *known = known.take().or(explicit(stated));
         }
-        let of_root = header.spmd_output_sharding.as_ref().or(entry[entry.root()].sharding());
+        let of_root = header
+            .spmd_output_sharding
+            .as_ref()
+            .or(entry[entry.root()].sharding());
         for (index, known) in self.results.iter_mut().enumerate() {
-            *known = known.take().or(explicit(of_root.and_then(|all| all.leaf(index))));
+            *known = known
+                .take()
+                .or(explicit(of_root.and_then(|all| all.leaf(index))));
         }
     }
 }

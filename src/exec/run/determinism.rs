@@ -5,7 +5,11 @@ use crate::tensor::{self, Tensor, Tolerance};
 use crate::worker;
 
 /// Fewer than two runs check nothing.
-pub(super) fn check(module: &str, runs: usize, mut execute: impl FnMut() -> Result<Vec<Tensor>>) -> Result<()> {
+pub(super) fn check(
+    module: &str,
+    runs: usize,
+    mut execute: impl FnMut() -> Result<Vec<Tensor>>,
+) -> Result<()> {
     if runs < 2 {
         return Ok(());
     }
@@ -13,10 +17,19 @@ pub(super) fn check(module: &str, runs: usize, mut execute: impl FnMut() -> Resu
     for run in 2..=runs {
         let results = execute()?;
         if let Some(index) = first.iter().zip(&results).position(|(a, b)| a != b) {
-            let comparison =
-                tensor::compare(&results[index], &first[index], Tolerance { rtol: Some(0.0), atol: Some(0.0) })?;
-            let how =
-                if comparison.agrees() { "in the bits of a zero or a NaN".to_owned() } else { comparison.to_string() };
+            let comparison = tensor::compare(
+                &results[index],
+                &first[index],
+                Tolerance {
+                    rtol: Some(0.0),
+                    atol: Some(0.0),
+                },
+            )?;
+            let how = if comparison.agrees() {
+                "in the bits of a zero or a NaN".to_owned()
+            } else {
+                comparison.to_string()
+            };
             return Err(Error::input(format!(
                 "{module} is not deterministic: out{index} of run {run} differs from run 1: {how}"
             ))

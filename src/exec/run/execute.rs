@@ -21,30 +21,54 @@ pub(super) fn stage(
     arguments: Vec<Argument>,
     options: &RunOptions,
 ) -> Result<(Vec<Argument>, ModuleReport)> {
-    let (outline, compiler) = (&lowered.program.outline, session.backend.describe());
-    let (mut timing, mut traffic, mut supply_ms) = (Timing::default(), Traffic::default(), 0.0);
-    timed(&mut timing.load_ms, || session.register(lowered, &options.build.kernels))?;
-    let mut built = timed(&mut timing.compile_ms, || session.build(lowered, &options.build))?;
+    let outline = &lowered.program.outline;
+    let compiler = session.backend.describe();
+    let mut timing = Timing::default();
+    let mut traffic = Traffic::default();
+    let mut supply_ms = 0.0;
+    timed(&mut timing.load_ms, || {
+        session.register(lowered, &options.build.kernels)
+    })?;
+    let mut built = timed(&mut timing.compile_ms, || {
+        session.build(lowered, &options.build)
+    })?;
 
     worker::stage(format!("sending arguments to {}", compiler.device));
     timed(&mut timing.load_ms, || built.executable.reserve(&arguments))?;
-    let residencies = timed(&mut supply_ms, || built.executable.supply(arguments, options.repeats(), &mut traffic))?;
+    let residencies = timed(&mut supply_ms, || {
+        built
+            .executable
+            .supply(arguments, options.repeats(), &mut traffic)
+    })?;
     if compiler.compiler != Compiler::Iree {
         (timing.to_device_ms, timing.to_host_ms) = (Some(supply_ms), Some(0.0));
     }
 
     worker::stage(format!("running {}", outline.name));
-    let mut runner = Runner { session, lowered, executable: &mut *built.executable, has_run: false };
+    let mut runner = Runner {
+        session,
+        lowered,
+        executable: &mut *built.executable,
+        has_run: false,
+    };
     (0..options.warmup).try_for_each(|_| runner.step(|executable| executable.warm_up()))?;
     timing.execute_ms = Spread::of(&runner.sample(options.sampling)?);
     let kernels = customcall::kernel_times();
-    let profile = options.profile.then(|| runner.profile(timing.execute_ms.samples)).transpose()?;
+    let profile = options
+        .profile
+        .then(|| runner.profile(timing.execute_ms.samples))
+        .transpose()?;
     let results = runner.executable.take_results()?;
-    determinism::check(&outline.name, options.determinism_runs, || runner.fetch_again())?;
+    determinism::check(&outline.name, options.determinism_runs, || {
+        runner.fetch_again()
+    })?;
 
     let interface = built.executable.interface();
     let mut parameters = report::arrays(&outline.parameters, &interface.parameters, outline.grid);
-    parameters.iter_mut().zip(residencies).for_each(|(array, residency)| array.residency = Some(residency));
+    parameters
+        .iter_mut()
+        .zip(residencies)
+        .for_each(|(array, residency)| array.residency = Some(residency));
     let report = ModuleReport {
         module: outline.name.clone(),
         device: compiler.device.clone(),
@@ -53,7 +77,11 @@ pub(super) fn stage(
         replicas: outline.grid.replicas,
         partitions: outline.grid.partitions,
         cached: built.loaded_from.is_some(),
-        hlo_passes: if built.skipped_passes { HloPasses::Skipped } else { HloPasses::Ran },
+        hlo_passes: if built.skipped_passes {
+            HloPasses::Skipped
+        } else {
+            HloPasses::Ran
+        },
         warmup: options.warmup,
         timing,
         transfers: traffic,
@@ -67,7 +95,10 @@ pub(super) fn stage(
 
 impl RunOptions {
     fn repeats(&self) -> bool {
-        self.warmup > 0 || self.profile || self.determinism_runs > 1 || !matches!(self.sampling, Sampling::Exactly(1))
+        self.warmup > 0
+            || self.profile
+            || self.determinism_runs > 1
+            || !matches!(self.sampling, Sampling::Exactly(1))
     }
 }
 
@@ -81,7 +112,11 @@ struct Runner<'a> {
 impl Runner<'_> {
     fn step<T>(&mut self, execute: impl FnOnce(&mut dyn Executable) -> Result<T>) -> Result<T> {
         host_channels::rewind();
-        let failed = |error: Error| error.context("the run failed").in_source(&self.lowered.program.source);
+        let failed = |error: Error| {
+            error
+                .context("the run failed")
+                .in_source(&self.lowered.program.source)
+        };
         let outcome = execute(self.executable).map_err(failed)?;
         if !std::mem::replace(&mut self.has_run, true) {
             self.session.shortcuts.confirm();
@@ -91,15 +126,22 @@ impl Runner<'_> {
 
     fn sample(&mut self, sampling: Sampling) -> Result<Vec<f64>> {
         const BETWEEN_REPORTS: Duration = Duration::from_millis(250);
-        let (mut samples, start, mut reported) = (Vec::new(), Instant::now(), Instant::now());
+        let mut samples = Vec::new();
+        let start = Instant::now();
+        let mut reported = Instant::now();
         while !sampling.is_enough(&samples, start.elapsed().as_secs_f64() * 1e3) {
             let most = match sampling {
                 Sampling::Exactly(total) => total - samples.len(),
                 Sampling::UntilStable { .. } => samples.len().max(Sampling::FEWEST),
             };
             samples.extend(self.step(|executable| executable.execute(most))?);
-            if let (Sampling::Exactly(total), true) = (sampling, reported.elapsed() > BETWEEN_REPORTS) {
-                worker::tell(&Event::Progress { done: samples.len() as u64, total: total as u64 });
+            if let (Sampling::Exactly(total), true) =
+                (sampling, reported.elapsed() > BETWEEN_REPORTS)
+            {
+                worker::tell(&Event::Progress {
+                    done: samples.len() as u64,
+                    total: total as u64,
+                });
                 reported = Instant::now();
             }
         }
@@ -110,11 +152,18 @@ impl Runner<'_> {
     fn profile(&mut self, timed_executions: usize) -> Result<Profile> {
         const MOST_EXECUTIONS: usize = 10;
         worker::stage("profiling");
-        self.executable.profile(timed_executions.min(MOST_EXECUTIONS), &host_channels::rewind)
+        self.executable.profile(
+            timed_executions.min(MOST_EXECUTIONS),
+            &host_channels::rewind,
+        )
     }
 
     fn fetch_again(&mut self) -> Result<Vec<Tensor>> {
         self.step(|executable| executable.execute(1))?;
-        self.executable.take_results()?.iter().map(|result| result.to_host(&mut Traffic::default())).collect()
+        self.executable
+            .take_results()?
+            .iter()
+            .map(|result| result.to_host(&mut Traffic::default()))
+            .collect()
     }
 }

@@ -16,7 +16,7 @@ use crate::backends::{self, Argument, Backend, Port};
 use crate::support::error::{Error, Result};
 use crate::tensor::{self, Tensor};
 use crate::worker;
-use report::{Outcome, ModuleReport};
+use report::{ModuleReport, Outcome};
 use timing::{Sampling, timed};
 
 #[derive(Clone)]
@@ -50,16 +50,30 @@ impl Default for RunOptions {
 impl RunOptions {
     /// The same program and limits, for one execution that is only wanted for its results.
     pub fn once(&self) -> Self {
-        Self { build: self.build.clone(), timeout: self.timeout, feeds: self.feeds.clone(), ..Self::default() }
+        Self {
+            build: self.build.clone(),
+            timeout: self.timeout,
+            feeds: self.feeds.clone(),
+            ..Self::default()
+        }
     }
 }
 
 /// `devices` has one for each module, and `inputs` is what [`super::Inputs::resolve`] gives.
-pub fn run(chain: &[Program], devices: &[Device], inputs: &[Tensor], options: &RunOptions) -> Result<Outcome> {
+pub fn run(
+    chain: &[Program],
+    devices: &[Device],
+    inputs: &[Tensor],
+    options: &RunOptions,
+) -> Result<Outcome> {
     check_chain(chain, options)?;
     let steps: Vec<(&Program, &Device)> = chain.iter().zip(devices).collect();
 
-    let mut outcome = Outcome { results: Vec::new(), stages: Vec::new(), sent: Vec::new() };
+    let mut outcome = Outcome {
+        results: Vec::new(),
+        stages: Vec::new(),
+        sent: Vec::new(),
+    };
     let mut inputs = inputs.iter().cloned();
     // Neighbours share a worker where they can, so that arrays can stay on a device.
     for group in steps.chunk_by(|(_, a), (_, b)| a.shares_worker_with(b)) {
@@ -72,7 +86,15 @@ pub fn run(chain: &[Program], devices: &[Device], inputs: &[Tensor], options: &R
         }
         arguments[0].splice(..0, outcome.results);
         let attempt = |build: &BuildOptions, shortcuts: &Shortcuts| {
-            run_together(group, &arguments, &RunOptions { build: build.clone(), ..options.clone() }, shortcuts)
+            run_together(
+                group,
+                &arguments,
+                &RunOptions {
+                    build: build.clone(),
+                    ..options.clone()
+                },
+                shortcuts,
+            )
         };
         let part = with_fallbacks(&options.build, &attempt)?;
         outcome.results = part.results;
@@ -90,16 +112,24 @@ fn check_chain(chain: &[Program], options: &RunOptions) -> Result<()> {
             .iter()
             .map(|port| port.whole(program.outline.grid).bytes())
             .fold(0, u64::saturating_add);
-        tensor::check_allocation(bytes, "the results").map_err(|error| error.in_source(&program.source))?;
+        tensor::check_allocation(bytes, "the results")
+            .map_err(|error| error.in_source(&program.source))?;
     }
     options.feeds.check(chain)?;
     for [before, after] in chain.array_windows() {
-        let (given, taken) = (&before.outline, &after.outline);
-        let types =
-            |ports: &[Port], grid| ports.iter().map(|port| port.whole(grid).ty().to_string()).collect::<Vec<_>>();
-        let (results, parameters) = (types(&given.results, given.grid), types(&taken.parameters, taken.grid));
+        let given = &before.outline;
+        let taken = &after.outline;
+        let types = |ports: &[Port], grid| {
+            ports
+                .iter()
+                .map(|port| port.whole(grid).ty().to_string())
+                .collect::<Vec<_>>()
+        };
+        let results = types(&given.results, given.grid);
+        let parameters = types(&taken.parameters, taken.grid);
         if !parameters.starts_with(&results) {
-            let (first, second) = (before.source.name(), after.source.name());
+            let first = before.source.name();
+            let second = after.source.name();
             return Err(Error::input(format!(
                 "{first} gives ({}), and {second} takes ({})",
                 results.join(", "),
@@ -122,20 +152,38 @@ fn run_together(
     let mut backends: Vec<(&Device, Box<dyn Backend>)> = Vec::new();
     let mut plan: Vec<(usize, Lowered<'_>)> = Vec::new();
     for &(program, device) in steps {
-        let index = backends.iter().position(|(known, _)| *known == device).unwrap_or(backends.len());
+        let index = backends
+            .iter()
+            .position(|(known, _)| *known == device)
+            .unwrap_or(backends.len());
         if index == backends.len() {
             backends.push((device, timed(&mut load_ms, || backends::find(device))?));
         }
-        plan.push((index, timed(&mut load_ms, || options.build.lower(program, backends[index].1.describe()))?));
+        plan.push((
+            index,
+            timed(&mut load_ms, || {
+                options.build.lower(program, backends[index].1.describe())
+            })?,
+        ));
     }
     worker::isolate(options.timeout, || {
         let mut sessions = Vec::new();
         for (index, (_, backend)) in backends.iter().enumerate() {
-            let programs = plan.iter().filter(|(on, _)| *on == index).map(|(_, lowered)| lowered.program);
-            let widest = programs.map(|program| program.outline.grid.devices()).max().unwrap_or(1);
-            sessions.push(timed(&mut load_ms, || Session::open(&**backend, widest, shortcuts))?);
+            let programs = plan
+                .iter()
+                .filter(|(on, _)| *on == index)
+                .map(|(_, lowered)| lowered.program);
+            let widest = programs
+                .map(|program| program.outline.grid.devices())
+                .max()
+                .unwrap_or(1);
+            sessions.push(timed(&mut load_ms, || {
+                Session::open(&**backend, widest, shortcuts)
+            })?);
         }
-        let (mut values, mut stages, mut sent) = (Vec::new(), Vec::<ModuleReport>::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut stages = Vec::<ModuleReport>::new();
+        let mut sent = Vec::new();
         for ((index, lowered), given) in plan.iter().zip(arguments) {
             values.extend(given.iter().cloned().map(Argument::Host));
             host_channels::open(&options.feeds);
@@ -146,10 +194,23 @@ fn run_together(
         }
         stages[0].timing.load_ms += load_ms;
         worker::stage("fetching results");
-        let (ModuleReport { timing, transfers, .. }, mut fetch_ms) = (&mut stages[plan.len() - 1], 0.0);
-        let results =
-            timed(&mut fetch_ms, || values.iter().map(|value| value.to_host(transfers)).collect::<Result<_>>())?;
+        let (
+            ModuleReport {
+                timing, transfers, ..
+            },
+            mut fetch_ms,
+        ) = (&mut stages[plan.len() - 1], 0.0);
+        let results = timed(&mut fetch_ms, || {
+            values
+                .iter()
+                .map(|value| value.to_host(transfers))
+                .collect::<Result<_>>()
+        })?;
         timing.to_host_ms = timing.to_host_ms.and(Some(fetch_ms));
-        Ok(Outcome { results, stages, sent })
+        Ok(Outcome {
+            results,
+            stages,
+            sent,
+        })
     })
 }

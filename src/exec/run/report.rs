@@ -68,25 +68,41 @@ pub struct Array {
 impl Outcome {
     /// The results and then what was sent. A name's `own` part is that of its file.
     pub fn arrays(&self) -> impl Iterator<Item = (ArrayName<'_>, &Tensor)> {
-        let outputs = self.stages.last().into_iter().flat_map(|stage| &stage.outputs);
-        let sent = self.sent.iter().map(|(name, array)| (name.as_str().into(), array));
+        let outputs = self
+            .stages
+            .last()
+            .into_iter()
+            .flat_map(|stage| &stage.outputs);
+        let sent = self
+            .sent
+            .iter()
+            .map(|(name, array)| (name.as_str().into(), array));
         outputs.map(Array::names).zip(&self.results).chain(sent)
     }
 }
 
 impl Array {
     pub fn names(&self) -> ArrayName<'_> {
-        ArrayName { own: &self.name, jax: self.jax_name.as_deref() }
+        ArrayName {
+            own: &self.name,
+            jax: self.jax_name.as_deref(),
+        }
     }
 }
 
 impl ModuleReport {
-    /// Two modules as one: the first's parameters, the second's device and outputs, and the times of both.
+    /// Two modules as one: the first's parameters, the second's device and outputs, and the times
+    /// of both.
     pub fn then(self, mut next: Self) -> Self {
-        let (timing, spread, before) = (&mut next.timing, self.timing.execute_ms, self.timing);
+        let timing = &mut next.timing;
+        let spread = self.timing.execute_ms;
+        let before = self.timing;
         timing.load_ms += before.load_ms;
         timing.compile_ms += before.compile_ms;
-        timing.to_device_ms = timing.to_device_ms.zip(before.to_device_ms).map(|(a, b)| a + b);
+        timing.to_device_ms = timing
+            .to_device_ms
+            .zip(before.to_device_ms)
+            .map(|(a, b)| a + b);
         timing.to_host_ms = timing.to_host_ms.zip(before.to_host_ms).map(|(a, b)| a + b);
         timing.execute_ms = timing.execute_ms.plus(spread);
         next.transfers.to_device_bytes += self.transfers.to_device_bytes;

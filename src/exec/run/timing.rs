@@ -41,7 +41,9 @@ impl Spread {
     pub fn of(samples: &[f64]) -> Self {
         let mut sorted = samples.to_vec();
         sorted.sort_by(f64::total_cmp);
-        let Some(last) = sorted.len().checked_sub(1) else { return Self::default() };
+        let Some(last) = sorted.len().checked_sub(1) else {
+            return Self::default();
+        };
         let count = sorted.len() as f64;
         // The number of samples below the true median is binomial, which is near normal.
         let reach = 1.96 * count.sqrt() / 2.0;
@@ -64,14 +66,19 @@ impl Spread {
             p95: self.p95 + other.p95,
             max: self.max + other.max,
             samples: self.samples.min(other.samples),
-            median_interval: [0, 1].map(|end| self.median_interval[end] + other.median_interval[end]),
+            median_interval: [0, 1]
+                .map(|end| self.median_interval[end] + other.median_interval[end]),
         }
     }
 
     /// Half the interval's width, as a share of the median.
     pub fn uncertainty(&self) -> f64 {
         let [low, high] = self.median_interval;
-        if self.median > 0.0 { (high - low) / 2.0 / self.median } else { 0.0 }
+        if self.median > 0.0 {
+            (high - low) / 2.0 / self.median
+        } else {
+            0.0
+        }
     }
 }
 
@@ -99,8 +106,12 @@ impl Sampling {
             Self::UntilStable { budget_ms, .. } if elapsed_ms >= budget_ms => true,
             Self::UntilStable { precision, .. } => {
                 // Sorting after every sample would outweigh a small program.
-                let is_checkpoint = samples.len().is_multiple_of(samples.len().next_power_of_two() / Self::FEWEST);
-                elapsed_ms >= SHORTEST_MS && is_checkpoint && Spread::of(samples).uncertainty() <= precision
+                let is_checkpoint = samples
+                    .len()
+                    .is_multiple_of(samples.len().next_power_of_two() / Self::FEWEST);
+                elapsed_ms >= SHORTEST_MS
+                    && is_checkpoint
+                    && Spread::of(samples).uncertainty() <= precision
             }
         }
     }
@@ -124,13 +135,19 @@ mod tests {
     #[test]
     fn spread_of_a_hundred_has_the_textbook_interval() {
         let spread = Spread::of(&(1..=100).rev().map(f64::from).collect::<Vec<_>>());
-        assert_eq!((spread.min, spread.median, spread.p95, spread.max), (1.0, 50.5, 95.0, 100.0));
+        assert_eq!(
+            (spread.min, spread.median, spread.p95, spread.max),
+            (1.0, 50.5, 95.0, 100.0)
+        );
         assert_eq!(spread.median_interval, [40.0, 61.0]);
     }
 
     #[test]
     fn sampling_goes_on_while_the_median_is_unsure() {
-        let sampling = Sampling::UntilStable { precision: 0.01, budget_ms: 1000.0 };
+        let sampling = Sampling::UntilStable {
+            precision: 0.01,
+            budget_ms: 1000.0,
+        };
         let noisy: Vec<f64> = (1..=16).map(f64::from).collect();
         assert!(sampling.is_enough(&[2.0; 16], 300.0));
         assert!(!sampling.is_enough(&noisy, 300.0));
@@ -139,6 +156,9 @@ mod tests {
 
     #[test]
     fn durations_keep_three_digits() {
-        assert_eq!([0.01234, 0.9999, 123.4, 61_000.0].map(show_ms), ["12.3 µs", "1.00 ms", "123 ms", "61.0 s"]);
+        assert_eq!(
+            [0.01234, 0.9999, 123.4, 61_000.0].map(show_ms),
+            ["12.3 µs", "1.00 ms", "123 ms", "61.0 s"]
+        );
     }
 }

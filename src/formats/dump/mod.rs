@@ -50,12 +50,19 @@ pub fn modules(folder: &Path) -> Vec<DumpedModule> {
         let name = entry.file_name().to_string_lossy().into_owned();
         let (role, path) = match names::role(&name) {
             Some(role) => (role, entry.path()),
-            None if name.contains("module_") && entry.path().join(STABLEHLO).is_file() => {
-                (Role { stem: &name, stage: Stage::Before, form: Form::Stablehlo }, entry.path().join(STABLEHLO))
-            }
+            None if name.contains("module_") && entry.path().join(STABLEHLO).is_file() => (
+                Role {
+                    stem: &name,
+                    stage: Stage::Before,
+                    form: Form::Stablehlo,
+                },
+                entry.path().join(STABLEHLO),
+            ),
             None => continue,
         };
-        let module = found.entry(role.stem.to_owned()).or_insert_with(|| DumpedModule::new(folder, role.stem));
+        let module = found
+            .entry(role.stem.to_owned())
+            .or_insert_with(|| DumpedModule::new(folder, role.stem));
         module.files.insert((role.stage, role.form), path);
     }
     let mut found: Vec<DumpedModule> = found.into_values().collect();
@@ -65,19 +72,31 @@ pub fn modules(folder: &Path) -> Vec<DumpedModule> {
 
 impl DumpedModule {
     fn new(folder: &Path, stem: &str) -> Self {
-        Self { folder: folder.to_owned(), stem: stem.to_owned(), files: BTreeMap::new() }
+        Self {
+            folder: folder.to_owned(),
+            stem: stem.to_owned(),
+            files: BTreeMap::new(),
+        }
     }
 
     /// The module that a file of a dump belongs to, and the file's stage.
     pub fn around(file: &Path) -> Option<(Self, Stage)> {
         let name = file.file_name()?.to_str()?;
         let (place, stage) = match name {
-            STABLEHLO => (std::path::absolute(file).ok()?.parent()?.to_owned(), Stage::Before),
+            STABLEHLO => (
+                std::path::absolute(file).ok()?.parent()?.to_owned(),
+                Stage::Before,
+            ),
             _ => names::role(name).map(|role| (file.with_file_name(role.stem), role.stage))?,
         };
         let stem = place.file_name()?.to_str()?;
-        let folder = place.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let listed = modules(folder).into_iter().find(|module| module.stem == stem);
+        let folder = place
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
+        let listed = modules(folder)
+            .into_iter()
+            .find(|module| module.stem == stem);
         Some((listed.unwrap_or_else(|| Self::new(folder, stem)), stage))
     }
 
@@ -91,12 +110,16 @@ impl DumpedModule {
 
     /// A stage as text where there is a choice, since errors can point into that.
     pub fn file(&self, stage: Stage) -> Option<&Path> {
-        self.files.iter().find(|((held, _), _)| *held == stage).map(|(_, path)| path.as_path())
+        self.files
+            .iter()
+            .find(|((held, _), _)| *held == stage)
+            .map(|(_, path)| path.as_path())
     }
 
     /// A stage as a proto, which has its constants and shardings in full.
     pub fn proto(&self, stage: Stage) -> Option<&Path> {
-        self.in_form(stage, Form::Proto).or(self.in_form(stage, Form::ProtoText))
+        self.in_form(stage, Form::Proto)
+            .or(self.in_form(stage, Form::ProtoText))
     }
 
     /// The StableHLO that the module was made of, which has its constants and JAX's names.
@@ -113,8 +136,17 @@ impl DumpedModule {
     }
 
     fn is_called(&self, wanted: &str) -> bool {
-        let by_number = wanted.trim_start_matches("module_").parse().is_ok_and(|number| self.number() == Some(number));
-        by_number || [&self.stem, self.name(), self.name().trim_start_matches("jit_")].contains(&wanted)
+        let by_number = wanted
+            .trim_start_matches("module_")
+            .parse()
+            .is_ok_and(|number| self.number() == Some(number));
+        by_number
+            || [
+                &self.stem,
+                self.name(),
+                self.name().trim_start_matches("jit_"),
+            ]
+            .contains(&wanted)
     }
 
     /// Without a stage, the earliest that was dumped.
@@ -123,14 +155,18 @@ impl DumpedModule {
         let stage = stage.or(earliest).unwrap_or_default();
         let (missing, help) = match stage {
             Stage::Before => ("unoptimized", "leave --stage out"),
-            Stage::Partitioned => {
-                ("partitioned", "a sharded program has one when dumped with --xla_dump_hlo_pass_re=spmd")
-            }
-            Stage::Optimized => {
-                ("optimized", "XLA writes none when compiling fails, or when JAX's cache has the program")
-            }
+            Stage::Partitioned => (
+                "partitioned",
+                "a sharded program has one when dumped with --xla_dump_hlo_pass_re=spmd",
+            ),
+            Stage::Optimized => (
+                "optimized",
+                "XLA writes none when compiling fails, or when JAX's cache has the program",
+            ),
         };
-        let lacking = || Error::input(format!("the dump has no {missing} form of {}", self.stem)).with_help(help);
+        let lacking = || {
+            Error::input(format!("the dump has no {missing} form of {}", self.stem)).with_help(help)
+        };
         self.file(stage).map(Path::to_owned).ok_or_else(lacking)
     }
 }
@@ -145,7 +181,11 @@ impl Selection {
         if path.is_dir() && !path.join(STABLEHLO).is_file() {
             return only(self.among(modules(path), path)?, path)?.chosen_file(self.stage);
         }
-        let file = if path.is_dir() { path.join(STABLEHLO) } else { path.to_owned() };
+        let file = if path.is_dir() {
+            path.join(STABLEHLO)
+        } else {
+            path.to_owned()
+        };
         if self.is_empty() {
             return Ok(file);
         }
@@ -160,7 +200,16 @@ impl Selection {
     /// One file for each path. Beside a folder, a file is taken as it is.
     pub fn each(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let has_folder = paths.iter().any(|path| path.is_dir());
-        paths.iter().map(|path| if has_folder && !path.is_dir() { Ok(path.clone()) } else { self.file(path) }).collect()
+        paths
+            .iter()
+            .map(|path| {
+                if has_folder && !path.is_dir() {
+                    Ok(path.clone())
+                } else {
+                    self.file(path)
+                }
+            })
+            .collect()
     }
 
     /// Every program under these paths; with a selection, those of each dump that it matches.
@@ -181,9 +230,15 @@ impl Selection {
     /// A file for each matching module that has the stage.
     pub fn in_folder(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         let matching = self.among(modules(folder), folder)?;
-        let files: Vec<Result<PathBuf>> = matching.iter().map(|module| module.chosen_file(self.stage)).collect();
+        let files: Vec<Result<PathBuf>> = matching
+            .iter()
+            .map(|module| module.chosen_file(self.stage))
+            .collect();
         let has_any = files.iter().any(Result::is_ok);
-        files.into_iter().filter(|file| file.is_ok() || !has_any).collect()
+        files
+            .into_iter()
+            .filter(|file| file.is_ok() || !has_any)
+            .collect()
     }
 
     fn among(&self, modules: Vec<DumpedModule>, path: &Path) -> Result<Vec<DumpedModule>> {
@@ -191,10 +246,18 @@ impl Selection {
             let message = format!("{} is a folder with no dumped module in it", path.display());
             return Err(Error::input(message).with_help("name a module's file"));
         }
-        let Some(wanted) = &self.module else { return Ok(modules) };
-        let (matching, others): (Vec<_>, Vec<_>) = modules.into_iter().partition(|module| module.is_called(wanted));
+        let Some(wanted) = &self.module else {
+            return Ok(modules);
+        };
+        let (matching, others): (Vec<_>, Vec<_>) = modules
+            .into_iter()
+            .partition(|module| module.is_called(wanted));
         if matching.is_empty() {
-            let error = Error::input(format!("{} has no module `{wanted}`; it has{}", path.display(), listed(&others)));
+            let error = Error::input(format!(
+                "{} has no module `{wanted}`; it has{}",
+                path.display(),
+                listed(&others)
+            ));
             return Err(error.suggesting(wanted, others.iter().map(DumpedModule::name)));
         }
         Ok(matching)
@@ -205,19 +268,34 @@ fn only(mut modules: Vec<DumpedModule>, folder: &Path) -> Result<DumpedModule> {
     if modules.len() == 1 {
         return Ok(modules.remove(0));
     }
-    Err(Error::input(format!("{} holds {} modules{}", folder.display(), modules.len(), listed(&modules)))
-        .with_help("choose one by name or number with --module, or time them all with `xlatool bench`"))
+    Err(Error::input(format!(
+        "{} holds {} modules{}",
+        folder.display(),
+        modules.len(),
+        listed(&modules)
+    ))
+    .with_help("choose one by name or number with --module, or time them all with `xlatool bench`"))
 }
 
 fn listed(modules: &[DumpedModule]) -> String {
     const MOST_LISTED: usize = 25;
     // A program's own modules come after those that set it up.
     let skipped = modules.len().saturating_sub(MOST_LISTED);
-    let lines: String = modules[skipped..].iter().map(|module| format!("\n  {}", module.stem)).collect();
-    if skipped > 0 { format!(" (the last {MOST_LISTED}):{lines}") } else { format!(":{lines}") }
+    let lines: String = modules[skipped..]
+        .iter()
+        .map(|module| format!("\n  {}", module.stem))
+        .collect();
+    if skipped > 0 {
+        format!(" (the last {MOST_LISTED}):{lines}")
+    } else {
+        format!(":{lines}")
+    }
 }
 
 fn no_dump(path: &Path) -> Error {
-    Error::usage(format!("--module and --stage choose among a dump's files, and {} is not one", path.display()))
-        .with_help("name the folder that --xla_dump_to wrote, or leave them out")
+    Error::usage(format!(
+        "--module and --stage choose among a dump's files, and {} is not one",
+        path.display()
+    ))
+    .with_help("name the folder that --xla_dump_to wrote, or leave them out")
 }

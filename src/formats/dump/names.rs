@@ -20,9 +20,18 @@ pub(super) struct Role<'n> {
 
 /// `None` for a file that holds no stage of a module.
 pub(super) fn role(file: &str) -> Option<Role<'_>> {
-    const FORMS: [(&str, Form); 3] = [(".txt", Form::Text), (".hlo.pb", Form::Proto), (".hlo.pbtxt", Form::ProtoText)];
-    let file = [".gz", ".zst"].iter().find_map(|ending| file.strip_suffix(ending)).unwrap_or(file);
-    let (base, form) = FORMS.iter().find_map(|&(ending, form)| Some((file.strip_suffix(ending)?, form)))?;
+    const FORMS: [(&str, Form); 3] = [
+        (".txt", Form::Text),
+        (".hlo.pb", Form::Proto),
+        (".hlo.pbtxt", Form::ProtoText),
+    ];
+    let file = [".gz", ".zst"]
+        .iter()
+        .find_map(|ending| file.strip_suffix(ending))
+        .unwrap_or(file);
+    let (base, form) = FORMS
+        .iter()
+        .find_map(|&(ending, form)| Some((file.strip_suffix(ending)?, form)))?;
     let (stem, stage) = if let Some(stem) = base.strip_suffix(".before_optimizations") {
         (stem, Stage::Before)
     } else if let Some(stem) = base.strip_suffix(".after_spmd_partitioner") {
@@ -33,7 +42,9 @@ pub(super) fn role(file: &str) -> Option<Role<'_>> {
     } else {
         // The device comes between, and a card's name has a dot of its own: `sm_9.0a_gpu_`.
         let before = base.strip_suffix("after_optimizations")?;
-        let of_card = before.rsplit_once(".sm_").filter(|_| before.ends_with("_gpu_"));
+        let of_card = before
+            .rsplit_once(".sm_")
+            .filter(|_| before.ends_with("_gpu_"));
         (of_card.or(before.rsplit_once('.'))?.0, Stage::Optimized)
     };
     Some(Role { stem, stage, form })
@@ -41,9 +52,13 @@ pub(super) fn role(file: &str) -> Option<Role<'_>> {
 
 /// A timestamp may come before `module_0003.NAME`.
 pub(super) fn number_and_name(stem: &str) -> (Option<u64>, &str) {
-    let Some((_, numbered)) = stem.split_once("module_") else { return (None, stem) };
+    let Some((_, numbered)) = stem.split_once("module_") else {
+        return (None, stem);
+    };
     let (number, name) = numbered.split_once('.').unwrap_or((numbered, stem));
-    number.parse().map_or((None, stem), |number| (Some(number), name))
+    number
+        .parse()
+        .map_or((None, stem), |number| (Some(number), name))
 }
 
 #[test]
@@ -52,10 +67,25 @@ fn every_stage_of_a_module_has_its_stem() {
         let name = format!("module_0002.jit_f.7.{rest}");
         role(&name).map(|role| (role.stem == "module_0002.jit_f.7").then_some(role.stage))
     };
-    assert_eq!(stage("before_optimizations.hlo.pb.gz"), Some(Some(Stage::Before)));
-    assert_eq!(stage("after_spmd_partitioner.txt"), Some(Some(Stage::Partitioned)));
-    assert_eq!(stage("0001.spmd.after_spmd-partitioning.before_x.txt"), Some(Some(Stage::Partitioned)));
-    assert_eq!(stage("cpu_after_optimizations.txt"), Some(Some(Stage::Optimized)));
-    assert_eq!(stage("sm_9.0a_gpu_after_optimizations.txt"), Some(Some(Stage::Optimized)));
+    assert_eq!(
+        stage("before_optimizations.hlo.pb.gz"),
+        Some(Some(Stage::Before))
+    );
+    assert_eq!(
+        stage("after_spmd_partitioner.txt"),
+        Some(Some(Stage::Partitioned))
+    );
+    assert_eq!(
+        stage("0001.spmd.after_spmd-partitioning.before_x.txt"),
+        Some(Some(Stage::Partitioned))
+    );
+    assert_eq!(
+        stage("cpu_after_optimizations.txt"),
+        Some(Some(Stage::Optimized))
+    );
+    assert_eq!(
+        stage("sm_9.0a_gpu_after_optimizations.txt"),
+        Some(Some(Stage::Optimized))
+    );
     assert_eq!(stage("cpu_after_optimizations-buffer-assignment.txt"), None);
 }

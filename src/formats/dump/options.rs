@@ -1,4 +1,5 @@
-//! The options that a dumped module was compiled with: `NAME.debug_options`, and `compile_options` as text or proto.
+//! The options that a dumped module was compiled with: `NAME.debug_options`, and `compile_options`
+//! as text or proto.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -26,7 +27,8 @@ pub(super) fn read(folder: &Path, stem: &str) -> Result<CompilerOptions> {
     if debug_options.metadata().is_ok_and(|file| file.len() > 0) {
         options.add_debug_options(Source::read(&debug_options)?.text()?);
     }
-    let [text, binary] = ["textproto", "pb"].map(|ending| folder.join(stem).join(format!("compile_options.{ending}")));
+    let [text, binary] = ["textproto", "pb"]
+        .map(|ending| folder.join(stem).join(format!("compile_options.{ending}")));
     if text.is_file() {
         options.add_text(Source::read(&text)?.text()?);
     } else if binary.is_file() {
@@ -41,7 +43,11 @@ impl CompilerOptions {
     fn add_debug_options(&mut self, text: &str) {
         for (path, value) in scalars(text) {
             let [name] = path[..] else { continue };
-            let list = self.flags.entry(name.to_owned()).and_modify(|list| list.push(',')).or_default();
+            let list = self
+                .flags
+                .entry(name.to_owned())
+                .and_modify(|list| list.push(','))
+                .or_default();
             list.push_str(value);
         }
     }
@@ -49,7 +55,9 @@ impl CompilerOptions {
     fn add_text(&mut self, text: &str) {
         const BUILD: &str = "executable_build_options";
         const COMMAND_BUFFERS: &str = "xla_gpu_enable_command_buffer";
-        let (mut key, mut has_debug_options, mut has_command_buffers) = ("", false, false);
+        let mut key = "";
+        let mut has_debug_options = false;
+        let mut has_command_buffers = false;
         for (path, value) in scalars(text) {
             match path[..] {
                 [BUILD, "num_replicas"] => self.replicas = value.parse().ok(),
@@ -61,7 +69,9 @@ impl CompilerOptions {
                     has_command_buffers |= name == COMMAND_BUFFERS;
                 }
                 ["env_option_overrides", "key"] => key = value,
-                ["env_option_overrides", "value", _] => _ = self.flags.insert(key.to_owned(), value.to_owned()),
+                ["env_option_overrides", "value", _] => {
+                    _ = self.flags.insert(key.to_owned(), value.to_owned())
+                }
                 _ => {}
             }
         }
@@ -75,11 +85,30 @@ impl CompilerOptions {
         let build = proto.build.unwrap_or_default();
         let count = |count: u64| (count > 0).then_some(count as usize);
         (self.replicas, self.partitions) = (count(build.replicas), count(build.partitions));
-        (self.optimization_level, self.memory_fitting_level) = (build.optimization_level, build.memory_fitting_level);
-        for (name, Override { text, flag, integer, real }) in proto.overrides {
-            let forms =
-                [text, flag.map(|x| x.to_string()), integer.map(|x| x.to_string()), real.map(|x| x.to_string())];
-            self.flags.extend(forms.into_iter().flatten().map(|value| (name.clone(), value)));
+        (self.optimization_level, self.memory_fitting_level) =
+            (build.optimization_level, build.memory_fitting_level);
+        for (
+            name,
+            Override {
+                text,
+                flag,
+                integer,
+                real,
+            },
+        ) in proto.overrides
+        {
+            let forms = [
+                text,
+                flag.map(|x| x.to_string()),
+                integer.map(|x| x.to_string()),
+                real.map(|x| x.to_string()),
+            ];
+            self.flags.extend(
+                forms
+                    .into_iter()
+                    .flatten()
+                    .map(|value| (name.clone(), value)),
+            );
         }
     }
 }
@@ -100,7 +129,10 @@ fn scalars(text: &str) -> impl Iterator<Item = (Vec<&str>, &str)> {
         } else if line == "}" {
             path.pop();
         } else if let Some((name, value)) = line.split_once(':') {
-            return Some(([&path[..], &[name]].concat(), value.trim().trim_matches('"')));
+            return Some((
+                [&path[..], &[name]].concat(),
+                value.trim().trim_matches('"'),
+            ));
         }
         None
     })

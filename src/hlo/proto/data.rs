@@ -1,6 +1,8 @@
 //! Shapes and literals, to and from their messages.
 
-use super::xla_data::{LayoutProto, LiteralProto, ProgramShapeProto, ShapeProto, SplitConfigProto, TileProto};
+use super::xla_data::{
+    LayoutProto, LiteralProto, ProgramShapeProto, ShapeProto, SplitConfigProto, TileProto,
+};
 use super::{convert, invalid};
 use crate::hlo::{ElementType, Layout, Literal, Shape, Signature, is_permutation};
 use crate::support::error::{Error, Result};
@@ -10,9 +12,16 @@ impl From<&Shape> for ShapeProto {
         Self {
             element_type: shape.element_type().number(),
             dimensions: shape.dimensions().to_vec(),
-            tuple_shapes: shape.tuple_elements().iter().chain(shape.buffer_array()).map(Self::from).collect(),
+            tuple_shapes: shape
+                .tuple_elements()
+                .iter()
+                .chain(shape.buffer_array())
+                .map(Self::from)
+                .collect(),
             layout: shape.layout().map(LayoutProto::from),
-            is_dynamic_dimension: (0..shape.rank()).map(|dimension| shape.is_dynamic_dimension(dimension)).collect(),
+            is_dynamic_dimension: (0..shape.rank())
+                .map(|dimension| shape.is_dynamic_dimension(dimension))
+                .collect(),
         }
     }
 }
@@ -21,8 +30,12 @@ impl TryFrom<ShapeProto> for Shape {
     type Error = Error;
 
     fn try_from(proto: ShapeProto) -> Result<Self> {
-        let element_type = ElementType::from_number(proto.element_type)
-            .ok_or_else(|| invalid(format!("the element type {} is unknown", proto.element_type)))?;
+        let element_type = ElementType::from_number(proto.element_type).ok_or_else(|| {
+            invalid(format!(
+                "the element type {} is unknown",
+                proto.element_type
+            ))
+        })?;
         let elements: Vec<Shape> = convert(proto.tuple_shapes)?;
         match (element_type, &elements[..]) {
             (ElementType::Tuple, _) => Ok(Self::tuple(elements)),
@@ -37,7 +50,12 @@ impl TryFrom<ShapeProto> for Shape {
                 } else {
                     layout.filter(|layout| *layout != Layout::default())
                 };
-                let shape = Self::new(element_type, proto.dimensions, proto.is_dynamic_dimension, layout);
+                let shape = Self::new(
+                    element_type,
+                    proto.dimensions,
+                    proto.is_dynamic_dimension,
+                    layout,
+                );
                 shape.check().map_err(invalid)?;
                 Ok(shape)
             }
@@ -47,13 +65,25 @@ impl TryFrom<ShapeProto> for Shape {
 
 impl From<&Layout> for LayoutProto {
     fn from(layout: &Layout) -> Self {
-        let split = |(dimension, split_indices)| SplitConfigProto { dimension, split_indices };
+        let split = |(dimension, split_indices)| SplitConfigProto {
+            dimension,
+            split_indices,
+        };
         Self {
             minor_to_major: layout.minor_to_major.clone(),
-            tiles: layout.tiles.iter().map(|tile| TileProto { dimensions: tile.clone() }).collect(),
+            tiles: layout
+                .tiles
+                .iter()
+                .map(|tile| TileProto {
+                    dimensions: tile.clone(),
+                })
+                .collect(),
             element_size_in_bits: layout.element_size_in_bits,
             memory_space: layout.memory_space,
-            physical_shape: layout.physical_shape.as_ref().map(|shape| Box::new(shape.into())),
+            physical_shape: layout
+                .physical_shape
+                .as_ref()
+                .map(|shape| Box::new(shape.into())),
             index_primitive_type: layout.index_type.map_or(0, ElementType::number),
             pointer_primitive_type: layout.pointer_type.map_or(0, ElementType::number),
             dynamic_shape_metadata_prefix_bytes: layout.metadata_prefix_bytes,
@@ -78,14 +108,27 @@ impl TryFrom<LayoutProto> for Layout {
         let array_type = |number| ElementType::from_number(number).filter(|found| found.is_array());
         Ok(Self {
             minor_to_major: proto.minor_to_major,
-            tiles: proto.tiles.into_iter().map(|tile| tile.dimensions).collect(),
-            tail_padding_alignment: Some(proto.tail_padding_alignment_in_elements).filter(|&n| n != 1).unwrap_or(0),
+            tiles: proto
+                .tiles
+                .into_iter()
+                .map(|tile| tile.dimensions)
+                .collect(),
+            tail_padding_alignment: Some(proto.tail_padding_alignment_in_elements)
+                .filter(|&n| n != 1)
+                .unwrap_or(0),
             index_type: array_type(proto.index_primitive_type),
             pointer_type: array_type(proto.pointer_primitive_type),
             element_size_in_bits: proto.element_size_in_bits,
             memory_space: proto.memory_space,
-            splits: proto.split_configs.into_iter().map(|split| (split.dimension, split.split_indices)).collect(),
-            physical_shape: proto.physical_shape.map(|shape| (*shape).try_into()).transpose()?,
+            splits: proto
+                .split_configs
+                .into_iter()
+                .map(|split| (split.dimension, split.split_indices))
+                .collect(),
+            physical_shape: proto
+                .physical_shape
+                .map(|shape| (*shape).try_into())
+                .transpose()?,
             metadata_prefix_bytes: proto.dynamic_shape_metadata_prefix_bytes,
         })
     }
@@ -96,7 +139,9 @@ impl From<&Signature> for ProgramShapeProto {
         Self {
             parameters: signature.parameters.iter().map(ShapeProto::from).collect(),
             result: Some((&signature.result).into()),
-            parameter_names: (0..signature.parameters.len()).map(|number| format!("p{number}")).collect(),
+            parameter_names: (0..signature.parameters.len())
+                .map(|number| format!("p{number}"))
+                .collect(),
         }
     }
 }
@@ -105,7 +150,10 @@ impl TryFrom<ProgramShapeProto> for Signature {
     type Error = Error;
 
     fn try_from(proto: ProgramShapeProto) -> Result<Self> {
-        Ok(Self { parameters: convert(proto.parameters)?, result: proto.result.unwrap_or_default().try_into()? })
+        Ok(Self {
+            parameters: convert(proto.parameters)?,
+            result: proto.result.unwrap_or_default().try_into()?,
+        })
     }
 }
 
@@ -153,23 +201,35 @@ pub(super) fn encode_literal(literal: &Literal, shape: &Shape) -> Result<Literal
             .with_help("dump the module again with XLA_FLAGS=--xla_dump_large_constants=true, or as a proto"));
     }
     if !literal.shape().compatible(shape) {
-        return Err(Error::input(format!("a constant of shape {shape} holds a value of shape {}", literal.shape())));
+        return Err(Error::input(format!(
+            "a constant of shape {shape} holds a value of shape {}",
+            literal.shape()
+        )));
     }
     let order = |array: &Shape| {
-        array.layout().map_or_else(|| Layout::row_major(array.rank()), |layout| Layout::new(&*layout.minor_to_major))
+        array.layout().map_or_else(
+            || Layout::row_major(array.rank()),
+            |layout| Layout::new(&*layout.minor_to_major),
+        )
     };
     let shape = shape.map_arrays(&mut |array| array.with_layout(Some(order(array))));
     let elements = literal.tuple_elements().iter().zip(shape.tuple_elements());
     let mut proto = LiteralProto {
         shape: Some((&shape).into()),
-        tuple_literals: elements.map(|(element, shape)| encode_literal(element, shape)).collect::<Result<_>>()?,
+        tuple_literals: elements
+            .map(|(element, shape)| encode_literal(element, shape))
+            .collect::<Result<_>>()?,
         ..LiteralProto::default()
     };
     if !shape.dynamic_dimensions().is_empty() {
         proto.dynamic_sizes = shape.dimensions().iter().map(|&size| size as i32).collect();
     }
     let bytes = literal.bytes().unwrap_or_default();
-    store(&mut proto, shape.element_type(), reorder(&shape, bytes, true)?.as_deref().unwrap_or(bytes));
+    store(
+        &mut proto,
+        shape.element_type(),
+        reorder(&shape, bytes, true)?.as_deref().unwrap_or(bytes),
+    );
     Ok(proto)
 }
 
@@ -181,10 +241,15 @@ impl TryFrom<LiteralProto> for Literal {
         if shape.is_tuple() {
             return Ok(Self::tuple(convert(proto.tuple_literals)?));
         }
-        let is_short =
-            proto.dynamic_sizes.iter().zip(shape.dimensions()).any(|(&size, &bound)| i64::from(size) != bound);
+        let is_short = proto
+            .dynamic_sizes
+            .iter()
+            .zip(shape.dimensions())
+            .any(|(&size, &bound)| i64::from(size) != bound);
         if is_short || shape.is_unbounded() || !(shape.is_array() || shape.is_token()) {
-            return Err(invalid(format!("a constant must fill an array, and this one of shape {shape} does not")));
+            return Err(invalid(format!(
+                "a constant must fill an array, and this one of shape {shape} does not"
+            )));
         }
         let stored = Self::array(shape.clone(), load(proto, shape.element_type()))?;
         match reorder(&shape, stored.bytes().unwrap_or_default(), false)? {
@@ -194,25 +259,45 @@ impl TryFrom<LiteralProto> for Literal {
     }
 }
 
-/// Moves elements from row-major order into that of the shape's layout, or back. `None` when the two are the same.
+/// Moves elements from row-major order into that of the shape's layout, or back. `None` when the
+/// two are the same.
 fn reorder(shape: &Shape, bytes: &[u8], into_layout: bool) -> Result<Option<Vec<u8>>> {
-    let Some(layout) = shape.layout().filter(|layout| !layout.is_row_major()) else { return Ok(None) };
-    let (sizes, width) = (shape.dimensions(), shape.element_type().byte_width());
+    let Some(layout) = shape.layout().filter(|layout| !layout.is_row_major()) else {
+        return Ok(None);
+    };
+    let sizes = shape.dimensions();
+    let width = shape.element_type().byte_width();
     if !is_permutation(&layout.minor_to_major, sizes.len()) {
-        return Err(invalid(format!("the layout of {shape:#} does not list each dimension once")));
+        return Err(invalid(format!(
+            "the layout of {shape:#} does not list each dimension once"
+        )));
     }
     let mut strides = vec![0; sizes.len()];
-    layout.minor_to_major.iter().fold(width, |stride, &dimension| {
-        strides[dimension as usize] = stride;
-        stride * sizes[dimension as usize] as usize
-    });
-    let axes: Vec<_> = sizes.iter().map(|&size| size as usize).zip(strides).filter(|&(size, _)| size > 1).collect();
+    layout
+        .minor_to_major
+        .iter()
+        .fold(width, |stride, &dimension| {
+            strides[dimension as usize] = stride;
+            stride * sizes[dimension as usize] as usize
+        });
+    let axes: Vec<_> = sizes
+        .iter()
+        .map(|&size| size as usize)
+        .zip(strides)
+        .filter(|&(size, _)| size > 1)
+        .collect();
     let mut moved = vec![0; bytes.len()];
     for element in 0..bytes.len() / width {
-        let step =
-            |(rest, at): (usize, usize), &(size, stride): &(usize, usize)| (rest / size, at + rest % size * stride);
-        let (row_major, laid_out) = (element * width, axes.iter().rev().fold((element, 0), step).1);
-        let (from, to) = if into_layout { (row_major, laid_out) } else { (laid_out, row_major) };
+        let step = |(rest, at): (usize, usize), &(size, stride): &(usize, usize)| {
+            (rest / size, at + rest % size * stride)
+        };
+        let row_major = element * width;
+        let laid_out = axes.iter().rev().fold((element, 0), step).1;
+        let (from, to) = if into_layout {
+            (row_major, laid_out)
+        } else {
+            (laid_out, row_major)
+        };
         moved[to..to + width].copy_from_slice(&bytes[from..from + width]);
     }
     Ok(Some(moved))

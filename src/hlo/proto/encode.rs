@@ -9,20 +9,24 @@ use super::xla_data::{ProgramShapeProto, ShapeProto};
 use super::xla_hlo::*;
 use super::{attributes, wire};
 use crate::hlo::names::{self, Uniquer};
-use crate::hlo::{CompId, InstrId, Instruction, Module, OpaqueField, Opcode, StackFrames, UnknownAttribute};
+use crate::hlo::{
+    CompId, InstrId, Instruction, Module, OpaqueField, Opcode, StackFrames, UnknownAttribute,
+};
 use crate::support::error::{Error, Result};
 
 const INSTRUCTIONS_FIELD: u32 = 2;
 const COMPUTATIONS_FIELD: u32 = 3;
 
-/// Refuses what a proto cannot hold: elided constants and unknown attributes. See [`losses`] for the rest.
+/// Refuses what a proto cannot hold: elided constants and unknown attributes. See [`losses`] for
+/// the rest.
 pub fn encode(module: &Module) -> Result<Vec<u8>> {
     let mut encoder = Encoder::new(module);
     let order = module.post_order();
     let mut out = encoder.header(&order)?.encode_to_vec();
     for &id in &order {
         // In place, since one computation can be most of a large module.
-        let (start, mut key) = (out.len(), Vec::new());
+        let start = out.len();
+        let mut key = Vec::new();
         encoder.computation(id, &mut out)?;
         wire::put_header(&mut key, COMPUTATIONS_FIELD, out.len() - start);
         out.splice(start..start, key);
@@ -38,7 +42,8 @@ pub fn encode(module: &Module) -> Result<Vec<u8>> {
     Ok(out)
 }
 
-/// What a bare `HloModuleProto` has no field for, and [`encode`] leaves out. XLA takes these from its compile options.
+/// What a bare `HloModuleProto` has no field for, and [`encode`] leaves out. XLA takes these from
+/// its compile options.
 pub fn losses(module: &Module) -> Vec<String> {
     let header = &module.header;
     let settings = [
@@ -47,36 +52,66 @@ pub fn losses(module: &Module) -> Vec<String> {
         ("alias_passthrough_params", header.alias_passthrough_params),
         (
             "allow_spmd_sharding_propagation_to_parameters",
-            header.allow_spmd_sharding_propagation_to_parameters.contains(&true),
+            header
+                .allow_spmd_sharding_propagation_to_parameters
+                .contains(&true),
         ),
-        ("allow_spmd_sharding_propagation_to_output", header.allow_spmd_sharding_propagation_to_output.contains(&true)),
+        (
+            "allow_spmd_sharding_propagation_to_output",
+            header
+                .allow_spmd_sharding_propagation_to_output
+                .contains(&true),
+        ),
     ];
-    let metadata = module.instructions().filter_map(|instruction| instruction.metadata());
-    let mut lost: Vec<_> = (settings.into_iter().filter(|&(_, is_set)| is_set).map(|(name, _)| name.to_owned()))
-        .chain(metadata.flat_map(|metadata| &metadata.unknown).map(|unknown| format!("metadata.{}", unknown.name)))
-        .collect();
+    let metadata = module
+        .instructions()
+        .filter_map(|instruction| instruction.metadata());
+    let mut lost: Vec<_> = (settings
+        .into_iter()
+        .filter(|&(_, is_set)| is_set)
+        .map(|(name, _)| name.to_owned()))
+    .chain(
+        metadata
+            .flat_map(|metadata| &metadata.unknown)
+            .map(|unknown| format!("metadata.{}", unknown.name)),
+    )
+    .collect();
     lost.sort();
     lost.dedup();
     lost
 }
 
 fn refuse_unknown(unknown: &[UnknownAttribute]) -> Result<()> {
-    let names: Vec<_> = unknown.iter().map(|each| format!("`{}`", each.name)).collect();
+    let names: Vec<_> = unknown
+        .iter()
+        .map(|each| format!("`{}`", each.name))
+        .collect();
     if names.is_empty() {
         return Ok(());
     }
-    Err(Error::input(format!("a proto has no field for the unknown attribute {}", names.join(", ")))
-        .with_code("proto::unknown_attribute")
-        .with_help("remove it or correct its name; if a newer XLA wrote it, dump the module as a proto"))
+    Err(Error::input(format!(
+        "a proto has no field for the unknown attribute {}",
+        names.join(", ")
+    ))
+    .with_code("proto::unknown_attribute")
+    .with_help(
+        "remove it or correct its name; if a newer XLA wrote it, dump the module as a proto",
+    ))
 }
 
 fn append_opaque(out: &mut Vec<u8>, fields: &[OpaqueField]) -> Result<()> {
-    if let Some(lost) = fields.iter().find(|field| field.unknown && field.encoded.is_empty()) {
+    if let Some(lost) = fields
+        .iter()
+        .find(|field| field.unknown && field.encoded.is_empty())
+    {
         return Err(
-            Error::input(format!("the unknown {} cannot be carried over", lost.name)).with_code("proto::unknown_field")
+            Error::input(format!("the unknown {} cannot be carried over", lost.name))
+                .with_code("proto::unknown_field"),
         );
     }
-    fields.iter().for_each(|field| out.extend_from_slice(&field.encoded));
+    fields
+        .iter()
+        .for_each(|field| out.extend_from_slice(&field.encoded));
     Ok(())
 }
 
@@ -102,12 +137,22 @@ struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     fn new(module: &'a Module) -> Self {
         let (computation_names, instruction_names, shapes) = Default::default();
-        let mut encoder =
-            Self { module, computation_names, instruction_names, is_fused: vec![false; module.id_limit()], shapes };
+        let mut encoder = Self {
+            module,
+            computation_names,
+            instruction_names,
+            is_fused: vec![false; module.id_limit()],
+            shapes,
+        };
         let may_clash = !names::are_in_order(module.instructions().map(Instruction::name));
-        let (mut computations, mut instructions) = (Uniquer::default(), Uniquer::default());
+        let mut computations = Uniquer::default();
+        let mut instructions = Uniquer::default();
         for (owner, computation) in module.computations() {
-            encoder.computation_names.extend(computations.rename(&computation.name).map(|name| (owner, name)));
+            encoder.computation_names.extend(
+                computations
+                    .rename(&computation.name)
+                    .map(|name| (owner, name)),
+            );
             for (id, instruction) in computation.instructions() {
                 if may_clash && let Some(name) = instructions.rename(instruction.name()) {
                     encoder.instruction_names.insert((owner, id), name);
@@ -121,17 +166,29 @@ impl<'a> Encoder<'a> {
     }
 
     fn computation_name(&self, id: CompId) -> String {
-        self.computation_names.get(&id).unwrap_or(&self.module[id].name).clone()
+        self.computation_names
+            .get(&id)
+            .unwrap_or(&self.module[id].name)
+            .clone()
     }
 
     fn instruction_name(&self, owner: CompId, id: InstrId) -> &str {
-        self.instruction_names.get(&(owner, id)).map_or(self.module[owner][id].name(), String::as_str)
+        self.instruction_names
+            .get(&(owner, id))
+            .map_or(self.module[owner][id].name(), String::as_str)
     }
 
     fn header(&self, order: &[CompId]) -> Result<HloModuleProto> {
-        let (module, header) = (self.module, &self.module.header);
+        let module = self.module;
+        let header = &self.module.header;
         refuse_unknown(&header.unknown_attributes).map_err(|error| {
-            error.at(header.unknown_attributes.first().and_then(|first| header.span(&first.name)), "")
+            error.at(
+                header
+                    .unknown_attributes
+                    .first()
+                    .and_then(|first| header.span(&first.name)),
+                "",
+            )
         })?;
         let alias = |alias: &crate::hlo::Alias| AliasEntryProto {
             output_shape_index: alias.output_index.clone(),
@@ -144,8 +201,15 @@ impl<'a> Encoder<'a> {
             parameter_shape_index,
         };
         let sequence = |&owner: &CompId| {
-            let instruction_ids = module[owner].post_order().into_iter().map(|id| instruction_id(owner, id)).collect();
-            SequencesEntry { key: computation_id(owner), value: Some(InstructionSequence { instruction_ids }) }
+            let instruction_ids = module[owner]
+                .post_order()
+                .into_iter()
+                .map(|id| instruction_id(owner, id))
+                .collect();
+            SequencesEntry {
+                key: computation_id(owner),
+                value: Some(InstructionSequence { instruction_ids }),
+            }
         };
         let scheduled = order.iter().filter(|id| !self.is_fused[id.index()]);
         Ok(HloModuleProto {
@@ -153,9 +217,15 @@ impl<'a> Encoder<'a> {
             entry_computation_name: self.computation_name(module.entry_id()),
             entry_computation_id: computation_id(module.entry_id()),
             host_program_shape: Some((&module.entry_signature()).into()),
-            schedule: header.is_scheduled.then(|| HloScheduleProto { sequences: scheduled.map(sequence).collect() }),
-            input_output_alias: Some(HloInputOutputAliasProto { entries: header.aliases.iter().map(alias).collect() }),
-            buffer_donor: Some(HloBufferDonorProto { entries: header.donors.iter().cloned().map(donor).collect() }),
+            schedule: header.is_scheduled.then(|| HloScheduleProto {
+                sequences: scheduled.map(sequence).collect(),
+            }),
+            input_output_alias: Some(HloInputOutputAliasProto {
+                entries: header.aliases.iter().map(alias).collect(),
+            }),
+            buffer_donor: Some(HloBufferDonorProto {
+                entries: header.donors.iter().cloned().map(donor).collect(),
+            }),
             spmd_output_sharding: header.spmd_output_sharding.as_ref().map(Into::into),
             spmd_parameters_shardings: encode_all(&header.spmd_parameter_shardings),
             frontend_attributes: Some((&header.frontend_attributes).into()),
@@ -166,13 +236,20 @@ impl<'a> Encoder<'a> {
 
     fn computation(&mut self, owner: CompId, out: &mut Vec<u8>) -> Result<()> {
         let computation = &self.module[owner];
-        refuse_unknown(&computation.unknown_attributes).map_err(|error| error.at(computation.span.clone(), ""))?;
-        let parameter_names =
-            computation.parameters().into_iter().map(|id| self.instruction_name(owner, id).to_owned()).collect();
+        refuse_unknown(&computation.unknown_attributes)
+            .map_err(|error| error.at(computation.span.clone(), ""))?;
+        let parameter_names = computation
+            .parameters()
+            .into_iter()
+            .map(|id| self.instruction_name(owner, id).to_owned())
+            .collect();
         let proto = HloComputationProto {
             name: self.computation_name(owner),
             instructions: Vec::new(),
-            program_shape: Some(ProgramShapeProto { parameter_names, ..(&computation.signature()).into() }),
+            program_shape: Some(ProgramShapeProto {
+                parameter_names,
+                ..(&computation.signature()).into()
+            }),
             id: computation_id(owner),
             root_id: instruction_id(owner, computation.root()),
             is_fusion_computation: self.is_fused[owner.index()],
@@ -184,7 +261,11 @@ impl<'a> Encoder<'a> {
             self.instruction(owner, id, out).map_err(|error| {
                 let instruction = &computation[id];
                 error
-                    .context(format!("{} `{}`", instruction.opcode_name(), instruction.name()))
+                    .context(format!(
+                        "{} `{}`",
+                        instruction.opcode_name(),
+                        instruction.name()
+                    ))
                     .at(instruction.name_span(), "")
             })?;
         }
@@ -198,7 +279,12 @@ impl<'a> Encoder<'a> {
         let ids = |ids: &[InstrId]| ids.iter().map(|&id| instruction_id(owner, id)).collect();
         let encode_shape = || ShapeProto::from(&instruction.shape).encode_to_vec().into();
         let mut proto = HloInstructionProto {
-            shape: Some(self.shapes.entry(instruction.shape.address()).or_insert_with(encode_shape).clone()),
+            shape: Some(
+                self.shapes
+                    .entry(instruction.shape.address())
+                    .or_insert_with(encode_shape)
+                    .clone(),
+            ),
             name: self.instruction_name(owner, id).to_owned(),
             opcode: instruction.opcode_name().to_owned(),
             id: instruction_id(owner, id),
@@ -210,7 +296,8 @@ impl<'a> Encoder<'a> {
         match instruction.opcode {
             // A proto has the body before the condition.
             Opcode::While => proto.called_computation_ids.reverse(),
-            // XLA finds these through the start, and aborts on an id that it cannot check against one.
+            // XLA finds these through the start, and aborts on an id that it cannot check against
+            // one.
             Opcode::AsyncUpdate | Opcode::AsyncDone => proto.called_computation_ids.clear(),
             _ => {}
         }
@@ -218,7 +305,9 @@ impl<'a> Encoder<'a> {
         let mut opaque = Vec::new();
         append_opaque(&mut opaque, instruction.opaque_fields())?;
         wire::put_header(out, INSTRUCTIONS_FIELD, proto.encoded_len() + opaque.len());
-        proto.encode(out).map_err(|error| Error::input(error.to_string()))?;
+        proto
+            .encode(out)
+            .map_err(|error| Error::input(error.to_string()))?;
         out.append(&mut opaque);
         Ok(())
     }
@@ -237,11 +326,20 @@ fn debug_tables(module: &Module) -> Result<HloModuleProto> {
         });
     }
     for recovery in &header.recoveries {
-        proto.original_value_recovery_table.get_or_insert_default().entries.push(RecoveryEntry {
-            old_original_array: Some((&recovery.old).into()),
-            new_original_array: Some((&recovery.new).into()),
-            recovery_module: recovery.module.as_ref().map(encode).transpose()?.map(Bytes::from),
-        });
+        proto
+            .original_value_recovery_table
+            .get_or_insert_default()
+            .entries
+            .push(RecoveryEntry {
+                old_original_array: Some((&recovery.old).into()),
+                new_original_array: Some((&recovery.new).into()),
+                recovery_module: recovery
+                    .module
+                    .as_ref()
+                    .map(encode)
+                    .transpose()?
+                    .map(Bytes::from),
+            });
     }
     for (array, logs) in &header.debug_logs {
         let logs = logs.iter().map(|log| DebugAttributesProto {
@@ -250,8 +348,10 @@ fn debug_tables(module: &Module) -> Result<HloModuleProto> {
             op_id: log.op_id,
             partitioned: log.partitioned,
         });
-        let entry =
-            DebugAttributeTableEntryProto { original_array: Some(array.into()), debug_attributes: logs.collect() };
+        let entry = DebugAttributeTableEntryProto {
+            original_array: Some(array.into()),
+            debug_attributes: logs.collect(),
+        };
         proto.debug_attributes.push(entry);
     }
     Ok(proto)

@@ -2,9 +2,14 @@
 
 use super::schema::FieldType::{self, Enum};
 
-pub(super) const DIM_LEVEL: FieldType =
-    Enum(&[("DIM_DENSE", 0), ("DIM_COMPRESSED", 1), ("DIM_SINGLETON", 2), ("DIM_LOOSE_COMPRESSED", 3)]);
-pub(super) const PROFILE_TYPE: FieldType = Enum(&[("INVALID", 0), ("WINDOW", 1), ("FLAG", 2), ("INTEGER", 3)]);
+pub(super) const DIM_LEVEL: FieldType = Enum(&[
+    ("DIM_DENSE", 0),
+    ("DIM_COMPRESSED", 1),
+    ("DIM_SINGLETON", 2),
+    ("DIM_LOOSE_COMPRESSED", 3),
+]);
+pub(super) const PROFILE_TYPE: FieldType =
+    Enum(&[("INVALID", 0), ("WINDOW", 1), ("FLAG", 2), ("INTEGER", 3)]);
 pub(super) const MODULE_PROFILE_TYPE: FieldType = Enum(&[
     ("INVALID", 0),
     ("FLAG", 1),
@@ -15,8 +20,11 @@ pub(super) const MODULE_PROFILE_TYPE: FieldType = Enum(&[
     ("SHARDING", 6),
     ("SCHEDULE", 7),
 ]);
-pub(super) const PROFILE_SOURCE: FieldType =
-    Enum(&[("PROFILE_SOURCE_UNKNOWN_SOURCE", 0), ("PROFILE_SOURCE_EMBEDDED", 1), ("PROFILE_SOURCE_REMOTE", 2)]);
+pub(super) const PROFILE_SOURCE: FieldType = Enum(&[
+    ("PROFILE_SOURCE_UNKNOWN_SOURCE", 0),
+    ("PROFILE_SOURCE_EMBEDDED", 1),
+    ("PROFILE_SOURCE_REMOTE", 2),
+]);
 pub(super) const COMPILATION_EVENT: FieldType = Enum(&[
     ("COMPILATION_EVENT_UNKNOWN_EVENT", 0),
     ("COMPILATION_EVENT_FIRST_COMPILATION", 1),
@@ -31,12 +39,22 @@ pub(super) const STRATEGY: FieldType = Enum(&[
     ("PROFILE_GENERATION_STRATEGY_LCM_GNN", 5),
     ("PROFILE_GENERATION_STRATEGY_LCM_MOE", 6),
 ]);
-pub(super) const PADDING_TYPE: FieldType = Enum(&[("PADDING_INVALID", 0), ("PADDING_VALID", 1), ("PADDING_SAME", 2)]);
+pub(super) const PADDING_TYPE: FieldType = Enum(&[
+    ("PADDING_INVALID", 0),
+    ("PADDING_VALID", 1),
+    ("PADDING_SAME", 2),
+]);
 pub(super) const FFT_TYPE: FieldType = Enum(&[("FFT", 0), ("IFFT", 1), ("RFFT", 2), ("IRFFT", 3)]);
-pub(super) const DISTRIBUTION: FieldType = Enum(&[("RNG_INVALID", 0), ("RNG_UNIFORM", 1), ("RNG_NORMAL", 2)]);
-pub(super) const RNG_ALGORITHM: FieldType = Enum(&[("RNG_DEFAULT", 0), ("RNG_THREE_FRY", 1), ("RNG_PHILOX", 2)]);
-pub(super) const TRANSPOSE: FieldType =
-    Enum(&[("TRANSPOSE_INVALID", 0), ("NO_TRANSPOSE", 1), ("TRANSPOSE", 2), ("ADJOINT", 3)]);
+pub(super) const DISTRIBUTION: FieldType =
+    Enum(&[("RNG_INVALID", 0), ("RNG_UNIFORM", 1), ("RNG_NORMAL", 2)]);
+pub(super) const RNG_ALGORITHM: FieldType =
+    Enum(&[("RNG_DEFAULT", 0), ("RNG_THREE_FRY", 1), ("RNG_PHILOX", 2)]);
+pub(super) const TRANSPOSE: FieldType = Enum(&[
+    ("TRANSPOSE_INVALID", 0),
+    ("NO_TRANSPOSE", 1),
+    ("TRANSPOSE", 2),
+    ("ADJOINT", 3),
+]);
 pub(super) const REDUCTION: FieldType = Enum(&[("SUM", 0), ("MAX", 1), ("MIN", 2)]);
 pub(super) const SHARDING_TYPE: FieldType = Enum(&[
     ("REPLICATED", 0),
@@ -49,7 +67,12 @@ pub(super) const SHARDING_TYPE: FieldType = Enum(&[
 ]);
 pub(super) const SHARD_GROUP: FieldType = Enum(&[("AS", 0), ("LIKE", 1)]);
 pub(super) const ACCURACY_MODE: FieldType = Enum(&[("DEFAULT", 0), ("HIGHEST", 1)]);
-pub(super) const PRECISION: FieldType = Enum(&[("DEFAULT", 0), ("HIGH", 1), ("HIGHEST", 2), ("PACKED_NIBBLE", 3)]);
+pub(super) const PRECISION: FieldType = Enum(&[
+    ("DEFAULT", 0),
+    ("HIGH", 1),
+    ("HIGHEST", 2),
+    ("PACKED_NIBBLE", 3),
+]);
 pub(super) const DOT_ALGORITHM: FieldType = Enum(&[
     ("ALG_UNSET", 0),
     ("ALG_DOT_ANY_F8_ANY_F8_F32", 1),
@@ -68,8 +91,16 @@ pub(super) const DOT_ALGORITHM: FieldType = Enum(&[
     ("ALG_DOT_BF16_BF16_FP8X3", 14),
     ("ALG_DOT_BF16_BF16_FP8X4", 15),
 ]);
-pub(super) const CALL_SCHEDULE: FieldType = Enum(&[("SCHEDULE_NONE", 0), ("SCHEDULE_LATEST", 1), ("SCHEDULE_EARLIEST", 2)]);
-pub(super) const TRI_STATE: FieldType = Enum(&[("TRI_STATE_UNSPECIFIED", 0), ("TRI_STATE_TRUE", 1), ("TRI_STATE_FALSE", 2)]);
+pub(super) const CALL_SCHEDULE: FieldType = Enum(&[
+    ("SCHEDULE_NONE", 0),
+    ("SCHEDULE_LATEST", 1),
+    ("SCHEDULE_EARLIEST", 2),
+]);
+pub(super) const TRI_STATE: FieldType = Enum(&[
+    ("TRI_STATE_UNSPECIFIED", 0),
+    ("TRI_STATE_TRUE", 1),
+    ("TRI_STATE_FALSE", 2),
+]);
 pub(super) const CONVOLUTION_KIND: FieldType = Enum(&[
     ("CONVOLUTION_KIND_UNSET", 0),
     ("CONVOLUTION_KIND_FPROP", 1),
@@ -83,6 +114,12 @@ pub(super) const API_VERSION: FieldType = Enum(&[
     ("API_VERSION_STATUS_RETURNING_UNIFIED", 3),
     ("API_VERSION_TYPED_FFI", 4),
 ]);
-pub(super) const ALIAS_KIND: FieldType = Enum(&[("UNDEFINED_ALIAS", 0), ("MAY_ALIAS", 1), ("MUST_ALIAS", 2)]);
-pub(super) const LOG_MODE: FieldType =
-    Enum(&[("NONE", 0), ("DEFAULT", 1), ("FUSION_DEBUGGER", 2), ("NO_FUSION", 3), ("GUARANTEED", 4)]);
+pub(super) const ALIAS_KIND: FieldType =
+    Enum(&[("UNDEFINED_ALIAS", 0), ("MAY_ALIAS", 1), ("MUST_ALIAS", 2)]);
+pub(super) const LOG_MODE: FieldType = Enum(&[
+    ("NONE", 0),
+    ("DEFAULT", 1),
+    ("FUSION_DEBUGGER", 2),
+    ("NO_FUSION", 3),
+    ("GUARANTEED", 4),
+]);

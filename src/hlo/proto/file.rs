@@ -22,8 +22,11 @@ pub struct ProtoFile {
 /// Reads a bare `HloModuleProto`, an `HloProto`, an `HloModuleProtoWithConfig` or a snapshot.
 pub fn decode_file(bytes: &[u8]) -> Result<ProtoFile> {
     let (depth, inner) = find_module(bytes)?;
-    let mut file =
-        ProtoFile { module: decode_module(Bytes::copy_from_slice(inner), 0)?, arguments: Vec::new(), result: None };
+    let mut file = ProtoFile {
+        module: decode_module(Bytes::copy_from_slice(inner), 0)?,
+        arguments: Vec::new(),
+        result: None,
+    };
     // Without the module, which is large and already read.
     let outside = || -> Bytes {
         wire::fields(bytes)
@@ -33,33 +36,56 @@ pub fn decode_file(bytes: &[u8]) -> Result<ProtoFile> {
             .collect()
     };
     // Both have a field 2, but only a config has numbers directly in it.
-    let has_config =
-        || wire::children(bytes, 2).flat_map(wire::fields).any(|field| matches!(field.payload, Payload::Varint(_)));
+    let has_config = || {
+        wire::children(bytes, 2)
+            .flat_map(wire::fields)
+            .any(|field| matches!(field.payload, Payload::Varint(_)))
+    };
     match depth {
         0 => {}
         1 if has_config() => {
-            let (config, header) =
-                (message::<HloModuleProtoWithConfig>(outside())?.config.unwrap_or_default(), &mut file.module.header);
-            (header.replica_count, header.num_partitions) = (config.replica_count.max(1), config.num_partitions.max(1));
+            let config = message::<HloModuleProtoWithConfig>(outside())?
+                .config
+                .unwrap_or_default();
+            let header = &mut file.module.header;
+            (header.replica_count, header.num_partitions) =
+                (config.replica_count.max(1), config.num_partitions.max(1));
             header.alias_passthrough_params = config.alias_passthrough_params;
-            let unless_default = |allowed: Vec<bool>| if allowed == [false] { Vec::new() } else { allowed };
+            let unless_default = |allowed: Vec<bool>| {
+                if allowed == [false] {
+                    Vec::new()
+                } else {
+                    allowed
+                }
+            };
             header.allow_spmd_sharding_propagation_to_output =
                 unless_default(config.allow_spmd_sharding_propagation_to_output);
             header.allow_spmd_sharding_propagation_to_parameters =
                 unless_default(config.allow_spmd_sharding_propagation_to_parameters);
-            let layout = config.entry_computation_layout.filter(|layout| layout.result.is_some());
-            header.entry_layout = layout.map(Signature::try_from).transpose()?.or(header.entry_layout.take());
+            let layout = config
+                .entry_computation_layout
+                .filter(|layout| layout.result.is_some());
+            header.entry_layout = layout
+                .map(Signature::try_from)
+                .transpose()?
+                .or(header.entry_layout.take());
         }
         1 => {
             // With more partitions each has its own shards, which are not the module's arguments.
-            if let Ok([only]) = <[_; 1]>::try_from(message::<HloUnoptimizedSnapshot>(outside())?.partitions) {
+            if let Ok([only]) =
+                <[_; 1]>::try_from(message::<HloUnoptimizedSnapshot>(outside())?.partitions)
+            {
                 file.arguments = convert(only.arguments)?;
             }
         }
         _ => {
             let snapshot: HloSnapshot = message(outside())?;
             file.arguments = convert(snapshot.arguments)?;
-            file.result = snapshot.result.filter(|result| result.shape.is_some()).map(Literal::try_from).transpose()?;
+            file.result = snapshot
+                .result
+                .filter(|result| result.shape.is_some())
+                .map(Literal::try_from)
+                .transpose()?;
         }
     }
     Ok(file)
@@ -68,10 +94,17 @@ pub fn decode_file(bytes: &[u8]) -> Result<ProtoFile> {
 /// The file `original` with its module replaced, and whatever wraps it kept.
 pub fn replace_module(original: &[u8], module: &Module) -> Result<Vec<u8>> {
     fn rewrap(wrapper: &[u8], depth: usize, module: Vec<u8>) -> Vec<u8> {
-        let Some(inner) = wire::children(wrapper, INNER_FIELD).next().filter(|_| depth > 0) else { return module };
+        let Some(inner) = wire::children(wrapper, INNER_FIELD)
+            .next()
+            .filter(|_| depth > 0)
+        else {
+            return module;
+        };
         let mut out = Vec::new();
         wire::put_bytes(&mut out, INNER_FIELD, &rewrap(inner, depth - 1, module));
-        wire::fields(wrapper).filter(|field| field.number != INNER_FIELD).for_each(|field| out.extend(field.encoded));
+        wire::fields(wrapper)
+            .filter(|field| field.number != INNER_FIELD)
+            .for_each(|field| out.extend(field.encoded));
         out
     }
     Ok(rewrap(original, find_module(original)?.0, encode(module)?))
@@ -81,9 +114,14 @@ pub fn replace_module(original: &[u8], module: &Module) -> Result<Vec<u8>> {
 pub(super) fn find_module(bytes: &[u8]) -> Result<(usize, &[u8])> {
     let whole: usize = wire::fields(bytes).map(|field| field.encoded.len()).sum();
     if whole < bytes.len() {
-        return Err(invalid(format!("it is cut short or corrupt at byte {whole} of {}", bytes.len())));
+        return Err(invalid(format!(
+            "it is cut short or corrupt at byte {whole} of {}",
+            bytes.len()
+        )));
     }
-    let layers = std::iter::successors(Some(bytes), |layer| wire::children(layer, INNER_FIELD).next());
+    let layers = std::iter::successors(Some(bytes), |layer| {
+        wire::children(layer, INNER_FIELD).next()
+    });
     layers
         .take(3)
         .enumerate()
@@ -94,6 +132,8 @@ pub(super) fn find_module(bytes: &[u8]) -> Result<(usize, &[u8])> {
 
 /// Whether it has a computation whose first instruction has an opcode.
 fn is_module(message: &[u8]) -> bool {
-    let opcode = [3, 2, 2].into_iter().try_fold(message, |outer, number| wire::children(outer, number).next());
+    let opcode = [3, 2, 2].into_iter().try_fold(message, |outer, number| {
+        wire::children(outer, number).next()
+    });
     opcode.is_some_and(|opcode| !opcode.is_empty() && opcode.iter().all(u8::is_ascii_graphic))
 }

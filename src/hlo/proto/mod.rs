@@ -1,6 +1,7 @@
 //! HLO protos, binary and in protobuf's text format, in and out.
 //!
-//! Invariant: a field that is not understood is kept as an [`OpaqueField`](super::OpaqueField), never dropped.
+//! Invariant: a field that is not understood is kept as an [`OpaqueField`](super::OpaqueField),
+//! never dropped.
 //! Invariant: as with text, shapes are the verifier's job.
 
 mod attributes;

@@ -29,7 +29,8 @@ pub enum FieldType {
     String,
     Bytes,
     Enum(&'static [(&'static str, i32)]),
-    /// XLA's `PrimitiveType`, whose names are those of [`ElementType`](crate::hlo::ElementType) in capitals.
+    /// XLA's `PrimitiveType`, whose names are those of [`ElementType`](crate::hlo::ElementType) in
+    /// capitals.
     ElementType,
     Message(fn() -> &'static Schema),
     /// A message that its owner holds as bytes, to decode one at a time.
@@ -73,9 +74,24 @@ impl<T: Typed> Typed for Box<T> {
 }
 
 impl Field {
-    pub(super) const fn new<T: Typed>(number: u32, name: &'static str, of_type: &[FieldType], is_opaque: bool) -> Self {
-        let of_type = if let [given] = of_type { *given } else { T::TYPE };
-        Self { number, name, of_type, is_repeated: T::IS_REPEATED, is_opaque }
+    pub(super) const fn new<T: Typed>(
+        number: u32,
+        name: &'static str,
+        of_type: &[FieldType],
+        is_opaque: bool,
+    ) -> Self {
+        let of_type = if let [given] = of_type {
+            *given
+        } else {
+            T::TYPE
+        };
+        Self {
+            number,
+            name,
+            of_type,
+            is_repeated: T::IS_REPEATED,
+            is_opaque,
+        }
     }
 
     pub fn name(&self) -> &'static str {
@@ -85,7 +101,11 @@ impl Field {
 
 impl FieldType {
     pub fn schema(self) -> Option<&'static Schema> {
-        if let Self::Message(schema) | Self::Deferred(schema) = self { Some(schema()) } else { None }
+        if let Self::Message(schema) | Self::Deferred(schema) = self {
+            Some(schema())
+        } else {
+            None
+        }
     }
 }
 
@@ -97,8 +117,9 @@ impl Schema {
 
 /// Declares prost messages together with their [`Schema`]s.
 ///
-/// A field is `NUMBER name: RustType [prost's words] = Type;`, with the last part only where the Rust type
-/// does not tell. Maps are lists of entries and a oneof's members are optional fields: the bytes are the same.
+/// A field is `NUMBER name: RustType [prost's words] = Type;`, with the last part only where the
+/// Rust type does not tell. Maps are lists of entries and a oneof's members are optional fields:
+/// the bytes are the same.
 macro_rules! messages {
     ($($name:ident $($full_name:literal)? {
         $($number:literal $field:ident: $type:ty [$($prost:tt)*] $(= $of_type:expr)?;)*

@@ -1,6 +1,6 @@
 //! Protobuf's text format (`.pbtxt`), turned into the binary format by the messages' schemas.
 
-use super::schema::{Described, Field, Schema, FieldType};
+use super::schema::{Described, Field, FieldType, Schema};
 use super::xla_hlo::*;
 use super::{ProtoFile, decode_file, wire};
 use crate::hlo::quoting::{string_length, unescape};
@@ -19,12 +19,21 @@ const RETIRED: &[&str] = &[
 ];
 
 /// Where wrappers have more than a module needs, such as a buffer assignment or compiler options.
-const PARTLY_DECLARED: &[&str] = &["HloProto", "HloModuleConfigProto", "HloUnoptimizedSnapshot", "HloInputs"];
+const PARTLY_DECLARED: &[&str] = &[
+    "HloProto",
+    "HloModuleConfigProto",
+    "HloUnoptimizedSnapshot",
+    "HloInputs",
+];
 
 pub fn decode_text(text: &str) -> Result<ProtoFile> {
     let (bytes, unknown) = translate(text)?;
     let mut file = decode_file(&bytes)?;
-    let lost = unknown.into_iter().map(|name| OpaqueField { name, unknown: true, encoded: Vec::new() });
+    let lost = unknown.into_iter().map(|name| OpaqueField {
+        name,
+        unknown: true,
+        encoded: Vec::new(),
+    });
     file.module.header.opaque_fields.extend(lost);
     Ok(file)
 }
@@ -33,8 +42,11 @@ pub fn decode_text(text: &str) -> Result<ProtoFile> {
 pub fn text_to_binary(text: &str) -> Result<Vec<u8>> {
     match translate(text)? {
         (bytes, unknown) if unknown.is_empty() => Ok(bytes),
-        (_, unknown) => Err(Error::input(format!("the unknown {} cannot be carried over", unknown.join(", ")))
-            .with_code("proto::unknown_field")),
+        (_, unknown) => Err(Error::input(format!(
+            "the unknown {} cannot be carried over",
+            unknown.join(", ")
+        ))
+        .with_code("proto::unknown_field")),
     }
 }
 
@@ -49,9 +61,17 @@ fn translate(text: &str) -> Result<(Vec<u8>, Vec<String>)> {
     let mut at = 0;
     for line in text.split_inclusive('\n') {
         let mut schemas = [HloModuleProto::schema(), HloSnapshot::schema(), wrapper].into_iter();
-        if let Some(schema) = schemas.find(|schema| schema.fields.iter().any(|field| starts_field(line, field.name())))
-        {
-            let mut reader = Reader { text, at, unknown: Vec::new() };
+        if let Some(schema) = schemas.find(|schema| {
+            schema
+                .fields
+                .iter()
+                .any(|field| starts_field(line, field.name()))
+        }) {
+            let mut reader = Reader {
+                text,
+                at,
+                unknown: Vec::new(),
+            };
             return Ok((reader.fields(Some(schema), 0, 0)?, reader.unknown));
         }
         at += line.len();
@@ -60,7 +80,9 @@ fn translate(text: &str) -> Result<(Vec<u8>, Vec<String>)> {
 }
 
 fn starts_field(line: &str, name: &str) -> bool {
-    line.trim_start().strip_prefix(name).is_some_and(|rest| rest.trim_start().starts_with([':', '{', '<']))
+    line.trim_start()
+        .strip_prefix(name)
+        .is_some_and(|rest| rest.trim_start().starts_with([':', '{', '<']))
 }
 
 struct Reader<'a> {
@@ -93,27 +115,41 @@ impl<'a> Reader<'a> {
     fn word(&mut self) -> &'a str {
         self.peek();
         let rest = &self.text[self.at..];
-        let length = rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"_.+-".contains(byte)).count();
+        let length = rest
+            .bytes()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || b"_.+-".contains(byte))
+            .count();
         self.at += length;
         &rest[..length]
     }
 
     fn expected(&self, start: usize, what: &str) -> Error {
-        Error::input(format!("expected {what}")).with_code("proto::syntax").with_label(start..self.at, "")
+        Error::input(format!("expected {what}"))
+            .with_code("proto::syntax")
+            .with_label(start..self.at, "")
     }
 
-    /// The fields up to `close`, or up to the end if that is 0. Without a schema they are only skipped.
+    /// The fields up to `close`, or up to the end if that is 0. Without a schema they are only
+    /// skipped.
     fn fields(&mut self, schema: Option<&Schema>, close: u8, depth: usize) -> Result<Vec<u8>> {
         let mut out = Vec::new();
-        while if close == 0 { self.peek() != 0 || self.at < self.text.len() } else { !self.eat(close) } {
+        while if close == 0 {
+            self.peek() != 0 || self.at < self.text.len()
+        } else {
+            !self.eat(close)
+        } {
             let name = self.field_name()?;
-            let field = schema.and_then(|schema| schema.fields.iter().find(|field| field.name() == name));
+            let field =
+                schema.and_then(|schema| schema.fields.iter().find(|field| field.name() == name));
             if let (Some(schema), None) = (schema, field)
                 && !RETIRED.contains(&name)
                 && !PARTLY_DECLARED.contains(&schema.name)
             {
                 let unknown = format!("{}.{}", schema.name, clip(name, 100));
-                self.unknown.extend((self.unknown.len() < 100 && !self.unknown.contains(&unknown)).then_some(unknown));
+                self.unknown.extend(
+                    (self.unknown.len() < 100 && !self.unknown.contains(&unknown))
+                        .then_some(unknown),
+                );
             }
             self.eat(b':');
             if self.eat(b'[') {
@@ -131,7 +167,8 @@ impl<'a> Reader<'a> {
 
     /// A plain name, or an extension's in brackets.
     fn field_name(&mut self) -> Result<&'a str> {
-        let (start, name) = (self.at, self.word());
+        let start = self.at;
+        let name = self.word();
         if name.is_empty()
             && self.peek() == b'['
             && let Some(length) = self.text[self.at..].find(']')
@@ -139,26 +176,41 @@ impl<'a> Reader<'a> {
             self.at += length + 1;
             return Ok(&self.text[start..self.at]);
         }
-        if name.is_empty() { Err(self.expected(self.at, "a field's name or `}`")) } else { Ok(name) }
+        if name.is_empty() {
+            Err(self.expected(self.at, "a field's name or `}`"))
+        } else {
+            Ok(name)
+        }
     }
 
     fn value(&mut self, field: Option<&Field>, depth: usize, out: &mut Vec<u8>) -> Result<()> {
-        let (first, start) = (self.peek(), self.at);
+        let first = self.peek();
+        let start = self.at;
         let (bytes, fits) = match first {
             b'{' | b'<' if depth >= MOST_NESTING => {
-                return Err(self.expected(start, &format!("at most {MOST_NESTING} levels of nesting")));
+                return Err(
+                    self.expected(start, &format!("at most {MOST_NESTING} levels of nesting"))
+                );
             }
             b'{' | b'<' => {
                 self.at += 1;
                 let schema = field.and_then(|field| field.of_type.schema());
-                (self.fields(schema, if first == b'{' { b'}' } else { b'>' }, depth + 1)?, schema.is_some())
+                (
+                    self.fields(schema, if first == b'{' { b'}' } else { b'>' }, depth + 1)?,
+                    schema.is_some(),
+                )
             }
-            b'"' | b'\'' => {
-                (self.strings()?, field.is_some_and(|field| matches!(field.of_type, FieldType::String | FieldType::Bytes)))
-            }
+            b'"' | b'\'' => (
+                self.strings()?,
+                field.is_some_and(|field| {
+                    matches!(field.of_type, FieldType::String | FieldType::Bytes)
+                }),
+            ),
             _ => {
                 let word = self.word();
-                let stored = field.map_or(Some(()), |field| put_scalar(out, field, word)).filter(|()| !word.is_empty());
+                let stored = field
+                    .map_or(Some(()), |field| put_scalar(out, field, word))
+                    .filter(|()| !word.is_empty());
                 return stored.ok_or_else(|| self.wrong_value(start, field));
             }
         };
@@ -173,7 +225,9 @@ impl<'a> Reader<'a> {
     fn wrong_value(&self, start: usize, field: Option<&Field>) -> Error {
         self.expected(
             start,
-            &field.map_or("a value".to_owned(), |field| format!("a value that `{}` can hold", field.name())),
+            &field.map_or("a value".to_owned(), |field| {
+                format!("a value that `{}` can hold", field.name())
+            }),
         )
     }
 
@@ -181,10 +235,13 @@ impl<'a> Reader<'a> {
     fn strings(&mut self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         while matches!(self.peek(), b'"' | b'\'') {
-            let (start, rest) = (self.at, &self.text.as_bytes()[self.at..]);
-            self.at += string_length(rest).ok_or_else(|| self.expected(start, "the string to end"))?;
+            let start = self.at;
+            let rest = &self.text.as_bytes()[self.at..];
+            self.at +=
+                string_length(rest).ok_or_else(|| self.expected(start, "the string to end"))?;
             bytes.extend_from_slice(
-                &unescape(&rest[1..self.at - start - 1]).map_err(|_| self.expected(start, "valid escapes"))?,
+                &unescape(&rest[1..self.at - start - 1])
+                    .map_err(|_| self.expected(start, "valid escapes"))?,
             );
         }
         Ok(bytes)
@@ -192,7 +249,11 @@ impl<'a> Reader<'a> {
 }
 
 fn put_scalar(out: &mut Vec<u8>, field: &Field, word: &str) -> Option<()> {
-    let real = || word.parse::<f64>().or_else(|_| word.trim_end_matches('f').parse()).ok();
+    let real = || {
+        word.parse::<f64>()
+            .or_else(|_| word.trim_end_matches('f').parse())
+            .ok()
+    };
     let integer = || match word.strip_prefix("0x") {
         Some(digits) => i128::from_str_radix(digits, 16).ok(),
         None => word.parse().ok(),
@@ -200,7 +261,10 @@ fn put_scalar(out: &mut Vec<u8>, field: &Field, word: &str) -> Option<()> {
     let value = match field.of_type {
         FieldType::Float | FieldType::Double => {
             let is_double = matches!(field.of_type, FieldType::Double);
-            wire::put_varint(out, u64::from(field.number) << 3 | if is_double { 1 } else { 5 });
+            wire::put_varint(
+                out,
+                u64::from(field.number) << 3 | if is_double { 1 } else { 5 },
+            );
             if is_double {
                 out.extend(real()?.to_le_bytes())
             } else {
@@ -209,21 +273,29 @@ fn put_scalar(out: &mut Vec<u8>, field: &Field, word: &str) -> Option<()> {
             return Some(());
         }
         FieldType::Bool => {
-            ["false", "true", "False", "True", "f", "t", "0", "1"].iter().position(|each| *each == word)? as i128 % 2
+            ["false", "true", "False", "True", "f", "t", "0", "1"]
+                .iter()
+                .position(|each| *each == word)? as i128
+                % 2
         }
         FieldType::Int32 => i32::try_from(integer()?).ok()?.into(),
         FieldType::Int64 => i64::try_from(integer()?).ok()?.into(),
         FieldType::Uint32 => u32::try_from(integer()?).ok()?.into(),
         FieldType::Uint64 => u64::try_from(integer()?).ok()?.into(),
-        FieldType::Enum(names) => {
-            names.iter().find(|(name, _)| *name == word).map(|&(_, number)| number.into()).or_else(integer)?
-        }
+        FieldType::Enum(names) => names
+            .iter()
+            .find(|(name, _)| *name == word)
+            .map(|&(_, number)| number.into())
+            .or_else(integer)?,
         FieldType::ElementType if word == "PRIMITIVE_TYPE_INVALID" => 0,
         FieldType::ElementType => {
-            let named = ElementType::from_name(&word.trim_end_matches("_TYPE").to_ascii_lowercase());
+            let named =
+                ElementType::from_name(&word.trim_end_matches("_TYPE").to_ascii_lowercase());
             named.map(|found| found.number().into()).or_else(integer)?
         }
-        FieldType::String | FieldType::Bytes | FieldType::Message(_) | FieldType::Deferred(_) => return None,
+        FieldType::String | FieldType::Bytes | FieldType::Message(_) | FieldType::Deferred(_) => {
+            return None;
+        }
     };
     wire::put_varint(out, u64::from(field.number) << 3);
     wire::put_varint(out, value as u64);

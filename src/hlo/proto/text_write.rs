@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::file::find_module;
 use super::invalid;
-use super::schema::{Described, Field, Schema, FieldType};
+use super::schema::{Described, Field, FieldType, Schema};
 use super::wire::{self, Payload};
 use super::xla_hlo::{HloModuleProto, HloModuleProtoWithConfig, HloSnapshot};
 use crate::hlo::numeric::little_endian;
@@ -14,8 +14,11 @@ use crate::support::error::{Error, Result};
 
 /// Refuses unknown fields, since text needs their names.
 pub fn binary_to_text(bytes: &[u8]) -> Result<String> {
-    let schema =
-        [HloModuleProto::schema(), HloModuleProtoWithConfig::schema(), HloSnapshot::schema()][find_module(bytes)?.0];
+    let schema = [
+        HloModuleProto::schema(),
+        HloModuleProtoWithConfig::schema(),
+        HloSnapshot::schema(),
+    ][find_module(bytes)?.0];
     let mut out = String::new();
     write_message(&mut out, schema, bytes, 0)?;
     Ok(out)
@@ -26,13 +29,18 @@ fn write_message(out: &mut String, schema: &Schema, message: &[u8], depth: usize
         return Err(invalid("it is nested too deeply"));
     }
     let indent = "  ".repeat(depth);
-    let mut fields: Vec<_> = wire::fields(message).filter(|raw| !schema.retired.contains(&raw.number)).collect();
+    let mut fields: Vec<_> = wire::fields(message)
+        .filter(|raw| !schema.retired.contains(&raw.number))
+        .collect();
     fields.sort_by_key(|raw| raw.number);
     for copies in fields.chunk_by(|a, b| a.number == b.number) {
         let number = copies[0].number;
         let field = schema.field(number).ok_or_else(|| {
-            Error::input(format!("the unknown {} field {number} has no name in text", schema.name))
-                .with_code("proto::unknown_field")
+            Error::input(format!(
+                "the unknown {} field {number} has no name in text",
+                schema.name
+            ))
+            .with_code("proto::unknown_field")
         })?;
         let name = field.name();
         let Some(inner) = field.of_type.schema() else {
@@ -43,7 +51,10 @@ fn write_message(out: &mut String, schema: &Schema, message: &[u8], depth: usize
         };
         // Copies of a single message merge, and text may name it only once.
         for copies in copies.chunks(if field.is_repeated { 1 } else { copies.len() }) {
-            let merged: Vec<&[u8]> = copies.iter().flat_map(|raw| wire::children(raw.encoded, number)).collect();
+            let merged: Vec<&[u8]> = copies
+                .iter()
+                .flat_map(|raw| wire::children(raw.encoded, number))
+                .collect();
             let _ = writeln!(out, "{indent}{name} {{");
             write_message(out, inner, &merged.concat(), depth + 1)?;
             let _ = writeln!(out, "{indent}}}");
@@ -69,7 +80,9 @@ fn scalars<'a>(field: &'a Field, payload: Payload<'a>) -> Box<dyn Iterator<Item 
         _ => (bits as i64).to_string(),
     };
     match (payload, field.of_type) {
-        (Payload::Bytes(bytes), FieldType::String | FieldType::Bytes) => Box::new([Quoted(bytes).to_string()].into_iter()),
+        (Payload::Bytes(bytes), FieldType::String | FieldType::Bytes) => {
+            Box::new([Quoted(bytes).to_string()].into_iter())
+        }
         (Payload::Bytes(bytes) | Payload::Fixed(bytes), FieldType::Float) => {
             Box::new(bytes.chunks(4).map(little_endian).map(spell))
         }

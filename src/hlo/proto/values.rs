@@ -71,10 +71,17 @@ impl From<&Metadata> for OpMetadata {
             source_column: metadata.source_column,
             source_end_column: metadata.source_end_column,
             stack_frame_id: metadata.stack_frame_id,
-            profile_type: metadata.profile_types.iter().map(|&number| number as i32).collect(),
+            profile_type: metadata
+                .profile_types
+                .iter()
+                .map(|&number| number as i32)
+                .collect(),
             deduplicated_name: metadata.deduplicated_name.clone(),
             scheduling_name: metadata.scheduling_name.clone(),
-            metadata_payload: metadata.payload.clone().map(|value| Payload { value: Some(value), id: None }),
+            metadata_payload: metadata.payload.clone().map(|value| Payload {
+                value: Some(value),
+                id: None,
+            }),
         }
     }
 }
@@ -101,19 +108,32 @@ impl From<OpMetadata> for Metadata {
 
 impl From<&FrontendAttributes> for FrontendAttributesProto {
     fn from(attributes: &FrontendAttributes) -> Self {
-        Self { map: attributes.clone().into_iter().map(|(key, value)| MapEntry { key, value }).collect() }
+        Self {
+            map: attributes
+                .clone()
+                .into_iter()
+                .map(|(key, value)| MapEntry { key, value })
+                .collect(),
+        }
     }
 }
 
 impl From<FrontendAttributesProto> for FrontendAttributes {
     fn from(proto: FrontendAttributesProto) -> Self {
-        proto.map.into_iter().map(|entry| (entry.key, entry.value)).collect()
+        proto
+            .map
+            .into_iter()
+            .map(|entry| (entry.key, entry.value))
+            .collect()
     }
 }
 
 impl From<&Statistics> for StatisticsViz {
     fn from(statistics: &Statistics) -> Self {
-        let statistic = |(stat_name, Real(stat_val))| Statistic { stat_name, stat_val };
+        let statistic = |(stat_name, Real(stat_val))| Statistic {
+            stat_name,
+            stat_val,
+        };
         Self {
             stat_index_to_visualize: statistics.shown,
             statistics: statistics.values.iter().cloned().map(statistic).collect(),
@@ -123,8 +143,15 @@ impl From<&Statistics> for StatisticsViz {
 
 impl From<StatisticsViz> for Statistics {
     fn from(proto: StatisticsViz) -> Self {
-        let values = proto.statistics.into_iter().map(|each| (each.stat_name, Real(each.stat_val))).collect();
-        Self { shown: proto.stat_index_to_visualize, values }
+        let values = proto
+            .statistics
+            .into_iter()
+            .map(|each| (each.stat_name, Real(each.stat_val)))
+            .collect();
+        Self {
+            shown: proto.stat_index_to_visualize,
+            values,
+        }
     }
 }
 
@@ -135,7 +162,11 @@ impl From<&Origin> for OriginalValueProto {
             original_array: (!array.instruction.is_empty()).then(|| array.into()),
         };
         let elements = origin.leaves.iter().map(element).collect();
-        Self { elements, is_synthetic_call: origin.is_synthetic_call, call_hierarchy: origin.call_hierarchy.clone() }
+        Self {
+            elements,
+            is_synthetic_call: origin.is_synthetic_call,
+            call_hierarchy: origin.call_hierarchy.clone(),
+        }
     }
 }
 
@@ -146,27 +177,48 @@ impl TryFrom<OriginalValueProto> for Origin {
         /// Text spells out each empty tuple that an index skips.
         const MOST_SKIPPED: i64 = 1000;
         let widest = proto.elements.len() as i64 + MOST_SKIPPED;
-        let is_sane = |index: &[i64]| index.len() < MOST_NESTING && index.iter().all(|step| (0..widest).contains(step));
-        if !proto.elements.iter().all(|element| is_sane(&element.shape_index)) {
+        let is_sane = |index: &[i64]| {
+            index.len() < MOST_NESTING && index.iter().all(|step| (0..widest).contains(step))
+        };
+        if !proto
+            .elements
+            .iter()
+            .all(|element| is_sane(&element.shape_index))
+        {
             return Err(invalid("an original value has a shape index out of range"));
         }
         let leaf = |element: OriginalValueElementProto| {
-            (element.shape_index, element.original_array.unwrap_or_default().into())
+            (
+                element.shape_index,
+                element.original_array.unwrap_or_default().into(),
+            )
         };
         let mut leaves: Vec<_> = proto.elements.into_iter().map(leaf).collect();
         leaves.sort_by(|a, b| a.0.cmp(&b.0));
         let call_hierarchy = proto.call_hierarchy;
-        Ok(Self { leaves, is_synthetic_call: proto.is_synthetic_call, call_hierarchy })
+        Ok(Self {
+            leaves,
+            is_synthetic_call: proto.is_synthetic_call,
+            call_hierarchy,
+        })
     }
 }
 
 impl From<&ResultAccuracy> for ResultAccuracyProto {
     fn from(accuracy: &ResultAccuracy) -> Self {
         match *accuracy {
-            ResultAccuracy::Tolerance { atol: Real(atol), rtol: Real(rtol), ulps } => {
-                Self { mode: None, tolerance: Some(Tolerance { atol, rtol, ulps }) }
-            }
-            _ => Self { mode: Some((*accuracy == ResultAccuracy::Highest).into()), tolerance: None },
+            ResultAccuracy::Tolerance {
+                atol: Real(atol),
+                rtol: Real(rtol),
+                ulps,
+            } => Self {
+                mode: None,
+                tolerance: Some(Tolerance { atol, rtol, ulps }),
+            },
+            _ => Self {
+                mode: Some((*accuracy == ResultAccuracy::Highest).into()),
+                tolerance: None,
+            },
         }
     }
 }
@@ -176,9 +228,11 @@ impl TryFrom<ResultAccuracyProto> for ResultAccuracy {
 
     fn try_from(proto: ResultAccuracyProto) -> Result<Self> {
         match (proto.tolerance, proto.mode.unwrap_or(0)) {
-            (Some(Tolerance { atol, rtol, ulps }), _) => {
-                Ok(Self::Tolerance { atol: Real(atol), rtol: Real(rtol), ulps })
-            }
+            (Some(Tolerance { atol, rtol, ulps }), _) => Ok(Self::Tolerance {
+                atol: Real(atol),
+                rtol: Real(rtol),
+                ulps,
+            }),
             (None, 0) => Ok(Self::Default),
             (None, 1) => Ok(Self::Highest),
             (None, mode) => Err(invalid(format!("the accuracy mode {mode} is unknown"))),
@@ -195,7 +249,10 @@ impl From<&Sides<Sparsity>> for SparsityConfig {
             stride: side.stride,
             idx: side.index_operand as i32,
         };
-        Self { lhs: sides.lhs.as_ref().map(side), rhs: sides.rhs.as_ref().map(side) }
+        Self {
+            lhs: sides.lhs.as_ref().map(side),
+            rhs: sides.rhs.as_ref().map(side),
+        }
     }
 }
 
@@ -208,7 +265,10 @@ impl From<SparsityConfig> for Sides<Sparsity> {
             stride: side.stride,
             index_operand: side.idx.into(),
         };
-        Self { lhs: proto.lhs.map(side), rhs: proto.rhs.map(side) }
+        Self {
+            lhs: proto.lhs.map(side),
+            rhs: proto.rhs.map(side),
+        }
     }
 }
 
@@ -221,7 +281,10 @@ impl From<&Sides<BlockScaling>> for BlockScalingConfig {
             steps: side.steps.clone(),
             block_sizes: side.block_sizes.clone(),
         };
-        Self { lhs: sides.lhs.as_ref().map(side), rhs: sides.rhs.as_ref().map(side) }
+        Self {
+            lhs: sides.lhs.as_ref().map(side),
+            rhs: sides.rhs.as_ref().map(side),
+        }
     }
 }
 
@@ -234,6 +297,9 @@ impl From<BlockScalingConfig> for Sides<BlockScaling> {
             steps: side.steps,
             block_sizes: side.block_sizes,
         };
-        Self { lhs: proto.lhs.map(side), rhs: proto.rhs.map(side) }
+        Self {
+            lhs: proto.lhs.map(side),
+            rhs: proto.rhs.map(side),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Protobuf's wire format a field at a time, for what prost hides: wrappers and unknown fields.
 
-use super::schema::{Schema, FieldType};
+use super::schema::{FieldType, Schema};
 use crate::hlo::{MOST_NESTING, OpaqueField};
 
 #[derive(Clone, Copy)]
@@ -20,7 +20,13 @@ pub struct RawField<'a> {
 
 pub(super) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     let length = bytes.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
-    Some(bytes.split_off(..length)?.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
+    Some(
+        bytes
+            .split_off(..length)?
+            .iter()
+            .rev()
+            .fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)),
+    )
 }
 
 /// A message's fields, up to its end or to the first that is malformed.
@@ -39,7 +45,11 @@ pub fn fields(mut bytes: &[u8]) -> impl Iterator<Item = RawField<'_>> {
             _ => return None,
         };
         let number = u32::try_from(key >> 3).ok().filter(|&number| number > 0)?;
-        Some(RawField { number, payload, encoded: bytes.split_off(..bytes.len() - rest.len())? })
+        Some(RawField {
+            number,
+            payload,
+            encoded: bytes.split_off(..bytes.len() - rest.len())?,
+        })
     })
 }
 
@@ -76,15 +86,24 @@ pub(super) fn opaque_fields(schema: &Schema, message: &[u8]) -> Vec<OpaqueField>
 
 fn collect(schema: &Schema, message: &[u8], depth: usize, found: &mut Vec<OpaqueField>) {
     for raw in fields(message) {
-        let kept = |name, unknown| OpaqueField { name, unknown, encoded: raw.encoded.to_vec() };
+        let kept = |name, unknown| OpaqueField {
+            name,
+            unknown,
+            encoded: raw.encoded.to_vec(),
+        };
         match (schema.field(raw.number), raw.payload) {
             (None, _) if schema.retired.contains(&raw.number) => {}
             (None, _) => found.push(kept(format!("{} field {}", schema.name, raw.number), true)),
-            (Some(field), _) if field.is_opaque => found.push(kept(format!("{}.{}", schema.name, field.name()), false)),
+            (Some(field), _) if field.is_opaque => {
+                found.push(kept(format!("{}.{}", schema.name, field.name()), false))
+            }
             (Some(field), Payload::Bytes(bytes)) if depth <= MOST_NESTING => {
-                let (FieldType::Message(inner), before) = (field.of_type, found.len()) else { continue };
+                let (FieldType::Message(inner), before) = (field.of_type, found.len()) else {
+                    continue;
+                };
                 collect(inner(), bytes, depth + 1, found);
-                // Protobuf merges a second copy of a single message into the first, but adds one to a list.
+                // Protobuf merges a second copy of a single message into the first, but adds one to
+                // a list.
                 for nested in &mut found[before..] {
                     let encoded = std::mem::take(&mut nested.encoded);
                     if !field.is_repeated && !encoded.is_empty() {

@@ -18,5 +18,10 @@ use super::Attr;
 const WRAPPED_NAME: &str = "async_wrapped";
 
 /// What async sugar gives to both the start and the wrapped instruction.
-const SHARED_WITH_WRAPPED: [Attr; 5] =
-    [Attr::Metadata, Attr::Origin, Attr::BackendConfig, Attr::FrontendAttributes, Attr::Statistics];
+const SHARED_WITH_WRAPPED: [Attr; 5] = [
+    Attr::Metadata,
+    Attr::Origin,
+    Attr::BackendConfig,
+    Attr::FrontendAttributes,
+    Attr::Statistics,
+];

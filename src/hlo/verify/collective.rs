@@ -39,7 +39,10 @@ impl Members {
         match self {
             Self::Replicas | Self::WholeReplicas => (header.replica_count, "replicas"),
             Self::Partitions => (header.num_partitions, "partitions"),
-            Self::Devices => (header.replica_count.saturating_mul(header.num_partitions), "devices"),
+            Self::Devices => (
+                header.replica_count.saturating_mul(header.num_partitions),
+                "devices",
+            ),
         }
     }
 }
@@ -58,26 +61,39 @@ fn group_size(op: &Op) -> Result<i64> {
     let members = Members::of(op)?;
     let (expected, noun) = members.count(op);
     let malformed = |error: Error| bad_groups(op, error.message());
-    op.replica_groups().map_or(Ok(()), ReplicaGroups::check).map_err(malformed)?;
+    op.replica_groups()
+        .map_or(Ok(()), ReplicaGroups::check)
+        .map_err(malformed)?;
     let (total, size) = match op.replica_groups() {
-        None if members == Members::Devices => return Err(bad_groups(op, "`use_global_device_ids` needs them")),
+        None if members == Members::Devices => {
+            return Err(bad_groups(op, "`use_global_device_ids` needs them"));
+        }
         None => (expected, expected),
         Some(ReplicaGroups::List(groups)) => listed_groups(op, groups)?,
         Some(ReplicaGroups::Iota { groups, size, .. }) => (groups * size, *size),
-        Some(ReplicaGroups::Mesh { mesh, axes }) => {
-            (mesh.device_count().map_err(malformed)?, mesh.size_along(axes).map_err(malformed)?)
-        }
+        Some(ReplicaGroups::Mesh { mesh, axes }) => (
+            mesh.device_count().map_err(malformed)?,
+            mesh.size_along(axes).map_err(malformed)?,
+        ),
     };
     if expected != 1 && total != expected {
-        return Err(bad_groups(op, format!("expected all {expected} {noun} of the module, found {total}")));
+        return Err(bad_groups(
+            op,
+            format!("expected all {expected} {noun} of the module, found {total}"),
+        ));
     }
-    let partitions = if members == Members::WholeReplicas { op.context.module.header.num_partitions } else { 1 };
+    let partitions = if members == Members::WholeReplicas {
+        op.context.module.header.num_partitions
+    } else {
+        1
+    };
     Ok(size.saturating_mul(partitions))
 }
 
 /// The number of members in all groups, and in the first.
 fn listed_groups(op: &Op, groups: &[Vec<i64>]) -> Result<(i64, i64)> {
-    let (total, size) = (groups.iter().map(Vec::len).sum::<usize>(), groups.first().map_or(0, Vec::len));
+    let total = groups.iter().map(Vec::len).sum::<usize>();
+    let size = groups.first().map_or(0, Vec::len);
     let may_differ = matches!(op.opcode, Opcode::AllReduce | Opcode::AllReduceStart);
     let mut seen = vec![false; total];
     for group in groups {
@@ -85,12 +101,24 @@ fn listed_groups(op: &Op, groups: &[Vec<i64>]) -> Result<(i64, i64)> {
             return Err(bad_groups(op, "a group is empty"));
         }
         if group.len() != size && !may_differ {
-            return Err(bad_groups(op, format!("expected {size} members in every group, found {}", group.len())));
+            return Err(bad_groups(
+                op,
+                format!(
+                    "expected {size} members in every group, found {}",
+                    group.len()
+                ),
+            ));
         }
         for &member in group {
-            match usize::try_from(member).ok().and_then(|member| seen.get_mut(member)) {
+            match usize::try_from(member)
+                .ok()
+                .and_then(|member| seen.get_mut(member))
+            {
                 None => {
-                    return Err(bad_groups(op, format!("expected members from 0 to {}, found {member}", total - 1)));
+                    return Err(bad_groups(
+                        op,
+                        format!("expected members from 0 to {}, found {member}", total - 1),
+                    ));
                 }
                 Some(true) => return Err(bad_groups(op, format!("{member} is listed twice"))),
                 Some(seen) => *seen = true,
@@ -103,27 +131,43 @@ fn listed_groups(op: &Op, groups: &[Vec<i64>]) -> Result<(i64, i64)> {
 /// The first `count` operands, which must be arrays, in a tuple unless there is only one.
 fn arrays(op: &Op, count: usize) -> Result<Shape> {
     op.expect_operands_from(1)?;
-    Ok(Shape::one_or_tuple((0..count).map(|index| op.array(index).cloned()).collect::<Result<Vec<_>>>()?))
+    Ok(Shape::one_or_tuple(
+        (0..count)
+            .map(|index| op.array(index).cloned())
+            .collect::<Result<Vec<_>>>()?,
+    ))
 }
 
 /// Every operand with a new size along `dimensions`.
 fn resized(op: &Op, size: impl Fn(usize, i64) -> Result<i64>) -> Result<Shape> {
     let resize = |index| {
         let operand = op.array(index)?;
-        let (along, mut sizes) = (op.only_dimension(operand.rank())?, operand.dimensions().to_vec());
+        let along = op.only_dimension(operand.rank())?;
+        let mut sizes = operand.dimensions().to_vec();
         sizes[along] = size(index, sizes[along])?;
         Ok(Shape::array(operand.element_type(), sizes))
     };
-    Ok(Shape::one_or_tuple((0..op.operands.len()).map(resize).collect::<Result<Vec<_>>>()?))
+    Ok(Shape::one_or_tuple(
+        (0..op.operands.len())
+            .map(resize)
+            .collect::<Result<Vec<_>>>()?,
+    ))
 }
 
-/// The number of shards: the size of a group, or else what the sizes of the first operand and its result imply.
+/// The number of shards: the size of a group, or else what the sizes of the first operand and its
+/// result imply.
 fn shard_count(op: &Op, result: Option<&Shape>) -> Result<i64> {
     op.expect_operands_from(1)?;
     let along = op.only_dimension(op.array(0)?.rank())?;
     let size = op.operand(0).dimensions()[along];
-    let result = result.and_then(|result| result.leaves().first()?.dimensions().get(along).copied()).unwrap_or(size);
-    let (whole, shard) = if op.opcode == Opcode::ReduceScatter { (size, result) } else { (result, size) };
+    let result = result
+        .and_then(|result| result.leaves().first()?.dimensions().get(along).copied())
+        .unwrap_or(size);
+    let (whole, shard) = if op.opcode == Opcode::ReduceScatter {
+        (size, result)
+    } else {
+        (result, size)
+    };
     Ok(match group_size(op)? {
         ..=1 => whole.checked_div(shard).unwrap_or(1).max(1),
         known => known,
@@ -132,23 +176,41 @@ fn shard_count(op: &Op, result: Option<&Shape>) -> Result<i64> {
 
 pub(super) fn all_gather(op: &Op) -> Result<()> {
     let is_start = op.opcode == Opcode::AllGatherStart;
-    let shards = shard_count(op, if is_start { op.shape.at(&[1]) } else { Some(&op.shape) })?;
-    let gathered = resized(op, |_, size| op.size(Attr::Dimensions, i128::from(size) * i128::from(shards)))?;
-    op.expect_result(&if is_start { Shape::tuple([arrays(op, op.operands.len())?, gathered]) } else { gathered })
+    let shards = shard_count(
+        op,
+        if is_start {
+            op.shape.at(&[1])
+        } else {
+            Some(&op.shape)
+        },
+    )?;
+    let gathered = resized(op, |_, size| {
+        op.size(Attr::Dimensions, i128::from(size) * i128::from(shards))
+    })?;
+    op.expect_result(&if is_start {
+        Shape::tuple([arrays(op, op.operands.len())?, gathered])
+    } else {
+        gathered
+    })
 }
 
 fn divided(op: &Op, index: usize, size: i64, shards: i64) -> Result<i64> {
     if size % shards == 0 {
         return Ok(size / shards);
     }
-    let expected = format!("a dimension {} that splits into {shards} parts", op.dimensions()[0]);
+    let expected = format!(
+        "a dimension {} that splits into {shards} parts",
+        op.dimensions()[0]
+    );
     Err(op.at_operand(Rule::DimensionSize, index, expected))
 }
 
 pub(super) fn reduce_scatter(op: &Op) -> Result<()> {
     op.required(Attr::ToApply, op.to_apply())?;
     let shards = shard_count(op, Some(&op.shape))?;
-    op.expect_result(&resized(op, |index, size| divided(op, index, size, shards))?)
+    op.expect_result(&resized(op, |index, size| {
+        divided(op, index, size, shards)
+    })?)
 }
 
 pub(super) fn all_reduce(op: &Op) -> Result<()> {
@@ -168,7 +230,9 @@ pub(super) fn all_to_all(op: &Op) -> Result<()> {
     let members = group_size(op)?.max(1);
     if !op.dimensions().is_empty() {
         op.expect_operand_count(1)?;
-        return op.expect_result(&resized(op, |index, size| divided(op, index, size, members).map(|_| size))?);
+        return op.expect_result(&resized(op, |index, size| {
+            divided(op, index, size, members).map(|_| size)
+        })?);
     }
     op.expect_operands_from(1)?;
     if op.operands.len() as i64 != members && (members > 1 || op.replica_groups().is_some()) {
@@ -218,28 +282,53 @@ pub(super) fn permute(op: &Op) -> Result<()> {
     op.expect_result(&Shape::tuple([input, output].into_iter().chain(context)))
 }
 
-/// Checks the input, the output and the offsets into each, and gives how many slices a device may send.
+/// Checks the input, the output and the offsets into each, and gives how many slices a device may
+/// send.
 fn in_place_slices(op: &Op) -> Result<usize> {
     op.expect_operand_count(4)?;
-    let (input, offsets) = (op.operand(0), op.operand(2));
+    let input = op.operand(0);
+    let offsets = op.operand(2);
     if (input.is_tuple(), input.tuple_elements().len())
-        != (op.operand(1).is_tuple(), op.operand(1).tuple_elements().len())
+        != (
+            op.operand(1).is_tuple(),
+            op.operand(1).tuple_elements().len(),
+        )
     {
-        return Err(op.at_operand(Rule::OperandShape, 1, format!("as many arrays as in {input}")));
+        return Err(op.at_operand(
+            Rule::OperandShape,
+            1,
+            format!("as many arrays as in {input}"),
+        ));
     }
-    if let Some(index) = (2..4).find(|&index| !are_offsets(op.operand(index), op.operand(index - 2))) {
-        return Err(op.at_operand(Rule::OperandShape, index, format!("offsets into {}", op.operand(index - 2))));
+    if let Some(index) =
+        (2..4).find(|&index| !are_offsets(op.operand(index), op.operand(index - 2)))
+    {
+        return Err(op.at_operand(
+            Rule::OperandShape,
+            index,
+            format!("offsets into {}", op.operand(index - 2)),
+        ));
     }
-    Ok(if input.is_tuple() { offsets.at(&[0]) } else { Some(offsets) }.map_or(1, |of| of.tuple_elements().len()))
+    Ok(if input.is_tuple() {
+        offsets.at(&[0])
+    } else {
+        Some(offsets)
+    }
+    .map_or(1, |of| of.tuple_elements().len()))
 }
 
 /// For each array, a tuple with an index for each dimension, or a tuple of such tuples.
 fn are_offsets(offsets: &Shape, target: &Shape) -> bool {
-    let (parts, targets) = (offsets.tuple_elements(), target.tuple_elements());
+    let parts = offsets.tuple_elements();
+    let targets = target.tuple_elements();
     let is_position = |of: &Shape| of.is_tuple() && of.tuple_elements().len() == target.rank();
     match target.is_tuple() {
         true => {
-            parts.len() == targets.len() && parts.iter().zip(targets).all(|(part, target)| are_offsets(part, target))
+            parts.len() == targets.len()
+                && parts
+                    .iter()
+                    .zip(targets)
+                    .all(|(part, target)| are_offsets(part, target))
         }
         false if parts.iter().any(Shape::is_tuple) => parts.iter().all(is_position),
         false => is_position(offsets),
@@ -249,8 +338,15 @@ fn are_offsets(offsets: &Shape, target: &Shape) -> bool {
 fn pairs(op: &Op, most: usize) -> Result<()> {
     let (count, noun) = Members::of(op)?.count(op);
     let mut counts = FxHashMap::<_, usize>::default();
-    for (role, member) in op.source_target_pairs().iter().flat_map(|&(from, to)| [("source", from), ("target", to)]) {
-        let times = *counts.entry((role, member)).and_modify(|times| *times += 1).or_insert(1);
+    for (role, member) in op
+        .source_target_pairs()
+        .iter()
+        .flat_map(|&(from, to)| [("source", from), ("target", to)])
+    {
+        let times = *counts
+            .entry((role, member))
+            .and_modify(|times| *times += 1)
+            .or_insert(1);
         let problem = if member < 0 || count > 1 && member >= count {
             format!("{role} {member} is not one of the module's {noun}")
         } else if times > most {
@@ -259,7 +355,12 @@ fn pairs(op: &Op, most: usize) -> Result<()> {
             continue;
         };
         let message = format!("`source_target_pairs`: {problem}");
-        return Err(op.error(Rule::SourceTargetPairs, op.attribute_span(Attr::SourceTargetPairs), message, "here"));
+        return Err(op.error(
+            Rule::SourceTargetPairs,
+            op.attribute_span(Attr::SourceTargetPairs),
+            message,
+            "here",
+        ));
     }
     Ok(())
 }

@@ -9,14 +9,21 @@ fn operand_types(opcode: Opcode) -> Types {
     use Opcode::*;
     match opcode {
         Add | Maximum | Minimum | Mulhi | Multiply => Types::ANY,
-        Divide | Negate | Power | Remainder | ShiftLeft | ShiftRightArithmetic | ShiftRightLogical | Subtract => {
-            Types::NUMBER
-        }
-        Abs | Sign => Types("a signed type", |of| of.is_signed() || of.is_float() || of.is_complex()),
-        And | Not | Or | Xor => Types("pred or an integer type", |of| of.is_integer() || of == ElementType::Pred),
+        Divide | Negate | Power | Remainder | ShiftLeft | ShiftRightArithmetic
+        | ShiftRightLogical | Subtract => Types::NUMBER,
+        Abs | Sign => Types("a signed type", |of| {
+            of.is_signed() || of.is_float() || of.is_complex()
+        }),
+        And | Not | Or | Xor => Types("pred or an integer type", |of| {
+            of.is_integer() || of == ElementType::Pred
+        }),
         Clz | PopulationCount => Types::INTEGER,
-        Cbrt | Ceil | Erf | Floor | Fma | IsFinite | RoundNearestAfz | RoundNearestEven => Types::FLOAT,
-        Complex => Types("f32 or f64", |of| matches!(of, ElementType::F32 | ElementType::F64)),
+        Cbrt | Ceil | Erf | Floor | Fma | IsFinite | RoundNearestAfz | RoundNearestEven => {
+            Types::FLOAT
+        }
+        Complex => Types("f32 or f64", |of| {
+            matches!(of, ElementType::F32 | ElementType::F64)
+        }),
         _ => Types::INEXACT,
     }
 }
@@ -26,9 +33,12 @@ fn expect_like(op: &Op, index: usize, other: &Shape) -> Result<()> {
     if op.operand(index).compatible(other) {
         return Ok(());
     }
-    op.expect_operand_type(index, other.element_type()).map_err(|error| error.with_help("add a `convert`"))?;
+    op.expect_operand_type(index, other.element_type())
+        .map_err(|error| error.with_help("add a `convert`"))?;
     op.expect_operand_sizes(index, other.dimensions())
-        .map_err(|error| error.with_help("HLO has no implicit broadcasting: add a `broadcast` or a `reshape`"))
+        .map_err(|error| {
+            error.with_help("HLO has no implicit broadcasting: add a `broadcast` or a `reshape`")
+        })
 }
 
 pub(super) fn arithmetic(op: &Op) -> Result<()> {
@@ -63,7 +73,10 @@ pub(super) fn select(op: &Op) -> Result<()> {
 pub(super) fn clamp(op: &Op) -> Result<()> {
     let operand = op.array(1)?;
     for bound in [0, 2] {
-        if !op.expect_operand_type(bound, operand.element_type())?.is_scalar() {
+        if !op
+            .expect_operand_type(bound, operand.element_type())?
+            .is_scalar()
+        {
             op.expect_operand_sizes(bound, operand.dimensions())?;
         }
     }
@@ -75,14 +88,26 @@ pub(super) fn convert(op: &Op) -> Result<()> {
 }
 
 pub(super) fn bitcast_convert(op: &Op) -> Result<()> {
-    let (operand, to) = (op.array(0)?, op.result_array()?.element_type());
-    let width = |of: ElementType| if of == ElementType::Pred { 8 } else { i64::from(of.bit_width()) };
-    let (old, new) = (width(operand.element_type()), width(to));
+    let operand = op.array(0)?;
+    let to = op.result_array()?.element_type();
+    let width = |of: ElementType| {
+        if of == ElementType::Pred {
+            8
+        } else {
+            i64::from(of.bit_width())
+        }
+    };
+    let old = width(operand.element_type());
+    let new = width(to);
     if operand.element_type().is_complex() != to.is_complex() {
         return Err(op.at_operand(
             Rule::OperandType,
             0,
-            if to.is_complex() { "a complex type" } else { "a real type" },
+            if to.is_complex() {
+                "a complex type"
+            } else {
+                "a real type"
+            },
         ));
     }
     if old.max(new) % old.min(new) != 0 {
@@ -107,9 +132,14 @@ pub(super) fn bitcast_convert(op: &Op) -> Result<()> {
 
 pub(super) fn stochastic_convert(op: &Op) -> Result<()> {
     let operand = op.array_of(0, Types::FLOAT)?;
-    let (bits, random) = (operand.element_type().bit_width(), op.array(1)?.element_type());
+    let bits = operand.element_type().bit_width();
+    let random = op.array(1)?.element_type();
     if !random.is_unsigned() || random.bit_width() != bits {
-        return Err(op.at_operand(Rule::OperandType, 1, format!("an unsigned type of {bits} bits")));
+        return Err(op.at_operand(
+            Rule::OperandType,
+            1,
+            format!("an unsigned type of {bits} bits"),
+        ));
     }
     op.expect_operand_sizes(1, operand.dimensions())?;
     convert(op)
@@ -117,7 +147,15 @@ pub(super) fn stochastic_convert(op: &Op) -> Result<()> {
 
 pub(super) fn reduce_precision(op: &Op) -> Result<()> {
     let operand = op.array_of(0, Types::FLOAT)?;
-    op.expect_at_least(Attr::ExponentBits, op.required(Attr::ExponentBits, op.exponent_bits())?, 1)?;
-    op.expect_at_least(Attr::MantissaBits, op.required(Attr::MantissaBits, op.mantissa_bits())?, 0)?;
+    op.expect_at_least(
+        Attr::ExponentBits,
+        op.required(Attr::ExponentBits, op.exponent_bits())?,
+        1,
+    )?;
+    op.expect_at_least(
+        Attr::MantissaBits,
+        op.required(Attr::MantissaBits, op.mantissa_bits())?,
+        0,
+    )?;
     op.expect_result(operand)
 }

@@ -53,7 +53,8 @@ pub fn verify_with(module: &Module, options: Options) -> Vec<Error> {
         return errors;
     }
     let context = Context::new(module, options);
-    let (mut shapes, mut constrains_layout) = (shapes::Checked::default(), None);
+    let mut shapes = shapes::Checked::default();
+    let mut constrains_layout = None;
     for (id, computation) in module.computations() {
         structure::computation(&context, id, &mut errors);
         structure::layout_constraints(&context, computation, &mut constrains_layout, &mut errors);
@@ -66,7 +67,12 @@ pub fn verify_with(module: &Module, options: Options) -> Vec<Error> {
     errors
 }
 
-fn instructions(context: &Context, computation: &Computation, shapes: &mut shapes::Checked, errors: &mut Vec<Error>) {
+fn instructions(
+    context: &Context,
+    computation: &Computation,
+    shapes: &mut shapes::Checked,
+    errors: &mut Vec<Error>,
+) {
     let mut malformed = rustc_hash::FxHashSet::<InstrId>::default();
     for (id, instruction) in computation.instructions() {
         if let Err(error) = shapes.check(&Op::new(context, computation, instruction)) {
@@ -79,11 +85,18 @@ fn instructions(context: &Context, computation: &Computation, shapes: &mut shape
         if !context.options.unknown_attributes && instruction.opcode != Opcode::Unknown {
             unknown_attributes(&op, errors);
         }
-        if !malformed.is_empty() && instruction.operands.iter().chain([&id]).any(|id| malformed.contains(id)) {
+        if !malformed.is_empty()
+            && instruction
+                .operands
+                .iter()
+                .chain([&id])
+                .any(|id| malformed.contains(id))
+        {
             continue;
         }
         if instruction.opcode == Opcode::Unknown && !context.options.unknown_opcodes {
-            errors.push(unknown_opcode(instruction.opcode_name()).at(instruction.opcode_span(), ""));
+            errors
+                .push(unknown_opcode(instruction.opcode_name()).at(instruction.opcode_span(), ""));
         }
         errors.extend(by_opcode(&op).err());
         errors.extend(sharding::check(&op).err());
@@ -91,9 +104,17 @@ fn instructions(context: &Context, computation: &Computation, shapes: &mut shape
 }
 
 pub fn unknown_opcode(word: &str) -> Error {
-    let known = Opcode::ALL.iter().filter(|&&opcode| opcode != Opcode::Unknown).map(|opcode| opcode.name());
-    let error = Error::input(format!("`{}` is no opcode", crate::support::error::clip(word, 60)));
-    error.with_code("parse::unknown_opcode").suggesting(word, known)
+    let known = Opcode::ALL
+        .iter()
+        .filter(|&&opcode| opcode != Opcode::Unknown)
+        .map(|opcode| opcode.name());
+    let error = Error::input(format!(
+        "`{}` is no opcode",
+        crate::support::error::clip(word, 60)
+    ));
+    error
+        .with_code("parse::unknown_opcode")
+        .suggesting(word, known)
 }
 
 fn unknown_attributes(op: &Op, errors: &mut Vec<Error>) {
@@ -103,7 +124,9 @@ fn unknown_attributes(op: &Op, errors: &mut Vec<Error>) {
             true => format!("{} has no attributes of its own", op.opcode),
             false => format!("{} has the attributes {}", op.opcode, own.join(", ")),
         };
-        let known = own.into_iter().chain(Attr::COMMON.iter().map(|attr| attr.name()));
+        let known = own
+            .into_iter()
+            .chain(Attr::COMMON.iter().map(|attr| attr.name()));
         let message = format!("{} has no attribute `{}`", op.opcode, unknown.name);
         errors.push(
             op.at_attribute(Rule::UnknownAttribute, Attr::Unknown, message)
@@ -119,10 +142,11 @@ fn by_opcode(op: &Op) -> Result<()> {
         op.expect_operand_count(count)?;
     }
     match op.opcode {
-        Abs | Acos | Acosh | Asin | Asinh | Atanh | Cbrt | Ceil | Clz | Cos | Cosh | Erf | Exp | Exp2 | Expm1
-        | Floor | Fma | Log2 | Imag | IsFinite | Log | Log1p | Logistic | Negate | Not | PopulationCount | Real
-        | RoundNearestAfz | RoundNearestEven | Rsqrt | Sign | Sin | Sinh | Sqrt | Tan | Tanh | Add | And | Atan2
-        | Complex | Divide | Maximum | Minimum | Mulhi | Multiply | Or | Power | Remainder | ShiftLeft
+        Abs | Acos | Acosh | Asin | Asinh | Atanh | Cbrt | Ceil | Clz | Cos | Cosh | Erf | Exp
+        | Exp2 | Expm1 | Floor | Fma | Log2 | Imag | IsFinite | Log | Log1p | Logistic | Negate
+        | Not | PopulationCount | Real | RoundNearestAfz | RoundNearestEven | Rsqrt | Sign
+        | Sin | Sinh | Sqrt | Tan | Tanh | Add | And | Atan2 | Complex | Divide | Maximum
+        | Minimum | Mulhi | Multiply | Or | Power | Remainder | ShiftLeft
         | ShiftRightArithmetic | ShiftRightLogical | Subtract | Xor => elementwise::arithmetic(op),
         Compare => elementwise::compare(op),
         Select => elementwise::select(op),

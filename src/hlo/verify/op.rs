@@ -9,7 +9,9 @@ use smallvec::SmallVec;
 use super::Options;
 use super::callee::Callee;
 use super::rule::Rule;
-use crate::hlo::{Attr, CompId, Computation, ElementType, InstrId, Instruction, Joined, Module, Shape};
+use crate::hlo::{
+    Attr, CompId, Computation, ElementType, InstrId, Instruction, Joined, Module, Shape,
+};
 use crate::support::error::{Error, Result};
 
 /// Sizes or numbers of dimensions. Valid modules are checked without touching the heap.
@@ -29,11 +31,19 @@ pub(super) struct Context<'m> {
 
 impl<'m> Context<'m> {
     pub fn new(module: &'m Module, options: Options) -> Self {
-        Self { module, options, parameters: vec![OnceCell::new(); module.id_limit()], inferred: None }
+        Self {
+            module,
+            options,
+            parameters: vec![OnceCell::new(); module.id_limit()],
+            inferred: None,
+        }
     }
 
     pub fn inferring(module: &'m Module, options: Options) -> Self {
-        Self { inferred: Some(OnceCell::new()), ..Self::new(module, options) }
+        Self {
+            inferred: Some(OnceCell::new()),
+            ..Self::new(module, options)
+        }
     }
 
     pub fn is_inferring(&self) -> bool {
@@ -46,7 +56,10 @@ impl<'m> Context<'m> {
 
     pub fn callee(&self, id: CompId) -> Callee<'_> {
         let computation = &self.module[id];
-        Callee { computation, parameters: self.parameters[id.index()].get_or_init(|| computation.parameters()) }
+        Callee {
+            computation,
+            parameters: self.parameters[id.index()].get_or_init(|| computation.parameters()),
+        }
     }
 }
 
@@ -57,7 +70,9 @@ pub(super) struct Types(pub &'static str, pub fn(ElementType) -> bool);
 impl Types {
     pub const ANY: Self = Self("an array", |_| true);
     pub const FLOAT: Self = Self("a floating-point type", ElementType::is_float);
-    pub const INEXACT: Self = Self("a floating-point or complex type", |of| of.is_float() || of.is_complex());
+    pub const INEXACT: Self = Self("a floating-point or complex type", |of| {
+        of.is_float() || of.is_complex()
+    });
     pub const INTEGER: Self = Self("an integer type", ElementType::is_integer);
     pub const NUMBER: Self = Self("a numeric type", |of| of != ElementType::Pred);
 }
@@ -78,46 +93,107 @@ impl Deref for Op<'_> {
 
 /// Errors.
 impl<'m> Op<'m> {
-    pub fn new(context: &'m Context, computation: &'m Computation, instruction: &'m Instruction) -> Self {
-        Self { context, computation, instruction }
+    pub fn new(
+        context: &'m Context,
+        computation: &'m Computation,
+        instruction: &'m Instruction,
+    ) -> Self {
+        Self {
+            context,
+            computation,
+            instruction,
+        }
     }
 
     #[cold]
-    pub fn error(&self, rule: Rule, span: Option<Range<usize>>, message: impl Display, label: &str) -> Error {
+    pub fn error(
+        &self,
+        rule: Rule,
+        span: Option<Range<usize>>,
+        message: impl Display,
+        label: &str,
+    ) -> Error {
         // Without a place in a text, the names have to lead to the instruction.
-        let within = if span.is_some() { String::new() } else { format!(" in `{}`", self.computation.name) };
-        let error = rule.error(format!("`{}`{within}: {message}", self.name())).at(span, label);
-        match self.metadata().and_then(|metadata| self.context.module.header.stack_frames.source_of(metadata)) {
-            Some((file, line)) => error.with_help(format!("this instruction came from {file}, line {line}")),
+        let within = if span.is_some() {
+            String::new()
+        } else {
+            format!(" in `{}`", self.computation.name)
+        };
+        let error = rule
+            .error(format!("`{}`{within}: {message}", self.name()))
+            .at(span, label);
+        match self
+            .metadata()
+            .and_then(|metadata| self.context.module.header.stack_frames.source_of(metadata))
+        {
+            Some((file, line)) => {
+                error.with_help(format!("this instruction came from {file}, line {line}"))
+            }
             None => error,
         }
     }
 
     #[cold]
     pub fn at_attribute(&self, rule: Rule, attr: Attr, message: impl Display) -> Error {
-        self.with_operands(self.error(rule, self.attribute_span(attr), message, "here"), 0..self.operands.len())
+        self.with_operands(
+            self.error(rule, self.attribute_span(attr), message, "here"),
+            0..self.operands.len(),
+        )
     }
 
     /// `expected` completes "expected ...".
     #[cold]
     pub fn at_operand(&self, rule: Rule, index: usize, expected: impl Display) -> Error {
-        let (name, found) = (self.source(index).name(), self.operand(index));
-        let message = format!("operand {index} (`{name}`) of {}: expected {expected}, found {found}", self.opcode);
-        let involved = if self.operands.len() <= MOST_LABELS { 0..self.operands.len() } else { index..index + 1 };
-        self.with_operands(self.error(rule, self.operands_span(), message, &format!("operand {index}")), involved)
+        let name = self.source(index).name();
+        let found = self.operand(index);
+        let message = format!(
+            "operand {index} (`{name}`) of {}: expected {expected}, found {found}",
+            self.opcode
+        );
+        let involved = if self.operands.len() <= MOST_LABELS {
+            0..self.operands.len()
+        } else {
+            index..index + 1
+        };
+        self.with_operands(
+            self.error(
+                rule,
+                self.operands_span(),
+                message,
+                &format!("operand {index}"),
+            ),
+            involved,
+        )
     }
 
     #[cold]
     pub fn at_result(&self, expected: impl Display) -> Error {
-        let message = format!("result of {}: expected {expected}, found {}", self.opcode, self.shape);
-        let error = self.error(Rule::ResultShape, self.shape_span(), message, &format!("expected {expected}"));
+        let message = format!(
+            "result of {}: expected {expected}, found {}",
+            self.opcode, self.shape
+        );
+        let error = self.error(
+            Rule::ResultShape,
+            self.shape_span(),
+            message,
+            &format!("expected {expected}"),
+        );
         self.with_operands(error, 0..self.operands.len())
     }
 
     #[cold]
     pub fn at_operand_count(&self, expected: impl Display) -> Error {
-        let message = format!("operands of {}: expected {expected}, found {}", self.opcode, self.operands.len());
-        self.error(Rule::OperandCount, self.operands_span(), message, &format!("expected {expected}"))
+        let message = format!(
+            "operands of {}: expected {expected}, found {}",
+            self.opcode,
+            self.operands.len()
+        );
+        self.error(
+            Rule::OperandCount,
+            self.operands_span(),
+            message,
+            &format!("expected {expected}"),
+        )
     }
 
     fn with_operands(&self, mut error: Error, indices: Range<usize>) -> Error {
@@ -126,7 +202,10 @@ impl<'m> Op<'m> {
         }
         for index in indices.clone() {
             if !self.operands[indices.start..index].contains(&self.operands[index]) {
-                error = error.at(self.source(index).name_span(), format!("operand {index}: {}", self.operand(index)));
+                error = error.at(
+                    self.source(index).name_span(),
+                    format!("operand {index}: {}", self.operand(index)),
+                );
             }
         }
         error
@@ -146,15 +225,26 @@ impl<'m> Op<'m> {
 
     pub fn operand_shapes(&self) -> impl ExactSizeIterator<Item = &'m Shape> + Clone {
         let computation = self.computation;
-        self.instruction.operands.iter().map(move |&id| &computation[id].shape)
+        self.instruction
+            .operands
+            .iter()
+            .map(move |&id| &computation[id].shape)
     }
 
     pub fn expect_operand_count(&self, count: usize) -> Result<()> {
-        if self.operands.len() == count { Ok(()) } else { Err(self.at_operand_count(count)) }
+        if self.operands.len() == count {
+            Ok(())
+        } else {
+            Err(self.at_operand_count(count))
+        }
     }
 
     pub fn expect_operands_from(&self, least: usize) -> Result<()> {
-        if self.operands.len() >= least { Ok(()) } else { Err(self.at_operand_count(format!("at least {least}"))) }
+        if self.operands.len() >= least {
+            Ok(())
+        } else {
+            Err(self.at_operand_count(format!("at least {least}")))
+        }
     }
 
     pub fn array(&self, index: usize) -> Result<&'m Shape> {
@@ -166,7 +256,15 @@ impl<'m> Op<'m> {
         if shape.is_array() && types.1(shape.element_type()) {
             return Ok(shape);
         }
-        Err(self.at_operand(Rule::OperandType, index, if shape.is_array() { types.0 } else { Types::ANY.0 }))
+        Err(self.at_operand(
+            Rule::OperandType,
+            index,
+            if shape.is_array() {
+                types.0
+            } else {
+                Types::ANY.0
+            },
+        ))
     }
 
     pub fn same_type(&self, a: ElementType, b: ElementType) -> bool {
@@ -177,12 +275,20 @@ impl<'m> Op<'m> {
         a.compatible(b) || self.context.options.mixed_precision && same_but_for_precision(a, b)
     }
 
-    pub fn expect_operand_type(&self, index: usize, element_type: ElementType) -> Result<&'m Shape> {
+    pub fn expect_operand_type(
+        &self,
+        index: usize,
+        element_type: ElementType,
+    ) -> Result<&'m Shape> {
         let shape = self.array(index)?;
         if self.same_type(shape.element_type(), element_type) {
             return Ok(shape);
         }
-        Err(self.at_operand(Rule::OperandType, index, format!("element type {element_type}")))
+        Err(self.at_operand(
+            Rule::OperandType,
+            index,
+            format!("element type {element_type}"),
+        ))
     }
 
     pub fn expect_operand_sizes(&self, index: usize, sizes: &[i64]) -> Result<()> {
@@ -190,10 +296,19 @@ impl<'m> Op<'m> {
         if shape.dimensions() == sizes {
             return Ok(());
         }
-        Err(self.at_operand(Rule::OperandShape, index, Shape::array(shape.element_type(), sizes)))
+        Err(self.at_operand(
+            Rule::OperandShape,
+            index,
+            Shape::array(shape.element_type(), sizes),
+        ))
     }
 
-    pub fn expect_operand(&self, index: usize, element_type: ElementType, sizes: &[i64]) -> Result<()> {
+    pub fn expect_operand(
+        &self,
+        index: usize,
+        element_type: ElementType,
+        sizes: &[i64],
+    ) -> Result<()> {
         self.expect_operand_type(index, element_type)?;
         self.expect_operand_sizes(index, sizes)
     }
@@ -207,12 +322,20 @@ impl<'m> Op<'m> {
     }
 
     pub fn expect_token(&self, index: usize) -> Result<()> {
-        if self.operand(index).is_token() { Ok(()) } else { Err(self.at_operand(Rule::OperandType, index, "a token")) }
+        if self.operand(index).is_token() {
+            Ok(())
+        } else {
+            Err(self.at_operand(Rule::OperandType, index, "a token"))
+        }
     }
 
     /// The declared result, where it is an input to the rule.
     pub fn result_array(&self) -> Result<&'m Shape> {
-        if self.shape.is_array() { Ok(&self.instruction.shape) } else { Err(self.at_result("an array")) }
+        if self.shape.is_array() {
+            Ok(&self.instruction.shape)
+        } else {
+            Err(self.at_result("an array"))
+        }
     }
 
     pub fn expect_result(&self, expected: &Shape) -> Result<()> {
@@ -220,11 +343,17 @@ impl<'m> Op<'m> {
             inferred.get_or_init(|| expected.clone());
             return Ok(());
         }
-        if self.same_shape(&self.shape, expected) { Ok(()) } else { Err(self.at_result(expected)) }
+        if self.same_shape(&self.shape, expected) {
+            Ok(())
+        } else {
+            Err(self.at_result(expected))
+        }
     }
 
     pub fn expect_array_result(&self, element_type: ElementType, sizes: &[i64]) -> Result<()> {
-        if self.shape.element_type() == element_type && self.shape.dimensions() == sizes && !self.context.is_inferring()
+        if self.shape.element_type() == element_type
+            && self.shape.dimensions() == sizes
+            && !self.context.is_inferring()
         {
             return Ok(());
         }
@@ -235,7 +364,9 @@ impl<'m> Op<'m> {
     pub fn expect_array_results(&self, types: &[ElementType], sizes: &[i64]) -> Result<()> {
         match types {
             &[only] => self.expect_array_result(only, sizes),
-            _ => self.expect_result(&Shape::tuple(types.iter().map(|&each| Shape::array(each, sizes)))),
+            _ => self.expect_result(&Shape::tuple(
+                types.iter().map(|&each| Shape::array(each, sizes)),
+            )),
         }
     }
 }
@@ -244,16 +375,32 @@ impl<'m> Op<'m> {
 impl Op<'_> {
     pub fn required<T>(&self, attr: Attr, value: Option<T>) -> Result<T> {
         let message = || format!("{} needs the attribute `{}`", self.opcode, attr.name());
-        value.ok_or_else(|| self.error(Rule::MissingAttribute, self.opcode_span(), message(), "here"))
+        value.ok_or_else(|| {
+            self.error(
+                Rule::MissingAttribute,
+                self.opcode_span(),
+                message(),
+                "here",
+            )
+        })
     }
 
     /// `reason` completes "expected 3 entries, ...".
-    pub fn expect_length(&self, attr: Attr, found: usize, expected: usize, reason: &str) -> Result<()> {
+    pub fn expect_length(
+        &self,
+        attr: Attr,
+        found: usize,
+        expected: usize,
+        reason: &str,
+    ) -> Result<()> {
         if found == expected {
             return Ok(());
         }
         let entries = if expected == 1 { "entry" } else { "entries" };
-        let message = format!("`{}`: expected {expected} {entries}, {reason}, found {found}", attr.name());
+        let message = format!(
+            "`{}`: expected {expected} {entries}, {reason}, found {found}",
+            attr.name()
+        );
         Err(self.at_attribute(Rule::AttributeLength, attr, message))
     }
 
@@ -261,7 +408,10 @@ impl Op<'_> {
         if found >= least {
             return Ok(found);
         }
-        let message = format!("`{}`: expected at least {least}, found {found}", attr.name());
+        let message = format!(
+            "`{}`: expected at least {least}, found {found}",
+            attr.name()
+        );
         Err(self.at_attribute(Rule::AttributeValue, attr, message))
     }
 
@@ -270,27 +420,49 @@ impl Op<'_> {
             return Ok(dimension as usize);
         }
         let message = match rank {
-            0 => format!("`{}` names dimension {dimension}, but a scalar has none", attr.name()),
-            _ => format!("`{}`: expected a dimension from 0 to {}, found {dimension}", attr.name(), rank - 1),
+            0 => format!(
+                "`{}` names dimension {dimension}, but a scalar has none",
+                attr.name()
+            ),
+            _ => format!(
+                "`{}`: expected a dimension from 0 to {}, found {dimension}",
+                attr.name(),
+                rank - 1
+            ),
         };
         Err(self.at_attribute(Rule::DimensionRange, attr, message))
     }
 
     /// The one entry of `dimensions`.
     pub fn only_dimension(&self, rank: usize) -> Result<usize> {
-        self.expect_length(Attr::Dimensions, self.dimensions().len(), 1, "the dimension to work along")?;
+        self.expect_length(
+            Attr::Dimensions,
+            self.dimensions().len(),
+            1,
+            "the dimension to work along",
+        )?;
         self.dimension(Attr::Dimensions, self.dimensions()[0], rank)
     }
 
-    /// Checks that the lists together name no dimension twice, and says of each dimension whether it is named.
-    pub fn distinct_dimensions(&self, lists: &[(Attr, &[i64])], rank: usize) -> Result<SmallVec<[bool; 16]>> {
+    /// Checks that the lists together name no dimension twice, and says of each dimension whether
+    /// it is named.
+    pub fn distinct_dimensions(
+        &self,
+        lists: &[(Attr, &[i64])],
+        rank: usize,
+    ) -> Result<SmallVec<[bool; 16]>> {
         let mut named = SmallVec::from_elem(false, rank);
         for &(attr, list) in lists {
             for &dimension in list {
                 if std::mem::replace(&mut named[self.dimension(attr, dimension, rank)?], true) {
                     let holders = lists.iter().filter(|(_, list)| list.contains(&dimension));
-                    let names: Vec<_> = holders.map(|(attr, _)| format!("`{}`", attr.name())).collect();
-                    let message = format!("dimension {dimension} is named twice, in {}", names.join(" and "));
+                    let names: Vec<_> = holders
+                        .map(|(attr, _)| format!("`{}`", attr.name()))
+                        .collect();
+                    let message = format!(
+                        "dimension {dimension} is named twice, in {}",
+                        names.join(" and ")
+                    );
                     return Err(self.at_attribute(Rule::DimensionRepeated, attr, message));
                 }
             }
@@ -302,27 +474,54 @@ impl Op<'_> {
         if list.is_sorted() {
             return Ok(());
         }
-        let message = format!("`{}`: expected ascending order, found {{{}}}", attr.name(), Joined(list, ","));
+        let message = format!(
+            "`{}`: expected ascending order, found {{{}}}",
+            attr.name(),
+            Joined(list, ",")
+        );
         Err(self.at_attribute(Rule::DimensionOrder, attr, message))
     }
 
     /// A size that was computed in wider arithmetic.
     pub fn size(&self, attr: Attr, size: i128) -> Result<i64> {
-        i64::try_from(size).ok().filter(|&size| size >= 0).ok_or_else(|| {
-            self.at_attribute(Rule::Bounds, attr, format!("`{}` makes a dimension of size {size}", attr.name()))
-        })
+        i64::try_from(size)
+            .ok()
+            .filter(|&size| size >= 0)
+            .ok_or_else(|| {
+                self.at_attribute(
+                    Rule::Bounds,
+                    attr,
+                    format!("`{}` makes a dimension of size {size}", attr.name()),
+                )
+            })
     }
 }
 
 fn same_but_for_precision(a: &Shape, b: &Shape) -> bool {
-    let (left, right) = (a.tuple_elements(), b.tuple_elements());
+    let left = a.tuple_elements();
+    let right = b.tuple_elements();
     if a.is_tuple() && b.is_tuple() {
-        return left.len() == right.len() && left.iter().zip(right).all(|(a, b)| same_but_for_precision(a, b));
+        return left.len() == right.len()
+            && left
+                .iter()
+                .zip(right)
+                .all(|(a, b)| same_but_for_precision(a, b));
     }
-    a.compatible(b) || a.element_type().is_float() && b.element_type().is_float() && a.dimensions() == b.dimensions()
+    a.compatible(b)
+        || a.element_type().is_float()
+            && b.element_type().is_float()
+            && a.dimensions() == b.dimensions()
 }
 
 /// The sizes of the dimensions that are not `named`.
-pub(super) fn sizes_without<'a>(shape: &'a Shape, named: &'a [bool]) -> impl Iterator<Item = i64> + 'a {
-    shape.dimensions().iter().zip(named).filter(|&(_, &named)| !named).map(|(&size, _)| size)
+pub(super) fn sizes_without<'a>(
+    shape: &'a Shape,
+    named: &'a [bool],
+) -> impl Iterator<Item = i64> + 'a {
+    shape
+        .dimensions()
+        .iter()
+        .zip(named)
+        .filter(|&(_, &named)| !named)
+        .map(|(&size, _)| size)
 }

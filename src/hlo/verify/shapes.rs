@@ -14,7 +14,8 @@ pub(super) struct Checked(FxHashSet<usize>);
 impl Checked {
     pub fn check(&mut self, op: &Op) -> Result<()> {
         if !self.0.contains(&op.shape.address()) {
-            well_formed(&op.shape).map_err(|(rule, message)| op.error(rule, op.shape_span(), message, "here"))?;
+            well_formed(&op.shape)
+                .map_err(|(rule, message)| op.error(rule, op.shape_span(), message, "here"))?;
             self.0.insert(op.shape.address());
         }
         Ok(())
@@ -22,26 +23,40 @@ impl Checked {
 }
 
 pub(super) fn well_formed(shape: &Shape) -> Result<(), (Rule, String)> {
-    shape.leaves().into_iter().map(|leaf| leaf.buffer_array().unwrap_or(leaf)).try_for_each(array)
+    shape
+        .leaves()
+        .into_iter()
+        .map(|leaf| leaf.buffer_array().unwrap_or(leaf))
+        .try_for_each(array)
 }
 
 fn array(shape: &Shape) -> Result<(), (Rule, String)> {
     if shape.is_unbounded() {
         return Err((
             Rule::Shape,
-            format!("XLA compiles no unbounded dimension, as in {shape}; give it a size or a bound"),
+            format!(
+                "XLA compiles no unbounded dimension, as in {shape}; give it a size or a bound"
+            ),
         ));
     }
     if shape.dimensions().iter().any(|&size| size < 0) {
         return Err((Rule::Shape, format!("{shape} has a negative dimension")));
     }
     if !shape.is_array() && shape.rank() > 0 {
-        return Err((Rule::Shape, format!("{shape} is no array, so it has no dimensions")));
+        return Err((
+            Rule::Shape,
+            format!("{shape} is no array, so it has no dimensions"),
+        ));
     }
     if shape.byte_size() > i64::MAX as u64 {
-        return Err((Rule::Shape, format!("the size of {shape} overflows 64 bits")));
+        return Err((
+            Rule::Shape,
+            format!("the size of {shape} overflows 64 bits"),
+        ));
     }
-    shape.layout().map_or(Ok(()), |of| layout(shape, of).map_err(|message| (Rule::Layout, message)))
+    shape.layout().map_or(Ok(()), |of| {
+        layout(shape, of).map_err(|message| (Rule::Layout, message))
+    })
 }
 
 fn layout(shape: &Shape, layout: &Layout) -> Result<(), String> {
@@ -52,8 +67,12 @@ fn layout(shape: &Shape, layout: &Layout) -> Result<(), String> {
             shape.rank()
         ));
     }
-    if layout.tiles.iter().any(|tile| tile.is_empty() || tile.iter().any(|&size| size <= 0 && size != Layout::COMBINED))
-    {
+    if layout.tiles.iter().any(|tile| {
+        tile.is_empty()
+            || tile
+                .iter()
+                .any(|&size| size <= 0 && size != Layout::COMBINED)
+    }) {
         return Err(format!("the tiles of {shape:#} need positive sizes"));
     }
     if layout.element_size_in_bits < 0 {

@@ -14,9 +14,17 @@ pub(super) fn identity(node: Node, fast_math: bool) -> Option<Identity> {
         1 => unary(node, node.operand(0), fast_math),
         2 if of.is_complex() => None,
         2 => {
-            let (left, right) = (node.operand(0), node.operand(1));
-            let swapped = || node.opcode.is_commutative().then(|| with_constant(node, right, left, lawful)).flatten();
-            with_itself(node, lawful).or_else(|| with_constant(node, left, right, lawful)).or_else(swapped)
+            let left = node.operand(0);
+            let right = node.operand(1);
+            let swapped = || {
+                node.opcode
+                    .is_commutative()
+                    .then(|| with_constant(node, right, left, lawful))
+                    .flatten()
+            };
+            with_itself(node, lawful)
+                .or_else(|| with_constant(node, left, right, lawful))
+                .or_else(swapped)
         }
         _ if node.opcode == Opcode::Select => select(node),
         _ => None,
@@ -25,13 +33,21 @@ pub(super) fn identity(node: Node, fast_math: bool) -> Option<Identity> {
 
 fn unary(node: Node, operand: Node, fast_math: bool) -> Option<Identity> {
     use Opcode::*;
-    let (from, to) = (operand.shape.element_type(), node.shape.element_type());
+    let from = operand.shape.element_type();
+    let to = node.shape.element_type();
     Some(match node.opcode {
         Copy if node.shape == operand.shape => operand.value(),
         Convert if from == to => operand.value(),
-        Convert => operand.inside(Convert).filter(|first| first.shape.element_type() == to && holds(from, to))?.value(),
+        Convert => operand
+            .inside(Convert)
+            .filter(|first| first.shape.element_type() == to && holds(from, to))?
+            .value(),
         Negate | Not => operand.inside(node.opcode)?.value(),
-        Abs | Ceil | Floor | RoundNearestAfz | RoundNearestEven if operand.opcode == node.opcode => operand.value(),
+        Abs | Ceil | Floor | RoundNearestAfz | RoundNearestEven
+            if operand.opcode == node.opcode =>
+        {
+            operand.value()
+        }
         Abs => Identity::Simpler(node.as_op(Abs, [operand.inside(Negate)?.id])),
         Real if !from.is_complex() => operand.value(),
         Real => operand.inside(Complex)?.value(),
@@ -47,29 +63,46 @@ fn holds(wide: ElementType, narrow: ElementType) -> bool {
     use ElementType::*;
     match (wide.integer_range(), narrow.integer_range()) {
         (Some((least, greatest)), Some((low, high))) => least <= low && high <= greatest,
-        _ => matches!((wide, narrow), (F64, F32 | F16 | BF16) | (F32, F16 | BF16) | (C128, C64)),
+        _ => matches!(
+            (wide, narrow),
+            (F64, F32 | F16 | BF16) | (F32, F16 | BF16) | (C128, C64)
+        ),
     }
 }
 
 fn with_itself(node: Node, lawful: bool) -> Option<Identity> {
     use Opcode::*;
-    let constant =
-        |value: bool| Identity::Splat(Literal::scalar(node.shape.element_type(), f64::from(u8::from(value))));
+    let constant = |value: bool| {
+        Identity::Splat(Literal::scalar(
+            node.shape.element_type(),
+            f64::from(u8::from(value)),
+        ))
+    };
     Some(match node.opcode {
         _ if node.operands[0] != node.operands[1] => return None,
         And | Maximum | Minimum | Or => node.operand(0).value(),
         Subtract | Xor if lawful => constant(false),
-        Compare if lawful => constant(matches!(node.direction()?, Direction::Eq | Direction::Ge | Direction::Le)),
+        Compare if lawful => constant(matches!(
+            node.direction()?,
+            Direction::Eq | Direction::Ge | Direction::Le
+        )),
         _ => return None,
     })
 }
 
 fn with_constant(node: Node, other: Node, constant: Node, lawful: bool) -> Option<Identity> {
     use Opcode::*;
-    let (literal, of) = (constant.splat()?, constant.shape.element_type());
+    let literal = constant.splat()?;
+    let of = constant.shape.element_type();
     let value = literal.float(0)?;
-    let all_ones = literal.bits(0)?.count_ones() == if of == ElementType::Pred { 1 } else { of.bit_width() };
-    let (is_zero, is_negative) = (value == 0.0, value.is_sign_negative());
+    let all_ones = literal.bits(0)?.count_ones()
+        == if of == ElementType::Pred {
+            1
+        } else {
+            of.bit_width()
+        };
+    let is_zero = value == 0.0;
+    let is_negative = value.is_sign_negative();
     Some(match node.opcode {
         // -0 + 0 is +0, so only -0 leaves every float as it is.
         Add if is_zero && (is_negative || lawful) => other.value(),
@@ -77,9 +110,12 @@ fn with_constant(node: Node, other: Node, constant: Node, lawful: bool) -> Optio
         Divide | Multiply | Power if value == 1.0 => other.value(),
         Multiply if value == -1.0 => Identity::Simpler(node.as_op(Negate, [other.id])),
         Multiply if is_zero && lawful => constant.value(),
-        Power if value == 2.0 && lawful => Identity::Simpler(node.as_op(Multiply, [other.id, other.id])),
+        Power if value == 2.0 && lawful => {
+            Identity::Simpler(node.as_op(Multiply, [other.id, other.id]))
+        }
         Divide if lawful && of.is_float() => Identity::Scaled(
-            Some(Literal::scalar(of, value.recip())).filter(|by| by.float(0).is_some_and(f64::is_normal))?,
+            Some(Literal::scalar(of, value.recip()))
+                .filter(|by| by.float(0).is_some_and(f64::is_normal))?,
         ),
         Or | ShiftLeft | ShiftRightArithmetic | ShiftRightLogical | Xor if is_zero => other.value(),
         And if all_ones => other.value(),
@@ -97,7 +133,16 @@ fn select(node: Node) -> Option<Identity> {
         return Some(on_true.value());
     }
     if let Some(opposite) = choice.inside(Opcode::Not) {
-        return Some(Identity::Simpler(node.as_op(Opcode::Select, [opposite.id, on_false.id, on_true.id])));
+        return Some(Identity::Simpler(
+            node.as_op(Opcode::Select, [opposite.id, on_false.id, on_true.id]),
+        ));
     }
-    Some(if choice.splat()?.bits(0)? == 0 { on_false } else { on_true }.value())
+    Some(
+        if choice.splat()?.bits(0)? == 0 {
+            on_false
+        } else {
+            on_true
+        }
+        .value(),
+    )
 }

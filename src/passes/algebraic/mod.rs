@@ -1,4 +1,5 @@
-//! Applies identities. Without fast math, every result keeps its bits, apart from the payload and sign of a NaN.
+//! Applies identities. Without fast math, every result keeps its bits, apart from the payload and
+//! sign of a NaN.
 
 mod arithmetic;
 mod movement;
@@ -34,19 +35,31 @@ impl std::ops::Deref for Node<'_> {
 
 impl<'c> Node<'c> {
     fn operand(self, index: usize) -> Self {
-        Self { id: self.operands[index], ..self }
+        Self {
+            id: self.operands[index],
+            ..self
+        }
     }
 
-    /// Its first operand, if it has this opcode and nothing that would be lost by looking through it.
+    /// Its first operand, if it has this opcode and nothing that would be lost by looking through
+    /// it.
     fn inside(self, opcode: Opcode) -> Option<Self> {
-        let is_bare = || self.sharding().is_none() && self.unknown_attributes().is_empty() && self.shape.is_static();
-        (self.opcode == opcode && is_bare()).then(|| self.operand(0)).filter(|inner| inner.shape.is_static())
+        let is_bare = || {
+            self.sharding().is_none()
+                && self.unknown_attributes().is_empty()
+                && self.shape.is_static()
+        };
+        (self.opcode == opcode && is_bare())
+            .then(|| self.operand(0))
+            .filter(|inner| inner.shape.is_static())
     }
 
     /// A constant whose first element is in every element of this value.
     fn splat(self) -> Option<&'c Literal> {
         let source = self.inside(Opcode::Broadcast).unwrap_or(self);
-        self.computation[source.id].literal().filter(|literal| source.opcode == Opcode::Constant && literal.is_splat())
+        self.computation[source.id]
+            .literal()
+            .filter(|literal| source.opcode == Opcode::Constant && literal.is_splat())
     }
 
     fn value(self) -> Identity {
@@ -60,7 +73,8 @@ impl<'c> Node<'c> {
 }
 
 pub(super) fn simplify(module: &mut Module, fast_math: bool) -> bool {
-    let (rewriter, is_scheduled) = (Rewriter::new(module), module.header.is_scheduled);
+    let rewriter = Rewriter::new(module);
+    let is_scheduled = module.header.is_scheduled;
     keeping_entry_layout(module, |module| {
         let mut changed = false;
         for id in open_computations(module) {
@@ -77,14 +91,25 @@ pub(super) fn simplify(module: &mut Module, fast_math: bool) -> bool {
 }
 
 /// Rewrites one instruction until no identity fits.
-fn apply(computation: &mut Computation, id: InstrId, fast_math: bool, rewriter: Rewriter) -> Outcome {
+fn apply(
+    computation: &mut Computation,
+    id: InstrId,
+    fast_math: bool,
+    rewriter: Rewriter,
+) -> Outcome {
     let mut outcome = Outcome::Kept;
     loop {
         let node = Node { computation, id };
-        let is_static =
-            || node.shape.is_static() && node.operands.iter().all(|&each| computation[each].shape.is_static());
-        let identity =
-            arithmetic::identity(node, fast_math).or_else(|| movement::identity(node)).filter(|_| is_static());
+        let is_static = || {
+            node.shape.is_static()
+                && node
+                    .operands
+                    .iter()
+                    .all(|&each| computation[each].shape.is_static())
+        };
+        let identity = arithmetic::identity(node, fast_math)
+            .or_else(|| movement::identity(node))
+            .filter(|_| is_static());
         let shape = node.shape.clone();
         let simpler = match identity {
             Some(Identity::Value(value)) if rewriter.stands_in(computation, value, id) => {
@@ -95,7 +120,11 @@ fn apply(computation: &mut Computation, id: InstrId, fast_math: bool, rewriter: 
             Some(Identity::Splat(scalar)) => computation.splat(scalar, &shape),
             Some(Identity::Scaled(scalar)) => {
                 let factor = computation.splat(scalar, &shape);
-                Instruction::new(Opcode::Multiply, shape, [computation[id].operands[0], computation.add(factor)])
+                Instruction::new(
+                    Opcode::Multiply,
+                    shape,
+                    [computation[id].operands[0], computation.add(factor)],
+                )
             }
         };
         overwrite(&mut computation[id], simpler);

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::hlo::{
-    Attr, CompId, Computation, InstrId, Instruction, Module, Opcode, Shape, Sharding, ShardingKind, attr,
+    Attr, CompId, Computation, InstrId, Instruction, Module, Opcode, Shape, Sharding, ShardingKind,
+    attr,
 };
 use crate::passes::build::{overwrite, unshare_sealed};
 use crate::passes::effects::has_unknown_parts;
@@ -33,7 +34,8 @@ pub(super) fn flat(shape: &Shape) -> Shape {
 
 /// The shardings of a shape's leaves, without those that stand for empty tuples.
 pub(super) fn leaf_shardings(sharding: &Sharding, shape: &Shape) -> Vec<Sharding> {
-    let (mut pending, mut is_leaf) = (vec![shape], Vec::new());
+    let mut pending = vec![shape];
+    let mut is_leaf = Vec::new();
     while let Some(shape) = pending.pop() {
         match shape.tuple_elements() {
             [] => is_leaf.push(!shape.is_tuple()),
@@ -43,21 +45,34 @@ pub(super) fn leaf_shardings(sharding: &Sharding, shape: &Shape) -> Vec<Sharding
     if sharding.leaf(is_leaf.len() - 1).is_none() {
         is_leaf.retain(|&is_leaf| is_leaf);
     }
-    let leaves = is_leaf.into_iter().enumerate().filter(|&(_, is_leaf)| is_leaf);
-    leaves.filter_map(|(index, _)| sharding.leaf(index).cloned()).collect()
+    let leaves = is_leaf
+        .into_iter()
+        .enumerate()
+        .filter(|&(_, is_leaf)| is_leaf);
+    leaves
+        .filter_map(|(index, _)| sharding.leaf(index).cloned())
+        .collect()
 }
 
 pub(super) fn flat_sharding(sharding: &Sharding, shape: &Shape) -> Option<Sharding> {
     let mut leaves = leaf_shardings(sharding, shape);
-    if leaves.len() > 1 { Some(ShardingKind::Tuple(leaves).into()) } else { leaves.pop() }
+    if leaves.len() > 1 {
+        Some(ShardingKind::Tuple(leaves).into())
+    } else {
+        leaves.pop()
+    }
 }
 
 /// Gives an instruction the flat form of its shape, and of what describes that shape.
 fn make_flat(instruction: &mut Instruction) {
-    let sharding = instruction.sharding().and_then(|sharding| flat_sharding(sharding, &instruction.shape));
+    let sharding = instruction
+        .sharding()
+        .and_then(|sharding| flat_sharding(sharding, &instruction.shape));
     instruction.remove(Attr::Sharding);
     instruction.remove(Attr::Origin);
-    sharding.into_iter().for_each(|sharding| instruction.set(attr::SHARDING, sharding));
+    sharding
+        .into_iter()
+        .for_each(|sharding| instruction.set(attr::SHARDING, sharding));
     instruction.shape = flat(&instruction.shape);
 }
 
@@ -71,13 +86,20 @@ fn pack(computation: &mut Computation, value: InstrId) -> InstrId {
     }
 }
 
-/// Turns a tuple-shaped instruction into a `tuple` of these leaves, so that its users need not change.
+/// Turns a tuple-shaped instruction into a `tuple` of these leaves, so that its users need not
+/// change.
 fn become_tuple(computation: &mut Computation, id: InstrId, leaves: Vec<InstrId>) {
     let shape = computation[id].shape.clone();
     let mut leaves = leaves.into_iter();
-    let elements: Vec<_> =
-        shape.tuple_elements().iter().map(|element| computation.add_nested(element, &mut leaves)).collect();
-    overwrite(&mut computation[id], Instruction::new(Opcode::Tuple, shape, elements));
+    let elements: Vec<_> = shape
+        .tuple_elements()
+        .iter()
+        .map(|element| computation.add_nested(element, &mut leaves))
+        .collect();
+    overwrite(
+        &mut computation[id],
+        Instruction::new(Opcode::Tuple, shape, elements),
+    );
     computation[id].remove(Attr::Sharding);
     computation[id].remove(Attr::FrontendAttributes);
 }
@@ -102,11 +124,17 @@ pub(super) fn flatten_signature(computation: &mut Computation, passing: Passing)
         if passing == Passing::Packed {
             flatten_result(computation, id);
         } else if parameter.shape.is_tuple() {
-            let shardings = parameter.sharding().map(|of| leaf_shardings(of, &parameter.shape)).unwrap_or_default();
+            let shardings = parameter
+                .sharding()
+                .map(|of| leaf_shardings(of, &parameter.shape))
+                .unwrap_or_default();
             let mut spread = Vec::new();
             for (index, shape) in parameter.shape.leaves().into_iter().enumerate() {
                 let mut leaf = Instruction::parameter(number + index, shape.clone());
-                shardings.get(index).into_iter().for_each(|sharding| leaf.set(attr::SHARDING, sharding.clone()));
+                shardings
+                    .get(index)
+                    .into_iter()
+                    .for_each(|sharding| leaf.set(attr::SHARDING, sharding.clone()));
                 leaf.set(
                     attr::PARAMETER_REPLICATION,
                     Vec::from_iter(parameter.parameter_replication().get(index).copied()),
@@ -122,10 +150,16 @@ pub(super) fn flatten_signature(computation: &mut Computation, passing: Passing)
     }
     let mut packed = pack(computation, root);
     if packed != root {
-        if let Some(sharding) = computation[root].sharding().and_then(|of| flat_sharding(of, &computation[root].shape))
+        if let Some(sharding) = computation[root]
+            .sharding()
+            .and_then(|of| flat_sharding(of, &computation[root].shape))
         {
             if !computation[packed].shape.is_tuple() && computation[packed].shape.is_array() {
-                packed = computation.add(Instruction::new(Opcode::Copy, computation[packed].shape.clone(), [packed]));
+                packed = computation.add(Instruction::new(
+                    Opcode::Copy,
+                    computation[packed].shape.clone(),
+                    [packed],
+                ));
             }
             computation[packed].set(attr::SHARDING, sharding);
         }
@@ -137,13 +171,20 @@ pub(super) fn flatten_signature(computation: &mut Computation, passing: Passing)
 pub(super) fn flatten_all(module: &mut Module) -> bool {
     let is_candidate = |instruction: &Instruction| {
         use Opcode::*;
-        matches!(instruction.opcode, Call | Conditional | Constant | Copy | OptimizationBarrier | While)
+        matches!(
+            instruction.opcode,
+            Call | Conditional | Constant | Copy | OptimizationBarrier | While
+        )
     };
     let mut work = FxHashMap::default();
     for id in open_computations(module) {
-        let nested =
-            module[id].instructions().filter(|(_, each)| is_candidate(each) && needs_work(module, &module[id], each));
-        work.extend(Some((id, nested.map(|(id, _)| id).collect::<Vec<_>>())).filter(|(_, nested)| !nested.is_empty()));
+        let nested = module[id]
+            .instructions()
+            .filter(|(_, each)| is_candidate(each) && needs_work(module, &module[id], each));
+        work.extend(
+            Some((id, nested.map(|(id, _)| id).collect::<Vec<_>>()))
+                .filter(|(_, nested)| !nested.is_empty()),
+        );
     }
     if work.is_empty() || carries_operations_in_flight(module) {
         return false;
@@ -151,11 +192,17 @@ pub(super) fn flatten_all(module: &mut Module) -> bool {
     let mut flattened = FxHashMap::<(CompId, Passing), CompId>::default();
     // Callees come first, so that their copies are flat inside.
     for id in module.post_order() {
-        let Some(nested) = work.remove(&id) else { continue };
+        let Some(nested) = work.remove(&id) else {
+            continue;
+        };
         let mut computation = module.take(id);
         computation.set_root(computation.root());
         for id in nested {
-            let passing = if computation[id].opcode == Opcode::Call { Passing::Spread } else { Passing::Packed };
+            let passing = if computation[id].opcode == Opcode::Call {
+                Passing::Spread
+            } else {
+                Passing::Packed
+            };
             computation[id].map_callees(|callee| {
                 *flattened.entry((callee, passing)).or_insert_with(|| {
                     let mut copy = module[callee].clone();
@@ -174,12 +221,18 @@ pub(super) fn flatten_all(module: &mut Module) -> bool {
 }
 
 fn needs_work(module: &Module, computation: &Computation, instruction: &Instruction) -> bool {
-    let mut operands = instruction.operands.iter().map(|&operand| &computation[operand].shape);
+    let mut operands = instruction
+        .operands
+        .iter()
+        .map(|&operand| &computation[operand].shape);
     let is_nested = match instruction.opcode {
-        Opcode::Constant => instruction.literal().is_some_and(|of| !of.tuple_elements().is_empty()),
+        Opcode::Constant => instruction
+            .literal()
+            .is_some_and(|of| !of.tuple_elements().is_empty()),
         Opcode::Copy => instruction.shape.is_tuple() && !instruction.has(Attr::Sharding),
         Opcode::Call => {
-            is_plain_call(module, instruction) && (!is_flat(&instruction.shape) || operands.any(Shape::is_tuple))
+            is_plain_call(module, instruction)
+                && (!is_flat(&instruction.shape) || operands.any(Shape::is_tuple))
         }
         _ => !is_flat(&instruction.shape) || !operands.all(is_flat),
     };
@@ -190,8 +243,15 @@ fn needs_work(module: &Module, computation: &Computation, instruction: &Instruct
 /// The tuple that a start gives has to reach its end whole, also around a loop.
 fn carries_operations_in_flight(module: &Module) -> bool {
     module.computations().any(|(_, computation)| {
-        let mut tuples = computation.instructions().filter(|(_, each)| each.opcode == Opcode::Tuple);
-        tuples.any(|(_, tuple)| tuple.operands.iter().any(|&operand| computation[operand].opcode.is_in_flight()))
+        let mut tuples = computation
+            .instructions()
+            .filter(|(_, each)| each.opcode == Opcode::Tuple);
+        tuples.any(|(_, tuple)| {
+            tuple
+                .operands
+                .iter()
+                .any(|&operand| computation[operand].opcode.is_in_flight())
+        })
     })
 }
 
@@ -199,7 +259,8 @@ fn flatten_instruction(computation: &mut Computation, id: InstrId) {
     let instruction = computation[id].clone();
     match (instruction.opcode, instruction.literal()) {
         (Opcode::Constant, Some(literal)) => {
-            let (mut pending, mut parts) = (vec![literal], Vec::new());
+            let mut pending = vec![literal];
+            let mut parts = Vec::new();
             while let Some(part) = pending.pop() {
                 match part.tuple_elements() {
                     [] => {
@@ -212,7 +273,10 @@ fn flatten_instruction(computation: &mut Computation, id: InstrId) {
             become_tuple(computation, id, parts);
         }
         (Opcode::Copy, _) => {
-            let sources = computation.add_leaves(instruction.operands[0]).into_iter().zip(instruction.shape.leaves());
+            let sources = computation
+                .add_leaves(instruction.operands[0])
+                .into_iter()
+                .zip(instruction.shape.leaves());
             let copy = |(source, shape): (InstrId, &Shape)| match shape.is_array() {
                 true => computation.add(Instruction::new(Opcode::Copy, shape.clone(), [source])),
                 false => source,
@@ -223,7 +287,9 @@ fn flatten_instruction(computation: &mut Computation, id: InstrId) {
         (opcode, _) => {
             let operands = instruction.operands.iter().copied();
             computation[id].operands = match opcode {
-                Opcode::Call => operands.flat_map(|operand| computation.add_leaves(operand)).collect(),
+                Opcode::Call => operands
+                    .flat_map(|operand| computation.add_leaves(operand))
+                    .collect(),
                 _ => operands.map(|operand| pack(computation, operand)).collect(),
             };
             flatten_result(computation, id);

@@ -1,7 +1,8 @@
 //! `a * b + c` with one rounding, from ops that each round.
 //!
 //! The exact sum is kept as two numbers, and the smaller is rounded to odd before the last addition
-//! (Boldo and Melquiond, 2008). Every product is exact, so a compiler that fuses one changes nothing.
+//! (Boldo and Melquiond, 2008). Every product is exact, so a compiler that fuses one changes
+//! nothing.
 
 use super::term::Term;
 use crate::hlo::{Direction, ElementType, Opcode};
@@ -12,14 +13,20 @@ pub(super) fn fma<'f, 'c>(a: Term<'f, 'c>, b: Term<'f, 'c>, c: Term<'f, 'c>) -> 
         return in_halves(a, b, c);
     }
     // The wider type holds the product exactly, and has two bits to spare for the rounding.
-    let wider = if element.bit_width() < 16 { ElementType::F32 } else { ElementType::F64 };
+    let wider = if element.bit_width() < 16 {
+        ElementType::F32
+    } else {
+        ElementType::F64
+    };
     let sum = add_to_odd(a.convert(wider) * b.convert(wider), c.convert(wider));
     if element == ElementType::F32 || wider == ElementType::F32 {
         return sum.convert(element);
     }
     // XLA goes from f64 to a 16-bit type through f32, so that step must round to odd too.
     let nearest = sum.convert(ElementType::F32);
-    let error = (sum - nearest.convert(wider)).unary(Opcode::Sign).convert(ElementType::F32);
+    let error = (sum - nearest.convert(wider))
+        .unary(Opcode::Sign)
+        .convert(ElementType::F32);
     to_odd(nearest, error).convert(element)
 }
 
@@ -33,7 +40,9 @@ fn in_halves<'f, 'c>(a: Term<'f, 'c>, b: Term<'f, 'c>, c: Term<'f, 'c>) -> Term<
     let (sum, sum_error) = add_exactly(product, c);
     let exact = sum + add_to_odd(sum_error, product_error);
     // Infinities, NaNs and the sign of a zero come out right the plain way.
-    let is_ordinary = exact.is_finite().binary(Opcode::And, product.is(Direction::Ne, 0.0));
+    let is_ordinary = exact
+        .is_finite()
+        .binary(Opcode::And, product.is(Direction::Ne, 0.0));
     is_ordinary.select(exact, a * b + c)
 }
 
@@ -41,7 +50,9 @@ fn in_halves<'f, 'c>(a: Term<'f, 'c>, b: Term<'f, 'c>, c: Term<'f, 'c>) -> Term<
 fn halves<'f, 'c>(x: Term<'f, 'c>) -> (Term<'f, 'c>, Term<'f, 'c>) {
     const LOW_BITS: u32 = 27;
     let rounded = x.bits().with_bits(Opcode::Add, 1 << (LOW_BITS - 1));
-    let high = rounded.with_bits(Opcode::And, u64::MAX << LOW_BITS).as_float();
+    let high = rounded
+        .with_bits(Opcode::And, u64::MAX << LOW_BITS)
+        .as_float();
     (high, x - high)
 }
 
@@ -64,8 +75,13 @@ fn to_odd<'f, 'c>(nearest: Term<'f, 'c>, error: Term<'f, 'c>) -> Term<'f, 'c> {
     let bits = nearest.bits();
     let sign_position = u64::from(bits.element().bit_width() - 1);
     // All ones if the signs differ, which steps toward zero.
-    let step = bits.binary(Opcode::Xor, error.bits()).with_bits(Opcode::ShiftRightArithmetic, sign_position);
+    let step = bits
+        .binary(Opcode::Xor, error.bits())
+        .with_bits(Opcode::ShiftRightArithmetic, sign_position);
     let odd = (bits + step).with_bits(Opcode::Or, 1).as_float();
-    let is_inexact = error.abs().is(Direction::Gt, 0.0).binary(Opcode::And, nearest.is_finite());
+    let is_inexact = error
+        .abs()
+        .is(Direction::Gt, 0.0)
+        .binary(Opcode::And, nearest.is_finite());
     is_inexact.select(odd, nearest)
 }

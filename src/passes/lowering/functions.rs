@@ -15,7 +15,11 @@ pub(super) fn function<'f, 'c>(opcode: Opcode, x: Term<'f, 'c>) -> Term<'f, 'c> 
     if element.is_complex() {
         return of_complex(opcode, x);
     }
-    let wide = if element == ElementType::F64 { x } else { x.convert(ElementType::F32) };
+    let wide = if element == ElementType::F64 {
+        x
+    } else {
+        x.convert(ElementType::F32)
+    };
     of_real(opcode, wide).convert(element)
 }
 
@@ -47,7 +51,8 @@ fn of_complex<'f, 'c>(opcode: Opcode, z: Term<'f, 'c>) -> Term<'f, 'c> {
         }
         Opcode::Asin => {
             let ((a, b), (c, d)) = (root_of_difference(), root_of_sum());
-            x.binary(Opcode::Atan2, a * c - b * d).complex(asinh(a * d - b * c))
+            x.binary(Opcode::Atan2, a * c - b * d)
+                .complex(asinh(a * d - b * c))
         }
         Opcode::Acosh => {
             let ((a, b), (c, d)) = ((x - 1.0).complex(y).sqrt().parts(), root_of_sum());
@@ -89,14 +94,19 @@ fn sinh<'f, 'c>(x: Term<'f, 'c>) -> Term<'f, 'c> {
     let (rising, falling) = half_exponentials(x);
     let grown = x.unary(Opcode::Expm1);
     let near_zero = (grown + grown / (grown + 1.0)) * 0.5;
-    x.abs().is(Lt, 1.0).select(near_zero, x.unary(Opcode::Sign) * (rising - falling))
+    x.abs()
+        .is(Lt, 1.0)
+        .select(near_zero, x.unary(Opcode::Sign) * (rising - falling))
 }
 
 fn asinh<'f, 'c>(x: Term<'f, 'c>) -> Term<'f, 'c> {
     let size = x.abs();
     let square = size * size;
     let usual = (size + square / ((square + 1.0).sqrt() + 1.0)).unary(Opcode::Log1p);
-    x.unary(Opcode::Sign) * size.is(Gt, LARGE).select(size.unary(Opcode::Log) + LN_2, usual)
+    x.unary(Opcode::Sign)
+        * size
+            .is(Gt, LARGE)
+            .select(size.unary(Opcode::Log) + LN_2, usual)
 }
 
 fn acosh<'f, 'c>(x: Term<'f, 'c>) -> Term<'f, 'c> {
@@ -120,6 +130,7 @@ fn log2<'f, 'c>(x: Term<'f, 'c>) -> Term<'f, 'c> {
     let shifted = x.bits() - x.constant(FRAC_1_SQRT_2).bits();
     let exponent = shifted.with_bits(Opcode::ShiftRightArithmetic, mantissa_bits.into());
     let exponent = is_normal.select(exponent, exponent.constant(0.0));
-    let remainder = (x.bits() - exponent.with_bits(Opcode::ShiftLeft, mantissa_bits.into())).as_float();
+    let remainder =
+        (x.bits() - exponent.with_bits(Opcode::ShiftLeft, mantissa_bits.into())).as_float();
     remainder.unary(Opcode::Log) * LOG2_E + exponent.convert(x.element())
 }

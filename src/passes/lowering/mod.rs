@@ -1,4 +1,5 @@
-//! Rewrites for one compiler: ops that it lacks, faults that it has, and modules that were optimized before.
+//! Rewrites for one compiler: ops that it lacks, faults that it has, and modules that were
+//! optimized before.
 //!
 //! Invariant: every rewrite keeps the module's results.
 

@@ -4,11 +4,14 @@
 
 use super::term::{self, Term};
 use super::{fma, functions, scan};
-use crate::hlo::{Attr, ComparisonType, Computation, Direction, InstrId, Instruction, Module, Opcode};
+use crate::hlo::{
+    Attr, ComparisonType, Computation, Direction, InstrId, Instruction, Module, Opcode,
+};
 use crate::stablehlo::Version;
 use crate::support::error::Result;
 
-/// The version from which every compiler is known to implement an instruction, if it can be written otherwise.
+/// The version from which every compiler is known to implement an instruction, if it can be written
+/// otherwise.
 fn since(instruction: &Instruction) -> Option<Version> {
     use Opcode::*;
     Some(match instruction.opcode {
@@ -22,7 +25,9 @@ fn since(instruction: &Instruction) -> Option<Version> {
 }
 
 pub fn has_newer_ops(module: &Module, version: Version) -> bool {
-    module.instructions().any(|instruction| since(instruction) > Some(version))
+    module
+        .instructions()
+        .any(|instruction| since(instruction) > Some(version))
 }
 
 pub fn expand_newer_ops(module: &mut Module, version: Version) -> Result<()> {
@@ -49,16 +54,21 @@ fn expand(module: &mut Module, computation: &mut Computation, id: InstrId) -> In
             computation[dot].opcode = Opcode::Dot;
             dot
         }
-        (Opcode::Mulhi, _) => term::evaluate(computation, &original.operands, |terms| high_product(terms[0], terms[1])),
-        (Opcode::Fma, _) => {
-            term::evaluate(computation, &original.operands, |terms| fma::fma(terms[0], terms[1], terms[2]))
-        }
-        (_, Some(direction)) => {
-            term::evaluate(computation, &original.operands, |terms| weak_order(direction, terms[0], terms[1]))
-        }
-        (opcode, _) => term::evaluate(computation, &original.operands, |terms| functions::function(opcode, terms[0])),
+        (Opcode::Mulhi, _) => term::evaluate(computation, &original.operands, |terms| {
+            high_product(terms[0], terms[1])
+        }),
+        (Opcode::Fma, _) => term::evaluate(computation, &original.operands, |terms| {
+            fma::fma(terms[0], terms[1], terms[2])
+        }),
+        (_, Some(direction)) => term::evaluate(computation, &original.operands, |terms| {
+            weak_order(direction, terms[0], terms[1])
+        }),
+        (opcode, _) => term::evaluate(computation, &original.operands, |terms| {
+            functions::function(opcode, terms[0])
+        }),
     };
-    for new in computation.ids()[first_new..].to_vec() {
+    let added = computation.ids()[first_new..].to_vec();
+    for new in added {
         computation[new].copy_attribute(&original, Attr::Metadata);
     }
     computation[value].copy_attribute(&original, Attr::Sharding);
@@ -70,7 +80,9 @@ fn weak_order<'f, 'c>(direction: Direction, a: Term<'f, 'c>, b: Term<'f, 'c>) ->
     let not = |x: Term<'f, 'c>| x.unary(Opcode::Not);
     match direction {
         Direction::Le => a.compare(Direction::Le, b).binary(Opcode::Or, is_nan(b)),
-        Direction::Eq => a.compare(Direction::Eq, b).binary(Opcode::Or, is_nan(a).binary(Opcode::And, is_nan(b))),
+        Direction::Eq => a
+            .compare(Direction::Eq, b)
+            .binary(Opcode::Or, is_nan(a).binary(Opcode::And, is_nan(b))),
         Direction::Ge => weak_order(Direction::Le, b, a),
         Direction::Gt => not(weak_order(Direction::Le, a, b)),
         Direction::Lt => not(weak_order(Direction::Le, b, a)),
@@ -81,7 +93,11 @@ fn weak_order<'f, 'c>(direction: Direction, a: Term<'f, 'c>, b: Term<'f, 'c>) ->
 /// Long multiplication by halves, which needs no wider type. Upper halves keep the sign.
 fn high_product<'f, 'c>(a: Term<'f, 'c>, b: Term<'f, 'c>) -> Term<'f, 'c> {
     let half = u64::from(a.element().bit_width() / 2);
-    let down = if a.element().is_signed() { Opcode::ShiftRightArithmetic } else { Opcode::ShiftRightLogical };
+    let down = if a.element().is_signed() {
+        Opcode::ShiftRightArithmetic
+    } else {
+        Opcode::ShiftRightLogical
+    };
     let high = |x: Term<'f, 'c>| x.with_bits(down, half);
     let low = |x: Term<'f, 'c>| x.with_bits(Opcode::And, (1 << half) - 1);
     let carry = (low(a) * low(b)).with_bits(Opcode::ShiftRightLogical, half);

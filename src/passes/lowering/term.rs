@@ -19,13 +19,19 @@ pub(super) fn evaluate(
     formula: impl for<'f, 'c> FnOnce(&[Term<'f, 'c>]) -> Term<'f, 'c>,
 ) -> InstrId {
     let computation = &RefCell::new(computation);
-    let terms: Vec<_> = operands.iter().map(|&id| Term { computation, id }).collect();
+    let terms: Vec<_> = operands
+        .iter()
+        .map(|&id| Term { computation, id })
+        .collect();
     formula(&terms).id
 }
 
 impl Term<'_, '_> {
     fn append(self, step: impl FnOnce(&mut Computation) -> InstrId) -> Self {
-        Self { id: step(&mut self.computation.borrow_mut()), ..self }
+        Self {
+            id: step(&mut self.computation.borrow_mut()),
+            ..self
+        }
     }
 
     fn shape(self) -> Shape {
@@ -83,7 +89,9 @@ impl Term<'_, '_> {
 
     /// For a `pred`.
     pub fn select(self, yes: Self, no: Self) -> Self {
-        self.append(|computation| computation.add_elementwise(Opcode::Select, &[self.id, yes.id, no.id]))
+        self.append(|computation| {
+            computation.add_elementwise(Opcode::Select, &[self.id, yes.id, no.id])
+        })
     }
 
     pub fn abs(self) -> Self {
@@ -96,25 +104,42 @@ impl Term<'_, '_> {
 
     /// The bits of an `f32` or an `f64`, as a signed integer.
     pub fn bits(self) -> Self {
-        let integer = if self.element() == ElementType::F64 { ElementType::S64 } else { ElementType::S32 };
+        let integer = if self.element() == ElementType::F64 {
+            ElementType::S64
+        } else {
+            ElementType::S32
+        };
         self.giving(Opcode::BitcastConvert, integer)
     }
 
     /// The reverse of [`Term::bits`].
     pub fn as_float(self) -> Self {
-        let float = if self.element() == ElementType::S64 { ElementType::F64 } else { ElementType::F32 };
+        let float = if self.element() == ElementType::S64 {
+            ElementType::F64
+        } else {
+            ElementType::F32
+        };
         self.giving(Opcode::BitcastConvert, float)
     }
 
     /// The real and the imaginary part.
     pub fn parts(self) -> (Self, Self) {
         let real = self.element().real_part();
-        (self.giving(Opcode::Real, real), self.giving(Opcode::Imag, real))
+        (
+            self.giving(Opcode::Real, real),
+            self.giving(Opcode::Imag, real),
+        )
     }
 
     pub fn complex(self, imaginary: Self) -> Self {
-        let element = if self.element() == ElementType::F64 { ElementType::C128 } else { ElementType::C64 };
-        self.append(|computation| computation.add_with_type(Opcode::Complex, element, &[self.id, imaginary.id]))
+        let element = if self.element() == ElementType::F64 {
+            ElementType::C128
+        } else {
+            ElementType::C64
+        };
+        self.append(|computation| {
+            computation.add_with_type(Opcode::Complex, element, &[self.id, imaginary.id])
+        })
     }
 }
 

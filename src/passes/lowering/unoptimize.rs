@@ -24,7 +24,9 @@ pub fn unoptimize(module: &mut Module) -> Result<()> {
             Ok(None)
         }
     })?;
-    module.computations_mut().for_each(|computation| computation.backend_config.clear());
+    module
+        .computations_mut()
+        .for_each(|computation| computation.backend_config.clear());
     module.remove_unreachable();
     Ok(())
 }
@@ -33,22 +35,33 @@ fn undo_call(computation: &mut Computation, id: InstrId) -> Result<Option<InstrI
     if !library_calls::is_made_by_passes(computation[id].custom_call_target()) {
         return Ok(None);
     }
-    library_calls::as_plain_ops(computation, id).map(Some).ok_or_else(|| {
-        let call = &computation[id];
-        at(call, format!("this call of `{}` cannot be turned back into plain ops", call.custom_call_target()))
-    })
+    library_calls::as_plain_ops(computation, id)
+        .map(Some)
+        .ok_or_else(|| {
+            let call = &computation[id];
+            at(
+                call,
+                format!(
+                    "this call of `{}` cannot be turned back into plain ops",
+                    call.custom_call_target()
+                ),
+            )
+        })
 }
 
 /// A bitcast reads its operand in memory order, and lays the result out in memory order.
 fn spell_out_bitcast(computation: &mut Computation, id: InstrId) -> Result<()> {
-    let (operand, to) = (computation[id].operands[0], computation[id].shape.clone());
+    let operand = computation[id].operands[0];
+    let to = computation[id].shape.clone();
     let from = computation[operand].shape.clone();
-    let (from_bits, to_bits) = (i64::from(from.element_type().bit_width()), i64::from(to.element_type().bit_width()));
+    let from_bits = i64::from(from.element_type().bit_width());
+    let to_bits = i64::from(to.element_type().bit_width());
     if from == to {
         computation[id].opcode = Opcode::Copy;
         return Ok(());
     }
-    let (count, new_count) = (from.element_count() as i64, to.element_count() as i64);
+    let count = from.element_count() as i64;
+    let new_count = to.element_count() as i64;
     if from.is_tiled()
         || to.is_tiled()
         || !from.is_array()
@@ -60,16 +73,31 @@ fn spell_out_bitcast(computation: &mut Computation, id: InstrId) -> Result<()> {
         return Err(at(&computation[id], message));
     }
     let mut value = computation.add(
-        Instruction::new(Opcode::Transpose, from.as_stored(), [operand]).with(attr::DIMENSIONS, from.major_to_minor()),
+        Instruction::new(Opcode::Transpose, from.as_stored(), [operand])
+            .with(attr::DIMENSIONS, from.major_to_minor()),
     );
     if from.element_type() != to.element_type() {
         // The narrower side has a last axis for the parts of each wider element.
         let side = |shape: &Shape, bits: i64, other_bits: i64| {
             let parts = (bits < other_bits).then(|| other_bits / bits);
-            Shape::array(shape.element_type(), [count.min(new_count)].into_iter().chain(parts).collect::<Vec<_>>())
+            Shape::array(
+                shape.element_type(),
+                [count.min(new_count)]
+                    .into_iter()
+                    .chain(parts)
+                    .collect::<Vec<_>>(),
+            )
         };
-        value = computation.add(Instruction::new(Opcode::Reshape, side(&from, from_bits, to_bits), [value]));
-        value = computation.add(Instruction::new(Opcode::BitcastConvert, side(&to, to_bits, from_bits), [value]));
+        value = computation.add(Instruction::new(
+            Opcode::Reshape,
+            side(&from, from_bits, to_bits),
+            [value],
+        ));
+        value = computation.add(Instruction::new(
+            Opcode::BitcastConvert,
+            side(&to, to_bits, from_bits),
+            [value],
+        ));
     }
     value = computation.add(Instruction::new(Opcode::Reshape, to.as_stored(), [value]));
     let bitcast = &mut computation[id];

@@ -2,13 +2,15 @@
 
 use super::counterparts::{Counterpart, Form};
 use crate::hlo::{
-    self, DimLabels, DotAlgorithm, Instruction, Kind, Mesh, Precision, Real, ReplicaGroups, ResultAccuracy, Value,
+    self, DimLabels, DotAlgorithm, Instruction, Kind, Mesh, Precision, Real, ReplicaGroups,
+    ResultAccuracy, Value,
 };
 use crate::stablehlo::sdy::mesh;
 use crate::stablehlo::syntax::{self, Cursor};
-use crate::stablehlo::tree::{MlirAttr, MlirAttrs, ConvDimensions, Dense, Roles};
+use crate::stablehlo::tree::{ConvDimensions, Dense, MlirAttr, MlirAttrs, Roles};
 
-/// An algorithm, the type of its operands and of its sums, how many products it takes, and whether sums may be imprecise.
+/// An algorithm, the type of its operands and of its sums, how many products it takes, and whether
+/// sums may be imprecise.
 const ALGORITHMS: [(DotAlgorithm, &str, &str, i64, bool); 15] = [
     (DotAlgorithm::AnyF8AnyF8F32, ANY_F8, "f32", 1, false),
     (DotAlgorithm::AnyF8AnyF8F32FastAccum, ANY_F8, "f32", 1, true),
@@ -71,11 +73,22 @@ fn read(attr: &MlirAttr, form: Form, kind: Kind) -> Option<Value> {
         (Form::Array, _) => attr.as_ints()?.into(),
         (Form::Axis, _) => vec![attr.as_int()?].into(),
         (Form::Case(_), _) => read_case(attr.as_text()?, kind)?,
-        (Form::Pairs, _) => attr.as_ints()?.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect::<Vec<_>>().into(),
+        (Form::Pairs, _) => attr
+            .as_ints()?
+            .chunks_exact(2)
+            .map(|pair| (pair[0], pair[1]))
+            .collect::<Vec<_>>()
+            .into(),
         (Form::Precisions, _) => {
             // CHLO's own enum is kept as text.
-            let case = |item: &MlirAttr| Precision::from_name(item.as_text()?.trim_end_matches('>').rsplit(' ').next()?);
-            attr.items().iter().map(case).collect::<Option<Vec<_>>>()?.into()
+            let case = |item: &MlirAttr| {
+                Precision::from_name(item.as_text()?.trim_end_matches('>').rsplit(' ').next()?)
+            };
+            attr.items()
+                .iter()
+                .map(case)
+                .collect::<Option<Vec<_>>>()?
+                .into()
         }
         (Form::Accuracy, MlirAttr::Record(_, fields)) => read_accuracy(fields)?.into(),
         (Form::Algorithm, MlirAttr::Record(_, fields)) => read_algorithm(fields)?.into(),
@@ -129,26 +142,53 @@ fn read_accuracy(fields: &MlirAttrs) -> Option<ResultAccuracy> {
 
 fn read_algorithm(fields: &MlirAttrs) -> Option<DotAlgorithm> {
     let ty = |name| {
-        fields.get(name).map(MlirAttr::to_string).map(|ty| if ty.starts_with("f8") { ANY_F8.to_owned() } else { ty })
+        fields.get(name).map(MlirAttr::to_string).map(|ty| {
+            if ty.starts_with("f8") {
+                ANY_F8.to_owned()
+            } else {
+                ty
+            }
+        })
     };
-    let (operands, sums) = (ty("lhs_precision_type")?, ty("accumulation_type")?);
-    let wanted =
-        (&*operands, &*sums, fields.int("num_primitive_operations")?, fields.flag("allow_imprecise_accumulation"));
-    let found =
-        ALGORITHMS.iter().find(|&&(_, operands, sums, products, fast)| (operands, sums, products, fast) == wanted)?;
+    let operands = ty("lhs_precision_type")?;
+    let sums = ty("accumulation_type")?;
+    let wanted = (
+        &*operands,
+        &*sums,
+        fields.int("num_primitive_operations")?,
+        fields.flag("allow_imprecise_accumulation"),
+    );
+    let found = ALGORITHMS
+        .iter()
+        .find(|&&(_, operands, sums, products, fast)| (operands, sums, products, fast) == wanted)?;
     (ty("rhs_precision_type")? == operands).then_some(found.0)
 }
 
-/// The op's attributes from an instruction's; an error is the name of one that StableHLO cannot hold.
-pub fn from_hlo(counterpart: &Counterpart, instruction: &Instruction) -> Result<MlirAttrs, &'static str> {
-    let has_place = |attr: hlo::Attr| counterpart.attrs.iter().any(|&(_, source, _)| source == attr);
+/// The op's attributes from an instruction's; an error is the name of one that StableHLO cannot
+/// hold.
+pub fn from_hlo(
+    counterpart: &Counterpart,
+    instruction: &Instruction,
+) -> Result<MlirAttrs, &'static str> {
+    let has_place = |attr: hlo::Attr| {
+        counterpart
+            .attrs
+            .iter()
+            .any(|&(_, source, _)| source == attr)
+    };
     let precision = [hlo::Attr::ResultAccuracy, hlo::Attr::DotAlgorithm];
-    if let Some(lost) = precision.into_iter().find(|&attr| instruction.has(attr) && !has_place(attr)) {
+    if let Some(lost) = precision
+        .into_iter()
+        .find(|&attr| instruction.has(attr) && !has_place(attr))
+    {
         return Err(lost.name());
     }
     let mut attrs = MlirAttrs::default();
     for &(name, source, form) in counterpart.attrs {
-        let always = matches!(form, Form::Int | Form::Bool | Form::Array | Form::Pairs | Form::Field(..));
+        let always = matches!(
+            form,
+            Form::Int | Form::Bool | Form::Array | Form::Pairs | Form::Field(..)
+        );
         let value = match instruction.value(source) {
             Some(value) => Some(value.clone()),
             None if matches!(form, Form::Groups) => Some(ReplicaGroups::List(Vec::new()).into()),
@@ -180,28 +220,50 @@ fn write(value: &Value, form: Form, is_chlo: bool) -> Option<MlirAttr> {
         // To StableHLO, channel 0 is no channel.
         (Form::Channel, Value::Int(handle)) => channel((*handle).max(1), 1),
         (Form::Unit, _) => MlirAttr::Unit,
-        (Form::Case(kind), _) => MlirAttr::case(kind, &case_name(value)?.trim_start_matches("rng_").to_uppercase()),
+        (Form::Case(kind), _) => MlirAttr::case(
+            kind,
+            &case_name(value)?.trim_start_matches("rng_").to_uppercase(),
+        ),
         (_, Value::Bool(value)) => MlirAttr::Bool(*value),
         (_, Value::Float(value)) => MlirAttr::Float(f64::from(value.0 as f32), "f32".to_owned()),
         (_, Value::Bytes(bytes)) => MlirAttr::string(bytes),
-        (_, Value::Pairs(pairs)) => {
-            MlirAttr::Dense(Dense::table(&pairs.iter().flat_map(|&(a, b)| [a, b]).collect::<Vec<_>>(), 2))
-        }
+        (_, Value::Pairs(pairs)) => MlirAttr::Dense(Dense::table(
+            &pairs.iter().flat_map(|&(a, b)| [a, b]).collect::<Vec<_>>(),
+            2,
+        )),
         (_, Value::ReplicaGroups(groups)) => write_groups(&groups.to_lists().ok()?),
         (_, Value::Precisions(precisions)) if !precisions.contains(&Precision::PackedNibble) => {
-            let cases = precisions.iter().map(|precision| precision.name().to_uppercase());
+            let cases = precisions
+                .iter()
+                .map(|precision| precision.name().to_uppercase());
             let attr = |case: String| {
-                if is_chlo { MlirAttr::Raw(format!("#chlo<precision {case}>")) } else { MlirAttr::case("precision", &case) }
+                if is_chlo {
+                    MlirAttr::Raw(format!("#chlo<precision {case}>"))
+                } else {
+                    MlirAttr::case("precision", &case)
+                }
             };
             MlirAttr::List(cases.map(attr).collect())
         }
         (_, Value::Accuracy(accuracy)) => write_accuracy(accuracy),
         (_, Value::DotAlgorithm(algorithm)) => write_algorithm(*algorithm)?,
         (_, Value::DimLabels(labels)) => {
-            let roles = |named, spatial: &[i64]| Roles { named, spatial: spatial.to_vec() };
-            let input = roles([labels.input_batch, labels.input_feature], &labels.input_spatial);
-            let kernel = roles([labels.kernel_input_feature, labels.kernel_output_feature], &labels.kernel_spatial);
-            let output = roles([labels.output_batch, labels.output_feature], &labels.output_spatial);
+            let roles = |named, spatial: &[i64]| Roles {
+                named,
+                spatial: spatial.to_vec(),
+            };
+            let input = roles(
+                [labels.input_batch, labels.input_feature],
+                &labels.input_spatial,
+            );
+            let kernel = roles(
+                [labels.kernel_input_feature, labels.kernel_output_feature],
+                &labels.kernel_spatial,
+            );
+            let output = roles(
+                [labels.output_batch, labels.output_feature],
+                &labels.output_spatial,
+            );
             ConvDimensions([input, kernel, output]).to_attr()
         }
         _ => return None,
@@ -221,12 +283,24 @@ fn case_name(value: &Value) -> Option<&'static str> {
 }
 
 pub fn channel(handle: i64, kind: i64) -> MlirAttr {
-    MlirAttr::record("channel_handle", [("handle", MlirAttr::number(handle)), ("type", MlirAttr::number(kind))])
+    MlirAttr::record(
+        "channel_handle",
+        [
+            ("handle", MlirAttr::number(handle)),
+            ("type", MlirAttr::number(kind)),
+        ],
+    )
 }
 
 pub fn write_groups(groups: &[Vec<i64>]) -> MlirAttr {
     let width = groups.iter().map(Vec::len).max().unwrap_or(0);
-    let padded = groups.iter().flat_map(|group| group.iter().copied().chain(std::iter::repeat(-1)).take(width));
+    let padded = groups.iter().flat_map(|group| {
+        group
+            .iter()
+            .copied()
+            .chain(std::iter::repeat(-1))
+            .take(width)
+    });
     MlirAttr::Dense(Dense::table(&padded.collect::<Vec<_>>(), width))
 }
 
@@ -238,11 +312,20 @@ fn write_accuracy(accuracy: &ResultAccuracy) -> MlirAttr {
     };
     let [atol, rtol] = [atol, rtol].map(|value| MlirAttr::Float(value, String::new()));
     let mode = MlirAttr::Raw(format!("#stablehlo.result_accuracy_mode<{mode}>"));
-    MlirAttr::record("result_accuracy", [("atol", atol), ("rtol", rtol), ("ulps", MlirAttr::number(ulps)), ("mode", mode)])
+    MlirAttr::record(
+        "result_accuracy",
+        [
+            ("atol", atol),
+            ("rtol", rtol),
+            ("ulps", MlirAttr::number(ulps)),
+            ("mode", mode),
+        ],
+    )
 }
 
 fn write_algorithm(algorithm: DotAlgorithm) -> Option<MlirAttr> {
-    let &(_, operands, sums, products, fast) = ALGORITHMS.iter().find(|(known, ..)| *known == algorithm)?;
+    let &(_, operands, sums, products, fast) =
+        ALGORITHMS.iter().find(|(known, ..)| *known == algorithm)?;
     let ty = |name: &str| MlirAttr::Raw(name.to_owned());
     let fields = [
         ("lhs_precision_type", ty(operands)),
@@ -256,12 +339,23 @@ fn write_algorithm(algorithm: DotAlgorithm) -> Option<MlirAttr> {
     Some(MlirAttr::record("dot_algorithm", fields))
 }
 
-/// A dictionary that HLO holds as text, such as a typed call's `backend_config`. MLIR parses the values later.
+/// A dictionary that HLO holds as text, such as a typed call's `backend_config`. MLIR parses the
+/// values later.
 pub fn parse_dictionary(text: &str) -> Option<MlirAttr> {
     let mut cursor = Cursor::new(text, 0);
     let entries = syntax::entries(cursor.group('{')?);
     let entry = |(name, value): (&str, &str)| {
-        (syntax::unquote_text(name), if value.is_empty() { MlirAttr::Unit } else { MlirAttr::Raw(value.to_owned()) })
+        (
+            syntax::unquote_text(name),
+            if value.is_empty() {
+                MlirAttr::Unit
+            } else {
+                MlirAttr::Raw(value.to_owned())
+            },
+        )
     };
-    cursor.rest().is_empty().then(|| MlirAttr::Dict(MlirAttrs(entries.into_iter().map(entry).collect())))
+    cursor
+        .rest()
+        .is_empty()
+        .then(|| MlirAttr::Dict(MlirAttrs(entries.into_iter().map(entry).collect())))
 }

@@ -228,20 +228,29 @@ impl Counterpart {
     }
 
     pub fn of_opcode(opcode: Opcode) -> Option<&'static Self> {
-        COUNTERPARTS.iter().find(|counterpart| counterpart.opcode == opcode)
+        COUNTERPARTS
+            .iter()
+            .find(|counterpart| counterpart.opcode == opcode)
     }
 }
 
 /// The attributes that call computations, in the order of the op's regions.
 pub fn region_attrs(opcode: Opcode) -> impl Iterator<Item = Attr> {
-    [Attr::ToApply, Attr::Select, Attr::Scatter].into_iter().filter(move |&attr| opcode.allows(attr))
+    [Attr::ToApply, Attr::Select, Attr::Scatter]
+        .into_iter()
+        .filter(move |&attr| opcode.allows(attr))
 }
 
-/// The attributes for a window's size, base dilation and window dilation. A convolution's size is its kernel's.
+/// The attributes for a window's size, base dilation and window dilation. A convolution's size is
+/// its kernel's.
 pub fn window_attrs(opcode: Opcode) -> [Option<&'static str>; 3] {
     match opcode {
         Opcode::Convolution => [None, Some("lhs_dilation"), Some("rhs_dilation")],
-        Opcode::ReduceWindow => [Some("window_dimensions"), Some("base_dilations"), Some("window_dilations")],
+        Opcode::ReduceWindow => [
+            Some("window_dimensions"),
+            Some("base_dilations"),
+            Some("window_dilations"),
+        ],
         _ => [Some("window_dimensions"), None, None],
     }
 }

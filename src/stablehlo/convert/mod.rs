@@ -1,6 +1,7 @@
 //! Converts between StableHLO and HLO. One table of counterparts drives both directions.
 //!
-//! Invariant: what has no counterpart is an error that names it; nothing that changes a result is dropped.
+//! Invariant: what has no counterpart is an error that names it; nothing that changes a result is
+//! dropped.
 
 mod attrs;
 mod counterparts;

@@ -8,9 +8,9 @@ pub fn shape_of(ty: &Type) -> Option<Shape> {
         Type::Tensor(tensor) => array_shape(tensor)?,
         Type::Tuple(types) => Shape::tuple(types.iter().map(shape_of).collect::<Option<Vec<_>>>()?),
         Type::Token => Shape::token(),
-        Type::Other(text) => {
-            Shape::buffer(array_shape(&TensorType::parse(text.strip_prefix("memref<")?.strip_suffix('>')?)?)?)
-        }
+        Type::Other(text) => Shape::buffer(array_shape(&TensorType::parse(
+            text.strip_prefix("memref<")?.strip_suffix('>')?,
+        )?)?),
         Type::Function(..) => return None,
     })
 }
@@ -20,21 +20,38 @@ fn array_shape(tensor: &TensorType) -> Option<Shape> {
         DYNAMIC => tensor.bounds.get(axis).copied().unwrap_or(Shape::UNBOUNDED),
         size => size,
     };
-    let (dimensions, dynamic) =
-        (tensor.dims.iter().enumerate().map(size), tensor.dims.iter().map(|&size| size == DYNAMIC));
+    let dimensions = tensor.dims.iter().enumerate().map(size);
+    let dynamic = tensor.dims.iter().map(|&size| size == DYNAMIC);
     let layout = Some(Layout::row_major(tensor.dims.len()));
-    Some(Shape::new(element_type(&tensor.element)?, dimensions.collect(), dynamic.collect(), layout))
+    Some(Shape::new(
+        element_type(&tensor.element)?,
+        dimensions.collect(),
+        dynamic.collect(),
+        layout,
+    ))
 }
 
 pub fn type_of(shape: &Shape) -> Option<Type> {
     Some(match shape.buffer_array() {
         Some(array) => Type::Other(type_of(array)?.to_string().replacen("tensor", "memref", 1)),
-        None if shape.is_tuple() => Type::Tuple(shape.tuple_elements().iter().map(type_of).collect::<Option<_>>()?),
+        None if shape.is_tuple() => Type::Tuple(
+            shape
+                .tuple_elements()
+                .iter()
+                .map(type_of)
+                .collect::<Option<_>>()?,
+        ),
         None if shape.is_token() => Type::Token,
         None => {
-            let split =
-                |(axis, &size)| if shape.is_dynamic_dimension(axis) { (DYNAMIC, size) } else { (size, DYNAMIC) };
-            let (dims, mut bounds): (Vec<_>, Vec<_>) = shape.dimensions().iter().enumerate().map(split).unzip();
+            let split = |(axis, &size)| {
+                if shape.is_dynamic_dimension(axis) {
+                    (DYNAMIC, size)
+                } else {
+                    (size, DYNAMIC)
+                }
+            };
+            let (dims, mut bounds): (Vec<_>, Vec<_>) =
+                shape.dimensions().iter().enumerate().map(split).unzip();
             if bounds.iter().all(|&bound| bound == DYNAMIC) {
                 bounds.clear();
             }

@@ -27,7 +27,11 @@ use diagnostics::Diagnostics;
 const UNCHECKED_DIALECTS: [&str; 2] = ["sdy.", "mhlo."];
 
 pub fn verify(input: &Input) -> Result<()> {
-    input.placing_errors(|input| process(input, "", |context, module| Error::all(unknown_ops(context, module, input))))
+    input.placing_errors(|input| {
+        process(input, "", |context, module| {
+            Error::all(unknown_ops(context, module, input))
+        })
+    })
 }
 
 /// Runs `pipeline`, which may be empty, and prints in the dialects' own syntax.
@@ -44,10 +48,12 @@ pub fn read(input: &Input, pipeline: &str) -> Result<tree::MlirModule> {
 }
 
 pub fn bytecode(input: &Input) -> Result<Vec<u8>> {
-    /// Later formats record the builtin dialect's version, and JAX's older MLIR refuses the library's.
+    /// Later formats record the builtin dialect's version, and JAX's older MLIR refuses the
+    /// library's.
     const FORMAT: i64 = 0;
     process(input, "", |_, module| {
-        raw::bytecode(module, FORMAT).ok_or_else(|| Error::input("MLIR cannot write this module as bytecode"))
+        raw::bytecode(module, FORMAT)
+            .ok_or_else(|| Error::input("MLIR cannot write this module as bytecode"))
     })
 }
 
@@ -64,10 +70,12 @@ fn process<T: Serialize + DeserializeOwned>(
         let diagnostics = Diagnostics::attach(context);
         let passes = pass_manager(context, pipeline)?;
         let attempt = |input: &Input| {
-            let mut module =
-                raw::parse(context, input.bytes()).ok_or_else(|| diagnostics.error(input, "is not valid"))?;
+            let mut module = raw::parse(context, input.bytes())
+                .ok_or_else(|| diagnostics.error(input, "is not valid"))?;
             if !pipeline.is_empty() {
-                passes.run(&mut module).map_err(|_| explain(diagnostics.error(input, "made a pass fail")))?;
+                passes
+                    .run(&mut module)
+                    .map_err(|_| explain(diagnostics.error(input, "made a pass fail")))?;
             }
             Ok(std::mem::ManuallyDrop::new(module))
         };
@@ -86,7 +94,10 @@ fn explain(error: Error) -> Error {
 
 fn pass_manager<'c>(context: &'c Context, pipeline: &str) -> Result<PassManager<'c>> {
     let manager = PassManager::new(context);
-    let anchored = pipeline.trim().strip_prefix("builtin.module(").and_then(|inside| inside.strip_suffix(')'));
+    let anchored = pipeline
+        .trim()
+        .strip_prefix("builtin.module(")
+        .and_then(|inside| inside.strip_suffix(')'));
     raw::add_pipeline(&manager, anchored.unwrap_or(pipeline)).map_err(|complaint| {
         let reason = complaint.lines().next().unwrap_or_default();
         Error::usage(format!(
@@ -103,10 +114,20 @@ fn unknown_ops(context: &Context, module: &Module, input: &Input) -> Vec<Error> 
     module.as_operation().walk(WalkOrder::PreOrder, |op| {
         let written = raw::identifier_text(op.name());
         let name = newer::own_name(&written).to_owned();
-        let is_unchecked = UNCHECKED_DIALECTS.iter().any(|prefix| name.starts_with(prefix));
+        let is_unchecked = UNCHECKED_DIALECTS
+            .iter()
+            .any(|prefix| name.starts_with(prefix));
         if !context.is_registered_operation(&written) && !is_unchecked && !newer::is_known(&name) {
-            let offset = diagnostics::position(op.location()).and_then(|position| input.offset(position));
-            errors.push(tree::Op { name, offset, ..Default::default() }.error("is not an op of any known dialect"));
+            let offset =
+                diagnostics::position(op.location()).and_then(|position| input.offset(position));
+            errors.push(
+                tree::Op {
+                    name,
+                    offset,
+                    ..Default::default()
+                }
+                .error("is not an op of any known dialect"),
+            );
         }
         WalkResult::Advance
     });
@@ -114,8 +135,10 @@ fn unknown_ops(context: &Context, module: &Module, input: &Input) -> Vec<Error> 
 }
 
 fn warn_of_unknown_ops(context: &Context, module: &Module, input: &Input) {
-    let messages: BTreeSet<String> =
-        unknown_ops(context, module, input).iter().map(|error| error.message().into()).collect();
+    let messages: BTreeSet<String> = unknown_ops(context, module, input)
+        .iter()
+        .map(|error| error.message().into())
+        .collect();
     for message in messages {
         worker::note(format!("warning: {message}; it is carried along unchecked"));
     }

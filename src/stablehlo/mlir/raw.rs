@@ -1,4 +1,5 @@
-//! The calls that pass strings. melior's take them for UTF-8 without NULs and never null, and MLIR's are none of these.
+//! The calls that pass strings. melior's take them for UTF-8 without NULs and never null, and
+//! MLIR's are none of these.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
@@ -15,14 +16,21 @@ use super::diagnostics::position;
 use crate::stablehlo::input::Position;
 
 fn reference(bytes: &[u8]) -> MlirStringRef {
-    MlirStringRef { data: bytes.as_ptr().cast(), length: bytes.len() }
+    MlirStringRef {
+        data: bytes.as_ptr().cast(),
+        length: bytes.len(),
+    }
 }
 
 /// # Safety
 /// `data` points to `length` bytes, or `length` is 0.
 unsafe fn copy(data: *const c_void, length: usize) -> Vec<u8> {
-    // SAFETY: the caller's promise; an empty buffer may be null.
-    if length == 0 { Vec::new() } else { unsafe { std::slice::from_raw_parts(data.cast(), length) }.to_vec() }
+    if length == 0 {
+        Vec::new()
+    } else {
+        // SAFETY: the caller's promise; an empty buffer may be null.
+        unsafe { std::slice::from_raw_parts(data.cast(), length) }.to_vec()
+    }
 }
 
 /// Parses and verifies text or bytecode. Faults go to the context's diagnostic handler.
@@ -49,19 +57,24 @@ fn collect<T>(call: impl FnOnce(MlirStringCallback, *mut c_void) -> T) -> (T, Ve
 }
 
 fn printed(print: impl FnOnce(MlirStringCallback, *mut c_void)) -> String {
-    String::from_utf8(collect(print).1).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+    String::from_utf8(collect(print).1)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
 pub fn module_text(module: &Module, with_locations: bool) -> String {
     let flags = OperationPrintingFlags::new().enable_debug_info(with_locations, false);
     let op = module.as_operation().to_raw();
     // SAFETY: the module and the flags outlive the call.
-    printed(|append, text| unsafe { mlir_sys::mlirOperationPrintWithFlags(op, flags.to_raw(), append, text) })
+    printed(|append, text| unsafe {
+        mlir_sys::mlirOperationPrintWithFlags(op, flags.to_raw(), append, text)
+    })
 }
 
 pub fn attribute_text(attribute: Attribute) -> String {
     // SAFETY: the attribute's context is alive.
-    printed(|append, text| unsafe { mlir_sys::mlirAttributePrint(attribute.to_raw(), append, text) })
+    printed(|append, text| unsafe {
+        mlir_sys::mlirAttributePrint(attribute.to_raw(), append, text)
+    })
 }
 
 pub fn type_text(ty: Type) -> String {
@@ -77,23 +90,31 @@ pub fn identifier_text(identifier: Identifier) -> String {
 
 /// `None` when the format `version` cannot hold the module.
 pub fn bytecode(module: &Module, version: i64) -> Option<Vec<u8>> {
-    let (op, config) = (module.as_operation().to_raw(), BytecodeWriterConfig::new());
+    let op = module.as_operation().to_raw();
+    let config = BytecodeWriterConfig::new();
     config.set_desired_emit_version(version);
     // SAFETY: the module and the configuration outlive the call.
-    let write =
-        |append, bytes| unsafe { mlir_sys::mlirOperationWriteBytecodeWithConfig(op, config.to_raw(), append, bytes) };
+    let write = |append, bytes| unsafe {
+        mlir_sys::mlirOperationWriteBytecodeWithConfig(op, config.to_raw(), append, bytes)
+    };
     let (written, bytes) = collect(write);
     (written.value != 0).then_some(bytes)
 }
 
 /// Appends the passes of a textual pipeline, or gives MLIR's complaint.
 pub fn add_pipeline(manager: &PassManager, pipeline: &str) -> Result<(), String> {
-    let (manager, terminated) = (manager.as_operation_pass_manager().to_raw(), [pipeline.as_bytes(), &[0]].concat());
+    let manager = manager.as_operation_pass_manager().to_raw();
+    let terminated = [pipeline.as_bytes(), &[0]].concat();
     let text = reference(&terminated[..pipeline.len()]);
     // SAFETY: the manager and the text outlive the call.
-    let (added, message) =
-        collect(|append, message| unsafe { mlir_sys::mlirOpPassManagerAddPipeline(manager, text, append, message) });
-    if added.value != 0 { Ok(()) } else { Err(String::from_utf8_lossy(&message).into_owned()) }
+    let (added, message) = collect(|append, message| unsafe {
+        mlir_sys::mlirOpPassManagerAddPipeline(manager, text, append, message)
+    });
+    if added.value != 0 {
+        Ok(())
+    } else {
+        Err(String::from_utf8_lossy(&message).into_owned())
+    }
 }
 
 /// A diagnostic, copied while its handler runs.
@@ -111,26 +132,45 @@ pub fn on_error(context: &Context, handle: impl FnMut(Report) + 'static) {
         unsafe {
             let notes = 0..mlir_sys::mlirDiagnosticGetNumNotes(diagnostic);
             Report {
-                message: printed(|append, text| mlir_sys::mlirDiagnosticPrint(diagnostic, append, text)),
-                position: position(Location::from_raw(mlir_sys::mlirDiagnosticGetLocation(diagnostic))),
-                notes: notes.map(|index| report(mlir_sys::mlirDiagnosticGetNote(diagnostic, index))).collect(),
+                message: printed(|append, text| {
+                    mlir_sys::mlirDiagnosticPrint(diagnostic, append, text)
+                }),
+                position: position(Location::from_raw(mlir_sys::mlirDiagnosticGetLocation(
+                    diagnostic,
+                ))),
+                notes: notes
+                    .map(|index| report(mlir_sys::mlirDiagnosticGetNote(diagnostic, index)))
+                    .collect(),
             }
         }
     }
-    unsafe extern "C" fn call(diagnostic: MlirDiagnostic, handler: *mut c_void) -> MlirLogicalResult {
-        // SAFETY: `handler` is the leaked box below, the context has no threads, and the diagnostic is alive.
+    unsafe extern "C" fn call(
+        diagnostic: MlirDiagnostic,
+        handler: *mut c_void,
+    ) -> MlirLogicalResult {
+        // SAFETY: `handler` is the leaked box below, the context has no threads, and the diagnostic
+        // is alive.
         unsafe {
-            let is_error =
-                mlir_sys::mlirDiagnosticGetSeverity(diagnostic) == mlir_sys::MlirDiagnosticSeverity_MlirDiagnosticError;
+            let is_error = mlir_sys::mlirDiagnosticGetSeverity(diagnostic)
+                == mlir_sys::MlirDiagnosticSeverity_MlirDiagnosticError;
             if is_error {
                 (*handler.cast::<Handler>())(report(diagnostic));
             }
-            MlirLogicalResult { value: is_error.into() }
+            MlirLogicalResult {
+                value: is_error.into(),
+            }
         }
     }
     let handler = Box::into_raw(Box::<Handler>::new(Box::new(handle)));
     // SAFETY: the handler is never freed.
-    unsafe { mlir_sys::mlirContextAttachDiagnosticHandler(context.to_raw(), Some(call), handler.cast(), None) };
+    unsafe {
+        mlir_sys::mlirContextAttachDiagnosticHandler(
+            context.to_raw(),
+            Some(call),
+            handler.cast(),
+            None,
+        )
+    };
 }
 
 pub fn string_bytes(string: StringAttribute) -> Vec<u8> {

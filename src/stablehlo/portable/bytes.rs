@@ -13,7 +13,10 @@ pub struct Reader<'b> {
 
 impl<'b> Reader<'b> {
     pub fn new(bytes: &'b [u8]) -> Self {
-        Self { rest: bytes, offset: 0 }
+        Self {
+            rest: bytes,
+            offset: 0,
+        }
     }
 
     pub fn remaining(&self) -> usize {
@@ -25,9 +28,18 @@ impl<'b> Reader<'b> {
     }
 
     pub fn part(&mut self, length: usize) -> Result<Self> {
-        let (part, rest) = self.rest.split_at_checked(length).ok_or_else(|| damaged("it is cut short"))?;
-        let part = Self { rest: part, offset: self.offset };
-        *self = Self { rest, offset: self.offset + length };
+        let (part, rest) = self
+            .rest
+            .split_at_checked(length)
+            .ok_or_else(|| damaged("it is cut short"))?;
+        let part = Self {
+            rest: part,
+            offset: self.offset,
+        };
+        *self = Self {
+            rest,
+            offset: self.offset + length,
+        };
         Ok(part)
     }
 
@@ -45,7 +57,11 @@ impl<'b> Reader<'b> {
         let first = self.byte()?;
         let more = first.trailing_zeros();
         let high = little_endian(self.take(more as usize)?);
-        Ok(if more == 8 { high } else { (high << 8 | u64::from(first)) >> (more + 1) })
+        Ok(if more == 8 {
+            high
+        } else {
+            (high << 8 | u64::from(first)) >> (more + 1)
+        })
     }
 
     pub fn signed(&mut self) -> Result<i64> {
@@ -55,7 +71,11 @@ impl<'b> Reader<'b> {
 
     /// An integer of a known width in bits, zero-extended.
     pub fn bits(&mut self, width: u32) -> Result<u64> {
-        if width <= 8 { self.byte().map(u64::from) } else { Ok(self.signed()? as u64) }
+        if width <= 8 {
+            self.byte().map(u64::from)
+        } else {
+            Ok(self.signed()? as u64)
+        }
     }
 
     pub fn double(&mut self) -> Result<f64> {
@@ -72,12 +92,15 @@ impl<'b> Reader<'b> {
     }
 
     pub fn optional(&mut self) -> Result<Option<usize>> {
-        self.flagged().map(|(index, present)| present.then_some(index))
+        self.flagged()
+            .map(|(index, present)| present.then_some(index))
     }
 
     /// A number of things that each take a byte or more.
     pub fn count(&mut self) -> Result<usize> {
-        Some(self.index()?).filter(|&count| count <= self.remaining()).ok_or_else(|| damaged("a count is too large"))
+        Some(self.index()?)
+            .filter(|&count| count <= self.remaining())
+            .ok_or_else(|| damaged("a count is too large"))
     }
 
     pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
@@ -96,7 +119,8 @@ impl<'b> Reader<'b> {
     /// A section's id and content.
     pub fn section(&mut self) -> Result<(u8, Self)> {
         const ALIGNED: u8 = 0x80;
-        let (id, length) = (self.byte()?, self.index()?);
+        let id = self.byte()?;
+        let length = self.index()?;
         if id & ALIGNED != 0 {
             let alignment = self.index()?.max(1);
             self.take((alignment - self.offset % alignment) % alignment)?;

@@ -3,9 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::bytes::Reader;
-use super::tables::{TableEntry, OpName, Tables, since};
+use super::tables::{OpName, TableEntry, Tables, since};
 use super::{Header, damaged, opset, sdy, upgrade};
-use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Loc, Location, MlirModule, Op, Region, Span, Type, ValueId};
+use crate::stablehlo::tree::{
+    Loc, Location, MlirAttr, MlirAttrs, MlirModule, Op, Region, Span, Type, ValueId,
+};
 use crate::support::error::Result;
 
 /// The bits that say which parts an op has.
@@ -30,9 +32,20 @@ pub fn read(header: Header) -> Result<MlirModule> {
     };
     let top = decoder.block(&mut { tables.ir }, "")?;
     match <[Op; 1]>::try_from(top.ops) {
-        Ok([Op { name, attrs, mut regions, .. }]) if name == "builtin.module" => {
-            Ok(MlirModule { attrs, ops: regions.pop().unwrap_or_default().ops, ..decoder.module })
-        }
+        Ok(
+            [
+                Op {
+                    name,
+                    attrs,
+                    mut regions,
+                    ..
+                },
+            ],
+        ) if name == "builtin.module" => Ok(MlirModule {
+            attrs,
+            ops: regions.pop().unwrap_or_default().ops,
+            ..decoder.module
+        }),
         _ => Err(damaged("it does not hold one module")),
     }
 }
@@ -49,7 +62,10 @@ struct Decoder<'t, 'b> {
 
 impl<'b> Decoder<'_, 'b> {
     fn define(&mut self, value: ValueId) -> Result<ValueId> {
-        *self.scope.get_mut(self.next).ok_or_else(|| damaged("a region has too many values"))? = Some(value);
+        *self
+            .scope
+            .get_mut(self.next)
+            .ok_or_else(|| damaged("a region has too many values"))? = Some(value);
         self.next += 1;
         Ok(value)
     }
@@ -65,7 +81,9 @@ impl<'b> Decoder<'_, 'b> {
             1 => {}
             _ => return Err(damaged("a region has several blocks")),
         }
-        let (start, outer_next, values) = (self.scope.len(), self.next, ir.count()?);
+        let start = self.scope.len();
+        let outer_next = self.next;
+        let values = ir.count()?;
         self.tables.spend(8 * values)?;
         self.scope.resize(start + values, None);
         self.next = start;
@@ -81,8 +99,19 @@ impl<'b> Decoder<'_, 'b> {
         if has_arguments {
             let optional = self.tables.format >= since::OPTIONAL_ARGUMENT_LOCATIONS;
             region.arguments = ir.list(|ir| {
-                let (ty, located) = if optional { ir.flagged()? } else { (ir.index()?, true) };
-                Ok((self.define_typed(self.tables.ty(ty)?)?, if located { self.location(ir.index()?)? } else { None }))
+                let (ty, located) = if optional {
+                    ir.flagged()?
+                } else {
+                    (ir.index()?, true)
+                };
+                Ok((
+                    self.define_typed(self.tables.ty(ty)?)?,
+                    if located {
+                        self.location(ir.index()?)?
+                    } else {
+                        None
+                    },
+                ))
             })?;
             if self.tables.format >= since::USE_LISTS && ir.byte()? != 0 {
                 skip_use_lists(ir, region.arguments.len())?;
@@ -91,7 +120,9 @@ impl<'b> Decoder<'_, 'b> {
         for _ in 0..op_count {
             let op = self.op(ir)?;
             // Casts join `vhlo` ops to those of other dialects. Both sides have the same type here.
-            if let ("builtin.unrealized_conversion_cast", [input], [_]) = (&*op.name, &*op.operands, &*op.results) {
+            if let ("builtin.unrealized_conversion_cast", [input], [_]) =
+                (&*op.name, &*op.operands, &*op.results)
+            {
                 self.scope[self.next - 1] = Some(*input);
             } else {
                 region.ops.push(upgrade::upgrade(op, parent, &self.module)?);
@@ -102,18 +133,35 @@ impl<'b> Decoder<'_, 'b> {
 
     fn op(&mut self, ir: &mut Reader<'b>) -> Result<Op> {
         let tables = self.tables;
-        let (name, mask) = (tables.op_name(ir)?, ir.byte()?);
-        let mut op = Op { name: name.name.clone(), location: self.location(ir.index()?)?, ..Op::default() };
+        let name = tables.op_name(ir)?;
+        let mask = ir.byte()?;
+        let mut op = Op {
+            name: name.name.clone(),
+            location: self.location(ir.index()?)?,
+            ..Op::default()
+        };
         if mask & has::ATTRIBUTES != 0 {
             op.attrs = dictionary(tables.read_attr(ir)?)?;
         }
         if mask & has::PROPERTIES != 0 {
-            op.attrs.0.splice(..0, self.properties(name, tables.properties(ir)?)?.0);
+            op.attrs
+                .0
+                .splice(..0, self.properties(name, tables.properties(ir)?)?.0);
         }
-        let types = if mask & has::RESULTS != 0 { ir.list(|ir| tables.read_type(ir))? } else { Vec::new() };
+        let types = if mask & has::RESULTS != 0 {
+            ir.list(|ir| tables.read_type(ir))?
+        } else {
+            Vec::new()
+        };
         if mask & has::OPERANDS != 0 {
             let undefined = || damaged("a value is used before it is defined");
-            op.operands = ir.list(|ir| self.scope.get(ir.index()?).copied().flatten().ok_or_else(undefined))?;
+            op.operands = ir.list(|ir| {
+                self.scope
+                    .get(ir.index()?)
+                    .copied()
+                    .flatten()
+                    .ok_or_else(undefined)
+            })?;
         }
         if mask & has::SUCCESSORS != 0 {
             return Err(damaged("an op branches to another block"));
@@ -121,14 +169,22 @@ impl<'b> Decoder<'_, 'b> {
         if mask & has::USE_LISTS != 0 {
             skip_use_lists(ir, types.len())?;
         }
-        op.results = types.into_iter().map(|ty| self.define_typed(ty)).collect::<Result<_>>()?;
+        op.results = types
+            .into_iter()
+            .map(|ty| self.define_typed(ty))
+            .collect::<Result<_>>()?;
         if mask & has::REGIONS != 0 {
             let (count, isolated) = ir.flagged()?;
-            let mut section =
-                if isolated && tables.format >= since::NESTED_SECTIONS { Some(ir.section()?.1) } else { None };
+            let mut section = if isolated && tables.format >= since::NESTED_SECTIONS {
+                Some(ir.section()?.1)
+            } else {
+                None
+            };
             let outer = isolated.then(|| std::mem::take(&mut self.scope));
             let ir = section.as_mut().unwrap_or(ir);
-            op.regions = (0..count).map(|_| self.region(ir, &op.name)).collect::<Result<_>>()?;
+            op.regions = (0..count)
+                .map(|_| self.region(ir, &op.name))
+                .collect::<Result<_>>()?;
             if let Some(outer) = outer {
                 self.scope = outer;
             }
@@ -142,14 +198,28 @@ impl<'b> Decoder<'_, 'b> {
         }
         let mut counter = data;
         let count = std::iter::from_fn(|| counter.varint().ok()).count();
-        if op.name.strip_prefix("vhlo.").is_some_and(|name| super::since(opset::kind_of(name)).is_none()) {
+        if op
+            .name
+            .strip_prefix("vhlo.")
+            .is_some_and(|name| super::since(opset::kind_of(name)).is_none())
+        {
             // Only an op's definition has the names of its properties.
-            let property = |number| Ok((format!("property{number}"), self.tables.read_attr(&mut data)?));
-            return (0..count).map(property).collect::<Result<_>>().map(MlirAttrs);
+            let property = |number| {
+                Ok((
+                    format!("property{number}"),
+                    self.tables.read_attr(&mut data)?,
+                ))
+            };
+            return (0..count)
+                .map(property)
+                .collect::<Result<_>>()
+                .map(MlirAttrs);
         }
         let names = match op.name.split_once('.') {
             Some(("builtin", "module")) => Some(vec!["sym_name?", "sym_visibility?"]),
-            Some(("sdy", name)) => sdy::properties(name, count).map(|names| names.split(' ').collect()),
+            Some(("sdy", name)) => {
+                sdy::properties(name, count).map(|names| names.split(' ').collect())
+            }
             Some(("vhlo", name)) => opset::Form::named(name).map(|form| form.sorted_attrs()),
             _ => None,
         };
@@ -157,7 +227,11 @@ impl<'b> Decoder<'_, 'b> {
         let names = names.filter(|names| names.len() == count || op.name == "builtin.module");
         let mut attrs = MlirAttrs::default();
         for name in names.ok_or_else(|| damaged(format_args!("the op `{}` is unknown", op.name)))? {
-            let index = if name.ends_with('?') { data.optional()? } else { Some(data.index()?) };
+            let index = if name.ends_with('?') {
+                data.optional()?
+            } else {
+                Some(data.index()?)
+            };
             if let Some(index) = index {
                 attrs.set(name.trim_end_matches('?'), self.tables.attr(index)?);
             }
@@ -169,7 +243,13 @@ impl<'b> Decoder<'_, 'b> {
         if let Some(&known) = self.locations.get(&index) {
             return Ok(known);
         }
-        let TableEntry::Encoded { dialect: "builtin", mut data } = self.tables.attr_entry(index)? else { return Ok(None) };
+        let TableEntry::Encoded {
+            dialect: "builtin",
+            mut data,
+        } = self.tables.attr_entry(index)?
+        else {
+            return Ok(None);
+        };
         let location = { self.tables }.nested(|| self.decode_location(&mut data))?;
         let location = location.and_then(|location| self.module.add_location(location));
         self.locations.insert(index, location);
@@ -186,11 +266,23 @@ impl<'b> Decoder<'_, 'b> {
                 _ => [0; 4],
             }
             .map(|number| number as u32);
-            Location::File(Span { file, line, column, end_line, end_column })
+            Location::File(Span {
+                file,
+                line,
+                column,
+                end_line,
+                end_column,
+            })
         };
         Ok(Some(match data.varint()? {
-            10 => Location::CallSite { callee: self.location(data.index()?)?, caller: self.location(data.index()?)? },
-            11 => span(self.tables.read_text(data)?, &[data.varint()?, data.varint()?]),
+            10 => Location::CallSite {
+                callee: self.location(data.index()?)?,
+                caller: self.location(data.index()?)?,
+            },
+            11 => span(
+                self.tables.read_text(data)?,
+                &[data.varint()?, data.varint()?],
+            ),
             12 | 13 => Location::Fused(data.list(|data| self.location(data.index()?))?),
             14 => Location::Name(self.tables.read_text(data)?, self.location(data.index()?)?),
             22 => span(self.tables.read_text(data)?, &data.list(Reader::varint)?),
@@ -200,7 +292,11 @@ impl<'b> Decoder<'_, 'b> {
 }
 
 fn dictionary(attr: MlirAttr) -> Result<MlirAttrs> {
-    if let MlirAttr::Dict(attrs) = attr { Ok(attrs) } else { Err(damaged("an op's attributes are no dictionary")) }
+    if let MlirAttr::Dict(attrs) = attr {
+        Ok(attrs)
+    } else {
+        Err(damaged("an op's attributes are no dictionary"))
+    }
 }
 
 /// The order of a value's uses means nothing to a program.

@@ -28,7 +28,8 @@ const PRODUCER: &str = "StableHLO_v";
 pub const NEWEST: Version = [1, 25, 0];
 /// The version that brought the comparison type `WEAKORDER`.
 pub const WEAK_ORDER_SINCE: Version = [1, 22, 0];
-/// The dialect of `vhlo` ops that the MLIR library lacks, until the bytecode is written. It is as long as `vhlo`.
+/// The dialect of `vhlo` ops that the MLIR library lacks, until the bytecode is written. It is as
+/// long as `vhlo`.
 const NEWER_VHLO: &str = "vh1o";
 
 /// The start of any MLIR bytecode.
@@ -42,15 +43,22 @@ impl<'b> Header<'b> {
     fn read(bytes: &'b [u8]) -> Result<Self> {
         let mut reader = Reader::new(bytes);
         reader.take(MAGIC.len())?;
-        Ok(Self { format: reader.varint()?, producer: reader.until_nul()?, sections: reader })
+        Ok(Self {
+            format: reader.varint()?,
+            producer: reader.until_nul()?,
+            sections: reader,
+        })
     }
 }
 
 /// The StableHLO version of a portable artifact; `None` for other bytecode.
 pub fn version(bytes: &[u8]) -> Option<Version> {
     let producer = std::str::from_utf8(Header::read(bytes).ok()?.producer).ok()?;
-    let numbers: Vec<u32> =
-        producer.strip_prefix(PRODUCER)?.split('.').map(|n| n.parse().ok()).collect::<Option<_>>()?;
+    let numbers: Vec<u32> = producer
+        .strip_prefix(PRODUCER)?
+        .split('.')
+        .map(|n| n.parse().ok())
+        .collect::<Option<_>>()?;
     numbers.try_into().ok()
 }
 

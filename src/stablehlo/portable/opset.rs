@@ -1,7 +1,7 @@
 //! The versions of each `vhlo` op, and how their flat attributes map to StableHLO's.
 
 use crate::stablehlo::Version;
-use crate::stablehlo::tree::{MlirAttr, Dense, TensorType, Type};
+use crate::stablehlo::tree::{Dense, MlirAttr, TensorType, Type};
 
 /// One version of an op.
 #[derive(Clone, Copy)]
@@ -13,8 +13,18 @@ pub struct Form {
     attrs: &'static str,
 }
 
-const fn form(op: &'static str, number: u32, [major, minor]: [u32; 2], attrs: &'static str) -> Form {
-    Form { op, number, since: [major, minor, 0], attrs }
+const fn form(
+    op: &'static str,
+    number: u32,
+    [major, minor]: [u32; 2],
+    attrs: &'static str,
+) -> Form {
+    Form {
+        op,
+        number,
+        since: [major, minor, 0],
+        attrs,
+    }
 }
 
 /// Ops with one version and no attributes.
@@ -156,7 +166,9 @@ const GROUPS: [Group; 5] = [
 
 impl Group {
     fn named(word: &str) -> Option<&'static Self> {
-        GROUPS.iter().find(|group| Some(group.kind) == word.strip_prefix('@'))
+        GROUPS
+            .iter()
+            .find(|group| Some(group.kind) == word.strip_prefix('@'))
     }
 
     pub fn fields(&self) -> impl Iterator<Item = &'static str> {
@@ -172,7 +184,15 @@ impl Form {
             (Some(op), _) => vec![form(op, 1, [0, 9], "")],
             (_, Some(op)) => {
                 let first = form(op, 1, if op == "tan" { [1, 4] } else { [0, 9] }, "");
-                vec![first, form(op, 2, [1, if op == "exponential" { 9 } else { 10 }], "result_accuracy")]
+                vec![
+                    first,
+                    form(
+                        op,
+                        2,
+                        [1, if op == "exponential" { 9 } else { 10 }],
+                        "result_accuracy",
+                    ),
+                ]
             }
             _ => FORMS.iter().filter(|form| form.op == op).copied().collect(),
         }
@@ -181,11 +201,17 @@ impl Form {
     /// The form of a name such as `gather_v2`.
     pub fn named(name: &str) -> Option<Self> {
         let (op, number) = name.rsplit_once("_v")?;
-        Self::all(op).into_iter().find(|form| number.parse() == Ok(form.number))
+        Self::all(op)
+            .into_iter()
+            .find(|form| number.parse() == Ok(form.number))
     }
 
     pub fn attrs(&self) -> impl Iterator<Item = &'static str> + use<> {
-        self.attrs.split_whitespace().flat_map(|word| Group::named(word).map_or(word, |group| group.fields).split(' '))
+        self.attrs.split_whitespace().flat_map(|word| {
+            Group::named(word)
+                .map_or(word, |group| group.fields)
+                .split(' ')
+        })
     }
 
     /// The order in which bytecode stores them.
@@ -213,14 +239,15 @@ pub fn default(op: &str, name: &str, rank: usize) -> Option<MlirAttr> {
     };
     let rank = rank as i64;
     Some(match name {
-        "window_strides" | "lhs_dilation" | "rhs_dilation" | "base_dilations" | "window_dilations" => {
-            filled(&[rank], "i64", 1)
-        }
+        "window_strides" | "lhs_dilation" | "rhs_dilation" | "base_dilations"
+        | "window_dilations" => filled(&[rank], "i64", 1),
         "window_dimensions" if op == "select_and_scatter" => filled(&[rank], "i64", 1),
         "window_reversal" => filled(&[rank], "i1", 0),
         "padding" => filled(&[rank, 2], "i64", 0),
         "source_target_pairs" if op != "collective_permute" => filled(&[0], "i64", 0),
-        _ if name.starts_with("known_") || name.ends_with("_batching_dims") => filled(&[0], "i64", 0),
+        _ if name.starts_with("known_") || name.ends_with("_batching_dims") => {
+            filled(&[0], "i64", 0)
+        }
         "has_side_effect"
         | "indices_are_sorted"
         | "unique_indices"
@@ -233,7 +260,9 @@ pub fn default(op: &str, name: &str, rank: usize) -> Option<MlirAttr> {
         "channel_id" | "channel_type" => MlirAttr::int(0),
         "version" => MlirAttr::int32(0),
         "api_version" => MlirAttr::int32(1),
-        "sym_visibility" | "backend_config" | "infeed_config" | "outfeed_config" => MlirAttr::string(""),
+        "sym_visibility" | "backend_config" | "infeed_config" | "outfeed_config" => {
+            MlirAttr::string("")
+        }
         "arg_attrs"
         | "res_attrs"
         | "called_computations"
@@ -246,16 +275,25 @@ pub fn default(op: &str, name: &str, rank: usize) -> Option<MlirAttr> {
         "compare_type" => MlirAttr::case("comparison_type", "NOTYPE"),
         "precision_config" => MlirAttr::List(vec![MlirAttr::case("precision", "DEFAULT"); 2]),
         "result_accuracy" => {
-            let (zero, mode) = (MlirAttr::Float(0.0, String::new()), "#stablehlo.result_accuracy_mode<DEFAULT>".to_owned());
-            let fields = [("atol", zero.clone()), ("rtol", zero), ("ulps", MlirAttr::number(0)), ("mode", MlirAttr::Raw(mode))];
+            let zero = MlirAttr::Float(0.0, String::new());
+            let mode = "#stablehlo.result_accuracy_mode<DEFAULT>".to_owned();
+            let fields = [
+                ("atol", zero.clone()),
+                ("rtol", zero),
+                ("ulps", MlirAttr::number(0)),
+                ("mode", MlirAttr::Raw(mode)),
+            ];
             MlirAttr::record(name, fields)
         }
-        _ if GROUPS[2].fields().any(|field| field == name) => MlirAttr::Type(Type::Other("none".to_owned())),
+        _ if GROUPS[2].fields().any(|field| field == name) => {
+            MlirAttr::Type(Type::Other("none".to_owned()))
+        }
         _ => return None,
     })
 }
 
-/// Whether an attribute means the same as a [`default`], whatever its integers' width and however they are listed.
+/// Whether an attribute means the same as a [`default`], whatever its integers' width and however
+/// they are listed.
 pub fn same(attr: &MlirAttr, default: &MlirAttr) -> bool {
     match default {
         MlirAttr::Int(value, _) => attr.as_int() == Some(*value),

@@ -51,7 +51,11 @@ impl Tables<'_> {
 
     /// An attribute as it is written inside another.
     fn part(&self, index: usize) -> Result<String> {
-        let TableEntry::Encoded { dialect: "sdy", mut data } = self.attr_entry(index)? else {
+        let TableEntry::Encoded {
+            dialect: "sdy",
+            mut data,
+        } = self.attr_entry(index)?
+        else {
             return Err(damaged("a sharding is malformed"));
         };
         self.nested(|| self.stripped(data.varint()?, &mut data))
@@ -76,8 +80,16 @@ impl Tables<'_> {
             },
             5 => {
                 let axes = self.parts(data)?;
-                let open = if data.byte()? != 0 { "" } else { [", ?", "?"][usize::from(axes.is_empty())] };
-                format!("{{{axes}{open}}}{}", data.optional()?.map_or(String::new(), |priority| format!("p{priority}")))
+                let open = if data.byte()? != 0 {
+                    ""
+                } else {
+                    [", ?", "?"][usize::from(axes.is_empty())]
+                };
+                format!(
+                    "{{{axes}{open}}}{}",
+                    data.optional()?
+                        .map_or(String::new(), |priority| format!("p{priority}"))
+                )
             }
             6 | 15 | 17 => self.sharding(code, data)?,
             7 | 16 => format!("<[{}]>", self.parts(data)?),
@@ -85,7 +97,12 @@ impl Tables<'_> {
             9 | 12 | 14 => format!("[{}]", self.parts(data)?),
             10 => self.sharding_rule(data)?,
             11 => format!("{{{}}}", self.parts(data)?),
-            13 => format!("{{{}}}: {}->{}", self.parts(data)?, data.signed()?, data.signed()?),
+            13 => format!(
+                "{{{}}}: {}->{}",
+                self.parts(data)?,
+                data.signed()?,
+                data.signed()?
+            ),
             _ => return Err(unknown("sdy", code)),
         })
     }
@@ -95,27 +112,42 @@ impl Tables<'_> {
             MlirAttr::Raw(inline) => inline.replacen("#sdy.", "", 1),
             symbol => symbol.to_string(),
         };
-        let (mut text, replicated) = (format!("<{mesh}, [{}]", self.parts(data)?), self.parts(data)?);
+        let mut text = format!("<{mesh}, [{}]", self.parts(data)?);
+        let replicated = self.parts(data)?;
         if !replicated.is_empty() {
             text += &format!(", replicated={{{replicated}}}");
         }
         if code != 6 {
             let axes = self.parts(data)?;
-            let reduction = if code == 17 { data.signed()? as usize } else { 0 };
-            let reduction = ["", "max", "min"].get(reduction).ok_or_else(|| damaged("a reduction is unknown"))?;
+            let reduction = if code == 17 {
+                data.signed()? as usize
+            } else {
+                0
+            };
+            let reduction = ["", "max", "min"]
+                .get(reduction)
+                .ok_or_else(|| damaged("a reduction is unknown"))?;
             text += &format!(", unreduced={reduction}{{{axes}}}");
         }
         Ok(text + ">")
     }
 
     fn sharding_rule(&self, data: &mut Reader) -> Result<String> {
-        let sizes =
-            join((0..).zip(data.list(Reader::signed)?).map(|(index, size)| format!("{}={size}", factor(index))));
+        let sizes = join(
+            (0..)
+                .zip(data.list(Reader::signed)?)
+                .map(|(index, size)| format!("{}={size}", factor(index))),
+        );
         let mut text = format!("<({})->({})", self.parts(data)?, self.parts(data)?);
         if !sizes.is_empty() {
             text += &format!(" {{{sizes}}}");
         }
-        for kind in ["reduction", "need_replication", "permutation", "blocked_propagation"] {
+        for kind in [
+            "reduction",
+            "need_replication",
+            "permutation",
+            "blocked_propagation",
+        ] {
             let factors = data.list(Reader::signed)?;
             if !factors.is_empty() {
                 text += &format!(" {kind}={{{}}}", join(factors.into_iter().map(factor)));
@@ -128,5 +160,9 @@ impl Tables<'_> {
 /// Factors are named `i` to `z`, then `z_1`, `z_2` and so on.
 fn factor(index: i64) -> String {
     const LAST: i64 = (b'z' - b'i') as i64;
-    if index > LAST { format!("z_{}", index - LAST) } else { char::from(b'i' + index.max(0) as u8).to_string() }
+    if index > LAST {
+        format!("z_{}", index - LAST)
+    } else {
+        char::from(b'i' + index.max(0) as u8).to_string()
+    }
 }

@@ -25,7 +25,8 @@ pub struct Tables<'b> {
     properties: Vec<Reader<'b>>,
     pub ir: Reader<'b>,
     depth: Cell<usize>,
-    /// Bytes that may still be decoded. Entries are shared, so a small file could otherwise expand without end.
+    /// Bytes that may still be decoded. Entries are shared, so a small file could otherwise expand
+    /// without end.
     budget: Cell<usize>,
 }
 
@@ -43,7 +44,9 @@ pub enum TableEntry<'b> {
 }
 
 fn pick<'t, T>(table: &'t [T], index: usize, what: &str) -> Result<&'t T> {
-    table.get(index).ok_or_else(|| damaged(format_args!("there is no {what} {index}")))
+    table
+        .get(index)
+        .ok_or_else(|| damaged(format_args!("there is no {what} {index}")))
 }
 
 fn utf8(bytes: &[u8]) -> Result<&str> {
@@ -51,27 +54,54 @@ fn utf8(bytes: &[u8]) -> Result<&str> {
 }
 
 impl<'b> Tables<'b> {
-    pub fn read(Header { format, mut sections, .. }: Header<'b>) -> Result<Self> {
+    pub fn read(
+        Header {
+            format,
+            mut sections,
+            ..
+        }: Header<'b>,
+    ) -> Result<Self> {
         if format > since::NEWEST {
             return Err(damaged(format_args!(
                 "its format is version {format}, and {} is the newest known",
                 since::NEWEST
             )));
         }
-        let budget = Cell::new(sections.remaining().saturating_mul(256).saturating_add(1 << 26));
+        let budget = Cell::new(
+            sections
+                .remaining()
+                .saturating_mul(256)
+                .saturating_add(1 << 26),
+        );
         let mut found = [Reader::default(); 9];
         while sections.remaining() > 0 {
             let (id, section) = sections.section()?;
-            *found.get_mut(id as usize).ok_or_else(|| damaged(format_args!("section {id} is unknown")))? = section;
+            *found
+                .get_mut(id as usize)
+                .ok_or_else(|| damaged(format_args!("section {id} is unknown")))? = section;
         }
-        let [strings, dialects, data, offsets, ir, _, _, _, mut properties] = found;
+        let [
+            strings,
+            dialects,
+            data,
+            offsets,
+            ir,
+            _,
+            _,
+            _,
+            mut properties,
+        ] = found;
         let mut tables = Self {
             format,
             strings: read_strings(strings)?,
             op_names: Vec::new(),
             attrs: Vec::new(),
             types: Vec::new(),
-            properties: if properties.remaining() > 0 { properties.list(Reader::blob)? } else { Vec::new() },
+            properties: if properties.remaining() > 0 {
+                properties.list(Reader::blob)?
+            } else {
+                Vec::new()
+            },
             ir,
             depth: Cell::new(0),
             budget,
@@ -84,12 +114,20 @@ impl<'b> Tables<'b> {
     /// Fills `op_names`, and gives the dialects' names.
     fn read_names(&mut self, mut section: Reader<'b>) -> Result<Vec<&'b str>> {
         let name = |section: &mut Reader<'b>, flagged: bool| -> Result<(&'b str, bool)> {
-            let (index, flag) = if flagged { section.flagged()? } else { (section.index()?, false) };
+            let (index, flag) = if flagged {
+                section.flagged()?
+            } else {
+                (section.index()?, false)
+            };
             Ok((utf8(pick(&self.strings, index, "string")?)?, flag))
         };
         let dialects = section.list(|section| {
             let (dialect, versioned) = name(section, self.format >= since::DIALECT_VERSIONS)?;
-            if versioned { section.section().map(|_| dialect) } else { Ok(dialect) }
+            if versioned {
+                section.section().map(|_| dialect)
+            } else {
+                Ok(dialect)
+            }
         })?;
         if self.format >= since::OPTIONAL_ARGUMENT_LOCATIONS {
             section.varint()?;
@@ -97,31 +135,55 @@ impl<'b> Tables<'b> {
         let mut op_names = Vec::new();
         while section.remaining() > 0 {
             let dialect = pick(&dialects, section.index()?, "dialect")?;
-            for (op, registered) in section.list(|section| name(section, self.format >= since::PROPERTIES))? {
+            for (op, registered) in
+                section.list(|section| name(section, self.format >= since::PROPERTIES))?
+            {
                 self.spend(dialect.len() + op.len())?;
-                op_names.push(OpName { name: format!("{dialect}.{op}"), registered });
+                op_names.push(OpName {
+                    name: format!("{dialect}.{op}"),
+                    registered,
+                });
             }
         }
         self.op_names = op_names;
         Ok(dialects)
     }
 
-    fn read_entries(&mut self, dialects: &[&'b str], mut offsets: Reader<'b>, mut data: Reader<'b>) -> Result<()> {
-        let (attr_count, _type_count) = (offsets.count()?, offsets.count()?);
+    fn read_entries(
+        &mut self,
+        dialects: &[&'b str],
+        mut offsets: Reader<'b>,
+        mut data: Reader<'b>,
+    ) -> Result<()> {
+        let attr_count = offsets.count()?;
+        let _type_count = offsets.count()?;
         while offsets.remaining() > 0 {
             let dialect = pick(dialects, offsets.index()?, "dialect")?;
             for (length, encoded) in offsets.list(Reader::flagged)? {
                 let mut data = data.part(length)?;
-                let entry =
-                    if encoded { TableEntry::Encoded { dialect, data } } else { TableEntry::Text(utf8(data.until_nul()?)?) };
-                if self.attrs.len() < attr_count { &mut self.attrs } else { &mut self.types }.push(entry);
+                let entry = if encoded {
+                    TableEntry::Encoded { dialect, data }
+                } else {
+                    TableEntry::Text(utf8(data.until_nul()?)?)
+                };
+                if self.attrs.len() < attr_count {
+                    &mut self.attrs
+                } else {
+                    &mut self.types
+                }
+                .push(entry);
             }
         }
         Ok(())
     }
 
     pub fn spend(&self, bytes: usize) -> Result<()> {
-        self.budget.set(self.budget.get().checked_sub(bytes).ok_or_else(|| damaged("it expands beyond reason"))?);
+        self.budget.set(
+            self.budget
+                .get()
+                .checked_sub(bytes)
+                .ok_or_else(|| damaged("it expands beyond reason"))?,
+        );
         Ok(())
     }
 
@@ -170,5 +232,9 @@ impl<'b> Tables<'b> {
 /// The lengths come first, last string first; each string ends in a NUL.
 fn read_strings(mut section: Reader<'_>) -> Result<Vec<&[u8]>> {
     let lengths = section.list(Reader::index)?;
-    lengths.iter().rev().map(|&length| Ok(&section.take(length)?[..length.saturating_sub(1)])).collect()
+    lengths
+        .iter()
+        .rev()
+        .map(|&length| Ok(&section.take(length)?[..length.saturating_sub(1)]))
+        .collect()
 }

@@ -67,38 +67,65 @@ impl Tables<'_> {
     pub fn ty(&self, index: usize) -> Result<Type> {
         let (dialect, mut data) = match self.type_entry(index)? {
             TableEntry::Encoded { dialect, data } => (dialect, data),
-            TableEntry::Text(text) => return crate::stablehlo::check_nesting(text).map(|()| Type::parse(text)),
+            TableEntry::Text(text) => {
+                return crate::stablehlo::check_nesting(text).map(|()| Type::parse(text));
+            }
         };
-        let (code, data) = (data.varint()?, &mut data);
+        let code = data.varint()?;
+        let data = &mut data;
         let types = |data: &mut Reader| data.list(|data| self.read_type(data));
         let other = |text: &str| Type::Other(text.to_owned());
         self.nested(|| {
             Ok(match (dialect, code) {
                 ("builtin", 0) => {
                     let packed = data.varint()?;
-                    Type::Other(format!("{}i{}", ["", "s", "u", ""][packed as usize & 3], packed >> 2))
+                    Type::Other(format!(
+                        "{}i{}",
+                        ["", "s", "u", ""][packed as usize & 3],
+                        packed >> 2
+                    ))
                 }
                 ("builtin", 1) => other("index"),
                 ("builtin", 3..=6) => other(["bf16", "f16", "f32", "f64"][code as usize - 3]),
                 ("builtin", 21..=32) => other(SMALL_FLOATS[code as usize - 21]),
                 ("builtin", 12) => other("none"),
                 ("builtin", 2) | ("vhlo", 8) => Type::Function(types(data)?, types(data)?),
-                ("builtin", 9) | ("vhlo", 1) => Type::Other(format!("complex<{}>", self.read_type(data)?)),
+                ("builtin", 9) | ("vhlo", 1) => {
+                    Type::Other(format!("complex<{}>", self.read_type(data)?))
+                }
                 ("builtin", 13) | ("vhlo", 20) => Type::Tensor(self.tensor(data)?),
                 ("builtin", 14) | ("vhlo", 21) => {
-                    let bounds =
-                        self.read_attr(data)?.as_ints().ok_or_else(|| damaged("a tensor's encoding is unknown"))?;
-                    Type::Tensor(TensorType { bounds, ..self.tensor(data)? })
+                    let bounds = self
+                        .read_attr(data)?
+                        .as_ints()
+                        .ok_or_else(|| damaged("a tensor's encoding is unknown"))?;
+                    Type::Tensor(TensorType {
+                        bounds,
+                        ..self.tensor(data)?
+                    })
                 }
                 ("builtin", 15) | ("vhlo", 23) => Type::Tuple(types(data)?),
-                ("builtin", 18) | ("vhlo", 25) => Type::Other(format!("tensor<*x{}>", self.read_type(data)?)),
+                ("builtin", 18) | ("vhlo", 25) => {
+                    Type::Other(format!("tensor<*x{}>", self.read_type(data)?))
+                }
                 ("vhlo", 22) => Type::Token,
                 ("vhlo", 24 | 30) => Type::Other(self.quantized(data, code == 30)?),
-                ("vhlo", 41) => Type::Other(self.tensor(data)?.to_string().replacen("tensor", "memref", 1)),
+                ("vhlo", 41) => Type::Other(
+                    self.tensor(data)?
+                        .to_string()
+                        .replacen("tensor", "memref", 1),
+                ),
                 ("vhlo", 42) => Type::Other(format!("!stablehlo.future<{}>", join(types(data)?))),
-                _ => match SCALARS.iter().find(|&&(known, _)| (dialect, code) == ("vhlo", known)) {
+                _ => match SCALARS
+                    .iter()
+                    .find(|&&(known, _)| (dialect, code) == ("vhlo", known))
+                {
                     Some((_, name)) => other(name),
-                    None => return Err(damaged(format_args!("type {code} of the dialect `{dialect}` is unknown"))),
+                    None => {
+                        return Err(damaged(format_args!(
+                            "type {code} of the dialect `{dialect}` is unknown"
+                        )));
+                    }
                 },
             })
         })
@@ -114,17 +141,31 @@ impl Tables<'_> {
 
     fn quantized(&self, data: &mut Reader, per_axis: bool) -> Result<String> {
         let signed = data.varint()? & 1 == 1;
-        let storage = element_type(&self.read_type(data)?.to_string()).map_or(0, |element| element.bit_width());
+        let storage = element_type(&self.read_type(data)?.to_string())
+            .map_or(0, |element| element.bit_width());
         let expressed = self.read_type(data)?;
         let pair = |(scale, zero): (f64, i64)| format!("{}:{zero}", float_text(scale, "f64"));
         let (min, max, parameters) = if per_axis {
-            let (axis, min, max) = (data.varint()?, data.signed()?, data.signed()?);
-            let (scales, zeros) = (data.list(Reader::double)?, data.list(Reader::signed)?);
-            (min, max, format!(":{axis}, {{{}}}", join(scales.into_iter().zip(zeros).map(pair))))
+            let axis = data.varint()?;
+            let min = data.signed()?;
+            let max = data.signed()?;
+            let scales = data.list(Reader::double)?;
+            let zeros = data.list(Reader::signed)?;
+            (
+                min,
+                max,
+                format!(
+                    ":{axis}, {{{}}}",
+                    join(scales.into_iter().zip(zeros).map(pair))
+                ),
+            )
         } else {
             let parameters = pair((data.double()?, data.signed()?));
             (data.signed()?, data.signed()?, format!(", {parameters}"))
         };
-        Ok(format!("!quant.uniform<{}{storage}<{min}:{max}>:{expressed}{parameters}>", if signed { 'i' } else { 'u' }))
+        Ok(format!(
+            "!quant.uniform<{}{storage}<{min}:{max}>:{expressed}{parameters}>",
+            if signed { 'i' } else { 'u' }
+        ))
     }
 }

@@ -8,8 +8,11 @@ const MOST_ELEMENTS: usize = 64;
 
 /// The elements of `op`'s one result, if they follow from what is known of its operands.
 pub fn fold(op: &Op, operands: &[Facts], result: &TensorType) -> Option<Vec<i64>> {
-    let element = element_type(&result.element).filter(|element| !element.is_float() && !element.is_complex())?;
-    let count = result.element_count().filter(|&count| count <= MOST_ELEMENTS)?;
+    let element = element_type(&result.element)
+        .filter(|element| !element.is_float() && !element.is_complex())?;
+    let count = result
+        .element_count()
+        .filter(|&count| count <= MOST_ELEMENTS)?;
     // An annotation would be lost with the op.
     if op.attrs.iter().any(|(name, _)| name.contains('.')) {
         return None;
@@ -17,20 +20,29 @@ pub fn fold(op: &Op, operands: &[Facts], result: &TensorType) -> Option<Vec<i64>
     let known = |index: usize| operands.get(index)?.1.as_deref();
     // A scalar operand stands for all elements. A `ui64` past `i64` would compare wrongly.
     let at = |operand: usize, index: usize| {
-        let value = known(operand).and_then(|values| values.get(if values.len() == 1 { 0 } else { index }))?;
+        let value = known(operand)
+            .and_then(|values| values.get(if values.len() == 1 { 0 } else { index }))?;
         (*value >= 0 || operands[operand].0.as_tensor()?.element != "ui64").then_some(*value)
     };
     let values = match op.kind() {
         "constant" | "arith.constant" => op.attrs.get("value").and_then(MlirAttr::as_ints)?,
         "shape.const_shape" => op.attrs.ints("shape"),
         "get_dimension_size" => {
-            vec![*operands.first()?.0.dims().get(op.attrs.int("dimension")? as usize).filter(|&&n| n >= 0)?]
+            vec![
+                *operands
+                    .first()?
+                    .0
+                    .dims()
+                    .get(op.attrs.int("dimension")? as usize)
+                    .filter(|&&n| n >= 0)?,
+            ]
         }
         "reshape" => known(0)?.to_vec(),
         "broadcast_in_dim" => vec![known(0).filter(|values| values.len() == 1)?[0]; count],
-        "concatenate" if op.attrs.int("dimension") == Some(0) => {
-            (0..operands.len()).map(known).collect::<Option<Vec<_>>>()?.concat()
-        }
+        "concatenate" if op.attrs.int("dimension") == Some(0) => (0..operands.len())
+            .map(known)
+            .collect::<Option<Vec<_>>>()?
+            .concat(),
         "iota" if result.dims.len() == 1 => (0..count as i64).collect(),
         "slice" if result.dims.len() == 1 => {
             let first = |name| op.attrs.ints(name).first().map(|&value| value as usize);
@@ -46,12 +58,19 @@ pub fn fold(op: &Op, operands: &[Facts], result: &TensorType) -> Option<Vec<i64>
             .map(|index| scalar(op, |operand| at(operand, index), result.element == "i1"))
             .collect::<Option<_>>()?,
     };
-    let is_foldable = count > 0 || matches!(op.kind(), "constant" | "concatenate" | "shape.const_shape");
-    (values.len() == count && is_foldable).then(|| values.into_iter().map(|value| wrap(value, element)).collect())
+    let is_foldable =
+        count > 0 || matches!(op.kind(), "constant" | "concatenate" | "shape.const_shape");
+    (values.len() == count && is_foldable).then(|| {
+        values
+            .into_iter()
+            .map(|value| wrap(value, element))
+            .collect()
+    })
 }
 
 fn scalar(op: &Op, operand: impl Fn(usize) -> Option<i64>, is_boolean: bool) -> Option<i64> {
-    let (a, b) = (operand(0)?, || operand(1));
+    let a = operand(0)?;
+    let b = || operand(1);
     Some(match op.kind() {
         "convert" if is_boolean => i64::from(a != 0),
         "convert" => a,

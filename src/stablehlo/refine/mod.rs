@@ -13,7 +13,7 @@ mod infer;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sdy::mesh;
-use super::tree::{MlirAttr, DYNAMIC, Dense, MlirModule, Op, Region, TensorType, Type, ValueId};
+use super::tree::{DYNAMIC, Dense, MlirAttr, MlirModule, Op, Region, TensorType, Type, ValueId};
 use crate::hlo::DimensionSharding;
 use crate::support::error::{Error, Result};
 
@@ -40,34 +40,77 @@ pub fn is_needed(module: &MlirModule) -> bool {
 }
 
 pub fn refine(module: &MlirModule, specialization: &Specialization) -> Result<MlirModule> {
-    let out = MlirModule { attrs: module.attrs.clone(), locations: module.locations.clone(), ..MlirModule::default() };
-    let functions = module.functions().map(|function| (function.symbol(), function)).collect();
+    let out = MlirModule {
+        attrs: module.attrs.clone(),
+        locations: module.locations.clone(),
+        ..MlirModule::default()
+    };
+    let functions = module
+        .functions()
+        .map(|function| (function.symbol(), function))
+        .collect();
     let (copies, known, sums, instances, names, active) = Default::default();
-    let mut refiner = Refiner { module, functions, out, copies, known, sums, instances, names, active };
-    refiner.out.ops = module.ops.iter().filter(|op| op.name != "func.func").cloned().collect();
+    let mut refiner = Refiner {
+        module,
+        functions,
+        out,
+        copies,
+        known,
+        sums,
+        instances,
+        names,
+        active,
+    };
+    refiner.out.ops = module
+        .ops
+        .iter()
+        .filter(|op| op.name != "func.func")
+        .cloned()
+        .collect();
     // Meshes and the like are kept as they are. A value in them would lose its type.
-    if let Some(op) = refiner.out.ops.iter().find(|op| !op.results.is_empty() || !op.regions.is_empty()) {
-        return Err(op.error("lies outside every function").with_help("move it into one, or remove it"));
+    if let Some(op) = refiner
+        .out
+        .ops
+        .iter()
+        .find(|op| !op.results.is_empty() || !op.regions.is_empty())
+    {
+        return Err(op
+            .error("lies outside every function")
+            .with_help("move it into one, or remove it"));
     }
     refiner.out.attrs.remove("jax.uses_shape_polymorphism");
     let entry = module.entry()?;
     let has_index = is_platform_index(entry, 0) && specialization.platform_index.is_some();
     refiner.instance(entry, entry_facts(module, entry, specialization)?)?;
     if let Some(main) = refiner.out.ops.last_mut().filter(|_| has_index) {
-        drop_platform_argument(main, &refiner.out.types, specialization.platform_index.unwrap_or(0));
+        drop_platform_argument(
+            main,
+            &refiner.out.types,
+            specialization.platform_index.unwrap_or(0),
+        );
     }
     refiner.out.ops.iter_mut().for_each(remove_unused_constants);
     Ok(refiner.out)
 }
 
 fn is_platform_index(function: &Op, index: usize) -> bool {
-    function.attrs_of("arg_attrs", index).and_then(|attrs| attrs.text("jax.global_constant")) == Some("_platform_index")
+    function
+        .attrs_of("arg_attrs", index)
+        .and_then(|attrs| attrs.text("jax.global_constant"))
+        == Some("_platform_index")
 }
 
-fn entry_facts(module: &MlirModule, entry: &Op, specialization: &Specialization) -> Result<Vec<Facts>> {
+fn entry_facts(
+    module: &MlirModule,
+    entry: &Op,
+    specialization: &Specialization,
+) -> Result<Vec<Facts>> {
     let mut types = module.types_of(&entry.region(0)?.values());
     let mut facts = Vec::new();
-    if let Some(index) = specialization.platform_index.filter(|_| is_platform_index(entry, 0)) {
+    if let Some(index) = specialization
+        .platform_index
+        .filter(|_| is_platform_index(entry, 0))
+    {
         facts.push((types.remove(0), Some(vec![index as i64])));
     }
     for (index, ty) in types.into_iter().enumerate() {
@@ -78,11 +121,15 @@ fn entry_facts(module: &MlirModule, entry: &Op, specialization: &Specialization)
             }
             _ if !ty.is_symbolic() => (ty, None),
             (Some(dims), _) => {
-                return Err(Error::input(format!("argument {index} is {ty}, and its input has the shape {dims:?}")));
+                return Err(Error::input(format!(
+                    "argument {index} is {ty}, and its input has the shape {dims:?}"
+                )));
             }
             (None, _) => {
-                return Err(Error::input(format!("argument {index} has the symbolic shape {ty}"))
-                    .with_help("give its size with `--shape`, or run it with an `--input`"));
+                return Err(
+                    Error::input(format!("argument {index} has the symbolic shape {ty}"))
+                        .with_help("give its size with `--shape`, or run it with an `--input`"),
+                );
             }
         });
     }
@@ -91,27 +138,40 @@ fn entry_facts(module: &MlirModule, entry: &Op, specialization: &Specialization)
 
 fn fits(dims: &[i64], declared: &[i64]) -> bool {
     dims.len() == declared.len()
-        && dims.iter().zip(declared).all(|(&is, &said)| is >= 0 && [is, DYNAMIC].contains(&said))
+        && dims
+            .iter()
+            .zip(declared)
+            .all(|(&is, &said)| is >= 0 && [is, DYNAMIC].contains(&said))
 }
 
 fn drop_platform_argument(main: &mut Op, types: &[Type], index: usize) {
     let (value, _) = main.regions[0].arguments.remove(0);
     if let Some(tensor) = types[value.0 as usize].as_tensor() {
-        main.regions[0].ops.insert(0, constant(value, tensor, &[index as i64]));
+        main.regions[0]
+            .ops
+            .insert(0, constant(value, tensor, &[index as i64]));
     }
-    main.attrs.set("arg_attrs", MlirAttr::List(main.attrs.items("arg_attrs")[1..].to_vec()));
+    main.attrs.set(
+        "arg_attrs",
+        MlirAttr::List(main.attrs.items("arg_attrs")[1..].to_vec()),
+    );
 }
 
 fn constant(result: ValueId, ty: &TensorType, values: &[i64]) -> Op {
     let mut op = Op::new("stablehlo.constant", Vec::new(), vec![result]);
-    op.attrs.set("value", MlirAttr::Dense(Dense::from_ints(ty.clone(), values)));
+    op.attrs.set(
+        "value",
+        MlirAttr::Dense(Dense::from_ints(ty.clone(), values)),
+    );
     op
 }
 
 fn remove_unused_constants(function: &mut Op) {
     fn remove(op: &mut Op, used: &FxHashSet<ValueId>) {
         for region in &mut op.regions {
-            region.ops.retain(|op| op.kind() != "constant" || used.contains(&op.results[0]));
+            region
+                .ops
+                .retain(|op| op.kind() != "constant" || used.contains(&op.results[0]));
             region.ops.iter_mut().for_each(|op| remove(op, used));
         }
     }
@@ -145,7 +205,15 @@ impl<'m> Refiner<'m> {
     }
 
     fn facts(&self, values: &[ValueId]) -> Vec<Facts> {
-        values.iter().map(|value| (self.out.type_of(*value).clone(), self.known.get(value).cloned())).collect()
+        values
+            .iter()
+            .map(|value| {
+                (
+                    self.out.type_of(*value).clone(),
+                    self.known.get(value).cloned(),
+                )
+            })
+            .collect()
     }
 
     fn instance(&mut self, function: &'m Op, arguments: Vec<Facts>) -> Result<Instance> {
@@ -154,19 +222,32 @@ impl<'m> Refiner<'m> {
             return Ok(instance.clone());
         }
         if self.active.contains(&key.0) || self.active.len() > super::DEEPEST_NESTING {
-            return Err(function.error(format_args!("@{} calls itself, or lies too deep in calls", key.0)));
+            return Err(function.error(format_args!(
+                "@{} calls itself, or lies too deep in calls",
+                key.0
+            )));
         }
-        let is_free =
-            |name: &String| !self.names.contains(name) && (name == key.0 || !self.functions.contains_key(&**name));
+        let is_free = |name: &String| {
+            !self.names.contains(name) && (name == key.0 || !self.functions.contains_key(&**name))
+        };
         let numbered = (1..).map(|number| format!("{}_{number}", key.0));
-        let name = std::iter::once(key.0.to_owned()).chain(numbered).find(is_free).unwrap_or_default();
+        let name = std::iter::once(key.0.to_owned())
+            .chain(numbered)
+            .find(is_free)
+            .unwrap_or_default();
         self.names.insert(name.clone());
         self.active.push(key.0);
         let body = self.region(function.region(0)?, key.1.clone())?;
         self.active.pop();
         let results = self.facts(body.returned());
-        let signature = Type::Function(self.out.types_of(&body.values()), self.out.types_of(body.returned()));
-        let mut copy = Op { regions: vec![body], ..shell(function) };
+        let signature = Type::Function(
+            self.out.types_of(&body.values()),
+            self.out.types_of(body.returned()),
+        );
+        let mut copy = Op {
+            regions: vec![body],
+            ..shell(function)
+        };
         copy.attrs.set("sym_name", MlirAttr::string(&name));
         copy.attrs.set("function_type", MlirAttr::Type(signature));
         self.out.ops.push(copy);
@@ -181,29 +262,54 @@ impl<'m> Refiner<'m> {
             self.copies.insert(argument, value);
             copy.arguments.push((value, location));
         }
-        region.ops.iter().try_for_each(|op| self.op(op, &mut copy.ops))?;
+        region
+            .ops
+            .iter()
+            .try_for_each(|op| self.op(op, &mut copy.ops))?;
         Ok(copy)
     }
 
     fn declared(&self, values: &[ValueId]) -> Vec<Facts> {
-        self.module.types_of(values).into_iter().map(|ty| (ty, None)).collect()
+        self.module
+            .types_of(values)
+            .into_iter()
+            .map(|ty| (ty, None))
+            .collect()
     }
 
     fn copies_of(&self, op: &Op, values: &[ValueId]) -> Result<Vec<ValueId>> {
         values
             .iter()
-            .map(|value| self.copies.get(value).copied().ok_or_else(|| op.error("uses a later value")))
+            .map(|value| {
+                self.copies
+                    .get(value)
+                    .copied()
+                    .ok_or_else(|| op.error("uses a later value"))
+            })
             .collect()
     }
 
     fn op(&mut self, op: &'m Op, body: &mut Vec<Op>) -> Result<()> {
-        let mut copy = Op { operands: self.copies_of(op, &op.operands)?, ..shell(op) };
+        let mut copy = Op {
+            operands: self.copies_of(op, &op.operands)?,
+            ..shell(op)
+        };
         if op.attrs.text("call_target_name") == Some("shape_assertion") {
             return self.check_assertion(&copy);
         }
-        if let Some(branch) = self.taken_branch(&copy).and_then(|index| op.regions.get(index).or(op.regions.last())) {
-            branch.ops[..branch.ops.len().saturating_sub(1)].iter().try_for_each(|op| self.op(op, body))?;
-            self.copies.extend(op.results.iter().copied().zip(self.copies_of(op, branch.returned())?));
+        if let Some(branch) = self
+            .taken_branch(&copy)
+            .and_then(|index| op.regions.get(index).or(op.regions.last()))
+        {
+            branch.ops[..branch.ops.len().saturating_sub(1)]
+                .iter()
+                .try_for_each(|op| self.op(op, body))?;
+            self.copies.extend(
+                op.results
+                    .iter()
+                    .copied()
+                    .zip(self.copies_of(op, branch.returned())?),
+            );
             return Ok(());
         }
         let mut results = match self.callees_and_regions(op, &mut copy)? {
@@ -213,15 +319,20 @@ impl<'m> Refiner<'m> {
         if let [(Type::Tensor(tensor), known)] = results.as_mut_slice()
             && let Some(values) = fold::fold(&copy, &self.facts(&copy.operands), tensor)
         {
-            copy = Op { location: op.location, ..constant(ValueId(0), tensor, &values) };
+            copy = Op {
+                location: op.location,
+                ..constant(ValueId(0), tensor, &values)
+            };
             *known = Some(values);
         }
         copy.results = results.into_iter().map(|facts| self.add(facts)).collect();
         if let ("add", &[left, right], &[sum]) = (copy.kind(), &*copy.operands, &*copy.results) {
             let term = |base, other| Some((sum, (base, self.known.get(&other)?.clone())));
-            self.sums.extend(term(left, right).or_else(|| term(right, left)));
+            self.sums
+                .extend(term(left, right).or_else(|| term(right, left)));
         }
-        self.copies.extend(op.results.iter().copied().zip(copy.results.iter().copied()));
+        self.copies
+            .extend(op.results.iter().copied().zip(copy.results.iter().copied()));
         body.push(copy);
         Ok(())
     }
@@ -240,38 +351,64 @@ impl<'m> Refiner<'m> {
     fn callees_and_regions(&mut self, op: &'m Op, copy: &mut Op) -> Result<Option<Vec<Facts>>> {
         let operands = self.facts(&copy.operands);
         let function = |name: &MlirAttr| {
-            let found = name.as_text().and_then(|name| self.functions.get(name).copied());
+            let found = name
+                .as_text()
+                .and_then(|name| self.functions.get(name).copied());
             found.ok_or_else(|| op.error(format_args!("names {name}, which is no function")))
         };
-        if let Some(list) = ["callee", "decomposition"].into_iter().find(|name| op.attrs.get(name).is_some()) {
+        if let Some(list) = ["callee", "decomposition"]
+            .into_iter()
+            .find(|name| op.attrs.get(name).is_some())
+        {
             let callee = function(op.attrs.get(list).unwrap_or(&MlirAttr::Unit))?;
             let (name, results) = self.instance(callee, operands)?;
             copy.attrs.set(list, MlirAttr::Symbol(name));
             return Ok(Some(results));
         }
-        let callees = op.attrs.items("called_computations").iter().map(function).collect::<Result<Vec<_>>>()?;
+        let callees = op
+            .attrs
+            .items("called_computations")
+            .iter()
+            .map(function)
+            .collect::<Result<Vec<_>>>()?;
         if !callees.is_empty() {
-            let name =
-                |callee: &'m Op| Ok(MlirAttr::Symbol(self.instance(callee, self.declared(&callee.region(0)?.values()))?.0));
-            copy.attrs.set("called_computations", MlirAttr::List(callees.into_iter().map(name).collect::<Result<_>>()?));
+            let name = |callee: &'m Op| {
+                Ok(MlirAttr::Symbol(
+                    self.instance(callee, self.declared(&callee.region(0)?.values()))?
+                        .0,
+                ))
+            };
+            copy.attrs.set(
+                "called_computations",
+                MlirAttr::List(callees.into_iter().map(name).collect::<Result<_>>()?),
+            );
         }
         for region in &op.regions {
             let arguments = match op.kind() {
                 "while" => loop_facts(op, &operands),
                 "sdy.named_computation" => operands.clone(),
-                MANUAL => self.across_manual_edge(op, "in_shardings", &operands, i64::checked_div)?,
+                MANUAL => {
+                    self.across_manual_edge(op, "in_shardings", &operands, i64::checked_div)?
+                }
                 _ => self.declared(&region.values()),
             };
             copy.regions.push(self.region(region, arguments)?);
         }
         Ok(match (op.kind(), copy.regions.first()) {
             ("while", _) => Some(loop_facts(op, &operands)),
-            (MANUAL, Some(body)) => {
-                Some(self.across_manual_edge(op, "out_shardings", &self.facts(body.returned()), i64::checked_mul)?)
-            }
-            ("case" | "if" | "sdy.named_computation", Some(first)) => {
-                Some(self.out.types_of(first.returned()).into_iter().map(|ty| (ty, None)).collect())
-            }
+            (MANUAL, Some(body)) => Some(self.across_manual_edge(
+                op,
+                "out_shardings",
+                &self.facts(body.returned()),
+                i64::checked_mul,
+            )?),
+            ("case" | "if" | "sdy.named_computation", Some(first)) => Some(
+                self.out
+                    .types_of(first.returned())
+                    .into_iter()
+                    .map(|ty| (ty, None))
+                    .collect(),
+            ),
             _ => None,
         })
     }
@@ -285,20 +422,42 @@ impl<'m> Refiner<'m> {
         scale: fn(i64, i64) -> Option<i64>,
     ) -> Result<Vec<Facts>> {
         let cross = |((ty, known), text): (&Facts, &str)| {
-            let Type::Tensor(tensor) = ty else { return Some((ty.clone(), None)) };
+            let Type::Tensor(tensor) = ty else {
+                return Some((ty.clone(), None));
+            };
             let sharding = mesh::parse_sharding(text, |name| mesh::find(self.module, name))?;
             let manual = mesh::manual_axes(&sharding.mesh, op)?;
             let size = |(&size, dimension): (&i64, &DimensionSharding)| {
-                let axes = dimension.axes.iter().filter(|axis| manual.iter().any(|manual| manual.index == axis.index));
-                scale(size, sharding.mesh.size_along(&Vec::from_iter(axes.copied())).ok()?)
+                let axes = dimension
+                    .axes
+                    .iter()
+                    .filter(|axis| manual.iter().any(|manual| manual.index == axis.index));
+                scale(
+                    size,
+                    sharding
+                        .mesh
+                        .size_along(&Vec::from_iter(axes.copied()))
+                        .ok()?,
+                )
             };
-            let dims: Vec<_> = tensor.dims.iter().zip(&sharding.dimensions).map(size).collect::<Option<_>>()?;
-            let known = known.clone().filter(|_| dims.is_empty() && list == "in_shardings");
+            let dims: Vec<_> = tensor
+                .dims
+                .iter()
+                .zip(&sharding.dimensions)
+                .map(size)
+                .collect::<Option<_>>()?;
+            let known = known
+                .clone()
+                .filter(|_| dims.is_empty() && list == "in_shardings");
             Some((Type::tensor(dims, &tensor.element), known))
         };
-        let shardings =
-            op.attrs.text(list).and_then(mesh::per_value).filter(|shardings| shardings.len() == values.len());
-        let crossed = shardings.and_then(|shardings| values.iter().zip(shardings).map(cross).collect());
+        let shardings = op
+            .attrs
+            .text(list)
+            .and_then(mesh::per_value)
+            .filter(|shardings| shardings.len() == values.len());
+        let crossed =
+            shardings.and_then(|shardings| values.iter().zip(shardings).map(cross).collect());
         crossed.ok_or_else(|| op.error(format_args!("has malformed `{list}`")))
     }
 
@@ -314,51 +473,78 @@ impl<'m> Refiner<'m> {
             if !declared.is_symbolic() {
                 return Ok((declared, None));
             }
-            let dims = || stated.get(index).cloned().or_else(|| infer::dims(copy, &operands, index, group_size));
+            let dims = || {
+                stated
+                    .get(index)
+                    .cloned()
+                    .or_else(|| infer::dims(copy, &operands, index, group_size))
+            };
             let ty = match (&declared, copy.kind()) {
                 (_, "tuple") => Some(Type::Tuple(operands.clone())),
                 (_, "get_tuple_element") => infer::tuple_element(copy, &operands),
                 (Type::Tensor(tensor), "bitcast_convert") => {
-                    infer::bitcast_dims(&operands, &tensor.element).map(|dims| Type::tensor(dims, &tensor.element))
+                    infer::bitcast_dims(&operands, &tensor.element)
+                        .map(|dims| Type::tensor(dims, &tensor.element))
                 }
-                (Type::Tensor(tensor), _) => {
-                    dims().filter(|dims| fits(dims, &tensor.dims)).map(|dims| Type::tensor(dims, &tensor.element))
-                }
+                (Type::Tensor(tensor), _) => dims()
+                    .filter(|dims| fits(dims, &tensor.dims))
+                    .map(|dims| Type::tensor(dims, &tensor.element)),
                 _ => None,
             };
-            let unknown =
-                || op.error(format_args!("gives {declared}, and no rule settles that shape from the arguments'"));
+            let unknown = || {
+                op.error(format_args!(
+                    "gives {declared}, and no rule settles that shape from the arguments'"
+                ))
+            };
             Ok((ty.filter(|ty| !ty.is_symbolic()).ok_or_else(unknown)?, None))
         };
-        self.module.types_of(&op.results).into_iter().enumerate().map(refined).collect()
+        self.module
+            .types_of(&op.results)
+            .into_iter()
+            .enumerate()
+            .map(refined)
+            .collect()
     }
 
     fn check_assertion(&self, op: &Op) -> Result<()> {
         let scalar = |value| self.known.get(value)?.first().copied();
         let values: Option<Vec<i64>> = op.operands.iter().map(scalar).collect();
-        let Some([holds, shown @ ..]) = values.as_deref() else { return Err(op.error("asserts on more than shapes")) };
+        let Some([holds, shown @ ..]) = values.as_deref() else {
+            return Err(op.error("asserts on more than shapes"));
+        };
         if *holds != 0 {
             return Ok(());
         }
-        let message = op.attrs.text("error_message").unwrap_or("a shape assertion failed").to_owned();
+        let message = op
+            .attrs
+            .text("error_message")
+            .unwrap_or("a shape assertion failed")
+            .to_owned();
         let fill = |message: String, (index, value): (usize, &i64)| {
             message.replace(&format!("{{{index}}}"), &value.to_string())
         };
-        Err(Error::input(shown.iter().enumerate().fold(message, fill)).with_code("stablehlo::shape_assertion"))
+        Err(Error::input(shown.iter().enumerate().fold(message, fill))
+            .with_code("stablehlo::shape_assertion"))
     }
 }
 
 /// An op without its operands, results and regions.
 fn shell(op: &Op) -> Op {
-    Op { name: op.name.clone(), attrs: op.attrs.clone(), location: op.location, offset: op.offset, ..Op::default() }
+    Op {
+        name: op.name.clone(),
+        attrs: op.attrs.clone(),
+        location: op.location,
+        offset: op.offset,
+        ..Op::default()
+    }
 }
 
 /// A loop keeps its values' types, and the elements of those that its body hands back unchanged.
 fn loop_facts(op: &Op, operands: &[Facts]) -> Vec<Facts> {
     let is_fixed = |index: usize| {
-        op.regions
-            .get(1)
-            .is_some_and(|body| body.returned().get(index) == body.arguments.get(index).map(|(value, _)| value))
+        op.regions.get(1).is_some_and(|body| {
+            body.returned().get(index) == body.arguments.get(index).map(|(value, _)| value)
+        })
     };
     operands
         .iter()

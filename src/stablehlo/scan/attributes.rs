@@ -26,17 +26,27 @@ impl<'t> Dictionary<'t> {
     pub fn parse(piece: Piece<'t>) -> Result<Self> {
         let mut lexer = Lexer::new(piece);
         let dictionary = Self::read(&mut lexer)?;
-        if lexer.is_done() { Ok(dictionary) } else { Err(lexer.expected("the end of the dictionary")) }
+        if lexer.is_done() {
+            Ok(dictionary)
+        } else {
+            Err(lexer.expected("the end of the dictionary"))
+        }
     }
 
     pub(super) fn read(lexer: &mut Lexer<'t>) -> Result<Self> {
         let start = lexer.next_offset();
         let entries = lexer.list("{", "}", Attribute::read)?;
-        Ok(Self { piece: lexer.since(start), entries })
+        Ok(Self {
+            piece: lexer.since(start),
+            entries,
+        })
     }
 
     pub(super) fn read_if_present(lexer: &mut Lexer<'t>) -> Result<Option<Self>> {
-        lexer.starts_with(b'{').then(|| Self::read(lexer)).transpose()
+        lexer
+            .starts_with(b'{')
+            .then(|| Self::read(lexer))
+            .transpose()
     }
 
     /// Reads the rest of an op in generic form, from after its operands to before its type.
@@ -65,15 +75,24 @@ impl<'t> Attribute<'t> {
         if !matches!(name.kind, Kind::Word | Kind::String) {
             return Err(before.expected("an attribute's name"));
         }
-        let value = if lexer.eat("=") { lexer.item()? } else { lexer.since(lexer.offset()) };
-        Ok(Self { name: strings::name(name.piece)?, piece: lexer.since(name.piece.start), value })
+        let value = if lexer.eat("=") {
+            lexer.item()?
+        } else {
+            lexer.since(lexer.offset())
+        };
+        Ok(Self {
+            name: strings::name(name.piece)?,
+            piece: lexer.since(name.piece.start),
+            value,
+        })
     }
 
     /// The value of `2` or `2 : i32`.
     pub fn integer(&self) -> Result<i64> {
         let digits = self.value.text.split(':').next().unwrap_or_default().trim();
         digits.parse().map_err(|_| {
-            Error::input(format!("`{}` must be an integer", self.name)).with_label(self.value.span(), "found this")
+            Error::input(format!("`{}` must be an integer", self.name))
+                .with_label(self.value.span(), "found this")
         })
     }
 

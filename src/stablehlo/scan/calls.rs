@@ -40,9 +40,11 @@ pub fn custom_calls(text: &str) -> Result<Vec<CustomCall<'_>>> {
                 calls.push(CustomCall::read(op, lexer)?);
             }
             name if name.starts_with("\"vhlo.custom_call_v") && is_generic_op(lexer) => {
-                return Err(Error::input("this custom call is VHLO text, which cannot be read or edited in place")
-                    .with_label(op.span(), "here")
-                    .with_help("use the portable artifact itself, or its StableHLO text"));
+                return Err(Error::input(
+                    "this custom call is VHLO text, which cannot be read or edited in place",
+                )
+                .with_label(op.span(), "here")
+                .with_help("use the portable artifact itself, or its StableHLO text"));
             }
             _ => {}
         }
@@ -67,17 +69,37 @@ impl<'t> CustomCall<'t> {
         }
         let operands = lexer.group()?;
         let dictionaries = Dictionary::read_generic(&mut lexer)?;
-        let named = || Some(dictionaries.iter().find_map(|dictionary| dictionary.get("call_target_name"))?.value);
-        let target_piece = symbol
-            .or_else(named)
-            .ok_or_else(|| Error::input("a custom call has no `call_target_name`").with_label(op.span(), "this one"))?;
+        let named = || {
+            Some(
+                dictionaries
+                    .iter()
+                    .find_map(|dictionary| dictionary.get("call_target_name"))?
+                    .value,
+            )
+        };
+        let target_piece = symbol.or_else(named).ok_or_else(|| {
+            Error::input("a custom call has no `call_target_name`")
+                .with_label(op.span(), "this one")
+        })?;
         lexer.expect(":")?;
         let (operand_types, result_types) = types::read_function(&mut lexer)?;
-        let (target, end) = (strings::name(target_piece)?, lexer.offset());
-        Ok(Self { op, target, target_piece, operands, dictionaries, operand_types, result_types, end })
+        let target = strings::name(target_piece)?;
+        let end = lexer.offset();
+        Ok(Self {
+            op,
+            target,
+            target_piece,
+            operands,
+            dictionaries,
+            operand_types,
+            result_types,
+            end,
+        })
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Attribute<'t>> {
-        self.dictionaries.iter().find_map(|dictionary| dictionary.get(name))
+        self.dictionaries
+            .iter()
+            .find_map(|dictionary| dictionary.get(name))
     }
 }

@@ -9,7 +9,9 @@ pub struct Edits(Vec<(Range<usize>, String)>);
 impl Edits {
     /// Spans must not overlap.
     pub fn replace(&mut self, span: Range<usize>, text: impl Into<String>) {
-        let index = self.0.partition_point(|(other, _)| (other.start, other.end) <= (span.start, span.end));
+        let index = self
+            .0
+            .partition_point(|(other, _)| (other.start, other.end) <= (span.start, span.end));
         self.0.insert(index, (span, text.into()));
     }
 
@@ -27,7 +29,9 @@ impl Edits {
     }
 
     pub fn apply(&self, text: &str) -> String {
-        let mut edited = String::with_capacity(text.len() + self.0.iter().map(|(_, new)| new.len()).sum::<usize>());
+        let mut edited = String::with_capacity(
+            text.len() + self.0.iter().map(|(_, new)| new.len()).sum::<usize>(),
+        );
         let mut copied = 0;
         for (span, new) in &self.0 {
             edited.push_str(&text[copied..span.start.max(copied)]);
@@ -39,7 +43,8 @@ impl Edits {
 
     /// Where an offset into the edited text was before. Inside a replacement, that is its start.
     pub fn original_offset(&self, edited: usize) -> usize {
-        let (mut old, mut new) = (0, 0);
+        let mut old = 0;
+        let mut new = 0;
         for (range, replacement) in &self.0 {
             let start = new + range.start.saturating_sub(old);
             if edited < start {

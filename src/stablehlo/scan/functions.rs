@@ -37,7 +37,9 @@ pub fn functions(text: &str) -> impl Iterator<Item = Result<Function<'_>>> {
         let op = lexer.take().ok()?.piece;
         match op.text {
             "func.func" => Some(Function::read_pretty(op, lexer)),
-            "\"func.func\"" if lexer.eat("(") && lexer.eat(")") => Some(Function::read_generic(op, lexer)),
+            "\"func.func\"" if lexer.eat("(") && lexer.eat(")") => {
+                Some(Function::read_generic(op, lexer))
+            }
             _ => None,
         }
     })
@@ -46,8 +48,11 @@ pub fn functions(text: &str) -> impl Iterator<Item = Result<Function<'_>>> {
 /// The function at which the program starts.
 pub fn entry_function(text: &str) -> Result<Function<'_>> {
     let mut functions: Vec<Function<'_>> = functions(text).collect::<Result<_>>()?;
-    let modules: Vec<usize> = find_ops(text, "module").filter(|&start| is_module(text, start)).collect();
-    // Finding where a module ends means reading all of it, and one module around one `main` leaves no doubt.
+    let modules: Vec<usize> = find_ops(text, "module")
+        .filter(|&start| is_module(text, start))
+        .collect();
+    // Finding where a module ends means reading all of it, and one module around one `main` leaves
+    // no doubt.
     let mains = functions.iter().filter(|function| function.name == "main");
     if modules.len() > 1 || (modules.len() == 1 && mains.count() != 1) {
         let nested = nested_modules(text, &modules, &functions)?;
@@ -68,10 +73,18 @@ fn is_module(text: &str, start: usize) -> bool {
     matches!(name, "module" | "builtin.module" | "\"builtin.module\"") && !lexer.starts_with(b'=')
 }
 
-/// The modules directly inside the outermost one, which MLIR supplies where the text has none around all else.
-fn nested_modules(text: &str, starts: &[usize], functions: &[Function<'_>]) -> Result<Vec<Range<usize>>> {
+/// The modules directly inside the outermost one, which MLIR supplies where the text has none
+/// around all else.
+fn nested_modules(
+    text: &str,
+    starts: &[usize],
+    functions: &[Function<'_>],
+) -> Result<Vec<Range<usize>>> {
     let first = module_span(text, starts[0])?;
-    let mut all = starts.iter().copied().chain(functions.iter().map(|function| function.start));
+    let mut all = starts
+        .iter()
+        .copied()
+        .chain(functions.iter().map(|function| function.start));
     let is_outermost = all.all(|start| first.contains(&start));
     let mut nested: Vec<Range<usize>> = Vec::new();
     for &start in &starts[usize::from(is_outermost)..] {
@@ -107,7 +120,10 @@ pub fn module_attributes(text: &str) -> Result<Option<Dictionary<'_>>> {
                 if lexer.starts_with(b'@') {
                     lexer.take()?;
                 }
-                return lexer.eat("attributes").then(|| Dictionary::read(&mut lexer)).transpose();
+                return lexer
+                    .eat("attributes")
+                    .then(|| Dictionary::read(&mut lexer))
+                    .transpose();
             }
             "\"builtin.module\"" if lexer.eat("(") && lexer.eat(")") => {
                 return Ok(Dictionary::read_generic(&mut lexer)?.pop());
@@ -129,32 +145,62 @@ impl<'t> Function<'t> {
         let results = match lexer.eat("->") {
             false => Vec::new(),
             true if lexer.starts_with(b'(') => lexer.list("(", ")", Declaration::read)?,
-            true => vec![Declaration { of_type: types::read(&mut lexer)?, attributes: None, location: None }],
+            true => vec![Declaration {
+                of_type: types::read(&mut lexer)?,
+                attributes: None,
+                location: None,
+            }],
         };
-        Ok(Self { start: op.start, name: strings::name(name_piece)?, name_piece, is_public, arguments, results })
-    }
-
-    fn read_generic(op: Piece<'t>, mut lexer: Lexer<'t>) -> Result<Self> {
-        let dictionaries = Dictionary::read_generic(&mut lexer)?;
-        let get = |name| Some(dictionaries.iter().find_map(|dictionary| dictionary.get(name))?.value);
-        let required = |name| {
-            get(name)
-                .ok_or_else(|| Error::input(format!("a function has no `{name}`")).with_label(op.span(), "this one"))
-        };
-        let values = |types: Vec<Piece<'t>>, attributes| -> Result<Vec<Declaration<'t>>> {
-            let mut attributes = get(attributes).map(list_items).transpose()?.unwrap_or_default().into_iter();
-            let value = |of_type| {
-                Ok(Declaration { of_type, attributes: attributes.next().map(Dictionary::parse).transpose()?, location: None })
-            };
-            types.into_iter().map(value).collect()
-        };
-        let name_piece = required("sym_name")?;
-        let (arguments, results) = types::read_function(&mut Lexer::new(required("function_type")?))?;
         Ok(Self {
             start: op.start,
             name: strings::name(name_piece)?,
             name_piece,
-            is_public: get("sym_visibility").is_none_or(|visibility| visibility.text == "\"public\""),
+            is_public,
+            arguments,
+            results,
+        })
+    }
+
+    fn read_generic(op: Piece<'t>, mut lexer: Lexer<'t>) -> Result<Self> {
+        let dictionaries = Dictionary::read_generic(&mut lexer)?;
+        let get = |name| {
+            Some(
+                dictionaries
+                    .iter()
+                    .find_map(|dictionary| dictionary.get(name))?
+                    .value,
+            )
+        };
+        let required = |name| {
+            get(name).ok_or_else(|| {
+                Error::input(format!("a function has no `{name}`"))
+                    .with_label(op.span(), "this one")
+            })
+        };
+        let values = |types: Vec<Piece<'t>>, attributes| -> Result<Vec<Declaration<'t>>> {
+            let mut attributes = get(attributes)
+                .map(list_items)
+                .transpose()?
+                .unwrap_or_default()
+                .into_iter();
+            let value = |of_type| {
+                Ok(Declaration {
+                    of_type,
+                    attributes: attributes.next().map(Dictionary::parse).transpose()?,
+                    location: None,
+                })
+            };
+            types.into_iter().map(value).collect()
+        };
+        let name_piece = required("sym_name")?;
+        let (arguments, results) =
+            types::read_function(&mut Lexer::new(required("function_type")?))?;
+        Ok(Self {
+            start: op.start,
+            name: strings::name(name_piece)?,
+            name_piece,
+            is_public: get("sym_visibility")
+                .is_none_or(|visibility| visibility.text == "\"public\""),
             arguments: values(arguments, "arg_attrs")?,
             results: values(results, "res_attrs")?,
         })
@@ -170,7 +216,11 @@ impl<'t> Declaration<'t> {
         let of_type = types::read(lexer)?;
         let attributes = Dictionary::read_if_present(lexer)?;
         let location = lexer.eat("loc").then(|| lexer.group()).transpose()?;
-        Ok(Self { of_type, attributes, location })
+        Ok(Self {
+            of_type,
+            attributes,
+            location,
+        })
     }
 
     /// The name that JAX gave it: `p['w']` for an argument, `result['loss']` for a result.
@@ -183,14 +233,20 @@ impl<'t> Declaration<'t> {
             // A line number follows a file's name.
             (!lexer.starts_with(b':')).then_some(name)
         };
-        let name = match self.attribute("jax.result_info").or(self.attribute("jax.arg_info")) {
+        let name = match self
+            .attribute("jax.result_info")
+            .or(self.attribute("jax.arg_info"))
+        {
             Some(attribute) => attribute.value,
             None => named(self.location?).and_then(|name| match name.text.starts_with('#') {
                 true => named(aliases.resolve(name)),
                 false => Some(name),
             })?,
         };
-        let name = name.text.starts_with('"').then(|| strings::name(name).ok())??;
+        let name = name
+            .text
+            .starts_with('"')
+            .then(|| strings::name(name).ok())??;
         (!name.is_empty()).then(|| name.into_owned())
     }
 

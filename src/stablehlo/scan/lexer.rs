@@ -60,7 +60,10 @@ impl<'t> Lexer<'t> {
 
     /// Starts at a byte offset into a file's text.
     pub fn at(text: &'t str, offset: usize) -> Self {
-        Self { whole: Piece { text, start: 0 }, at: offset }
+        Self {
+            whole: Piece { text, start: 0 },
+            at: offset,
+        }
     }
 
     /// Where the last token taken ends.
@@ -74,11 +77,15 @@ impl<'t> Lexer<'t> {
     }
 
     fn piece(&self, from: usize, to: usize) -> Piece<'t> {
-        Piece { text: &self.whole.text[from..to], start: self.whole.start + from }
+        Piece {
+            text: &self.whole.text[from..to],
+            start: self.whole.start + from,
+        }
     }
 
     fn after_trivia(&self) -> usize {
-        let (bytes, mut at) = (self.whole.text.as_bytes(), self.at);
+        let bytes = self.whole.text.as_bytes();
+        let mut at = self.at;
         loop {
             match bytes.get(at) {
                 Some(byte) if byte.is_ascii_whitespace() => at += 1,
@@ -94,26 +101,41 @@ impl<'t> Lexer<'t> {
     }
 
     pub fn take(&mut self) -> Result<Token<'t>> {
-        let (bytes, start) = (self.whole.text.as_bytes(), self.after_trivia());
-        let run = |from: usize, of: fn(u8) -> bool| from + bytes[from..].iter().take_while(|&&byte| of(byte)).count();
+        let bytes = self.whole.text.as_bytes();
+        let start = self.after_trivia();
+        let run = |from: usize, of: fn(u8) -> bool| {
+            from + bytes[from..].iter().take_while(|&&byte| of(byte)).count()
+        };
         let (kind, end) = match bytes[start..] {
             [] => (Kind::End, start),
             [b'"', ..] => (Kind::String, self.string_end(start)?),
             [b'@', b'"', ..] => (Kind::Symbol, self.string_end(start + 1)?),
             [b'@', ..] => (Kind::Symbol, run(start + 1, is_word_byte)),
-            [b'%' | b'^', ..] => (Kind::Sigil, run(start + 1, |byte| is_word_byte(byte) || b"#-".contains(&byte))),
+            [b'%' | b'^', ..] => (
+                Kind::Sigil,
+                run(start + 1, |byte| {
+                    is_word_byte(byte) || b"#-".contains(&byte)
+                }),
+            ),
             [b'#' | b'!', ..] => (Kind::Sigil, run(start + 1, is_word_byte)),
             [b'-', b'>', ..] => (Kind::Punctuation, start + 2),
             [byte, ..] if is_word_byte(byte) => (Kind::Word, run(start, is_word_byte)),
-            _ => (Kind::Punctuation, self.whole.text.ceil_char_boundary(start + 1)),
+            _ => (
+                Kind::Punctuation,
+                self.whole.text.ceil_char_boundary(start + 1),
+            ),
         };
         self.at = end;
-        Ok(Token { kind, piece: self.piece(start, end) })
+        Ok(Token {
+            kind,
+            piece: self.piece(start, end),
+        })
     }
 
     fn string_end(&self, quote: usize) -> Result<usize> {
         string_end(self.whole.text.as_bytes(), quote).ok_or_else(|| {
-            Error::input("a string has no closing quote").with_label(self.piece(quote, quote + 1).span(), "opened here")
+            Error::input("a string has no closing quote")
+                .with_label(self.piece(quote, quote + 1).span(), "opened here")
         })
     }
 
@@ -132,8 +154,11 @@ impl<'t> Lexer<'t> {
     /// Takes the next token if it is `token`.
     pub fn eat(&mut self, token: &str) -> bool {
         let start = self.after_trivia();
-        let Some(rest) = self.whole.text.as_bytes()[start..].strip_prefix(token.as_bytes()) else { return false };
-        let goes_on = token.bytes().last().is_some_and(is_word_byte) && rest.first().copied().is_some_and(is_word_byte);
+        let Some(rest) = self.whole.text.as_bytes()[start..].strip_prefix(token.as_bytes()) else {
+            return false;
+        };
+        let goes_on = token.bytes().last().is_some_and(is_word_byte)
+            && rest.first().copied().is_some_and(is_word_byte);
         if !goes_on {
             self.at = start + token.len();
         }
@@ -141,26 +166,37 @@ impl<'t> Lexer<'t> {
     }
 
     pub fn expect(&mut self, token: &str) -> Result<()> {
-        if self.eat(token) { Ok(()) } else { Err(self.expected(&format!("`{token}`"))) }
+        if self.eat(token) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{token}`")))
+        }
     }
 
     pub fn expected(&self, what: &str) -> Error {
         match self.peek() {
-            Ok(found) if found.kind == Kind::End => Error::input(format!("expected {what}, but the text ends"))
-                .with_label(self.offset()..self.offset(), "here"),
-            Ok(found) => Error::input(format!("expected {what}")).with_label(found.piece.span(), "found this"),
+            Ok(found) if found.kind == Kind::End => {
+                Error::input(format!("expected {what}, but the text ends"))
+                    .with_label(self.offset()..self.offset(), "here")
+            }
+            Ok(found) => Error::input(format!("expected {what}"))
+                .with_label(found.piece.span(), "found this"),
             Err(error) => error,
         }
     }
 
     /// Takes the next token, which opens a bracket, and all up to its partner.
     pub fn group(&mut self) -> Result<Piece<'t>> {
-        let (bytes, start) = (self.whole.text.as_bytes(), self.after_trivia());
+        let bytes = self.whole.text.as_bytes();
+        let start = self.after_trivia();
         if !matches!(bytes.get(start), Some(b'(' | b'[' | b'{' | b'<')) {
             return Err(self.expected("a bracket"));
         }
-        // Inside other brackets `<` and `>` may be comparisons, so they count only at the outermost level.
-        let (mut brackets, mut angles, mut at) = (0_usize, 0_usize, start);
+        // Inside other brackets `<` and `>` may be comparisons, so they count only at the outermost
+        // level.
+        let mut brackets = 0_usize;
+        let mut angles = 0_usize;
+        let mut at = start;
         while let Some(&byte) = bytes.get(at) {
             at += 1;
             match byte {
@@ -178,7 +214,8 @@ impl<'t> Lexer<'t> {
                 return Ok(self.piece(start, at));
             }
         }
-        Err(Error::input("a bracket is never closed").with_label(self.piece(start, start + 1).span(), "opened here"))
+        Err(Error::input("a bracket is never closed")
+            .with_label(self.piece(start, start + 1).span(), "opened here"))
     }
 
     /// Takes everything up to the next comma or closing bracket at this level.
@@ -191,11 +228,20 @@ impl<'t> Lexer<'t> {
                 _ => self.take().map(drop)?,
             }
         }
-        if self.offset() <= start { Err(self.expected("a value")) } else { Ok(self.since(start)) }
+        if self.offset() <= start {
+            Err(self.expected("a value"))
+        } else {
+            Ok(self.since(start))
+        }
     }
 
     /// Reads `open`, items with commas between them, and `close`.
-    pub fn list<T>(&mut self, open: &str, close: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn list<T>(
+        &mut self,
+        open: &str,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.expect(open)?;
         let mut items = Vec::new();
         while !self.eat(close) {

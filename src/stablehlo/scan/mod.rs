@@ -16,7 +16,7 @@ mod types;
 pub use attributes::{Attribute, Dictionary, list_items};
 pub use calls::{CustomCall, custom_calls};
 pub use edits::Edits;
-pub use functions::{Function, Declaration, entry_function, functions, module_attributes};
+pub use functions::{Declaration, Function, entry_function, functions, module_attributes};
 pub use lexer::{Kind, Lexer};
 pub use search::{Aliases, find_outside_strings};
 pub use strings::{quote, symbol, unquote};

@@ -9,20 +9,35 @@ use super::{DEEPEST_NESTING, Kind, Lexer, Piece};
 
 /// Each offset at which `needle` is code. A string that starts with it counts, since
 /// that is how the generic form names an op; one that merely mentions it does not.
-pub fn find_outside_strings<'t>(text: &'t str, needle: &'t str) -> impl Iterator<Item = usize> + 't {
+pub fn find_outside_strings<'t>(
+    text: &'t str,
+    needle: &'t str,
+) -> impl Iterator<Item = usize> + 't {
     let mut lines = Lines::new(text);
-    memchr::memmem::find_iter(text.as_bytes(), needle.as_bytes()).filter(move |&at| lines.is_code(at))
+    memchr::memmem::find_iter(text.as_bytes(), needle.as_bytes())
+        .filter(move |&at| lines.is_code(at))
 }
 
 /// Where each op whose name ends in `suffix` starts, in pretty or generic form.
 pub(super) fn find_ops<'t>(text: &'t str, suffix: &'t str) -> impl Iterator<Item = usize> + 't {
-    let (bytes, mut lines, mut seen) = (text.as_bytes(), Lines::new(text), 0);
+    let bytes = text.as_bytes();
+    let mut lines = Lines::new(text);
+    let mut seen = 0;
     memchr::memmem::find_iter(bytes, suffix.as_bytes()).filter_map(move |at| {
         if at < seen {
             return None;
         }
-        let start = at - bytes[..at].iter().rev().take_while(|&&byte| is_word_byte(byte)).count();
-        seen = at + bytes[at..].iter().take_while(|&&byte| is_word_byte(byte)).count();
+        let start = at
+            - bytes[..at]
+                .iter()
+                .rev()
+                .take_while(|&&byte| is_word_byte(byte))
+                .count();
+        seen = at
+            + bytes[at..]
+                .iter()
+                .take_while(|&&byte| is_word_byte(byte))
+                .count();
         match bytes[..start].last() {
             _ if !lines.is_code(start) => None,
             Some(b'@' | b'%' | b'#' | b'!' | b'^') => None,
@@ -41,15 +56,22 @@ struct Lines<'t> {
 
 impl<'t> Lines<'t> {
     fn new(text: &'t str) -> Self {
-        Self { bytes: text.as_bytes(), known: 0 }
+        Self {
+            bytes: text.as_bytes(),
+            known: 0,
+        }
     }
 
     /// Offsets must come in order.
     fn is_code(&mut self, at: usize) -> bool {
         let bytes = self.bytes;
-        let Some(unknown) = bytes.get(self.known..at) else { return false };
+        let Some(unknown) = bytes.get(self.known..at) else {
+            return false;
+        };
         self.known += memchr::memrchr(b'\n', unknown).unwrap_or(0);
-        let line_end = |from: usize| memchr::memchr(b'\n', &bytes[from..]).map_or(bytes.len(), |length| from + length);
+        let line_end = |from: usize| {
+            memchr::memchr(b'\n', &bytes[from..]).map_or(bytes.len(), |length| from + length)
+        };
         while let Some(length) = memchr::memchr2(b'"', b'/', &bytes[self.known..at]) {
             let found = self.known + length;
             self.known = match bytes[found..] {
@@ -74,14 +96,20 @@ pub struct Aliases<'t> {
 
 impl<'t> Aliases<'t> {
     pub fn new(text: &'t str) -> Self {
-        Self { text, definitions: OnceLock::new() }
+        Self {
+            text,
+            definitions: OnceLock::new(),
+        }
     }
 
     /// What `piece` stands for: itself, unless it is the name of an alias.
     pub fn resolve(&self, mut piece: Piece<'t>) -> Piece<'t> {
         for _ in 0..DEEPEST_NESTING {
             let is_alias = piece.text.starts_with(['#', '!']) && !piece.text.contains(['.', '<']);
-            match is_alias.then(|| self.definitions.get_or_init(|| self.read()).get(piece.text)).flatten() {
+            match is_alias
+                .then(|| self.definitions.get_or_init(|| self.read()).get(piece.text))
+                .flatten()
+            {
                 Some(&definition) => piece = definition,
                 None => break,
             }
@@ -91,7 +119,10 @@ impl<'t> Aliases<'t> {
 
     /// What an alias finally stands for.
     pub fn definition(&self, name: &str) -> Option<Piece<'t>> {
-        self.definitions.get_or_init(|| self.read()).get(name).map(|&piece| self.resolve(piece))
+        self.definitions
+            .get_or_init(|| self.read())
+            .get(name)
+            .map(|&piece| self.resolve(piece))
     }
 
     fn read(&self) -> FxHashMap<&'t str, Piece<'t>> {
@@ -102,7 +133,8 @@ impl<'t> Aliases<'t> {
             let start = lexer.next_offset();
             loop {
                 lexer.eat("-");
-                let is_group = |lexer: &Lexer<'_>| b"([{<".iter().any(|&open| lexer.starts_with(open));
+                let is_group =
+                    |lexer: &Lexer<'_>| b"([{<".iter().any(|&open| lexer.starts_with(open));
                 if !is_group(&lexer) && lexer.take().ok()?.kind == Kind::End {
                     return None;
                 }
@@ -114,6 +146,10 @@ impl<'t> Aliases<'t> {
                 }
             }
         };
-        self.text.lines().filter(|line| line.trim_start().starts_with(['#', '!'])).filter_map(definition).collect()
+        self.text
+            .lines()
+            .filter(|line| line.trim_start().starts_with(['#', '!']))
+            .filter_map(definition)
+            .collect()
     }
 }

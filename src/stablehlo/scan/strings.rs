@@ -9,8 +9,13 @@ use crate::support::error::{Error, Result};
 
 /// The bytes that a literal, quotes included, stands for.
 pub fn unquote(literal: Piece<'_>) -> Result<Cow<'_, [u8]>> {
-    let inside = literal.text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    let inside = inside.ok_or_else(|| Error::input("expected a string").with_label(literal.span(), "found this"))?;
+    let inside = literal
+        .text
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    let inside = inside.ok_or_else(|| {
+        Error::input("expected a string").with_label(literal.span(), "found this")
+    })?;
     let mut rest = inside.as_bytes();
     if !rest.contains(&b'\\') {
         return Ok(Cow::Borrowed(rest));
@@ -22,7 +27,9 @@ pub fn unquote(literal: Piece<'_>) -> Result<Cow<'_, [u8]>> {
             [b'\\', byte @ (b'\\' | b'"'), ..] => Some((byte, 2)),
             [b'\\', b'n', ..] => Some((b'\n', 2)),
             [b'\\', b't', ..] => Some((b'\t', 2)),
-            [b'\\', high, low, ..] => digit(high).zip(digit(low)).map(|(high, low)| (high << 4 | low, 3)),
+            [b'\\', high, low, ..] => digit(high)
+                .zip(digit(low))
+                .map(|(high, low)| (high << 4 | low, 3)),
             [b'\\', ..] | [] => None,
             [byte, ..] => Some((byte, 1)),
         };
@@ -40,7 +47,10 @@ pub fn unquote(literal: Piece<'_>) -> Result<Cow<'_, [u8]>> {
 
 /// The name that a word, a string or either one after `@` stands for.
 pub(super) fn name(token: Piece<'_>) -> Result<Cow<'_, str>> {
-    let bare = token.text.strip_prefix('@').map_or(token, |text| Piece { text, start: token.start + 1 });
+    let bare = token.text.strip_prefix('@').map_or(token, |text| Piece {
+        text,
+        start: token.start + 1,
+    });
     if !bare.text.starts_with('"') {
         return Ok(Cow::Borrowed(bare.text));
     }
@@ -67,5 +77,9 @@ pub fn quote(bytes: &[u8]) -> String {
 /// A name as it is written after `@` or as a dictionary's key: quoted when it must be.
 pub fn symbol(name: &str) -> String {
     let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
-    if starts_well && name.bytes().all(is_word_byte) { name.to_owned() } else { quote(name.as_bytes()) }
+    if starts_well && name.bytes().all(is_word_byte) {
+        name.to_owned()
+    } else {
+        quote(name.as_bytes())
+    }
 }

@@ -26,36 +26,102 @@ fn reads_the_pretty_form() {
     let complex = Type::tensor([DYNAMIC, 4], "complex<f32>");
     assert_eq!(Type::read(main.arguments[0].of_type).unwrap(), complex);
     assert_eq!(Type::read(main.arguments[1].of_type).unwrap(), Type::Token);
-    assert_eq!(main.arguments[0].attribute("mhlo.sharding").unwrap().bytes().unwrap(), &b"{replicated}"[..]);
+    assert_eq!(
+        main.arguments[0]
+            .attribute("mhlo.sharding")
+            .unwrap()
+            .bytes()
+            .unwrap(),
+        &b"{replicated}"[..]
+    );
     assert_eq!(main.results[0].of_type.text, "tuple<tensor<i1>, tuple<>>");
-    assert_eq!(module_attributes(PRETTY).unwrap().unwrap().get("mhlo.num_partitions").unwrap().integer().unwrap(), 2);
+    assert_eq!(
+        module_attributes(PRETTY)
+            .unwrap()
+            .unwrap()
+            .get("mhlo.num_partitions")
+            .unwrap()
+            .integer()
+            .unwrap(),
+        2
+    );
 
-    let [call] = &custom_calls(PRETTY).unwrap()[..] else { panic!("one call") };
+    let [call] = &custom_calls(PRETTY).unwrap()[..] else {
+        panic!("one call")
+    };
     assert_eq!((&*call.target, call.result_types.len()), ("a b", 2));
-    assert_eq!(&*call.attribute("backend_config").unwrap().bytes().unwrap(), b"\0\"}");
-    assert_eq!(Aliases::new(PRETTY).resolve(call.attribute("c").unwrap().value).text, "{n = 4 : i64}");
+    assert_eq!(
+        &*call.attribute("backend_config").unwrap().bytes().unwrap(),
+        b"\0\"}"
+    );
+    assert_eq!(
+        Aliases::new(PRETTY)
+            .resolve(call.attribute("c").unwrap().value)
+            .text,
+        "{n = 4 : i64}"
+    );
 }
 
 #[test]
 fn reads_the_generic_form() {
     let entry = entry_function(GENERIC).unwrap();
-    assert_eq!((&*entry.name, entry.results[0].of_type.text), ("f", "tensor<2xf32>"));
-    assert_eq!(entry.arguments[0].attribute("a").unwrap().integer().unwrap(), 1);
-    assert_eq!(module_attributes(GENERIC).unwrap().unwrap().get("mhlo.num_replicas").unwrap().integer().unwrap(), 3);
+    assert_eq!(
+        (&*entry.name, entry.results[0].of_type.text),
+        ("f", "tensor<2xf32>")
+    );
+    assert_eq!(
+        entry.arguments[0]
+            .attribute("a")
+            .unwrap()
+            .integer()
+            .unwrap(),
+        1
+    );
+    assert_eq!(
+        module_attributes(GENERIC)
+            .unwrap()
+            .unwrap()
+            .get("mhlo.num_replicas")
+            .unwrap()
+            .integer()
+            .unwrap(),
+        3
+    );
     let calls = custom_calls(GENERIC).unwrap();
-    assert_eq!((&*calls[0].target, calls[0].attribute("unit").unwrap().value.text), ("k", ""));
+    assert_eq!(
+        (
+            &*calls[0].target,
+            calls[0].attribute("unit").unwrap().value.text
+        ),
+        ("k", "")
+    );
 }
 
 #[test]
 fn every_byte_survives_quoting() {
     let bytes: Vec<u8> = (0..=255).collect();
-    assert_eq!(&*unquote(Piece { text: &quote(&bytes), start: 0 }).unwrap(), bytes);
+    assert_eq!(
+        &*unquote(Piece {
+            text: &quote(&bytes),
+            start: 0
+        })
+        .unwrap(),
+        bytes
+    );
 }
 
 #[test]
 fn deep_tuples_are_refused() {
     let text = "tuple<".repeat(50_000) + &">".repeat(50_000);
-    assert!(Type::read(Piece { text: &text, start: 0 }).unwrap_err().message().contains("nested"));
+    assert!(
+        Type::read(Piece {
+            text: &text,
+            start: 0
+        })
+        .unwrap_err()
+        .message()
+        .contains("nested")
+    );
 }
 
 #[test]
@@ -81,8 +147,19 @@ fn edits_apply_in_the_order_of_the_text() {
 fn a_nested_module_holds_no_entry() {
     let inner = "module @inner attributes {a = 1} { func.func @main(%x: tensor<i1>) { return } }";
     let own = "func.func @run() { return }";
-    for text in [format!("module {{ {inner} {own} }}"), format!("{inner} func.func @main() {{ return }}")] {
-        assert!(entry_function(&text).unwrap().arguments.is_empty(), "{text}");
+    for text in [
+        format!("module {{ {inner} {own} }}"),
+        format!("{inner} func.func @main() {{ return }}"),
+    ] {
+        assert!(
+            entry_function(&text).unwrap().arguments.is_empty(),
+            "{text}"
+        );
     }
-    assert!(entry_function(&format!("module {{ {inner} }}")).unwrap_err().message().contains("no function"));
+    assert!(
+        entry_function(&format!("module {{ {inner} }}"))
+            .unwrap_err()
+            .message()
+            .contains("no function")
+    );
 }

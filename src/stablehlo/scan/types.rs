@@ -20,6 +20,10 @@ pub(super) fn read<'t>(lexer: &mut Lexer<'t>) -> Result<Piece<'t>> {
 pub(super) fn read_function<'t>(lexer: &mut Lexer<'t>) -> Result<(Vec<Piece<'t>>, Vec<Piece<'t>>)> {
     let arguments = lexer.list("(", ")", read)?;
     lexer.expect("->")?;
-    let results = if lexer.starts_with(b'(') { lexer.list("(", ")", read)? } else { vec![read(lexer)?] };
+    let results = if lexer.starts_with(b'(') {
+        lexer.list("(", ")", read)?
+    } else {
+        vec![read(lexer)?]
+    };
     Ok((arguments, results))
 }

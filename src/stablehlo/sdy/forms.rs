@@ -23,7 +23,8 @@ enum Part {
     Returned,
     /// `@name =`.
     Symbol,
-    /// An attribute's name, the keyword before it, and what its generic form has before and after it.
+    /// An attribute's name, the keyword before it, and what its generic form has before and after
+    /// it.
     Attr(&'static str, &'static str, &'static str, &'static str),
     /// An enum's case as a word, stored as its index.
     Case(&'static str, &'static str, &'static [&'static str]),
@@ -45,11 +46,25 @@ const fn axis_lists(name: &'static str) -> Part {
 }
 
 const OUT: Part = sharding("out_sharding", "out_sharding=");
-const INS: Part = Attr("in_shardings", "in_shardings=", "#sdy.sharding_per_value<", ">");
-const OUTS: Part = Attr("out_shardings", "out_shardings=", "#sdy.sharding_per_value<", ">");
+const INS: Part = Attr(
+    "in_shardings",
+    "in_shardings=",
+    "#sdy.sharding_per_value<",
+    ">",
+);
+const OUTS: Part = Attr(
+    "out_shardings",
+    "out_shardings=",
+    "#sdy.sharding_per_value<",
+    ">",
+);
 const MANUAL: Part = Attr("manual_axes", "manual_axes=", "#sdy<manual_axes", ">");
 const REDUCTION: Part = Case("reduction_op", "", &["sum", "max", "min"]);
-const DIRECTION: Part = Case("allowed_direction", "allowed_direction=", &["NONE", "FORWARD", "BACKWARD", "BOTH"]);
+const DIRECTION: Part = Case(
+    "allowed_direction",
+    "allowed_direction=",
+    &["NONE", "FORWARD", "BACKWARD", "BOTH"],
+);
 
 fn parts(op: &str) -> Option<&'static [Part]> {
     Some(match op.strip_prefix("sdy.")? {
@@ -64,7 +79,11 @@ fn parts(op: &str) -> Option<&'static [Part]> {
         "propagation_barrier" => &[Operand, DIRECTION],
         "all_gather" => const { &[axis_lists("gathering_axes"), Operand, OUT] },
         "all_slice" => const { &[axis_lists("slicing_axes"), Operand, OUT] },
-        "all_to_all" => &[Attr("params", "", "#sdy<all_to_all_param_list", ">"), Operand, OUT],
+        "all_to_all" => &[
+            Attr("params", "", "#sdy<all_to_all_param_list", ">"),
+            Operand,
+            OUT,
+        ],
         "collective_permute" => &[Operand, OUT],
         "all_reduce" => const { &[REDUCTION, axes("reduction_axes"), Operand, OUT] },
         "reduce_scatter" => const { &[REDUCTION, axis_lists("reduce_scatter_axes"), Operand, OUT] },
@@ -83,17 +102,35 @@ pub fn to_generic(text: &str) -> Result<Edits> {
     let names_meshes = text.contains(mesh::GROUPS);
     for (at, token) in syntax::tokens(text) {
         let mut cursor = Cursor::new(text, at + token.len());
-        let (name, quoted) = (token.trim_matches('"'), token.starts_with('"'));
-        let Some(parts) = parts(name).filter(|_| !cursor.rest().starts_with(['=', '}'])) else { continue };
-        if let Some((symbol, _)) = (names_meshes && name == "sdy.mesh").then(|| mesh_definition(cursor)).flatten() {
-            edits.replace(at..at, format!("func.func private @{}() attributes {{{STAND_IN}}} ", scan::symbol(&symbol)));
+        let name = token.trim_matches('"');
+        let quoted = token.starts_with('"');
+        let Some(parts) = parts(name).filter(|_| !cursor.rest().starts_with(['=', '}'])) else {
+            continue;
+        };
+        if let Some((symbol, _)) = (names_meshes && name == "sdy.mesh")
+            .then(|| mesh_definition(cursor))
+            .flatten()
+        {
+            edits.replace(
+                at..at,
+                format!(
+                    "func.func private @{}() attributes {{{STAND_IN}}} ",
+                    scan::symbol(&symbol)
+                ),
+            );
         }
         if quoted {
-            if let Some(Generic { body: Some(body), regions: 1, .. }) = Generic::read(&mut cursor) {
+            if let Some(Generic {
+                body: Some(body),
+                regions: 1,
+                ..
+            }) = Generic::read(&mut cursor)
+            {
                 edits.replace(body.end + 1..body.end + 1, ", {}");
             }
         } else if read_custom(at, name, parts, &mut cursor, &mut edits).is_none() {
-            let error = Error::input(format!("malformed `{name}`")).with_code(crate::stablehlo::INVALID);
+            let error =
+                Error::input(format!("malformed `{name}`")).with_code(crate::stablehlo::INVALID);
             return Err(error.with_label(cursor.at..cursor.at + 1, "not expected here"));
         }
     }
@@ -111,9 +148,22 @@ pub fn mesh_definition(mut cursor: Cursor<'_>) -> Option<(String, &str)> {
     Some((syntax::unquote_text(op.take("sym_name")?), op.take("mesh")?))
 }
 
-fn read_custom(start: usize, name: &str, parts: &[Part], cursor: &mut Cursor, edits: &mut Edits) -> Option<()> {
-    let (mut operands, mut attrs, mut tail_start) = (String::new(), Vec::new(), None);
-    let operand = |cursor: &mut Cursor| cursor.item().filter(|item| item.starts_with('%')).map(str::to_owned);
+fn read_custom(
+    start: usize,
+    name: &str,
+    parts: &[Part],
+    cursor: &mut Cursor,
+    edits: &mut Edits,
+) -> Option<()> {
+    let mut operands = String::new();
+    let mut attrs = Vec::new();
+    let mut tail_start = None;
+    let operand = |cursor: &mut Cursor| {
+        cursor
+            .item()
+            .filter(|item| item.starts_with('%'))
+            .map(str::to_owned)
+    };
     for &part in parts {
         match part {
             Operand => operands = operand(cursor)?,
@@ -125,7 +175,10 @@ fn read_custom(start: usize, name: &str, parts: &[Part], cursor: &mut Cursor, ed
                 }
             }
             Symbol => {
-                attrs.push(format!("sym_name = {}", syntax::quote(syntax::unquote(cursor.item()?.strip_prefix('@')?))));
+                attrs.push(format!(
+                    "sym_name = {}",
+                    syntax::quote(syntax::unquote(cursor.item()?.strip_prefix('@')?))
+                ));
                 cursor.expect("=")?;
             }
             Attr(attr, keyword, before, after) if eat_keyword(cursor, keyword) => {
@@ -136,7 +189,10 @@ fn read_custom(start: usize, name: &str, parts: &[Part], cursor: &mut Cursor, ed
             Case(attr, keyword, cases) => {
                 eat_keyword(cursor, keyword);
                 attrs.extend(
-                    cases.iter().position(|case| cursor.eat(case)).map(|case| format!("{attr} = {case} : i32")),
+                    cases
+                        .iter()
+                        .position(|case| cursor.eat(case))
+                        .map(|case| format!("{attr} = {case} : i32")),
                 );
             }
             Body => {
@@ -167,10 +223,21 @@ fn read_custom(start: usize, name: &str, parts: &[Part], cursor: &mut Cursor, ed
         end = cursor.at;
     }
     let types = join(types);
-    let results = if matches!(name, "sdy.return" | "sdy.sharding_group") { "" } else { &types };
+    let results = if matches!(name, "sdy.return" | "sdy.sharding_group") {
+        ""
+    } else {
+        &types
+    };
     // Without operands the cursor has run on to the next line.
-    let end = if name == "sdy.return" && operands.is_empty() { start + name.len() } else { end };
-    edits.replace(start..end, format!("\"{name}\"({operands}) {{{attrs}}} : ({types}) -> ({results})"));
+    let end = if name == "sdy.return" && operands.is_empty() {
+        start + name.len()
+    } else {
+        end
+    };
+    edits.replace(
+        start..end,
+        format!("\"{name}\"({operands}) {{{attrs}}} : ({types}) -> ({results})"),
+    );
     Some(())
 }
 
@@ -192,25 +259,36 @@ struct Generic<'t> {
 
 impl<'t> Generic<'t> {
     fn read(cursor: &mut Cursor<'t>) -> Option<Self> {
-        let mut op = Self { operands: cursor.group('(')?, attrs: Vec::new(), body: None, regions: 0 };
+        let mut op = Self {
+            operands: cursor.group('(')?,
+            attrs: Vec::new(),
+            body: None,
+            regions: 0,
+        };
         if let Some(properties) = cursor.group('<') {
             op.attrs = syntax::entries(Cursor::new(properties, 0).group('{')?);
         }
         if cursor.eat("(") {
             while let Some(region) = cursor.group('{') {
-                op.body.get_or_insert(cursor.at - 1 - region.len()..cursor.at - 1);
+                op.body
+                    .get_or_insert(cursor.at - 1 - region.len()..cursor.at - 1);
                 op.regions += 1;
                 cursor.eat(",");
             }
             cursor.expect(")")?;
         }
-        op.attrs.extend(cursor.group('{').map(syntax::entries).unwrap_or_default());
+        op.attrs
+            .extend(cursor.group('{').map(syntax::entries).unwrap_or_default());
         cursor.expect(":")?;
         Some(op)
     }
 
     fn take(&mut self, name: &str) -> Option<&'t str> {
-        Some(self.attrs.remove(self.attrs.iter().position(|(key, _)| *key == name)?).1)
+        Some(
+            self.attrs
+                .remove(self.attrs.iter().position(|(key, _)| *key == name)?)
+                .1,
+        )
     }
 }
 
@@ -219,7 +297,10 @@ pub fn to_custom(text: &str) -> String {
     let mut edits = Edits::default();
     for (at, _) in text.match_indices(&format!("attributes {{{STAND_IN}}}")) {
         let start = text[..at].rfind('\n').unwrap_or(0);
-        edits.replace(start..text[at..].find('\n').map_or(text.len(), |end| at + end), "");
+        edits.replace(
+            start..text[at..].find('\n').map_or(text.len(), |end| at + end),
+            "",
+        );
     }
     if text.contains("\"sdy.") {
         for (at, token) in syntax::tokens(text).filter(|(_, token)| token.starts_with("\"sdy.")) {
@@ -233,20 +314,31 @@ pub fn to_custom(text: &str) -> String {
 fn write_custom(text: &str, start: usize, token: &str, edits: &mut Edits) -> Option<()> {
     let name = token.trim_matches('"');
     let mut cursor = Cursor::new(text, start + token.len());
-    let (parts, mut op) = (parts(name)?, Generic::read(&mut cursor)?);
-    let (mut head, colon) = (name.to_owned(), cursor.at - 1);
+    let parts = parts(name)?;
+    let mut op = Generic::read(&mut cursor)?;
+    let mut head = name.to_owned();
+    let colon = cursor.at - 1;
     for &part in parts {
         head += &match part {
             Operand | Returned if op.operands.is_empty() => continue,
             Operand | Returned => format!(" {}", op.operands),
             Operands => format!("({})", op.operands),
-            Symbol => format!(" @{} =", scan::symbol(&syntax::unquote_text(op.take("sym_name")?))),
+            Symbol => format!(
+                " @{} =",
+                scan::symbol(&syntax::unquote_text(op.take("sym_name")?))
+            ),
             Attr(attr, "<", ..) => format!("<{}>", op.take(attr)?),
             Attr(attr, keyword, before, after) => match op.take(attr) {
-                Some(value) => format!(" {keyword}{}", value.strip_prefix(before)?.strip_suffix(after)?),
+                Some(value) => format!(
+                    " {keyword}{}",
+                    value.strip_prefix(before)?.strip_suffix(after)?
+                ),
                 None => continue,
             },
-            Case(attr, keyword, cases) => match op.take(attr).map(|value| value.strip_suffix(" : i32")?.parse().ok()) {
+            Case(attr, keyword, cases) => match op
+                .take(attr)
+                .map(|value| value.strip_suffix(" : i32")?.parse().ok())
+            {
                 Some(Some(0usize)) if keyword.is_empty() => continue,
                 Some(index) => format!(" {keyword}{}", cases.get(index?)?),
                 None => continue,
@@ -254,14 +346,31 @@ fn write_custom(text: &str, start: usize, token: &str, edits: &mut Edits) -> Opt
             Body => continue,
         };
     }
-    let entry =
-        |&(key, value): &(&str, &str)| if value.is_empty() { key.to_owned() } else { format!("{key} = {value}") };
-    let attrs = if op.attrs.is_empty() { String::new() } else { format!(" {{{}}}", join(op.attrs.iter().map(entry))) };
+    let entry = |&(key, value): &(&str, &str)| {
+        if value.is_empty() {
+            key.to_owned()
+        } else {
+            format!("{key} = {value}")
+        }
+    };
+    let attrs = if op.attrs.is_empty() {
+        String::new()
+    } else {
+        format!(" {{{}}}", join(op.attrs.iter().map(entry)))
+    };
     if let Some(body) = op.body {
         let mut inside = Cursor::new(text, body.start);
         let labelled = inside.eat("^bb0");
-        let arguments = if labelled { inside.group('(').unwrap_or_default() } else { "" };
-        let ops_start = if labelled { inside.expect(":").map(|()| inside.at)? } else { body.start };
+        let arguments = if labelled {
+            inside.group('(').unwrap_or_default()
+        } else {
+            ""
+        };
+        let ops_start = if labelled {
+            inside.expect(":").map(|()| inside.at)?
+        } else {
+            body.start
+        };
         edits.replace(start..ops_start, format!("{head} ({arguments}) {{"));
         edits.replace(body.end + 1..colon, format!("{attrs} "));
         return Some(());
@@ -269,6 +378,12 @@ fn write_custom(text: &str, start: usize, token: &str, edits: &mut Edits) -> Opt
     let types = cursor.group('(')?;
     cursor.expect("->")?;
     cursor.term()?;
-    edits.replace(start..cursor.at, format!("{head}{attrs}{}{types}", if types.is_empty() { "" } else { " : " }));
+    edits.replace(
+        start..cursor.at,
+        format!(
+            "{head}{attrs}{}{types}",
+            if types.is_empty() { "" } else { " : " }
+        ),
+    );
     Some(())
 }

@@ -94,26 +94,37 @@ impl MlirAttr {
         Self::Record(kind.to_owned(), fields.into_iter().collect())
     }
 
-    /// Reads an array, a symbol, one of StableHLO's own attributes or a field of one. What has no structure here stays raw.
+    /// Reads an array, a symbol, one of StableHLO's own attributes or a field of one. What has no
+    /// structure here stays raw.
     pub fn parse(text: &str) -> Self {
         let structured = || {
             let mut cursor = Cursor::new(text, 0);
             let attr = match cursor.item()? {
-                "#stablehlo" => cursor.group('<')?.split_once(' ').map(|(kind, case)| Self::case(kind, case))?,
+                "#stablehlo" => cursor
+                    .group('<')?
+                    .split_once(' ')
+                    .map(|(kind, case)| Self::case(kind, case))?,
                 "array" => {
                     let inside = cursor.group('<')?;
                     let (element, values) = inside.split_once(':').unwrap_or((inside, ""));
-                    let values = syntax::split(values).into_iter().map(|value| Self::parse(value).as_int());
+                    let values = syntax::split(values)
+                        .into_iter()
+                        .map(|value| Self::parse(value).as_int());
                     Self::Array(element.to_owned(), values.collect::<Option<_>>()?)
                 }
                 "unit" => Self::Unit,
                 "true" => Self::Bool(true),
                 "false" => Self::Bool(false),
-                list if list.starts_with('[') => {
-                    Self::List(syntax::split(&list[1..list.len() - 1]).into_iter().map(Self::parse).collect())
-                }
+                list if list.starts_with('[') => Self::List(
+                    syntax::split(&list[1..list.len() - 1])
+                        .into_iter()
+                        .map(Self::parse)
+                        .collect(),
+                ),
                 string if string.starts_with('"') => Self::String(syntax::unquote(string)),
-                symbol if symbol.starts_with('@') => Self::Symbol(syntax::unquote_text(&symbol[1..])),
+                symbol if symbol.starts_with('@') => {
+                    Self::Symbol(syntax::unquote_text(&symbol[1..]))
+                }
                 word => match word
                     .strip_prefix("#stablehlo.")
                     .or(word.strip_prefix('#'))
@@ -121,7 +132,12 @@ impl MlirAttr {
                 {
                     Some(kind) => {
                         let fields = syntax::entries(cursor.group('<')?);
-                        Self::record(kind, fields.into_iter().map(|(name, value)| (name, Self::parse(value))))
+                        Self::record(
+                            kind,
+                            fields
+                                .into_iter()
+                                .map(|(name, value)| (name, Self::parse(value))),
+                        )
                     }
                     None => Self::number(word.parse().ok()?),
                 },
@@ -160,17 +176,28 @@ impl MlirAttr {
 
     /// Empty for what is no list.
     pub fn items(&self) -> &[MlirAttr] {
-        if let Self::List(items) = self { items } else { &[] }
+        if let Self::List(items) = self {
+            items
+        } else {
+            &[]
+        }
     }
 
     pub fn fields(&self) -> Option<&MlirAttrs> {
-        if let Self::Dict(fields) | Self::Record(_, fields) = self { Some(fields) } else { None }
+        if let Self::Dict(fields) | Self::Record(_, fields) = self {
+            Some(fields)
+        } else {
+            None
+        }
     }
 }
 
 impl MlirAttrs {
     pub fn get(&self, name: &str) -> Option<&MlirAttr> {
-        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+        self.0
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value)
     }
 
     pub fn set(&mut self, name: &str, value: MlirAttr) {
@@ -179,7 +206,11 @@ impl MlirAttrs {
     }
 
     pub fn remove(&mut self, name: &str) -> Option<MlirAttr> {
-        Some(self.0.remove(self.0.iter().position(|(key, _)| key == name)?).1)
+        Some(
+            self.0
+                .remove(self.0.iter().position(|(key, _)| key == name)?)
+                .1,
+        )
     }
 
     pub fn int(&self, name: &str) -> Option<i64> {
@@ -188,7 +219,9 @@ impl MlirAttrs {
 
     /// Empty when absent, as StableHLO leaves out empty lists.
     pub fn ints(&self, name: &str) -> Vec<i64> {
-        self.get(name).and_then(MlirAttr::as_ints).unwrap_or_default()
+        self.get(name)
+            .and_then(MlirAttr::as_ints)
+            .unwrap_or_default()
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
@@ -218,7 +251,12 @@ impl MlirAttrs {
 
 impl<'n> FromIterator<(&'n str, MlirAttr)> for MlirAttrs {
     fn from_iter<I: IntoIterator<Item = (&'n str, MlirAttr)>>(entries: I) -> Self {
-        Self(entries.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+        Self(
+            entries
+                .into_iter()
+                .map(|(name, value)| (name.to_owned(), value))
+                .collect(),
+        )
     }
 }
 
@@ -228,30 +266,46 @@ impl Dense {
 
     pub fn from_ints(ty: TensorType, values: &[i64]) -> Self {
         let width = element_type(&ty.element).map_or(8, ElementType::byte_width);
-        Self { ty, data: values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(width)).collect() }
+        Self {
+            ty,
+            data: values
+                .iter()
+                .flat_map(|value| value.to_le_bytes().into_iter().take(width))
+                .collect(),
+        }
     }
 
     /// A table of `i64` with `columns` columns.
     pub fn table(values: &[i64], columns: usize) -> Self {
         let rows = values.len().checked_div(columns).unwrap_or(0);
-        Self::from_ints(TensorType::new([rows as i64, columns as i64], "i64"), values)
+        Self::from_ints(
+            TensorType::new([rows as i64, columns as i64], "i64"),
+            values,
+        )
     }
 
     /// Whether one stored element stands for several.
     pub fn is_splat(&self) -> bool {
-        element_type(&self.ty.element).is_some_and(|element| self.data.len() == element.byte_width())
+        element_type(&self.ty.element)
+            .is_some_and(|element| self.data.len() == element.byte_width())
             && self.ty.element_count() != Some(1)
     }
 
     /// Every element, if they are integers or booleans.
     pub fn ints(&self) -> Option<Vec<i64>> {
-        let element = element_type(&self.ty.element).filter(|element| !element.is_float() && !element.is_complex())?;
+        let element = element_type(&self.ty.element)
+            .filter(|element| !element.is_float() && !element.is_complex())?;
         let read = |bytes: &[u8]| wrap(little_endian(bytes) as i64, element);
         let stored: Vec<i64> = self.data.chunks(element.byte_width()).map(read).collect();
         if !self.is_splat() {
             return Some(stored);
         }
-        Some(vec![stored[0]; self.ty.element_count().filter(|&count| count <= Self::LONGEST_SPLAT)?])
+        Some(vec![
+            stored[0];
+            self.ty
+                .element_count()
+                .filter(|&count| count <= Self::LONGEST_SPLAT)?
+        ])
     }
 }
 
@@ -266,10 +320,22 @@ impl Display for Dense {
         if self.ty.element_count() == Some(0) {
         } else if self.ty.element == "i1" {
             // MLIR's versions disagree on whether hexadecimal booleans are packed.
-            write_booleans(out, if self.data.len() == 1 { &[] } else { &self.ty.dims }, &self.data)?;
+            write_booleans(
+                out,
+                if self.data.len() == 1 {
+                    &[]
+                } else {
+                    &self.ty.dims
+                },
+                &self.data,
+            )?;
         } else {
             let digit = |nibble: u8| b"0123456789ABCDEF"[nibble as usize] as char;
-            let hex: String = self.data.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect();
+            let hex: String = self
+                .data
+                .iter()
+                .flat_map(|byte| [digit(byte >> 4), digit(byte & 15)])
+                .collect();
             write!(out, "\"0x{hex}\"")?;
         }
         write!(out, "> : {}", self.ty)
@@ -277,9 +343,14 @@ impl Display for Dense {
 }
 
 fn write_booleans(out: &mut fmt::Formatter<'_>, dims: &[i64], data: &[u8]) -> fmt::Result {
-    let Some((&size, inner)) = dims.split_first() else { return write!(out, "{}", data.iter().any(|&byte| byte != 0)) };
+    let Some((&size, inner)) = dims.split_first() else {
+        return write!(out, "{}", data.iter().any(|&byte| byte != 0));
+    };
     out.write_char('[')?;
-    for (index, row) in data.chunks((data.len() / size.max(1) as usize).max(1)).enumerate() {
+    for (index, row) in data
+        .chunks((data.len() / size.max(1) as usize).max(1))
+        .enumerate()
+    {
         out.write_str(if index == 0 { "" } else { ", " })?;
         write_booleans(out, inner, row)?;
     }
@@ -289,12 +360,17 @@ fn write_booleans(out: &mut fmt::Formatter<'_>, dims: &[i64], data: &[u8]) -> fm
 /// MLIR wants a point in a float, and the bits of one that is not finite.
 pub fn float_text(value: f64, element: &str) -> String {
     if !value.is_finite() {
-        let bits =
-            element_type(element).and_then(FloatFormat::of).map_or(value.to_bits(), |format| format.encode(value));
+        let bits = element_type(element)
+            .and_then(FloatFormat::of)
+            .map_or(value.to_bits(), |format| format.encode(value));
         return format!("0x{bits:X}");
     }
     let text = format!("{value:e}");
-    if text.contains('.') { text } else { text.replace('e', ".0e") }
+    if text.contains('.') {
+        text
+    } else {
+        text.replace('e', ".0e")
+    }
 }
 
 impl Display for MlirAttr {
@@ -314,7 +390,11 @@ impl Display for MlirAttr {
             Self::Dict(entries) => write!(out, "{{{entries}}}"),
             Self::Array(element, values) if values.is_empty() => write!(out, "array<{element}>"),
             Self::Array(element, values) if element == "i1" => {
-                write!(out, "array<i1: {}>", join(values.iter().map(|&value| value != 0)))
+                write!(
+                    out,
+                    "array<i1: {}>",
+                    join(values.iter().map(|&value| value != 0))
+                )
             }
             Self::Array(element, values) => write!(out, "array<{element}: {}>", join(values)),
             Self::Dense(dense) => dense.fmt(out),
@@ -329,7 +409,12 @@ impl Display for MlirAttr {
 impl Display for MlirAttrs {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, (name, value)) in self.iter().enumerate() {
-            write!(out, "{}{}", if index == 0 { "" } else { ", " }, scan::symbol(name))?;
+            write!(
+                out,
+                "{}{}",
+                if index == 0 { "" } else { ", " },
+                scan::symbol(name)
+            )?;
             if *value != MlirAttr::Unit {
                 write!(out, " = {value}")?;
             }

@@ -21,11 +21,25 @@ impl ConvDimensions {
         let mut read = |separator, letters: [&str; 2]| {
             cursor.expect(separator)?;
             let labels = syntax::split(cursor.group('[')?);
-            let find = |label: &str| labels.iter().position(|other| *other == label).map(|index| index as i64);
-            let spatial = (0..).map_while(|index: usize| find(&index.to_string())).collect();
-            Some(Roles { named: [find(letters[0])?, find(letters[1])?], spatial })
+            let find = |label: &str| {
+                labels
+                    .iter()
+                    .position(|other| *other == label)
+                    .map(|index| index as i64)
+            };
+            let spatial = (0..)
+                .map_while(|index: usize| find(&index.to_string()))
+                .collect();
+            Some(Roles {
+                named: [find(letters[0])?, find(letters[1])?],
+                spatial,
+            })
         };
-        Some(Self([read("", LETTERS[0])?, read("x", LETTERS[1])?, read("->", LETTERS[2])?]))
+        Some(Self([
+            read("", LETTERS[0])?,
+            read("x", LETTERS[1])?,
+            read("->", LETTERS[2])?,
+        ]))
     }
 
     pub fn to_attr(&self) -> MlirAttr {
@@ -34,7 +48,9 @@ impl ConvDimensions {
             join((0..2 + spatial.len() as i64).map(|dimension| {
                 let find = |list: &[i64]| list.iter().position(|&other| other == dimension);
                 let letter = find(named).map(|index| LETTERS[operand][index].to_owned());
-                letter.or_else(|| find(spatial).map(|index| index.to_string())).unwrap_or_else(|| "?".to_owned())
+                letter
+                    .or_else(|| find(spatial).map(|index| index.to_string()))
+                    .unwrap_or_else(|| "?".to_owned())
             }))
         });
         MlirAttr::Raw(format!("#stablehlo.conv<[{input}]x[{kernel}]->[{output}]>"))

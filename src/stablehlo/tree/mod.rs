@@ -11,7 +11,7 @@ mod types;
 
 use serde::{Deserialize, Serialize};
 
-pub use attr::{MlirAttr, MlirAttrs, Dense, float_text, wrap};
+pub use attr::{Dense, MlirAttr, MlirAttrs, float_text, wrap};
 pub use conv::{ConvDimensions, Roles};
 pub use types::{DYNAMIC, TensorType, Type, element_type};
 
@@ -86,7 +86,10 @@ impl MlirModule {
     }
 
     pub fn types_of(&self, values: &[ValueId]) -> Vec<Type> {
-        values.iter().map(|&value| self.type_of(value).clone()).collect()
+        values
+            .iter()
+            .map(|&value| self.type_of(value).clone())
+            .collect()
     }
 
     pub fn functions(&self) -> impl Iterator<Item = &Op> {
@@ -97,7 +100,10 @@ impl MlirModule {
         let functions: Vec<&Op> = self.functions().collect();
         let candidates = functions.iter().map(|function| entry::Candidate {
             name: function.symbol(),
-            is_public: function.attrs.text("sym_visibility").is_none_or(|visibility| visibility == "public"),
+            is_public: function
+                .attrs
+                .text("sym_visibility")
+                .is_none_or(|visibility| visibility == "public"),
             span: function.offset.map(|offset| offset..offset),
         });
         Ok(functions[entry::choose(&candidates.collect::<Vec<_>>())?])
@@ -106,14 +112,21 @@ impl MlirModule {
     /// Whether any op, at any depth, passes `test`.
     pub fn any(&self, test: impl Fn(&Op) -> bool) -> bool {
         let mut found = false;
-        self.ops.iter().for_each(|op| op.walk(&mut |op| found |= test(op)));
+        self.ops
+            .iter()
+            .for_each(|op| op.walk(&mut |op| found |= test(op)));
         found
     }
 }
 
 impl Op {
     pub fn new(name: &str, operands: Vec<ValueId>, results: Vec<ValueId>) -> Self {
-        Self { name: name.to_owned(), operands, results, ..Self::default() }
+        Self {
+            name: name.to_owned(),
+            operands,
+            results,
+            ..Self::default()
+        }
     }
 
     /// The name that a function or a mesh defines.
@@ -134,7 +147,10 @@ impl Op {
     /// Visits it, then the ops in its regions.
     pub fn walk<'o>(&'o self, visit: &mut impl FnMut(&'o Op)) {
         visit(self);
-        self.regions.iter().flat_map(|region| &region.ops).for_each(|op| op.walk(visit));
+        self.regions
+            .iter()
+            .flat_map(|region| &region.ops)
+            .for_each(|op| op.walk(visit));
     }
 
     /// An error that names this op and points at it.
@@ -147,7 +163,10 @@ impl Op {
     }
 
     pub fn region(&self, index: usize) -> Result<&Region> {
-        self.regions.get(index).filter(|region| !region.ops.is_empty()).ok_or_else(|| self.error("has no body"))
+        self.regions
+            .get(index)
+            .filter(|region| !region.ops.is_empty())
+            .ok_or_else(|| self.error("has no body"))
     }
 }
 
@@ -158,6 +177,8 @@ impl Region {
 
     /// What its terminator returns.
     pub fn returned(&self) -> &[ValueId] {
-        self.ops.last().map_or(&[], |terminator| &terminator.operands)
+        self.ops
+            .last()
+            .map_or(&[], |terminator| &terminator.operands)
     }
 }

@@ -1,17 +1,27 @@
-//! Prints a module as text that MLIR and the plugins parse: ops in generic form, functions in their own.
+//! Prints a module as text that MLIR and the plugins parse: ops in generic form, functions in their
+//! own.
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use super::{MlirAttr, MlirAttrs, Loc, Location, MlirModule, Op, Region, Span, Type, ValueId};
+use super::{Loc, Location, MlirAttr, MlirAttrs, MlirModule, Op, Region, Span, Type, ValueId};
 use crate::stablehlo::scan;
 use crate::stablehlo::syntax::{join, quote};
 
-/// `{:#}` marks locations as unknown even when all are, so that MLIR does not point them into this text.
+/// `{:#}` marks locations as unknown even when all are, so that MLIR does not point them into this
+/// text.
 impl Display for MlirModule {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let mut printer = Printer { module: self, out, depth: 0 };
+        let mut printer = Printer {
+            module: self,
+            out,
+            depth: 0,
+        };
         for (index, location) in self.locations.iter().enumerate() {
-            writeln!(printer.out, "#loc{index} = loc({})", location_text(location))?;
+            writeln!(
+                printer.out,
+                "#loc{index} = loc({})",
+                location_text(location)
+            )?;
         }
         printer.out.write_str("module")?;
         if let Some(name) = self.attrs.text("sym_name") {
@@ -27,7 +37,15 @@ impl Display for MlirModule {
 impl MlirModule {
     /// Its ops alone, to go into another module's text. It must have no locations.
     pub fn ops_text(&self) -> String {
-        fmt::from_fn(|out| Printer { module: self, out, depth: 0 }.ops(&self.ops)).to_string()
+        fmt::from_fn(|out| {
+            Printer {
+                module: self,
+                out,
+                depth: 0,
+            }
+            .ops(&self.ops)
+        })
+        .to_string()
     }
 }
 
@@ -37,13 +55,25 @@ fn reference(location: Loc) -> String {
 
 fn location_text(location: &Location) -> String {
     match location {
-        Location::File(Span { file, line, column, end_line, end_column }) => {
+        Location::File(Span {
+            file,
+            line,
+            column,
+            end_line,
+            end_column,
+        }) => {
             let start = format!("{}:{line}:{column}", quote(file));
-            if (line, column) == (end_line, end_column) { start } else { format!("{start} to {end_line}:{end_column}") }
+            if (line, column) == (end_line, end_column) {
+                start
+            } else {
+                format!("{start} to {end_line}:{end_column}")
+            }
         }
         Location::Name(name, None) => quote(name),
         Location::Name(name, child) => format!("{}({})", quote(name), reference(*child)),
-        Location::CallSite { callee, caller } => format!("callsite({} at {})", reference(*callee), reference(*caller)),
+        Location::CallSite { callee, caller } => {
+            format!("callsite({} at {})", reference(*callee), reference(*caller))
+        }
         Location::Fused(parts) => format!("fused[{}]", join(parts.iter().copied().map(reference))),
     }
 }
@@ -63,7 +93,11 @@ struct Printer<'p, 'f> {
 impl Printer<'_, '_> {
     fn location(&self, location: Loc) -> String {
         let is_shown = self.out.alternate() || !self.module.locations.is_empty();
-        if is_shown { format!(" loc({})", reference(location)) } else { String::new() }
+        if is_shown {
+            format!(" loc({})", reference(location))
+        } else {
+            String::new()
+        }
     }
 
     fn indent(&mut self) -> fmt::Result {
@@ -71,15 +105,27 @@ impl Printer<'_, '_> {
     }
 
     fn attributes(&mut self, attrs: &MlirAttrs, shown: &[&str]) -> fmt::Result {
-        let rest: MlirAttrs = attrs.iter().filter(|(name, _)| !shown.contains(name)).map(|(n, v)| (n, v.clone())).collect();
-        if rest.0.is_empty() { Ok(()) } else { write!(self.out, " attributes {{{rest}}}") }
+        let rest: MlirAttrs = attrs
+            .iter()
+            .filter(|(name, _)| !shown.contains(name))
+            .map(|(n, v)| (n, v.clone()))
+            .collect();
+        if rest.0.is_empty() {
+            Ok(())
+        } else {
+            write!(self.out, " attributes {{{rest}}}")
+        }
     }
 
     fn ops(&mut self, ops: &[Op]) -> fmt::Result {
         self.depth += 1;
         for op in ops {
             self.indent()?;
-            match (op.name.as_str(), op.attrs.get("function_type"), op.region(0)) {
+            match (
+                op.name.as_str(),
+                op.attrs.get("function_type"),
+                op.region(0),
+            ) {
                 ("func.func", Some(MlirAttr::Type(Type::Function(_, results))), Ok(body)) => {
                     self.function(op, results, body)
                 }
@@ -96,13 +142,41 @@ impl Printer<'_, '_> {
             Some(attrs) if !attrs.0.is_empty() => format!(" {{{attrs}}}"),
             _ => String::new(),
         };
-        let arguments = join(body.arguments.iter().enumerate().map(|(index, &(value, location))| {
-            format!("{value}: {}{}{}", self.module.type_of(value), attrs("arg_attrs", index), self.location(location))
-        }));
-        let results = join(results.iter().enumerate().map(|(index, ty)| format!("{ty}{}", attrs("res_attrs", index))));
-        let visibility = op.attrs.text("sym_visibility").map_or(String::new(), |visibility| format!("{visibility} "));
-        write!(self.out, "func.func {visibility}@{}({arguments}) -> ({results})", scan::symbol(op.symbol()))?;
-        self.attributes(&op.attrs, &["sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs"])?;
+        let arguments = join(body.arguments.iter().enumerate().map(
+            |(index, &(value, location))| {
+                format!(
+                    "{value}: {}{}{}",
+                    self.module.type_of(value),
+                    attrs("arg_attrs", index),
+                    self.location(location)
+                )
+            },
+        ));
+        let results = join(
+            results
+                .iter()
+                .enumerate()
+                .map(|(index, ty)| format!("{ty}{}", attrs("res_attrs", index))),
+        );
+        let visibility = op
+            .attrs
+            .text("sym_visibility")
+            .map_or(String::new(), |visibility| format!("{visibility} "));
+        write!(
+            self.out,
+            "func.func {visibility}@{}({arguments}) -> ({results})",
+            scan::symbol(op.symbol())
+        )?;
+        self.attributes(
+            &op.attrs,
+            &[
+                "sym_name",
+                "sym_visibility",
+                "function_type",
+                "arg_attrs",
+                "res_attrs",
+            ],
+        )?;
         self.out.write_str(" {\n")?;
         self.ops(&body.ops)?;
         self.indent()?;
@@ -115,20 +189,38 @@ impl Printer<'_, '_> {
         }
         write!(self.out, "{}({})", quote(&op.name), join(&op.operands))?;
         for (index, region) in op.regions.iter().enumerate() {
-            self.out.write_str(if index == 0 { " ({\n" } else { ", {\n" })?;
+            self.out
+                .write_str(if index == 0 { " ({\n" } else { ", {\n" })?;
             if !region.arguments.is_empty() {
-                let argument = |&(value, at)| format!("{value}: {}{}", self.module.type_of(value), self.location(at));
+                let argument = |&(value, at)| {
+                    format!(
+                        "{value}: {}{}",
+                        self.module.type_of(value),
+                        self.location(at)
+                    )
+                };
                 let arguments = join(region.arguments.iter().map(argument));
                 self.indent()?;
                 writeln!(self.out, "^bb0({arguments}):")?;
             }
             self.ops(&region.ops)?;
             self.indent()?;
-            self.out.write_str(if index + 1 == op.regions.len() { "})" } else { "}" })?;
+            self.out.write_str(if index + 1 == op.regions.len() {
+                "})"
+            } else {
+                "}"
+            })?;
         }
         if !op.attrs.0.is_empty() {
             write!(self.out, " {{{}}}", op.attrs)?;
         }
-        write!(self.out, " : {}", Type::Function(self.module.types_of(&op.operands), self.module.types_of(&op.results)))
+        write!(
+            self.out,
+            " : {}",
+            Type::Function(
+                self.module.types_of(&op.operands),
+                self.module.types_of(&op.results)
+            )
+        )
     }
 }

@@ -32,17 +32,26 @@ pub struct TensorType {
 
 impl TensorType {
     pub fn new(dims: impl Into<Vec<i64>>, element: &str) -> Self {
-        Self { dims: dims.into(), element: element.to_owned(), bounds: Vec::new() }
+        Self {
+            dims: dims.into(),
+            element: element.to_owned(),
+            bounds: Vec::new(),
+        }
     }
 
     /// `None` when a dimension is dynamic or the product overflows.
     pub fn element_count(&self) -> Option<usize> {
-        self.dims.iter().try_fold(1usize, |count, &size| count.checked_mul(size.try_into().ok()?))
+        self.dims.iter().try_fold(1usize, |count, &size| {
+            count.checked_mul(size.try_into().ok()?)
+        })
     }
 
     /// The dimensions as they start a tensor type: `2x?x`.
     pub fn shape_prefix(&self) -> String {
-        self.dims.iter().map(|&size| size_text(size) + "x").collect()
+        self.dims
+            .iter()
+            .map(|&size| size_text(size) + "x")
+            .collect()
     }
 
     fn bounds_text(&self) -> String {
@@ -51,32 +60,51 @@ impl TensorType {
 
     pub fn parse(inside: &str) -> Option<Self> {
         let parts = syntax::split(inside);
-        let (mut element, mut dims) = (*parts.first()?, Vec::new());
-        while let Some((size, rest)) = element.split_once('x').and_then(|(size, rest)| Some((parse_size(size)?, rest)))
+        let mut element = *parts.first()?;
+        let mut dims = Vec::new();
+        while let Some((size, rest)) = element
+            .split_once('x')
+            .and_then(|(size, rest)| Some((parse_size(size)?, rest)))
         {
             dims.push(size);
             element = rest.trim_start();
         }
         let bounds = match parts.get(1) {
-            Some(encoding) => {
-                inside_of(encoding, "#stablehlo.bounds")?.split(',').map(parse_size).collect::<Option<_>>()?
-            }
+            Some(encoding) => inside_of(encoding, "#stablehlo.bounds")?
+                .split(',')
+                .map(parse_size)
+                .collect::<Option<_>>()?,
             None => Vec::new(),
         };
-        (!element.starts_with('*')).then(|| Self { dims, element: element.to_owned(), bounds })
+        (!element.starts_with('*')).then(|| Self {
+            dims,
+            element: element.to_owned(),
+            bounds,
+        })
     }
 }
 
 fn size_text(size: i64) -> String {
-    if size == DYNAMIC { "?".to_owned() } else { size.to_string() }
+    if size == DYNAMIC {
+        "?".to_owned()
+    } else {
+        size.to_string()
+    }
 }
 
 fn parse_size(text: &str) -> Option<i64> {
-    if text.trim() == "?" { Some(DYNAMIC) } else { text.trim().parse().ok() }
+    if text.trim() == "?" {
+        Some(DYNAMIC)
+    } else {
+        text.trim().parse().ok()
+    }
 }
 
 fn inside_of<'t>(text: &'t str, name: &str) -> Option<&'t str> {
-    text.strip_prefix(name)?.trim_start().strip_prefix('<')?.strip_suffix('>')
+    text.strip_prefix(name)?
+        .trim_start()
+        .strip_prefix('<')?
+        .strip_suffix('>')
 }
 
 impl Type {
@@ -86,27 +114,44 @@ impl Type {
         for (at, token) in syntax::tokens(piece.text) {
             depth += syntax::nesting(token);
             if depth > DEEPEST_NESTING as isize {
-                let error = Error::input(format!("tuples are nested more than {DEEPEST_NESTING} deep"));
-                return Err(error.with_label(piece.start + at..piece.start + at, "the limit is passed here"));
+                let error = Error::input(format!(
+                    "tuples are nested more than {DEEPEST_NESTING} deep"
+                ));
+                return Err(error.with_label(
+                    piece.start + at..piece.start + at,
+                    "the limit is passed here",
+                ));
             }
         }
-        Ok(Self::parse(&piece.text.replace("!mhlo.token", "!stablehlo.token")))
+        Ok(Self::parse(
+            &piece.text.replace("!mhlo.token", "!stablehlo.token"),
+        ))
     }
 
     /// Reads what MLIR prints.
     pub fn parse(text: &str) -> Self {
-        let list = |text| syntax::split(text).into_iter().map(Self::parse).collect::<Vec<_>>();
+        let list = |text| {
+            syntax::split(text)
+                .into_iter()
+                .map(Self::parse)
+                .collect::<Vec<_>>()
+        };
         let function = || {
             let mut cursor = Cursor::new(text, 0);
             let inputs = cursor.group('(')?;
             cursor.expect("->")?;
-            Some(Self::Function(list(inputs), list(cursor.group('(').unwrap_or_else(|| cursor.rest()))))
+            Some(Self::Function(
+                list(inputs),
+                list(cursor.group('(').unwrap_or_else(|| cursor.rest())),
+            ))
         };
-        (inside_of(text, "tensor").and_then(TensorType::parse).map(Self::Tensor))
-            .or_else(|| inside_of(text, "tuple").map(|inside| Self::Tuple(list(inside))))
-            .or_else(|| (text == "!stablehlo.token").then_some(Self::Token))
-            .or_else(function)
-            .unwrap_or_else(|| Self::Other(text.to_owned()))
+        (inside_of(text, "tensor")
+            .and_then(TensorType::parse)
+            .map(Self::Tensor))
+        .or_else(|| inside_of(text, "tuple").map(|inside| Self::Tuple(list(inside))))
+        .or_else(|| (text == "!stablehlo.token").then_some(Self::Token))
+        .or_else(function)
+        .unwrap_or_else(|| Self::Other(text.to_owned()))
     }
 
     pub fn tensor(dims: impl Into<Vec<i64>>, element: &str) -> Self {
@@ -114,7 +159,11 @@ impl Type {
     }
 
     pub fn as_tensor(&self) -> Option<&TensorType> {
-        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
+        if let Self::Tensor(tensor) = self {
+            Some(tensor)
+        } else {
+            None
+        }
     }
 
     /// Empty for what is no tensor.
@@ -126,8 +175,11 @@ impl Type {
     pub fn is_symbolic(&self) -> bool {
         match self {
             Self::Tensor(TensorType { dims, bounds, .. }) => {
-                let unbounded = |index: usize| bounds.get(index).is_none_or(|&bound| bound == DYNAMIC);
-                dims.iter().enumerate().any(|(index, &size)| size == DYNAMIC && unbounded(index))
+                let unbounded =
+                    |index: usize| bounds.get(index).is_none_or(|&bound| bound == DYNAMIC);
+                dims.iter()
+                    .enumerate()
+                    .any(|(index, &size)| size == DYNAMIC && unbounded(index))
             }
             Self::Tuple(types) => types.iter().any(Self::is_symbolic),
             _ => false,
@@ -154,7 +206,9 @@ impl Display for Type {
             Self::Function(inputs, results) if results.len() == 1 => {
                 write!(out, "({}) -> {}", join(inputs), results[0])
             }
-            Self::Function(inputs, results) => write!(out, "({}) -> ({})", join(inputs), join(results)),
+            Self::Function(inputs, results) => {
+                write!(out, "({}) -> ({})", join(inputs), join(results))
+            }
             Self::Other(text) => out.write_str(text),
         }
     }

@@ -98,7 +98,9 @@ impl Error {
     /// The first error, with the others shown after it; `Ok` when there is none.
     pub fn all(errors: impl IntoIterator<Item = Error>) -> Result<()> {
         let mut errors = errors.into_iter();
-        let Some(mut first) = errors.next() else { return Ok(()) };
+        let Some(mut first) = errors.next() else {
+            return Ok(());
+        };
         first.0.related.extend(errors);
         Err(first)
     }
@@ -115,7 +117,8 @@ impl Error {
         self
     }
 
-    /// Replaces the help with the candidate that `word` is likely a misspelling of, if there is one.
+    /// Replaces the help with the candidate that `word` is likely a misspelling of, if there is
+    /// one.
     pub fn suggesting<'a>(self, word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
         match closest(word, candidates) {
             Some(candidate) => self.with_help(format!("did you mean `{candidate}`?")),
@@ -152,9 +155,13 @@ impl Error {
     pub fn in_source(mut self, source: &impl Document) -> Self {
         if self.0.file.is_none() {
             self.0.file = Some(source.name().to_owned());
-            self.0.excerpt = Excerpt::cut(source, self.0.labels.iter().map(|(span, _)| span.clone()));
+            self.0.excerpt =
+                Excerpt::cut(source, self.0.labels.iter().map(|(span, _)| span.clone()));
         }
-        self.0.related = std::mem::take(&mut self.0.related).into_iter().map(|e| e.in_source(source)).collect();
+        self.0.related = std::mem::take(&mut self.0.related)
+            .into_iter()
+            .map(|e| e.in_source(source))
+            .collect();
         self
     }
 
@@ -189,7 +196,9 @@ impl Error {
     /// This error and those that [`Error::all`] joined to it, one by one.
     pub fn into_list(mut self) -> Vec<Error> {
         let related = std::mem::take(&mut self.0.related);
-        std::iter::once(self).chain(related.into_iter().flat_map(Error::into_list)).collect()
+        std::iter::once(self)
+            .chain(related.into_iter().flat_map(Error::into_list))
+            .collect()
     }
 }
 
@@ -214,7 +223,8 @@ pub fn clip(text: &str, most: usize) -> String {
     if text.len() <= most {
         return text.to_owned();
     }
-    let (head, tail) = (text.floor_char_boundary(most * 3 / 4), text.ceil_char_boundary(text.len() - most / 4));
+    let head = text.floor_char_boundary(most * 3 / 4);
+    let tail = text.ceil_char_boundary(text.len() - most / 4);
     format!("{} … {}", &text[..head], &text[tail..])
 }
 
@@ -248,12 +258,14 @@ impl miette::Diagnostic for Error {
 
     fn labels(&self) -> Option<Box<dyn Iterator<Item = miette::LabeledSpan> + '_>> {
         let spans = self.0.excerpt.as_ref()?.spans();
-        Some(Box::new(spans.iter().zip(&self.0.labels).enumerate().map(|(index, (span, (_, text)))| {
-            let text = (!text.is_empty()).then(|| clip(text, LONGEST_LABEL));
-            match index {
-                0 => miette::LabeledSpan::new_primary_with_span(text, span.clone()),
-                _ => miette::LabeledSpan::new_with_span(text, span.clone()),
-            }
-        })))
+        Some(Box::new(spans.iter().zip(&self.0.labels).enumerate().map(
+            |(index, (span, (_, text)))| {
+                let text = (!text.is_empty()).then(|| clip(text, LONGEST_LABEL));
+                match index {
+                    0 => miette::LabeledSpan::new_primary_with_span(text, span.clone()),
+                    _ => miette::LabeledSpan::new_with_span(text, span.clone()),
+                }
+            },
+        )))
     }
 }

@@ -15,7 +15,8 @@ use crate::terminal;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Checks", group = clap::ArgGroup::new("compared").multiple(true))]
 pub struct Checks {
-    /// What a result should be, such as @out0.npy. One for each result, in order, or one @want.npz for all.
+    /// What a result should be, such as @out0.npy. One for each result, in order, or one @want.npz
+    /// for all.
     #[arg(long, value_name = "SPEC", group = "compared")]
     expect: Vec<InputSpec>,
     /// Run on this device too, without --plugin and --xla-flag, and compare the results.
@@ -78,12 +79,18 @@ impl Checks {
     /// Reads the files, so that a missing one is known before a long run.
     pub fn read_expected(&self) -> Result<Expected<'_>> {
         if let [only] = &self.expect[..]
-            && only.file().is_some_and(|file| file.is_file() && file.extension().is_none_or(|ending| ending != "npy"))
+            && only.file().is_some_and(|file| {
+                file.is_file() && file.extension().is_none_or(|ending| ending != "npy")
+            })
             && let Some(archive) = only.archive()?
         {
             return Ok(Expected::ByName(archive));
         }
-        self.expect.iter().try_for_each(|spec| spec.dims().map(drop).map_err(|error| error.context("--expect")))?;
+        self.expect.iter().try_for_each(|spec| {
+            spec.dims()
+                .map(drop)
+                .map_err(|error| error.context("--expect"))
+        })?;
         Ok(Expected::InOrder(&self.expect))
     }
 
@@ -109,12 +116,18 @@ impl Checks {
         Ok(verdict)
     }
 
-    fn against_reference(&self, verdict: &mut Verdict, run: &Subject<'_>, reference: &Device) -> Result<()> {
+    fn against_reference(
+        &self,
+        verdict: &mut Verdict,
+        run: &Subject<'_>,
+        reference: &Device,
+    ) -> Result<()> {
         let mut devices = vec![reference.clone(); run.chain.len()];
-        let is_bound = run
-            .chain
-            .iter()
-            .any(|program| program.platform.is_some_and(|platform| platform != reference.jax_platform()));
+        let is_bound = run.chain.iter().any(|program| {
+            program
+                .platform
+                .is_some_and(|platform| platform != reference.jax_platform())
+        });
         let reopened = is_bound.then(|| (run.reopen)(&devices)).transpose()?;
         let chain = reopened.as_deref().unwrap_or(run.chain);
         let mut options = run.options.once();
@@ -146,12 +159,15 @@ impl Checks {
         want: &Tensor,
         against: &str,
     ) -> Result<()> {
-        let comparison = tensor::compare(got, want, self.tolerance()).map_err(|error| error.context(name))?;
+        let comparison =
+            tensor::compare(got, want, self.tolerance()).map_err(|error| error.context(name))?;
         if comparison.agrees() {
             diagnose::warn_if_all_nan(name, got);
         } else {
-            let error = Error::input(format!("{name} differs from {against}: {comparison}")).with_code("run::mismatch");
-            let help = "--rtol and --atol set the tolerance; with --reference, --localize finds the cause";
+            let error = Error::input(format!("{name} differs from {against}: {comparison}"))
+                .with_code("run::mismatch");
+            let help =
+                "--rtol and --atol set the tolerance; with --reference, --localize finds the cause";
             verdict.failures.push(error.with_help(help));
         }
         verdict.comparisons.push(Compared {
@@ -164,7 +180,10 @@ impl Checks {
     }
 
     fn tolerance(&self) -> Tolerance {
-        Tolerance { rtol: self.rtol, atol: self.atol }
+        Tolerance {
+            rtol: self.rtol,
+            atol: self.atol,
+        }
     }
 }
 
@@ -174,7 +193,8 @@ impl Expected<'_> {
     /// Each expected array, with the index of its result.
     fn arrays(&self, results: &[Named<'_>]) -> Result<Vec<(usize, Tensor)>> {
         let in_context = |index: usize, want: Result<Tensor>| {
-            want.map(|want| (index, want)).map_err(|error| error.context(format!("--expect for {}", results[index].0)))
+            want.map(|want| (index, want))
+                .map_err(|error| error.context(format!("--expect for {}", results[index].0)))
         };
         let archive = match self {
             Self::ByName(archive) => archive,
@@ -191,16 +211,27 @@ impl Expected<'_> {
                     .iter()
                     .zip(results)
                     .map(|(spec, (_, got))| spec.resolve(got.element(), got.dims(), no_random));
-                return wanted.enumerate().map(|(index, want)| in_context(index, want)).collect();
+                return wanted
+                    .enumerate()
+                    .map(|(index, want)| in_context(index, want))
+                    .collect();
             }
         };
-        let indices: Vec<usize> = (0..results.len()).filter(|&index| results[index].1.element().is_array()).collect();
+        let indices: Vec<usize> = (0..results.len())
+            .filter(|&index| results[index].1.element().is_array())
+            .collect();
         let names: Vec<ArrayName<'_>> = indices.iter().map(|&index| results[index].0).collect();
         let mut found = archive.arrange(&names, "result")?;
-        match (archive.arrays().collect::<Vec<_>>().as_slice(), found.strays.is_empty(), names.first()) {
+        match (
+            archive.arrays().collect::<Vec<_>>().as_slice(),
+            found.strays.is_empty(),
+            names.first(),
+        ) {
             (_, true, _) => {}
             // A file of one array stands for the first result, like any other --expect.
-            ([(_, only)], _, Some(first)) if first.jax.is_none() => found.arrays[0] = Some((*only).clone()),
+            ([(_, only)], _, Some(first)) if first.jax.is_none() => {
+                found.arrays[0] = Some((*only).clone())
+            }
             _ => return Err(archive.refuse_strays(&found.strays, &names, "result")),
         }
         if let unchecked @ 1.. = found.arrays.iter().filter(|array| array.is_none()).count() {
@@ -210,9 +241,17 @@ impl Expected<'_> {
                 names.len()
             ));
         }
-        let stored = indices.into_iter().zip(found.arrays).filter_map(|(index, array)| Some((index, array?)));
+        let stored = indices
+            .into_iter()
+            .zip(found.arrays)
+            .filter_map(|(index, array)| Some((index, array?)));
         stored
-            .map(|(index, array)| in_context(index, array.expect(results[index].1.element(), results[index].1.dims())))
+            .map(|(index, array)| {
+                in_context(
+                    index,
+                    array.expect(results[index].1.element(), results[index].1.dims()),
+                )
+            })
             .collect()
     }
 }
@@ -220,6 +259,8 @@ impl Expected<'_> {
 fn probe<'a>(run: &Subject<'a>) -> Result<Probe<'a>> {
     match run.chain {
         [program] => Probe::new(program, run.arguments, run.options),
-        _ => Err(Error::usage("--localize and --find-nan take one module at a time")),
+        _ => Err(Error::usage(
+            "--localize and --find-nan take one module at a time",
+        )),
     }
 }

@@ -33,11 +33,18 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Run {
-    /// A module, a stored executable or a dump folder. With several, each one's results feed the next.
+    /// A module, a stored executable or a dump folder. With several, each one's results feed the
+    /// next.
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// cpu, cuda:N, rocm:N, iree:DRIVER or auto. With several files, one for all or one for each.
-    #[arg(short, long, value_name = "DEVICE", value_delimiter = ',', default_value = "cpu")]
+    #[arg(
+        short,
+        long,
+        value_name = "DEVICE",
+        value_delimiter = ',',
+        default_value = "cpu"
+    )]
     device: Vec<Device>,
     /// Show how `--device auto` chose.
     #[arg(long)]
@@ -85,8 +92,14 @@ impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let mut devices = self.devices()?;
         let mut load_ms = 0.0;
-        let archive = timed(&mut load_ms, || self.inputs.as_deref().map(Archive::read).transpose())?;
-        let inputs = Inputs { specs: self.input.clone(), archive, seed: self.program.seed };
+        let archive = timed(&mut load_ms, || {
+            self.inputs.as_deref().map(Archive::read).transpose()
+        })?;
+        let inputs = Inputs {
+            specs: self.input.clone(),
+            archive,
+            seed: self.program.seed,
+        };
         let options = timed(&mut load_ms, || self.options())?;
         let chain = timed(&mut load_ms, || self.open(&devices, &inputs))?;
         let arguments = timed(&mut load_ms, || inputs.resolve(&chain))?;
@@ -110,14 +123,27 @@ impl Run {
                 reopen: &reopen,
             },
         );
-        let has_passed = verdict.as_ref().is_ok_and(|verdict| verdict.failures.is_empty());
-        self.outputs.write(&outcome, &if has_passed { Vec::new() } else { self.checks.expected_files() })?;
-        let comparisons = verdict.as_ref().map_or(&[][..], |verdict| &verdict.comparisons);
+        let has_passed = verdict
+            .as_ref()
+            .is_ok_and(|verdict| verdict.failures.is_empty());
+        self.outputs.write(
+            &outcome,
+            &if has_passed {
+                Vec::new()
+            } else {
+                self.checks.expected_files()
+            },
+        )?;
+        let comparisons = verdict
+            .as_ref()
+            .map_or(&[][..], |verdict| &verdict.comparisons);
         match self.json {
             true => terminal::print_json(&summary::json(&outcome, &placements, comparisons))?,
-            false => {
-                terminal::print(summary::text(&outcome, if self.explain { &placements } else { &[] }, comparisons))?
-            }
+            false => terminal::print(summary::text(
+                &outcome,
+                if self.explain { &placements } else { &[] },
+                comparisons,
+            ))?,
         }
         Error::all(verdict?.failures).map(|()| ExitCode::SUCCESS)
     }
@@ -132,17 +158,29 @@ impl Run {
             )));
         }
         if self.explain && self.device.iter().all(|device| !device.is_auto()) {
-            return Err(Error::usage("--explain shows how `--device auto` chose").with_help("add --device auto"));
+            return Err(Error::usage("--explain shows how `--device auto` chose")
+                .with_help("add --device auto"));
         }
         if self.files.len() > 1 && self.profile.is_some() {
             return Err(Error::usage("--profile takes one module at a time"));
         }
-        self.device.iter().cycle().take(self.files.len()).map(|device| self.compiler.with_plugin(device)).collect()
+        self.device
+            .iter()
+            .cycle()
+            .take(self.files.len())
+            .map(|device| self.compiler.with_plugin(device))
+            .collect()
     }
 
     fn options(&self) -> Result<RunOptions> {
-        let infeed = self.infeed.iter().map(|spec| ("infeed".to_owned(), spec.clone()));
-        let received = self.recv.iter().map(|(channel, spec)| (format!("recv{channel}"), spec.clone()));
+        let infeed = self
+            .infeed
+            .iter()
+            .map(|spec| ("infeed".to_owned(), spec.clone()));
+        let received = self
+            .recv
+            .iter()
+            .map(|(channel, spec)| (format!("recv{channel}"), spec.clone()));
         Ok(RunOptions {
             build: self.compiler.build_options(self.program.kernels()?),
             warmup: self.warmup.unwrap_or(self.repeat.is_some().into()),
@@ -150,7 +188,10 @@ impl Run {
             timeout: self.compiler.timeout,
             profile: self.profile.is_some(),
             determinism_runs: self.checks.determinism_runs(),
-            feeds: Feeds { arrays: infeed.chain(received).collect(), seed: self.program.seed },
+            feeds: Feeds {
+                arrays: infeed.chain(received).collect(),
+                seed: self.program.seed,
+            },
         })
     }
 
@@ -162,7 +203,9 @@ impl Run {
             match chain.last().map(|before| &before.outline) {
                 Some(before) => {
                     let arrays = before.results.iter().filter(|port| !port.is_token());
-                    options.shapes = arrays.map(|port| Some(port.whole(before.grid).dims)).collect();
+                    options.shapes = arrays
+                        .map(|port| Some(port.whole(before.grid).dims))
+                        .collect();
                 }
                 None => options.archive.clone_from(&inputs.archive),
             }
@@ -174,8 +217,11 @@ impl Run {
 }
 
 fn channel_and_spec(text: &str) -> Result<(u64, InputSpec)> {
-    let parts = text.split_once('=').and_then(|(channel, spec)| Some((channel.parse().ok()?, spec)));
-    let (channel, spec) =
-        parts.ok_or_else(|| Error::usage("expected a channel's number and an array, such as 1=@x.npy"))?;
+    let parts = text
+        .split_once('=')
+        .and_then(|(channel, spec)| Some((channel.parse().ok()?, spec)));
+    let (channel, spec) = parts.ok_or_else(|| {
+        Error::usage("expected a channel's number and an array, such as 1=@x.npy")
+    })?;
     Ok((channel, spec.parse()?))
 }

@@ -20,24 +20,42 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// `kept` files are left alone: were a wrong result written over its expected value, the next run would pass.
+    /// `kept` files are left alone: were a wrong result written over its expected value, the next
+    /// run would pass.
     pub fn write(&self, outcome: &Outcome, kept: &[&Path]) -> Result<()> {
-        let kept: Vec<PathBuf> = kept.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let kept: Vec<PathBuf> = kept
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .collect();
         let may_write = |path: &Path| {
             let is_kept = path.canonicalize().is_ok_and(|path| kept.contains(&path));
             if is_kept {
-                terminal::note(format_args!("note: {} holds expected values, so it is left as it was", path.display()));
+                terminal::note(format_args!(
+                    "note: {} holds expected values, so it is left as it was",
+                    path.display()
+                ));
             }
             !is_kept
         };
         if let Some(path) = self.output.as_deref().filter(|path| may_write(path)) {
-            let arrays = outcome.arrays().filter(|(_, array)| array.element().is_array());
-            files::write_atomic(path, &Archive::encode(arrays.map(|(name, array)| (name.to_string(), array)))?)?;
+            let arrays = outcome
+                .arrays()
+                .filter(|(_, array)| array.element().is_array());
+            files::write_atomic(
+                path,
+                &Archive::encode(arrays.map(|(name, array)| (name.to_string(), array)))?,
+            )?;
         }
-        let Some(folder) = &self.output_dir else { return Ok(()) };
+        let Some(folder) = &self.output_dir else {
+            return Ok(());
+        };
         files::create_folder(folder)?;
-        let paths = outcome.arrays().map(|(name, array)| (folder.join(format!("{}.npy", name.own)), array));
-        paths.filter(|(path, _)| may_write(path)).try_for_each(|(path, array)| npy::write(&path, array))
+        let paths = outcome
+            .arrays()
+            .map(|(name, array)| (folder.join(format!("{}.npy", name.own)), array));
+        paths
+            .filter(|(path, _)| may_write(path))
+            .try_for_each(|(path, array)| npy::write(&path, array))
     }
 }
 

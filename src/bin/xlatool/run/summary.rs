@@ -4,7 +4,7 @@ use serde::Serialize;
 use xlatool::backends::Profile;
 use xlatool::exec::placement::Placement;
 use xlatool::exec::timing::show_ms;
-use xlatool::exec::{HloPasses, Outcome, ModuleReport};
+use xlatool::exec::{HloPasses, ModuleReport, Outcome};
 use xlatool::support::error::clip;
 use xlatool::support::settings::Size;
 use xlatool::support::table::Table;
@@ -35,7 +35,11 @@ struct Named {
     summary: Summary,
 }
 
-pub fn json<'a>(outcome: &'a Outcome, placement: &'a [Placement], comparisons: &'a [Compared]) -> Json<'a> {
+pub fn json<'a>(
+    outcome: &'a Outcome,
+    placement: &'a [Placement],
+    comparisons: &'a [Compared],
+) -> Json<'a> {
     Json {
         whole: outcome.stages.iter().cloned().reduce(ModuleReport::then),
         results: outcome
@@ -46,7 +50,11 @@ pub fn json<'a>(outcome: &'a Outcome, placement: &'a [Placement], comparisons: &
                 summary: array.summary(),
             })
             .collect(),
-        stages: if outcome.stages.len() > 1 { &outcome.stages } else { &[] },
+        stages: if outcome.stages.len() > 1 {
+            &outcome.stages
+        } else {
+            &[]
+        },
         placement,
         comparisons,
     }
@@ -54,22 +62,43 @@ pub fn json<'a>(outcome: &'a Outcome, placement: &'a [Placement], comparisons: &
 
 pub fn text(outcome: &Outcome, placements: &[Placement], comparisons: &[Compared]) -> String {
     const MOST_ARRAYS: usize = 32;
-    let mut results: String =
-        outcome.arrays().take(MOST_ARRAYS).map(|(name, array)| format!("{name}  {}\n", array.summary())).collect();
+    let mut results: String = outcome
+        .arrays()
+        .take(MOST_ARRAYS)
+        .map(|(name, array)| format!("{name}  {}\n", array.summary()))
+        .collect();
     if let hidden @ 1.. = outcome.arrays().count().saturating_sub(MOST_ARRAYS) {
         results += &format!("and {hidden} more; --json and --output have them all\n");
     }
-    for compared in comparisons.iter().filter(|compared| compared.comparison.agrees() && compared.result < MOST_ARRAYS)
+    for compared in comparisons
+        .iter()
+        .filter(|compared| compared.comparison.agrees() && compared.result < MOST_ARRAYS)
     {
-        results += &format!("{} agrees with {}: {}\n", compared.name, compared.against, compared.comparison);
+        results += &format!(
+            "{} agrees with {}: {}\n",
+            compared.name, compared.against, compared.comparison
+        );
     }
-    let sections = placements.iter().map(placement).chain([results]).chain(outcome.stages.iter().map(stage));
-    let profiles = outcome.stages.iter().filter_map(|stage| stage.profile.as_ref()).map(profile);
-    sections.chain(profiles).filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+    let sections = placements
+        .iter()
+        .map(placement)
+        .chain([results])
+        .chain(outcome.stages.iter().map(stage));
+    let profiles = outcome
+        .stages
+        .iter()
+        .filter_map(|stage| stage.profile.as_ref())
+        .map(profile);
+    sections
+        .chain(profiles)
+        .filter(|section| !section.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn stage(stage: &ModuleReport) -> String {
-    let (timing, spread) = (&stage.timing, &stage.timing.execute_ms);
+    let timing = &stage.timing;
+    let spread = &stage.timing.execute_ms;
     let executions = match (spread.samples, stage.warmup) {
         (1, 0) => "one cold run; --repeat N times it warm".to_owned(),
         (1, _) => "one warm run".to_owned(),
@@ -85,16 +114,34 @@ fn stage(stage: &ModuleReport) -> String {
         (false, HloPasses::Skipped) => "as it is, with no passes",
         (false, HloPasses::Ran) => "",
     };
-    let copied = |bytes: u64| if bytes == 0 { "no copy".to_owned() } else { Size(bytes).to_string() };
+    let copied = |bytes: u64| {
+        if bytes == 0 {
+            "no copy".to_owned()
+        } else {
+            Size(bytes).to_string()
+        }
+    };
     let mut rows = vec![
         ("load", Some(timing.load_ms), String::new()),
         ("compile", Some(timing.compile_ms), compiled.to_owned()),
-        ("to device", timing.to_device_ms, copied(stage.transfers.to_device_bytes)),
+        (
+            "to device",
+            timing.to_device_ms,
+            copied(stage.transfers.to_device_bytes),
+        ),
         ("execute", Some(spread.median), executions),
-        ("to host", timing.to_host_ms, copied(stage.transfers.to_host_bytes)),
+        (
+            "to host",
+            timing.to_host_ms,
+            copied(stage.transfers.to_host_bytes),
+        ),
     ];
     rows.extend(stage.kernels.iter().map(|kernel| {
-        ("kernel", Some(kernel.median_ms), format!("{}, median of {} launches", kernel.target, kernel.launches))
+        (
+            "kernel",
+            Some(kernel.median_ms),
+            format!("{}, median of {} launches", kernel.target, kernel.launches),
+        )
     }));
     let grid = match (stage.replicas, stage.partitions) {
         (1, 1) => String::new(),
@@ -103,9 +150,20 @@ fn stage(stage: &ModuleReport) -> String {
         (replicas, partitions) => format!(", {replicas} replicas of {partitions} partitions"),
     };
     let lines = rows.into_iter().map(|(step, ms, remark)| {
-        format!("  {step:<10}{:>8}  {remark}", ms.map_or("untimed".to_owned(), show_ms)).trim_end().to_owned() + "\n"
+        format!(
+            "  {step:<10}{:>8}  {remark}",
+            ms.map_or("untimed".to_owned(), show_ms)
+        )
+        .trim_end()
+        .to_owned()
+            + "\n"
     });
-    format!("{} on {}{grid}\n{}", stage.module, stage.hardware, lines.collect::<String>())
+    format!(
+        "{} on {}{grid}\n{}",
+        stage.module,
+        stage.hardware,
+        lines.collect::<String>()
+    )
 }
 
 fn placement(placement: &Placement) -> String {
@@ -113,10 +171,20 @@ fn placement(placement: &Placement) -> String {
     if let Some(reason) = &placement.reason {
         return format!("{heading}: {reason}\n");
     }
-    let mut table = Table::new(&["device", "inputs", "+ compute", "+ results", "= total"]).numbers_from(1);
+    let mut table =
+        Table::new(&["device", "inputs", "+ compute", "+ results", "= total"]).numbers_from(1);
     for estimate in &placement.estimates {
-        let costs = [estimate.inputs_ms, estimate.compute_ms, estimate.results_ms, estimate.total_ms];
-        table.row([estimate.device.clone()].into_iter().chain(costs.map(show_ms)));
+        let costs = [
+            estimate.inputs_ms,
+            estimate.compute_ms,
+            estimate.results_ms,
+            estimate.total_ms,
+        ];
+        table.row(
+            [estimate.device.clone()]
+                .into_iter()
+                .chain(costs.map(show_ms)),
+        );
     }
     format!(
         "{heading}; data moves only to save more than a launch and {}\n{table}",
@@ -126,7 +194,8 @@ fn placement(placement: &Placement) -> String {
 
 fn profile(profile: &Profile) -> String {
     const MOST_KERNELS: usize = 25;
-    let mut table = Table::new(&["kernel", "instruction", "launches", "time", "share"]).numbers_from(2);
+    let mut table =
+        Table::new(&["kernel", "instruction", "launches", "time", "share"]).numbers_from(2);
     let mut row = |kernel: String, instruction: String, launches: f64, ms: f64| {
         table.row([
             kernel,
@@ -136,13 +205,21 @@ fn profile(profile: &Profile) -> String {
             format!("{:.1}%", 100.0 * ms / profile.device_ms),
         ]);
     };
-    let (shown, rest) = profile.kernels.split_at(profile.kernels.len().min(MOST_KERNELS));
+    let (shown, rest) = profile
+        .kernels
+        .split_at(profile.kernels.len().min(MOST_KERNELS));
     for kernel in shown {
-        row(clip(&kernel.kernel, 56), kernel.instruction.clone().unwrap_or_default(), kernel.launches, kernel.ms);
+        row(
+            clip(&kernel.kernel, 56),
+            kernel.instruction.clone().unwrap_or_default(),
+            kernel.launches,
+            kernel.ms,
+        );
     }
-    for (title, kernels) in
-        [(format!("{} others", rest.len()), rest), ("all, in one execution".to_owned(), &profile.kernels)]
-    {
+    for (title, kernels) in [
+        (format!("{} others", rest.len()), rest),
+        ("all, in one execution".to_owned(), &profile.kernels),
+    ] {
         if !kernels.is_empty() {
             row(
                 title,

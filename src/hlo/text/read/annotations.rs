@@ -2,18 +2,20 @@
 
 use super::cursor::Cursor;
 use crate::hlo::{
-    DebugLog, FileLocation, LogMode, Metadata, Origin, OriginalArray, Real, StackFrame, StackFrames, Statistics,
-    UnknownAttribute,
+    DebugLog, FileLocation, LogMode, Metadata, Origin, OriginalArray, Real, StackFrame,
+    StackFrames, Statistics, UnknownAttribute,
 };
 use crate::support::error::Result;
 
 impl Cursor<'_> {
     /// A string for people to read, in which a stray byte does no harm.
     fn label(&mut self) -> Result<String> {
-        let (start, rest) = (self.start(), self.rest());
+        let start = self.start();
+        let rest = self.rest();
         // Without escapes it is a piece of the text, which is UTF-8 already.
         if let Some(inside) = rest.strip_prefix(b"\"")
-            && let Some(length) = memchr::memchr2(b'"', b'\\', inside).filter(|&end| inside[end] == b'"')
+            && let Some(length) =
+                memchr::memchr2(b'"', b'\\', inside).filter(|&end| inside[end] == b'"')
         {
             self.at += length + 2;
             return Ok(self.text[start + 1..self.at - 1].to_owned());
@@ -22,7 +24,10 @@ impl Cursor<'_> {
     }
 
     pub fn unknown_attribute(&mut self, name: &str) -> Result<UnknownAttribute> {
-        Ok(UnknownAttribute { name: name.to_owned(), value: self.raw_value()?.to_owned() })
+        Ok(UnknownAttribute {
+            name: name.to_owned(),
+            value: self.raw_value()?.to_owned(),
+        })
     }
 
     pub fn metadata(&mut self) -> Result<Metadata> {
@@ -53,7 +58,9 @@ impl Cursor<'_> {
         self.fields(|cursor, key| {
             match key {
                 "visualizing_index" => statistics.shown = cursor.integer()?,
-                _ => statistics.values.push((key.to_owned(), Real(cursor.real()?))),
+                _ => statistics
+                    .values
+                    .push((key.to_owned(), Real(cursor.real()?))),
             }
             Ok(())
         })?;
@@ -63,8 +70,16 @@ impl Cursor<'_> {
     /// `{"name" {0,1}}`
     pub fn original_array(&mut self) -> Result<OriginalArray> {
         self.expect(b'{')?;
-        let instruction = if self.peek() == b'"' { self.label()? } else { String::new() };
-        let index = if self.peek() == b'{' { self.integers(b"{}")? } else { Vec::new() };
+        let instruction = if self.peek() == b'"' {
+            self.label()?
+        } else {
+            String::new()
+        };
+        let index = if self.peek() == b'{' {
+            self.integers(b"{}")?
+        } else {
+            Vec::new()
+        };
         self.expect(b'}')?;
         Ok(OriginalArray { instruction, index })
     }
@@ -98,25 +113,41 @@ impl Cursor<'_> {
             index.pop();
             Ok(())
         };
-        self.nested(|cursor| cursor.list(b"()", &mut element)).map(drop)
+        self.nested(|cursor| cursor.list(b"()", &mut element))
+            .map(drop)
     }
 
     /// `{"name"}:({log_mode=default,callback_id=1})`
     pub fn debug_logs(&mut self) -> Result<(OriginalArray, Vec<DebugLog>)> {
         let array = self.original_array()?;
         self.expect(b':')?;
-        Ok((array, if self.peek() == b'(' { self.list(b"()", Self::debug_log)? } else { vec![self.debug_log()?] }))
+        Ok((
+            array,
+            if self.peek() == b'(' {
+                self.list(b"()", Self::debug_log)?
+            } else {
+                vec![self.debug_log()?]
+            },
+        ))
     }
 
     fn debug_log(&mut self) -> Result<DebugLog> {
-        let mut log = DebugLog { mode: LogMode::None, callback_id: 0, op_id: 0, partitioned: false };
+        let mut log = DebugLog {
+            mode: LogMode::None,
+            callback_id: 0,
+            op_id: 0,
+            partitioned: false,
+        };
         self.fields(|cursor, key| {
             match key {
                 "log_mode" => log.mode = cursor.choice(LogMode::NAMES, LogMode::from_name)?,
                 "callback_id" => log.callback_id = cursor.integer()?,
                 "op_id" => log.op_id = cursor.integer()?,
                 "partitioned" => log.partitioned = cursor.boolean()?,
-                _ => return Err(cursor.unknown_key(key, &["log_mode", "callback_id", "op_id", "partitioned"])),
+                _ => {
+                    return Err(cursor
+                        .unknown_key(key, &["log_mode", "callback_id", "op_id", "partitioned"]));
+                }
             }
             Ok(())
         })?;
@@ -125,15 +156,39 @@ impl Cursor<'_> {
 
     pub fn stack_frames(&mut self) -> Result<StackFrames> {
         let location = |cursor: &mut Self| {
-            let keys = ["file_name_id", "function_name_id", "line", "end_line", "column", "end_column"];
-            let [file_name_id, function_name_id, line, end_line, column, end_column] =
-                cursor.record(keys, Self::small_integer)?;
-            Ok(FileLocation { file_name_id, function_name_id, line, end_line, column, end_column })
+            let keys = [
+                "file_name_id",
+                "function_name_id",
+                "line",
+                "end_line",
+                "column",
+                "end_column",
+            ];
+            let [
+                file_name_id,
+                function_name_id,
+                line,
+                end_line,
+                column,
+                end_column,
+            ] = cursor.record(keys, Self::small_integer)?;
+            Ok(FileLocation {
+                file_name_id,
+                function_name_id,
+                line,
+                end_line,
+                column,
+                end_column,
+            })
         };
         let frame = |cursor: &mut Self| {
-            let [location_id, parent] = cursor.record(["file_location_id", "parent_frame_id"], Self::small_integer)?;
+            let [location_id, parent] =
+                cursor.record(["file_location_id", "parent_frame_id"], Self::small_integer)?;
             // Text counts parents from 2, so that 1 means none.
-            Ok(StackFrame { location_id, parent_id: parent.wrapping_sub(1) })
+            Ok(StackFrame {
+                location_id,
+                parent_id: parent.wrapping_sub(1),
+            })
         };
         Ok(StackFrames {
             file_names: self.table("FileNames", Self::label)?,

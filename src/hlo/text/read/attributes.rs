@@ -5,7 +5,10 @@ use std::ops::Range;
 use super::cursor::{error, quoted};
 use super::{Reader, Scope};
 use crate::hlo::instruction::Attributes;
-use crate::hlo::{Attr, CompId, ComparisonType, ElementType, Instruction, Kind, Opcode, UnknownAttribute, Value, attr};
+use crate::hlo::{
+    Attr, CompId, ComparisonType, ElementType, Instruction, Kind, Opcode, UnknownAttribute, Value,
+    attr,
+};
 use crate::support::error::{Error, Result};
 
 /// XLA's name for a computation written in the place of an attribute's value.
@@ -31,7 +34,15 @@ pub(super) struct Gathered {
 impl Gathered {
     pub fn new(opcode: Opcode, base: usize) -> Self {
         let (attributes, seen, branches, unknown, first_unknown) = Default::default();
-        Self { opcode, base, attributes, seen, branches, unknown, first_unknown }
+        Self {
+            opcode,
+            base,
+            attributes,
+            seen,
+            branches,
+            unknown,
+            first_unknown,
+        }
     }
 
     fn has_seen(&self, attr: Attr) -> bool {
@@ -45,18 +56,32 @@ impl Gathered {
 
     fn insert(&mut self, attr: Attr, value: Value, span: Range<usize>) -> Result<()> {
         if self.has_seen(attr) {
-            return Err(error("duplicate_attribute", span, format!("`{}` is given twice", attr.name())));
+            return Err(error(
+                "duplicate_attribute",
+                span,
+                format!("`{}` is given twice", attr.name()),
+            ));
         }
         self.seen |= 1 << attr as u32;
         let relative = |at: usize| at.saturating_sub(self.base).try_into().unwrap_or(u32::MAX);
-        self.attributes.insert(self.opcode, attr, value, relative(span.start)..relative(span.end));
+        self.attributes.insert(
+            self.opcode,
+            attr,
+            value,
+            relative(span.start)..relative(span.end),
+        );
         Ok(())
     }
 
     /// Fills in what text may leave out, and demands the rest.
-    pub fn finish(mut self, instruction: &mut Instruction, first_operand: Option<&Instruction>) -> Result<()> {
+    pub fn finish(
+        mut self,
+        instruction: &mut Instruction,
+        first_operand: Option<&Instruction>,
+    ) -> Result<()> {
         let span = instruction.opcode_span().unwrap_or_default();
-        let on_pred = first_operand.is_some_and(|operand| operand.shape.element_type() == ElementType::Pred);
+        let on_pred =
+            first_operand.is_some_and(|operand| operand.shape.element_type() == ElementType::Pred);
         match (self.opcode, self.branches) {
             (Opcode::Conditional, [Some(yes), Some(no)]) if on_pred => {
                 self.insert(Attr::BranchComputations, vec![yes, no].into(), 0..0)?;
@@ -79,8 +104,11 @@ impl Gathered {
             Opcode::Broadcast => first_operand.is_none_or(|operand| operand.shape.is_scalar()),
             _ => false,
         };
-        if let Some(missing) =
-            self.opcode.required_attributes().iter().find(|&&attr| !self.has_seen(attr) && !is_excused)
+        if let Some(missing) = self
+            .opcode
+            .required_attributes()
+            .iter()
+            .find(|&&attr| !self.has_seen(attr) && !is_excused)
         {
             return Err(self.missing(*missing, span));
         }
@@ -94,10 +122,19 @@ impl Gathered {
 
     #[cold]
     fn missing(&self, attr: Attr, span: Range<usize>) -> Error {
-        let missing =
-            error("missing_attribute", span, format!("{} needs the attribute `{}`", self.opcode, attr.name()));
-        match crate::support::error::closest(attr.name(), self.unknown.iter().map(|unknown| unknown.name.as_str())) {
-            Some(found) => missing.with_help(format!("`{found}` is unknown; did you mean `{}`?", attr.name())),
+        let missing = error(
+            "missing_attribute",
+            span,
+            format!("{} needs the attribute `{}`", self.opcode, attr.name()),
+        );
+        match crate::support::error::closest(
+            attr.name(),
+            self.unknown.iter().map(|unknown| unknown.name.as_str()),
+        ) {
+            Some(found) => missing.with_help(format!(
+                "`{found}` is unknown; did you mean `{}`?",
+                attr.name()
+            )),
             None => missing,
         }
     }
@@ -111,23 +148,37 @@ pub(super) fn lookup(opcode: Opcode, key: &str) -> Option<Attr> {
         key => key,
     };
     // A parameter's number and a constant's literal stand in the place of operands.
-    let own = opcode.attributes().filter(|_| !matches!(opcode, Opcode::Parameter | Opcode::Constant));
+    let own = opcode
+        .attributes()
+        .filter(|_| !matches!(opcode, Opcode::Parameter | Opcode::Constant));
     let own = own.filter(|&attr| attr != Attr::UnknownOpcode);
-    own.chain(Attr::COMMON.iter().copied()).find(|attr| attr.name() == key)
+    own.chain(Attr::COMMON.iter().copied())
+        .find(|attr| attr.name() == key)
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn attributes(&mut self, scope: &Scope, instruction: &mut Instruction, allowed: bool) -> Result<()> {
-        let (opcode, base) = (instruction.opcode, self.cursor.at);
+    pub(super) fn attributes(
+        &mut self,
+        scope: &Scope,
+        instruction: &mut Instruction,
+        allowed: bool,
+    ) -> Result<()> {
+        let opcode = instruction.opcode;
+        let base = self.cursor.at;
         let line = self.rest_of_line().filter(|_| allowed);
-        if let Some(attributes) = line.and_then(|line| self.take_known(opcode, line, base + line.len())) {
+        if let Some(attributes) =
+            line.and_then(|line| self.take_known(opcode, line, base + line.len()))
+        {
             instruction.attributes = attributes;
             drop_default_comparison(scope, instruction);
             return Ok(());
         }
-        let (mut gathered, mut end, computations) = (Gathered::new(opcode, base), base, self.module.id_limit());
+        let mut gathered = Gathered::new(opcode, base);
+        let mut end = base;
+        let computations = self.module.id_limit();
         while allowed && self.cursor.eat(b',') {
-            let (start, key) = (self.cursor.start(), self.cursor.key()?);
+            let start = self.cursor.start();
+            let key = self.cursor.key()?;
             self.attribute(scope, &mut gathered, key, start)?;
             end = self.cursor.at;
         }
@@ -140,11 +191,17 @@ impl<'a> Reader<'a> {
             && !gathered.has_seen(Attr::ControlPredecessors)
             && computations == self.module.id_limit();
         // These are seldom the same twice.
-        let is_shareable = is_shareable && !gathered.has_seen(Attr::ChannelId) && !gathered.has_seen(Attr::ToApply);
-        let first_operand = instruction.operands.first().map(|&id| &scope.computation[id]);
+        let is_shareable = is_shareable
+            && !gathered.has_seen(Attr::ChannelId)
+            && !gathered.has_seen(Attr::ToApply);
+        let first_operand = instruction
+            .operands
+            .first()
+            .map(|&id| &scope.computation[id]);
         gathered.finish(instruction, first_operand)?;
         if let Some(line) = line.filter(|line| is_shareable && base + line.len() == end) {
-            self.attribute_lists.insert((opcode, line), instruction.attributes.clone());
+            self.attribute_lists
+                .insert((opcode, line), instruction.attributes.clone());
         }
         drop_default_comparison(scope, instruction);
         Ok(())
@@ -160,23 +217,32 @@ impl<'a> Reader<'a> {
     ) -> Result<()> {
         const COMMON_NUMBERS: Range<i64> = 0..16;
         let end = self.cursor.at + self.rest_of_line().map_or(0, <[u8]>::len);
-        let spelling = (allowed && COMMON_NUMBERS.contains(&number)).then(|| &self.cursor.text.as_bytes()[start..end]);
-        if let Some(attributes) = spelling.and_then(|spelling| self.take_known(Opcode::Parameter, spelling, end)) {
+        let spelling = (allowed && COMMON_NUMBERS.contains(&number))
+            .then(|| &self.cursor.text.as_bytes()[start..end]);
+        if let Some(attributes) =
+            spelling.and_then(|spelling| self.take_known(Opcode::Parameter, spelling, end))
+        {
             parameter.attributes = attributes;
             return Ok(());
         }
         let outcome = self.attributes(scope, parameter, allowed);
         parameter.set(attr::PARAMETER_NUMBER, number);
         outcome?;
-        let is_whole =
-            self.cursor.text.as_bytes()[end.min(self.cursor.at)..end.max(self.cursor.at)].trim_ascii().is_empty();
-        if let Some(spelling) = spelling.filter(|_| is_whole && !parameter.has(Attr::ControlPredecessors)) {
-            self.attribute_lists.insert((Opcode::Parameter, spelling), parameter.attributes.clone());
+        let is_whole = self.cursor.text.as_bytes()
+            [end.min(self.cursor.at)..end.max(self.cursor.at)]
+            .trim_ascii()
+            .is_empty();
+        if let Some(spelling) =
+            spelling.filter(|_| is_whole && !parameter.has(Attr::ControlPredecessors))
+        {
+            self.attribute_lists
+                .insert((Opcode::Parameter, spelling), parameter.attributes.clone());
         }
         Ok(())
     }
 
-    /// Moves to `end` if attributes were spelled like this before, and no more follow on the next line.
+    /// Moves to `end` if attributes were spelled like this before, and no more follow on the next
+    /// line.
     #[inline]
     fn take_known(&mut self, opcode: Opcode, spelling: &'a [u8], end: usize) -> Option<Attributes> {
         let known = self.attribute_lists.get(&(opcode, spelling))?;
@@ -192,18 +258,29 @@ impl<'a> Reader<'a> {
     #[inline]
     fn rest_of_line(&self) -> Option<&'a [u8]> {
         let rest = Some(self.cursor.rest()).filter(|rest| rest.first() == Some(&b','))?;
-        Some(rest[..memchr::memchr(b'\n', &rest[..rest.len().min(LONGEST_CACHED)])?].trim_ascii_end())
+        Some(
+            rest[..memchr::memchr(b'\n', &rest[..rest.len().min(LONGEST_CACHED)])?]
+                .trim_ascii_end(),
+        )
     }
 
     /// The value after `key=`.
-    pub(super) fn attribute(&mut self, scope: &Scope, into: &mut Gathered, key: &str, start: usize) -> Result<()> {
+    pub(super) fn attribute(
+        &mut self,
+        scope: &Scope,
+        into: &mut Gathered,
+        key: &str,
+        start: usize,
+    ) -> Result<()> {
         let (attr, value) = match (lookup(into.opcode, key), into.opcode, key) {
             (Some(attr), ..) => (attr, self.value(scope, attr.kind())?),
             (None, Opcode::Conditional, "true_computation" | "false_computation") => {
                 into.branches[usize::from(key == "false_computation")] = Some(self.callee()?);
                 return Ok(());
             }
-            (None, Opcode::CustomCall, "to_apply") => (Attr::CalledComputations, vec![self.callee()?].into()),
+            (None, Opcode::CustomCall, "to_apply") => {
+                (Attr::CalledComputations, vec![self.callee()?].into())
+            }
             (None, Opcode::Compare, "order") => {
                 let order = |word: &str| match word {
                     "TOTAL" => Some(ComparisonType::TotalOrder),
@@ -211,15 +288,27 @@ impl<'a> Reader<'a> {
                     "PARTIAL" => Some(ComparisonType::Float),
                     _ => None,
                 };
-                (Attr::ComparisonType, self.cursor.choice(&["TOTAL", "WEAK", "PARTIAL"], order)?.into())
+                (
+                    Attr::ComparisonType,
+                    self.cursor
+                        .choice(&["TOTAL", "WEAK", "PARTIAL"], order)?
+                        .into(),
+                )
             }
-            (None, Opcode::CopyStart, "is_cross_program_prefetch") => match self.cursor.boolean()? {
-                true => (Attr::CrossProgramPrefetchIndex, 0.into()),
-                false => return Ok(()),
-            },
-            // XLA reads these and keeps neither: the first follows from the channel, the second from the operands.
+            (None, Opcode::CopyStart, "is_cross_program_prefetch") => {
+                match self.cursor.boolean()? {
+                    true => (Attr::CrossProgramPrefetchIndex, 0.into()),
+                    false => return Ok(()),
+                }
+            }
+            // XLA reads these and keeps neither: the first follows from the channel, the second
+            // from the operands.
             (None, Opcode::AllReduce | Opcode::AllReduceStart | Opcode::ReduceScatter, "mode")
-            | (None, Opcode::AsyncStart | Opcode::AsyncUpdate | Opcode::AsyncDone, "async_group_id") => {
+            | (
+                None,
+                Opcode::AsyncStart | Opcode::AsyncUpdate | Opcode::AsyncDone,
+                "async_group_id",
+            ) => {
                 return self.cursor.raw_value().map(drop);
             }
             (None, ..) => {
@@ -271,10 +360,18 @@ impl<'a> Reader<'a> {
         }
         let name = self.cursor.name("a computation's name")?;
         self.computations.get(name).copied().ok_or_else(|| {
-            let message = format!("no computation named {} comes before this one", quoted(name));
+            let message = format!(
+                "no computation named {} comes before this one",
+                quoted(name)
+            );
             let undefined = error("undefined_name", self.cursor.span_of(name), message)
                 .with_help("define each computation before its callers; none may call itself");
-            undefined.suggesting(name, self.module.computations().map(|(_, computation)| computation.name.as_str()))
+            undefined.suggesting(
+                name,
+                self.module
+                    .computations()
+                    .map(|(_, computation)| computation.name.as_str()),
+            )
         })
     }
 }
@@ -282,7 +379,8 @@ impl<'a> Reader<'a> {
 #[inline]
 fn drop_default_comparison(scope: &Scope, instruction: &mut Instruction) {
     if instruction.opcode == Opcode::Compare
-        && let (Some(written), Some(&operand)) = (instruction.comparison_type(), instruction.operands.first())
+        && let (Some(written), Some(&operand)) =
+            (instruction.comparison_type(), instruction.operands.first())
         && written.is_implied_by(scope.computation[operand].shape.element_type())
     {
         instruction.remove(attr::COMPARISON_TYPE);

@@ -26,7 +26,9 @@ pub(super) struct Cursor<'a> {
 
 #[cold]
 pub(super) fn error(code: &str, span: Range<usize>, message: impl Into<String>) -> Error {
-    Error::input(message).with_code(format!("parse::{code}")).with_label(span, "")
+    Error::input(message)
+        .with_code(format!("parse::{code}"))
+        .with_label(span, "")
 }
 
 /// Quotes a piece of the input that may be of any length.
@@ -36,7 +38,14 @@ pub(super) fn quoted(text: &str) -> String {
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, at: 0, depth: 0, unwritten_bytes: 0, shapes: FxHashMap::default(), values: FxHashMap::default() }
+        Self {
+            text,
+            at: 0,
+            depth: 0,
+            unwritten_bytes: 0,
+            shapes: FxHashMap::default(),
+            values: FxHashMap::default(),
+        }
     }
 
     #[inline]
@@ -47,7 +56,11 @@ impl<'a> Cursor<'a> {
     /// The byte at an offset from here, space or not; 0 past the end.
     #[inline]
     pub fn byte(&self, ahead: usize) -> u8 {
-        self.text.as_bytes().get(self.at + ahead).copied().unwrap_or(0)
+        self.text
+            .as_bytes()
+            .get(self.at + ahead)
+            .copied()
+            .unwrap_or(0)
     }
 
     /// Moves to the next token and gives its first byte; 0 at the end.
@@ -79,7 +92,9 @@ impl<'a> Cursor<'a> {
         let rest = self.rest();
         let length = match self.byte(1) {
             b'/' => memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()),
-            b'*' => match memchr::memchr_iter(b'/', rest).find(|&slash| slash > 2 && rest[slash - 1] == b'*') {
+            b'*' => match memchr::memchr_iter(b'/', rest)
+                .find(|&slash| slash > 2 && rest[slash - 1] == b'*')
+            {
                 Some(slash) => slash + 1,
                 None => return false,
             },
@@ -105,14 +120,19 @@ impl<'a> Cursor<'a> {
         if self.peek() != byte {
             return false;
         }
-        // Not `+= usize::from(found)`, which Rust 1.95 miscompiles once inlined (rust-lang/rust#158206).
+        // Not `+= usize::from(found)`, which Rust 1.95 miscompiles once inlined
+        // (rust-lang/rust#158206).
         self.at += 1;
         true
     }
 
     #[inline]
     pub fn expect(&mut self, byte: u8) -> Result<()> {
-        if self.eat(byte) { Ok(()) } else { Err(self.expected_byte(byte)) }
+        if self.eat(byte) {
+            Ok(())
+        } else {
+            Err(self.expected_byte(byte))
+        }
     }
 
     #[cold]
@@ -129,7 +149,11 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn expect_symbol(&mut self, symbol: &str) -> Result<()> {
-        if self.eat_symbol(symbol) { Ok(()) } else { Err(self.expected(&format!("`{symbol}`"))) }
+        if self.eat_symbol(symbol) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{symbol}`")))
+        }
     }
 
     /// Looks ahead, then comes back.
@@ -147,19 +171,31 @@ impl<'a> Cursor<'a> {
         let found = match self.text[start..].chars().next() {
             None => {
                 let end = self.text.trim_end().len();
-                return error("syntax", end..end, format!("expected {what}, found the end of the text"));
+                return error(
+                    "syntax",
+                    end..end,
+                    format!("expected {what}, found the end of the text"),
+                );
             }
             Some(first) if word.is_empty() => &self.text[start..start + first.len_utf8()],
             Some(_) => word,
         };
-        error("syntax", start..start + found.len(), format!("expected {what}, found {}", quoted(found)))
+        error(
+            "syntax",
+            start..start + found.len(),
+            format!("expected {what}, found {}", quoted(found)),
+        )
     }
 
     /// Bytes from here on that `accept`, which takes only ASCII.
     #[inline]
     pub fn take_while(&mut self, accept: impl Fn(u8) -> bool) -> &'a str {
-        let (start, rest) = (self.at, self.rest());
-        self.at += rest.iter().position(|&byte| !accept(byte)).unwrap_or(rest.len());
+        let start = self.at;
+        let rest = self.rest();
+        self.at += rest
+            .iter()
+            .position(|&byte| !accept(byte))
+            .unwrap_or(rest.len());
         &self.text[start..self.at]
     }
 
@@ -180,7 +216,8 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn eat_word(&mut self, word: &str) -> bool {
         self.peek();
-        let found = self.rest().starts_with(word.as_bytes()) && !is_word_byte(self.byte(word.len()));
+        let found =
+            self.rest().starts_with(word.as_bytes()) && !is_word_byte(self.byte(word.len()));
         self.at += if found { word.len() } else { 0 };
         found
     }
@@ -214,12 +251,20 @@ impl<'a> Cursor<'a> {
     #[cold]
     pub fn unknown_key(&self, key: &str, known: &[&str]) -> Error {
         let start = key.as_ptr().addr() - self.text.as_ptr().addr();
-        let message = format!("expected one of {}, found {}", known.join(", "), quoted(key));
+        let message = format!(
+            "expected one of {}, found {}",
+            known.join(", "),
+            quoted(key)
+        );
         error("syntax", start..start + key.len(), message).suggesting(key, known.iter().copied())
     }
 
     /// One word out of a fixed list.
-    pub fn choice<T>(&mut self, names: &[&str], from_name: impl Fn(&str) -> Option<T>) -> Result<T> {
+    pub fn choice<T>(
+        &mut self,
+        names: &[&str],
+        from_name: impl Fn(&str) -> Option<T>,
+    ) -> Result<T> {
         let word = self.word();
         from_name(word).ok_or_else(|| self.unknown_key(word, names))
     }
@@ -235,14 +280,24 @@ impl<'a> Cursor<'a> {
             self.at = start;
             return Err(self.expected("an integer"));
         }
-        self.text[start..self.at]
-            .parse()
-            .map_err(|_| error("range", start..self.at, "the integer needs more than 64 bits"))
+        self.text[start..self.at].parse().map_err(|_| {
+            error(
+                "range",
+                start..self.at,
+                "the integer needs more than 64 bits",
+            )
+        })
     }
 
     pub fn small_integer(&mut self) -> Result<i32> {
         let start = self.start();
-        self.integer()?.try_into().map_err(|_| error("range", start..self.at, "the integer needs more than 32 bits"))
+        self.integer()?.try_into().map_err(|_| {
+            error(
+                "range",
+                start..self.at,
+                "the integer needs more than 32 bits",
+            )
+        })
     }
 
     /// The text of a number of any form, `inf` and `nan` included.
@@ -260,7 +315,11 @@ impl<'a> Cursor<'a> {
     }
 
     /// Items between brackets, with commas between them.
-    pub fn list<T>(&mut self, [open, close]: &[u8; 2], mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn list<T>(
+        &mut self,
+        [open, close]: &[u8; 2],
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.expect(*open)?;
         let mut items = Vec::new();
         while self.more(*close, items.is_empty())? {
@@ -294,7 +353,11 @@ impl<'a> Cursor<'a> {
     }
 
     /// Items joined by one byte and no space, as in `3x3`.
-    pub fn joined<T>(&mut self, separator: u8, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn joined<T>(
+        &mut self,
+        separator: u8,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let mut items = vec![item(self)?];
         while self.byte(0) == separator {
             self.at += 1;
@@ -304,7 +367,10 @@ impl<'a> Cursor<'a> {
     }
 
     /// `{key=value key=value}`, with or without commas. `field` reads each value.
-    pub fn fields(&mut self, mut field: impl FnMut(&mut Self, &'a str) -> Result<()>) -> Result<()> {
+    pub fn fields(
+        &mut self,
+        mut field: impl FnMut(&mut Self, &'a str) -> Result<()>,
+    ) -> Result<()> {
         self.expect(b'{')?;
         while !self.eat(b'}') {
             let key = self.key()?;
@@ -317,7 +383,11 @@ impl<'a> Cursor<'a> {
     /// Enters something that may hold its own kind. The caller lowers `depth` again.
     pub fn descend(&mut self) -> Result<()> {
         if self.depth >= MOST_NESTING {
-            return Err(error("nesting", self.at..self.at, format!("nested more than {MOST_NESTING} levels deep")));
+            return Err(error(
+                "nesting",
+                self.at..self.at,
+                format!("nested more than {MOST_NESTING} levels deep"),
+            ));
         }
         self.depth += 1;
         Ok(())
@@ -336,11 +406,17 @@ impl<'a> Cursor<'a> {
         if !matches!(self.byte(0), b'"' | b'\'') {
             return Err(self.expected("a quoted string"));
         }
-        let length =
-            string_length(self.rest()).ok_or_else(|| error("syntax", start..start + 1, "the string never ends"))?;
+        let length = string_length(self.rest())
+            .ok_or_else(|| error("syntax", start..start + 1, "the string never ends"))?;
         let raw = &self.rest()[1..length - 1];
         self.at += length;
-        unescape(raw).map_err(|at| error("syntax", start + 1 + at..start + 3 + at, "the string has an invalid escape"))
+        unescape(raw).map_err(|at| {
+            error(
+                "syntax",
+                start + 1 + at..start + 3 + at,
+                "the string has an invalid escape",
+            )
+        })
     }
 
     pub fn string(&mut self) -> Result<String> {
@@ -363,7 +439,9 @@ impl<'a> Cursor<'a> {
         loop {
             match self.rest() {
                 [b'{' | b'(' | b'[', ..] => _ = self.group()?,
-                [] | [b'}' | b')' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n', ..] | [b'/', b'/' | b'*', ..] => break,
+                []
+                | [b'}' | b')' | b']' | b',' | b' ' | b'\t' | b'\r' | b'\n', ..]
+                | [b'/', b'/' | b'*', ..] => break,
                 _ => self.skip_one(),
             }
         }
@@ -388,7 +466,11 @@ impl<'a> Cursor<'a> {
                 return Ok(start..self.at);
             }
         }
-        Err(error("syntax", start..start + 1, "the bracket is never closed"))
+        Err(error(
+            "syntax",
+            start..start + 1,
+            "the bracket is never closed",
+        ))
     }
 
     /// Steps over a string, a comment or else one byte.

@@ -13,7 +13,8 @@ impl Cursor<'_> {
     pub fn header(&mut self) -> Result<Header> {
         let mut header = Header::default();
         while self.eat(b',') {
-            let (start, key) = (self.start(), self.key()?);
+            let start = self.start();
+            let key = self.key()?;
             match key {
                 "is_scheduled" => header.is_scheduled = self.boolean()?,
                 "replica_count" => header.replica_count = self.integer()?,
@@ -43,9 +44,18 @@ impl Cursor<'_> {
         let output_index = self.integers(b"{}")?;
         self.expect(b':')?;
         let (parameter, parameter_index) = self.indexed_operand()?;
-        let kind = if self.eat(b',') { self.choice(AliasKind::NAMES, AliasKind::from_name)? } else { AliasKind::May };
+        let kind = if self.eat(b',') {
+            self.choice(AliasKind::NAMES, AliasKind::from_name)?
+        } else {
+            AliasKind::May
+        };
         self.expect(b')')?;
-        Ok(Alias { output_index, parameter, parameter_index, kind })
+        Ok(Alias {
+            output_index,
+            parameter,
+            parameter_index,
+            kind,
+        })
     }
 
     fn donor(&mut self) -> Result<(i64, Vec<i64>)> {
@@ -60,10 +70,18 @@ impl Cursor<'_> {
         while !self.eat(b'}') {
             let old = self.original_array()?;
             self.expect(b':')?;
-            let mut recovery = Recovery { old, new: self.original_array()?, module: None };
+            let mut recovery = Recovery {
+                old,
+                new: self.original_array()?,
+                module: None,
+            };
             if self.eat(b',') {
-                let (start, text) = (self.start(), self.string()?);
-                let inner = Cursor { depth: self.depth + MODULE_NESTING_COST, ..Cursor::new(&text) };
+                let start = self.start();
+                let text = self.string()?;
+                let inner = Cursor {
+                    depth: self.depth + MODULE_NESTING_COST,
+                    ..Cursor::new(&text)
+                };
                 let (module, errors) = self.nested(|_| Ok(read_module(inner)))?;
                 if let Some(first) = errors.first() {
                     return Err(error(

@@ -17,24 +17,49 @@ fn offset(at: usize) -> u32 {
 }
 
 impl<'a> Reader<'a> {
-    /// `ROOT name = ...`. A broken instruction still gets its name, so that its users are no errors.
+    /// `ROOT name = ...`. A broken instruction still gets its name, so that its users are no
+    /// errors.
     pub(super) fn statement(&mut self, scope: &mut Scope) -> Result<()> {
-        let (start, is_root) = (self.cursor.at, self.cursor.eat_word("ROOT"));
-        let name = self.cursor.name("an instruction or `}`").inspect_err(|_| self.has_gaps = true)?;
+        let start = self.cursor.at;
+        let is_root = self.cursor.eat_word("ROOT");
+        let name = self
+            .cursor
+            .name("an instruction or `}`")
+            .inspect_err(|_| self.has_gaps = true)?;
         let span = self.cursor.span_of(name);
-        let mut instruction = Instruction::new(Opcode::CustomCall, self.no_shape.clone(), []).named(name);
-        instruction.place = Place { name: offset(span.start), name_end: offset(span.end), ..Place::default() };
-        let outcome = self.cursor.expect(b'=').and_then(|()| self.definition(scope, &mut instruction));
+        let mut instruction =
+            Instruction::new(Opcode::CustomCall, self.no_shape.clone(), []).named(name);
+        instruction.place = Place {
+            name: offset(span.start),
+            name_end: offset(span.end),
+            ..Place::default()
+        };
+        let outcome = self
+            .cursor
+            .expect(b'=')
+            .and_then(|()| self.definition(scope, &mut instruction));
         if outcome.is_err() {
             self.replace_broken(&mut instruction);
         }
         let id = scope.computation.add(instruction);
         if let Some(first) = scope.names.insert(&scope.computation, name, id) {
-            self.errors.push(duplicate("an instruction", name, span, scope.computation[first].name_span()));
+            self.errors.push(duplicate(
+                "an instruction",
+                name,
+                span,
+                scope.computation[first].name_span(),
+            ));
         }
         if is_root && let Some(first) = scope.root.replace(id) {
-            let second = error("second_root", start..start + "ROOT".len(), "a computation has only one ROOT");
-            self.errors.push(second.with_label(scope.computation[first].name_span().unwrap_or_default(), "the first"));
+            let second = error(
+                "second_root",
+                start..start + "ROOT".len(),
+                "a computation has only one ROOT",
+            );
+            self.errors.push(second.with_label(
+                scope.computation[first].name_span().unwrap_or_default(),
+                "the first",
+            ));
         }
         outcome
     }
@@ -66,13 +91,17 @@ impl<'a> Reader<'a> {
         has_attributes: bool,
     ) -> Result<()> {
         let has_shape = shape.is_some();
-        shape.into_iter().for_each(|shape| instruction.shape = shape);
+        shape
+            .into_iter()
+            .for_each(|shape| instruction.shape = shape);
         instruction.place.opcode = offset(self.cursor.start());
         let (opcode, wrapped) = self.opcode(has_shape)?;
         let spelling = &self.cursor.text[instruction.place.opcode as usize..self.cursor.at];
         instruction.opcode = opcode;
         instruction.place.operands = offset(self.cursor.at);
-        if !has_shape && (wrapped.is_some() || matches!(opcode, Opcode::Parameter | Opcode::Constant)) {
+        if !has_shape
+            && (wrapped.is_some() || matches!(opcode, Opcode::Parameter | Opcode::Constant))
+        {
             return Err(needs_shape(instruction));
         }
         self.cursor.expect(b'(')?;
@@ -96,7 +125,9 @@ impl<'a> Reader<'a> {
                 }
                 instruction.place.attributes = offset(self.cursor.at);
                 match wrapped {
-                    Some(wrapped) => self.async_sugar(scope, instruction, wrapped, has_attributes)?,
+                    Some(wrapped) => {
+                        self.async_sugar(scope, instruction, wrapped, has_attributes)?
+                    }
                     None => self.attributes(scope, instruction, has_attributes)?,
                 }
             }
@@ -115,7 +146,9 @@ impl<'a> Reader<'a> {
             instruction.shape = inferred.ok_or_else(|| needs_shape(instruction))?;
         }
         // A shape made here can be deeper or larger than any in the text.
-        if instruction.shape.is_tuple() && (!has_shape || opcode == Opcode::Send) && instruction.shape.is_unreasonable()
+        if instruction.shape.is_tuple()
+            && (!has_shape || opcode == Opcode::Send)
+            && instruction.shape.is_unreasonable()
         {
             instruction.shape = self.no_shape.clone();
             return Err(needs_shape(instruction));
@@ -133,16 +166,28 @@ impl<'a> Reader<'a> {
             return Err(self.cursor.expected("an opcode"));
         }
         let sugar = Opcode::ASYNC_STEPS.into_iter().find_map(|(step, suffix)| {
-            Some((step, Some(Opcode::from_name(word.strip_suffix(suffix)?).filter(|inner| inner.has_async_sugar())?)))
+            Some((
+                step,
+                Some(
+                    Opcode::from_name(word.strip_suffix(suffix)?)
+                        .filter(|inner| inner.has_async_sugar())?,
+                ),
+            ))
         });
         // Nothing can infer the shape of an unknown op.
-        let unknown = (has_shape && self.cursor.rest().starts_with(b"(")).then_some((Opcode::Unknown, None));
-        sugar.or(unknown).ok_or_else(|| unknown_opcode(word).with_label(self.cursor.span_of(word), ""))
+        let unknown =
+            (has_shape && self.cursor.rest().starts_with(b"(")).then_some((Opcode::Unknown, None));
+        sugar
+            .or(unknown)
+            .ok_or_else(|| unknown_opcode(word).with_label(self.cursor.span_of(word), ""))
     }
 
     /// An unknown op may call computations through any attribute, and they must stay with it.
     fn link_mentioned_computations(&self, instruction: &mut Instruction) {
-        let values = instruction.unknown_attributes().iter().map(|unknown| &unknown.value);
+        let values = instruction
+            .unknown_attributes()
+            .iter()
+            .map(|unknown| &unknown.value);
         let words = values.flat_map(|value| value.split(['{', '}', ',', ' ', '%']));
         let mentioned = words.filter_map(|word| self.computations.get(word).copied());
         let callees: Vec<_> = instruction.callees().chain(mentioned).collect();
@@ -155,7 +200,8 @@ impl<'a> Reader<'a> {
             return Ok(id);
         }
         let declared = self.cursor.optional_shape()?;
-        let (name_start, name) = (self.cursor.start(), self.cursor.name("an operand")?);
+        let name_start = self.cursor.start();
+        let name = self.cursor.name("an operand")?;
         let span = self.cursor.span_of(name);
         if self.cursor.peek() == b'(' {
             self.cursor.at = name_start;
@@ -168,10 +214,17 @@ impl<'a> Reader<'a> {
             id = self.tuple_element(scope, id, name_start)?;
         }
         let defined = &scope.computation[id];
-        if let Some(declared) = declared.filter(|declared| !declared.compatible(&defined.shape) && !self.has_gaps) {
-            let message = format!("operand {} is written as {declared}, but it is {}", quoted(name), defined.shape);
+        if let Some(declared) =
+            declared.filter(|declared| !declared.compatible(&defined.shape) && !self.has_gaps)
+        {
+            let message = format!(
+                "operand {} is written as {declared}, but it is {}",
+                quoted(name),
+                defined.shape
+            );
             let mismatch = error("operand_shape", start..span.end, message);
-            self.errors.push(mismatch.with_label(defined.shape_span().unwrap_or(span), "defined here"));
+            self.errors
+                .push(mismatch.with_label(defined.shape_span().unwrap_or(span), "defined here"));
         }
         Ok(id)
     }
@@ -180,56 +233,109 @@ impl<'a> Reader<'a> {
     #[inline]
     fn operand_as_defined(&mut self, scope: &Scope) -> Option<InstrId> {
         const LONGEST_SHAPE: usize = 128;
-        let (text, rest) = (self.cursor.text, Some(self.cursor.rest()).filter(|rest| starts_with_short_type(rest))?);
+        let text = self.cursor.text;
+        let rest = Some(self.cursor.rest()).filter(|rest| starts_with_short_type(rest))?;
         let shape = &rest[..position(&rest[..rest.len().min(LONGEST_SHAPE)], b'%')?];
         let start = self.cursor.at + shape.len() + 1;
         let end = start + word_length(&text.as_bytes()[start..]);
         let id = scope.names.get(&scope.computation, &text[start..end])?;
         let defined = &scope.computation[id];
-        let is_alike = text.as_bytes().get(defined.place.shape as usize..defined.place.opcode as usize) == Some(shape);
+        let is_alike = text
+            .as_bytes()
+            .get(defined.place.shape as usize..defined.place.opcode as usize)
+            == Some(shape);
         // An implied shape need not be the written one.
         let is_as_written = defined.shape.is_array() && defined.opcode != Opcode::AddDependency;
-        (is_alike && is_as_written && matches!(text.as_bytes().get(end), Some(b',' | b')'))).then(|| {
-            self.cursor.at = end;
-            id
-        })
+        (is_alike && is_as_written && matches!(text.as_bytes().get(end), Some(b',' | b')'))).then(
+            || {
+                self.cursor.at = end;
+                id
+            },
+        )
     }
 
     #[cold]
-    pub(super) fn undefined(&self, scope: &Scope, name: &str, span: std::ops::Range<usize>) -> Error {
-        let message = format!("no instruction named {} comes before this one", quoted(name));
+    pub(super) fn undefined(
+        &self,
+        scope: &Scope,
+        name: &str,
+        span: std::ops::Range<usize>,
+    ) -> Error {
+        let message = format!(
+            "no instruction named {} comes before this one",
+            quoted(name)
+        );
         let undefined = error("undefined_name", span, message)
             .with_help("define each instruction before its users, in the same computation");
-        let count = if self.errors.len() < MOST_SUGGESTIONS { usize::MAX } else { 0 };
-        undefined.suggesting(name, scope.computation.instructions().rev().map(|(_, each)| each.name()).take(count))
+        let count = if self.errors.len() < MOST_SUGGESTIONS {
+            usize::MAX
+        } else {
+            0
+        };
+        undefined.suggesting(
+            name,
+            scope
+                .computation
+                .instructions()
+                .rev()
+                .map(|(_, each)| each.name())
+                .take(count),
+        )
     }
 
     /// An instruction written in the place of an operand: `add(negate(x), y)`.
-    fn anonymous_operand(&mut self, scope: &mut Scope, start: usize, shape: Option<Shape>) -> Result<InstrId> {
+    fn anonymous_operand(
+        &mut self,
+        scope: &mut Scope,
+        start: usize,
+        shape: Option<Shape>,
+    ) -> Result<InstrId> {
         let mut instruction = Instruction::new(Opcode::CustomCall, self.no_shape.clone(), []);
-        instruction.place = Place { name: offset(start), shape: offset(start), ..Place::default() };
+        instruction.place = Place {
+            name: offset(start),
+            shape: offset(start),
+            ..Place::default()
+        };
         self.cursor.descend()?;
         self.operation(scope, &mut instruction, shape, false)?;
         self.cursor.depth -= 1;
         let count = self.anonymous.entry(instruction.opcode).or_default();
-        let suffix = if *count == 0 { String::new() } else { format!(".{count}") };
+        let suffix = if *count == 0 {
+            String::new()
+        } else {
+            format!(".{count}")
+        };
         *count += 1;
         instruction.set_name(&format!("{}.anon{suffix}", instruction.opcode));
         Ok(scope.computation.add(instruction))
     }
 
     /// The index after `tuple#`.
-    fn tuple_element(&mut self, scope: &mut Scope, tuple: InstrId, start: usize) -> Result<InstrId> {
+    fn tuple_element(
+        &mut self,
+        scope: &mut Scope,
+        tuple: InstrId,
+        start: usize,
+    ) -> Result<InstrId> {
         let index = usize::try_from(self.cursor.integer()?).unwrap_or(usize::MAX);
-        let (computation, span) = (&mut scope.computation, start..self.cursor.at);
+        let computation = &mut scope.computation;
+        let span = start..self.cursor.at;
         if index >= computation[tuple].shape.tuple_elements().len() {
-            return Err(error("tuple_index", span, format!("{} has no such element", computation[tuple].shape)));
+            return Err(error(
+                "tuple_index",
+                span,
+                format!("{} has no such element", computation[tuple].shape),
+            ));
         }
         Ok(*scope.elements.entry((tuple, index)).or_insert_with(|| {
-            let (name, id) = (format!("{}_{index}", computation[tuple].name()), computation.add_element(tuple, index));
+            let name = format!("{}_{index}", computation[tuple].name());
+            let id = computation.add_element(tuple, index);
             computation[id].set_name(&name);
-            computation[id].place =
-                Place { name: offset(span.start), attributes: offset(span.end), ..Place::default() };
+            computation[id].place = Place {
+                name: offset(span.start),
+                attributes: offset(span.end),
+                ..Place::default()
+            };
             id
         }))
     }
@@ -237,7 +343,12 @@ impl<'a> Reader<'a> {
 
 /// The shape that XLA gives to these opcodes whatever the text declares.
 fn implied_shape(computation: &Computation, instruction: &Instruction) -> Option<Shape> {
-    let operand = || instruction.operands.first().map(|&id| &computation[id].shape);
+    let operand = || {
+        instruction
+            .operands
+            .first()
+            .map(|&id| &computation[id].shape)
+    };
     let first = |shape: &Shape| shape.tuple_elements().first().cloned();
     let context = || Shape::scalar(ElementType::U32);
     Some(match instruction.opcode {
@@ -252,7 +363,14 @@ fn implied_shape(computation: &Computation, instruction: &Instruction) -> Option
 }
 
 fn needs_shape(instruction: &Instruction) -> Error {
-    let message = format!("the shape of this {} cannot be inferred", instruction.opcode);
-    error("missing_shape", instruction.opcode_span().unwrap_or_default(), message)
-        .with_help("write the shape before the opcode, as in `x = f32[2] ...`")
+    let message = format!(
+        "the shape of this {} cannot be inferred",
+        instruction.opcode
+    );
+    error(
+        "missing_shape",
+        instruction.opcode_span().unwrap_or_default(),
+        message,
+    )
+    .with_help("write the shape before the opcode, as in `x = f32[2] ...`")
 }

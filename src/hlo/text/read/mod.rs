@@ -23,7 +23,9 @@ use rustc_hash::FxHashMap;
 
 use crate::hlo::instruction::Attributes;
 use crate::hlo::quoting::string_length;
-use crate::hlo::{CompId, Computation, InstrId, Literal, MAIN_THREAD, Module, Opcode, Shape, Sharding};
+use crate::hlo::{
+    CompId, Computation, InstrId, Literal, MAIN_THREAD, Module, Opcode, Shape, Sharding,
+};
 use crate::support::error::{Error, Result};
 use cursor::{Cursor, error, quoted};
 use name_table::NameTable;
@@ -39,7 +41,8 @@ pub fn parse(text: &str) -> Result<Module> {
     module.ok_or_else(|| Error::input("the text is no HLO module"))
 }
 
-/// Every error, and if possible a module in which each broken instruction is a custom call of its declared shape.
+/// Every error, and if possible a module in which each broken instruction is a custom call of its
+/// declared shape.
 pub fn parse_recovering(text: &str) -> (Option<Module>, Vec<Error>) {
     read_module(Cursor::new(text))
 }
@@ -61,7 +64,11 @@ pub fn parse_literal(text: &str) -> Result<Literal> {
 fn whole<'a, T>(text: &'a str, read: impl FnOnce(&mut Cursor<'a>) -> Result<T>) -> Result<T> {
     let mut cursor = Cursor::new(text);
     let value = read(&mut cursor)?;
-    if cursor.at_end() { Ok(value) } else { Err(cursor.expected("the end of the text")) }
+    if cursor.at_end() {
+        Ok(value)
+    } else {
+        Err(cursor.expected("the end of the text"))
+    }
 }
 
 struct Reader<'a> {
@@ -112,7 +119,11 @@ fn read_module(mut cursor: Cursor<'_>) -> (Option<Module>, Vec<Error>) {
 }
 
 fn duplicate(what: &str, name: &str, span: Range<usize>, first: Option<Range<usize>>) -> Error {
-    let duplicate = error("duplicate_name", span, format!("there already is {what} named {}", quoted(name)));
+    let duplicate = error(
+        "duplicate_name",
+        span,
+        format!("there already is {what} named {}", quoted(name)),
+    );
     duplicate.at(first, "first defined here")
 }
 
@@ -128,11 +139,23 @@ impl<'a> Reader<'a> {
         self.module.header.stack_frames = self.cursor.stack_frames()?;
         let mut entry: Option<CompId> = None;
         loop {
-            let (start, is_entry) = (self.cursor.start(), self.cursor.eat_word("ENTRY"));
-            let id = self.computation(if has_header { "a computation" } else { "`HloModule` or a computation" })?;
+            let start = self.cursor.start();
+            let is_entry = self.cursor.eat_word("ENTRY");
+            let id = self.computation(if has_header {
+                "a computation"
+            } else {
+                "`HloModule` or a computation"
+            })?;
             if is_entry && let Some(first) = entry.replace(id) {
-                let second = error("second_entry", start..start + "ENTRY".len(), "a module has only one ENTRY");
-                self.errors.push(second.with_label(self.module[first].span.clone().unwrap_or_default(), "the first"));
+                let second = error(
+                    "second_entry",
+                    start..start + "ENTRY".len(),
+                    "a module has only one ENTRY",
+                );
+                self.errors.push(second.with_label(
+                    self.module[first].span.clone().unwrap_or_default(),
+                    "the first",
+                ));
             }
             if self.cursor.at_end() {
                 self.module.set_entry(entry.unwrap_or(id));
@@ -149,30 +172,52 @@ impl<'a> Reader<'a> {
         let name = self.cursor.name(what)?;
         let span = self.cursor.span_of(name);
         if name == "HloModule" {
-            return Err(error("syntax", span, "a second module starts here").with_help("keep one module in a file"));
+            return Err(error("syntax", span, "a second module starts here")
+                .with_help("keep one module in a file"));
         }
-        let declared = if self.cursor.peek() == b'(' { Some(self.declared_result()?) } else { None };
+        let declared = if self.cursor.peek() == b'(' {
+            Some(self.declared_result()?)
+        } else {
+            None
+        };
         let mut computation = self.body(name)?;
         let root = &computation[computation.root()];
-        if let Some((shape, span)) = declared.filter(|(shape, _)| !self.has_gaps && !shape.compatible(&root.shape)) {
-            let message =
-                format!("computation {} is declared to give {shape}, but its root is {}", quoted(name), root.shape);
-            self.errors
-                .push(error("declared_shape", span, message).with_label(root.span().unwrap_or_default(), "the root"));
+        if let Some((shape, span)) =
+            declared.filter(|(shape, _)| !self.has_gaps && !shape.compatible(&root.shape))
+        {
+            let message = format!(
+                "computation {} is declared to give {shape}, but its root is {}",
+                quoted(name),
+                root.shape
+            );
+            self.errors.push(
+                error("declared_shape", span, message)
+                    .with_label(root.span().unwrap_or_default(), "the root"),
+            );
         }
         while self.cursor.eat(b',') {
             match self.cursor.key()? {
                 "execution_thread" | "thread_name" => {
-                    computation.execution_thread = Some(self.cursor.string()?).filter(|thread| thread != MAIN_THREAD);
+                    computation.execution_thread =
+                        Some(self.cursor.string()?).filter(|thread| thread != MAIN_THREAD);
                 }
-                "backend_config" => computation.backend_config = self.cursor.dictionary_or_string()?,
-                key => computation.unknown_attributes.push(self.cursor.unknown_attribute(key)?),
+                "backend_config" => {
+                    computation.backend_config = self.cursor.dictionary_or_string()?
+                }
+                key => computation
+                    .unknown_attributes
+                    .push(self.cursor.unknown_attribute(key)?),
             }
         }
         computation.span = Some(span.clone());
         let id = self.module.add(computation);
         if let Some(first) = self.computations.insert(name, id) {
-            self.errors.push(duplicate("a computation", name, span, self.module[first].span.clone()));
+            self.errors.push(duplicate(
+                "a computation",
+                name,
+                span,
+                self.module[first].span.clone(),
+            ));
         }
         Ok(id)
     }
@@ -192,11 +237,19 @@ impl<'a> Reader<'a> {
     /// The braces and the instructions between them.
     fn body(&mut self, name: &str) -> Result<Computation> {
         let (names, elements, root) = Default::default();
-        let mut scope = Scope { computation: Computation::new(name), names, elements, root };
+        let mut scope = Scope {
+            computation: Computation::new(name),
+            names,
+            elements,
+            root,
+        };
         self.cursor.expect(b'{')?;
         while !self.cursor.eat(b'}') {
-            let (start, depth) = (self.cursor.at, self.cursor.depth);
-            let Err(error) = self.statement(&mut scope) else { continue };
+            let start = self.cursor.at;
+            let depth = self.cursor.depth;
+            let Err(error) = self.statement(&mut scope) else {
+                continue;
+            };
             self.cursor.depth = depth;
             let is_nested = depth > 0 && name == attributes::INLINE_NAME;
             if is_nested || self.errors.len() >= MOST_ERRORS || !self.skip_statement(start) {
@@ -206,25 +259,36 @@ impl<'a> Reader<'a> {
         }
         if scope.computation.ids().is_empty() {
             let close = self.cursor.at - 1..self.cursor.at;
-            return Err(error("empty_computation", close, format!("computation {} has no instruction", quoted(name))));
+            return Err(error(
+                "empty_computation",
+                close,
+                format!("computation {} has no instruction", quoted(name)),
+            ));
         }
-        scope.computation.set_root(scope.root.unwrap_or(scope.computation.root()));
+        scope
+            .computation
+            .set_root(scope.root.unwrap_or(scope.computation.root()));
         Ok(scope.computation)
     }
 
-    /// Moves past a broken instruction, to the next one or to the computation's end. False when there is neither.
+    /// Moves past a broken instruction, to the next one or to the computation's end. False when
+    /// there is neither.
     fn skip_statement(&mut self, start: usize) -> bool {
-        let (cursor, mut depth) = (&mut self.cursor, 0_usize);
+        let cursor = &mut self.cursor;
+        let mut depth = 0_usize;
         let failed_at = std::mem::replace(&mut cursor.at, start);
         while cursor.at < cursor.text.len() {
             match cursor.byte(0) {
                 b'"' => {
                     // A string that runs past its line is taken to lack its closing quote.
-                    let string = &cursor.rest()[..string_length(cursor.rest()).unwrap_or(cursor.rest().len())];
+                    let string = &cursor.rest()
+                        [..string_length(cursor.rest()).unwrap_or(cursor.rest().len())];
                     cursor.at += memchr::memchr(b'\n', string).unwrap_or(string.len()) - 1;
                 }
                 b'{' => depth += 1,
-                b'}' if depth == 0 => return cursor.probe(|cursor| cursor.eat(b'}') && cursor.at_boundary()),
+                b'}' if depth == 0 => {
+                    return cursor.probe(|cursor| cursor.eat(b'}') && cursor.at_boundary());
+                }
                 b'}' => depth -= 1,
                 b'\n' if cursor.at_statement() => return true,
                 b'\n' if cursor.at >= failed_at && cursor.byte(1) == b'}' => depth = 0,
@@ -239,7 +303,10 @@ impl<'a> Reader<'a> {
 impl Cursor<'_> {
     /// Whether the next line starts like an instruction.
     fn at_statement(&mut self) -> bool {
-        let line = self.rest()[1..].split(|&byte| byte == b'\n').next().unwrap_or_default();
+        let line = self.rest()[1..]
+            .split(|&byte| byte == b'\n')
+            .next()
+            .unwrap_or_default();
         !line.trim_ascii().is_empty()
             && self.probe(|cursor| {
                 cursor.eat_word("ROOT");

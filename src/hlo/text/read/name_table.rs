@@ -1,7 +1,8 @@
 //! A computation's instructions by name.
 //!
-//! A general map would hold each name again, and hash them all again as it grows. This one holds eight
-//! bytes for each, which makes reading a large computation a tenth faster and keeps more of it in the cache.
+//! A general map would hold each name again, and hash them all again as it grows. This one holds
+//! eight bytes for each, which makes reading a large computation a tenth faster and keeps more of
+//! it in the cache.
 
 use std::hash::BuildHasher;
 
@@ -23,7 +24,10 @@ struct Slot {
     id: InstrId,
 }
 
-const EMPTY: Slot = Slot { hash: 0, id: InstrId(0) };
+const EMPTY: Slot = Slot {
+    hash: 0,
+    id: InstrId(0),
+};
 const FEWEST_SLOTS: usize = 16;
 
 fn hash(name: &str) -> u32 {
@@ -42,7 +46,12 @@ impl NameTable {
 
     /// Enters an instruction under its name, and gives the one that had that name before.
     #[inline]
-    pub fn insert(&mut self, computation: &Computation, name: &str, id: InstrId) -> Option<InstrId> {
+    pub fn insert(
+        &mut self,
+        computation: &Computation,
+        name: &str,
+        id: InstrId,
+    ) -> Option<InstrId> {
         if self.count * 2 >= self.slots.len() {
             self.grow();
         }
@@ -58,7 +67,9 @@ impl NameTable {
     fn find(&self, hash: u32, has_name: impl Fn(InstrId) -> bool) -> usize {
         let mask = self.slots.len() - 1;
         let mut index = hash as usize & mask;
-        while self.slots[index].hash != 0 && !(self.slots[index].hash == hash && has_name(self.slots[index].id)) {
+        while self.slots[index].hash != 0
+            && !(self.slots[index].hash == hash && has_name(self.slots[index].id))
+        {
             index = (index + 1) & mask;
         }
         index
@@ -66,7 +77,10 @@ impl NameTable {
 
     fn grow(&mut self) {
         let larger = vec![EMPTY; FEWEST_SLOTS.max(self.slots.len() * 2)];
-        for slot in std::mem::replace(&mut self.slots, larger).into_iter().filter(|slot| slot.hash != 0) {
+        for slot in std::mem::replace(&mut self.slots, larger)
+            .into_iter()
+            .filter(|slot| slot.hash != 0)
+        {
             let index = self.find(slot.hash, |_| false);
             self.slots[index] = slot;
         }

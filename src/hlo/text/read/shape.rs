@@ -11,7 +11,10 @@ const LONGEST_CACHED: usize = 120;
 /// A quick guess at `s8[`, `f32[` or `bf16[`, for callers that check what follows.
 #[inline]
 pub(super) fn starts_with_short_type(text: &[u8]) -> bool {
-    matches!(text, [_, _, _, b'[', ..] | [_, _, _, _, b'[', ..] | [_, _, b'[', ..])
+    matches!(
+        text,
+        [_, _, _, b'[', ..] | [_, _, _, _, b'[', ..] | [_, _, b'[', ..]
+    )
 }
 
 impl<'a> Cursor<'a> {
@@ -28,7 +31,11 @@ impl<'a> Cursor<'a> {
     /// A shape if one is next.
     #[inline]
     pub fn optional_shape(&mut self) -> Result<Option<Shape>> {
-        if self.peek() == b'%' { Ok(None) } else { self.shape_unless_name() }
+        if self.peek() == b'%' {
+            Ok(None)
+        } else {
+            self.shape_unless_name()
+        }
     }
 
     fn shape_unless_name(&mut self) -> Result<Option<Shape>> {
@@ -42,11 +49,17 @@ impl<'a> Cursor<'a> {
         }
         let start = self.at;
         let shape = self.nested(Self::new_shape)?;
-        Ok(Some(self.shapes.entry(&self.text.as_bytes()[start..self.at]).or_insert(shape).clone()))
+        Ok(Some(
+            self.shapes
+                .entry(&self.text.as_bytes()[start..self.at])
+                .or_insert(shape)
+                .clone(),
+        ))
     }
 
     pub fn shape(&mut self) -> Result<Shape> {
-        self.optional_shape()?.ok_or_else(|| self.expected("a shape, such as `f32[2,3]`"))
+        self.optional_shape()?
+            .ok_or_else(|| self.expected("a shape, such as `f32[2,3]`"))
     }
 
     /// The whole of the array shape that is next, if it is spelled the usual way.
@@ -79,11 +92,19 @@ impl<'a> Cursor<'a> {
             return Ok(Shape::buffer(array));
         }
         let element_type = self.element_type()?;
-        let (sizes, dynamic): (Vec<_>, Vec<_>) = self.list(b"[]", Self::dimension)?.into_iter().unzip();
-        let has_layout = self.probe(|cursor| cursor.eat(b'{') && matches!(cursor.peek(), b'0'..=b'9' | b':' | b'-'));
-        let layout = if has_layout { self.layout()? } else { Layout::row_major(sizes.len()) };
+        let (sizes, dynamic): (Vec<_>, Vec<_>) =
+            self.list(b"[]", Self::dimension)?.into_iter().unzip();
+        let has_layout = self
+            .probe(|cursor| cursor.eat(b'{') && matches!(cursor.peek(), b'0'..=b'9' | b':' | b'-'));
+        let layout = if has_layout {
+            self.layout()?
+        } else {
+            Layout::row_major(sizes.len())
+        };
         let shape = Shape::new(element_type, sizes, dynamic, Some(layout));
-        shape.check().map_err(|problem| error("shape", start..self.at, problem))?;
+        shape
+            .check()
+            .map_err(|problem| error("shape", start..self.at, problem))?;
         Ok(shape)
     }
 
@@ -92,8 +113,18 @@ impl<'a> Cursor<'a> {
         ElementType::from_name(word)
             .filter(|found| !matches!(found, ElementType::Tuple | ElementType::Buffer))
             .ok_or_else(|| {
-                let unknown = error("element_type", self.span_of(word), format!("{} is no element type", quoted(word)));
-                unknown.suggesting(word, ElementType::ALL.iter().filter(|each| each.is_array()).map(|each| each.name()))
+                let unknown = error(
+                    "element_type",
+                    self.span_of(word),
+                    format!("{} is no element type", quoted(word)),
+                );
+                unknown.suggesting(
+                    word,
+                    ElementType::ALL
+                        .iter()
+                        .filter(|each| each.is_array())
+                        .map(|each| each.name()),
+                )
             })
     }
 
@@ -126,8 +157,13 @@ impl<'a> Cursor<'a> {
         match self.take_while(|byte| byte.is_ascii_uppercase() || matches!(byte, b'#' | b'*')) {
             "T" => {
                 while self.peek() == b'(' {
-                    let size =
-                        |cursor: &mut Self| if cursor.eat(b'*') { Ok(Layout::COMBINED) } else { cursor.integer() };
+                    let size = |cursor: &mut Self| {
+                        if cursor.eat(b'*') {
+                            Ok(Layout::COMBINED)
+                        } else {
+                            cursor.integer()
+                        }
+                    };
                     layout.tiles.push(self.list(b"()", size)?);
                 }
             }
@@ -137,8 +173,9 @@ impl<'a> Cursor<'a> {
                 }
             }
             "L" => {
-                layout.tail_padding_alignment =
-                    Some(self.in_parentheses(Self::integer)?).filter(|&n| n != 1).unwrap_or(0)
+                layout.tail_padding_alignment = Some(self.in_parentheses(Self::integer)?)
+                    .filter(|&n| n != 1)
+                    .unwrap_or(0)
             }
             "E" => layout.element_size_in_bits = self.in_parentheses(Self::integer)?,
             "S" => layout.memory_space = self.in_parentheses(Self::integer)?,
@@ -147,8 +184,16 @@ impl<'a> Cursor<'a> {
             "*" => layout.pointer_type = Some(self.in_parentheses(Self::element_type)?),
             "P" => layout.physical_shape = Some(self.in_parentheses(Self::shape)?),
             "D" => {
-                if self.list(b"()", |cursor| cursor.raw_value())?.iter().any(|level| !level.starts_with('D')) {
-                    return Err(error("shape", start..self.at, "XLA no longer has sparse layouts"));
+                if self
+                    .list(b"()", |cursor| cursor.raw_value())?
+                    .iter()
+                    .any(|level| !level.starts_with('D'))
+                {
+                    return Err(error(
+                        "shape",
+                        start..self.at,
+                        "XLA no longer has sparse layouts",
+                    ));
                 }
             }
             _ => {

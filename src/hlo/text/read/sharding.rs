@@ -2,8 +2,8 @@
 
 use super::cursor::{Cursor, error, quoted};
 use crate::hlo::{
-    Devices, DimensionSharding, Mesh, MeshAxis, Metadata, NamedSharding, Reduction, ReplicaGroups, ShardGroup,
-    Sharding, ShardingKind, Subgroup, Tiling,
+    Devices, DimensionSharding, Mesh, MeshAxis, Metadata, NamedSharding, Reduction, ReplicaGroups,
+    ShardGroup, Sharding, ShardingKind, Subgroup, Tiling,
 };
 use crate::support::error::Result;
 
@@ -32,13 +32,22 @@ impl Cursor<'_> {
     fn leaf_sharding(&mut self) -> Result<Sharding> {
         let start = self.start();
         self.expect(b'{')?;
-        let sharding = if self.at_mesh() { self.named_sharding()? } else { self.tiled_sharding(start)? };
-        sharding.check().map_err(|problem| error("sharding", start..self.at, problem.message()))?;
+        let sharding = if self.at_mesh() {
+            self.named_sharding()?
+        } else {
+            self.tiled_sharding(start)?
+        };
+        sharding
+            .check()
+            .map_err(|problem| error("sharding", start..self.at, problem.message()))?;
         Ok(sharding)
     }
 
     fn tiled_sharding(&mut self, start: usize) -> Result<Sharding> {
-        let (mut kinds, mut subgroups, mut metadata, mut group) = (Vec::new(), Vec::new(), Vec::new(), None);
+        let mut kinds = Vec::new();
+        let mut subgroups = Vec::new();
+        let mut metadata = Vec::new();
+        let mut group = None;
         while !self.eat(b'}') {
             let word = self.word();
             if matches!(word, "device" | "devices" | "last_tile_dims" | "metadata") {
@@ -53,12 +62,22 @@ impl Cursor<'_> {
                 "device" => kinds.push(ShardingKind::Maximal(self.integer()?)),
                 "devices" => {
                     let dimensions = self.integers(b"[]")?;
-                    let devices = if self.eat_symbol("<=") { self.iota()? } else { self.device_list()? };
-                    kinds.push(ShardingKind::Tiled(Tiling { dimensions, devices, subgroups: Vec::new() }));
+                    let devices = if self.eat_symbol("<=") {
+                        self.iota()?
+                    } else {
+                        self.device_list()?
+                    };
+                    kinds.push(ShardingKind::Tiled(Tiling {
+                        dimensions,
+                        devices,
+                        subgroups: Vec::new(),
+                    }));
                 }
                 "last_tile_dim_replicate" => subgroups.push(Subgroup::Replicated),
                 "last_tile_dims" => {
-                    subgroups = self.list(b"{}", |cursor| cursor.choice(Subgroup::NAMES, Subgroup::from_name))?;
+                    subgroups = self.list(b"{}", |cursor| {
+                        cursor.choice(Subgroup::NAMES, Subgroup::from_name)
+                    })?;
                 }
                 "shard_as" => group = Some(ShardGroup::As(self.integer()?)),
                 "shard_like" => group = Some(ShardGroup::Like(self.integer()?)),
@@ -68,19 +87,26 @@ impl Cursor<'_> {
             }
         }
         let Ok([mut kind]) = <[_; 1]>::try_from(kinds) else {
-            let message =
-                "a sharding is one of replicated, manual, unknown, unreduced, maximal device=N and devices=[...]";
+            let message = "a sharding is one of replicated, manual, unknown, unreduced, maximal device=N and devices=[...]";
             return Err(error("sharding", start..self.at, message));
         };
         if let ShardingKind::Tiled(tiling) = &mut kind {
             tiling.subgroups = subgroups;
         }
-        Ok(Sharding { kind, metadata, group })
+        Ok(Sharding {
+            kind,
+            metadata,
+            group,
+        })
     }
 
     fn metadata_list(&mut self) -> Result<Vec<Metadata>> {
         let is_list = self.probe(|cursor| cursor.eat(b'{') && cursor.peek() == b'{');
-        if is_list { self.list(b"{}", Self::metadata) } else { Ok(vec![self.metadata()?]) }
+        if is_list {
+            self.list(b"{}", Self::metadata)
+        } else {
+            Ok(vec![self.metadata()?])
+        }
     }
 
     fn device_list(&mut self) -> Result<Devices> {
@@ -94,12 +120,19 @@ impl Cursor<'_> {
     /// `[4,2]T(1,0)`
     fn iota(&mut self) -> Result<Devices> {
         let reshape = self.integers(b"[]")?;
-        let transpose = if self.eat_word("T") { self.integers(b"()")? } else { (0..reshape.len() as i64).collect() };
+        let transpose = if self.eat_word("T") {
+            self.integers(b"()")?
+        } else {
+            (0..reshape.len() as i64).collect()
+        };
         Ok(Devices::Iota { reshape, transpose })
     }
 
     fn at_mesh(&mut self) -> bool {
-        matches!(self.probe(Self::word), "mesh" | "maximal_mesh" | "single_device")
+        matches!(
+            self.probe(Self::word),
+            "mesh" | "maximal_mesh" | "single_device"
+        )
     }
 
     fn mesh(&mut self) -> Result<Mesh> {
@@ -109,7 +142,10 @@ impl Cursor<'_> {
             self.expect(b'=')?;
             let device = self.integer()?;
             self.expect(b']')?;
-            return Ok(Mesh { axes: Vec::new(), devices: Some(Devices::List(vec![device])) });
+            return Ok(Mesh {
+                axes: Vec::new(),
+                devices: Some(Devices::List(vec![device])),
+            });
         }
         let axes = self.list(b"[]", |cursor| {
             let name = cursor.string()?;
@@ -117,46 +153,85 @@ impl Cursor<'_> {
             Ok((name, cursor.integer()?))
         })?;
         if !self.probe(|cursor| cursor.eat(b',') && cursor.eat_word("device_ids")) {
-            return Ok(Mesh { axes, devices: None });
+            return Ok(Mesh {
+                axes,
+                devices: None,
+            });
         }
         self.eat(b',');
         self.key()?;
-        let devices =
-            self.in_parentheses(|cursor| if cursor.peek() == b'[' { cursor.iota() } else { cursor.device_list() })?;
-        Ok(Mesh { axes, devices: Some(devices) })
+        let devices = self.in_parentheses(|cursor| {
+            if cursor.peek() == b'[' {
+                cursor.iota()
+            } else {
+                cursor.device_list()
+            }
+        })?;
+        Ok(Mesh {
+            axes,
+            devices: Some(devices),
+        })
     }
 
     fn mesh_axis(&mut self, mesh: &Mesh) -> Result<MeshAxis> {
-        let (start, name) = (self.start(), self.string()?);
-        let index =
-            mesh.axes.iter().position(|(each, _)| *each == name).or_else(|| name.parse().ok()).ok_or_else(|| {
-                let unknown = error("sharding", start..self.at, format!("the mesh has no axis {}", quoted(&name)));
+        let start = self.start();
+        let name = self.string()?;
+        let index = mesh
+            .axes
+            .iter()
+            .position(|(each, _)| *each == name)
+            .or_else(|| name.parse().ok())
+            .ok_or_else(|| {
+                let unknown = error(
+                    "sharding",
+                    start..self.at,
+                    format!("the mesh has no axis {}", quoted(&name)),
+                );
                 unknown.suggesting(&name, mesh.axes.iter().map(|(each, _)| each.as_str()))
             })?;
-        let part = if self.eat(b':') { Some((self.in_parentheses(Self::integer)?, self.integer()?)) } else { None };
+        let part = if self.eat(b':') {
+            Some((self.in_parentheses(Self::integer)?, self.integer()?))
+        } else {
+            None
+        };
         Ok(MeshAxis { index, part })
     }
 
     /// Without a list, all axes.
     fn mesh_axes(&mut self, mesh: &Mesh) -> Result<Vec<MeshAxis>> {
-        if self.peek() == b'{' { self.list(b"{}", |cursor| cursor.mesh_axis(mesh)) } else { Ok(mesh.all_axes()) }
+        if self.peek() == b'{' {
+            self.list(b"{}", |cursor| cursor.mesh_axis(mesh))
+        } else {
+            Ok(mesh.all_axes())
+        }
     }
 
     fn dimension_sharding(&mut self, mesh: &Mesh) -> Result<DimensionSharding> {
-        let axes =
-            self.list(b"{}", |cursor| if cursor.eat(b'?') { Ok(None) } else { cursor.mesh_axis(mesh).map(Some) })?;
-        Ok(DimensionSharding { open: axes.contains(&None), axes: axes.into_iter().flatten().collect() })
+        let axes = self.list(b"{}", |cursor| {
+            if cursor.eat(b'?') {
+                Ok(None)
+            } else {
+                cursor.mesh_axis(mesh).map(Some)
+            }
+        })?;
+        Ok(DimensionSharding {
+            open: axes.contains(&None),
+            axes: axes.into_iter().flatten().collect(),
+        })
     }
 
     fn named_sharding(&mut self) -> Result<Sharding> {
-        let (mut named, mut metadata) = (NamedSharding::over(self.mesh()?), Vec::new());
+        let mut named = NamedSharding::over(self.mesh()?);
+        let mut metadata = Vec::new();
         while !self.eat(b'}') {
             self.eat(b',');
             if self.peek() == b'[' {
-                named.dimensions = self.list(b"[]", |cursor| cursor.dimension_sharding(&named.mesh))?;
+                named.dimensions =
+                    self.list(b"[]", |cursor| cursor.dimension_sharding(&named.mesh))?;
                 continue;
             }
-            let (word, has_value) = (self.word(), self.eat(b'='));
+            let word = self.word();
+            let has_value = self.eat(b'=');
             match word {
                 "replicated" if has_value => named.replicated = self.mesh_axes(&named.mesh)?,
                 "replicated" => {}
@@ -168,27 +243,48 @@ impl Cursor<'_> {
                     named.unreduced = self.mesh_axes(&named.mesh)?;
                 }
                 "metadata" => metadata = self.metadata_list()?,
-                _ => return Err(self.unknown_key(word, &["replicated", "manual", "unreduced", "metadata"])),
+                _ => {
+                    return Err(
+                        self.unknown_key(word, &["replicated", "manual", "unreduced", "metadata"])
+                    );
+                }
             }
         }
-        Ok(Sharding { kind: ShardingKind::Named(Box::new(named)), metadata, group: None })
+        Ok(Sharding {
+            kind: ShardingKind::Named(Box::new(named)),
+            metadata,
+            group: None,
+        })
     }
 
     pub fn replica_groups(&mut self) -> Result<ReplicaGroups> {
         let start = self.start();
         let groups = if self.at_mesh() {
             let mesh = self.mesh()?;
-            ReplicaGroups::Mesh { axes: self.list(b"{}", |cursor| cursor.mesh_axis(&mesh))?, mesh }
+            ReplicaGroups::Mesh {
+                axes: self.list(b"{}", |cursor| cursor.mesh_axis(&mesh))?,
+                mesh,
+            }
         } else if self.byte(0) == b'[' {
             let &[groups, size] = &self.integers(b"[]")?[..] else {
-                return Err(error("replica_groups", start..self.at, "expected [number of groups, size of each]"));
+                return Err(error(
+                    "replica_groups",
+                    start..self.at,
+                    "expected [number of groups, size of each]",
+                ));
             };
             self.expect_symbol("<=")?;
-            ReplicaGroups::Iota { groups, size, devices: self.iota()? }
+            ReplicaGroups::Iota {
+                groups,
+                size,
+                devices: self.iota()?,
+            }
         } else {
             ReplicaGroups::List(self.list(b"{}", |cursor| cursor.integers(b"{}"))?)
         };
-        groups.check().map_err(|problem| error("replica_groups", start..self.at, problem.message()))?;
+        groups
+            .check()
+            .map_err(|problem| error("replica_groups", start..self.at, problem.message()))?;
         Ok(groups)
     }
 }

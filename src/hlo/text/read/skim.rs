@@ -30,7 +30,9 @@ pub fn find_instructions<'t>(text: &'t str, opcode: &str) -> Result<Vec<Instruct
     let mut code = Cursor::new(text);
     let mut found = Vec::new();
     for start in memchr::memmem::find_iter(bytes, opcode) {
-        let goes_on_a_name = bytes[..start].last().is_none_or(|&before| before == b'%' || is_word_byte(before));
+        let goes_on_a_name = bytes[..start]
+            .last()
+            .is_none_or(|&before| before == b'%' || is_word_byte(before));
         if goes_on_a_name || !code.skip_to(start) {
             continue;
         }
@@ -42,7 +44,11 @@ pub fn find_instructions<'t>(text: &'t str, opcode: &str) -> Result<Vec<Instruct
         let operands = code.group()?;
         // An arrow makes it a computation of that name.
         if code.peek() != b'-' {
-            found.push(InstructionSpans { opcode, operands, attributes: code.attribute_spans()? });
+            found.push(InstructionSpans {
+                opcode,
+                operands,
+                attributes: code.attribute_spans()?,
+            });
         }
     }
     Ok(found)
@@ -52,7 +58,10 @@ impl<'t> Cursor<'t> {
     /// Says whether `offset` is code. If it lies in a string or a comment, this stops after that.
     fn skip_to(&mut self, offset: usize) -> bool {
         let bytes = self.text.as_bytes();
-        while let Some(length) = bytes.get(self.at..offset).and_then(|between| memchr::memchr2(b'"', b'/', between)) {
+        while let Some(length) = bytes
+            .get(self.at..offset)
+            .and_then(|between| memchr::memchr2(b'"', b'/', between))
+        {
             self.at += length;
             self.skip_one();
         }
@@ -69,11 +78,17 @@ impl<'t> Cursor<'t> {
             let name = self.key()?;
             let value_start = self.start();
             let is_tuple = self.raw_value()?.starts_with('(');
-            // A literal's shape and its elements have a space between them; a tuple's parentheses hold both.
+            // A literal's shape and its elements have a space between them; a tuple's parentheses
+            // hold both.
             if name == "literal" && (!is_tuple || self.probe(Self::peek) == b'(') {
                 self.raw_value()?;
             }
-            attributes.push(AttributeSpans { name, comma, start, value: value_start..self.at });
+            attributes.push(AttributeSpans {
+                name,
+                comma,
+                start,
+                value: value_start..self.at,
+            });
         }
         Ok(attributes)
     }

@@ -8,7 +8,8 @@ use crate::support::error::Result;
 impl Cursor<'_> {
     pub fn value(&mut self, kind: Kind) -> Result<Value> {
         const LONGEST_CACHED: usize = 2000;
-        let (start, rest) = (self.start(), self.rest());
+        let start = self.start();
+        let rest = self.rest();
         let near = &rest[..rest.len().min(LONGEST_CACHED)];
         let length = match kind {
             // A wrong guess at the end only misses the cache.
@@ -16,7 +17,9 @@ impl Cursor<'_> {
             Kind::Sharding | Kind::Frontend => dictionary_length(near),
             _ => None,
         };
-        let Some(length) = length else { return self.new_value(kind) };
+        let Some(length) = length else {
+            return self.new_value(kind);
+        };
         let key = (kind, &rest[..length]);
         if let Some(value) = self.values.get(&key) {
             self.at += length;
@@ -50,13 +53,17 @@ impl Cursor<'_> {
             Kind::Literal => self.shaped_literal()?.into(),
             Kind::Window => self.window()?.into(),
             // A scalar's padding is empty, and the next instruction follows.
-            Kind::Padding if !matches!(self.peek(), b'-' | b'0'..=b'9') => Vec::<PaddingDimension>::new().into(),
+            Kind::Padding if !matches!(self.peek(), b'-' | b'0'..=b'9') => {
+                Vec::<PaddingDimension>::new().into()
+            }
             Kind::Padding => self.joined(b'x', Self::padding_dimension)?.into(),
             Kind::Slice => self.list(b"{}", Self::slice_dimension)?.into(),
             Kind::Aliases => self.list(b"{}", Self::operand_alias)?.into(),
-            Kind::Precisions => {
-                self.list(b"{}", |cursor| cursor.choice(Precision::NAMES, Precision::from_name))?.into()
-            }
+            Kind::Precisions => self
+                .list(b"{}", |cursor| {
+                    cursor.choice(Precision::NAMES, Precision::from_name)
+                })?
+                .into(),
             Kind::Direction => choice!(Direction),
             Kind::ComparisonType => choice!(ComparisonType),
             Kind::FusionKind => choice!(FusionKind),
@@ -84,19 +91,31 @@ impl Cursor<'_> {
             Kind::Metadata => self.metadata()?.into(),
             Kind::Statistics => self.statistics()?.into(),
             Kind::Origin => self.origin()?.into(),
-            Kind::Computation | Kind::Computations | Kind::Instructions | Kind::Unknown | Kind::Opaque => {
+            Kind::Computation
+            | Kind::Computations
+            | Kind::Instructions
+            | Kind::Unknown
+            | Kind::Opaque => {
                 return Err(self.expected("a value"));
             }
         })
     }
 
     pub fn dictionary_or_string(&mut self) -> Result<Vec<u8>> {
-        if self.peek() == b'{' { Ok(self.dictionary()?.into()) } else { Ok(self.bytes()?.into_owned()) }
+        if self.peek() == b'{' {
+            Ok(self.dictionary()?.into())
+        } else {
+            Ok(self.bytes()?.into_owned())
+        }
     }
 
     /// A list, or one value alone.
     pub fn booleans(&mut self) -> Result<Vec<bool>> {
-        if self.peek() == b'{' { self.list(b"{}", Self::boolean) } else { Ok(vec![self.boolean()?]) }
+        if self.peek() == b'{' {
+            self.list(b"{}", Self::boolean)
+        } else {
+            Ok(vec![self.boolean()?])
+        }
     }
 
     fn pair(&mut self) -> Result<(i64, i64)> {
@@ -110,9 +129,21 @@ impl Cursor<'_> {
     fn padding_dimension(&mut self) -> Result<PaddingDimension> {
         let start = self.start();
         match self.joined(b'_', Self::integer)?[..] {
-            [low, high] => Ok(PaddingDimension { low, high, interior: 0 }),
-            [low, high, interior] => Ok(PaddingDimension { low, high, interior }),
-            _ => Err(error("syntax", start..self.at, "expected low_high or low_high_interior")),
+            [low, high] => Ok(PaddingDimension {
+                low,
+                high,
+                interior: 0,
+            }),
+            [low, high, interior] => Ok(PaddingDimension {
+                low,
+                high,
+                interior,
+            }),
+            _ => Err(error(
+                "syntax",
+                start..self.at,
+                "expected low_high or low_high_interior",
+            )),
         }
     }
 
@@ -123,7 +154,11 @@ impl Cursor<'_> {
         let limit = self.integer()?;
         let stride = if self.eat(b':') { self.integer()? } else { 1 };
         self.expect(b']')?;
-        Ok(SliceDimension { start, limit, stride })
+        Ok(SliceDimension {
+            start,
+            limit,
+            stride,
+        })
     }
 
     /// `(0, {1}`, which the caller closes.
@@ -139,22 +174,40 @@ impl Cursor<'_> {
         self.expect(b':')?;
         let (operand, operand_index) = self.indexed_operand()?;
         self.expect(b')')?;
-        Ok(OperandAlias { output_index, operand, operand_index })
+        Ok(OperandAlias {
+            output_index,
+            operand,
+            operand_index,
+        })
     }
 
     fn window(&mut self) -> Result<Vec<WindowDimension>> {
-        const KEYS: &[&str] = &["size", "stride", "pad", "lhs_dilate", "rhs_dilate", "rhs_reversal"];
-        let (start, mut window, mut has_size) = (self.start(), Vec::new(), false);
+        const KEYS: &[&str] = &[
+            "size",
+            "stride",
+            "pad",
+            "lhs_dilate",
+            "rhs_dilate",
+            "rhs_reversal",
+        ];
+        let start = self.start();
+        let mut window = Vec::new();
+        let mut has_size = false;
         self.fields(|cursor, key| {
             if !KEYS.contains(&key) {
                 return Err(cursor.unknown_key(key, KEYS));
             }
-            let (start, values) = (cursor.start(), cursor.joined(b'x', |cursor| cursor.joined(b'_', Self::integer))?);
+            let start = cursor.start();
+            let values = cursor.joined(b'x', |cursor| cursor.joined(b'_', Self::integer))?;
             if window.is_empty() {
                 window = vec![WindowDimension::of_size(1); values.len()];
             }
             if values.len() != window.len() {
-                let message = format!("the window has {} dimensions, but `{key}` has {}", window.len(), values.len());
+                let message = format!(
+                    "the window has {} dimensions, but `{key}` has {}",
+                    window.len(),
+                    values.len()
+                );
                 return Err(error("syntax", start..cursor.at, message));
             }
             has_size |= key == "size";
@@ -165,11 +218,23 @@ impl Cursor<'_> {
                     ("lhs_dilate", &[dilation]) => dimension.base_dilation = dilation,
                     ("rhs_dilate", &[dilation]) => dimension.window_dilation = dilation,
                     ("rhs_reversal", &[reversed]) => dimension.reversed = reversed == 1,
-                    ("pad", &[low, high]) => (dimension.padding_low, dimension.padding_high) = (low, high),
-                    ("pad", _) => {
-                        return Err(error("syntax", start..cursor.at, "expected low_high for each dimension"));
+                    ("pad", &[low, high]) => {
+                        (dimension.padding_low, dimension.padding_high) = (low, high)
                     }
-                    _ => return Err(error("syntax", start..cursor.at, "expected one integer for each dimension")),
+                    ("pad", _) => {
+                        return Err(error(
+                            "syntax",
+                            start..cursor.at,
+                            "expected low_high for each dimension",
+                        ));
+                    }
+                    _ => {
+                        return Err(error(
+                            "syntax",
+                            start..cursor.at,
+                            "expected one integer for each dimension",
+                        ));
+                    }
                 }
             }
             Ok(())
@@ -194,14 +259,20 @@ impl Cursor<'_> {
         let mut accuracy = ResultAccuracy::Default;
         self.fields(|cursor, key| {
             accuracy = match key {
-                "mode" => cursor.choice(&["default", "highest"], |word| match &*word.to_ascii_lowercase() {
-                    "default" => Some(ResultAccuracy::Default),
-                    "highest" => Some(ResultAccuracy::Highest),
-                    _ => None,
+                "mode" => cursor.choice(&["default", "highest"], |word| {
+                    match &*word.to_ascii_lowercase() {
+                        "default" => Some(ResultAccuracy::Default),
+                        "highest" => Some(ResultAccuracy::Highest),
+                        _ => None,
+                    }
                 })?,
                 "tolerance" => {
                     let [atol, rtol, ulps] = cursor.record(["atol", "rtol", "ulps"], Self::real)?;
-                    ResultAccuracy::Tolerance { atol: Real(atol), rtol: Real(rtol), ulps: ulps as i64 }
+                    ResultAccuracy::Tolerance {
+                        atol: Real(atol),
+                        rtol: Real(rtol),
+                        ulps: ulps as i64,
+                    }
                 }
                 _ => return Err(cursor.unknown_key(key, &["mode", "tolerance"])),
             };
@@ -218,7 +289,10 @@ impl Cursor<'_> {
     ) -> Result<[T; N]> {
         let mut values = std::array::from_fn(|_| T::default());
         self.fields(|cursor, key| {
-            let index = keys.iter().position(|each| *each == key).ok_or_else(|| cursor.unknown_key(key, &keys))?;
+            let index = keys
+                .iter()
+                .position(|each| *each == key)
+                .ok_or_else(|| cursor.unknown_key(key, &keys))?;
             values[index] = read(cursor)?;
             Ok(())
         })?;
@@ -226,7 +300,10 @@ impl Cursor<'_> {
     }
 
     fn domain(&mut self) -> Result<Domain> {
-        let (start, mut kind, mut entry, mut exit) = (self.start(), String::new(), None, None);
+        let start = self.start();
+        let mut kind = String::new();
+        let mut entry = None;
+        let mut exit = None;
         self.fields(|cursor, key| {
             match key {
                 "kind" => kind = cursor.string()?,
@@ -238,7 +315,11 @@ impl Cursor<'_> {
         })?;
         match (&*kind, entry, exit) {
             ("sharding", Some(entry), Some(exit)) => Ok(Domain { entry, exit }),
-            _ => Err(error("syntax", start..self.at, "a domain has kind=\"sharding\", an entry and an exit")),
+            _ => Err(error(
+                "syntax",
+                start..self.at,
+                "a domain has kind=\"sharding\", an entry and an exit",
+            )),
         }
     }
 
@@ -249,7 +330,8 @@ impl Cursor<'_> {
 
     fn sparsity(&mut self) -> Result<Sparsity> {
         let keys = ["sparsity", "dimension", "stride", "idx"];
-        let [ratio, dimension, stride, index] = self.record(keys, |cursor| cursor.joined(b'x', Self::integer))?;
+        let [ratio, dimension, stride, index] =
+            self.record(keys, |cursor| cursor.joined(b'x', Self::integer))?;
         let at = |values: &[i64], index: usize| values.get(index).copied().unwrap_or(0);
         Ok(Sparsity {
             non_zero: at(&ratio, 0),
@@ -275,10 +357,20 @@ impl Cursor<'_> {
 
     pub fn frontend_attributes(&mut self) -> Result<FrontendAttributes> {
         let pairs = self.list(b"{}", |cursor| {
-            let key =
-                if cursor.peek() == b'"' { cursor.string()? } else { cursor.name("an attribute's name")?.to_owned() };
+            let key = if cursor.peek() == b'"' {
+                cursor.string()?
+            } else {
+                cursor.name("an attribute's name")?.to_owned()
+            };
             cursor.expect(b'=')?;
-            Ok((key, if cursor.peek() == b'{' { cursor.dictionary()?.to_owned() } else { cursor.string()? }))
+            Ok((
+                key,
+                if cursor.peek() == b'{' {
+                    cursor.dictionary()?.to_owned()
+                } else {
+                    cursor.string()?
+                },
+            ))
         })?;
         Ok(pairs.into_iter().collect())
     }
@@ -288,8 +380,14 @@ fn dim_labels(text: &str) -> Option<DimLabels> {
     /// The places of the two letters, and of the digits in their order.
     fn part(labels: &str, [first, second]: [char; 2]) -> Option<(i64, i64, Vec<i64>)> {
         let place = |label: char| labels.find(label).map(|place| place as i64);
-        let digits = labels.chars().filter(|&label| label != '?').count().checked_sub(2)?;
-        let spatial = (0..digits).map(|digit| place(char::from_digit(digit as u32, 10)?)).collect::<Option<_>>()?;
+        let digits = labels
+            .chars()
+            .filter(|&label| label != '?')
+            .count()
+            .checked_sub(2)?;
+        let spatial = (0..digits)
+            .map(|digit| place(char::from_digit(digit as u32, 10)?))
+            .collect::<Option<_>>()?;
         Some((place(first)?, place(second)?, spatial))
     }
     let (operands, output) = text.split_once("->")?;
@@ -297,15 +395,16 @@ fn dim_labels(text: &str) -> Option<DimLabels> {
     let (input_batch, input_feature, input_spatial) = part(input, ['b', 'f'])?;
     let (kernel_input_feature, kernel_output_feature, kernel_spatial) = part(kernel, ['i', 'o'])?;
     let (output_batch, output_feature, output_spatial) = part(output, ['b', 'f'])?;
-    (input_spatial.len() == kernel_spatial.len() && input_spatial.len() == output_spatial.len()).then_some(DimLabels {
-        input_batch,
-        input_feature,
-        input_spatial,
-        kernel_input_feature,
-        kernel_output_feature,
-        kernel_spatial,
-        output_batch,
-        output_feature,
-        output_spatial,
-    })
+    (input_spatial.len() == kernel_spatial.len() && input_spatial.len() == output_spatial.len())
+        .then_some(DimLabels {
+            input_batch,
+            input_feature,
+            input_spatial,
+            kernel_input_feature,
+            kernel_output_feature,
+            kernel_spatial,
+            output_batch,
+            output_feature,
+            output_spatial,
+        })
 }

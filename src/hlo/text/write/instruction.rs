@@ -7,34 +7,44 @@ use rustc_hash::FxHashMap;
 use super::{PrintOptions, Printer, literal};
 use crate::hlo::text::{SHARED_WITH_WRAPPED, WRAPPED_NAME};
 use crate::hlo::{
-    Arity, Attr, CompId, ComparisonType, Computation, ElementType, InstrId, Instruction, Module, Opcode, Value,
+    Arity, Attr, CompId, ComparisonType, Computation, ElementType, InstrId, Instruction, Module,
+    Opcode, Value,
 };
 
 /// For each computation, whether sugar stands for it.
 pub(super) fn sugared_computations(module: &Module, options: &PrintOptions) -> Vec<bool> {
-    let (mut hidden, mut callers) = (vec![false; module.id_limit()], vec![0_usize; module.id_limit()]);
+    let mut hidden = vec![false; module.id_limit()];
+    let mut callers = vec![0_usize; module.id_limit()];
     callers[module.entry_id().index()] = 1;
     for instruction in module.instructions().filter(|_| !options.canonical) {
         for callee in instruction.callees() {
             callers[callee.index()] += 1;
-            hidden[callee.index()] = callers[callee.index()] == 1 && is_sugar(instruction, &module[callee]);
+            hidden[callee.index()] =
+                callers[callee.index()] == 1 && is_sugar(instruction, &module[callee]);
         }
     }
     hidden
 }
 
 fn is_sugar(start: &Instruction, wrapped: &Computation) -> bool {
-    let ([operands, result, ..], Opcode::AsyncStart) = (start.shape.tuple_elements(), start.opcode) else {
+    let ([operands, result, ..], Opcode::AsyncStart) = (start.shape.tuple_elements(), start.opcode)
+    else {
         return false;
     };
-    let (root, parameters) = (&wrapped[wrapped.root()], wrapped.parameters());
+    let root = &wrapped[wrapped.root()];
+    let parameters = wrapped.parameters();
     let is_plain = |id: &InstrId| wrapped[*id].attributes().count() == 1;
     let is_alike = |&attr: &Attr| match SHARED_WITH_WRAPPED.contains(&attr) {
         true => root.value(attr) == start.value(attr),
         false => !root.has(attr),
     };
-    // Sugar has one `output_to_operand_aliasing`, and gives it to a custom call or a fusion if it wraps one.
-    let without_aliases = if matches!(root.opcode, Opcode::CustomCall | Opcode::Fusion) { start } else { root };
+    // Sugar has one `output_to_operand_aliasing`, and gives it to a custom call or a fusion if it
+    // wraps one.
+    let without_aliases = if matches!(root.opcode, Opcode::CustomCall | Opcode::Fusion) {
+        start
+    } else {
+        root
+    };
     wrapped.name.starts_with(WRAPPED_NAME)
         && root.opcode.has_async_sugar()
         && root.opcode != Opcode::Conditional
@@ -43,7 +53,10 @@ fn is_sugar(start: &Instruction, wrapped: &Computation) -> bool {
         && root.operands[..] == parameters
         && parameters.iter().all(is_plain)
         && operands.is_tuple()
-        && parameters.iter().map(|&id| &wrapped[id].shape).eq(operands.tuple_elements())
+        && parameters
+            .iter()
+            .map(|&id| &wrapped[id].shape)
+            .eq(operands.tuple_elements())
         && root.shape == *result
         && Attr::COMMON.iter().all(is_alike)
         && !without_aliases.has(Attr::OutputToOperandAliasing)
@@ -61,9 +74,10 @@ pub(super) fn sugared_steps(
         let instruction = &computation[id];
         let wrapped = match instruction.opcode {
             Opcode::AsyncStart => instruction.calls().filter(|callee| hidden[callee.index()]),
-            Opcode::AsyncUpdate | Opcode::AsyncDone => {
-                instruction.operands.first().and_then(|step| steps.get(step).copied())
-            }
+            Opcode::AsyncUpdate | Opcode::AsyncDone => instruction
+                .operands
+                .first()
+                .and_then(|step| steps.get(step).copied()),
             _ => None,
         };
         steps.extend(wrapped.map(|wrapped| (id, wrapped)));
@@ -73,7 +87,8 @@ pub(super) fn sugared_steps(
 
 impl Printer<'_> {
     pub(super) fn instruction(&mut self, computation: &Computation, id: InstrId) -> fmt::Result {
-        let (instruction, module) = (&computation[id], self.module);
+        let instruction = &computation[id];
+        let module = self.module;
         self.instruction_name(computation, id);
         self.out += " = ";
         self.shape(&instruction.shape);
@@ -88,9 +103,12 @@ impl Printer<'_> {
         }
         self.operands(computation, instruction)?;
         if let Some(wrapped) = wrapped.filter(|_| instruction.opcode == Opcode::AsyncStart) {
-            self.attributes(wrapped, &wrapped[wrapped.root()], |attr| !Attr::COMMON.contains(&attr))?;
+            self.attributes(wrapped, &wrapped[wrapped.root()], |attr| {
+                !Attr::COMMON.contains(&attr)
+            })?;
         }
-        let are_callees_mentioned = instruction.opcode == Opcode::Unknown && self.mentions_callees(instruction);
+        let are_callees_mentioned =
+            instruction.opcode == Opcode::Unknown && self.mentions_callees(instruction);
         self.attributes(computation, instruction, |attr| match attr {
             Attr::ParameterNumber | Attr::UnknownOpcode => false,
             Attr::CalledComputations => !are_callees_mentioned,
@@ -102,21 +120,34 @@ impl Printer<'_> {
 
     /// Whether the unknown attributes of an unknown op name what it calls.
     fn mentions_callees(&self, instruction: &Instruction) -> bool {
-        let values = || instruction.unknown_attributes().iter().map(|unknown| &unknown.value);
-        instruction.callees().all(|callee| values().any(|value| value.contains(&self.module[callee].name)))
+        let values = || {
+            instruction
+                .unknown_attributes()
+                .iter()
+                .map(|unknown| &unknown.value)
+        };
+        instruction
+            .callees()
+            .all(|callee| values().any(|value| value.contains(&self.module[callee].name)))
     }
 
     fn operands(&mut self, computation: &Computation, instruction: &Instruction) -> fmt::Result {
         self.out.push('(');
         match (instruction.opcode, instruction.literal()) {
-            (Opcode::Parameter, _) => write!(self.out, "{}", instruction.parameter_number().unwrap_or(0))?,
-            (Opcode::Constant, Some(value)) => literal::write(&mut self.out, value, self.options.most_elements)?,
+            (Opcode::Parameter, _) => {
+                write!(self.out, "{}", instruction.parameter_number().unwrap_or(0))?
+            }
+            (Opcode::Constant, Some(value)) => {
+                literal::write(&mut self.out, value, self.options.most_elements)?
+            }
             (Opcode::Constant, None) => self.out += "{...}",
             _ => {
                 for (index, &operand) in instruction.operands.iter().enumerate() {
                     match index {
                         0 => {}
-                        _ if index % 5 == 0 && self.options.signatures => write!(self.out, ", /*index={index}*/")?,
+                        _ if index % 5 == 0 && self.options.signatures => {
+                            write!(self.out, ", /*index={index}*/")?
+                        }
                         _ => self.out += ", ",
                     }
                     if self.options.operand_shapes {
@@ -144,14 +175,21 @@ impl Printer<'_> {
             }
             opcode => opcode.required_attributes(),
         };
-        let mut absent = spelled.iter().copied().filter(|&attr| !instruction.has(attr)).peekable();
+        let mut absent = spelled
+            .iter()
+            .copied()
+            .filter(|&attr| !instruction.has(attr))
+            .peekable();
         let write = |printer: &mut Self, attr: Attr, value: &Value| match keep(attr) {
             true => printer.attribute(computation, instruction, attr, value),
             false => Ok(()),
         };
         for stored in instruction.attributes().map(Some).chain([None]) {
-            while let Some(attr) = absent.next_if(|&attr| stored.is_none_or(|(next, _)| attr < next)) {
-                attr.default_value().map_or(Ok(()), |value| write(self, attr, &value))?;
+            while let Some(attr) =
+                absent.next_if(|&attr| stored.is_none_or(|(next, _)| attr < next))
+            {
+                attr.default_value()
+                    .map_or(Ok(()), |value| write(self, attr, &value))?;
             }
             stored.map_or(Ok(()), |(attr, value)| write(self, attr, value))?;
         }
@@ -166,7 +204,10 @@ impl Printer<'_> {
         value: &Value,
     ) -> fmt::Result {
         let on_pred = || {
-            instruction.operands.first().is_some_and(|&id| computation[id].shape.element_type() == ElementType::Pred)
+            instruction
+                .operands
+                .first()
+                .is_some_and(|&id| computation[id].shape.element_type() == ElementType::Pred)
         };
         match value {
             _ if attr.is_annotation() && !self.options.metadata => Ok(()),
@@ -174,8 +215,13 @@ impl Printer<'_> {
             // The older spelling, `type=`, has no word for it.
             Value::ComparisonType(ComparisonType::WeakOrder) => self.out.write_str(", order=WEAK"),
             Value::Unknown(unknown) => self.unknown_attributes(unknown),
-            Value::Computations(branches) if attr == Attr::BranchComputations && branches.len() == 2 && on_pred() => {
-                for (name, &branch) in [", true_computation=", ", false_computation="].into_iter().zip(branches) {
+            Value::Computations(branches)
+                if attr == Attr::BranchComputations && branches.len() == 2 && on_pred() =>
+            {
+                for (name, &branch) in [", true_computation=", ", false_computation="]
+                    .into_iter()
+                    .zip(branches)
+                {
                     self.out += name;
                     self.computation_name(branch);
                 }

@@ -19,9 +19,15 @@ impl Display for Literal {
     }
 }
 
-pub(super) fn write_shaped(out: &mut String, literal: &Literal, most_elements: Option<u64>) -> fmt::Result {
+pub(super) fn write_shaped(
+    out: &mut String,
+    literal: &Literal,
+    most_elements: Option<u64>,
+) -> fmt::Result {
     if literal.shape().is_tuple() {
-        return write_tuple(out, literal, |out, element| write_shaped(out, element, most_elements));
+        return write_tuple(out, literal, |out, element| {
+            write_shaped(out, element, most_elements)
+        });
     }
     write!(out, "{:#} ", literal.shape())?;
     write(out, literal, most_elements)
@@ -40,17 +46,29 @@ fn write_tuple(
     out.write_char(')')
 }
 
-pub(super) fn write(out: &mut String, literal: &Literal, most_elements: Option<u64>) -> fmt::Result {
+pub(super) fn write(
+    out: &mut String,
+    literal: &Literal,
+    most_elements: Option<u64>,
+) -> fmt::Result {
     let shape = literal.shape();
     if shape.is_tuple() && literal.tuple_elements().len() == shape.tuple_elements().len() {
-        return write_tuple(out, literal, |out, element| write(out, element, most_elements));
+        return write_tuple(out, literal, |out, element| {
+            write(out, element, most_elements)
+        });
     }
     if shape.is_token() {
         return out.write_str("token");
     }
     // The dimensions outside the first empty one, whose innermost items are then `{}`.
-    let outer = shape.dimensions().split(|&size| size == 0).next().unwrap_or_default();
-    let items = outer.iter().fold(1_i64, |items, &size| items.saturating_mul(size));
+    let outer = shape
+        .dimensions()
+        .split(|&size| size == 0)
+        .next()
+        .unwrap_or_default();
+    let items = outer
+        .iter()
+        .fold(1_i64, |items, &size| items.saturating_mul(size));
     let is_hollow = outer.len() < shape.rank();
     let is_too_long = match is_hollow {
         true => items > MOST_EMPTY_ROWS,
@@ -60,7 +78,8 @@ pub(super) fn write(out: &mut String, literal: &Literal, most_elements: Option<u
         return out.write_str("{...}");
     };
     let mut elements = Elements::new(shape.element_type());
-    let (width, mut index) = (shape.element_type().byte_width(), vec![0; outer.len()]);
+    let width = shape.element_type().byte_width();
+    let mut index = vec![0; outer.len()];
     let mut opening = outer.len();
     for item in 0..items as usize {
         (0..opening).for_each(|_| out.push('{'));
@@ -93,7 +112,11 @@ struct Elements {
 
 impl Elements {
     fn new(element_type: ElementType) -> Self {
-        Self { element_type, format: FloatFormat::of(element_type.real_part()), spelled: FxHashMap::default() }
+        Self {
+            element_type,
+            format: FloatFormat::of(element_type.real_part()),
+            spelled: FxHashMap::default(),
+        }
     }
 
     fn write(&mut self, out: &mut String, bytes: &[u8]) -> fmt::Result {
@@ -119,16 +142,27 @@ impl Elements {
     fn write_float(&mut self, out: &mut String, format: FloatFormat, bits: u64) -> fmt::Result {
         let value = format.decode(bits);
         if value.is_nan() {
-            let (positive, mantissa) = (format.encode(f64::NAN), (1 << format.mantissa_bits()) - 1);
-            out.push_str(if (bits ^ positive) & !mantissa == 0 { "nan" } else { "-nan" });
-            return if (bits ^ positive) & mantissa == 0 { Ok(()) } else { write!(out, "({:#x})", bits & mantissa) };
+            let positive = format.encode(f64::NAN);
+            let mantissa = (1 << format.mantissa_bits()) - 1;
+            out.push_str(if (bits ^ positive) & !mantissa == 0 {
+                "nan"
+            } else {
+                "-nan"
+            });
+            return if (bits ^ positive) & mantissa == 0 {
+                Ok(())
+            } else {
+                write!(out, "({:#x})", bits & mantissa)
+            };
         }
         match self.element_type.real_part() {
             ElementType::F64 => write_number(out, value),
             ElementType::F32 => write_f32(out, value as f32),
             _ => out.write_str(self.spelled.entry(bits).or_insert_with(|| {
-                let mut rounded = (0..17).filter_map(|digits| format!("{value:.digits$e}").parse::<f64>().ok());
-                let is_exact = |near: &f64| format.encode(*near) == bits && !format.overflows(*near);
+                let mut rounded =
+                    (0..17).filter_map(|digits| format!("{value:.digits$e}").parse::<f64>().ok());
+                let is_exact =
+                    |near: &f64| format.encode(*near) == bits && !format.overflows(*near);
                 let mut text = String::new();
                 let _ = write_number(
                     &mut text,
@@ -145,7 +179,8 @@ impl Elements {
 }
 
 pub(super) fn write_f32(out: &mut String, value: f32) -> fmt::Result {
-    /// Readers go through `f64`, and the shortest digits of this one value then round to its neighbour.
+    /// Readers go through `f64`, and the shortest digits of this one value then round to its
+    /// neighbour.
     const DOUBLE_ROUNDED: u32 = 0x15ae_43fd;
     match value {
         _ if value.is_nan() => out.write_str("nan"),

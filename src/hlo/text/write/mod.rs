@@ -47,17 +47,29 @@ impl Default for PrintOptions {
 impl PrintOptions {
     /// The form of XLA's own tests.
     pub fn short() -> Self {
-        Self { percent: false, signatures: false, metadata: false, ..Self::default() }
+        Self {
+            percent: false,
+            signatures: false,
+            metadata: false,
+            ..Self::default()
+        }
     }
 
     /// Equal for modules that differ only in names, order and metadata.
     pub fn canonical() -> Self {
-        Self { canonical: true, ..Self::short() }
+        Self {
+            canonical: true,
+            ..Self::short()
+        }
     }
 
     /// One short line for an instruction, for messages.
     pub fn brief() -> Self {
-        Self { layouts: false, most_elements: Some(10), ..Self::short() }
+        Self {
+            layouts: false,
+            most_elements: Some(10),
+            ..Self::short()
+        }
     }
 }
 
@@ -70,7 +82,12 @@ pub fn print_with(module: &Module, options: &PrintOptions) -> String {
 }
 
 /// One instruction, under its own name and without `ROOT`.
-pub fn instruction_text(module: &Module, computation: &Computation, id: InstrId, options: &PrintOptions) -> String {
+pub fn instruction_text(
+    module: &Module,
+    computation: &Computation,
+    id: InstrId,
+    options: &PrintOptions,
+) -> String {
     Printer::new(module, options).finish(|printer| printer.instruction(computation, id))
 }
 
@@ -90,10 +107,20 @@ pub fn attribute_text(
 /// What only a proto has a place for, besides [`Module::opaque_fields`].
 pub fn losses(module: &Module) -> Vec<String> {
     let sharded = [
-        ("spmd_parameters_shardings", !module.header.spmd_parameter_shardings.is_empty()),
-        ("spmd_output_sharding", module.header.spmd_output_sharding.is_some()),
+        (
+            "spmd_parameters_shardings",
+            !module.header.spmd_parameter_shardings.is_empty(),
+        ),
+        (
+            "spmd_output_sharding",
+            module.header.spmd_output_sharding.is_some(),
+        ),
     ];
-    sharded.iter().filter(|(_, is_set)| *is_set).map(|(name, _)| format!("HloModuleProto.{name}")).collect()
+    sharded
+        .iter()
+        .filter(|(_, is_set)| *is_set)
+        .map(|(name, _)| format!("HloModuleProto.{name}"))
+        .collect()
 }
 
 struct Printer<'a> {
@@ -112,7 +139,15 @@ struct Printer<'a> {
 impl<'a> Printer<'a> {
     fn new(module: &'a Module, options: &'a PrintOptions) -> Self {
         let (out, shapes, computation_names, instruction_names, sugared) = Default::default();
-        Self { module, options, out, shapes, computation_names, instruction_names, sugared }
+        Self {
+            module,
+            options,
+            out,
+            shapes,
+            computation_names,
+            instruction_names,
+            sugared,
+        }
     }
 
     fn finish(mut self, write: impl FnOnce(&mut Self) -> fmt::Result) -> String {
@@ -124,14 +159,24 @@ impl<'a> Printer<'a> {
     fn module(&mut self) -> fmt::Result {
         let module = self.module;
         let hidden = instruction::sugared_computations(module, self.options);
-        let mut order = if self.options.canonical { self.canonical_computations() } else { module.post_order() };
+        let mut order = if self.options.canonical {
+            self.canonical_computations()
+        } else {
+            module.post_order()
+        };
         order.retain(|id| !hidden[id.index()]);
         self.computation_names = match self.options.canonical {
-            true => order.iter().enumerate().map(|(number, &id)| (id, format!("computation_{number}"))).collect(),
+            true => order
+                .iter()
+                .enumerate()
+                .map(|(number, &id)| (id, format!("computation_{number}")))
+                .collect(),
             false => names::mend(order.iter().map(|&id| (id, module[id].name.as_str()))),
         };
         self.header()?;
-        order.into_iter().try_for_each(|id| self.computation(id, &hidden))
+        order
+            .into_iter()
+            .try_for_each(|id| self.computation(id, &hidden))
     }
 
     /// Callees before callers, as a walk from the entry's root meets them.
@@ -139,7 +184,9 @@ impl<'a> Printer<'a> {
         let module = self.module;
         let roots = std::iter::once(module.entry_id()).chain(module.ids().iter().copied());
         crate::hlo::arena::post_order(module.id_limit(), roots, |id| {
-            self.order(&module[id]).into_iter().flat_map(move |each| module[id][each].callees())
+            self.order(&module[id])
+                .into_iter()
+                .flat_map(move |each| module[id][each].callees())
         })
     }
 
@@ -147,7 +194,10 @@ impl<'a> Printer<'a> {
         if !self.options.canonical || self.module.header.is_scheduled {
             return computation.post_order();
         }
-        let roots = computation.parameters().into_iter().chain([computation.root()]);
+        let roots = computation
+            .parameters()
+            .into_iter()
+            .chain([computation.root()]);
         computation.post_order_from(roots.chain(computation.ids().iter().copied()))
     }
 
@@ -155,23 +205,47 @@ impl<'a> Printer<'a> {
         let computation = &self.module[id];
         let order = self.order(computation);
         self.instruction_names = match self.options.canonical {
-            true => order.iter().enumerate().map(|(number, &id)| (id, format!("tmp_{number}"))).collect(),
-            false => names::mend(computation.instructions().map(|(id, instruction)| (id, instruction.name()))),
+            true => order
+                .iter()
+                .enumerate()
+                .map(|(number, &id)| (id, format!("tmp_{number}")))
+                .collect(),
+            false => names::mend(
+                computation
+                    .instructions()
+                    .map(|(id, instruction)| (id, instruction.name())),
+            ),
         };
         self.sugared = instruction::sugared_steps(computation, &order, hidden);
-        self.out += if id == self.module.entry_id() { "\nENTRY " } else { "\n" };
+        self.out += if id == self.module.entry_id() {
+            "\nENTRY "
+        } else {
+            "\n"
+        };
         self.computation_name(id);
         if self.options.signatures {
             self.out += " (";
             for (index, parameter) in computation.parameters().into_iter().enumerate() {
-                let name = self.instruction_names.get(&parameter).map_or(computation[parameter].name(), String::as_str);
-                write!(self.out, "{}{name}: {}", if index > 0 { ", " } else { "" }, computation[parameter].shape)?;
+                let name = self
+                    .instruction_names
+                    .get(&parameter)
+                    .map_or(computation[parameter].name(), String::as_str);
+                write!(
+                    self.out,
+                    "{}{name}: {}",
+                    if index > 0 { ", " } else { "" },
+                    computation[parameter].shape
+                )?;
             }
             write!(self.out, ") -> {}", computation[computation.root()].shape)?;
         }
         self.out += " {\n";
         for each in order {
-            self.out += if each == computation.root() { "  ROOT " } else { "  " };
+            self.out += if each == computation.root() {
+                "  ROOT "
+            } else {
+                "  "
+            };
             self.instruction(computation, each)?;
             self.out.push('\n');
         }
@@ -185,17 +259,32 @@ impl<'a> Printer<'a> {
     }
 
     fn computation_name(&mut self, id: CompId) {
-        push_name(&mut self.out, self.options, self.computation_names.get(&id).unwrap_or(&self.module[id].name));
+        push_name(
+            &mut self.out,
+            self.options,
+            self.computation_names
+                .get(&id)
+                .unwrap_or(&self.module[id].name),
+        );
     }
 
     fn instruction_name(&mut self, computation: &Computation, id: InstrId) {
-        let name = self.instruction_names.get(&id).map_or(computation[id].name(), String::as_str);
+        let name = self
+            .instruction_names
+            .get(&id)
+            .map_or(computation[id].name(), String::as_str);
         push_name(&mut self.out, self.options, name);
     }
 
     /// Only for shapes that the module holds, since the cache goes by address.
     fn shape(&mut self, shape: &Shape) {
-        let spell = || if self.options.layouts { format!("{shape:#}") } else { shape.to_string() };
+        let spell = || {
+            if self.options.layouts {
+                format!("{shape:#}")
+            } else {
+                shape.to_string()
+            }
+        };
         self.out += self.shapes.entry(shape.address()).or_insert_with(spell);
     }
 

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter, Write};
 
 use crate::hlo::{
-    Devices, Joined, Mesh, MeshAxis, NamedSharding, Reduction, ReplicaGroups, ShardGroup, Sharding, ShardingKind,
-    Subgroup,
+    Devices, Joined, Mesh, MeshAxis, NamedSharding, Reduction, ReplicaGroups, ShardGroup, Sharding,
+    ShardingKind, Subgroup,
 };
 
 /// `{:#}` adds metadata.
@@ -23,8 +23,17 @@ impl Display for Sharding {
                 return out.write_char('}');
             }
             ShardingKind::Tiled(tiling) => {
-                let link = if matches!(tiling.devices, Devices::Iota { .. }) { "<=" } else { "" };
-                write!(out, "devices=[{}]{link}{}", Joined(&tiling.dimensions, ","), tiling.devices)?;
+                let link = if matches!(tiling.devices, Devices::Iota { .. }) {
+                    "<="
+                } else {
+                    ""
+                };
+                write!(
+                    out,
+                    "devices=[{}]{link}{}",
+                    Joined(&tiling.dimensions, ","),
+                    tiling.devices
+                )?;
                 match &tiling.subgroups[..] {
                     [] => {}
                     [Subgroup::Replicated] => out.write_str(" last_tile_dim_replicate")?,
@@ -41,7 +50,9 @@ impl Display for Sharding {
         let comma = if is_named { "," } else { "" };
         match &self.metadata[..] {
             [one] if out.alternate() => write!(out, "{comma} metadata={one}")?,
-            many @ [_, _, ..] if out.alternate() => write!(out, "{comma} metadata={{{}}}", Joined(many, ", "))?,
+            many @ [_, _, ..] if out.alternate() => {
+                write!(out, "{comma} metadata={{{}}}", Joined(many, ", "))?
+            }
             _ => {}
         }
         out.write_char('}')
@@ -52,8 +63,15 @@ impl Display for Devices {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::List(devices) => Joined(devices, ",").fmt(out),
-            Self::Iota { reshape, .. } if reshape.len() < 2 => write!(out, "[{}]", Joined(reshape, ",")),
-            Self::Iota { reshape, transpose } => write!(out, "[{}]T({})", Joined(reshape, ","), Joined(transpose, ",")),
+            Self::Iota { reshape, .. } if reshape.len() < 2 => {
+                write!(out, "[{}]", Joined(reshape, ","))
+            }
+            Self::Iota { reshape, transpose } => write!(
+                out,
+                "[{}]T({})",
+                Joined(reshape, ","),
+                Joined(transpose, ",")
+            ),
         }
     }
 }
@@ -67,16 +85,28 @@ impl Display for Mesh {
         if let Some(device) = self.only_device() {
             return write!(out, "maximal_mesh[device_id={device}]");
         }
-        let axes: Vec<_> = self.axes.iter().map(|(name, size)| format!("{}={size}", axis_name(name))).collect();
+        let axes: Vec<_> = self
+            .axes
+            .iter()
+            .map(|(name, size)| format!("{}={size}", axis_name(name)))
+            .collect();
         write!(out, "mesh[{}]", axes.join(","))?;
-        self.devices.as_ref().map_or(Ok(()), |devices| write!(out, ", device_ids=({devices})"))
+        self.devices
+            .as_ref()
+            .map_or(Ok(()), |devices| write!(out, ", device_ids=({devices})"))
     }
 }
 
 fn axis_names(mesh: &Mesh, axes: &[MeshAxis]) -> Vec<String> {
     let spell = |axis: &MeshAxis| {
-        let name = mesh.axes.get(axis.index).map_or_else(|| format!("'{}'", axis.index), |(name, _)| axis_name(name));
-        axis.part.map_or_else(|| name.clone(), |(before, size)| format!("{name}:({before}){size}"))
+        let name = mesh
+            .axes
+            .get(axis.index)
+            .map_or_else(|| format!("'{}'", axis.index), |(name, _)| axis_name(name));
+        axis.part.map_or_else(
+            || name.clone(),
+            |(before, size)| format!("{name}:({before}){size}"),
+        )
     };
     axes.iter().map(spell).collect()
 }
@@ -88,7 +118,11 @@ impl Display for NamedSharding {
         if mesh.only_device().is_some() {
             return Ok(());
         }
-        let reduction = if self.reduction == Reduction::Sum { "" } else { self.reduction.name() };
+        let reduction = if self.reduction == Reduction::Sum {
+            ""
+        } else {
+            self.reduction.name()
+        };
         let lists = [
             ("replicated=", "", &self.replicated),
             ("unreduced=", reduction, &self.unreduced),
@@ -103,9 +137,15 @@ impl Display for NamedSharding {
             format!("{{{}}}", names.join(", "))
         });
         write!(out, ", [{}]", dimensions.collect::<Vec<_>>().join(", "))?;
-        (lists.into_iter().filter(|(.., axes)| !axes.is_empty())).try_for_each(|(key, reduction, axes)| {
-            write!(out, ", {key}{reduction}{{{}}}", axis_names(mesh, axes).join(", "))
-        })
+        (lists.into_iter().filter(|(.., axes)| !axes.is_empty())).try_for_each(
+            |(key, reduction, axes)| {
+                write!(
+                    out,
+                    ", {key}{reduction}{{{}}}",
+                    axis_names(mesh, axes).join(", ")
+                )
+            },
+        )
     }
 }
 
@@ -113,11 +153,20 @@ impl Display for ReplicaGroups {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::List(groups) => {
-                let groups: Vec<_> = groups.iter().map(|group| format!("{{{}}}", Joined(group, ","))).collect();
+                let groups: Vec<_> = groups
+                    .iter()
+                    .map(|group| format!("{{{}}}", Joined(group, ",")))
+                    .collect();
                 write!(out, "{{{}}}", groups.join(","))
             }
-            Self::Iota { groups, size, devices } => write!(out, "[{groups},{size}]<={devices}"),
-            Self::Mesh { mesh, axes } => write!(out, "{mesh} {{{}}}", axis_names(mesh, axes).join(",")),
+            Self::Iota {
+                groups,
+                size,
+                devices,
+            } => write!(out, "[{groups},{size}]<={devices}"),
+            Self::Mesh { mesh, axes } => {
+                write!(out, "{mesh} {{{}}}", axis_names(mesh, axes).join(","))
+            }
         }
     }
 }

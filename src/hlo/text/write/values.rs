@@ -10,8 +10,14 @@ const BRACES: [&str; 3] = ["{", ",", "}"];
 const SPACED: [&str; 3] = ["{", ", ", "}"];
 
 impl Printer<'_> {
-    pub(super) fn value(&mut self, computation: &Computation, attr: Attr, value: &Value) -> fmt::Result {
-        let (out, options) = (&mut self.out, self.options);
+    pub(super) fn value(
+        &mut self,
+        computation: &Computation,
+        attr: Attr,
+        value: &Value,
+    ) -> fmt::Result {
+        let out = &mut self.out;
+        let options = self.options;
         match value {
             Value::Bool(value) => write!(out, "{value}"),
             Value::Int(value) => write!(out, "{value}"),
@@ -21,12 +27,12 @@ impl Printer<'_> {
             Value::Bytes(bytes) => write!(out, "{}", Quoted(bytes)),
             Value::Bools(values) => write!(out, "{{{}}}", Joined(values, ",")),
             Value::Ints(values) => write!(out, "{{{}}}", Joined(values, ",")),
-            Value::IntLists(lists) => {
-                self.list(BRACES, lists, |printer, list| write!(printer.out, "{{{}}}", Joined(list, ",")))
-            }
-            Value::Pairs(pairs) => {
-                self.list(BRACES, pairs, |printer, (from, to)| write!(printer.out, "{{{from},{to}}}"))
-            }
+            Value::IntLists(lists) => self.list(BRACES, lists, |printer, list| {
+                write!(printer.out, "{{{}}}", Joined(list, ","))
+            }),
+            Value::Pairs(pairs) => self.list(BRACES, pairs, |printer, (from, to)| {
+                write!(printer.out, "{{{from},{to}}}")
+            }),
             Value::Computation(id) => self.list(["", "", ""], [*id], Self::callee),
             Value::Computations(ids) => self.list(SPACED, ids.iter().copied(), Self::callee),
             Value::Instructions(ids) => self.list(SPACED, ids, |printer, &id| {
@@ -42,7 +48,12 @@ impl Printer<'_> {
                 self.list(
                     ["", "x", ""],
                     padding,
-                    |printer, PaddingDimension { low, high, interior }| match has_interior {
+                    |printer,
+                     PaddingDimension {
+                         low,
+                         high,
+                         interior,
+                     }| match has_interior {
                         true => write!(printer.out, "{low}_{high}_{interior}"),
                         false => write!(printer.out, "{low}_{high}"),
                     },
@@ -50,20 +61,36 @@ impl Printer<'_> {
             }
             Value::Slice(slice) => {
                 let has_stride = slice.iter().any(|dimension| dimension.stride != 1);
-                self.list(SPACED, slice, |printer, SliceDimension { start, limit, stride }| match has_stride {
-                    true => write!(printer.out, "[{start}:{limit}:{stride}]"),
-                    false => write!(printer.out, "[{start}:{limit}]"),
-                })
+                self.list(
+                    SPACED,
+                    slice,
+                    |printer,
+                     SliceDimension {
+                         start,
+                         limit,
+                         stride,
+                     }| match has_stride {
+                        true => write!(printer.out, "[{start}:{limit}:{stride}]"),
+                        false => write!(printer.out, "[{start}:{limit}]"),
+                    },
+                )
             }
             Value::Aliases(aliases) => self.list(SPACED, aliases, |printer, alias| {
-                let (output, index) = (Joined(&alias.output_index, ","), Joined(&alias.operand_index, ","));
-                write!(printer.out, "{{{output}}}: ({}, {{{index}}})", alias.operand)
+                let output = Joined(&alias.output_index, ",");
+                let index = Joined(&alias.operand_index, ",");
+                write!(
+                    printer.out,
+                    "{{{output}}}: ({}, {{{index}}})",
+                    alias.operand
+                )
             }),
             Value::Precisions(precisions) => write!(out, "{{{}}}", Joined(precisions, ",")),
-            Value::Unknown(unknown) => {
-                self.list(SPACED, unknown, |printer, each| write!(printer.out, "{}={}", each.name, each.value))
-            }
-            Value::Opaque(fields) => self.list(SPACED, fields, |printer, field| printer.out.write_str(&field.name)),
+            Value::Unknown(unknown) => self.list(SPACED, unknown, |printer, each| {
+                write!(printer.out, "{}={}", each.name, each.value)
+            }),
+            Value::Opaque(fields) => self.list(SPACED, fields, |printer, field| {
+                printer.out.write_str(&field.name)
+            }),
             Value::Direction(value) => out.write_str(value.name()),
             Value::ComparisonType(value) => out.write_str(value.name()),
             Value::FusionKind(value) => out.write_str(value.name()),
@@ -83,11 +110,19 @@ impl Printer<'_> {
                 ResultAccuracy::Default => out.write_str("{mode=default}"),
                 ResultAccuracy::Highest => out.write_str("{mode=highest}"),
                 ResultAccuracy::Tolerance { atol, rtol, ulps } => {
-                    write!(out, "{{tolerance={{atol={:?},rtol={:?},ulps={ulps}}}}}", atol.0, rtol.0)
+                    write!(
+                        out,
+                        "{{tolerance={{atol={:?},rtol={:?},ulps={ulps}}}}}",
+                        atol.0, rtol.0
+                    )
                 }
             },
             Value::Domain(domain) => {
-                write!(out, "{{kind=\"sharding\", entry={:#}, exit={:#}}}", domain.entry, domain.exit)
+                write!(
+                    out,
+                    "{{kind=\"sharding\", entry={:#}, exit={:#}}}",
+                    domain.entry, domain.exit
+                )
             }
             Value::Sparsity(sides) => self.sides(sides, |out, side| {
                 write!(
@@ -95,7 +130,11 @@ impl Printer<'_> {
                     "sparsity={}x{} dimension={} stride={}",
                     side.non_zero, side.block_size, side.dimension, side.stride
                 )?;
-                if side.index_operand == 0 { Ok(()) } else { write!(out, " idx={}", side.index_operand) }
+                if side.index_operand == 0 {
+                    Ok(())
+                } else {
+                    write!(out, " idx={}", side.index_operand)
+                }
             }),
             Value::BlockScaling(sides) => self.sides(sides, |out, side| {
                 write!(out, "scale_idx={}", side.scale_operand)?;
@@ -115,10 +154,9 @@ impl Printer<'_> {
             Value::Metadata(metadata) => write!(out, "{metadata}"),
             Value::Statistics(statistics) => {
                 write!(out, "{{visualizing_index={}", statistics.shown)?;
-                statistics
-                    .values
-                    .iter()
-                    .try_for_each(|(name, value)| write!(out, ",{}={:?}", names::legal(name), value.0))?;
+                statistics.values.iter().try_for_each(|(name, value)| {
+                    write!(out, ",{}={:?}", names::legal(name), value.0)
+                })?;
                 out.write_char('}')
             }
             Value::Origin(origin) => self.origin(origin),
@@ -131,7 +169,9 @@ impl Printer<'_> {
     }
 
     pub(super) fn unknown_attributes(&mut self, unknown: &[UnknownAttribute]) -> fmt::Result {
-        unknown.iter().try_for_each(|each| write!(self.out, ", {}={}", each.name, each.value))
+        unknown
+            .iter()
+            .try_for_each(|each| write!(self.out, ", {}={}", each.name, each.value))
     }
 
     /// Of a module or a computation.
@@ -145,7 +185,10 @@ impl Printer<'_> {
 
     fn dictionary_or_string(&mut self, bytes: &[u8]) -> fmt::Result {
         match str::from_utf8(bytes) {
-            Ok(text) if dictionary_length(bytes) == Some(bytes.len()) && !text.contains(['\0', '\r']) => {
+            Ok(text)
+                if dictionary_length(bytes) == Some(bytes.len())
+                    && !text.contains(['\0', '\r']) =>
+            {
                 self.out.write_str(text)
             }
             _ => write!(self.out, "{}", Quoted(bytes)),
@@ -154,8 +197,11 @@ impl Printer<'_> {
 
     pub(super) fn frontend_attributes(&mut self, attributes: &FrontendAttributes) -> fmt::Result {
         self.list(BRACES, attributes, |printer, (key, value)| {
-            let is_word = key.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-                && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
+            let is_word = key
+                .starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+                && key
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
             if is_word {
                 write!(printer.out, "{key}=")?
             } else {
@@ -170,15 +216,25 @@ impl Printer<'_> {
         let fields: [(&str, Spell); 6] = [
             ("size", |dimension| dimension.size.to_string()),
             (" stride", |dimension| dimension.stride.to_string()),
-            (" pad", |dimension| format!("{}_{}", dimension.padding_low, dimension.padding_high)),
-            (" lhs_dilate", |dimension| dimension.base_dilation.to_string()),
-            (" rhs_dilate", |dimension| dimension.window_dilation.to_string()),
-            (" rhs_reversal", |dimension| u8::from(dimension.reversed).to_string()),
+            (" pad", |dimension| {
+                format!("{}_{}", dimension.padding_low, dimension.padding_high)
+            }),
+            (" lhs_dilate", |dimension| {
+                dimension.base_dilation.to_string()
+            }),
+            (" rhs_dilate", |dimension| {
+                dimension.window_dilation.to_string()
+            }),
+            (" rhs_reversal", |dimension| {
+                u8::from(dimension.reversed).to_string()
+            }),
         ];
         self.out.push('{');
         for (name, spell) in fields {
-            let (values, usual): (Vec<_>, _) =
-                (window.iter().map(spell).collect(), spell(&WindowDimension::of_size(1)));
+            let (values, usual): (Vec<_>, _) = (
+                window.iter().map(spell).collect(),
+                spell(&WindowDimension::of_size(1)),
+            );
             if values.iter().any(|value| name == "size" || *value != usual) {
                 write!(self.out, "{name}={}", values.join("x"))?;
             }
@@ -186,7 +242,11 @@ impl Printer<'_> {
         self.out.write_char('}')
     }
 
-    fn sides<T>(&mut self, sides: &Sides<T>, write: impl Fn(&mut String, &T) -> fmt::Result) -> fmt::Result {
+    fn sides<T>(
+        &mut self,
+        sides: &Sides<T>,
+        write: impl Fn(&mut String, &T) -> fmt::Result,
+    ) -> fmt::Result {
         let present = [("lhs", &sides.lhs), ("rhs", &sides.rhs)]
             .into_iter()
             .filter_map(|(name, side)| Some((name, side.as_ref()?)));
@@ -216,12 +276,16 @@ impl Printer<'_> {
             return write!(self.out, "{array}");
         }
         let mut next = 0;
-        self.list(["(", ", ", ")"], leaves.chunk_by(|(a, _), (b, _)| a[depth] == b[depth]), |printer, child| {
-            let position = child[0].0[depth];
-            (next..position).for_each(|_| printer.out += "(), ");
-            next = position + 1;
-            printer.origin_tree(child, depth + 1)
-        })
+        self.list(
+            ["(", ", ", ")"],
+            leaves.chunk_by(|(a, _), (b, _)| a[depth] == b[depth]),
+            |printer, child| {
+                let position = child[0].0[depth];
+                (next..position).for_each(|_| printer.out += "(), ");
+                next = position + 1;
+                printer.origin_tree(child, depth + 1)
+            },
+        )
     }
 }
 
@@ -240,13 +304,40 @@ impl Display for DimLabels {
         /// A proto may claim any dimension.
         const WIDEST: i64 = 1024;
         let part = |letters: [(i64, char); 2], spatial: &[i64]| -> String {
-            let labels: Vec<_> = letters.into_iter().chain(spatial.iter().copied().zip('0'..='9')).collect();
-            let last = labels.iter().map(|&(place, _)| place).max().unwrap_or(0).min(WIDEST);
-            (0..=last).map(|place| labels.iter().find(|label| label.0 == place).map_or('?', |label| label.1)).collect()
+            let labels: Vec<_> = letters
+                .into_iter()
+                .chain(spatial.iter().copied().zip('0'..='9'))
+                .collect();
+            let last = labels
+                .iter()
+                .map(|&(place, _)| place)
+                .max()
+                .unwrap_or(0)
+                .min(WIDEST);
+            (0..=last)
+                .map(|place| {
+                    labels
+                        .iter()
+                        .find(|label| label.0 == place)
+                        .map_or('?', |label| label.1)
+                })
+                .collect()
         };
-        let input = part([(self.input_batch, 'b'), (self.input_feature, 'f')], &self.input_spatial);
-        let kernel = part([(self.kernel_input_feature, 'i'), (self.kernel_output_feature, 'o')], &self.kernel_spatial);
-        let output = part([(self.output_batch, 'b'), (self.output_feature, 'f')], &self.output_spatial);
+        let input = part(
+            [(self.input_batch, 'b'), (self.input_feature, 'f')],
+            &self.input_spatial,
+        );
+        let kernel = part(
+            [
+                (self.kernel_input_feature, 'i'),
+                (self.kernel_output_feature, 'o'),
+            ],
+            &self.kernel_spatial,
+        );
+        let output = part(
+            [(self.output_batch, 'b'), (self.output_feature, 'f')],
+            &self.output_spatial,
+        );
         write!(out, "{input}_{kernel}->{output}")
     }
 }
@@ -256,11 +347,18 @@ impl Display for Metadata {
         let mut separator = "";
         out.write_char('{')?;
         let mut field = |name: &str, is_set: bool, value: &dyn Display| match is_set {
-            true => write!(out, "{}{name}={value}", std::mem::replace(&mut separator, " ")),
+            true => write!(
+                out,
+                "{}{name}={value}",
+                std::mem::replace(&mut separator, " ")
+            ),
             false => Ok(()),
         };
-        for (name, text) in [("op_type", &self.op_type), ("op_name", &self.op_name), ("source_file", &self.source_file)]
-        {
+        for (name, text) in [
+            ("op_type", &self.op_type),
+            ("op_name", &self.op_name),
+            ("source_file", &self.source_file),
+        ] {
             field(name, !text.is_empty(), &Quoted(text.as_bytes()))?;
         }
         for (name, number) in [
@@ -276,13 +374,25 @@ impl Display for Metadata {
             !self.profile_types.is_empty(),
             &format_args!("{{{}}}", Joined(&self.profile_types, ",")),
         )?;
-        for (name, text) in [("deduplicated_name", &self.deduplicated_name), ("scheduling_name", &self.scheduling_name)]
-        {
+        for (name, text) in [
+            ("deduplicated_name", &self.deduplicated_name),
+            ("scheduling_name", &self.scheduling_name),
+        ] {
             field(name, !text.is_empty(), &Quoted(text.as_bytes()))?;
         }
-        field("stack_frame_id", self.stack_frame_id != 0, &self.stack_frame_id)?;
-        field("metadata_payload", self.payload.is_some(), &Quoted(self.payload.as_deref().unwrap_or_default()))?;
-        self.unknown.iter().try_for_each(|unknown| field(&unknown.name, true, &unknown.value))?;
+        field(
+            "stack_frame_id",
+            self.stack_frame_id != 0,
+            &self.stack_frame_id,
+        )?;
+        field(
+            "metadata_payload",
+            self.payload.is_some(),
+            &Quoted(self.payload.as_deref().unwrap_or_default()),
+        )?;
+        self.unknown
+            .iter()
+            .try_for_each(|unknown| field(&unknown.name, true, &unknown.value))?;
         out.write_char('}')
     }
 }

@@ -14,12 +14,20 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shapes::type_of;
 use crate::hlo::{self, CompId, Instruction, Opcode, Shape};
-use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Loc, MlirModule, Op, Region, Type, ValueId};
+use crate::stablehlo::tree::{Loc, MlirAttr, MlirAttrs, MlirModule, Op, Region, Type, ValueId};
 use crate::support::error::{Error, Result};
 
 pub fn export(module: &hlo::Module) -> Result<MlirModule> {
     let (out, functions, names, locations) = Default::default();
-    let mut exporter = Exporter { module, out, functions, names, locations, meshes: shardy::meshes(module), depth: 0 };
+    let mut exporter = Exporter {
+        module,
+        out,
+        functions,
+        names,
+        locations,
+        meshes: shardy::meshes(module),
+        depth: 0,
+    };
     exporter.function(module.entry_id())?;
     // The entry was finished last, and reads best first.
     exporter.out.ops.rotate_right(1);
@@ -54,21 +62,34 @@ impl Site<'_> {
 }
 
 fn error(instruction: &Instruction, problem: impl std::fmt::Display) -> Error {
-    let error = Error::input(format!("the `{}` named {} {problem}", instruction.opcode_name(), instruction.name()));
+    let error = Error::input(format!(
+        "the `{}` named {} {problem}",
+        instruction.opcode_name(),
+        instruction.name()
+    ));
     error.at(instruction.opcode_span(), "")
 }
 
 fn ty(instruction: &Instruction, shape: &Shape) -> Result<Type> {
-    type_of(shape)
-        .ok_or_else(|| error(instruction, format_args!("has the shape {shape}, which has no counterpart in StableHLO")))
+    type_of(shape).ok_or_else(|| {
+        error(
+            instruction,
+            format_args!("has the shape {shape}, which has no counterpart in StableHLO"),
+        )
+    })
 }
 
 impl<'m> Exporter<'m> {
     fn leaves(&mut self, instruction: &Instruction, shape: &Shape) -> Result<Vec<ValueId>> {
-        shape.leaves().into_iter().map(|leaf| Ok(self.out.add_value(ty(instruction, leaf)?))).collect()
+        shape
+            .leaves()
+            .into_iter()
+            .map(|leaf| Ok(self.out.add_value(ty(instruction, leaf)?)))
+            .collect()
     }
 
-    /// Appends an op with a result for each leaf of `shape`. A name without a dialect is StableHLO's.
+    /// Appends an op with a result for each leaf of `shape`. A name without a dialect is
+    /// StableHLO's.
     fn emit(
         &mut self,
         site: &mut Site,
@@ -77,9 +98,16 @@ impl<'m> Exporter<'m> {
         attrs: MlirAttrs,
         shape: &Shape,
     ) -> Result<Vec<ValueId>> {
-        let name = if name.contains('.') { name.to_owned() } else { format!("stablehlo.{name}") };
+        let name = if name.contains('.') {
+            name.to_owned()
+        } else {
+            format!("stablehlo.{name}")
+        };
         let results = self.leaves(site.instruction, shape)?;
-        site.ops.push(Op { attrs, ..Op::new(&name, operands, results.clone()) });
+        site.ops.push(Op {
+            attrs,
+            ..Op::new(&name, operands, results.clone())
+        });
         Ok(results)
     }
 
@@ -88,7 +116,11 @@ impl<'m> Exporter<'m> {
             return Ok(name.clone());
         }
         let is_entry = id == self.module.entry_id();
-        let stem = if is_entry { "main" } else { &self.module[id].name };
+        let stem = if is_entry {
+            "main"
+        } else {
+            &self.module[id].name
+        };
         let numbered = (1..).map(|number| format!("{stem}_{number}"));
         let name = std::iter::once(stem.to_owned())
             .chain(numbered)
@@ -97,22 +129,43 @@ impl<'m> Exporter<'m> {
         self.names.insert(name.clone());
         self.functions.insert(id, name.clone());
         let body = self.region(id, None, "func.return")?;
-        let signature = Type::Function(self.out.types_of(&body.values()), self.out.types_of(body.returned()));
-        let mut function = Op { regions: vec![body], ..Op::new("func.func", Vec::new(), Vec::new()) };
+        let signature = Type::Function(
+            self.out.types_of(&body.values()),
+            self.out.types_of(body.returned()),
+        );
+        let mut function = Op {
+            regions: vec![body],
+            ..Op::new("func.func", Vec::new(), Vec::new())
+        };
         function.attrs.set("sym_name", MlirAttr::string(&name));
-        function.attrs.set("sym_visibility", MlirAttr::string(if is_entry { "public" } else { "private" }));
-        function.attrs.set("function_type", MlirAttr::Type(signature));
+        function.attrs.set(
+            "sym_visibility",
+            MlirAttr::string(if is_entry { "public" } else { "private" }),
+        );
+        function
+            .attrs
+            .set("function_type", MlirAttr::Type(signature));
         self.annotate_function(id, &mut function)?;
         self.out.ops.push(function);
         Ok(name)
     }
 
-    /// A computation as a region. With `captured`, those values stand for its one parameter and it has no arguments.
-    fn region(&mut self, id: CompId, captured: Option<&[ValueId]>, terminator: &str) -> Result<Region> {
-        let (computation, mut region) = (&self.module[id], Region::default());
+    /// A computation as a region. With `captured`, those values stand for its one parameter and it
+    /// has no arguments.
+    fn region(
+        &mut self,
+        id: CompId,
+        captured: Option<&[ValueId]>,
+        terminator: &str,
+    ) -> Result<Region> {
+        let computation = &self.module[id];
+        let mut region = Region::default();
         self.depth += 1;
         if self.depth > crate::stablehlo::DEEPEST_NESTING {
-            return Err(Error::input(format!("the computation {} lies too deep in calls", computation.name)));
+            return Err(Error::input(format!(
+                "the computation {} lies too deep in calls",
+                computation.name
+            )));
         }
         let mut values = vec![Vec::new(); computation.id_limit()];
         for id in computation.parameters() {
@@ -122,19 +175,38 @@ impl<'m> Exporter<'m> {
                 None => self.leaves(parameter, &parameter.shape)?,
             };
             let location = self.location(parameter);
-            region
-                .arguments
-                .extend(values[id.index()].iter().filter(|_| captured.is_none()).map(|&value| (value, location)));
+            region.arguments.extend(
+                values[id.index()]
+                    .iter()
+                    .filter(|_| captured.is_none())
+                    .map(|&value| (value, location)),
+            );
         }
-        for id in computation.post_order().into_iter().filter(|&id| computation[id].opcode != Opcode::Parameter) {
+        for id in computation
+            .post_order()
+            .into_iter()
+            .filter(|&id| computation[id].opcode != Opcode::Parameter)
+        {
             let instruction = &computation[id];
-            let operands = instruction.operands.iter().map(|operand| values[operand.index()].clone()).collect();
-            let mut site = Site { instruction, operands, ops: Vec::new() };
+            let operands = instruction
+                .operands
+                .iter()
+                .map(|operand| values[operand.index()].clone())
+                .collect();
+            let mut site = Site {
+                instruction,
+                operands,
+                ops: Vec::new(),
+            };
             values[id.index()] = self.instruction(&mut site, computation)?;
             self.annotate(&mut site)?;
             region.ops.append(&mut site.ops);
         }
-        region.ops.push(Op::new(terminator, std::mem::take(&mut values[computation.root().index()]), Vec::new()));
+        region.ops.push(Op::new(
+            terminator,
+            std::mem::take(&mut values[computation.root().index()]),
+            Vec::new(),
+        ));
         self.depth -= 1;
         Ok(region)
     }

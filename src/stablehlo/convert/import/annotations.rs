@@ -2,23 +2,28 @@
 
 use super::{Importer, Made, Scope};
 use crate::hlo::{
-    self, Alias, AliasKind, CompId, FrontendAttributes, Instruction, Layout, Metadata, Opcode, Shape, Sharding,
-    ShardingKind, attr,
+    self, Alias, AliasKind, CompId, FrontendAttributes, Instruction, Layout, Metadata, Opcode,
+    Shape, Sharding, ShardingKind, attr,
 };
 use crate::stablehlo::convert::shapes::MEMORY_KINDS;
-use crate::stablehlo::tree::{MlirAttr, MlirAttrs, Loc, Location, Op};
+use crate::stablehlo::tree::{Loc, Location, MlirAttr, MlirAttrs, Op};
 use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
     /// JAX writes `"op_type:"("op_name"(callsite("function"(file) at ...)))`, each part optional.
     fn metadata(&self, mut location: Loc) -> Metadata {
-        let (mut metadata, mut in_stack) = (Metadata::default(), false);
+        let mut metadata = Metadata::default();
+        let mut in_stack = false;
         while let Some(index) = location {
             location = match &self.module.locations[index as usize] {
                 Location::Name(name, child) => {
                     match name.strip_suffix(':') {
-                        Some(op_type) if metadata.op_type.is_empty() => metadata.op_type = op_type.to_owned(),
-                        _ if metadata.op_name.is_empty() && !in_stack => metadata.op_name = name.clone(),
+                        Some(op_type) if metadata.op_type.is_empty() => {
+                            metadata.op_type = op_type.to_owned()
+                        }
+                        _ if metadata.op_name.is_empty() && !in_stack => {
+                            metadata.op_name = name.clone()
+                        }
                         _ => {}
                     }
                     *child
@@ -30,8 +35,10 @@ impl<'m> Importer<'m> {
                 Location::Fused(parts) => parts.iter().copied().flatten().next(),
                 Location::File(span) => {
                     metadata.source_file = span.file.clone();
-                    (metadata.source_line, metadata.source_end_line) = (span.line as i32, span.end_line as i32);
-                    (metadata.source_column, metadata.source_end_column) = (span.column as i32, span.end_column as i32);
+                    (metadata.source_line, metadata.source_end_line) =
+                        (span.line as i32, span.end_line as i32);
+                    (metadata.source_column, metadata.source_end_column) =
+                        (span.column as i32, span.end_column as i32);
                     None
                 }
             };
@@ -50,21 +57,42 @@ impl<'m> Importer<'m> {
     }
 
     /// Annotates the instructions from number `first_new` on, which were made for `op`.
-    pub(super) fn annotate(&self, op: &Op, made: &Made, first_new: usize, scope: &mut Scope) -> Result<()> {
-        let (metadata, new) = (self.metadata(op.location), scope.computation.ids()[first_new..].to_vec());
-        new.iter().for_each(|&id| scope.computation[id].set(attr::METADATA, metadata.clone()));
+    pub(super) fn annotate(
+        &self,
+        op: &Op,
+        made: &Made,
+        first_new: usize,
+        scope: &mut Scope,
+    ) -> Result<()> {
+        let metadata = self.metadata(op.location);
+        let new = scope.computation.ids()[first_new..].to_vec();
+        new.iter()
+            .for_each(|&id| scope.computation[id].set(attr::METADATA, metadata.clone()));
         let (sharding, results) = match made {
             Made::Packed(id) => (self.sharding(op, &op.attrs)?, std::slice::from_ref(id)),
-            Made::Each(ids) => (self.sharding(op, &op.attrs)?, &ids[..op.results.len().min(ids.len())]),
+            Made::Each(ids) => (
+                self.sharding(op, &op.attrs)?,
+                &ids[..op.results.len().min(ids.len())],
+            ),
         };
-        for (index, &id) in results.iter().enumerate().filter(|(_, id)| new.contains(id)) {
-            let own =
-                if results.len() == 1 { sharding.as_ref() } else { sharding.as_ref().and_then(|all| all.leaf(index)) };
-            own.into_iter().for_each(|own| scope.computation[id].set(attr::SHARDING, own.clone()));
+        for (index, &id) in results
+            .iter()
+            .enumerate()
+            .filter(|(_, id)| new.contains(id))
+        {
+            let own = if results.len() == 1 {
+                sharding.as_ref()
+            } else {
+                sharding.as_ref().and_then(|all| all.leaf(index))
+            };
+            own.into_iter()
+                .for_each(|own| scope.computation[id].set(attr::SHARDING, own.clone()));
         }
-        // An op's frontend attributes belong on what does its work, not on the parts taken out of that.
+        // An op's frontend attributes belong on what does its work, not on the parts taken out of
+        // that.
         let is_work = |&&id: &&hlo::InstrId| {
-            op.kind() == "get_tuple_element" || scope.computation[id].opcode != Opcode::GetTupleElement
+            op.kind() == "get_tuple_element"
+                || scope.computation[id].opcode != Opcode::GetTupleElement
         };
         if let Some(&last) = new.iter().rev().find(is_work) {
             add_frontend_attributes(&mut scope.computation[last], &op.attrs);
@@ -75,18 +103,30 @@ impl<'m> Importer<'m> {
     pub(super) fn annotate_function(&mut self, function: &Op, id: CompId) -> Result<()> {
         let body = function.region(0)?;
         for (index, parameter) in self.out[id].parameters().into_iter().enumerate() {
-            let Some(attrs) = function.attrs_of("arg_attrs", index) else { continue };
+            let Some(attrs) = function.attrs_of("arg_attrs", index) else {
+                continue;
+            };
             let sharding = self.sharding(function, attrs)?;
             let parameter = &mut self.out[id][parameter];
-            sharding.into_iter().for_each(|sharding| parameter.set(attr::SHARDING, sharding));
+            sharding
+                .into_iter()
+                .for_each(|sharding| parameter.set(attr::SHARDING, sharding));
             add_frontend_attributes(parameter, attrs);
             if attrs.flag("mhlo.is_same_data_across_replicas") {
-                parameter.set(attr::PARAMETER_REPLICATION, vec![true; parameter.shape.leaves().len()]);
+                parameter.set(
+                    attr::PARAMETER_REPLICATION,
+                    vec![true; parameter.shape.leaves().len()],
+                );
             }
         }
-        let of_result =
-            |index| function.attrs_of("res_attrs", index).map_or(Ok(None), |attrs| self.sharding(function, attrs));
-        let shardings = (0..body.returned().len()).map(of_result).collect::<Result<Vec<_>>>()?;
+        let of_result = |index| {
+            function
+                .attrs_of("res_attrs", index)
+                .map_or(Ok(None), |attrs| self.sharding(function, attrs))
+        };
+        let shardings = (0..body.returned().len())
+            .map(of_result)
+            .collect::<Result<Vec<_>>>()?;
         if shardings.iter().any(Option::is_some) {
             shard_results(&mut self.out[id], shardings);
         }
@@ -94,14 +134,20 @@ impl<'m> Importer<'m> {
     }
 
     pub(super) fn annotate_entry(&mut self, entry: &Op) -> Result<()> {
-        let (mut signature, attrs) = (self.out.entry().signature(), &self.module.attrs);
+        let mut signature = self.out.entry().signature();
+        let attrs = &self.module.attrs;
         let result_count = entry.region(0)?.returned().len();
         let laid_out = |list, index, shape: &Shape| match entry.attrs_of(list, index) {
-            Some(attrs) => with_layout(shape, attrs).ok_or_else(|| entry.error("has a malformed `mhlo.layout_mode`")),
+            Some(attrs) => with_layout(shape, attrs)
+                .ok_or_else(|| entry.error("has a malformed `mhlo.layout_mode`")),
             None => Ok(shape.with_default_layout()),
         };
         let all = |list, shapes: &[Shape]| -> Result<Vec<Shape>> {
-            shapes.iter().enumerate().map(|(index, shape)| laid_out(list, index, shape)).collect()
+            shapes
+                .iter()
+                .enumerate()
+                .map(|(index, shape)| laid_out(list, index, shape))
+                .collect()
         };
         signature.parameters = all("arg_attrs", &signature.parameters)?;
         signature.result = match result_count {
@@ -109,11 +155,16 @@ impl<'m> Importer<'m> {
             _ => Shape::tuple(all("res_attrs", signature.result.tuple_elements())?),
         };
         let header = &mut self.out.header;
-        for (parameter, attrs) in
-            (0..).zip(entry.attrs.items("arg_attrs")).filter_map(|(at, attrs)| Some((at, attrs.fields()?)))
+        for (parameter, attrs) in (0..)
+            .zip(entry.attrs.items("arg_attrs"))
+            .filter_map(|(at, attrs)| Some((at, attrs.fields()?)))
         {
             if let Some(output) = attrs.int("tf.aliasing_output") {
-                let output_index = if result_count == 1 { Vec::new() } else { vec![output] };
+                let output_index = if result_count == 1 {
+                    Vec::new()
+                } else {
+                    vec![output]
+                };
                 header.aliases.push(Alias {
                     output_index,
                     parameter,
@@ -135,11 +186,13 @@ impl<'m> Importer<'m> {
                     .is_none_or(|attrs| attrs.iter().all(|(name, _)| !name.ends_with(".sharding")))
             };
             let free = |list, count| {
-                Some(Vec::from_iter((0..count).map(|index| is_free(list, index)))).filter(|free| free.contains(&true))
+                Some(Vec::from_iter((0..count).map(|index| is_free(list, index))))
+                    .filter(|free| free.contains(&true))
             };
             header.allow_spmd_sharding_propagation_to_parameters =
                 free("arg_attrs", signature.parameters.len()).unwrap_or_default();
-            header.allow_spmd_sharding_propagation_to_output = free("res_attrs", result_count).unwrap_or_default();
+            header.allow_spmd_sharding_propagation_to_output =
+                free("res_attrs", result_count).unwrap_or_default();
         }
         header.entry_layout = Some(signature);
         Ok(())
@@ -147,12 +200,23 @@ impl<'m> Importer<'m> {
 }
 
 fn frontend_attributes(attrs: &MlirAttrs) -> FrontendAttributes {
-    let text = |value: &MlirAttr| value.as_text().map_or_else(|| value.to_string(), str::to_owned);
-    attrs.fields("mhlo.frontend_attributes").iter().map(|(name, value)| (name.to_owned(), text(value))).collect()
+    let text = |value: &MlirAttr| {
+        value
+            .as_text()
+            .map_or_else(|| value.to_string(), str::to_owned)
+    };
+    attrs
+        .fields("mhlo.frontend_attributes")
+        .iter()
+        .map(|(name, value)| (name.to_owned(), text(value)))
+        .collect()
 }
 
 fn add_frontend_attributes(instruction: &mut Instruction, attrs: &MlirAttrs) {
-    let mut all = instruction.frontend_attributes().cloned().unwrap_or_default();
+    let mut all = instruction
+        .frontend_attributes()
+        .cloned()
+        .unwrap_or_default();
     all.extend(frontend_attributes(attrs));
     instruction.set(attr::FRONTEND_ATTRIBUTES, all);
 }
@@ -165,10 +229,15 @@ fn shard_results(computation: &mut hlo::Computation, shardings: Vec<Option<Shard
         let copy = computation.add(copy.with(attr::SHARDING, only.clone()));
         return computation.set_root(copy);
     }
-    let leaves = computation[root].shape.tuple_elements().iter().zip(shardings).flat_map(|(shape, sharding)| {
-        let sharding = sharding.unwrap_or(ShardingKind::Replicated.into());
-        (0..shape.leaves().len()).filter_map(move |leaf| sharding.leaf(leaf).cloned())
-    });
+    let leaves = computation[root]
+        .shape
+        .tuple_elements()
+        .iter()
+        .zip(shardings)
+        .flat_map(|(shape, sharding)| {
+            let sharding = sharding.unwrap_or(ShardingKind::Replicated.into());
+            (0..shape.leaves().len()).filter_map(move |leaf| sharding.leaf(leaf).cloned())
+        });
     let sharding = ShardingKind::Tuple(leaves.collect());
     computation[root].set(attr::SHARDING, sharding);
 }
@@ -179,9 +248,14 @@ fn with_layout(shape: &Shape, attrs: &MlirAttrs) -> Option<Shape> {
     }
     let mut layout = match attrs.text("mhlo.layout_mode") {
         None | Some("default" | "auto") => Layout::row_major(shape.rank()),
-        Some(layout) => hlo::text::parse_shape(&format!("{shape}{layout}")).ok()?.layout()?.clone(),
+        Some(layout) => hlo::text::parse_shape(&format!("{shape}{layout}"))
+            .ok()?
+            .layout()?
+            .clone(),
     };
-    let kind = MEMORY_KINDS.iter().find(|(name, _)| attrs.text("mhlo.memory_kind") == Some(name));
+    let kind = MEMORY_KINDS
+        .iter()
+        .find(|(name, _)| attrs.text("mhlo.memory_kind") == Some(name));
     layout.memory_space = kind.map_or(layout.memory_space, |&(_, space)| space);
     Some(shape.with_layout(Some(layout)))
 }

@@ -17,18 +17,21 @@ use crate::hlo::{self, CompId, Computation, InstrId, Instruction, Mesh, MeshAxis
 use crate::stablehlo::tree::{MlirModule, Op, Region, ValueId};
 use crate::support::error::Result;
 
-/// Whether upstream's expansion has to replace an op first. HLO's newest opcodes are avoided, as older plugins lack them.
+/// Whether upstream's expansion has to replace an op first. HLO's newest opcodes are avoided, as
+/// older plugins lack them.
 pub fn needs_expanding(op: &Op) -> bool {
-    let is_native = matches!(op.kind(), "chlo.erf" | "chlo.top_k" | "chlo.ragged_dot" | "chlo.constant");
+    let is_native = matches!(
+        op.kind(),
+        "chlo.erf" | "chlo.top_k" | "chlo.ragged_dot" | "chlo.constant"
+    );
     op.name.starts_with("chlo.") && !is_native && !crate::stablehlo::newer::is_unknown(&op.name)
 }
 
 pub fn import(module: &MlirModule) -> Result<hlo::Module> {
     let mut definitions = FxHashMap::default();
-    module
-        .ops
-        .iter()
-        .for_each(|op| op.walk(&mut |op| definitions.extend(op.results.iter().map(|&result| (result, op)))));
+    module.ops.iter().for_each(|op| {
+        op.walk(&mut |op| definitions.extend(op.results.iter().map(|&result| (result, op))))
+    });
     let mut importer = Importer {
         module,
         symbols: module.ops.iter().map(|op| (op.symbol(), op)).collect(),
@@ -68,7 +71,10 @@ struct Scope {
 
 impl Scope {
     fn new(name: &str) -> Self {
-        Self { computation: Computation::new(name), values: FxHashMap::default() }
+        Self {
+            computation: Computation::new(name),
+            values: FxHashMap::default(),
+        }
     }
 
     fn add(&mut self, instruction: Instruction) -> InstrId {
@@ -81,12 +87,22 @@ impl Scope {
 
     /// One value as it is, and any other number as a tuple.
     fn pack(&mut self, ids: &[InstrId]) -> InstrId {
-        if let [only] = ids { *only } else { self.computation.add_tuple(ids) }
+        if let [only] = ids {
+            *only
+        } else {
+            self.computation.add_tuple(ids)
+        }
     }
 
     /// The reverse of [`Scope::pack`].
     fn unpack(&mut self, id: InstrId, count: usize) -> Vec<InstrId> {
-        if count == 1 { vec![id] } else { (0..count).map(|index| self.computation.add_element(id, index)).collect() }
+        if count == 1 {
+            vec![id]
+        } else {
+            (0..count)
+                .map(|index| self.computation.add_element(id, index))
+                .collect()
+        }
     }
 
     fn bind(&mut self, values: &[ValueId], packed: InstrId) {
@@ -99,7 +115,11 @@ impl<'m> Importer<'m> {
     fn shapes(&self, op: &Op, values: &[ValueId]) -> Result<Vec<Shape>> {
         let shape = |&value| {
             let ty = self.module.type_of(value);
-            shape_of(ty).ok_or_else(|| op.error(format_args!("has the type {ty}, which has no counterpart in HLO")))
+            shape_of(ty).ok_or_else(|| {
+                op.error(format_args!(
+                    "has the type {ty}, which has no counterpart in HLO"
+                ))
+            })
         };
         values.iter().map(shape).collect()
     }
@@ -114,14 +134,18 @@ impl<'m> Importer<'m> {
     }
 
     fn callee(&mut self, op: &Op, name: Option<&str>) -> Result<CompId> {
-        let function = name.and_then(|name| self.symbols.get(name)).filter(|symbol| symbol.name == "func.func");
+        let function = name
+            .and_then(|name| self.symbols.get(name))
+            .filter(|symbol| symbol.name == "func.func");
         self.function(function.ok_or_else(|| op.error("names no function"))?)
     }
 
     fn function(&mut self, function: &'m Op) -> Result<CompId> {
         let key = (function.symbol(), self.manual_axes.clone());
         if let Some(made) = self.functions.get(&key) {
-            return made.ok_or_else(|| function.error(format_args!("@{} calls itself, which HLO cannot", key.0)));
+            return made.ok_or_else(|| {
+                function.error(format_args!("@{} calls itself, which HLO cannot", key.0))
+            });
         }
         self.functions.insert(key.clone(), None);
         let id = self.region(function, 0, key.0, &[])?;
@@ -130,12 +154,25 @@ impl<'m> Importer<'m> {
         Ok(id)
     }
 
-    /// A computation with a parameter for each of a region's arguments, then for each of `captured`.
-    fn region(&mut self, op: &'m Op, index: usize, name: &str, captured: &[ValueId]) -> Result<CompId> {
-        let (region, mut scope) = (op.region(index)?, Scope::new(name));
-        let parameters = region.arguments.iter().copied().chain(captured.iter().map(|&value| (value, None)));
+    /// A computation with a parameter for each of a region's arguments, then for each of
+    /// `captured`.
+    fn region(
+        &mut self,
+        op: &'m Op,
+        index: usize,
+        name: &str,
+        captured: &[ValueId],
+    ) -> Result<CompId> {
+        let region = op.region(index)?;
+        let mut scope = Scope::new(name);
+        let parameters = region
+            .arguments
+            .iter()
+            .copied()
+            .chain(captured.iter().map(|&value| (value, None)));
         for (number, (value, location)) in parameters.enumerate() {
-            let mut parameter = Instruction::parameter(number, self.shapes(op, &[value])?.remove(0));
+            let mut parameter =
+                Instruction::parameter(number, self.shapes(op, &[value])?.remove(0));
             self.name_parameter(&mut parameter, number, location);
             let id = scope.add(parameter);
             scope.values.insert(value, id);
@@ -146,7 +183,9 @@ impl<'m> Importer<'m> {
 
     /// Imports a region's ops, and gives what it returns.
     fn body(&mut self, region: &'m Region, scope: &mut Scope) -> Result<Vec<InstrId>> {
-        let Some((terminator, ops)) = region.ops.split_last() else { return Ok(Vec::new()) };
+        let Some((terminator, ops)) = region.ops.split_last() else {
+            return Ok(Vec::new());
+        };
         self.depth += 1;
         if self.depth > crate::stablehlo::DEEPEST_NESTING {
             return Err(terminator.error("lies too deep in calls"));
@@ -164,10 +203,17 @@ impl<'m> Importer<'m> {
         let is_idle = |id, instruction: &Instruction| {
             id != root
                 && users[id].is_empty()
-                && matches!(instruction.opcode, Opcode::Constant | Opcode::GetTupleElement)
+                && matches!(
+                    instruction.opcode,
+                    Opcode::Constant | Opcode::GetTupleElement
+                )
         };
-        let kept =
-            scope.computation.instructions().filter(|&(id, each)| !is_idle(id, each)).map(|(id, _)| id).collect();
+        let kept = scope
+            .computation
+            .instructions()
+            .filter(|&(id, each)| !is_idle(id, each))
+            .map(|(id, _)| id)
+            .collect();
         scope.computation.set_order(kept);
         self.out.add(scope.computation)
     }
@@ -218,5 +264,6 @@ enum Made {
 fn is_repeatable(op: &Op) -> bool {
     let counterpart = super::counterparts::Counterpart::of_op(op.kind());
     op.kind().ends_with("constant")
-        || (op.regions.is_empty() && counterpart.is_some_and(|counterpart| counterpart.opcode.is_pure()))
+        || (op.regions.is_empty()
+            && counterpart.is_some_and(|counterpart| counterpart.opcode.is_pure()))
 }
