@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::cluster::{Node, Reach};
 use super::interface::Interface;
 use super::options::CompileOptions;
 use super::outline::Outline;
@@ -24,6 +25,11 @@ pub trait Backend {
 
     /// Comes before all that follows, with as many devices as the widest program spans.
     fn start(&self, devices: usize) -> Result<Machine>;
+
+    /// This process's membership, once it has started as one of many.
+    fn node(&self) -> Option<&Node> {
+        None
+    }
 
     /// Makes a typed FFI handler the code of a custom call target.
     fn register(&self, target: &str, handler: FfiHandler) -> Result<()>;
@@ -103,6 +109,9 @@ pub struct Description {
     pub digest: String,
     pub compiler: Compiler,
     pub is_gpu: bool,
+    /// Whether it can generate code for a module that is optimized already.
+    pub takes_optimized: bool,
+    pub reach: Reach,
     pub stablehlo_version: Option<Version>,
     /// Empty for a compiler that is not XLA.
     pub schema: PluginSchema,
@@ -112,6 +121,8 @@ pub struct Description {
 pub enum Compiler {
     /// XLA, or whatever else is behind a PJRT plugin. Several can share a worker.
     Pjrt,
+    /// XLA as a release of JAX has it, with its faults: people come for its own numbers.
+    Jaxlib,
     /// Takes StableHLO alone, for one device, and does not tell the time of its transfers.
     Iree,
 }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use super::iree::Driver;
 use super::target::Target;
+use crate::components::Release;
 use crate::support::error::{Error, Result, closest};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +14,8 @@ pub(super) enum DeviceKind {
     Cpu,
     Cuda(usize),
     Rocm(usize),
+    /// jaxlib's own client, for the CPU or for an NVIDIA card.
+    Jax(Option<usize>, Release),
     Iree(Driver),
     /// Whichever of the CPU and the first NVIDIA card finishes sooner.
     Auto,
@@ -34,7 +37,7 @@ impl Device {
     /// The name under which JAX exports for it.
     pub fn jax_platform(&self) -> &'static str {
         match self.kind {
-            DeviceKind::Cuda(_) => "cuda",
+            DeviceKind::Cuda(_) | DeviceKind::Jax(Some(_), _) => "cuda",
             DeviceKind::Rocm(_) => "rocm",
             _ => "cpu",
         }
@@ -50,11 +53,30 @@ impl Device {
         self.kind == DeviceKind::Auto
     }
 
+    /// The CPU under the active jaxlib.
+    pub const JAX_CPU: Self = Self {
+        kind: DeviceKind::Jax(None, Release::Active),
+        plugin: None,
+    };
+
     /// Whether their backends can live in one process, and so hand arrays to each other.
     pub fn shares_worker_with(&self, other: &Self) -> bool {
-        [self, other]
-            .iter()
-            .all(|device| !matches!(device.kind, DeviceKind::Iree(_)))
+        self.takes_plugin() && other.takes_plugin()
+    }
+
+    pub fn is_nvidia(&self) -> bool {
+        self.jax_platform() == "cuda"
+    }
+
+    pub fn can_span_processes(&self) -> bool {
+        matches!(self.kind, DeviceKind::Cuda(_) | DeviceKind::Jax(..))
+    }
+
+    fn takes_plugin(&self) -> bool {
+        matches!(
+            self.kind,
+            DeviceKind::Cpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_)
+        )
     }
 
     pub fn cuda_ordinal(&self) -> Option<usize> {
@@ -67,11 +89,7 @@ impl Device {
 
     /// The same device through another PJRT plugin, if one is named.
     pub fn with_plugin(&self, plugin: Option<PathBuf>) -> Result<Self> {
-        let takes_plugin = matches!(
-            self.kind,
-            DeviceKind::Cpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_)
-        );
-        if plugin.is_some() && !takes_plugin {
+        if plugin.is_some() && !self.takes_plugin() {
             return Err(Error::usage(format!(
                 "--plugin does not go with the device `{self}`"
             )));
@@ -97,7 +115,9 @@ impl Device {
     /// The index among its platform's devices.
     pub fn ordinal(&self) -> usize {
         match self.kind {
-            DeviceKind::Cuda(ordinal) | DeviceKind::Rocm(ordinal) => ordinal,
+            DeviceKind::Cuda(ordinal)
+            | DeviceKind::Rocm(ordinal)
+            | DeviceKind::Jax(Some(ordinal), _) => ordinal,
             _ => 0,
         }
     }
@@ -113,6 +133,9 @@ impl FromStr for Device {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
+        if name.split([':', '@']).next() == Some("jax") {
+            return jax_kind(name).map(Self::from);
+        }
         let (platform, rest) = name
             .split_once(':')
             .map_or((name, None), |(platform, rest)| (platform, Some(rest)));
@@ -130,18 +153,36 @@ impl FromStr for Device {
             ("rocm", _) => DeviceKind::Rocm(ordinal()?),
             ("iree", driver) => DeviceKind::Iree(driver.unwrap_or_default().parse()?),
             _ => {
-                let guess = closest(platform, ["cpu", "cuda", "rocm", "iree", "auto"])
+                let guess = closest(platform, ["cpu", "cuda", "rocm", "jax", "iree", "auto"])
                     .filter(|_| platform != "gpu");
                 let guess = guess
                     .map(|guess| format!(" (did you mean `{guess}`?)"))
                     .unwrap_or_default();
-                let choices = "cpu, cuda:N, rocm:N, iree:DRIVER or auto";
+                let choices = "cpu, cuda:N, rocm:N, jax:cpu, jax:cuda:N, iree:DRIVER or auto";
                 return Err(Error::usage(format!(
                     "there is no device `{name}`{guess}; use {choices}"
                 )));
             }
         };
         Ok(kind.into())
+    }
+}
+
+fn jax_kind(name: &str) -> Result<DeviceKind> {
+    let (place, release) = name
+        .split_once('@')
+        .map_or((name, None), |(place, release)| (place, Some(release)));
+    let release = release.map(str::parse).transpose()?.unwrap_or_default();
+    match place
+        .strip_prefix("jax:")
+        .and_then(|inner| inner.parse::<Device>().ok())
+        .map(|inner| inner.kind)
+    {
+        Some(DeviceKind::Cpu) => Ok(DeviceKind::Jax(None, release)),
+        Some(DeviceKind::Cuda(card)) => Ok(DeviceKind::Jax(Some(card), release)),
+        _ => Err(Error::usage(format!(
+            "there is no device `{name}`; use jax:cpu or jax:cuda:N, and after it @0.4.30 or @PYTHON"
+        ))),
     }
 }
 
@@ -155,6 +196,8 @@ impl fmt::Display for Device {
             (DeviceKind::Cuda(ordinal), _) => write!(out, "cuda:{ordinal}"),
             (DeviceKind::Rocm(ordinal), _) => write!(out, "rocm:{ordinal}"),
             (DeviceKind::Iree(driver), _) => write!(out, "iree:{driver}"),
+            (DeviceKind::Jax(None, release), _) => write!(out, "jax:cpu{release}"),
+            (DeviceKind::Jax(Some(card), release), _) => write!(out, "jax:cuda:{card}{release}"),
             (DeviceKind::Auto, _) => out.write_str("auto"),
         }
     }

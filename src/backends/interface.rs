@@ -1,5 +1,8 @@
 //! How an executable wants its arrays: shards, layouts and memories.
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use prost::Message;
 use prost::bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -198,10 +201,16 @@ impl Slot {
             }
     }
 
-    /// A shard for each device.
-    pub(super) fn split(&self, whole: &Tensor, port: &Port, grid: Grid) -> Result<Vec<Tensor>> {
+    /// A shard for each of some `devices`. No other part of the array is read.
+    pub(super) fn split(
+        &self,
+        whole: &Tensor,
+        port: &Port,
+        grid: Grid,
+        devices: Range<usize>,
+    ) -> Result<Vec<Tensor>> {
         if port.is_token() || grid.devices() == 1 {
-            return Ok(vec![whole.clone(); grid.devices()]);
+            return Ok(vec![whole.clone(); devices.len()]);
         }
         let grid = port.grid(grid);
         let programs: usize = grid.leading_axes().iter().product();
@@ -209,64 +218,70 @@ impl Slot {
             .reinterpret(port.element, &[&[programs], &port.dims[..]].concat())?
             .unstack()?;
         if grid.is_per_partition {
-            return Ok(parts);
+            return Ok(parts[devices].to_vec());
         }
         let origin = vec![0; port.dims.len()];
-        let shards = parts.iter().flat_map(|part| {
-            self.corners
-                .iter()
-                .map(|corner| part.slice(corner.as_ref().unwrap_or(&origin), &self.shard_dims))
-        });
-        shards.collect()
+        let shard = |device: usize| {
+            let corner = self.corners[device % grid.partitions]
+                .as_ref()
+                .unwrap_or(&origin);
+            parts[device / grid.partitions].slice(corner, &self.shard_dims)
+        };
+        devices.map(shard).collect()
     }
 
-    /// The whole array, from the shards that `fetch` gives by device. Copies of a shard are not
-    /// fetched.
+    /// The partitions whose shards make up the array, with their corners. Copies of a shard are left out.
+    fn distinct_shards(&self, port: &Port, grid: Grid) -> Vec<(usize, &[usize])> {
+        let mut seen = HashSet::new();
+        let held = self
+            .corners
+            .iter()
+            .enumerate()
+            .filter_map(|(partition, corner)| Some((partition, corner.as_deref()?)));
+        held.filter(|&(_, corner)| port.grid(grid).is_per_partition || seen.insert(corner))
+            .collect()
+    }
+
+    /// The devices that [`Slot::join`] fetches from.
+    pub(super) fn joined_devices(&self, port: &Port, grid: Grid) -> impl Iterator<Item = usize> {
+        let partitions: HashSet<usize> = self
+            .distinct_shards(port, grid)
+            .iter()
+            .map(|&(partition, _)| partition)
+            .collect();
+        (0..grid.devices()).filter(move |device| partitions.contains(&(device % grid.partitions)))
+    }
+
+    /// The whole array, from the shards that `fetch` gives by device.
     pub(super) fn join(
         &self,
         port: &Port,
         grid: Grid,
         mut fetch: impl FnMut(usize) -> Result<Tensor>,
     ) -> Result<Tensor> {
-        if port.is_token() || grid.devices() == 1 {
+        if grid.devices() == 1 {
             return fetch(0);
         }
-        let grid = port.grid(grid);
+        let distinct = self.distinct_shards(port, grid);
         let mut of_replica = |replica: usize| {
-            let mut shards: Vec<(Vec<usize>, Tensor)> = Vec::new();
-            for (partition, corner) in self.corners.iter().enumerate() {
-                if let Some(corner) = corner.as_ref().filter(|&corner| {
-                    grid.is_per_partition || shards.iter().all(|(seen, _)| seen != corner)
-                }) {
-                    shards.push((
-                        corner.clone(),
-                        fetch(replica * grid.partitions + partition)?,
-                    ));
-                }
-            }
+            let fetched = distinct
+                .iter()
+                .map(|(partition, _)| fetch(replica * grid.partitions + partition));
+            let shards: Vec<Tensor> = fetched.collect::<Result<_>>()?;
+            let corners = distinct.iter().map(|(_, corner)| corner.to_vec());
             match &shards[..] {
-                _ if grid.is_per_partition => Tensor::stack(
-                    &shards
-                        .into_iter()
-                        .map(|(_, shard)| shard)
-                        .collect::<Vec<_>>(),
-                ),
-                [(_, only)] => Ok(only.clone()),
-                _ => Tensor::assemble(
-                    port.element,
-                    &port.dims,
-                    shards.iter().map(|(corner, shard)| (corner.clone(), shard)),
-                ),
+                _ if port.grid(grid).is_per_partition => Tensor::stack(&shards),
+                [only] => Ok(only.clone()),
+                _ => Tensor::assemble(port.element, &port.dims, corners.zip(&shards)),
             }
         };
         if grid.replicas == 1 {
-            of_replica(0)
-        } else {
-            Tensor::stack(
-                &(0..grid.replicas)
-                    .map(of_replica)
-                    .collect::<Result<Vec<_>>>()?,
-            )
+            return of_replica(0);
         }
+        Tensor::stack(
+            &(0..grid.replicas)
+                .map(of_replica)
+                .collect::<Result<Vec<_>>>()?,
+        )
     }
 }

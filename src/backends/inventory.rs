@@ -81,6 +81,13 @@ pub fn survey(plugin: Option<&Path>, measures_links: bool) -> Result<Inventory> 
         })?);
         return Ok(inventory);
     }
+    inventory
+        .components
+        .extend(components::Jaxlib::active().map(|jaxlib| ComponentEntry {
+            name: "jax:cpu".to_owned(),
+            version: Some(jaxlib.version),
+            path: jaxlib.python.executable,
+        }));
     let absent = |name: &str, component: Component| Missing {
         name: name.to_owned(),
         reason: format!("{} is not installed", component.title()),
@@ -127,7 +134,7 @@ pub fn survey(plugin: Option<&Path>, measures_links: bool) -> Result<Inventory> 
 }
 
 fn describe(device: &Device) -> Result<PluginEntry> {
-    let backend = PjrtBackend::find(device)?;
+    let backend = PjrtBackend::find(device, &Default::default())?;
     let topology = worker::isolate(None, || {
         let (platform, platform_version, devices) = backend.survey()?;
         let entry = |(ordinal, description): (usize, DeviceDescription)| {

@@ -4,6 +4,7 @@
 //!
 //! Invariant: nothing outside this folder tells the kinds of device apart.
 
+pub mod cluster;
 mod contract;
 pub mod cuda;
 pub mod device;
@@ -12,10 +13,12 @@ pub mod host;
 mod interface;
 pub mod inventory;
 pub mod iree;
+mod jaxlib;
 mod options;
 mod outline;
 pub mod pjrt;
 mod profile;
+pub mod python;
 mod registry;
 mod schema;
 mod signature_proto;
@@ -30,5 +33,5 @@ pub use interface::{Interface, Slot};
 pub use options::{CompileOptions, Effort, XlaFlag};
 pub use outline::{Grid, Outline, Port};
 pub use profile::Profile;
-pub use registry::{find, for_target};
+pub use registry::{find, find_reaching, for_target};
 pub use schema::{OptionType, PluginSchema};

@@ -1,17 +1,40 @@
 //! Which backend serves which device.
 
+use super::cluster::Reach;
 use super::contract::Backend;
 use super::device::{Device, DeviceKind};
 use super::iree::IreeBackend;
+use super::jaxlib::JaxlibBackend;
 use super::pjrt::PjrtBackend;
 use super::target::Target;
 use crate::support::error::{Error, Result};
 
 /// Installs what may install itself, and loads nothing.
 pub fn find(device: &Device) -> Result<Box<dyn Backend>> {
+    find_reaching(device, &Reach::Here)
+}
+
+/// For a program whose devices need not all be this process's.
+pub fn find_reaching(device: &Device, reach: &Reach) -> Result<Box<dyn Backend>> {
+    match reach {
+        Reach::Simulated if !device.is_nvidia() => {
+            return Err(
+                Error::usage(format!("--simulate needs an NVIDIA card, not {device}"))
+                    .with_help("add --device cuda:0"),
+            );
+        }
+        Reach::Cluster(_) if !device.can_span_processes() => {
+            return Err(Error::usage(format!("{device} cannot span processes"))
+                .with_help("use --device jax:cpu, cuda or jax:cuda"));
+        }
+        _ => {}
+    }
     Ok(match &device.kind {
         DeviceKind::Cpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_) => {
-            Box::new(PjrtBackend::find(device)?)
+            Box::new(PjrtBackend::find(device, reach)?)
+        }
+        DeviceKind::Jax(card, release) => {
+            Box::new(JaxlibBackend::find(device, *card, release, reach)?)
         }
         DeviceKind::Iree(driver) => Box::new(IreeBackend::find(*driver)?),
         DeviceKind::Auto => {

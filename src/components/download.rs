@@ -108,7 +108,7 @@ pub(super) fn fetch(
 }
 
 /// The inner error is what a failing command printed.
-fn run(
+pub(super) fn run(
     command: &mut Command,
     staging: &Path,
     hold: &interrupt::Hold,
@@ -144,7 +144,7 @@ fn run(
     }
 }
 
-fn failure(command: &Command, said: &str) -> Error {
+pub(super) fn failure(command: &Command, said: &str) -> Error {
     const LAST_LINES: usize = 8;
     let tool = if command.get_program() == "uv" {
         "uv"

@@ -32,25 +32,33 @@ pub fn install(component: Component, again: bool) -> Result<Found> {
         );
     }
     let root = component.cached_root(version)?;
-    let result = lock(&root, title).and_then(|_lock| match in_cache(component) {
-        Some(_) if !again => Ok(()),
-        _ => {
-            worker::note(format!(
-                "Installing {title} ({} {version}) in {}",
-                component.facts().package,
-                root.display()
-            ));
-            build(component, &root)
-        }
-    });
-    worker::tell(&Event::End);
-    result.map_err(|error| error.context(format_args!("cannot install {title}")))?;
+    let named = format!("{title} ({} {version})", component.facts().package);
+    let again = again || in_cache(component).is_none() && root.is_dir();
+    once(&root, &named, again, &|staging, tree, hold| {
+        fill(component, staging, tree, hold)
+    })?;
     in_cache(component).ok_or_else(|| {
         Error::environment(format!(
             "{} vanished after it was installed",
             root.display()
         ))
     })
+}
+
+/// Given a staging folder, puts a whole component into a tree that does not exist yet.
+type Fill<'a> = &'a dyn Fn(&Path, &Path, &interrupt::Hold) -> Result<()>;
+
+/// Makes the folder `root` in one step, unless it is there and not wanted `again`.
+pub(super) fn once(root: &Path, title: &str, again: bool, fill: Fill<'_>) -> Result<()> {
+    let result = lock(root, title).and_then(|_lock| {
+        if root.is_dir() && !again {
+            return Ok(());
+        }
+        worker::note(format!("Installing {title} in {}", root.display()));
+        build(root, fill)
+    });
+    worker::tell(&Event::End);
+    result.map_err(|error| error.context(format_args!("cannot install {title}")))
 }
 
 fn lock(root: &Path, title: &str) -> Result<File> {
@@ -70,7 +78,7 @@ fn lock(root: &Path, title: &str) -> Result<File> {
     Ok(file)
 }
 
-fn build(component: Component, root: &Path) -> Result<()> {
+fn build(root: &Path, fill: Fill<'_>) -> Result<()> {
     let failed = |error| files::cannot_write(root, &error);
     let area = root.with_added_extension("partial");
     // Whatever is there was left by a process that was killed.
@@ -81,7 +89,7 @@ fn build(component: Component, root: &Path) -> Result<()> {
         .map_err(failed)
         .and_then(|staging| {
             let tree = staging.path().join("tree");
-            fill(component, staging.path(), &tree, &hold)?;
+            fill(staging.path(), &tree, &hold)?;
             let _ = std::fs::rename(root, staging.path().join("replaced"));
             std::fs::rename(&tree, root).or_else(|error| {
                 if root.is_dir() {

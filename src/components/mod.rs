@@ -5,6 +5,8 @@
 
 mod download;
 mod install;
+mod interpreter;
+mod jaxlib;
 mod pins;
 mod python;
 mod unpack;
@@ -18,6 +20,8 @@ use crate::support::error::{Error, Result};
 use crate::support::files;
 use crate::support::settings;
 pub use install::install;
+pub use interpreter::Python;
+pub use jaxlib::{Jaxlib, Release};
 pub use python::command as python_command;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]

@@ -11,7 +11,9 @@ use super::lower::Lowered;
 use super::read::{Code, Program};
 use super::run::report::{self, Array};
 use super::run::timing::timed;
-use crate::backends::{Backend, MemoryUse, Properties, XlaFlag};
+use crate::backends::cluster::Reach;
+use crate::backends::device::Device;
+use crate::backends::{self, Backend, MemoryUse, Properties, XlaFlag, cuda};
 use crate::hlo;
 use crate::support::error::{Error, Result};
 use crate::worker;
@@ -37,6 +39,19 @@ pub struct CompileReport {
     pub memory: MemoryUse,
     pub parameters: Vec<Array>,
     pub outputs: Vec<Array>,
+}
+
+/// The backend to compile with. Cards that the machine lacks are simulated, which compiling does not notice.
+pub fn compiler_for(program: &Program, device: &Device) -> Result<Box<dyn Backend>> {
+    let spanned = program.outline.grid.devices();
+    let cards = || worker::isolate(None, || Ok(cuda::cards_from(device.ordinal())?.len()));
+    if spanned == 1 || !device.is_nvidia() || cards()? >= spanned {
+        return backends::find(device);
+    }
+    worker::note(format!(
+        "note: there are too few cards, so it is compiled for {spanned} machines with one such card each"
+    ));
+    backends::find_reaching(device, &Reach::Simulated)
 }
 
 impl Compilation<'_> {

@@ -21,7 +21,7 @@ use crate::source::Source;
 use crate::support::error::Result;
 use crate::tensor::Tensor;
 pub use compile::{BuildOptions, cache};
-pub use emit::{Compilation, CompileReport};
+pub use emit::{Compilation, CompileReport, compiler_for};
 pub use feed::host_channels::Feeds;
 pub use feed::{Inputs, generate};
 pub use read::{Program, ReadOptions};

@@ -43,7 +43,7 @@ use layout::is_permutation;
 pub use layout::{Layout, inverse_permutation};
 pub use literal::Literal;
 pub use metadata::*;
-pub use module::{Alias, CPU_COMPILER_MARK, GPU_COMPILER_MARK, Header, Module};
+pub use module::{Alias, CPU_COMPILER_MARK, EDITED_MARK, GPU_COMPILER_MARK, Header, Module};
 pub use opcode::{Arity, Opcode};
 pub use shape::{Joined, Shape, Signature};
 pub use sharding::{DimensionSharding, NamedSharding, ShardGroup, Sharding, ShardingKind, Tiling};

@@ -86,11 +86,19 @@ pub const CPU_COMPILER_MARK: &str = "xlatool.compiler";
 /// The frontend attribute that XLA's GPU scheduler leaves.
 pub const GPU_COMPILER_MARK: &str = "fingerprint_before_lhs";
 
+/// Among a module's frontend attributes: it was changed after a compiler had optimized it.
+pub const EDITED_MARK: &str = "xlatool_edited";
+
 impl Header {
     /// A compiler's mark vouches for the copies that it put in, and an edit may have undone them.
     pub fn forget_compiler(&mut self) {
         self.frontend_attributes.remove(CPU_COMPILER_MARK);
         self.frontend_attributes.remove(GPU_COMPILER_MARK);
+        // JAX's CPU compiler leaves no mark to remove.
+        if self.is_scheduled && !self.allow_spmd_sharding_propagation_to_output.is_empty() {
+            self.frontend_attributes
+                .insert(EDITED_MARK.into(), "true".into());
+        }
     }
 
     /// Where text has an attribute, such as `input_output_alias`.

@@ -48,6 +48,9 @@ const NEWER_CHLO_SINCE: Version = [1, 20, 0];
 /// From this version on, MLIR stores a boolean in a byte.
 const BYTE_MASKS_SINCE: Version = [1, 20, 0];
 
+/// The code of the error for a program that needs a newer compiler.
+pub const NEWER_THAN_PLUGIN: &str = "prepare::newer_than_plugin";
+
 /// Replaces the instructions of an HLO module that a compiler lacks with older ones.
 pub type Expander<'a> = &'a dyn Fn(&mut hlo::Module) -> Result<()>;
 
@@ -241,7 +244,8 @@ fn edit(text: &str, version: Version) -> Result<Edits> {
             return Err(error(format!(
                 "`{word}` needs StableHLO {needed}, and the plugin has {present}"
             ))
-            .with_help("choose a newer plugin with --plugin"));
+            .with_code(NEWER_THAN_PLUGIN)
+            .with_help("use --device jax:cpu, or a newer plugin with --plugin"));
         }
         let written = Cursor::new(text, at).term().unwrap_or(token);
         let groups = mesh::read_groups(&MlirAttr::parse(written), |name| find_mesh(text, name));

@@ -26,7 +26,7 @@ use std::borrow::Cow;
 
 pub use convert::shape_of;
 pub use exported::Exported;
-pub use lower::{Version, lower};
+pub use lower::{NEWER_THAN_PLUGIN, Version, lower};
 pub use portable::NEWEST;
 pub use refine::Specialization;
 pub use tree::{DYNAMIC, Type};

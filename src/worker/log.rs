@@ -20,8 +20,12 @@ impl Log {
         }
     }
 
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.0)
+    }
+
     pub fn explain(&self, what_happened: &str) -> Error {
-        let words = fatal_lines(&String::from_utf8_lossy(&self.0));
+        let words = fatal_lines(&self.text());
         let message = match words.is_empty() {
             true => what_happened.to_owned(),
             false => format!("{what_happened}; its last words:\n{words}"),

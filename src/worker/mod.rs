@@ -79,6 +79,15 @@ pub fn isolate<T: Serialize + DeserializeOwned>(
     timeout: Option<Duration>,
     job: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
+    isolate_explaining(timeout, &|_| None, job)
+}
+
+/// As [`isolate`]. `explain` may find a better error than a crash in the worker's log.
+pub fn isolate_explaining<T: Serialize + DeserializeOwned>(
+    timeout: Option<Duration>,
+    explain: &dyn Fn(&str) -> Option<Error>,
+    job: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     let cannot_start =
         |error| Error::environment(format!("cannot start a worker process: {error}"));
     let mut answer = process::memory_file().map_err(cannot_start)?;
@@ -105,7 +114,9 @@ pub fn isolate<T: Serialize + DeserializeOwned>(
             process::exit(0)
         }
         Fork::Parent(child) => {
-            let outcome = supervise(child, timeout);
+            let mut log = Log::default();
+            let outcome = supervise(child, timeout, &mut log)
+                .map_err(|crash| explain(&log.text()).unwrap_or(crash));
             if PARENT
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
@@ -126,10 +137,9 @@ pub fn isolate<T: Serialize + DeserializeOwned>(
 }
 
 /// Passes events on until the child has answered, died or run out of time.
-fn supervise(mut child: Child, timeout: Option<Duration>) -> Result<()> {
+fn supervise(mut child: Child, timeout: Option<Duration>, log: &mut Log) -> Result<()> {
     const TICK_MS: u8 = 80;
     let started = Instant::now();
-    let mut log = Log::default();
     let mut unread = Vec::new();
     let mut doing = None;
     let mut chunk = vec![0; 1 << 16];

@@ -33,7 +33,7 @@ fn the_example_runs() {
         .custom_calls()
         .map(|call| call.api_version())
         .collect();
-    assert_eq!(versions, [ApiVersion::TypedFfi; 4]);
+    assert_eq!(versions, [ApiVersion::TypedFfi; 5]);
 }
 
 #[test]

@@ -252,7 +252,7 @@ fn an_unknown_op_is_carried_by_all_that_needs_no_meaning() {
         .says("teleport");
     on("single-device-sharding.hlo", "parse FILE")
         .succeeds()
-        .prints("maximal device=0");
+        .prints("maximal_mesh[device_id=0]");
 }
 
 #[test]

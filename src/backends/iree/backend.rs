@@ -48,6 +48,8 @@ impl IreeBackend {
             digest: String::new(),
             compiler: Compiler::Iree,
             is_gpu: target != Target::Host,
+            takes_optimized: false,
+            reach: Default::default(),
             stablehlo_version: None,
             schema: Default::default(),
         };

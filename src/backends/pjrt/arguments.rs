@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::staging::Staging;
 use super::{Buffer, Client, Memory, PjrtDevice};
+use crate::backends::cluster::Share;
 use crate::backends::contract::{Argument, Residency, Resident, Traffic};
 use crate::backends::interface::Slot;
 use crate::backends::outline::{Grid, Outline, Port};
@@ -18,18 +19,17 @@ pub(super) struct Shards {
     pub slot: Slot,
     pub port: Port,
     pub grid: Grid,
+    pub share: Share,
 }
 
 impl Resident for Shards {
     fn to_host(&self, traffic: &mut Traffic) -> Result<Tensor> {
-        if self.port.is_token() {
-            return Ok(Tensor::token());
-        }
-        self.slot.join(&self.port, self.grid, |device| {
-            let shard = self.buffers[device].download(&self.slot.minor_to_major)?;
-            traffic.to_host_bytes += shard.bytes().len() as u64;
-            Ok(shard)
-        })
+        self.share
+            .gather(&self.slot, &self.port, self.grid, |device| {
+                let shard = self.buffers[device].download(&self.slot.minor_to_major)?;
+                traffic.to_host_bytes += shard.bytes().len() as u64;
+                Ok(shard)
+            })
     }
 }
 
@@ -47,15 +47,17 @@ enum Supplied {
 pub(super) struct Arguments {
     devices: Vec<PjrtDevice<'static>>,
     slots: Vec<Slot>,
+    share: Share,
     staging: Option<Staging<'static>>,
     list: Vec<Supplied>,
 }
 
 impl Arguments {
-    pub fn new(devices: &[PjrtDevice<'static>], slots: &[Slot]) -> Self {
+    pub fn new(devices: &[PjrtDevice<'static>], slots: &[Slot], share: Share) -> Self {
         Self {
             devices: devices.to_vec(),
             slots: slots.to_vec(),
+            share,
             staging: None,
             list: Vec::new(),
         }
@@ -73,6 +75,7 @@ impl Arguments {
         }
         let bytes: usize = on_host.iter().map(|tensor| tensor.bytes().len()).sum();
         if let [card] = self.devices[..]
+            && matches!(self.share, Share::All)
             && bytes >= Staging::WORTHWHILE_BYTES
         {
             self.staging = Some(Staging::new(ordinal, card.default_memory()?, &on_host)?);
@@ -107,7 +110,12 @@ impl Arguments {
             let whole = argument.to_host(traffic)?;
             outline.check_argument(port, &whole)?;
             self.list.push(Supplied::Sent {
-                host: slot.split(&whole, port, outline.grid)?,
+                host: slot.split(
+                    &whole,
+                    port,
+                    outline.grid,
+                    self.share.range(outline.grid.devices()),
+                )?,
                 buffers: Vec::new(),
             });
         }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::capabilities::Capabilities;
 use super::running::Running;
 use super::{Client, DeviceDescription, PjrtDevice, Plugin};
+use crate::backends::cluster::{Node, Reach, Share};
 use crate::backends::contract::{
     Backend, Compiler, Description, Executable, Job, Machine, Property,
 };
@@ -16,13 +17,10 @@ use crate::backends::host::Processor;
 use crate::backends::interface::Interface;
 use crate::backends::options::{CompileOptions, XlaFlag};
 use crate::backends::outline::Outline;
-use crate::components::{self, Component};
+use crate::components::{self, Component, Jaxlib, Release};
 use crate::hlo::{self, Module};
 use crate::support::error::{Error, Result};
 use crate::worker;
-
-/// The share of a card's memory that may be taken, as it is needed.
-const MEMORY_FRACTION: f32 = 0.95;
 
 pub struct PjrtBackend {
     device: Device,
@@ -30,12 +28,14 @@ pub struct PjrtBackend {
     pub pjrt_version: [i32; 2],
     description: Description,
     /// Never freed: the worker's end does that much faster than the plugin would.
-    client: OnceCell<&'static Client>,
+    started: OnceCell<(&'static Client, Share)>,
+    /// What serves the coordination service, in a cluster.
+    jaxlib: Option<Jaxlib>,
 }
 
 impl PjrtBackend {
     /// Installs the CPU plugin if it is missing.
-    pub fn find(device: &Device) -> Result<Self> {
+    pub fn find(device: &Device, reach: &Reach) -> Result<Self> {
         let (path, version) = locate(device)?;
         let Capabilities {
             digest,
@@ -66,21 +66,28 @@ impl PjrtBackend {
             digest,
             compiler,
             is_gpu,
+            takes_optimized: schema.is_xla(),
+            reach: reach.clone(),
             stablehlo_version,
             schema,
         };
+        let is_one_of_many = matches!(reach, Reach::Cluster(_));
+        let jaxlib = is_one_of_many
+            .then(|| Jaxlib::locate(&Release::Active, false))
+            .transpose()?;
         Ok(Self {
             device: device.clone(),
             path,
             pjrt_version,
             description,
-            client: OnceCell::new(),
+            started: OnceCell::new(),
+            jaxlib,
         })
     }
 
     /// The platform's name and version, and every device that the plugin sees.
     pub fn survey(&self) -> Result<(String, String, Vec<DeviceDescription>)> {
-        let client = self.connect(1, false)?;
+        let client = self.connect(Share::All, 1, false)?;
         let devices = client
             .devices()?
             .into_iter()
@@ -89,52 +96,47 @@ impl PjrtBackend {
         Ok((client.platform()?, client.platform_version()?, devices))
     }
 
-    fn connect(&self, device_count: usize, hides_other_cards: bool) -> Result<Client> {
+    fn connect(&self, share: Share, devices: usize, hides_other_cards: bool) -> Result<Client> {
         worker::stage(format!("starting {}", self.device));
-        if let Some(first) = self.device.cuda_ordinal() {
-            announce_mosaic_runtime(&self.path);
-            let present = cuda::cards_from(first)?.len();
-            if present < device_count {
-                return Err(self.too_few_devices(device_count, present));
-            }
-        }
+        let first = match self.device.cuda_ordinal() {
+            Some(named) => share.first_card(named, devices)?,
+            None => self.device.ordinal(),
+        };
         let plugin = Plugin::load(&self.path)?;
         if !self.description.is_gpu {
             // A plugin that is not XLA's CPU may refuse the option.
             let counted = Client::create(
                 plugin,
-                &[("cpu_device_count", Property::Integer(device_count as i64))],
+                &[("cpu_device_count", Property::Integer(devices as i64))],
+                None,
             );
-            return counted.or_else(|_| Client::create(plugin, &[]));
+            return counted.or_else(|_| Client::create(plugin, &[], None));
         }
-        let visible = Property::Integers(
-            (self.device.ordinal() as i64..)
-                .take(device_count)
-                .collect(),
-        );
-        let mut options = vec![
-            ("preallocate", Property::Flag(false)),
-            ("memory_fraction", Property::Float(MEMORY_FRACTION)),
-        ];
-        options.extend(hides_other_cards.then_some(("visible_devices", visible)));
-        Client::create(plugin, &options)
+        let mut options = share.gpu_options(first, devices);
+        options.retain(|&(name, _)| hides_other_cards || name != "visible_devices");
+        Client::create(plugin, &options, share.node())
     }
 
-    fn client(&self) -> Result<&'static Client> {
-        self.client
+    fn started(&self) -> Result<(&'static Client, Share)> {
+        self.started
             .get()
             .copied()
             .ok_or_else(|| Error::environment(format!("{} has not started", self.device)))
     }
 
+    fn client(&self) -> Result<&'static Client> {
+        Ok(self.started()?.0)
+    }
+
     fn encode(&self, options: &CompileOptions) -> Result<Vec<u8>> {
-        let devices = self.client()?.devices()?;
-        let ids = devices
-            .iter()
+        let ids: Vec<i64> = self
+            .client()?
+            .device_ids()?
+            .into_iter()
             .cycle()
             .take(options.grid.devices())
-            .map(|device| Ok(device.describe()?.id.into()));
-        Ok(options.encode(&ids.collect::<Result<Vec<i64>>>()?))
+            .collect();
+        Ok(options.encode(&ids))
     }
 
     fn too_few_devices(&self, needed: usize, present: usize) -> Error {
@@ -152,10 +154,12 @@ impl Backend for PjrtBackend {
     }
 
     fn start(&self, device_count: usize) -> Result<Machine> {
-        let client: &Client = Box::leak(Box::new(self.connect(device_count, true)?));
-        self.client.get_or_init(|| client);
+        announce_mosaic_runtime(&self.path);
+        let share = Share::take(&self.description.reach, device_count, self.jaxlib.as_ref())?;
+        let client: &Client = Box::leak(Box::new(self.connect(share, device_count, true)?));
+        self.started.get_or_init(|| (client, share));
         let devices = client.devices()?;
-        if devices.len() < device_count {
+        if devices.len() < share.range(device_count).len() {
             return Err(self.too_few_devices(device_count, devices.len()));
         }
         let (device, hardware) = match client.platform()? {
@@ -171,6 +175,10 @@ impl Backend for PjrtBackend {
             hardware,
             runtime: client.platform_version()?,
         })
+    }
+
+    fn node(&self) -> Option<&Node> {
+        self.started.get()?.1.node()
     }
 
     fn register(&self, target: &str, handler: FfiHandler) -> Result<()> {
@@ -229,7 +237,7 @@ impl Backend for PjrtBackend {
             optimized => Interface::read(optimized?, outline)?,
         };
         Ok(Box::new(Running::new(
-            client,
+            self.started()?,
             &self.device,
             executable,
             outline.clone(),
@@ -247,7 +255,7 @@ impl Backend for PjrtBackend {
         let client = self.client()?;
         let executable = client.load(code, &self.encode(options)?)?;
         Ok(Box::new(Running::new(
-            client,
+            self.started()?,
             &self.device,
             executable,
             outline.clone(),
@@ -285,7 +293,7 @@ fn locate(device: &Device) -> Result<(PathBuf, Option<String>)> {
 
 /// Pallas's Mosaic kernels link against a library beside the plugin's package, which `import jax`
 /// would name.
-fn announce_mosaic_runtime(plugin: &Path) {
+pub(in crate::backends) fn announce_mosaic_runtime(plugin: &Path) {
     const VARIABLE: &str = "MOSAIC_GPU_RUNTIME_LIB_PATH";
     let Some(packages) = plugin.ancestors().nth(3) else {
         return;
@@ -295,4 +303,13 @@ fn announce_mosaic_runtime(plugin: &Path) {
     if let Some(library) = places.iter().find(|place| place.is_file()) {
         worker::set_default_variable(VARIABLE, library);
     }
+}
+
+/// Registers a handler with a CUDA plugin that another client has loaded.
+pub(in crate::backends) fn register_with_cuda(
+    plugin: &Path,
+    target: &str,
+    handler: FfiHandler,
+) -> Result<()> {
+    Plugin::load(plugin)?.register_handler("CUDA", target, handler)
 }

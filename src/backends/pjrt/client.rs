@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Plugin;
 use super::sys::{self, Handle, Span};
-use super::value;
+use super::{store, value};
+use crate::backends::cluster::Node;
 use crate::backends::contract::{Properties, Property};
 use crate::support::error::{Fault, Result};
 
@@ -38,7 +39,13 @@ pub struct DeviceDescription {
 }
 
 impl Client {
-    pub fn create(plugin: Plugin, options: &[(&str, Property)]) -> Result<Self> {
+    /// With a `node`, it is one of many.
+    pub fn create(
+        plugin: Plugin,
+        options: &[(&str, Property)],
+        node: Option<&'static Node>,
+    ) -> Result<Self> {
+        let (store, store_try_get) = node.map(store::callbacks).unwrap_or_default();
         let options: Vec<_> = options
             .iter()
             .map(|(name, value)| value::lend(name, value))
@@ -48,6 +55,8 @@ impl Client {
             plugin.call(sys::PluginInitialize {}).and_then(|_| {
                 plugin.call(sys::ClientCreate {
                     options: options.as_slice().into(),
+                    store,
+                    store_try_get,
                     ..Default::default()
                 })
             })
@@ -90,6 +99,44 @@ impl Client {
         unsafe { Ok(self.plugin.call(args)?.version.text()) }
     }
 
+    /// The numbers of all nodes' devices, node by node.
+    pub fn device_ids(&self) -> Result<Vec<i64>> {
+        let args = sys::ClientDevices {
+            client: self.raw,
+            ..Default::default()
+        };
+        // SAFETY: the client is alive, and owns the list and the devices.
+        let devices = unsafe { self.plugin.call(args)?.devices.slice() };
+        let mut placed = Vec::new();
+        for &device in devices {
+            // SAFETY: the client owns the device and its description.
+            unsafe {
+                let description = self
+                    .plugin
+                    .call(sys::DeviceGetDescription {
+                        device,
+                        ..Default::default()
+                    })?
+                    .description;
+                let node = self
+                    .plugin
+                    .call(sys::DescriptionProcessIndex {
+                        description,
+                        index: 0,
+                    })?
+                    .index;
+                let id = self
+                    .plugin
+                    .call(sys::DescriptionId { description, id: 0 })?
+                    .id;
+                placed.push((node, i64::from(id)));
+            }
+        }
+        placed.sort_unstable();
+        Ok(placed.into_iter().map(|(_, id)| id).collect())
+    }
+
+    /// Those of this process.
     pub fn devices(&self) -> Result<Vec<PjrtDevice<'_>>> {
         let args = sys::ClientAddressableDevices {
             client: self.raw,

@@ -17,10 +17,12 @@ mod plugin;
 mod profiler;
 mod running;
 mod staging;
+mod store;
 mod sys;
 mod value;
 
 pub use backend::PjrtBackend;
+pub(super) use backend::{announce_mosaic_runtime, register_with_cuda};
 use buffer::Buffer;
 pub use client::DeviceDescription;
 use client::{Client, Memory, PjrtDevice};

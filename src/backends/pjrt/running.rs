@@ -7,6 +7,7 @@ use super::arguments::{Arguments, Shards};
 use super::executable::LoadedExecutable;
 use super::profiler::Profiler;
 use super::{Buffer, Client};
+use crate::backends::cluster::Share;
 use crate::backends::contract::{Argument, Executable, MemoryUse, Properties, Residency, Traffic};
 use crate::backends::device::Device;
 use crate::backends::interface::{Interface, Slot};
@@ -29,12 +30,13 @@ pub(super) struct Running {
     patience: Duration,
     outline: Outline,
     interface: Interface,
+    share: Share,
     has_run: bool,
 }
 
 impl Running {
     pub fn new(
-        client: &'static Client,
+        (client, share): (&'static Client, Share),
         device: &Device,
         executable: LoadedExecutable<'static>,
         outline: Outline,
@@ -42,7 +44,8 @@ impl Running {
     ) -> Self {
         Self {
             outputs: Vec::new(),
-            arguments: Arguments::new(executable.devices(), &interface.parameters),
+            arguments: Arguments::new(executable.devices(), &interface.parameters, share),
+            share,
             executable,
             client,
             cuda_ordinal: device.cuda_ordinal(),
@@ -126,6 +129,7 @@ impl Executable for Running {
                 slot: slot.clone(),
                 port: port.clone(),
                 grid: self.outline.grid,
+                share: self.share,
             }))
         };
         Ok(self

@@ -207,6 +207,7 @@ entries! {
     11 ClientDestroy { client: Handle }
     12 ClientPlatformName { client: Handle, name: Bytes }
     14 ClientPlatformVersion { client: Handle, version: Bytes }
+    15 ClientDevices { client: Handle, devices: Span<Handle> }
     16 ClientAddressableDevices { client: Handle, devices: Span<Handle> }
     20 ClientCompile { client: Handle, program: *const Headed<Program>, options: Bytes, executable: Handle }
     22 ClientBufferFromHost {

@@ -110,6 +110,17 @@ impl Bench {
                 }
                 _ => {}
             }
+            let old_compiler = measurement
+                .counterpart(baseline.as_ref())
+                .and_then(|old| old.plugin.as_ref());
+            if let Some((old, new)) = old_compiler
+                .zip(measurement.plugin.as_ref())
+                .filter(|(old, new)| old != new)
+            {
+                terminal::note(format!(
+                    "note: the baseline of {title} was compiled by {old}, and this run by {new}"
+                ));
+            }
             failures.extend(
                 failure
                     .or_else(|| self.regression(&measurement))

@@ -8,7 +8,7 @@ use xlatool::backends::device::Device;
 use xlatool::backends::target::Target;
 use xlatool::backends::{self, Property, iree};
 use xlatool::exec::timing::show_ms;
-use xlatool::exec::{Compilation, CompileReport, Program};
+use xlatool::exec::{self, Compilation, CompileReport, Program, placement};
 use xlatool::hlo::Joined;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
@@ -37,7 +37,7 @@ pub struct Compile {
     /// Where to write; standard output by default. For hsaco, a folder.
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// cpu, cuda:N, rocm:N or iree:DRIVER [default: cpu].
+    /// cpu, cuda:N, rocm:N, jax:cpu, jax:cuda:N or iree:DRIVER [default: cpu].
     #[arg(short, long)]
     device: Option<Device>,
     /// Compile with IREE, with no card present: host, vulkan, sm_90, or an AMD key such as
@@ -95,10 +95,13 @@ impl Compile {
         };
         let program = Program::read(self.dump.read(&self.file)?, &read)?;
         self.program.check_shapes(&program)?;
-        let backend = &*target.map_or_else(
-            || backends::find(&device),
-            |target| Ok(backends::for_target(target)),
-        )?;
+        let backend = &*match target {
+            Some(target) => backends::for_target(target),
+            None => exec::compiler_for(
+                &program,
+                &placement::faithful_device(&program, &device, &options)?,
+            )?,
+        };
         let compilation = Compilation {
             program: &program,
             backend,

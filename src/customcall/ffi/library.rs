@@ -16,15 +16,6 @@ pub struct Library {
 impl Library {
     /// Runs the library's initializers, so it belongs in a worker.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::open_with(path, libc::RTLD_LOCAL)
-    }
-
-    /// Also lends its symbols to the libraries that load later.
-    pub fn open_global(path: &Path) -> Result<Self> {
-        Self::open_with(path, libc::RTLD_GLOBAL)
-    }
-
-    fn open_with(path: &Path, scope: libc::c_int) -> Result<Self> {
         // dlopen would search for a bare name, and miss the working directory.
         let path = if path.exists() {
             std::path::absolute(path).unwrap_or_default()
@@ -35,7 +26,7 @@ impl Library {
             .map_err(|_| Error::input("a library's path holds a NUL"))?;
         // SAFETY: the name is a C string; dlerror's text is read before any other call replaces it.
         let opened = unsafe {
-            let handle = libc::dlopen(name.as_ptr(), libc::RTLD_NOW | scope);
+            let handle = libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
             if handle.is_null() {
                 Err(CStr::from_ptr(libc::dlerror())
                     .to_string_lossy()

@@ -1,8 +1,7 @@
-"""Runs inside xlatool: reads a list of kernels from a file, and writes their addresses over it."""
+"""Runs inside xlatool: finds the addresses of kernels."""
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +19,13 @@ def find(wanted: dict[str, Any], platform: str) -> int | None:
     return address_of(registered[wanted["key"]]) if wanted["key"] in registered else None
 
 
-def answer(file: str) -> None:
-    request = json.loads(Path(file).read_bytes())
+def answer(requests: list[dict[str, Any]], platform: str) -> list[dict[str, object]]:
     answers: list[dict[str, object]] = []
-    for wanted in request["wanted"]:
+    for wanted in requests:
         try:
-            answers.append({"Ok": find(wanted, request["platform"])})
+            answers.append({"Ok": find(wanted, platform)})
         except KernelError as error:
             answers.append({"Err": str(error)})
         except Exception as error:  # noqa: BLE001 (a user's module may raise anything)
             answers.append({"Err": f"{wanted['module']} raised {type(error).__name__}: {error}"})
-    Path(file).write_text(json.dumps(answers))
+    return answers

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::python;
+use crate::backends::python::Interpreter;
 use crate::components;
 use crate::customcall::Platform;
 use crate::customcall::ffi::abi::Function;
@@ -62,7 +63,10 @@ pub(super) fn modules(target: &str, platform: Platform) -> Vec<String> {
 
 /// Takes a kernel from the user's JAX, and says so.
 pub(super) fn load(target: &str, modules: &[String], platform: Platform) -> Result<Function> {
-    let python = components::python_command();
+    let python = Interpreter::any().map_or_else(
+        |_| components::python_command(),
+        |running| running.executable.clone(),
+    );
     let mut why = String::new();
     for module in modules {
         match python::find(&[json!({"module": module, "key": target})], platform) {

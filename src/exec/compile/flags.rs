@@ -1,6 +1,7 @@
 //! The debug options of one compilation. Each source overrides those before it:
 //! our defaults, the dump's options, `XLA_FLAGS`, and `--xla-flag`.
 
+use crate::backends::cluster::Reach;
 use crate::backends::host::Processor;
 use crate::backends::{CompileOptions, Compiler, Description, Effort, OptionType, XlaFlag};
 use crate::exec::lower::DISABLED_PASSES;
@@ -83,16 +84,19 @@ pub(super) fn settle(
 }
 
 fn defaults(compiler: &Description) -> Vec<XlaFlag> {
+    if matches!(compiler.reach, Reach::Simulated) {
+        // The nodes would share the tuning, and those that do not exist never answer.
+        return vec![XlaFlag::new("xla_gpu_shard_autotuning", "false")];
+    }
     if !compiler.is_xla_cpu() {
         return Vec::new();
     }
     // The fast forms lose NaNs, which JAX does not allow either.
     let mut flags = vec![XlaFlag::new("xla_cpu_enable_fast_min_max", "false")];
-    flags.extend(
-        Processor::detect()
-            .has("avx512f")
-            .then(|| XlaFlag::new("xla_cpu_prefer_vector_width", "512")),
-    );
+    // A release of JAX is to give JAX's own code.
+    if compiler.compiler == Compiler::Pjrt && Processor::detect().has("avx512f") {
+        flags.push(XlaFlag::new("xla_cpu_prefer_vector_width", "512"));
+    }
     flags
 }
 

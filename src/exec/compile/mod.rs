@@ -14,6 +14,7 @@ use super::feed::host_channels;
 use super::lower::{self, Input, Lowered};
 use super::read::Program;
 use super::read::stored::{ExecutableHeader, StoredExecutable};
+use crate::backends::cluster::Reach;
 use crate::backends::{
     Backend, CompileOptions, Description, Executable, Interface, Job, Machine, XlaFlag,
 };
@@ -140,8 +141,10 @@ impl<'a> Session<'a> {
         let settle =
             |job: &Job| flags::settle(job.options.clone(), program, compiler, &choices.flags);
         let options = settle(job)?;
+        // The nodes of a cluster tune their kernels together, so all must compile.
+        let is_shared = matches!(compiler.reach, Reach::Cluster(_));
         // Whoever asks for a dump needs the compiler to run.
-        let mut cache = if choices.no_cache || flags::asks_for_dump(&options) {
+        let mut cache = if choices.no_cache || is_shared || flags::asks_for_dump(&options) {
             None
         } else {
             Some(Cache::open()?)
@@ -185,7 +188,8 @@ impl<'a> Session<'a> {
             },
         };
         let skipped_passes = finished.options.skips_passes;
-        if skipped_passes {
+        // One node alone cannot try again.
+        if skipped_passes && !is_shared {
             self.shortcuts.skip_passes();
         }
         let executable = self

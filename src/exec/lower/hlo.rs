@@ -8,6 +8,7 @@ use crate::hlo::proto::schema::Described;
 use crate::hlo::proto::xla_hlo::{HloInstructionProto, HloModuleProto};
 use crate::hlo::{self, CPU_COMPILER_MARK, Module, Opcode, Shape, Signature, shardy};
 use crate::passes::lowering;
+use crate::stablehlo::NEWER_THAN_PLUGIN;
 use crate::support::error::{Error, Result};
 
 pub(super) fn lower(
@@ -180,6 +181,6 @@ fn refuse_dropped_fields(module: &[u8], schema: &PluginSchema) -> Result<()> {
         "the module is newer than the plugin, which would silently ignore {}",
         dropped.join(", ")
     ))
-    .with_code("prepare::newer_than_plugin")
-    .with_help("use a newer plugin with --plugin"))
+    .with_code(NEWER_THAN_PLUGIN)
+    .with_help("use --device jax:cpu, or a newer plugin with --plugin"))
 }

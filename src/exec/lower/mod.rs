@@ -4,7 +4,7 @@
 
 mod hlo;
 mod host_transfers;
-mod optimized;
+pub(super) mod optimized;
 mod shardings;
 mod stablehlo;
 

@@ -6,11 +6,40 @@
 
 use std::collections::HashSet;
 
-use crate::backends::Description;
+use crate::backends::{Compiler, Description};
 use crate::hlo::*;
 use crate::passes::lowering;
 use crate::support::error::Result;
 use crate::worker;
+
+const FROM_NEWER_XLA: &str = "by a newer XLA than this one";
+
+/// Whether a module is optimized, and could run as it is.
+pub(in crate::exec) fn runs_as_it_is(module: &Module, compiler: &Description) -> bool {
+    module.header.is_scheduled && obstacle(module, compiler).is_none()
+}
+
+/// Whether JAX optimized a module for the CPU, which this compiler would have to compile anew.
+pub(in crate::exec) fn loses_jaxs_work(module: &Module, compiler: &Description) -> bool {
+    let is_for_later_cpu =
+        |why| why == FROM_NEWER_XLA || (is_from_jax(module) && !is_for_gpu(module));
+    module.header.is_scheduled && obstacle(module, compiler).is_some_and(is_for_later_cpu)
+}
+
+/// JAX leaves no mark, but it states how shardings propagate, as nobody does by hand.
+fn is_from_jax(module: &Module) -> bool {
+    let header = &module.header;
+    !header.allow_spmd_sharding_propagation_to_output.is_empty()
+        && !header.frontend_attributes.contains_key(EDITED_MARK)
+}
+
+fn is_for_gpu(module: &Module) -> bool {
+    module
+        .header
+        .frontend_attributes
+        .contains_key(GPU_COMPILER_MARK)
+        || module.instructions().any(is_from_gpu_passes)
+}
 
 /// Says whether the compiler's passes are to be skipped. If not, their earlier work is undone.
 pub(super) fn keep_or_undo(
@@ -49,15 +78,17 @@ pub(super) fn mark_of(compiler: &Description) -> &str {
 fn obstacle(module: &Module, compiler: &Description) -> Option<&'static str> {
     let marks = &module.header.frontend_attributes;
     let is_marked = match compiler.is_gpu {
+        false if compiler.compiler == Compiler::Jaxlib && is_from_jax(module) => true,
         true => marks.contains_key(GPU_COMPILER_MARK),
         false => marks
             .get(CPU_COMPILER_MARK)
             .is_some_and(|mark| mark == mark_of(compiler)),
     };
-    let is_for_gpu =
-        marks.contains_key(GPU_COMPILER_MARK) || module.instructions().any(is_from_gpu_passes);
-    if !compiler.schema.is_xla() || is_for_gpu != compiler.is_gpu {
+    if is_for_gpu(module) != compiler.is_gpu {
         return Some("not for this kind of device");
+    }
+    if !compiler.takes_optimized {
+        return Some("this compiler cannot be handed one");
     }
     let has_newer_ops = compiler
         .stablehlo_version
@@ -65,7 +96,7 @@ fn obstacle(module: &Module, compiler: &Description) -> Option<&'static str> {
     let is_from_newer_cpu =
         || compiler.has_known_faults() && !is_marked && has_newer_fusions(module);
     if has_newer_ops || is_from_newer_cpu() {
-        return Some("by a newer XLA than this one");
+        return Some(FROM_NEWER_XLA);
     }
     if module
         .instructions()

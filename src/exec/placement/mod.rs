@@ -1,6 +1,7 @@
-//! `--device auto`: puts each module where its compute and the transfers that it implies cost
+//! Chooses devices. `--device auto` puts each module where its compute and the transfers that it implies cost
 //! least.
 
+mod newer;
 mod rates;
 
 use serde::Serialize;
@@ -13,6 +14,7 @@ use crate::backends::device::Device;
 use crate::backends::{self, Port, Property, cuda};
 use crate::support::error::{Error, Result};
 use crate::worker;
+pub use newer::faithful_device;
 use rates::Rates;
 
 /// Estimates are rough, so data leaves its device only for a gain of more than this and a launch
@@ -50,7 +52,7 @@ struct Job {
     returned_bytes: f64,
 }
 
-/// Replaces each `auto` among `devices`, and says how it chose.
+/// Replaces each `auto` among `devices`, and says how it chose. A `cpu` may become `jax:cpu`.
 pub fn place(
     chain: &[Program],
     devices: &mut [Device],
@@ -59,6 +61,7 @@ pub fn place(
     let mut placements = Vec::new();
     for (index, program) in chain.iter().enumerate() {
         if !devices[index].is_auto() {
+            devices[index] = faithful_device(program, &devices[index], &options.build)?;
             continue;
         }
         let before = index.checked_sub(1).map(|before| devices[before].clone());

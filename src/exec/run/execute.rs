@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::report::{self, HloPasses, ModuleReport};
 use super::timing::{Sampling, Spread, Timing, timed};
-use super::{RunOptions, determinism};
+use super::{RunOptions, determinism, nodes};
+use crate::backends::cluster::Reach;
 use crate::backends::{Argument, Compiler, Executable, Profile, Traffic};
 use crate::customcall;
 use crate::exec::compile::Session;
@@ -26,6 +27,14 @@ pub(super) fn stage(
     let mut timing = Timing::default();
     let mut traffic = Traffic::default();
     let mut supply_ms = 0.0;
+    let node = session.backend.node();
+    if let Some(node) = node {
+        let executions = format!(
+            "{} + {:?} + {}",
+            options.warmup, options.sampling, options.determinism_runs
+        );
+        nodes::refuse_differences(node, lowered, compiler, executions)?;
+    }
     timed(&mut timing.load_ms, || {
         session.register(lowered, &options.build.kernels)
     })?;
@@ -45,6 +54,8 @@ pub(super) fn stage(
     }
 
     worker::stage(format!("running {}", outline.name));
+    // Otherwise the first execution would include the slowest node's compiling.
+    node.map(|node| node.exchange("ready", &())).transpose()?;
     let mut runner = Runner {
         session,
         lowered,
@@ -52,7 +63,12 @@ pub(super) fn stage(
         has_run: false,
     };
     (0..options.warmup).try_for_each(|_| runner.step(|executable| executable.warm_up()))?;
-    timing.execute_ms = Spread::of(&runner.sample(options.sampling)?);
+    let samples = runner.sample(options.sampling)?;
+    let (samples, nodes) = match node {
+        Some(node) => nodes::slowest(node, &session.machine, samples)?,
+        None => (samples, Vec::new()),
+    };
+    timing.execute_ms = Spread::of(&samples);
     let kernels = customcall::kernel_times();
     let profile = options
         .profile
@@ -87,6 +103,8 @@ pub(super) fn stage(
         transfers: traffic,
         parameters,
         outputs: report::arrays(&outline.results, &interface.results, outline.grid),
+        simulated: matches!(compiler.reach, Reach::Simulated),
+        nodes,
         kernels,
         profile,
     };

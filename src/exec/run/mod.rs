@@ -2,6 +2,7 @@
 
 mod determinism;
 mod execute;
+mod nodes;
 pub(super) mod report;
 pub mod timing;
 
@@ -11,6 +12,7 @@ use super::compile::{BuildOptions, Session, Shortcuts, with_fallbacks};
 use super::feed::host_channels::{self, Feeds};
 use super::lower::Lowered;
 use super::read::Program;
+use crate::backends::cluster::Reach;
 use crate::backends::device::Device;
 use crate::backends::{self, Argument, Backend, Port};
 use crate::support::error::{Error, Result};
@@ -29,6 +31,7 @@ pub struct RunOptions {
     /// With two or more, that many executions must give the same bits.
     pub determinism_runs: usize,
     pub feeds: Feeds,
+    pub reach: Reach,
 }
 
 /// One execution.
@@ -43,6 +46,7 @@ impl Default for RunOptions {
             profile: false,
             determinism_runs: 0,
             feeds,
+            reach: Reach::Here,
         }
     }
 }
@@ -116,6 +120,11 @@ fn check_chain(chain: &[Program], options: &RunOptions) -> Result<()> {
             .map_err(|error| error.in_source(&program.source))?;
     }
     options.feeds.check(chain)?;
+    if chain.len() > 1 && !matches!(options.reach, Reach::Here) {
+        return Err(Error::usage(
+            "a cluster or a simulation takes one module at a time",
+        ));
+    }
     for [before, after] in chain.array_windows() {
         let given = &before.outline;
         let taken = &after.outline;
@@ -157,7 +166,12 @@ fn run_together(
             .position(|(known, _)| *known == device)
             .unwrap_or(backends.len());
         if index == backends.len() {
-            backends.push((device, timed(&mut load_ms, || backends::find(device))?));
+            backends.push((
+                device,
+                timed(&mut load_ms, || {
+                    backends::find_reaching(device, &options.reach)
+                })?,
+            ));
         }
         plan.push((
             index,
@@ -166,7 +180,7 @@ fn run_together(
             })?,
         ));
     }
-    worker::isolate(options.timeout, || {
+    let mut run_all = || {
         let mut sessions = Vec::new();
         for (index, (_, backend)) in backends.iter().enumerate() {
             let programs = plan
@@ -212,5 +226,17 @@ fn run_together(
             stages,
             sent,
         })
-    })
+    };
+    let Reach::Cluster(cluster) = &options.reach else {
+        return worker::isolate(options.timeout, run_all);
+    };
+    let as_node = || {
+        let outcome = run_all();
+        match backends[0].1.node() {
+            Some(node) => node.leave(outcome),
+            None => outcome,
+        }
+    };
+    let outcome = worker::isolate_explaining(options.timeout, &|log| cluster.blame(log), as_node);
+    outcome.map_err(|error| cluster.blame(error.message()).unwrap_or(error))
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::nodes::NodeReport;
 use super::timing::Timing;
 use crate::backends::{Grid, Port, Profile, Residency, Slot, Traffic};
 use crate::customcall::KernelTime;
@@ -34,6 +35,12 @@ pub struct ModuleReport {
     pub transfers: Traffic,
     pub parameters: Vec<Array>,
     pub outputs: Vec<Array>,
+    /// One card stood for all devices, so results and communication are not real.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub simulated: bool,
+    /// In a cluster. `timing` then has the slowest node's time for each execution.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<NodeReport>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernels: Vec<KernelTime>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,12 +1,14 @@
 //! `xlatool run`: compiles, runs, times and checks.
 
 mod checks;
+mod cluster;
 mod outputs;
 mod summary;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use xlatool::backends::cluster::Reach;
 use xlatool::backends::device::Device;
 use xlatool::exec::timing::{Sampling, timed};
 use xlatool::exec::{self, Feeds, Inputs, Program, RunOptions, placement};
@@ -18,6 +20,7 @@ use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, ProgramArgs, count};
 use crate::terminal;
 use checks::Checks;
+use cluster::ClusterArgs;
 use outputs::Outputs;
 
 const EXAMPLES: &str = "\
@@ -37,7 +40,8 @@ pub struct Run {
     /// next.
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// cpu, cuda:N, rocm:N, iree:DRIVER or auto. With several files, one for all or one for each.
+    /// cpu, cuda:N, rocm:N, jax:cpu[@RELEASE], jax:cuda:N[@RELEASE], iree:DRIVER or auto.
+    /// With several files, one for all or one for each.
     #[arg(
         short,
         long,
@@ -81,6 +85,8 @@ pub struct Run {
     #[command(flatten)]
     checks: Checks,
     #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
     program: ProgramArgs,
     #[command(flatten)]
     compiler: CompilerArgs,
@@ -100,13 +106,19 @@ impl Run {
             archive,
             seed: self.program.seed,
         };
-        let options = timed(&mut load_ms, || self.options())?;
+        let mut options = timed(&mut load_ms, || self.options())?;
         let chain = timed(&mut load_ms, || self.open(&devices, &inputs))?;
+        options.reach = self
+            .cluster
+            .reach(&chain[0], &mut devices[0], options.timeout)?;
         let arguments = timed(&mut load_ms, || inputs.resolve(&chain))?;
         let expected = self.checks.read_expected()?;
         let placements = placement::place(&chain, &mut devices, &options)?;
 
         let mut outcome = exec::run(&chain, &devices, &arguments, &options)?;
+        if matches!(&options.reach, Reach::Cluster(cluster) if cluster.id != 0) {
+            return Ok(ExitCode::SUCCESS);
+        }
         outcome.stages[0].timing.load_ms += load_ms;
         if let (Some(path), Some(profile)) = (&self.profile, &mut outcome.stages[0].profile) {
             files::write_atomic(path, std::mem::take(&mut profile.trace).as_bytes())?;
@@ -188,6 +200,7 @@ impl Run {
             timeout: self.compiler.timeout,
             profile: self.profile.is_some(),
             determinism_runs: self.checks.determinism_runs(),
+            reach: Reach::Here,
             feeds: Feeds {
                 arrays: infeed.chain(received).collect(),
                 seed: self.program.seed,

@@ -143,11 +143,23 @@ fn stage(stage: &ModuleReport) -> String {
             format!("{}, median of {} launches", kernel.target, kernel.launches),
         )
     }));
+    rows.extend(stage.nodes.iter().map(|each| {
+        (
+            "node",
+            Some(each.execute_ms.median),
+            format!("{} on {}", each.node, each.host),
+        )
+    }));
     let grid = match (stage.replicas, stage.partitions) {
         (1, 1) => String::new(),
         (replicas, 1) => format!(", {replicas} replicas"),
         (1, partitions) => format!(", {partitions} partitions"),
         (replicas, partitions) => format!(", {replicas} replicas of {partitions} partitions"),
+    };
+    let simulated = if stage.simulated {
+        " (one shard, simulated)"
+    } else {
+        ""
     };
     let lines = rows.into_iter().map(|(step, ms, remark)| {
         format!(
@@ -159,9 +171,10 @@ fn stage(stage: &ModuleReport) -> String {
             + "\n"
     });
     format!(
-        "{} on {}{grid}\n{}",
+        "{} on {}{grid}{simulated}, by {}\n{}",
         stage.module,
         stage.hardware,
+        stage.plugin,
         lines.collect::<String>()
     )
 }

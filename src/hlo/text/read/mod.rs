@@ -115,6 +115,17 @@ fn read_module(mut cursor: Cursor<'_>) -> (Option<Module>, Vec<Error>) {
         reader.errors.push(error);
         reader.has_gaps = true;
     }
+    if reader.has_gaps {
+        // No verifier will see this module, and among errors an unknown op is most likely one more.
+        let unknown = reader
+            .module
+            .instructions()
+            .filter(|each| each.opcode == Opcode::Unknown);
+        let errors = unknown.map(|op| {
+            crate::hlo::verify::unknown_opcode(op.opcode_name()).at(op.opcode_span(), "")
+        });
+        reader.errors.extend(errors);
+    }
     ((!reader.has_gaps).then_some(reader.module), reader.errors)
 }
 

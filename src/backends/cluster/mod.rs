@@ -1,0 +1,133 @@
+//! One program over many processes, which meet through XLA's coordination service.
+//!
+//! Invariant: node `i` holds the `i`-th equal run of the program's devices.
+
+mod launchers;
+mod node;
+mod share;
+
+use std::net::{IpAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use crate::support::error::{Error, Fault, Result, clip};
+pub use launchers::Launch;
+pub use node::Node;
+pub(super) use share::Share;
+
+/// Where a program's devices are.
+#[derive(Clone, Debug, Default)]
+pub enum Reach {
+    #[default]
+    Here,
+    Cluster(Cluster),
+    /// One card plays the first device, and collectives move nothing.
+    Simulated,
+}
+
+/// This process's place among the others.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub nodes: usize,
+    pub id: usize,
+    /// `HOST:PORT`, on which node 0 listens.
+    pub coordinator: String,
+    /// The place among the processes of this machine, where a launcher tells it.
+    pub local_id: usize,
+    pub timeout: Option<Duration>,
+}
+
+impl Cluster {
+    /// Refuses a program whose devices the nodes cannot share evenly.
+    pub fn check_devices(&self, devices: usize) -> Result<()> {
+        if devices.is_multiple_of(self.nodes) {
+            return Ok(());
+        }
+        Err(Error::usage(format!(
+            "{} nodes cannot share the program's {devices} devices evenly",
+            self.nodes
+        ))
+        .with_help("use a number of nodes that divides them, or --replicas and --partitions"))
+    }
+
+    /// The coordinator's address, if that is this machine's loopback. All traffic then stays there.
+    fn loopback(&self) -> Option<IpAddr> {
+        let address = self.coordinator.to_socket_addrs().ok()?.next()?.ip();
+        address.is_loopback().then_some(address)
+    }
+
+    /// How long to wait for all nodes to come. It leaves time to say which did not.
+    fn patience(&self) -> Duration {
+        const WITHOUT_TIMEOUT: Duration = Duration::from_secs(300);
+        self.timeout
+            .map_or(WITHOUT_TIMEOUT, |timeout| timeout / 2)
+            .max(Duration::from_secs(1))
+    }
+
+    /// After how long a silent node counts as dead.
+    fn silence(&self) -> Duration {
+        const USUAL: Duration = Duration::from_secs(10);
+        self.timeout
+            .map_or(USUAL, |timeout| timeout / 4)
+            .clamp(Duration::from_secs(2), USUAL)
+    }
+
+    /// Names the node at fault, from what XLA logged or raised.
+    pub fn blame(&self, log: &str) -> Option<Error> {
+        let after = |sign: &str| log.split_once(sign).map(|(_, rest)| rest);
+        let coordinator = &self.coordinator;
+        let waited = self.patience().as_secs();
+        let (fault, message) = if let Some(rest) = after(node::FAILURE_SIGN) {
+            (
+                Fault::Crash,
+                clip(rest.lines().next().unwrap_or_default(), 600),
+            )
+        } else if let Some(nodes) = after("stopped sending heartbeats").and_then(nodes_in) {
+            (Fault::Crash, format!("{nodes} died, or lost the network"))
+        } else if let Some(nodes) = after("timed out task").and_then(nodes_in) {
+            (
+                Fault::Environment,
+                format!("{nodes} did not come within {waited} s"),
+            )
+        } else if log.contains("Failed to start RPC server") || log.contains("No address added") {
+            (
+                Fault::Environment,
+                format!("node 0 cannot listen on {coordinator}: it is taken, or not its own"),
+            )
+        } else if log.contains("RegisterTask") || log.contains("Failed to connect to distributed") {
+            let who = if self.id == 0 { "some node" } else { "node 0" };
+            (
+                Fault::Environment,
+                format!("{who} did not come to {coordinator} within {waited} s"),
+            )
+        } else if self.id != 0 && log.contains("CoordinationService") && log.contains("UNAVAILABLE")
+        {
+            (
+                Fault::Crash,
+                format!("node 0 died, or {coordinator} cannot be reached any more"),
+            )
+        } else {
+            return None;
+        };
+        Some(
+            Error::new(fault, message)
+                .with_code("cluster::node")
+                .with_help("see that node's own output; -v shows XLA's log"),
+        )
+    }
+}
+
+/// The list of XLA's tasks, one a line, that follows the first line of `text`.
+fn nodes_in(text: &str) -> Option<String> {
+    let tasks = text
+        .lines()
+        .skip(1)
+        .map_while(|line| line.split_once("/task:"));
+    let numbers: Vec<&str> = tasks
+        .filter_map(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next())
+        .collect();
+    match numbers[..] {
+        [] => None,
+        [only] => Some(format!("node {only}")),
+        _ => Some(format!("nodes {}", clip(&numbers.join(", "), 200))),
+    }
+}

@@ -1,0 +1,195 @@
+"""Drives jaxlib's client for xlatool: compiles, takes arrays, executes and times."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from typing import Any
+
+import numpy as np
+import xlatool_releases as releases
+from xlatool_releases import xla
+
+
+class Started:
+    client: Any = None
+    # The CUDA plugin's C API.
+    plugin: object = None
+
+    def devices(self, count: int | None = None) -> list[Any]:
+        return sorted(self.client.devices(), key=lambda device: (device.process_index, device.id))[:count]
+
+
+class Argument:
+    """One parameter's shards on this process's devices."""
+
+    def __init__(self, shards: list[Any], devices: list[Any], memory_kind: str | None, is_donated: bool) -> None:
+        self.shards, self.devices, self.memory_kind, self.is_donated = shards, devices, memory_kind, is_donated
+
+    def send(self) -> int:
+        """Gives the bytes that were copied. An executable writes into what is donated, so that is always a copy."""
+        own = [device for device in self.devices if device.process_index == started.client.process_index()]
+        with releases.without_jax():
+            sent = [releases.put(self.shards[at], on, self.memory_kind, self.is_donated) for at, on in enumerate(own)]
+            xla.batched_block_until_ready(sent)
+            self.array = releases.assemble(sent, self.devices, self.memory_kind)
+        return sum(shard.nbytes for at, shard in enumerate(self.shards) if not _is_shared(shard, sent[at]))
+
+
+class Loaded:
+    def __init__(self, executable: Any, devices: int) -> None:
+        self.executable, self.devices = executable, started.devices(devices)
+        self.arguments: list[Argument] = []
+        self.results: Any = None
+        self.has_run = False
+
+
+started = Started()
+executables: list[Loaded] = []
+results: list[list[Any]] = []
+
+
+def abilities() -> list[object]:
+    return [[int(part) for part in releases.stablehlo_version().split(".")], releases.can_swap_modules()]
+
+
+def start_cpu(devices: int) -> list[object]:
+    node = sys.modules.get("xlatool_node")
+    started.client = releases.cpu_client(devices, **(node.cpu_options() if node else {}))
+    return _describe()
+
+
+def start_cuda(plugin: str, options: dict[str, object]) -> list[object]:
+    node = sys.modules.get("xlatool_node")
+    started.plugin = xla.load_pjrt_plugin("cuda", plugin, None)
+    xla.initialize_pjrt_plugin("cuda")
+    started.client = xla.get_c_api_client("cuda", options, node.own.client if node else None)
+    return _describe()
+
+
+def _describe() -> list[object]:
+    devices = started.devices()
+    return [[device.id for device in devices], devices[0].device_kind, started.client.platform_version]
+
+
+def register(target: str, address: int) -> None:
+    import ctypes
+
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    typed_ffi = 1
+    capsule = signature(("PyCapsule_New", ctypes.pythonapi))(address, None, None)
+    xla.register_custom_call_target(target, capsule, "Host", typed_ffi)
+
+
+def _keep(executable: Any, devices: int) -> int:
+    executables.append(Loaded(executable, devices))
+    return len(executables) - 1
+
+
+def compile_code(code: bytes, options: bytes, devices: int, is_hlo: bool) -> int:
+    mlir = releases.to_mlir(code) if is_hlo else code
+    parsed = xla.CompileOptions.ParseFromString(options)
+    return _keep(releases.compile_and_load(started.client, mlir, started.devices(devices), parsed), devices)
+
+
+def compile_in_place_of(stub: bytes, options: bytes, optimized: bytes, devices: int) -> int:
+    """Compiles a stub, and generates the code of an optimized module in its place."""
+    seen: list[bytes] = []
+
+    def swap(module: bytes) -> bytes:
+        seen.append(module)
+        return optimized
+
+    with releases.after_scheduling(started.plugin, swap):
+        handle = compile_code(stub, options, devices, is_hlo=True)
+    if len(seen) != 1:
+        raise RuntimeError(f"jaxlib scheduled {len(seen)} modules, and only one can be replaced")
+    return handle
+
+
+def load(code: bytes, options: bytes, devices: int) -> int:
+    parsed = xla.CompileOptions.ParseFromString(options)
+    return _keep(releases.deserialize(started.client, code, started.devices(devices), parsed), devices)
+
+
+def serialize(handle: int) -> bytes:
+    return bytes(started.client.serialize_executable(executables[handle].executable))
+
+
+def optimized(handle: int) -> bytes:
+    return bytes(executables[handle].executable.hlo_modules()[0].as_serialized_hlo_module_proto())
+
+
+def costs(handle: int) -> list[object]:
+    executable = executables[handle].executable
+    stats = executable.get_compiled_memory_stats()
+    theirs = {"code": "generated_code", "argument": "argument", "output": "output", "alias": "alias", "temporary": "temp"}
+    memory = {f"{ours}_bytes": getattr(stats, f"{name}_size_in_bytes") for ours, name in theirs.items()}
+    return [{name: float(value) for name, value in releases.costs(executable).items()}, memory]
+
+
+def _dtype(element: str) -> Any:
+    """NumPy's type for one of HLO's."""
+    if element == "pred":
+        return np.dtype(bool)
+    kind, bits, variant = re.split(r"(\d+)", element, maxsplit=1)
+    name = {"s": "int", "u": "uint", "f": "float", "bf": "bfloat", "c": "complex"}[kind] + bits
+    if hasattr(np, name):
+        return np.dtype(name)
+    import ml_dtypes
+
+    return np.dtype(getattr(ml_dtypes, f"{name}_{variant}" if variant else name))
+
+
+def _is_shared(shard: Any, array: Any) -> bool:
+    return not shard.size or bool(shard.__array_interface__["data"][0] == array.unsafe_buffer_pointer())
+
+
+def add_argument(
+    *buffers: memoryview,
+    handle: int,
+    element: str,
+    dims: list[int],
+    minor_to_major: list[int],
+    memory_kind: str | None,
+    is_donated: bool,
+) -> int:
+    def shard(buffer: memoryview) -> Any:
+        if element == "token":
+            return np.zeros(0, bool)
+        array = np.frombuffer(buffer, _dtype(element)).reshape(dims)
+        # jaxlib sends every array row by row, so the bytes must be in the executable's order already.
+        return array.transpose(minor_to_major[::-1]).reshape(-1).reshape(dims)
+
+    loaded = executables[handle]
+    loaded.arguments.append(Argument([shard(buffer) for buffer in buffers], loaded.devices, memory_kind, is_donated))
+    return loaded.arguments[-1].send()
+
+
+def execute(handle: int) -> float:
+    """The milliseconds from the call until every device has finished."""
+    loaded = executables[handle]
+    loaded.results = None
+    for argument in loaded.arguments:
+        if argument.is_donated and loaded.has_run:
+            argument.send()
+    loaded.has_run = True
+    arrays, run = [argument.array for argument in loaded.arguments], loaded.executable.execute_sharded
+    start = time.perf_counter()
+    loaded.results = run(arrays, with_tokens=True)
+    loaded.results.consume_token().block_until_ready()
+    return 1e3 * (time.perf_counter() - start)
+
+
+def keep_results(handle: int) -> int:
+    """Gives the handle of the first."""
+    first = len(results)
+    with releases.without_jax():
+        results.extend(executables[handle].results.disassemble_into_single_device_arrays())
+    return first
+
+
+def fetch(handle: int, shard: int) -> tuple[object, object]:
+    array = np.asarray(releases.to_numpy(results[handle][shard]), order="C")
+    return list(array.shape), array.reshape(-1).view(np.uint8)

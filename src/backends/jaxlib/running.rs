@@ -1,0 +1,205 @@
+//! An executable that jaxlib holds, with its arguments and its latest results.
+
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use crate::backends::cluster::Share;
+use crate::backends::contract::{
+    Argument, Executable, MemoryUse, Properties, Residency, Resident, Traffic,
+};
+use crate::backends::interface::{Interface, Slot};
+use crate::backends::outline::{Grid, Outline, Port};
+use crate::backends::profile::Profile;
+use crate::backends::python::{Blob, Interpreter};
+use crate::hlo::{self, ElementType, Module};
+use crate::support::error::{Error, Result};
+use crate::tensor::Tensor;
+
+pub(super) struct Running {
+    python: &'static Interpreter,
+    /// Its place among those of `client.py`.
+    handle: usize,
+    share: Share,
+    outline: Outline,
+    interface: Interface,
+}
+
+impl Running {
+    pub fn new(
+        python: &'static Interpreter,
+        handle: usize,
+        share: Share,
+        outline: &Outline,
+        interface: Interface,
+    ) -> Self {
+        Self {
+            python,
+            handle,
+            share,
+            outline: outline.clone(),
+            interface,
+        }
+    }
+
+    /// Asks the executable how it wants its arrays.
+    pub fn compiled(
+        python: &'static Interpreter,
+        handle: usize,
+        share: Share,
+        outline: &Outline,
+    ) -> Result<Self> {
+        /// That of the module in an `HloModuleProtoWithConfig`.
+        const MODULE_FIELD: u32 = 1;
+        let module =
+            python.call_for_bytes("xlatool_client.optimized", json!({"handle": handle}), &[])?;
+        let mut with_config = Vec::new();
+        prost::encoding::bytes::encode(MODULE_FIELD, &module, &mut with_config);
+        Ok(Self::new(
+            python,
+            handle,
+            share,
+            outline,
+            Interface::read(with_config, outline)?,
+        ))
+    }
+
+    fn request(&self) -> Value {
+        json!({"handle": self.handle})
+    }
+}
+
+impl Executable for Running {
+    fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
+    fn serialize(&self) -> Result<Vec<u8>> {
+        self.python
+            .call_for_bytes("xlatool_client.serialize", self.request(), &[])
+    }
+
+    fn optimized_module(&self) -> Result<Module> {
+        hlo::proto::decode(&self.python.call_for_bytes(
+            "xlatool_client.optimized",
+            self.request(),
+            &[],
+        )?)
+    }
+
+    fn costs(&self) -> Result<(Properties, MemoryUse)> {
+        self.python
+            .call("xlatool_client.costs", self.request(), &[])
+    }
+
+    fn supply(
+        &mut self,
+        arguments: Vec<Argument>,
+        _repeats: bool,
+        traffic: &mut Traffic,
+    ) -> Result<Vec<Residency>> {
+        let grid = self.outline.grid;
+        let mut residencies = Vec::new();
+        for ((argument, slot), port) in arguments
+            .iter()
+            .zip(&self.interface.parameters)
+            .zip(&self.outline.parameters)
+        {
+            let whole = argument.to_host(traffic)?;
+            self.outline.check_argument(port, &whole)?;
+            let shards = slot.split(&whole, port, grid, self.share.range(grid.devices()))?;
+            let request = json!({
+                "handle": self.handle,
+                "element": port.element.name(),
+                "dims": shards[0].dims(),
+                "minor_to_major": slot.minor_to_major,
+                "memory_kind": slot.in_host_memory.then(|| slot.memory_kind()),
+                "is_donated": slot.is_donated,
+            });
+            let blobs: Vec<Blob<'_>> = shards.iter().map(Blob::Lent).collect();
+            let copied_bytes: u64 =
+                self.python
+                    .call("xlatool_client.add_argument", request, &blobs)?;
+            traffic.to_device_bytes += copied_bytes;
+            residencies.push(if copied_bytes == 0 {
+                Residency::Unified
+            } else {
+                Residency::Host
+            });
+        }
+        Ok(residencies)
+    }
+
+    fn execute(&mut self, _most: usize) -> Result<Vec<f64>> {
+        Ok(vec![self.python.call(
+            "xlatool_client.execute",
+            self.request(),
+            &[],
+        )?])
+    }
+
+    fn profile(&mut self, _executions: usize, _before_each: &dyn Fn()) -> Result<Profile> {
+        Err(Error::usage("--profile needs a PJRT plugin's profiler")
+            .with_help("use --device cuda:0"))
+    }
+
+    fn take_results(&mut self) -> Result<Vec<Argument>> {
+        let first: usize = self
+            .python
+            .call("xlatool_client.keep_results", self.request(), &[])?;
+        let resident = |(handle, (port, slot)): (usize, (&Port, &Slot))| {
+            let Self { python, share, .. } = *self;
+            let kept = Kept {
+                python,
+                handle,
+                share,
+                port: port.clone(),
+                slot: slot.clone(),
+                grid: self.outline.grid,
+            };
+            Argument::Device(Rc::new(kept))
+        };
+        Ok((first..)
+            .zip(self.outline.results.iter().zip(&self.interface.results))
+            .map(resident)
+            .collect())
+    }
+}
+
+/// A result that `client.py` keeps.
+struct Kept {
+    python: &'static Interpreter,
+    handle: usize,
+    share: Share,
+    port: Port,
+    slot: Slot,
+    grid: Grid,
+}
+
+impl Resident for Kept {
+    fn to_host(&self, traffic: &mut Traffic) -> Result<Tensor> {
+        let element = self.port.element;
+        let is_packed = element != ElementType::Pred && element.bit_width() < 8;
+        self.share
+            .gather(&self.slot, &self.port, self.grid, |shard| {
+                let request = json!({"handle": self.handle, "shard": shard});
+                self.python.call_with(
+                    "xlatool_client.fetch",
+                    request,
+                    &[],
+                    |dims: Vec<usize>, bytes| {
+                        traffic.to_host_bytes += bytes.len() as u64;
+                        if !is_packed {
+                            return Tensor::from_bytes(element, &dims, bytes);
+                        }
+                        // NumPy leaves the high bits to chance.
+                        let low_bits: Vec<u8> = bytes
+                            .iter()
+                            .map(|byte| byte & ((1 << element.bit_width()) - 1))
+                            .collect();
+                        Tensor::from_bytes(element, &dims, &low_bits)
+                    },
+                )
+            })
+    }
+}
