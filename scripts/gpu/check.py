@@ -8,6 +8,7 @@ plugin, and `iree` IREE's runtime and its compiler, or VMFB naming testdata/mlp.
 
 import json
 import os
+import socket
 import statistics
 import subprocess
 import sys
@@ -276,6 +277,57 @@ def stored_flags() -> str:
     runs = [report(deep, *GPU, *graphs, "--repeat", 3) for _ in range(3)] + [report("deep.exe", *GPU, "--repeat", 3)]
     assert all(run["results"][0]["nan_count"] == 0 for run in runs), runs
     return "a stored executable still detects NaNs, and convolutions in CUDA graphs run again and again"
+
+
+def sharded_step(devices: int) -> Path:
+    path = Path(f"step{devices}.mlir")
+    path.write_bytes(subprocess.check_output([sys.executable, ROOT / "scripts/gpu/sharded_step.py", str(devices)]))
+    return path
+
+
+@check
+def jax_device() -> str:
+    on_jax = ("--device", "jax:cuda:0")
+    compiler = report(MLP, *on_jax, "--reference", "cuda:0", "--rtol", 1e-3, "--repeat", 3)["plugin"]
+    assert report(MLP, *on_jax, "--expect", "0", "--atol", 1)["cached"], "the second run compiled again"
+    for name in ("convolution", "solve"):
+        script(ROOT / "scripts/gpu/dump_programs.py", name)
+        run = (name, *on_jax, "--module", "program", "--stage", "optimized", "--inputs", f"{name}/inputs.npz")
+        exact = ("--expect", f"@{name}/results.npz", "--rtol", 0, "--atol", 0)
+        assert report(*run, *exact)["hlo_passes"] == "skipped", f"{name} was compiled anew"
+    return f"{compiler} matches cuda:0, and runs optimized dumps as they are"
+
+
+@check
+def two_processes() -> str:
+    xlatool("run", sharded_step(1), *GPU, "--output", "whole.npz")
+    for device in ("cuda", "jax:cuda"):
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            address = f"127.0.0.1:{server.getsockname()[1]}"
+        run = [tool, "run", sharded_step(2), "--device", device, "--num-nodes", "2", "--coordinator", address]
+        run += ["--expect", "@whole.npz", "--rtol", "1e-3", "--repeat", "3", "--timeout", "90", "--json"]
+        # NCCL refuses two ranks on one card, unless it takes them for two machines.
+        nodes = [
+            subprocess.Popen(
+                [*map(str, run), "--node-id", str(node)],
+                env=os.environ | {"NCCL_HOSTID": f"node{node}"},
+                stdout=subprocess.PIPE,
+            )
+            for node in range(2)
+        ]
+        printed = [node.communicate()[0] for node in nodes]
+        assert [node.returncode for node in nodes] == [0, 0], f"on {device}: see above"
+        assert len(json.loads(printed[0])["nodes"]) == 2
+    return "a training step over NCCL gives one card's results, through the plugin and through jaxlib"
+
+
+@check
+def simulate() -> str:
+    step = sharded_step(8)
+    simulated = report(step, *GPU, "--simulate", "--repeat", 20)
+    assert simulated["simulated"] and simulated["partitions"] == 8, simulated
+    assert "all-gather" in xlatool("compile", step, *GPU, "--emit", "optimized-hlo")
+    return f"one shard of an 8-way training step takes {simulated['timing']['execute_ms']['median']:.2f} ms"
 
 
 @check

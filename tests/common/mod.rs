@@ -85,14 +85,21 @@ pub fn finish(command: &mut Command, stdin: &[u8]) -> Output {
         scope.spawn(move || pipe.write_all(stdin));
         child.wait_with_output().unwrap()
     });
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let (stdout, stderr) = (text(&done.stdout), text(&done.stderr));
-    assert!(!stderr.contains("panicked at"), "{stderr}");
-    Output {
-        code: done.status.code(),
-        bytes: done.stdout,
-        stdout,
-        stderr,
+    done.into()
+}
+
+/// A panic in the command fails the test.
+impl From<std::process::Output> for Output {
+    fn from(done: std::process::Output) -> Self {
+        let stdout = String::from_utf8_lossy(&done.stdout).into_owned();
+        let stderr = String::from_utf8_lossy(&done.stderr).into_owned();
+        assert!(!stderr.contains("panicked at"), "{stderr}");
+        Self {
+            code: done.status.code(),
+            bytes: done.stdout,
+            stdout,
+            stderr,
+        }
     }
 }
 

@@ -62,9 +62,12 @@ fn mulhi_becomes_a_long_multiplication() {
 #[test]
 fn a_field_that_the_plugin_would_drop_is_refused() {
     let entry = "x = f32[2] parameter(0)\nroot = s32[1] parameter(1)\nROOT r = f32[2] collective-broadcast(x, root), replica_groups={{0,1}}, has_dynamic_root=true";
-    run(&module(", replica_count=2", entry), "")
-        .exits(1)
-        .says("would silently ignore HloInstructionProto field 100");
+    run(
+        &module(", replica_count=2", entry),
+        &format!("--plugin {}", cpu_plugin().display()),
+    )
+    .exits(1)
+    .says("would silently ignore HloInstructionProto field 100");
 }
 
 #[test]

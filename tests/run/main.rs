@@ -6,12 +6,14 @@ mod common;
 mod arrays;
 mod bench;
 mod checks;
+mod cluster;
 mod compile;
 mod devices;
 mod docs;
 mod dumps;
 mod lowering;
 mod numbers;
+mod releases;
 mod worker;
 
 use common::{Output, Scratch, scratch};

@@ -73,7 +73,7 @@ impl Cluster {
 
     /// Names the node at fault, from what XLA logged or raised.
     pub fn blame(&self, log: &str) -> Option<Error> {
-        let after = |sign: &str| log.split_once(sign).map(|(_, rest)| rest);
+        let after = |sign: &str| log.rsplit_once(sign).map(|(_, rest)| rest);
         let coordinator = &self.coordinator;
         let waited = self.patience().as_secs();
         let (fault, message) = if let Some(rest) = after(node::FAILURE_SIGN) {
@@ -88,6 +88,11 @@ impl Cluster {
                 Fault::Environment,
                 format!("{nodes} did not come within {waited} s"),
             )
+        } else if let Some(nodes) = after("stragglers")
+            .and_then(nodes_in)
+            .filter(|_| !log.contains("Connected to"))
+        {
+            (Fault::Environment, format!("{nodes} did not come"))
         } else if log.contains("Failed to start RPC server") || log.contains("No address added") {
             (
                 Fault::Environment,
@@ -117,14 +122,15 @@ impl Cluster {
 }
 
 /// The list of XLA's tasks, one a line, that follows the first line of `text`.
-fn nodes_in(text: &str) -> Option<String> {
-    let tasks = text
-        .lines()
-        .skip(1)
-        .map_while(|line| line.split_once("/task:"));
-    let numbers: Vec<&str> = tasks
-        .filter_map(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next())
-        .collect();
+fn nodes_in<'t>(text: &'t str) -> Option<String> {
+    let task = |line: &'t str| {
+        let number = line
+            .rsplit_once("/task:")
+            .map_or(line, |(_, number)| number)
+            .trim();
+        number.parse::<usize>().is_ok().then_some(number)
+    };
+    let numbers: Vec<&str> = text.lines().skip(1).map_while(task).collect();
     match numbers[..] {
         [] => None,
         [only] => Some(format!("node {only}")),

@@ -10,8 +10,8 @@ from typing import Any
 import xlatool_releases as releases
 
 FOR_EVER_MS = 7 * 24 * 3600 * 1000
-# Below gRPC's usual limit on a message.
-CHUNK_BYTES = 2 << 20
+# Below gRPC's usual limit on a message, also as hexadecimal text.
+CHUNK_BYTES = 1 << 20
 # Its value is the first failure, or empty once all went well.
 VERDICT = "xlatool/verdict"
 # How long the coordinator stays after a failure, so that the others hear of it.
@@ -34,7 +34,9 @@ def join(address: str, nodes: int, node: int, loopback: str | None, patience: in
     xla, heartbeat = releases.xla, releases.heartbeat(silence)
     own.node, own.nodes, own.loopback = node, nodes, loopback
     if node == 0:
-        own.service = xla.get_distributed_runtime_service(address, nodes, cluster_register_timeout=patience, **heartbeat)
+        own.service = xla.get_distributed_runtime_service(
+            address, nodes, cluster_register_timeout=patience, **heartbeat
+        )
     # The service gives up first, since it knows who is missing.
     own.client = xla.get_distributed_runtime_client(
         address, node, init_timeout=patience + 2, shutdown_on_destruction=False, **heartbeat
@@ -53,16 +55,18 @@ def _await_verdict(sign: str) -> None:
 
 def cpu_options() -> dict[str, object]:
     """What makes a CPU client one of many."""
+    # Gloo reports each connection on standard output, and that belongs in the log.
+    os.dup2(2, 1)
     gloo = releases.xla.make_gloo_tcp_collectives(own.client, hostname=own.loopback)
     return {"distributed_client": own.client, "node_id": own.node, "num_nodes": own.nodes, "collectives": gloo}
 
 
 def put(value: bytes, key: str) -> None:
-    own.client.key_value_set_bytes(key, value)
+    releases.store(own.client, key, value)
 
 
 def get(key: str, milliseconds: int = FOR_EVER_MS) -> bytes:
-    return bytes(own.client.blocking_key_value_get_bytes(key, milliseconds))
+    return releases.stored(own.client, key, milliseconds)
 
 
 def send(value: bytes, key: str) -> None:

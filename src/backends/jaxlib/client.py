@@ -34,7 +34,7 @@ class Argument:
             sent = [releases.put(self.shards[at], on, self.memory_kind, self.is_donated) for at, on in enumerate(own)]
             xla.batched_block_until_ready(sent)
             self.array = releases.assemble(sent, self.devices, self.memory_kind)
-        return sum(shard.nbytes for at, shard in enumerate(self.shards) if not _is_shared(shard, sent[at]))
+            return sum(shard.nbytes for at, shard in enumerate(self.shards) if not _is_shared(shard, sent[at]))
 
 
 class Loaded:
@@ -76,6 +76,7 @@ def _describe() -> list[object]:
 def register(target: str, address: int) -> None:
     import ctypes
 
+    releases.check_ffi()
     signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
     typed_ffi = 1
     capsule = signature(("PyCapsule_New", ctypes.pythonapi))(address, None, None)
@@ -124,7 +125,13 @@ def optimized(handle: int) -> bytes:
 def costs(handle: int) -> list[object]:
     executable = executables[handle].executable
     stats = executable.get_compiled_memory_stats()
-    theirs = {"code": "generated_code", "argument": "argument", "output": "output", "alias": "alias", "temporary": "temp"}
+    theirs = {
+        "code": "generated_code",
+        "argument": "argument",
+        "output": "output",
+        "alias": "alias",
+        "temporary": "temp",
+    }
     memory = {f"{ours}_bytes": getattr(stats, f"{name}_size_in_bytes") for ours, name in theirs.items()}
     return [{name: float(value) for name, value in releases.costs(executable).items()}, memory]
 
@@ -191,5 +198,6 @@ def keep_results(handle: int) -> int:
 
 
 def fetch(handle: int, shard: int) -> tuple[object, object]:
-    array = np.asarray(releases.to_numpy(results[handle][shard]), order="C")
+    with releases.without_jax():
+        array = np.asarray(releases.to_numpy(results[handle][shard]), order="C")
     return list(array.shape), array.reshape(-1).view(np.uint8)

@@ -216,6 +216,7 @@ impl Backend for JaxlibBackend {
         self.started()?
             .python
             .call("xlatool_client.register", request, &[])
+            .map_err(|error| error.with_fault(Fault::Environment))
     }
 
     fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>> {

@@ -28,6 +28,8 @@ def _takes(function: Any, parameter: str) -> bool:
     return f"{parameter}:" in (function.__doc__ or "")
 
 
+# Some of these releases crash when their key-value store returns bytes.
+_HAS_OLD_STORE = xla.__name__.endswith("xla_extension")
 _X64 = {"enable_x64": True} if _takes(xla.batched_device_put, "enable_x64") else {}
 if not _X64:
     xla.jax_jit.set_thread_local_state_initialization_callback(lambda: None)
@@ -75,6 +77,19 @@ def heartbeat(seconds: int) -> dict[str, int]:
     return {"heartbeat_interval": 1, "max_missing_heartbeats": seconds}
 
 
+def store(client: Any, key: str, value: bytes) -> None:
+    if _HAS_OLD_STORE:
+        client.key_value_set(key, value.hex())
+    else:
+        client.key_value_set_bytes(key, value)
+
+
+def stored(client: Any, key: str, milliseconds: int) -> bytes:
+    if _HAS_OLD_STORE:
+        return bytes.fromhex(client.blocking_key_value_get(key, milliseconds))
+    return bytes(client.blocking_key_value_get_bytes(key, milliseconds))
+
+
 def to_mlir(proto: bytes) -> bytes | str:
     if hasattr(xla.mlir, "hlo_to_stablehlo"):
         return bytes(xla.mlir.hlo_to_stablehlo(proto))
@@ -91,6 +106,11 @@ def deserialize(client: Any, code: bytes, devices: Sequence[Any], options: Any) 
     if _takes(client.deserialize_executable, "executable_devices"):
         return client.deserialize_executable(code, list(devices), options)
     return client.deserialize_executable(code, options)
+
+
+def check_ffi() -> None:
+    if importlib.import_module("jaxlib.version").__version__ == "0.4.30":
+        raise RuntimeError("jaxlib 0.4.30 is older than XLA's stable FFI, which kernels need: use 0.4.31 or later")
 
 
 def can_swap_modules() -> bool:

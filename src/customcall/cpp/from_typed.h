@@ -18,7 +18,9 @@ inline bool AsksForMetadata(const abi::CallFrame* frame) {
 // A host silently ignores a handler that is newer than itself, so the lower version is declared.
 inline abi::Error* Describe(abi::CallFrame* frame, uint32_t traits, int minor_version = abi::kMinorVersion) {
   abi::Metadata* metadata = reinterpret_cast<abi::MetadataExtension*>(frame->extensions)->metadata;
-  metadata->version = {sizeof(abi::Version), nullptr, abi::kMajorVersion, std::min(minor_version, frame->api->version.minor_version)};
+  // A host of version 0.1 asks without its table.
+  int of_host = frame->api ? frame->api->version.minor_version : 1;
+  metadata->version = {sizeof(abi::Version), nullptr, abi::kMajorVersion, std::min(minor_version, of_host)};
   metadata->traits = traits;
   return nullptr;
 }
@@ -45,7 +47,7 @@ inline abi::Error* Describe(abi::CallFrame* frame, uint32_t traits, int minor_ve
 inline abi::Error* Forward(const XlatoolKernel& kernel, abi::CallFrame* frame) {
   const abi::Api* host = frame->api;
   abi::Error* error = nullptr;
-  if (host->struct_size < sizeof(abi::Api)) frame->api = Padded(host);
+  if (host && host->struct_size < sizeof(abi::Api)) frame->api = Padded(host);
   Failure failure = Guarded([&] {
     error = reinterpret_cast<abi::Handler*>(kernel.function)(frame);
     return Failure();

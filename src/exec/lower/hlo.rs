@@ -8,8 +8,11 @@ use crate::hlo::proto::schema::Described;
 use crate::hlo::proto::xla_hlo::{HloInstructionProto, HloModuleProto};
 use crate::hlo::{self, CPU_COMPILER_MARK, Module, Opcode, Shape, Signature, shardy};
 use crate::passes::lowering;
-use crate::stablehlo::NEWER_THAN_PLUGIN;
+use crate::stablehlo::{NEWER_THAN_PLUGIN, Version};
 use crate::support::error::{Error, Result};
+
+/// The StableHLO version from which on every XLA takes ids of 64 bits.
+const LARGE_IDS_SINCE: Version = [1, 12, 0];
 
 pub(super) fn lower(
     module: &Module,
@@ -73,7 +76,10 @@ pub(super) fn job(
     }
     choose_partitioner(&module, &mut options, compiler);
     options.layouts = special_layouts(&module, grid);
-    let code = hlo::proto::encode(&module)?;
+    let code = match compiler.stablehlo_version {
+        Some(version) if version < LARGE_IDS_SINCE => hlo::proto::encode_with_small_ids(&module)?,
+        _ => hlo::proto::encode(&module)?,
+    };
     refuse_dropped_fields(&code, &compiler.schema)?;
     Ok(Job {
         format: CodeFormat::Hlo,

@@ -20,7 +20,24 @@ const COMPUTATIONS_FIELD: u32 = 3;
 /// Refuses what a proto cannot hold: elided constants and unknown attributes. See [`losses`] for
 /// the rest.
 pub fn encode(module: &Module) -> Result<Vec<u8>> {
-    let mut encoder = Encoder::new(module);
+    // As in XLA, the high half of an id is the computation's and the low half is dense within it.
+    let first_ids = (1..=module.id_limit() as i64).map(|computation| computation << 32);
+    encode_from(module, first_ids.collect())
+}
+
+/// As [`encode`], for an XLA from before mid-2025, whose ids have 32 bits.
+pub fn encode_with_small_ids(module: &Module) -> Result<Vec<u8>> {
+    let mut first_ids = vec![0; module.id_limit()];
+    let mut next = 1;
+    for (id, computation) in module.computations() {
+        first_ids[id.index()] = next;
+        next += computation.id_limit() as i64;
+    }
+    encode_from(module, first_ids)
+}
+
+fn encode_from(module: &Module, first_ids: Vec<i64>) -> Result<Vec<u8>> {
+    let mut encoder = Encoder::new(module, first_ids);
     let order = module.post_order();
     let mut out = encoder.header(&order)?.encode_to_vec();
     for &id in &order {
@@ -115,11 +132,6 @@ fn append_opaque(out: &mut Vec<u8>, fields: &[OpaqueField]) -> Result<()> {
     Ok(())
 }
 
-/// As in XLA, the high half is the computation's and the low half is dense within it.
-fn instruction_id(computation: CompId, id: InstrId) -> i64 {
-    computation_id(computation) << 32 | id.index() as i64
-}
-
 fn computation_id(id: CompId) -> i64 {
     id.index() as i64 + 1
 }
@@ -130,18 +142,21 @@ struct Encoder<'a> {
     computation_names: FxHashMap<CompId, String>,
     instruction_names: FxHashMap<(CompId, InstrId), String>,
     is_fused: Vec<bool>,
+    /// For each computation, the id from which its instructions count.
+    first_ids: Vec<i64>,
     /// By [`Shape::address`](crate::hlo::Shape::address).
     shapes: FxHashMap<usize, Bytes>,
 }
 
 impl<'a> Encoder<'a> {
-    fn new(module: &'a Module) -> Self {
+    fn new(module: &'a Module, first_ids: Vec<i64>) -> Self {
         let (computation_names, instruction_names, shapes) = Default::default();
         let mut encoder = Self {
             module,
             computation_names,
             instruction_names,
             is_fused: vec![false; module.id_limit()],
+            first_ids,
             shapes,
         };
         let may_clash = !names::are_in_order(module.instructions().map(Instruction::name));
@@ -163,6 +178,10 @@ impl<'a> Encoder<'a> {
             }
         }
         encoder
+    }
+
+    fn instruction_id(&self, owner: CompId, id: InstrId) -> i64 {
+        self.first_ids[owner.index()] + id.index() as i64
     }
 
     fn computation_name(&self, id: CompId) -> String {
@@ -204,7 +223,7 @@ impl<'a> Encoder<'a> {
             let instruction_ids = module[owner]
                 .post_order()
                 .into_iter()
-                .map(|id| instruction_id(owner, id))
+                .map(|id| self.instruction_id(owner, id))
                 .collect();
             SequencesEntry {
                 key: computation_id(owner),
@@ -251,7 +270,7 @@ impl<'a> Encoder<'a> {
                 ..(&computation.signature()).into()
             }),
             id: computation_id(owner),
-            root_id: instruction_id(owner, computation.root()),
+            root_id: self.instruction_id(owner, computation.root()),
             is_fusion_computation: self.is_fused[owner.index()],
             execution_thread: computation.execution_thread.clone().unwrap_or_default(),
             backend_config: computation.backend_config.clone(),
@@ -276,7 +295,8 @@ impl<'a> Encoder<'a> {
         let computation = &self.module[owner];
         let instruction = &computation[id];
         refuse_unknown(instruction.unknown_attributes())?;
-        let ids = |ids: &[InstrId]| ids.iter().map(|&id| instruction_id(owner, id)).collect();
+        let first_id = self.first_ids[owner.index()];
+        let ids = |ids: &[InstrId]| ids.iter().map(|id| first_id + id.index() as i64).collect();
         let encode_shape = || ShapeProto::from(&instruction.shape).encode_to_vec().into();
         let mut proto = HloInstructionProto {
             shape: Some(
@@ -287,7 +307,7 @@ impl<'a> Encoder<'a> {
             ),
             name: self.instruction_name(owner, id).to_owned(),
             opcode: instruction.opcode_name().to_owned(),
-            id: instruction_id(owner, id),
+            id: self.instruction_id(owner, id),
             operand_ids: ids(&instruction.operands),
             control_predecessor_ids: ids(instruction.control_predecessors()),
             called_computation_ids: instruction.callees().map(computation_id).collect(),
