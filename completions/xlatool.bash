@@ -1190,7 +1190,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__run)
-            opts="-d -i -o -v -h --device --explain --json --input --inputs --infeed --recv --output --output-dir --warmup --repeat --profile --expect --reference --rtol --atol --localize --find-nan --check-determinism --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-d -i -o -v -h --device --explain --json --input --inputs --infeed --recv --output --output-dir --warmup --repeat --profile --expect --reference --rtol --atol --localize --find-nan --check-determinism --num-nodes --node-id --coordinator --simulate --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1265,6 +1265,18 @@ _xlatool() {
                     return 0
                     ;;
                 --check-determinism)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --num-nodes)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --node-id)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --coordinator)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -50,7 +50,7 @@ complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "cache" -d 'Show or 
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "setup" -d 'Install plugins and libraries ahead of time, with your own pip or uv'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s d -l device -d 'cpu, cuda:N, rocm:N, iree:DRIVER or auto. With several files, one for all or one for each' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s d -l device -d 'cpu, cuda:N, rocm:N, jax:cpu[@RELEASE], jax:cuda:N[@RELEASE], iree:DRIVER or auto. With several files, one for all or one for each' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s i -l input -d 'One for each parameter, in order: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l inputs -d 'Take the arguments from an npz or safetensors file, by their names, such as p[\'w\'] or p/w' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l infeed -d 'The next array that `infeed` reads' -r
@@ -65,6 +65,9 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l reference -d 'Ru
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l rtol -d 'The relative tolerance [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l atol -d 'The absolute tolerance [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l check-determinism -d 'Compare this many executions bit for bit' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l num-nodes -d 'Share the program\'s devices among this many processes [default: SLURM\'s or Open MPI\'s count]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l node-id -d 'This process\'s number, from 0. Node 0 reports and writes the results' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l coordinator -d 'The address on which node 0 listens, and trusts whoever connects' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l replicas -d 'Run this many replicas, whatever the module says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
@@ -85,6 +88,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l explain -d 'Show
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l json -d 'Print one JSON object'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l localize -d 'When the reference differs, name the first instruction that does'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l find-nan -d 'Name the first instruction that makes a NaN'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l simulate -d 'Time one shard of a many-device program on one NVIDIA card. Results and communication are not real'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l no-cache -d 'Neither read nor write the compilation cache'
@@ -93,7 +97,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s v -l verbose -d 
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s o -l output -d 'Where to write; standard output by default. For hsaco, a folder' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s d -l device -d 'cpu, cuda:N, rocm:N or iree:DRIVER [default: cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s d -l device -d 'cpu, cuda:N, rocm:N, jax:cpu, jax:cuda:N or iree:DRIVER [default: cpu]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s t -l target -d 'Compile with IREE, with no card present: host, vulkan, sm_90, or an AMD key such as gfx942:sramecc+:xnack-' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l emit -d 'What to write [default: executable, or vmfb with IREE]' -r -f -a "executable\t'A file that `xlatool run` takes'
 optimized-hlo\t'The module after XLA\'s passes'

@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "benches"))
@@ -273,8 +274,11 @@ def stored_flags() -> str:
     lines += [f"c{i + 1} = {convolve.format(f'c{i}')}" for i in range(8)]
     deep = module("convolutions", *lines)
     graphs = ("--xla-flag", "xla_gpu_enable_command_buffer=FUSION,CUDNN,CONVOLUTION")
-    xlatool("compile", deep, *GPU, *graphs, "--no-cache", "-o", "deep.exe")
-    runs = [report(deep, *GPU, *graphs, "--repeat", 3) for _ in range(3)] + [report("deep.exe", *GPU, "--repeat", 3)]
+    # With shared autotuning results, cuDNN fails in a graph whoever compiles, JAX too.
+    with patch.dict(os.environ, XLA_FLAGS=""):
+        xlatool("compile", deep, *GPU, *graphs, "--no-cache", "-o", "deep.exe")
+        runs = [report(deep, *GPU, *graphs, "--repeat", 3) for _ in range(3)]
+        runs.append(report("deep.exe", *GPU, "--repeat", 3))
     assert all(run["results"][0]["nan_count"] == 0 for run in runs), runs
     return "a stored executable still detects NaNs, and convolutions in CUDA graphs run again and again"
 

@@ -56,7 +56,7 @@ def attention() -> Program:
 
 def solve() -> Program:
     def solved(a: jax.Array, b: jax.Array) -> jax.Array:
-        return jnp.linalg.solve(a + 4 * jnp.eye(64), b)
+        return jnp.asarray(jnp.linalg.solve(a + 4 * jnp.eye(64), b))
 
     return solved, normal((64, 64), (64, 8))
 
@@ -87,7 +87,8 @@ function, inputs = globals()[NAME]()
 
 
 def program(*arrays: jax.Array) -> jax.Array:
-    return function(*arrays)
+    result: jax.Array = function(*arrays)
+    return result
 
 
 compiled, on_device = jax.jit(program), jax.device_put(inputs)

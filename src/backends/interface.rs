@@ -230,7 +230,8 @@ impl Slot {
         devices.map(shard).collect()
     }
 
-    /// The partitions whose shards make up the array, with their corners. Copies of a shard are left out.
+    /// The partitions whose shards make up the array, with their corners. Copies of a shard are
+    /// left out.
     fn distinct_shards(&self, port: &Port, grid: Grid) -> Vec<(usize, &[usize])> {
         let mut seen = HashSet::new();
         let held = self

@@ -41,7 +41,8 @@ pub struct CompileReport {
     pub outputs: Vec<Array>,
 }
 
-/// The backend to compile with. Cards that the machine lacks are simulated, which compiling does not notice.
+/// The backend to compile with. Cards that the machine lacks are simulated, which compiling does
+/// not notice.
 pub fn compiler_for(program: &Program, device: &Device) -> Result<Box<dyn Backend>> {
     let spanned = program.outline.grid.devices();
     let cards = || worker::isolate(None, || Ok(cuda::cards_from(device.ordinal())?.len()));

@@ -29,10 +29,12 @@ fn free_address() -> String {
 }
 
 fn start(folder: &Scratch, line: &str, variables: &[(&str, String)]) -> Child {
-    let mut command = folder.command(
-        common::BINARY,
-        &words(&format!("run --device jax:cpu {line}")),
-    );
+    let device = if line.contains("--device") {
+        ""
+    } else {
+        "--device jax:cpu"
+    };
+    let mut command = folder.command(common::BINARY, &words(&format!("run {device} {line}")));
     command
         .envs(variables.iter().cloned())
         .stdout(Stdio::piped())
@@ -116,6 +118,18 @@ fn a_launchers_variables_are_enough() {
         .succeeds()
         .says("SLURM started 2 nodes")
         .prints("agrees");
+}
+
+#[test]
+fn an_old_release_needs_a_node_for_each_device() {
+    let folder = with_sharded();
+    let line = format!("m.hlo --device jax:cpu@0.4.30 {ARRAYS} --timeout 120");
+    for output in outputs(start_all(&folder, 4, &[line.as_str(); 4])) {
+        output.succeeds();
+    }
+    for output in outputs(start_all(&folder, 2, &[line.as_str(); 2])) {
+        assert_ne!(output.says("start a node for each").code, Some(0));
+    }
 }
 
 #[test]

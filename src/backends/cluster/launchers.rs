@@ -1,6 +1,7 @@
 //! What SLURM and Open MPI tell the processes that they start.
 
-/// Ports from here on are seldom in use. A job's number picks one, so that jobs on one machine differ.
+/// Ports from here on are seldom in use. A job's number picks one, so that jobs on one machine
+/// differ.
 const FIRST_PORT: u64 = 61440;
 const PORTS: u64 = 4096;
 

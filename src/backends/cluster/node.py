@@ -66,7 +66,7 @@ def put(value: bytes, key: str) -> None:
 
 
 def get(key: str, milliseconds: int = FOR_EVER_MS) -> bytes:
-    return releases.stored(own.client, key, milliseconds)
+    return bytes(releases.stored(own.client, key, milliseconds))
 
 
 def send(value: bytes, key: str) -> None:

@@ -56,7 +56,8 @@ impl Share {
         }
     }
 
-    /// The card from which on this process takes its own. Those of one machine take turns, if they see them all.
+    /// The card from which on this process takes its own. Those of one machine take turns, if they
+    /// see them all.
     pub fn first_card(self, named: usize, devices: usize) -> Result<usize> {
         let count = self.range(devices).len();
         let present = cuda::cards_from(named)?.len();
@@ -105,7 +106,8 @@ impl Share {
 
     /// A whole result, from the shards that `fetch` gives by their place in this share.
     ///
-    /// Every node must ask for the same results in the same order. Node 0 gets them, and the others a token.
+    /// Every node must ask for the same results in the same order. Node 0 gets them, and the others
+    /// a token.
     pub fn gather(
         self,
         slot: &Slot,

@@ -1,7 +1,7 @@
 //! A module that computes nothing, with the signature of an optimized one.
 //!
-//! jaxlib compiles only MLIR, which cannot hold an optimized module. So it is given a stub, and the real
-//! module takes the stub's place once the passes have run.
+//! jaxlib compiles only MLIR, which cannot hold an optimized module. So it is given a stub, and the
+//! real module takes the stub's place once the passes have run.
 
 use crate::backends::contract::Job;
 use crate::backends::options::CompileOptions;

@@ -1,4 +1,5 @@
-//! The key-value store through which a plugin's clients find each other: three callbacks into a [`Node`].
+//! The key-value store through which a plugin's clients find each other: three callbacks into a
+//! [`Node`].
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
@@ -45,7 +46,8 @@ struct Reply {
     free: Option<unsafe extern "C" fn(Handle)>,
 }
 
-/// The callbacks with their user data, as `PJRT_Client_Create_Args` lists them: get and put, and later try-get.
+/// The callbacks with their user data, as `PJRT_Client_Create_Args` lists them: get and put, and
+/// later try-get.
 pub(super) fn callbacks(node: &'static Node) -> ([Handle; 4], [Handle; 2]) {
     let data: Handle = std::ptr::from_ref(node).cast_mut().cast();
     (
@@ -97,7 +99,8 @@ impl Reply {
     /// # Safety
     /// `self` must be part of the arguments of a callback that is running.
     unsafe fn give(&mut self, found: Result<Vec<u8>>, code: c_int) -> Handle {
-        // SAFETY: the block has room for the bytes, and the plugin frees it with the function beside it.
+        // SAFETY: the block has room for the bytes, and the plugin frees it with the function
+        // beside it.
         unsafe {
             match found {
                 Ok(bytes) => {

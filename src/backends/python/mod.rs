@@ -133,9 +133,10 @@ impl Interpreter {
             .chain([0])
             .collect();
         let gate = CString::new(GATE).unwrap_or_default();
-        // SAFETY: the library is Python's own and is never closed; it is global, since extension modules
-        // expect its symbols in the process. The calls come in the order that Python asks for, and the
-        // program's name, which leads it to its virtual environment, is leaked to outlive it.
+        // SAFETY: the library is Python's own and is never closed; it is global, since extension
+        // modules expect its symbols in the process. The calls come in the order that Python asks
+        // for, and the program's name, which leads it to its virtual environment, is leaked to
+        // outlive it.
         let functions = unsafe {
             let library = Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL)
                 .map_err(|error| unusable(error.to_string()))?;
@@ -176,7 +177,8 @@ impl Interpreter {
         Ok(())
     }
 
-    /// Calls `module.function` with the blobs, and with an object's entries as keywords. An exception is an error.
+    /// Calls `module.function` with the blobs, and with an object's entries as keywords. An
+    /// exception is an error.
     pub fn call<T: DeserializeOwned>(
         &self,
         function: &str,
@@ -227,8 +229,9 @@ impl Interpreter {
         const CONTIGUOUS_BYTES: c_int = 0;
         let python = &self.functions;
         let request = Blob::Copied(request);
-        // SAFETY: the interpreter's lock is held throughout. The tuple takes over its items, each object that
-        // we own is released once, a lent array stays in `lent` for good, and the views outlive `read`.
+        // SAFETY: the interpreter's lock is held throughout. The tuple takes over its items, each
+        // object that we own is released once, a lent array stays in `lent` for good, and the views
+        // outlive `read`.
         unsafe {
             let state = (python.lock)();
             let arguments = (python.new_tuple)(1 + blobs.len() as isize);

@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import importlib.util
 import os
+import re
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +23,7 @@ def _first_module(*names: str) -> Any:
 xla: Any = _first_module("jaxlib._jax", "jaxlib.xla_extension")
 hlo: Any = _first_module("jaxlib._hlo") or xla
 transforms: Any = _first_module("jaxlib._xla")
+_VERSION = tuple(map(int, re.findall(r"\d+", importlib.import_module("jaxlib.version").__version__)))
 
 
 def _takes(function: Any, parameter: str) -> bool:
@@ -64,6 +66,10 @@ def stablehlo_version() -> str:
 
 
 def cpu_client(devices: int, **cluster: object) -> Any:
+    if cluster and devices > 1 and _VERSION < (0, 4, 38):
+        raise RuntimeError(
+            "before jaxlib 0.4.38, Gloo can hang when a process has several devices: start a node for each"
+        )
     if _takes(xla.get_tfrt_cpu_client, "num_devices"):
         return xla.get_tfrt_cpu_client(num_devices=devices, **cluster)
     os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_force_host_platform_device_count={devices}"
@@ -109,7 +115,7 @@ def deserialize(client: Any, code: bytes, devices: Sequence[Any], options: Any) 
 
 
 def check_ffi() -> None:
-    if importlib.import_module("jaxlib.version").__version__ == "0.4.30":
+    if _VERSION < (0, 4, 31):
         raise RuntimeError("jaxlib 0.4.30 is older than XLA's stable FFI, which kernels need: use 0.4.31 or later")
 
 

@@ -9,7 +9,8 @@ use crate::customcall::ffi::abi::Function;
 use crate::customcall::trampolines::LOADER;
 use crate::support::error::Result;
 
-/// Answers each request of `python/embedded.py` with an address, with none, or with what went wrong.
+/// Answers each request of `python/embedded.py` with an address, with none, or with what went
+/// wrong.
 pub fn find(wanted: &[Value], platform: Platform) -> Result<Vec<Result<Option<Function>, String>>> {
     if wanted.is_empty() {
         return Ok(Vec::new());

@@ -1,5 +1,5 @@
-//! Chooses devices. `--device auto` puts each module where its compute and the transfers that it implies cost
-//! least.
+//! Chooses devices. `--device auto` puts each module where its compute and the transfers that it
+//! implies cost least.
 
 mod newer;
 mod rates;

@@ -11,7 +11,8 @@ use crate::stablehlo::NEWER_THAN_PLUGIN;
 use crate::support::error::Result;
 use crate::worker;
 
-/// The device itself, unless it is the plain CPU and jaxlib does better. A named plugin always stays.
+/// The device itself, unless it is the plain CPU and jaxlib does better. A named plugin always
+/// stays.
 pub fn faithful_device(
     program: &Program,
     device: &Device,

@@ -15,6 +15,9 @@ use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 use crate::worker::{self, Event};
 
+/// The first executions differ from the rest: they start libraries and record CUDA graphs.
+const EXECUTIONS_THAT_CONFIRM: usize = 3;
+
 /// The results stay on the devices.
 pub(super) fn stage(
     session: &Session<'_>,
@@ -60,7 +63,7 @@ pub(super) fn stage(
         session,
         lowered,
         executable: &mut *built.executable,
-        has_run: false,
+        executions: 0,
     };
     (0..options.warmup).try_for_each(|_| runner.step(|executable| executable.warm_up()))?;
     let samples = runner.sample(options.sampling)?;
@@ -75,6 +78,7 @@ pub(super) fn stage(
         .then(|| runner.profile(timing.execute_ms.samples))
         .transpose()?;
     let results = runner.executable.take_results()?;
+    session.shortcuts.confirm();
     determinism::check(&outline.name, options.determinism_runs, || {
         runner.fetch_again()
     })?;
@@ -124,7 +128,7 @@ struct Runner<'a> {
     session: &'a Session<'a>,
     lowered: &'a Lowered<'a>,
     executable: &'a mut dyn Executable,
-    has_run: bool,
+    executions: usize,
 }
 
 impl Runner<'_> {
@@ -136,7 +140,8 @@ impl Runner<'_> {
                 .in_source(&self.lowered.program.source)
         };
         let outcome = execute(self.executable).map_err(failed)?;
-        if !std::mem::replace(&mut self.has_run, true) {
+        self.executions += 1;
+        if self.executions == EXECUTIONS_THAT_CONFIRM {
             self.session.shortcuts.confirm();
         }
         Ok(outcome)

@@ -13,7 +13,8 @@ use crate::terminal;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Many processes")]
 pub struct ClusterArgs {
-    /// Share the program's devices among this many processes [default: SLURM's or Open MPI's count].
+    /// Share the program's devices among this many processes [default: SLURM's or Open MPI's
+    /// count].
     #[arg(long, value_name = "N", value_parser = count)]
     num_nodes: Option<usize>,
     /// This process's number, from 0. Node 0 reports and writes the results.
@@ -22,7 +23,8 @@ pub struct ClusterArgs {
     /// The address on which node 0 listens, and trusts whoever connects.
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     coordinator: Option<String>,
-    /// Time one shard of a many-device program on one NVIDIA card. Results and communication are not real.
+    /// Time one shard of a many-device program on one NVIDIA card. Results and communication are
+    /// not real.
     #[arg(long, conflicts_with_all = ["num_nodes", "node_id", "coordinator"])]
     #[arg(conflicts_with_all = ["compared", "find_nan", "output", "output_dir"])]
     simulate: bool,
