@@ -109,6 +109,28 @@ const COMPILER_NAMES: &[&str] = &[
     "xla.debug.Log",
 ];
 
+/// Targets that only a TPU's compiler implements.
+const TPU_NAMES: &[&str] = &[
+    "GatherScatterIndicesBitpacked",
+    "PartialReduce",
+    "ResizeBilinear",
+    "ResizeBilinearGrad",
+    "ResizeNearest",
+    "ResizeNearestGrad",
+    "tpu_custom_call",
+];
+
+/// The starts of the targets that only a GPU's compiler implements.
+const GPU_PREFIXES: &[&str] = &[
+    "__cub$",
+    "__cublas$",
+    "__cudnn$",
+    "__cusolver$",
+    "__gpu$",
+    "__triton",
+    "mosaic_gpu",
+];
+
 const PYTHON_CALLBACKS: &[&str] = &[
     "xla_python_cpu_callback",
     "xla_python_gpu_callback",
@@ -122,6 +144,14 @@ const PYTHON_CALLBACKS: &[&str] = &[
 ];
 
 impl Builtin {
+    pub fn needs_tpu(target: &str) -> bool {
+        TPU_NAMES.contains(&target)
+    }
+
+    pub fn needs_gpu(target: &str) -> bool {
+        GPU_PREFIXES.iter().any(|start| target.starts_with(start))
+    }
+
     pub fn of(target: &str) -> Option<Self> {
         if COMPILER_NAMES.binary_search(&target).is_ok()
             || COMPILER_PREFIXES

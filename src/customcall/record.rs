@@ -73,11 +73,6 @@ impl Binding {
     /// `declared` is the kernel's version by the manifest.
     pub fn of(call: &Call, declared: Option<ApiVersion>, platforms: &[Platform]) -> Result<Self> {
         let binding = match call.version {
-            ApiVersion::Unspecified => Err(Error::input(format!(
-                "`{}` has the unknown API version 0",
-                call.target
-            ))
-            .with_help("give it the version that its kernel was written for: 1, 2, 3 or 4")),
             ApiVersion::TypedFfi => Self::of_typed(call, declared),
             _ => Self::of_legacy(call, platforms),
         };
@@ -89,6 +84,10 @@ impl Binding {
             Some((kernel, record)) => {
                 let (version, tuples) = read_name(record).ok_or_else(|| unknown_record(call))?;
                 (kernel, version, tuples)
+            }
+            // Modules from before there were versions leave the field at 0.
+            None if call.version == ApiVersion::Unspecified => {
+                (&*call.target, ApiVersion::Original, Tuples::OfTheCall)
             }
             None => (&*call.target, call.version, Tuples::OfTheCall),
         };

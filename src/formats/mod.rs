@@ -3,6 +3,7 @@
 //! Invariant: an error from a function that takes a [`Source`] is already tied to it.
 
 pub mod dump;
+pub mod several;
 
 use std::collections::BTreeSet;
 
@@ -56,7 +57,9 @@ impl Language {
 
 /// Reads HLO without verifying it, or verifies StableHLO and converts it.
 pub fn read_hlo(source: &Source) -> Result<Module> {
-    read_quietly(source).inspect(warn_of_unknown_ops)
+    read_quietly(source)
+        .map_err(|error| several::explain(source, error))
+        .inspect(warn_of_unknown_ops)
 }
 
 fn warn_of_unknown_ops(module: &Module) {
@@ -137,4 +140,14 @@ pub fn convert(source: &Source, language: Language) -> Result<Vec<u8>> {
         (false, Language::Bytecode) => stablehlo::bytecode(source),
         _ => write(&read_hlo(source)?, language).map_err(|error| error.in_source(source)),
     }
+}
+
+/// Runs MLIR's passes, on HLO after converting it, and gives StableHLO text.
+pub fn run_mlir_pipeline(source: &Source, pipeline: &str) -> Result<String> {
+    if !Language::of(source)?.is_hlo() {
+        return stablehlo::run_pipeline(source, pipeline);
+    }
+    let name = format!("{} (as StableHLO)", source.name());
+    let converted = Source::from_bytes(&name, convert(source, Language::Stablehlo)?)?;
+    stablehlo::run_pipeline(&converted, pipeline)
 }

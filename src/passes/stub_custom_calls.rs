@@ -32,8 +32,10 @@ fn stub(module: &mut Module, named: &[String], context: &Context) -> Result<bool
         let error = error.with_help("`xlatool calls` lists the targets");
         return Err(error.suggesting(missing, targets.iter().map(String::as_str)));
     }
-    let is_foreign =
-        |target: &str| matches!(Builtin::of(target), None | Some(Builtin::PythonCallback));
+    let is_foreign = |target: &str| {
+        matches!(Builtin::of(target), None | Some(Builtin::PythonCallback))
+            || Builtin::needs_tpu(target)
+    };
     targets.retain(|target| {
         if named.is_empty() {
             is_foreign(target)

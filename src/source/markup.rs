@@ -32,6 +32,13 @@ pub(super) fn remove(text: Text) -> Result<Layers> {
     Ok(layers)
 }
 
+/// Like [`remove`], for text that starts as a module and may end in lines of a log.
+pub(super) fn remove_log(text: Text) -> Layers {
+    let mut layers = Layers::new(text);
+    layers.apply(log_text(layers.cleaned()));
+    layers
+}
+
 /// `#` starts a comment only in a text proto. Before anything else, it is a heading or a prompt.
 fn starts_as_module(text: &str) -> bool {
     let start = text.trim_ascii_start();
@@ -110,7 +117,7 @@ fn odd_characters(text: &str) -> Vec<Replacement> {
 }
 
 /// Each line with its line feed, and where it starts.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     text.split_inclusive('\n').scan(0, |next, line| {
         Some((std::mem::replace(next, *next + line.len()), line))
     })

@@ -11,13 +11,14 @@ mod layer;
 mod markup;
 mod opening;
 mod restore;
+mod several;
 pub mod walk;
 pub(crate) mod yaml;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::support::error::{Document, Error, Place, Result, closest};
 use crate::support::files;
@@ -35,6 +36,8 @@ pub struct Source {
     content: Content,
     /// In the original text.
     line_starts: OnceLock<Vec<usize>>,
+    /// The file of several modules that this one is part of, and where it starts in that text.
+    whole: Option<(Arc<Source>, usize)>,
 }
 
 enum Content {
@@ -85,6 +88,7 @@ impl Source {
             compression,
             content,
             line_starts: OnceLock::new(),
+            whole: None,
         }
     }
 
@@ -171,12 +175,45 @@ impl Source {
         }
     }
 
+    fn parts(&self) -> Vec<several::Part<'_>> {
+        match (self.text(), self.format()) {
+            (Ok(text), Ok(format)) => several::parts(text, format),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The names of the modules in a text, in order. One without a name has an empty one.
+    pub fn module_names(&self) -> Vec<&str> {
+        self.parts().iter().map(|part| part.name).collect()
+    }
+
+    /// Each module of a text that holds several; else the source itself.
+    pub fn into_modules(self) -> Vec<Self> {
+        let spans: Vec<_> = self.parts().into_iter().map(|part| part.span).collect();
+        if spans.len() < 2 {
+            return vec![self];
+        }
+        let whole = Arc::new(self);
+        let module = |span: std::ops::Range<usize>| {
+            let text = whole.text().unwrap_or_default()[span.clone()].to_owned();
+            let content = Content::Text(markup::remove_log(text.into()), Encoding::Utf8);
+            Self {
+                whole: Some((whole.clone(), span.start)),
+                ..Self::new(&whole.name, None, content)
+            }
+        };
+        spans.into_iter().map(module).collect()
+    }
+
     /// Where a byte offset into the text lies in the user's file.
     pub fn place(&self, offset: usize) -> Place {
         let (bytes, offset) = match &self.content {
             Content::Text(layers, _) => (layers.original().as_bytes(), layers.to_original(offset)),
             Content::Binary(bytes) => (&bytes[..], offset.min(bytes.len())),
         };
+        if let Some((whole, start)) = &self.whole {
+            return whole.place(start + offset);
+        }
         let starts = self.line_starts.get_or_init(|| {
             let ends = memchr::memchr_iter(markup::line_break(bytes), bytes);
             std::iter::once(0).chain(ends.map(|at| at + 1)).collect()

@@ -8,6 +8,7 @@ use crate::support::error::{Error, Result};
 /// The fields' positions in the table.
 const IN_AVALS: usize = 3;
 const PLATFORMS: usize = 9;
+const DISABLED_CHECKS: usize = 12;
 const MODULE: usize = 13;
 const KEPT_ARGUMENTS: usize = 15;
 const IN_AVAL_INDICES: usize = 22;
@@ -17,6 +18,8 @@ const IN_AVAL_INDICES: usize = 22;
 pub struct Exported<'b> {
     /// With more than one, the module's first argument is an index into these.
     pub platforms: Vec<String>,
+    /// Whether its author lets it run on a platform that is not listed. It then takes the first.
+    pub runs_anywhere: bool,
     /// How many arrays the Python function takes.
     pub arguments: usize,
     /// Which of those the module takes; JAX drops unused ones.
@@ -37,7 +40,7 @@ impl<'b> Exported<'b> {
     }
 
     fn try_read(bytes: &'b [u8]) -> Option<Self> {
-        let table = Table(bytes);
+        let table = Table(bytes, 0);
         let elements = |field, width| {
             table
                 .field(field)
@@ -45,7 +48,15 @@ impl<'b> Exported<'b> {
         };
         let platform = |at| String::from_utf8(bytes[table.vector(at, 1)?].to_vec()).ok();
         let module_field = table.field(MODULE)?;
+        // A check's first field is its kind, and 0, which may be left out, is the platform's.
+        let is_platform_check = |at| {
+            let kind = Table(bytes, at).field(0);
+            kind.is_none_or(|kind| table.number(kind, 1) == Some(0))
+        };
         Some(Self {
+            runs_anywhere: elements(DISABLED_CHECKS, 4)?
+                .step_by(4)
+                .any(is_platform_check),
             platforms: elements(PLATFORMS, 4)?
                 .step_by(4)
                 .map(platform)
@@ -71,7 +82,7 @@ impl<'b> Exported<'b> {
         // Offsets only point forwards, so the new module can follow all else. The old one is
         // blanked.
         let mut bytes = self.bytes.to_vec();
-        if let Some(old) = Table(self.bytes).vector(self.module_field, 1) {
+        if let Some(old) = Table(self.bytes, 0).vector(self.module_field, 1) {
             bytes[old].fill(0);
         }
         bytes.resize(bytes.len().next_multiple_of(4), 0);
@@ -83,9 +94,9 @@ impl<'b> Exported<'b> {
     }
 }
 
-/// The root table of a FlatBuffer.
+/// A FlatBuffer, and where the offset to one of its tables is stored: at 0 for the root.
 #[derive(Clone, Copy)]
-struct Table<'b>(&'b [u8]);
+struct Table<'b>(&'b [u8], usize);
 
 impl Table<'_> {
     fn number(self, at: usize, width: usize) -> Option<usize> {
@@ -94,7 +105,7 @@ impl Table<'_> {
 
     /// Where a field is stored; `None` when it is absent.
     fn field(self, index: usize) -> Option<usize> {
-        let table = self.number(0, 4)?;
+        let table = self.1 + self.number(self.1, 4)?;
         let fields = table.checked_add_signed(-(self.number(table, 4)? as i32 as isize))?;
         let slot = Some(4 + 2 * index).filter(|&slot| Some(slot) < self.number(fields, 2))?;
         self.number(fields + slot, 2)

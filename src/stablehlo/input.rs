@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::scan::Edits;
 use super::syntax::{self, Cursor};
 use super::tree::{Location, MlirModule, Op, Span};
-use super::{check_nesting, masks, newer, sdy};
+use super::{check_nesting, dialects, masks, newer, sdy};
 use crate::support::error::Result;
 
 /// A line and a column in bytes, both from 1.
@@ -114,6 +114,13 @@ impl Input<'_> {
         }
     }
 
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text(text) => Some(&text.edited),
+            Self::Bytecode(_) => None,
+        }
+    }
+
     /// The offset in the user's text of a position in [`Input::bytes`].
     pub fn offset(&self, (line, column): Position) -> Option<usize> {
         let Self::Text(text) = self else { return None };
@@ -148,6 +155,7 @@ impl Input<'_> {
 /// The edits that make text readable for the MLIR library.
 fn for_library(text: &str) -> Result<Edits> {
     let mut edits = sdy::forms::to_generic(text)?;
+    dialects::to_stablehlo(text, &mut edits);
     newer::to_stand_ins(text, &mut edits)?;
     masks::spell_out(text, true, &mut edits);
     Ok(edits)

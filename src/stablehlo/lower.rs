@@ -16,7 +16,7 @@ use super::scan::{self, Edits};
 use super::sdy::{forms, mesh};
 use super::syntax::{self, Cursor, join};
 use super::tree::{MlirAttr, Type};
-use super::{convert, masks, mlir, portable};
+use super::{convert, dialects, masks, mlir, portable};
 use crate::hlo::{
     self, Arity, ComparisonType, Computation, Direction, Instruction, Mesh, Opcode, attr,
 };
@@ -57,7 +57,7 @@ pub type Expander<'a> = &'a dyn Fn(&mut hlo::Module) -> Result<()>;
 /// Rewrites what is newer than the plugin's StableHLO `version`, or names what cannot be rewritten.
 pub fn lower<'t>(text: &'t str, version: Version, expander: Expander) -> Result<Cow<'t, str>> {
     let is_newer = |name: &str| version < NEWER_CHLO_SINCE && NEWER_CHLO.contains(&name);
-    let mut text = Cow::Borrowed(text);
+    let mut text = for_compiler(text);
     if NEWER_CHLO
         .iter()
         .any(|name| is_newer(name) && scan::find_outside_strings(&text, name).next().is_some())
@@ -74,6 +74,17 @@ pub fn lower<'t>(text: &'t str, version: Version, expander: Expander) -> Result<
     } else {
         edits.apply(&text).into()
     })
+}
+
+fn for_compiler(text: &str) -> Cow<'_, str> {
+    let mut edits = Edits::default();
+    dialects::to_stablehlo(text, &mut edits);
+    dialects::for_compiler(text, &mut edits);
+    if edits.is_empty() {
+        text.into()
+    } else {
+        edits.apply(text).into()
+    }
 }
 
 /// Replaces each elementwise op that the plugin lacks with a call of a function that computes it

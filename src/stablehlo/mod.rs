@@ -5,6 +5,7 @@
 //! Invariant: an error from a function that takes a [`Source`] is already tied to it.
 
 mod convert;
+mod dialects;
 mod entry;
 mod expand;
 mod exported;
@@ -14,6 +15,7 @@ mod masks;
 #[cfg_attr(not(feature = "mlir"), path = "without_mlir.rs")]
 mod mlir;
 mod newer;
+mod normalize;
 pub mod opaque_constants;
 mod portable;
 mod refine;
@@ -25,10 +27,12 @@ mod tree;
 use std::borrow::Cow;
 
 pub use convert::shape_of;
+pub use dialects::{Obstacle, obstacle};
 pub use exported::Exported;
 pub use lower::{NEWER_THAN_PLUGIN, Version, lower};
 pub use portable::NEWEST;
 pub use refine::Specialization;
+pub use sdy::check::check_hlo as check_meshes;
 pub use tree::{DYNAMIC, Type};
 
 use crate::hlo;
@@ -95,7 +99,13 @@ fn with_stored<'s, T>(source: &'s Source, job: impl FnOnce(Encoded<'s>) -> Resul
 
 /// Every error that MLIR finds, joined by [`Error::all`].
 pub fn verify(source: &Source) -> Result<()> {
-    with_stored(source, |stored| mlir::verify(&stored.input()?))
+    with_stored(source, |stored| {
+        mlir::verify(&stored.input()?)?;
+        match stored {
+            Encoded::Text(text) => sdy::check::check_text(text),
+            _ => Ok(()),
+        }
+    })
 }
 
 /// Verifies, and prints as MLIR does. Source locations are printed if there were any.
@@ -146,8 +156,13 @@ pub fn bytecode(source: &Source) -> Result<Vec<u8>> {
     })
 }
 
+/// The way in for every conversion, so that all take the same dialects.
+fn read(input: &Input) -> Result<tree::MlirModule> {
+    normalize::normalize(mlir::read(input, "")?)
+}
+
 fn portable_artifact(input: &Input, oldest: Version) -> Result<Vec<u8>> {
-    let module = expand::expand(mlir::read(input, "")?, |op| op.name.starts_with("chlo."))?;
+    let module = expand::expand(read(input)?, |op| op.name.starts_with("chlo."))?;
     let (text, version) = portable::downgrade(&module, oldest)?;
     let artifact = portable::stamp(&mlir::bytecode(&Input::verbatim(text))?, version)?;
     portable::check_floats(&module, &artifact).map(|()| artifact)
@@ -163,7 +178,7 @@ pub fn specialize(source: &Source, specialization: &Specialization) -> Result<St
         Encoded::Portable(bytes, _) => refined(portable::decode(bytes)?),
         _ => stored
             .input()?
-            .placing_errors(|input| refined(mlir::read(input, "")?)),
+            .placing_errors(|input| refined(read(input)?)),
     })
 }
 
@@ -171,10 +186,11 @@ pub fn specialize(source: &Source, specialization: &Specialization) -> Result<St
 /// refined.
 pub fn to_hlo(source: &Source, specialization: &Specialization) -> Result<hlo::Module> {
     let import = |input: &Input| {
-        let mut module = mlir::read(input, "")?;
+        let mut module = read(input)?;
         if refine::is_needed(&module) || specialization.platform_index.is_some() {
             module = refine::refine(&module, specialization)?;
         }
+        let module = normalize::lower_quantized(module)?;
         convert::import(&expand::expand(module, convert::needs_expanding)?)
     };
     with_stored(source, |stored| stored.input()?.placing_errors(import))

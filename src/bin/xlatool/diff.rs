@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use xlatool::analysis::diff::diff;
 use xlatool::formats;
-use xlatool::source::Source;
 use xlatool::support::error::{Error, Result};
 
 use crate::dump_args::DumpArgs;
@@ -39,7 +38,7 @@ impl Diff {
             ));
         }
         let files = self.dump.selection().each(&[self.old, self.new])?;
-        let read = |path| formats::read_hlo(&Source::read(path)?);
+        let read = formats::read_hlo;
         // The process ends next, and freeing large modules is slow.
         let modules = std::mem::ManuallyDrop::new((read(&files[0])?, read(&files[1])?));
         let diff = diff(&modules.0, &modules.1);

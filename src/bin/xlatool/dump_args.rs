@@ -9,7 +9,7 @@ use xlatool::support::error::Result;
 #[derive(clap::Args)]
 #[group(id = "dump")]
 pub struct DumpArgs {
-    /// A dump folder's module, by name or number.
+    /// A module of a dump folder, or of a file that holds several, by name or number.
     #[arg(
         long = "module",
         id = "dumped_module",
@@ -31,6 +31,6 @@ impl DumpArgs {
     }
 
     pub fn read(&self, path: &Path) -> Result<Source> {
-        Source::read(&self.selection().file(path)?)
+        self.selection().read(path)
     }
 }

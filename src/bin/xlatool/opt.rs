@@ -11,7 +11,6 @@ use xlatool::formats::{self, Language};
 use xlatool::hlo::text;
 use xlatool::passes::{Context, PASSES, Pipeline, Step};
 use xlatool::source::Source;
-use xlatool::stablehlo;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::settings::Size;
 use xlatool::tensor::Tolerance;
@@ -134,7 +133,7 @@ impl Opt {
         let piped = self
             .mlir_pipeline
             .as_ref()
-            .map(|passes| stablehlo::run_pipeline(source, passes))
+            .map(|passes| formats::run_mlir_pipeline(source, passes))
             .transpose()?;
         let piped = piped.map(|text| {
             Source::from_text(&format!("{} after --mlir-pipeline", source.name()), text)

@@ -1,6 +1,6 @@
 //! `xlatool verify`: reports every error in many files.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use xlatool::formats;
@@ -51,16 +51,23 @@ impl Verify {
         };
         let is_alone = paths.len() == 1;
         let checked = parallel::map(&paths, |path| {
-            check(path, options, is_alone).unwrap_or_else(|error| Checked::Done(error.into_list()))
+            let check = |source| check(source, options, is_alone);
+            let each: Vec<Result<Checked>> = match Source::read(path) {
+                Ok(source) => source.into_modules().into_iter().map(check).collect(),
+                Err(error) => vec![Err(error)],
+            };
+            each
         });
+        let finish = |checked| match checked {
+            Ok(Checked::Done(errors)) => errors,
+            Ok(Checked::Stablehlo(source)) => {
+                stablehlo::verify(&source).map_or_else(Error::into_list, |()| Vec::new())
+            }
+            Err(error) => Error::into_list(error),
+        };
         let by_file: Vec<Vec<Error>> = checked
             .into_iter()
-            .map(|checked| match checked {
-                Checked::Done(errors) => errors,
-                Checked::Stablehlo(source) => {
-                    stablehlo::verify(&source).map_or_else(Error::into_list, |()| Vec::new())
-                }
-            })
+            .map(|modules| modules.into_iter().flat_map(finish).collect())
             .collect();
         let invalid = by_file.iter().filter(|errors| !errors.is_empty()).count();
         let errors: Vec<Error> = by_file.into_iter().flatten().collect();
@@ -82,8 +89,7 @@ impl Verify {
     }
 }
 
-fn check(path: &Path, options: verify::Options, is_alone: bool) -> Result<Checked> {
-    let source = Source::read(path)?;
+fn check(source: Source, options: verify::Options, is_alone: bool) -> Result<Checked> {
     if matches!(
         source.format()?,
         Format::MlirText | Format::MlirBytecode | Format::JaxExport
@@ -96,6 +102,7 @@ fn check(path: &Path, options: verify::Options, is_alone: bool) -> Result<Checke
             .iter()
             .flat_map(|module| verify::verify_with(module, options)),
     );
+    errors.extend(module.iter().flat_map(stablehlo::check_meshes));
     errors.sort_by_key(|error| error.labels().first().map(|(span, _)| span.start));
     if is_alone {
         // The process is about to end, and freeing a large module takes a tenth of the run.

@@ -151,6 +151,7 @@ impl Kernels {
                     need(&call.target, None);
                     rewrites.push((index, typed));
                 }),
+                Some(Builtin::Compiler) => refuse_other_device(call, platform),
                 _ if self.manifest.is_builtin(&call.target) => Ok(()),
                 _ if is_cuda => retyped(call).map(|typed| {
                     need(&call.target, Some(ApiVersion::TypedFfi));
@@ -285,4 +286,21 @@ fn retyped(call: &Call) -> Result<Call> {
         config,
         ..call.clone()
     })
+}
+
+fn refuse_other_device(call: &Call, platform: Platform) -> Result<()> {
+    let target = &call.target;
+    let device = match platform {
+        _ if Builtin::needs_tpu(target) => "a TPU",
+        Platform::Cpu if Builtin::needs_gpu(target) => "a GPU",
+        _ => return Ok(()),
+    };
+    let error = Error::input(format!(
+        "only the compiler of {device} implements `{target}`"
+    ))
+    .with_help(format!(
+        "`xlatool opt --passes stub-custom-calls={target}` makes its results up; \
+             if your plugin implements it, mark it `builtin: true` in a manifest"
+    ));
+    Err(call.label(error, "called here"))
 }

@@ -77,8 +77,8 @@ pub(super) fn job(
     choose_partitioner(&module, &mut options, compiler);
     options.layouts = special_layouts(&module, grid);
     let code = match compiler.stablehlo_version {
-        Some(version) if version < LARGE_IDS_SINCE => hlo::proto::encode_with_small_ids(&module)?,
-        _ => hlo::proto::encode(&module)?,
+        Some(version) if version < LARGE_IDS_SINCE => hlo::proto::encode(&module)?,
+        _ => hlo::proto::encode_with_large_ids(&module)?,
     };
     refuse_dropped_fields(&code, &compiler.schema)?;
     Ok(Job {

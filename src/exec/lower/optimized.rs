@@ -12,6 +12,7 @@ use crate::passes::lowering;
 use crate::support::error::Result;
 use crate::worker;
 
+const FOR_OTHER_DEVICE: &str = "not for this kind of device";
 const FROM_NEWER_XLA: &str = "by a newer XLA than this one";
 
 /// Whether a module is optimized, and could run as it is.
@@ -22,7 +23,7 @@ pub(in crate::exec) fn runs_as_it_is(module: &Module, compiler: &Description) ->
 /// Whether JAX optimized a module for the CPU, which this compiler would have to compile anew.
 pub(in crate::exec) fn loses_jaxs_work(module: &Module, compiler: &Description) -> bool {
     let is_for_later_cpu =
-        |why| why == FROM_NEWER_XLA || (is_from_jax(module) && !is_for_gpu(module));
+        |why| why == FROM_NEWER_XLA || (is_from_jax(module) && why != FOR_OTHER_DEVICE);
     module.header.is_scheduled && obstacle(module, compiler).is_some_and(is_for_later_cpu)
 }
 
@@ -84,8 +85,8 @@ fn obstacle(module: &Module, compiler: &Description) -> Option<&'static str> {
             .get(CPU_COMPILER_MARK)
             .is_some_and(|mark| mark == mark_of(compiler)),
     };
-    if is_for_gpu(module) != compiler.is_gpu {
-        return Some("not for this kind of device");
+    if is_for_gpu(module) != compiler.is_gpu || lowering::is_for_tpu(module) {
+        return Some(FOR_OTHER_DEVICE);
     }
     if !compiler.takes_optimized {
         return Some("this compiler cannot be handed one");

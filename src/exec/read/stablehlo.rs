@@ -7,10 +7,11 @@ use std::path::Path;
 
 use super::{Code, Program, ReadOptions, grid, hlo};
 use crate::backends::{Grid, Outline, Port};
-use crate::hlo::ElementType;
+use crate::formats::several;
+use crate::hlo::{ElementType, Module};
 use crate::source::{Format, Source};
 use crate::stablehlo::scan::{self, Aliases, Declaration, Function};
-use crate::stablehlo::{self, DYNAMIC, Exported, Specialization, Type};
+use crate::stablehlo::{self, DYNAMIC, Exported, Obstacle, Specialization, Type};
 use crate::support::error::{Error, Result};
 
 pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
@@ -18,22 +19,27 @@ pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
     let exported = (format == Format::JaxExport)
         .then(|| Exported::read(source.bytes()))
         .transpose();
-    let (platforms, unused_arguments): (Vec<String>, Vec<usize>) =
-        match exported.map_err(|error| error.in_source(&source))? {
-            Some(exported) => {
-                let unused = (0..exported.arguments)
-                    .filter(|index| !exported.kept_arguments.contains(index));
-                (exported.platforms.clone(), unused.collect())
-            }
-            None => (options.export_platforms.clone(), Vec::new()),
-        };
-
+    let exported = exported.map_err(|error| error.in_source(&source))?;
+    let (mut platforms, unused_arguments): (Vec<String>, Vec<usize>) = match &exported {
+        Some(exported) => {
+            let unused =
+                (0..exported.arguments).filter(|index| !exported.kept_arguments.contains(index));
+            (exported.platforms.clone(), unused.collect())
+        }
+        None => (options.export_platforms.clone(), Vec::new()),
+    };
     if !options.export_platforms.is_empty() && options.export_platforms != platforms {
         return Err(Error::usage(format!(
             "{} lists its own platforms: {}",
             source.name(),
             platforms.join(",")
         )));
+    }
+    let is_listed = platforms.iter().any(|listed| listed == options.platform);
+    if let (false, Some(first)) = (is_listed, platforms.first_mut())
+        && exported.is_some_and(|exported| exported.runs_anywhere)
+    {
+        options.platform.clone_into(first);
     }
     let decoded = (format != Format::MlirText)
         .then(|| stablehlo::text(&source))
@@ -47,13 +53,19 @@ pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
         &unused_arguments,
         options,
     )
-    .map_err(|error| error.in_source(readable))?;
+    .map_err(|error| several::explain(readable, error.in_source(readable)))?;
     let source = specialized.or(decoded).unwrap_or(source);
-    let program =
-        match outline(source.text()?, options).map_err(|error| error.in_source(&source))? {
-            Some(outline) => Program::new(source, Code::Stablehlo, outline),
-            None => through_hlo(source, &unused_arguments, options)?,
-        };
+    let outline = outline(source.text()?, options).map_err(|error| error.in_source(&source))?;
+    let convert = || crate::formats::read_hlo(&source);
+    let program = match (outline, stablehlo::obstacle(source.text()?)) {
+        (Some(outline), None) => Program::new(source, Code::Stablehlo, outline),
+        (Some(outline), Some(Obstacle::ForeignOps)) => match convert() {
+            Ok(module) => through_hlo(module, source, &unused_arguments, options)?,
+            // The compiler knows some ops of other dialects, and else names the one that it lacks.
+            Err(_) => Program::new(source, Code::Stablehlo, outline),
+        },
+        _ => through_hlo(convert()?, source, &unused_arguments, options)?,
+    };
     Ok(Program {
         platform: (!platforms.is_empty()).then_some(options.platform),
         unused_arguments,
@@ -61,8 +73,12 @@ pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
     })
 }
 
-fn through_hlo(source: Source, unused: &[usize], options: &ReadOptions) -> Result<Program> {
-    let module = crate::formats::read_hlo(&source)?;
+fn through_hlo(
+    module: Module,
+    source: Source,
+    unused: &[usize],
+    options: &ReadOptions,
+) -> Result<Program> {
     let named = named_ports(source.text()?)?;
     let shapes = options.dims_of(&named.0, unused).into_iter().zip(&named.0);
     let shapes = shapes

@@ -6,7 +6,8 @@ mod options;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::source::walk;
+use super::several;
+use crate::source::{Source, walk};
 use crate::support::error::{Error, Result};
 use names::{Form, Role};
 pub use options::CompilerOptions;
@@ -197,16 +198,33 @@ impl Selection {
         }
     }
 
-    /// One file for each path. Beside a folder, a file is taken as it is.
-    pub fn each(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    /// Like [`Selection::file`], but `--module` also chooses among the modules of one file.
+    pub fn read(&self, path: &Path) -> Result<Source> {
+        let is_plain_file = !path.is_dir() && DumpedModule::around(path).is_none();
+        let Some(wanted) = self
+            .module
+            .as_ref()
+            .filter(|_| is_plain_file && self.stage.is_none())
+        else {
+            return Source::read(&self.file(path)?);
+        };
+        let source = Source::read(path)?;
+        if source.module_names().len() < 2 {
+            return Err(no_dump(path));
+        }
+        several::choose(source, wanted)
+    }
+
+    /// One module for each path. Beside a folder, a file is taken as it is.
+    pub fn each(&self, paths: &[PathBuf]) -> Result<Vec<Source>> {
         let has_folder = paths.iter().any(|path| path.is_dir());
         paths
             .iter()
             .map(|path| {
                 if has_folder && !path.is_dir() {
-                    Ok(path.clone())
+                    Source::read(path)
                 } else {
-                    self.file(path)
+                    self.read(path)
                 }
             })
             .collect()

@@ -251,7 +251,12 @@ impl TryFrom<LiteralProto> for Literal {
                 "a constant must fill an array, and this one of shape {shape} does not"
             )));
         }
-        let stored = Self::array(shape.clone(), load(proto, shape.element_type()))?;
+        let bytes = load(proto, shape.element_type());
+        // TensorFlow empties the literals of the optimized modules that it hands out.
+        if bytes.is_empty() && shape.byte_size() > 0 {
+            return Ok(Self::elided(shape));
+        }
+        let stored = Self::array(shape.clone(), bytes)?;
         match reorder(&shape, stored.bytes().unwrap_or_default(), false)? {
             Some(bytes) => Self::array(shape, bytes),
             None => Ok(stored),

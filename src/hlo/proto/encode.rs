@@ -19,14 +19,8 @@ const COMPUTATIONS_FIELD: u32 = 3;
 
 /// Refuses what a proto cannot hold: elided constants and unknown attributes. See [`losses`] for
 /// the rest.
+/// Its ids have 32 bits, as an XLA from before mid-2025 needs them.
 pub fn encode(module: &Module) -> Result<Vec<u8>> {
-    // As in XLA, the high half of an id is the computation's and the low half is dense within it.
-    let first_ids = (1..=module.id_limit() as i64).map(|computation| computation << 32);
-    encode_from(module, first_ids.collect())
-}
-
-/// As [`encode`], for an XLA from before mid-2025, whose ids have 32 bits.
-pub fn encode_with_small_ids(module: &Module) -> Result<Vec<u8>> {
     let mut first_ids = vec![0; module.id_limit()];
     let mut next = 1;
     for (id, computation) in module.computations() {
@@ -34,6 +28,12 @@ pub fn encode_with_small_ids(module: &Module) -> Result<Vec<u8>> {
         next += computation.id_limit() as i64;
     }
     encode_from(module, first_ids)
+}
+
+/// As [`encode`], with the ids that today's XLA would give: the high half is the computation's.
+pub fn encode_with_large_ids(module: &Module) -> Result<Vec<u8>> {
+    let first_ids = (1..=module.id_limit() as i64).map(|computation| computation << 32);
+    encode_from(module, first_ids.collect())
 }
 
 fn encode_from(module: &Module, first_ids: Vec<i64>) -> Result<Vec<u8>> {

@@ -22,7 +22,7 @@ pub mod xla_hlo;
 use prost::Message;
 use prost::bytes::Bytes;
 
-pub use encode::{encode, encode_with_small_ids, losses};
+pub use encode::{encode, encode_with_large_ids, losses};
 pub use file::{ProtoFile, decode_file, replace_module};
 pub use text_read::{decode_text, text_to_binary};
 pub use text_write::binary_to_text;

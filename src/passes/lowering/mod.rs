@@ -7,11 +7,14 @@ mod faults;
 mod fma;
 mod functions;
 mod library_calls;
+mod memory_order;
 mod newer_ops;
 mod scan;
 mod term;
+mod tpu;
 mod unoptimize;
 
 pub use faults::{FAULTY_PASSES, avoid_faults};
 pub use newer_ops::{expand_newer_ops, has_newer_ops};
+pub use tpu::is_for_tpu;
 pub use unoptimize::{CANNOT_UNOPTIMIZE, unoptimize};

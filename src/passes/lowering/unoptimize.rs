@@ -2,7 +2,8 @@
 //!
 //! Compiling assigns layouts anew, so nothing may be left whose meaning depends on the old ones.
 
-use super::library_calls;
+use super::memory_order::MemoryOrder;
+use super::{library_calls, tpu};
 use crate::hlo::*;
 use crate::passes::inline::defuse;
 use crate::support::error::{Error, Result};
@@ -14,9 +15,18 @@ pub fn unoptimize(module: &mut Module) -> Result<()> {
     let was_scheduled = std::mem::take(&mut module.header.is_scheduled);
     module.header.forget_compiler();
     module.header.backend_config.clear();
+    let is_for_tpu = tpu::is_for_tpu(module);
+    if is_for_tpu {
+        tpu::make_synchronous(module)?;
+    }
     defuse(module)?;
+    // First, while every operand still has the layout that the compiler gave it.
     module.rewrite(|computation, id| match computation[id].opcode {
         Opcode::Bitcast => spell_out_bitcast(computation, id).map(|()| None),
+        _ => Ok(None),
+    })?;
+    module.rewrite(|computation, id| match computation[id].opcode {
+        Opcode::CustomCall if is_for_tpu => Ok(tpu::undo_marker(computation, id)),
         Opcode::CustomCall if was_scheduled => undo_call(computation, id),
         Opcode::CustomCall => Ok(None),
         _ => {
@@ -27,6 +37,9 @@ pub fn unoptimize(module: &mut Module) -> Result<()> {
     module
         .computations_mut()
         .for_each(|computation| computation.backend_config.clear());
+    if is_for_tpu {
+        tpu::forget_memory(module);
+    }
     module.remove_unreachable();
     Ok(())
 }
@@ -56,33 +69,31 @@ fn spell_out_bitcast(computation: &mut Computation, id: InstrId) -> Result<()> {
     let from = computation[operand].shape.clone();
     let from_bits = i64::from(from.element_type().bit_width());
     let to_bits = i64::from(to.element_type().bit_width());
-    if from == to {
+    let storage = |shape: &Shape| {
+        let tiles = shape.layout().map(|layout| layout.tiles.clone());
+        (shape.major_to_minor(), tiles.unwrap_or_default())
+    };
+    if from == to || (from.is_array() && from.compatible(&to) && storage(&from) == storage(&to)) {
         computation[id].opcode = Opcode::Copy;
         return Ok(());
     }
-    let count = from.element_count() as i64;
-    let new_count = to.element_count() as i64;
-    if from.is_tiled()
-        || to.is_tiled()
-        || !from.is_array()
-        || count.checked_mul(from_bits) != new_count.checked_mul(to_bits)
-    {
+    let orders = MemoryOrder::of(&from).zip(MemoryOrder::of(&to));
+    let Some((old, new)) = orders
+        .filter(|(old, new)| old.count.checked_mul(from_bits) == new.count.checked_mul(to_bits))
+    else {
         let message = format!(
             "the optimized module reads {from:#} as {to:#}, which holds only for the device that it was compiled for"
         );
         return Err(at(&computation[id], message));
-    }
-    let mut value = computation.add(
-        Instruction::new(Opcode::Transpose, from.as_stored(), [operand])
-            .with(attr::DIMENSIONS, from.major_to_minor()),
-    );
+    };
+    let mut value = old.store(computation, operand);
     if from.element_type() != to.element_type() {
         // The narrower side has a last axis for the parts of each wider element.
         let side = |shape: &Shape, bits: i64, other_bits: i64| {
             let parts = (bits < other_bits).then(|| other_bits / bits);
             Shape::array(
                 shape.element_type(),
-                [count.min(new_count)]
+                [old.count.min(new.count)]
                     .into_iter()
                     .chain(parts)
                     .collect::<Vec<_>>(),
@@ -99,10 +110,9 @@ fn spell_out_bitcast(computation: &mut Computation, id: InstrId) -> Result<()> {
             [value],
         ));
     }
-    value = computation.add(Instruction::new(Opcode::Reshape, to.as_stored(), [value]));
+    value = new.load(computation, value);
     let bitcast = &mut computation[id];
-    (bitcast.opcode, bitcast.operands[0]) = (Opcode::Transpose, value);
-    bitcast.set(attr::DIMENSIONS, inverse_permutation(&to.major_to_minor()));
+    (bitcast.opcode, bitcast.operands[0]) = (Opcode::Copy, value);
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! Copies a module out of MLIR into a [`tree::Module`].
 
+use std::cell::OnceCell;
+
 use melior::ir::attribute::{
     ArrayAttribute, Attribute, AttributeLike, BoolAttribute, DenseElementsAttribute,
     DictionaryAttribute, FloatAttribute, IntegerAttribute, StringAttribute, TypeAttribute,
@@ -10,10 +12,11 @@ use rustc_hash::FxHashMap;
 
 use super::diagnostics;
 use super::raw::{self, attribute_text, identifier_text, type_text};
+use crate::stablehlo::dialects::Resources;
 use crate::stablehlo::input::Input;
 use crate::stablehlo::newer;
 use crate::stablehlo::sdy::forms::STAND_IN;
-use crate::stablehlo::syntax::{self, Cursor};
+use crate::stablehlo::syntax::Cursor;
 use crate::stablehlo::tree::{
     self, Dense, Loc, Location, MlirAttr, MlirAttrs, Op, Region, Span, Type, ValueId, element_type,
 };
@@ -27,7 +30,8 @@ pub fn copy(module: &ir::Module, input: &Input) -> Result<tree::MlirModule> {
         values,
         types,
         locations,
-        printed: None,
+        printed: &OnceCell::new(),
+        resources: None,
         out,
     };
     let Op {
@@ -47,8 +51,9 @@ struct Copier<'m, 'c> {
     values: FxHashMap<usize, ValueId>,
     types: FxHashMap<usize, Type>,
     locations: FxHashMap<usize, Loc>,
-    /// The module's text, made only when it has resources.
-    printed: Option<String>,
+    /// The module's text, made only when it is bytecode with resources.
+    printed: &'m OnceCell<String>,
+    resources: Option<Resources<'m>>,
     out: tree::MlirModule,
 }
 
@@ -183,20 +188,16 @@ impl Copier<'_, '_> {
     /// The bytes of a `dense_resource<name>`. The C API gives them for some types only; the
     /// printer, for all.
     fn resource(&mut self, attr: Attribute) -> Option<Vec<u8>> {
-        /// `"0x`, then four bytes of alignment.
-        const BEFORE_DATA: usize = 3 + 8;
         let reference = attribute_text(attr);
         let name = Cursor::new(reference.strip_prefix("dense_resource")?, 0).group('<')?;
-        let printed = self
-            .printed
-            .get_or_insert_with(|| raw::module_text(self.source, false));
-        let mut tokens =
-            syntax::tokens(&printed[printed.rfind("dialect_resources")?..]).map(|(_, token)| token);
-        tokens.find(|token| *token == name)?;
-        let hex = tokens.nth(1)?.strip_suffix('"')?.get(BEFORE_DATA..)?;
-        (0..hex.len() / 2)
-            .map(|index| u8::from_str_radix(hex.get(2 * index..2 * index + 2)?, 16).ok())
-            .collect()
+        let (source, printed) = (self.source, self.printed);
+        let text = self.input.as_text();
+        let text = text.unwrap_or_else(|| printed.get_or_init(|| raw::module_text(source, false)));
+        let resources = self.resources.get_or_insert_with(|| Resources::of(text));
+        let digit = |byte: u8| char::from(byte).to_digit(16);
+        let byte = |pair: &[u8]| Some((digit(pair[0])? << 4 | digit(pair[1])?) as u8);
+        let digits = resources.get(name)?.as_bytes();
+        digits.chunks_exact(2).map(byte).collect()
     }
 
     fn location(&mut self, location: ir::Location) -> Loc {

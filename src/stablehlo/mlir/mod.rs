@@ -114,6 +114,19 @@ fn unknown_ops(context: &Context, module: &Module, input: &Input) -> Vec<Error> 
     module.as_operation().walk(WalkOrder::PreOrder, |op| {
         let written = raw::identifier_text(op.name());
         let name = newer::own_name(&written).to_owned();
+        let is_ours = name.starts_with("stablehlo.") || name.starts_with("chlo.");
+        let is_top_level = op
+            .parent_operation()
+            .is_some_and(|parent| parent.parent_operation().is_none());
+        // Beside the functions, another project's op has no meaning for the computation.
+        if is_top_level
+            && !is_ours
+            && op.result_count() == 0
+            && name != "func.func"
+            && name != "builtin.module"
+        {
+            return WalkResult::Skip;
+        }
         let is_unchecked = UNCHECKED_DIALECTS
             .iter()
             .any(|prefix| name.starts_with(prefix));

@@ -24,6 +24,7 @@ pub use downgrade::{check_floats, downgrade};
 
 const MAGIC: &[u8] = b"ML\xefR";
 const PRODUCER: &str = "StableHLO_v";
+const OLDEST: Version = [0, 9, 0];
 /// The newest version whose ops [`opset`] lists.
 pub const NEWEST: Version = [1, 25, 0];
 /// The version that brought the comparison type `WEAKORDER`.
@@ -54,6 +55,11 @@ impl<'b> Header<'b> {
 /// The StableHLO version of a portable artifact; `None` for other bytecode.
 pub fn version(bytes: &[u8]) -> Option<Version> {
     let producer = std::str::from_utf8(Header::read(bytes).ok()?.producer).ok()?;
+    // Until mid-2023 an artifact named MLIR as its producer, and only its ops tell what it is.
+    let has_vhlo = || memchr::memmem::rfind(bytes, b"\0vhlo\0").is_some();
+    if producer.starts_with("MLIR") && has_vhlo() {
+        return Some(OLDEST);
+    }
     let numbers: Vec<u32> = producer
         .strip_prefix(PRODUCER)?
         .split('.')

@@ -1,7 +1,7 @@
 //! The dimensions of a static op's result, from those of its operands.
 
 use crate::stablehlo::convert::Counterpart;
-use crate::stablehlo::tree::{ConvDimensions, Op, Type, element_type};
+use crate::stablehlo::tree::{ConvDimensions, MlirAttr, Op, Type, element_type};
 
 /// The dimensions of result number `result`; `None` where no rule gives them.
 /// `group_size` counts the devices in each of a collective's groups.
@@ -89,8 +89,33 @@ pub fn dims(
             )
             .then_some(dims);
         }
+        kind if kind.starts_with("chlo.broadcast_") => return broadcast(op, operands),
         kind if keeps_shape(kind) => {}
         _ => return None,
+    }
+    Some(dims)
+}
+
+/// Operands of lower rank lie along `broadcast_dimensions`, else at the end. A size of 1 gives way.
+fn broadcast(op: &Op, operands: &[Type]) -> Option<Vec<i64>> {
+    let rank = operands.iter().map(|ty| ty.dims().len()).max()?;
+    let listed = op
+        .attrs
+        .get("broadcast_dimensions")
+        .and_then(MlirAttr::as_ints);
+    let mut dims = vec![1; rank];
+    for sizes in operands.iter().map(Type::dims) {
+        let at_end = || (rank - sizes.len()..rank).map(|axis| axis as i64).collect();
+        let axes = listed
+            .clone()
+            .filter(|_| sizes.len() < rank)
+            .unwrap_or_else(at_end);
+        for (axis, &size) in axes.into_iter().zip(sizes).filter(|&(_, &size)| size != 1) {
+            let slot = dims
+                .get_mut(axis as usize)
+                .filter(|slot| [1, size].contains(slot))?;
+            *slot = size;
+        }
     }
     Some(dims)
 }

@@ -2,5 +2,6 @@
 //!
 //! MLIR keeps an unknown dialect's attributes as text and its ops in generic form.
 
+pub mod check;
 pub mod forms;
 pub mod mesh;

@@ -211,7 +211,13 @@ impl Run {
     /// The shapes of each module's results fix the symbolic ones of the next.
     fn open(&self, devices: &[Device], inputs: &Inputs) -> Result<Vec<Program>> {
         let mut chain: Vec<Program> = Vec::new();
-        for (path, device) in self.dump.selection().each(&self.files)?.iter().zip(devices) {
+        for (source, device) in self
+            .dump
+            .selection()
+            .each(&self.files)?
+            .into_iter()
+            .zip(devices)
+        {
             let mut options = self.program.read_options(device, inputs.dims()?);
             match chain.last().map(|before| &before.outline) {
                 Some(before) => {
@@ -222,7 +228,7 @@ impl Run {
                 }
                 None => options.archive.clone_from(&inputs.archive),
             }
-            chain.push(Program::open(path, &options)?);
+            chain.push(Program::read(source, &options)?);
         }
         self.program.check_shapes(&chain[0])?;
         Ok(chain)

@@ -108,8 +108,12 @@ impl<'m> Importer<'m> {
 
     fn constant(&self, op: &Op, scope: &mut Scope) -> Result<InstrId> {
         let shape = self.result_shape(op)?;
-        let Some(MlirAttr::Dense(dense)) = op.attrs.get("value") else {
-            return Err(op.error("does not hold its values"));
+        let dense = match op.attrs.get("value") {
+            Some(MlirAttr::Dense(dense)) => dense,
+            Some(MlirAttr::Raw(text)) if text.starts_with("dense_resource") => {
+                return Ok(scope.add(Instruction::constant(Literal::elided(shape))));
+            }
+            _ => return Err(op.error("does not hold its values")),
         };
         if shape.element_count() == 0 {
             return Ok(scope.add(Instruction::constant(Literal::array(shape, Vec::new())?)));
