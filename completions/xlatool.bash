@@ -462,12 +462,16 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__diff)
-            opts="-v -h --json --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-v -h --json --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --shape)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --module)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -492,7 +496,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__extract)
-            opts="-i -c -o -v -h --instruction --height --computation --output --to --allow-mixed-precision --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-i -c -o -v -h --instruction --height --computation --output --to --allow-mixed-precision --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -530,6 +534,10 @@ _xlatool() {
                     COMPREPLY=($(compgen -W "hlo proto stablehlo bytecode" -- "${cur}"))
                     return 0
                     ;;
+                --shape)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --module)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -554,7 +562,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__graph)
-            opts="-o -v -h --output --to --computation --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -v -h --output --to --computation --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -573,6 +581,10 @@ _xlatool() {
                     return 0
                     ;;
                 --computation)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --shape)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -880,13 +892,17 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__inspect)
-            opts="-v -h --json --top --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-v -h --json --top --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --top)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --shape)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -992,7 +1008,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__opt)
-            opts="-p -o -v -h --passes --list-passes --mlir-pipeline --fast-math --fold-limit --print-after-all --time-passes --split-input-file --check-equivalence --seed --rtol --atol --timeout --output --to --allow-mixed-precision --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-p -o -v -h --passes --list-passes --mlir-pipeline --fast-math --fold-limit --print-after-all --time-passes --split-input-file --check-equivalence --seed --rtol --atol --timeout --output --to --allow-mixed-precision --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1042,6 +1058,10 @@ _xlatool() {
                     COMPREPLY=($(compgen -W "hlo proto stablehlo bytecode" -- "${cur}"))
                     return 0
                     ;;
+                --shape)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --module)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1066,7 +1086,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__parse)
-            opts="-o -v -h --to --output --shape --allow-lossy --style --no-metadata --no-layouts --operand-shapes --elide-constants --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -v -h --to --output --allow-lossy --style --no-metadata --no-layouts --operand-shapes --elide-constants --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1084,15 +1104,15 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --shape)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
                 --style)
                     COMPREPLY=($(compgen -W "long short canonical" -- "${cur}"))
                     return 0
                     ;;
                 --elide-constants)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --shape)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1120,7 +1140,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__reduce)
-            opts="-o -v -h --test --crash --mismatch --device --seed --rtol --atol --timeout --output --to --allow-mixed-precision --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -v -h --test --crash --mismatch --device --seed --rtol --atol --timeout --output --to --allow-mixed-precision --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1164,6 +1184,10 @@ _xlatool() {
                     ;;
                 --to)
                     COMPREPLY=($(compgen -W "hlo proto stablehlo bytecode" -- "${cur}"))
+                    return 0
+                    ;;
+                --shape)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --module)

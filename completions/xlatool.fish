@@ -78,7 +78,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l manifest -d 'A m
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -116,7 +116,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l manifest -d 
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -146,7 +146,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l warmup -d 'Unt
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -164,12 +164,12 @@ json\t'HLO as JSON, for scripts'
 stablehlo\t'StableHLO text'
 bytecode\t'A StableHLO portable artifact'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -s o -l output -d 'Write here instead of to standard output' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l style -d 'How HLO text looks' -r -f -a "long\t'As XLA dumps it'
 short\t'No `%`, signatures or metadata'
 canonical\t'Short, with names and order that depend on the graph alone'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l elide-constants -d 'Print constants of more than N elements as `{...}`; N is 10 unless given' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -189,12 +189,12 @@ json\t'HLO as JSON, for scripts'
 stablehlo\t'StableHLO text'
 bytecode\t'A StableHLO portable artifact'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -s o -l output -d 'Write here instead of to standard output' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l style -d 'How HLO text looks' -r -f -a "long\t'As XLA dumps it'
 short\t'No `%`, signatures or metadata'
 canonical\t'Short, with names and order that depend on the graph alone'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l elide-constants -d 'Print constants of more than N elements as `{...}`; N is 10 unless given' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -210,7 +210,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -s h -l help -d
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l format -d 'How to report the errors' -r -f -a "human\t'Excerpts with labels, on stderr'
 json\t'An array of {file, line, column, code, message, help, labels}, on stdout'
 github\t'Workflow commands that annotate a pull request, on stdout'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -232,7 +232,8 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l to -d 'The langu
 proto\t'A binary HloModuleProto'
 stablehlo\t'StableHLO text'
 bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -249,7 +250,8 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s v -l verbose -d 
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l top -d 'How many of the costliest instructions to show' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -259,7 +261,8 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l json -d 'Pri
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -273,7 +276,8 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s o -l output -d
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l to -d 'What to write [default: html if OUT ends in .html, else dot]' -r -f -a "dot\t'Graphviz\'s language'
 html\t'A page with pan, zoom and search that needs no network'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l computation -d 'Start from this computation instead of the entry' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -288,7 +292,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l manifest -d 'A
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l emit-manifest -d 'Write a starter manifest for these calls, to FILE or to stdout' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l platform -d 'The platform of the starter manifest\'s kernels' -r -f -a "cpu\t''
 gpu\t''"
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -315,7 +319,7 @@ gpu\t''"
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l load -d 'For --verify: a library, or `py:MODULE`, with kernels named like their targets' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l timeout -d 'For --verify: how long one call, or one run of a module, may take' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l input -d 'For --verify: the module\'s inputs, as `run` takes them. Missing ones are generated' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -348,7 +352,8 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l to -d 'The l
 proto\t'A binary HloModuleProto'
 stablehlo\t'StableHLO text'
 bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
@@ -370,7 +375,8 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l to -d 'The la
 proto\t'A binary HloModuleProto'
 stablehlo\t'StableHLO text'
 bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l module -d 'A dump folder\'s module, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"

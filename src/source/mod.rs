@@ -28,6 +28,7 @@ use compression::Compression;
 use encoding::Encoding;
 pub use format::{EXECUTABLE_MAGIC, Format};
 use layer::Layers;
+pub(crate) use several::hlo_spans;
 
 pub struct Source {
     name: String,

@@ -31,6 +31,19 @@ pub(super) fn parts(text: &str, format: Format) -> Vec<Part<'_>> {
         .collect()
 }
 
+/// Each module of HLO text without the log that follows it. One module is all of the text.
+pub fn hlo_spans(text: &str) -> Vec<Range<usize>> {
+    let parts = parts(text, Format::HloText);
+    if parts.len() < 2 {
+        return std::iter::once(0..text.len()).collect();
+    }
+    let trimmed = |Part { span, .. }| {
+        let last_brace = text[span.clone()].rfind("\n}");
+        span.start..last_brace.map_or(span.end, |at| span.start + at + 2)
+    };
+    parts.into_iter().map(trimmed).collect()
+}
+
 fn hlo_starts(text: &str) -> Vec<(usize, &str)> {
     const HEADER: &str = "HloModule ";
     const LONGEST_PREFIX: usize = 400;

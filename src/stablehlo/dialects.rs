@@ -52,7 +52,6 @@ pub fn to_stablehlo(text: &str, edits: &mut Edits) {
             }
             "}" => braces.pop().and(None),
             _ if at < resume => None,
-            "dense" | "=" => None,
             "opaque" if previous == "=" || previous.ends_with("constant") => {
                 elided(at, after, edits)
             }
@@ -76,6 +75,36 @@ pub fn to_stablehlo(text: &str, edits: &mut Edits) {
     }
 }
 
+/// Whether it has an op of MHLO that [`to_stablehlo`] leaves, and that needs MHLO's attributes.
+pub fn needs_mhlo(text: &str) -> bool {
+    scan::find_outside_strings(text, "mhlo.").any(|at| {
+        let before = text[..at].chars().next_back().unwrap_or(' ');
+        let start = if before == '"' { at - 1 } else { at };
+        let mut cursor = Cursor::new(text, start);
+        let kind = cursor
+            .item()
+            .and_then(|token| mhlo_op(token, cursor.rest()));
+        (before == '"' || before.is_whitespace()) && kind.is_some_and(|kind| !has_twin(kind))
+    })
+}
+
+/// The name without its dialect, if the token is an op's and not an attribute's.
+fn mhlo_op<'t>(token: &'t str, next: &str) -> Option<&'t str> {
+    let is_op = match token.starts_with('"') {
+        true => next.starts_with('('),
+        false => !next.starts_with(['=', ',', '}']) || token == "mhlo.return",
+    };
+    token
+        .trim_matches('"')
+        .strip_prefix("mhlo.")
+        .filter(|_| is_op)
+}
+
+fn has_twin(kind: &str) -> bool {
+    let is_shared = portable::since(kind).is_some_and(|version| version <= LIBRARY_VERSION);
+    kind == "copy" || is_listed(MHLO_IN_CHLO, kind) || (is_shared && !kind.starts_with("async_"))
+}
+
 /// Gives the end of what it replaced, if that is more than the token.
 fn from_mhlo(text: &str, at: usize, token: &str, edits: &mut Edits) -> Option<usize> {
     let mut after = Cursor::new(text, at + token.len());
@@ -94,27 +123,18 @@ fn from_mhlo(text: &str, at: usize, token: &str, edits: &mut Edits) -> Option<us
         }
         return None;
     }
-    let is_op = match token.starts_with('"') {
-        true => next.starts_with('('),
-        false => !next.starts_with(['=', ',']),
-    };
-    let kind = token
-        .trim_matches('"')
-        .strip_prefix("mhlo.")
-        .filter(|_| is_op)?;
+    let kind = mhlo_op(token, next).filter(|kind| has_twin(kind))?;
     if is_listed(MHLO_IN_CHLO, kind) {
         let op = Written::read(text, at, token)?;
         let generic = format!("\"chlo.{kind}\"({}){}", join(&op.operands), op.tail());
         op.replace(text, &generic, edits);
         return Some(op.span.end);
     }
-    if kind == "copy" {
-        edits.replace(span, token.replace("mhlo.copy", "stablehlo.convert"));
-    } else if portable::since(kind).is_some_and(|version| version <= LIBRARY_VERSION)
-        && !kind.starts_with("async_")
-    {
-        edits.replace(span, token.replacen("mhlo", "stablehlo", 1));
-    }
+    let twin = if kind == "copy" { "convert" } else { kind };
+    edits.replace(
+        span,
+        token.replace(&format!("mhlo.{kind}"), &format!("stablehlo.{twin}")),
+    );
     None
 }
 

@@ -78,7 +78,9 @@ pub fn lower<'t>(text: &'t str, version: Version, expander: Expander) -> Result<
 
 fn for_compiler(text: &str) -> Cow<'_, str> {
     let mut edits = Edits::default();
-    dialects::to_stablehlo(text, &mut edits);
+    if !dialects::needs_mhlo(text) {
+        dialects::to_stablehlo(text, &mut edits);
+    }
     dialects::for_compiler(text, &mut edits);
     if edits.is_empty() {
         text.into()

@@ -13,6 +13,7 @@ mod docs;
 mod dumps;
 mod lowering;
 mod numbers;
+mod producers;
 mod releases;
 mod worker;
 

@@ -8,6 +8,7 @@ use xlatool::formats;
 use xlatool::support::error::{Error, Result};
 
 use crate::dump_args::DumpArgs;
+use crate::shape_args::ShapeArgs;
 use crate::terminal;
 
 /// Show what changed between two modules, whatever their names, order and metadata.
@@ -27,6 +28,8 @@ pub struct Diff {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    shapes: ShapeArgs,
+    #[command(flatten)]
     dump: DumpArgs,
 }
 
@@ -37,7 +40,14 @@ impl Diff {
                 "only one of the two modules can come from standard input",
             ));
         }
-        let files = self.dump.selection().each(&[self.old, self.new])?;
+        let files = self
+            .dump
+            .selection()
+            .each(&[self.old, self.new])?
+            .into_iter();
+        let files = files
+            .map(|file| self.shapes.apply(file))
+            .collect::<Result<Vec<_>>>()?;
         let read = formats::read_hlo;
         // The process ends next, and freeing large modules is slow.
         let modules = std::mem::ManuallyDrop::new((read(&files[0])?, read(&files[1])?));

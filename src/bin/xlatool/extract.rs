@@ -10,6 +10,7 @@ use xlatool::support::error::{Error, Result};
 
 use crate::dump_args::DumpArgs;
 use crate::module_io::ModuleOptions;
+use crate::shape_args::ShapeArgs;
 use crate::terminal;
 
 const EXAMPLES: &str = "\
@@ -43,12 +44,14 @@ pub struct Extract {
     #[command(flatten)]
     module: ModuleOptions,
     #[command(flatten)]
+    shapes: ShapeArgs,
+    #[command(flatten)]
     dump: DumpArgs,
 }
 
 impl Extract {
     pub fn run(self) -> Result<ExitCode> {
-        let source = self.dump.read(&self.file)?;
+        let source = self.shapes.apply(self.dump.read(&self.file)?)?;
         let module = self.module.read_verified(&source)?;
         let part = match (self.computation.as_deref(), &self.instruction[..]) {
             (Some(name), []) => extract::computation(&module, name)?,

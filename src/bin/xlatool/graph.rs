@@ -9,6 +9,7 @@ use xlatool::formats;
 use xlatool::support::error::{Error, Result};
 
 use crate::dump_args::DumpArgs;
+use crate::shape_args::ShapeArgs;
 use crate::terminal;
 
 /// Draw a module, as Graphviz DOT or as one HTML page to explore.
@@ -29,6 +30,8 @@ pub struct Graph {
     /// Start from this computation instead of the entry.
     #[arg(long, value_name = "NAME")]
     computation: Option<String>,
+    #[command(flatten)]
+    shapes: ShapeArgs,
     #[command(flatten)]
     dump: DumpArgs,
 }
@@ -60,7 +63,8 @@ impl Graph {
             }
             (None, _) => Picture::Dot,
         };
-        let module = formats::read_hlo(&self.dump.read(&self.file)?)?;
+        let source = self.shapes.apply(self.dump.read(&self.file)?)?;
+        let module = formats::read_hlo(&source)?;
         let top = self.computation.map_or(Ok(module.entry_id()), |name| {
             find_computation(&module, &name)
         })?;

@@ -8,6 +8,7 @@ use xlatool::formats;
 use xlatool::support::error::Result;
 
 use crate::dump_args::DumpArgs;
+use crate::shape_args::ShapeArgs;
 use crate::terminal;
 
 /// Show a module's signature, opcodes, flops, bytes, custom calls, collectives and fingerprint.
@@ -26,12 +27,15 @@ pub struct Inspect {
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
     #[command(flatten)]
+    shapes: ShapeArgs,
+    #[command(flatten)]
     dump: DumpArgs,
 }
 
 impl Inspect {
     pub fn run(self) -> Result<ExitCode> {
-        let inspection = inspect(&formats::read_hlo(&self.dump.read(&self.file)?)?, self.top);
+        let source = self.shapes.apply(self.dump.read(&self.file)?)?;
+        let inspection = inspect(&formats::read_hlo(&source)?, self.top);
         if self.json {
             terminal::print_json(&inspection)?
         } else {

@@ -22,6 +22,7 @@ mod reduce;
 mod run;
 mod runtime_args;
 mod setup;
+mod shape_args;
 mod terminal;
 mod trampolines;
 mod verify;

@@ -18,6 +18,7 @@ use xlatool::tensor::Tolerance;
 use crate::dump_args::DumpArgs;
 use crate::module_io::ModuleOptions;
 use crate::runtime_args::{not_negative, seconds};
+use crate::shape_args::ShapeArgs;
 use crate::terminal;
 
 const EXAMPLES: &str = "\
@@ -84,6 +85,8 @@ pub struct Opt {
     #[command(flatten)]
     module: ModuleOptions,
     #[command(flatten)]
+    shapes: ShapeArgs,
+    #[command(flatten)]
     dump: DumpArgs,
 }
 
@@ -93,7 +96,7 @@ impl Opt {
             return list_passes();
         };
         let pipeline = Pipeline::from_names(&self.passes)?;
-        let source = self.dump.read(file)?;
+        let source = self.shapes.apply(self.dump.read(file)?)?;
         let mut times = Times::default();
         let mut transform = |source: &Source| self.transform(source, &pipeline, &mut times);
         let (output, failures) = if self.split_input_file {

@@ -6,12 +6,10 @@ use std::process::ExitCode;
 use xlatool::formats::{self, Language};
 use xlatool::hlo::text::PrintOptions;
 use xlatool::hlo::{Module, json, proto, text};
-use xlatool::source::Source;
-use xlatool::stablehlo::{self, Specialization};
 use xlatool::support::error::{Error, Result};
 
 use crate::dump_args::DumpArgs;
-use crate::runtime_args::{Dimensions, dimensions};
+use crate::shape_args::ShapeArgs;
 use crate::terminal;
 
 /// Read a module and print it, or convert it to another format.
@@ -37,15 +35,13 @@ pub struct Parse {
     /// Write here instead of to standard output.
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// A parameter's dimensions, such as 8x128, to fix StableHLO's symbolic shapes. One a
-    /// parameter; `_` skips one.
-    #[arg(long, value_name = "DIMS", value_parser = dimensions)]
-    shape: Vec<Dimensions>,
     /// Leave out, with a warning, the unknown proto fields that the output has no place for.
     #[arg(long)]
     allow_lossy: bool,
     #[command(flatten)]
     print: Print,
+    #[command(flatten)]
+    shapes: ShapeArgs,
     #[command(flatten)]
     dump: DumpArgs,
 }
@@ -131,7 +127,7 @@ impl Print {
 
 impl Parse {
     pub fn run(self) -> Result<ExitCode> {
-        let source = self.specialize(self.dump.read(&self.file)?)?;
+        let source = self.shapes.apply(self.dump.read(&self.file)?)?;
         let is_hlo = Language::of(&source)?.is_hlo();
         let target = self.to.unwrap_or(if is_hlo {
             Target::Hlo
@@ -148,28 +144,6 @@ impl Parse {
         };
         terminal::emit(self.output.as_deref(), &bytes)?;
         Ok(ExitCode::SUCCESS)
-    }
-
-    fn specialize(&self, source: Source) -> Result<Source> {
-        if self.shape.is_empty() {
-            return Ok(source);
-        }
-        if Language::of(&source)?.is_hlo() {
-            return Err(Error::usage(
-                "--shape applies to StableHLO, and this is HLO",
-            ));
-        }
-        let sizes = |Dimensions(sizes): &Dimensions| {
-            Some(sizes.as_ref()?.iter().map(|&size| size as i64).collect())
-        };
-        let specialization = Specialization {
-            platform_index: None,
-            shapes: self.shape.iter().map(sizes).collect(),
-        };
-        Ok(Source::from_text(
-            source.name(),
-            stablehlo::specialize(&source, &specialization)?,
-        ))
     }
 
     fn write(&self, mut module: Module, target: Target) -> Result<Vec<u8>> {

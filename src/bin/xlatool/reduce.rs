@@ -18,6 +18,7 @@ use xlatool::{exec, worker};
 use crate::dump_args::DumpArgs;
 use crate::module_io::ModuleOptions;
 use crate::runtime_args::{not_negative, seconds};
+use crate::shape_args::ShapeArgs;
 use crate::terminal;
 
 const EXAMPLES: &str = "\
@@ -64,12 +65,14 @@ pub struct Reduce {
     #[command(flatten)]
     module: ModuleOptions,
     #[command(flatten)]
+    shapes: ShapeArgs,
+    #[command(flatten)]
     dump: DumpArgs,
 }
 
 impl Reduce {
     pub fn run(self) -> Result<ExitCode> {
-        let source = self.dump.read(&self.file)?;
+        let source = self.shapes.apply(self.dump.read(&self.file)?)?;
         let module = self.module.read_verified(&source)?;
         let language = self.module.language(&source)?;
         let before = ModuleSize::of(&module);

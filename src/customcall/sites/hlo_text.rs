@@ -9,6 +9,7 @@ use super::ModuleSites;
 use crate::customcall::call::{Call, CallSignature, Rewrites, Sites};
 use crate::hlo::text::{AttributeSpans, InstructionSpans};
 use crate::hlo::{self, ApiVersion};
+use crate::source;
 use crate::stablehlo::scan::Edits;
 use crate::support::error::{Error, Result};
 
@@ -84,16 +85,20 @@ impl<'t> HloSites<'t> {
 
     /// The signature of each call, by where its opcode starts.
     fn read_signatures(&self) -> Result<FxHashMap<usize, CallSignature>> {
-        let module = hlo::text::parse(self.text)?;
-        let sites = ModuleSites::new(&module);
-        let placed = sites
-            .calls()
-            .iter()
-            .enumerate()
-            .filter_map(|(index, call)| Some((index, call.span.as_ref()?.start)));
-        placed
-            .map(|(index, start)| Ok((start, sites.signature(index)?)))
-            .collect()
+        let mut signatures = FxHashMap::default();
+        for span in source::hlo_spans(self.text) {
+            let text = &self.text[span.clone()];
+            // With blanks for what comes before, an error points at its place in the whole.
+            let in_place = |_| hlo::text::parse(&(" ".repeat(span.start) + text));
+            let module = hlo::text::parse(text).or_else(in_place)?;
+            let sites = ModuleSites::new(&module);
+            for (index, call) in sites.calls().iter().enumerate() {
+                if let Some(opcode) = &call.span {
+                    signatures.insert(span.start + opcode.start, sites.signature(index)?);
+                }
+            }
+        }
+        Ok(signatures)
     }
 }
 

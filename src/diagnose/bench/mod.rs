@@ -159,7 +159,7 @@ fn time(case: &Case, options: &RunOptions) -> Result<ModuleReport> {
         archive: inputs.archive.clone(),
         ..Default::default()
     };
-    let chain = [Program::open(&case.module, &read)?];
+    let chain = [Program::read(case.selection.read(&case.module)?, &read)?];
     let mut devices = [case.device.clone()];
     placement::place(&chain, &mut devices, &options)?;
     Ok(run(&chain, &devices, &inputs.resolve(&chain)?, &options)?

@@ -21,6 +21,8 @@ const VERSION: u32 = 1;
 pub struct Case {
     pub name: String,
     pub module: PathBuf,
+    /// Which module that means, when it is a dump or holds several.
+    pub selection: Selection,
     pub device: Device,
     pub inputs: Inputs,
     pub flags: Vec<XlaFlag>,
@@ -107,9 +109,7 @@ pub fn read(path: &Path, selection: &Selection, devices: &[Device]) -> Result<Ve
             for mut case in
                 entry.cases(path.parent().unwrap_or(Path::new("")), devices, in_entry)?
             {
-                if !selection.is_empty() {
-                    case.module = selection.file(&case.module)?;
-                }
+                case.selection = selection.clone();
                 if cases
                     .iter()
                     .any(|other| other.name == case.name && other.device == case.device)
@@ -189,6 +189,7 @@ impl Benchmark {
                 .clone()
                 .unwrap_or_else(|| self.module.to_string_lossy().into_owned()),
             module: folder.join(&self.module),
+            selection: Selection::default(),
             device,
             inputs: Inputs {
                 specs: specs.clone(),

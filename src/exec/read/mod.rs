@@ -13,10 +13,9 @@ pub(super) mod stored;
 mod whole_arrays;
 
 use std::borrow::Cow;
-use std::path::Path;
 
 use crate::backends::{Outline, iree};
-use crate::formats::dump::{CompilerOptions, DumpedModule, Selection, Stage};
+use crate::formats::dump::{CompilerOptions, DumpedModule, Stage};
 use crate::hlo::Module;
 use crate::source::{Format, Source};
 use crate::support::error::{Error, Result};
@@ -55,11 +54,6 @@ pub enum Code {
 type DumpOrigin = Option<(DumpedModule, Stage)>;
 
 impl Program {
-    /// Takes a file, or a dump folder with one module.
-    pub fn open(path: &Path, options: &ReadOptions) -> Result<Self> {
-        Self::read(Source::read(&Selection::default().file(path)?)?, options)
-    }
-
     pub fn read(source: Source, options: &ReadOptions) -> Result<Self> {
         let origin = source.path().and_then(DumpedModule::around);
         let dumped_options = origin

@@ -28,7 +28,8 @@ struct Quantized {
 }
 
 impl Quantized {
-    /// Reads `!quant.uniform<i8<-127:127>:f32:0, {0.5:3, 2.0}>`, with or without its range and axis.
+    /// Reads `!quant.uniform<i8<-127:127>:f32:0, {0.5:3, 2.0}>`, with or without its range and
+    /// axis.
     fn parse(element: &str) -> Option<Self> {
         let text = element.replace(' ', "");
         let inside = text.strip_prefix("!quant.uniform<")?.strip_suffix('>')?;

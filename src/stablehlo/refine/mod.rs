@@ -8,6 +8,7 @@
 
 mod dynamic;
 mod fold;
+mod fractions;
 mod infer;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -57,6 +58,7 @@ pub fn refine(module: &MlirModule, specialization: &Specialization) -> Result<Ml
         copies,
         known,
         sums,
+        fractions: Default::default(),
         instances,
         names,
         active,
@@ -190,6 +192,7 @@ struct Refiner<'m> {
     known: FxHashMap<ValueId, Vec<i64>>,
     /// The values of `out` that are another plus a known tensor.
     sums: FxHashMap<ValueId, (ValueId, Vec<i64>)>,
+    fractions: fractions::Fractions,
     /// By a function's name and arguments.
     instances: FxHashMap<(&'m str, Vec<Facts>), Instance>,
     names: FxHashSet<String>,
@@ -318,6 +321,7 @@ impl<'m> Refiner<'m> {
         };
         if let [(Type::Tensor(tensor), known)] = results.as_mut_slice()
             && let Some(values) = fold::fold(&copy, &self.facts(&copy.operands), tensor)
+                .or_else(|| self.fractions.truncated(&copy, tensor))
         {
             copy = Op {
                 location: op.location,
@@ -326,6 +330,7 @@ impl<'m> Refiner<'m> {
             *known = Some(values);
         }
         copy.results = results.into_iter().map(|facts| self.add(facts)).collect();
+        self.fractions.learn(&copy, &self.out, &self.known);
         if let ("add", &[left, right], &[sum]) = (copy.kind(), &*copy.operands, &*copy.results) {
             let term = |base, other| Some((sum, (base, self.known.get(&other)?.clone())));
             self.sums

@@ -247,7 +247,8 @@ impl<'t> Declaration<'t> {
             .text
             .starts_with('"')
             .then(|| strings::name(name).ok())??;
-        (!name.is_empty()).then(|| name.into_owned())
+        // TensorFlow gives all arguments this one.
+        (!name.is_empty() && name != "XLA_Args").then(|| name.into_owned())
     }
 
     pub fn attribute(&self, name: &str) -> Option<&super::Attribute<'t>> {
