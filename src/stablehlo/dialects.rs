@@ -118,7 +118,10 @@ fn from_mhlo(text: &str, at: usize, token: &str, edits: &mut Edits) -> Option<us
         const SHARED: &str = "channel_handle comparison_direction comparison_type conv dot dot_algorithm \
             fft_type gather output_operand_alias precision result_accuracy result_accuracy_mode rng_algorithm \
             rng_distribution scatter token transpose type_extensions";
-        if is_listed(SHARED, kind) {
+        if token.starts_with("#mhlo.rng_") {
+            let case = after.group('<')?;
+            edits.replace(at..after.at, MlirAttr::case(kind, case).to_string());
+        } else if is_listed(SHARED, kind) {
             edits.replace(span, token.replacen("mhlo", "stablehlo", 1));
         }
         return None;

@@ -5,6 +5,8 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
   %copy = mhlo.copy %x : tensor<4xf32>
   %erf = mhlo.erf %x : tensor<4xf32>
   %less = mhlo.compare LT, %erf, %twos, FLOAT : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xi1>
+  %state = mhlo.constant dense<0> : tensor<2xui64>
+  %next, %bits = "mhlo.rng_bit_generator"(%state) <{rng_algorithm = #mhlo.rng_algorithm<THREE_FRY>}> : (tensor<2xui64>) -> (tensor<2xui64>, tensor<4xui32>)
   %y = mhlo.multiply %copy, %twos : tensor<4xf32>
   %r = "mhlo.select"(%less, %y, %erf) : (tensor<4xi1>, tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   return %r : tensor<4xf32>
