@@ -47,13 +47,6 @@ fn an_unknown_version() {
         .says("m.txt:5:")
         .says("API_VERSION_TYPED_FFI");
     refused(
-        &call("k", ", api_version=API_VERSION_UNSPECIFIED"),
-        NONE,
-        &[],
-    )
-    .says("m.txt:5:")
-    .says("version 0");
-    refused(
         &text("versions.mlir").replace("= 2 : i32", "= 7 : i32"),
         NONE,
         &[],

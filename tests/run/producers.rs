@@ -223,3 +223,73 @@ fn verify_names_a_missing_mesh_or_axis() {
     let entry = r##"ROOT x = f32[4] parameter(0), frontend_attributes={xla.sdy.sharding="#sdy.sharding<@grid, [{}]>"}"##;
     verify(&module("", entry)).exits(1).says("no mesh @grid");
 }
+
+#[test]
+fn a_call_of_version_0_has_an_original_kernel() {
+    let folder = scratch();
+    let kernel = r#"extern "C" void negate(float* out, const float** in) { *out = -*in[0]; }"#;
+    let call = r#"ROOT y = f32[] custom-call(x), custom_call_target="negate", api_version=API_VERSION_UNSPECIFIED"#;
+    folder.write("k.cc", kernel).write(
+        "m.hlo",
+        module("", &format!("x = f32[] parameter(0)\n{call}")),
+    );
+    common::finish(
+        &mut folder.command("c++", &words("-shared -fPIC k.cc -o k.so")),
+        b"",
+    )
+    .succeeds();
+    folder
+        .xlatool(&words("run m.hlo --load ./k.so -i 3 --expect=-3"))
+        .succeeds();
+}
+
+#[test]
+fn a_written_proto_has_small_ids_and_an_empty_literal_is_elided() {
+    let folder = scratch();
+    let text = module("", "ROOT c = f32[] constant(7)");
+    let proto = folder
+        .pipe(&words("parse - --to pbtxt"), text)
+        .succeeds()
+        .stdout;
+    let ids = proto
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("id: "));
+    assert!(ids.map(|id| id.parse::<i64>().unwrap()).max().unwrap() < 10);
+    let emptied: Vec<&str> = proto
+        .lines()
+        .filter(|line| !line.contains("f32s"))
+        .collect();
+    run(&emptied.join("\n"), "").exits(1).says("elided");
+}
+
+#[test]
+fn an_artifact_that_names_mlir_as_its_producer_is_read() {
+    let mut artifact = std::fs::read(testdata("released/stablehlo/0.9.0.mlirbc")).unwrap();
+    let start = artifact
+        .windows(11)
+        .position(|part| part == b"StableHLO_v")
+        .unwrap();
+    // Of the same length, since sections are aligned.
+    artifact[start..start + 11].copy_from_slice(b"MLIRxx-trun");
+    scratch()
+        .pipe(&["run", "-"], artifact)
+        .succeeds()
+        .prints("out0");
+}
+
+#[test]
+fn an_export_without_its_platform_check_runs_anywhere() {
+    let script = "import jax, numpy as np
+for name, checks in [('free', [jax.export.DisabledSafetyCheck.platform()]), ('bound', [])]:
+    export = jax.export.export(jax.jit(lambda x: 2 * x), platforms=['tpu'], disabled_checks=checks)
+    open(name, 'wb').write(export(np.float32(1)).serialize())";
+    let folder = scratch();
+    common::finish(&mut folder.command(&common::python(), &["-c", script]), b"").succeeds();
+    folder
+        .xlatool(&words("run free -i 2 --expect 4"))
+        .succeeds();
+    folder
+        .xlatool(&words("run bound"))
+        .exits(1)
+        .says("exported for tpu");
+}

@@ -165,15 +165,15 @@ fn transfers_become_pairs_and_fold_back() {
 #[test]
 fn what_has_no_counterpart_is_named_with_its_place() {
     let folder = scratch();
-    let quantize = r#"  %q = stablehlo.uniform_quantize %x : (tensor<2xf32>) -> tensor<2x!quant.uniform<i8:f32, 0.5>> loc("q")"#;
+    let foreign = r#"  %q = math.sqrt %x : tensor<2xf32> loc("q")"#;
     folder.write(
         "m.mlir",
-        ADD.replace("  return", &format!("{quantize}\n  return")),
+        ADD.replace("  return", &format!("{foreign}\n  return")),
     );
     folder
         .xlatool(&["parse", "m.mlir", "--to", "hlo"])
         .exits(1)
-        .says("`stablehlo.uniform_quantize`")
+        .says("`math.sqrt`")
         .says("m.mlir:3:8");
     folder.write(
         "m.hlo",

@@ -208,8 +208,8 @@ fn a_symbolic_module_with_code_outside_its_functions_is_refused() {
         "module {{ module @inner {{ {} }}\n{symbolic} }}",
         ADD.replace("@main", "@other")
     );
-    scratch()
-        .pipe(&["run", "-", "--shape", "2x128"], nested)
-        .exits(1)
-        .says("outside every function");
+    let run = |text: String| scratch().pipe(&["run", "-", "--shape", "2x128"], text);
+    run(nested).succeeds();
+    let stray = format!("module {{ %c = stablehlo.constant dense<1> : tensor<i32>\n{symbolic} }}");
+    run(stray).exits(1).says("outside every function");
 }
