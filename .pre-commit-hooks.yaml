@@ -1,10 +1,10 @@
+# A module is told by its content, so each hook gets every file and passes over the others.
 - id: xlatool-check-custom-calls
   name: Check that XLA custom calls use typed FFI
-  entry: xlatool migrate --check
+  entry: xlatool migrate --check --ignore-unknown
   language: rust
-  files: \.(hlo|mlir|mlirbc|stablehlo|hlo\.pb|hlo\.txt)$
 - id: xlatool-migrate-custom-calls
   name: Migrate XLA custom calls to typed FFI
-  entry: xlatool migrate --write
+  entry: xlatool migrate --write --ignore-unknown
   language: rust
-  files: \.(hlo|mlir|mlirbc|stablehlo|hlo\.pb|hlo\.txt)$
+  require_serial: true

@@ -123,7 +123,7 @@ def migrates(library: Path, to: str, folder: Path) -> None:
 def proves(library: Path, to: str, folder: Path) -> None:
     flags = ["--to", to, "--manifest", library_manifest(folder, library), "--verify", "-o", "out.hlo"]
     output = call(folder, XLATOOL, "migrate", DATA / "versions.hlo", *flags)
-    if output.count("(gpu): proven") != 3:
+    if output.count("(gpu): checked") != 3:
         raise Failed(output)
 
 

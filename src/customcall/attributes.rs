@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::hlo::ElementType;
-use crate::hlo::numeric::FloatFormat;
+use crate::hlo::numeric::{self, FloatFormat};
 use crate::stablehlo::Type;
 use crate::stablehlo::scan::{self, DEEPEST_NESTING, Dictionary, Lexer, Piece};
 use crate::support::error::{Error, Result};
@@ -29,6 +29,34 @@ pub fn parse(config: &[u8]) -> Result<FfiAttributes> {
         return Ok(FfiAttributes::new());
     }
     dictionary(Piece { text, start: 0 }, 0).map_err(|error| Error::input(error.message()))
+}
+
+/// An MLIR attribute for a number of XLA's FFI, given as its bits.
+pub fn spell_scalar(element: ElementType, bits: u64) -> String {
+    match element {
+        ElementType::Pred => (bits != 0).to_string(),
+        _ => format!("{} : {}", spell_number(element, bits), element.mlir_name().unwrap_or_default()),
+    }
+}
+
+pub fn spell_array(element: ElementType, items: &[u64]) -> String {
+    let items: Vec<_> = items.iter().map(|&bits| spell_number(element, bits)).collect();
+    let (count, element) = (items.len(), element.mlir_name().unwrap_or_default());
+    format!("dense<[{}]> : tensor<{count}x{element}>", items.join(", "))
+}
+
+fn spell_number(element: ElementType, bits: u64) -> String {
+    let digits = 2 * element.byte_width();
+    let decimal = match element {
+        ElementType::F32 => format!("{:?}", f32::from_bits(bits as u32)),
+        ElementType::F64 => format!("{:?}", f64::from_bits(bits)),
+        _ => return numeric::integer(element, bits).to_string(),
+    };
+    // MLIR wants a point in a decimal float, and has no word for NaN or infinity.
+    match decimal.contains('.') && self::bits(element, &decimal) == Some(bits) {
+        true => decimal,
+        false => format!("0x{bits:0digits$X}"),
+    }
 }
 
 fn dictionary(piece: Piece<'_>, depth: usize) -> Result<FfiAttributes> {
@@ -78,16 +106,42 @@ fn numbers(value: Piece<'_>) -> Option<FfiValue> {
 }
 
 fn dense(value: Piece<'_>) -> Option<FfiValue> {
+    let (element, items) = dense_items(value, |name| Some((number_type(name)?, 1)))?;
+    Some(FfiValue::Array(element, items))
+}
+
+/// The bytes of a small constant, `dense<...> : tensor<...>`, however it is spelled.
+pub fn constant_bytes(value: Piece<'_>) -> Option<Vec<u8>> {
+    let (element, items) = dense_items(value, |name| match name.strip_prefix("complex<") {
+        Some(part) => Some((number_type(part.strip_suffix('>')?)?, 2)),
+        None => Some((number_type(name)?, 1)),
+    })?;
+    let bytes = |bits: u64| bits.to_le_bytes().into_iter().take(element.byte_width());
+    Some(items.into_iter().flat_map(bytes).collect())
+}
+
+/// The dimensions that a layout lists, from minor to major.
+pub fn layout(value: Piece<'_>) -> Option<Vec<i64>> {
+    let (_, items) = dense_items(value, |_| Some((ElementType::S64, 1)))?;
+    Some(items.into_iter().map(|axis| axis as i64).collect())
+}
+
+/// `numbers_of` gives, for an element type, the type of its numbers and how many it has.
+fn dense_items(
+    value: Piece<'_>,
+    numbers_of: impl Fn(&str) -> Option<(ElementType, usize)>,
+) -> Option<(ElementType, Vec<u64>)> {
     let mut lexer = Lexer::new(value);
-    lexer.eat("dense");
+    lexer.expect("dense").ok()?;
     let group = lexer.group().ok()?.text;
     let inside = group[1..group.len() - 1].trim();
     lexer.expect(":").ok()?;
     let Type::Tensor(tensor) = Type::read(lexer.item().ok()?).ok()? else {
         return None;
     };
-    let element = number_type(&tensor.element).filter(|&element| element != ElementType::Pred)?;
-    let count = tensor.element_count()?;
+    let (element, parts) =
+        numbers_of(&tensor.element).filter(|&(element, _)| element != ElementType::Pred)?;
+    let count = tensor.element_count()?.checked_mul(parts)?;
     let mut items = match inside.strip_prefix("\"0x") {
         Some(hex) => {
             let item = |digits: &[u8]| {
@@ -100,12 +154,12 @@ fn dense(value: Piece<'_>) -> Option<FfiValue> {
                 .map(item)
                 .collect::<Option<_>>()?
         }
-        None => list(element, &inside.replace(['[', ']'], ""))?,
+        None => list(element, &inside.replace(['[', ']', '(', ')'], ""))?,
     };
     if items.len() == 1 && count <= LONGEST_ARRAY {
         items.resize(count, items[0]);
     }
-    (items.len() == count).then_some(FfiValue::Array(element, items))
+    (items.len() == count).then_some((element, items))
 }
 
 fn list(element: ElementType, items: &str) -> Option<Vec<u64>> {

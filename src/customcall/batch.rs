@@ -2,12 +2,14 @@
 //!
 //! Invariant: nothing is written here, so a fault in one file leaves them all as they were.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::call::Sites;
-use super::{Call, Folder, Manifest, Migration, ModuleFile, Route, record};
+use super::{Call, Folder, Manifest, Migration, ModuleFile, Route, record, upgrade};
+use crate::source::Source;
 use crate::support::error::{Error, Result};
 use crate::support::parallel;
 
@@ -24,6 +26,51 @@ pub struct Listed {
     /// Of a call that goes through a trampoline.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<Kernel>,
+    /// Of a call in a file with several modules, such as `vjp`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
+    /// Whether jaxlib has dropped its kernel, so that `--upgrade` moves it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dropped: bool,
+}
+
+/// The calls that a check has been told to accept: how many of each target each file may have.
+pub struct Baseline(BTreeMap<(PathBuf, String), usize>);
+
+impl Baseline {
+    /// Reads what `migrate --check --format json` wrote.
+    pub fn read(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Accepted {
+            file: String,
+            target: String,
+        }
+        let help = "`xlatool migrate PATH --check --format json` writes a baseline";
+        let source = Source::read(path).map_err(|error| error.with_help(help))?;
+        let calls: Vec<Accepted> = serde_json::from_slice(source.bytes()).map_err(|error| {
+            Error::input(format!("{} is no baseline: {error}", path.display())).with_help(help)
+        })?;
+        let mut counts = BTreeMap::new();
+        for call in calls {
+            *counts.entry(Self::key(&call.file, call.target)).or_default() += 1;
+        }
+        Ok(Self(counts))
+    }
+
+    /// Lines are left out, since an edit elsewhere moves them.
+    fn key(file: &str, target: String) -> (PathBuf, String) {
+        (std::path::absolute(file).unwrap_or_default(), target)
+    }
+
+    pub fn remove_from(mut self, calls: &mut Vec<Listed>) {
+        calls.retain(|call| match self.0.get_mut(&Self::key(&call.file, call.target.clone())) {
+            Some(left @ 1..) => {
+                *left -= 1;
+                false
+            }
+            _ => true,
+        });
+    }
 }
 
 #[derive(Serialize)]
@@ -41,16 +88,16 @@ pub fn list(
 ) -> (Vec<Listed>, Vec<Error>) {
     let list_file = |path: &PathBuf| {
         let stored = ModuleFile::read(path)?;
-        stored.visit(|sites: &dyn Sites| {
-            let calls = pending.map_or_else(
-                || Ok(sites.calls().iter().collect()),
-                |migration| migration.pending(sites),
-            )?;
-            Ok(calls
-                .into_iter()
-                .map(|call| listed(&stored, call, manifest))
-                .collect::<Vec<_>>())
-        })
+        let mut found = Vec::new();
+        stored.visit(|sites: &dyn Sites, module| {
+            let calls = match pending {
+                Some(migration) => migration.pending(sites)?,
+                None => sites.calls().iter().collect(),
+            };
+            found.extend(calls.into_iter().map(|call| listed(&stored, module, call, manifest)));
+            Ok(())
+        })?;
+        Ok(found)
     };
     let mut calls = Vec::new();
     let mut errors = Vec::new();
@@ -63,7 +110,7 @@ pub fn list(
     (calls, errors)
 }
 
-fn listed(stored: &ModuleFile, call: &Call, manifest: &Manifest) -> Listed {
+fn listed(stored: &ModuleFile, module: Option<&str>, call: &Call, manifest: &Manifest) -> Listed {
     let place = stored.place(call);
     let builtin = manifest.is_builtin(&call.target);
     Listed {
@@ -73,6 +120,8 @@ fn listed(stored: &ModuleFile, call: &Call, manifest: &Manifest) -> Listed {
         target: call.target.clone(),
         api_version: call.version.number(),
         builtin,
+        module: module.map(str::to_owned),
+        dropped: upgrade::is_dropped(call),
         kernel: record::recorded_kernel(call).map(|(name, version)| Kernel {
             name,
             api_version: version.number(),
@@ -92,7 +141,7 @@ impl Batch {
         let migrate_file = |path: &PathBuf| {
             let mut stored = ModuleFile::read(path)?;
             let routes = stored.migrate(migration)?;
-            Ok((keep_all || !routes.is_empty()).then_some((stored, routes)))
+            Ok((keep_all || stored.is_changed() || !routes.is_empty()).then_some((stored, routes)))
         };
         let mut files = Vec::new();
         let mut errors = Vec::new();
@@ -107,6 +156,12 @@ impl Batch {
 
     pub fn routes(&self) -> impl Iterator<Item = &Route> {
         self.files.iter().flat_map(|(_, routes)| routes)
+    }
+
+    /// The kernels that jaxlib has dropped and that calls still reach.
+    pub fn dropped_kernels(&self) -> std::collections::BTreeSet<&str> {
+        let dropped = self.routes().filter(|route| upgrade::is_dropped(&route.call));
+        dropped.map(|route| &*route.binding.kernel).collect()
     }
 
     /// The trampolines of all the files, which must agree on each kernel's version.

@@ -6,7 +6,7 @@ use super::attributes::{FfiAttributes, FfiValue};
 use super::call::{CallSignature, Rewrites, Sites, spell};
 use super::record::{self, Binding, Tuples};
 use super::sites::ModuleSites;
-use super::{Builtin, Call, Manifest, Platform, config};
+use super::{Builtin, Call, Manifest, Platform, config, upgrade};
 use crate::hlo::{ApiVersion, ElementType, Module, Shape};
 use crate::support::error::{Error, Result};
 
@@ -20,6 +20,8 @@ pub struct Migration<'a> {
     pub only: &'a [String],
     pub skip: &'a [String],
     pub allow_lossy: bool,
+    /// Whether calls of kernels that jaxlib has dropped move to today's, and get no trampoline.
+    pub upgrade: bool,
 }
 
 /// How one call reaches its kernel once it is migrated.
@@ -70,6 +72,7 @@ impl<'a> Migration<'a> {
             only: &[],
             skip: &[],
             allow_lossy: false,
+            upgrade: false,
         }
     }
 
@@ -81,6 +84,10 @@ impl<'a> Migration<'a> {
                 .map_or(pattern == name, |start| name.starts_with(start))
         };
         (self.only.is_empty() || self.only.iter().any(matches)) && !self.skip.iter().any(matches)
+    }
+
+    pub(super) fn upgrades(&self, call: &Call) -> bool {
+        self.upgrade && upgrade::is_dropped(call) && self.selects(call)
     }
 
     fn kernel_calls<'s>(&self, sites: &'s dyn Sites) -> impl Iterator<Item = (usize, &'s Call)> {
@@ -100,7 +107,14 @@ impl<'a> Migration<'a> {
         {
             // A baked call goes stale when its module is edited.
             let is_baked = record::kernel_name(call) != call.target;
-            if call.version != self.to || is_baked && self.route(sites, index)?.is_changed {
+            // So does one whose kernel has since been given fields, or a typed handler.
+            let may_be_stale = is_baked
+                || self.manifest.target(&call.target).is_some()
+                    && record::recorded_kernel(call).is_some();
+            if call.version != self.to
+                || self.upgrades(call)
+                || may_be_stale && self.route(sites, index)?.is_changed
+            {
                 pending.push(call);
             }
         }
@@ -112,7 +126,9 @@ impl<'a> Migration<'a> {
         let mut routes = Vec::new();
         let mut errors = BTreeMap::new();
         for (index, call) in self.kernel_calls(sites) {
-            let route = if self.selects(call) {
+            let route = if self.upgrades(call) {
+                continue;
+            } else if self.selects(call) {
                 self.route(sites, index)
             } else if self.binding(call).is_ok_and(|binding| binding.is_migrated) {
                 let kept = Self {
@@ -158,12 +174,24 @@ impl<'a> Migration<'a> {
 
     pub(super) fn binding(&self, call: &Call) -> Result<Binding> {
         let kernel = record::kernel_name(call);
-        let declared = self
-            .manifest
-            .target(kernel)
-            .and_then(|target| target.api_version);
-        let binding = Binding::of(call, declared, &self.platforms(kernel))?;
+        let target = self.manifest.target(kernel);
+        let declared = target.and_then(|target| target.api_version);
+        let mut binding = Binding::of(call, declared, &self.platforms(kernel))?;
+        let is_legacy = binding.version != ApiVersion::TypedFfi;
+        if let Some(fields) = target.and_then(|target| target.descriptor.as_ref())
+            && is_legacy
+        {
+            let sized = fields.sized(binding.payload.len(), kernel);
+            binding.fields = Some(sized.map_err(|error| call.label(error, "this call"))?);
+        }
+        // Without a sign that the kernel was rewritten, two versions are more likely a mistake.
+        let was_rewritten = binding.is_migrated
+            || binding.fields.is_some()
+            || target.is_some_and(|target| !target.replaces.is_empty());
         match declared {
+            Some(ApiVersion::TypedFfi) if is_legacy && was_rewritten => {
+                Ok(binding.into_replacement())
+            }
             Some(declared) if declared != binding.version => {
                 let said = spell(declared);
                 let seen = spell(binding.version);
@@ -198,7 +226,9 @@ impl<'a> Migration<'a> {
         let signature = sites.signature(index)?;
         self.retarget(&mut route, signature)
             .map_err(|error| call.label(error, "this call"))?;
-        route.is_changed = route.call.version != call.version || route.call.target != call.target;
+        route.is_changed = route.call.version != call.version
+            || route.call.target != call.target
+            || route.call.config != call.config;
         Ok(route)
     }
 
@@ -244,6 +274,10 @@ impl<'a> Migration<'a> {
             (false, true) => route.call.config = binding.typed_config(&frame.tuples),
             (true, false) if !is_typed => {
                 route.call.config = config::carrying(&binding.payload, &route.platforms)
+            }
+            _ if binding.replaced.is_some() => route.call.config = binding.payload.clone(),
+            (true, true) if !is_typed && lacks_fields(&route.call, binding) => {
+                route.call.config = binding.typed_config(&frame.tuples)
             }
             _ => {}
         }
@@ -294,6 +328,11 @@ impl<'a> Migration<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether a typed call has other fields than its legacy kernel has been given.
+fn lacks_fields(call: &Call, binding: &Binding) -> bool {
+    Binding::of(call, Some(binding.version), &[]).is_ok_and(|own| own.fields != binding.fields)
 }
 
 impl Route {

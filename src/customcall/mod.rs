@@ -5,22 +5,25 @@
 //!
 //! Invariant: knows no plugin. It hands out typed FFI handlers, and others register them.
 
+pub mod adopt;
 pub(crate) mod attributes;
 mod batch;
 mod builtin;
 pub(crate) mod call;
 pub(crate) mod config;
 mod cuda;
+mod descriptor;
 pub(crate) mod ffi;
 mod file;
 pub(crate) mod manifest;
 pub(crate) mod migrate;
-mod record;
+pub(crate) mod record;
 pub(crate) mod runtime;
 mod sites;
 mod trampolines;
+mod upgrade;
 
-pub use batch::{Batch, Listed, list};
+pub use batch::{Baseline, Batch, Listed, list};
 pub use builtin::Builtin;
 pub use call::{Call, Platform, VERSIONS, parse_version, version_name};
 pub use cuda::{KernelTime, kernel_times};
@@ -28,6 +31,6 @@ pub use file::ModuleFile;
 pub use manifest::Manifest;
 pub use migrate::{Migration, Route, migrate_module};
 pub use runtime::{Handler, Kernels, Needs};
-pub use trampolines::{Folder, starter_manifest};
+pub use trampolines::{Folder, build as build_trampolines, native_handler, starter_manifest};
 
 pub use crate::hlo::ApiVersion;

@@ -6,6 +6,7 @@
 
 use super::attributes::{self, FfiAttributes, FfiValue};
 use super::call::{VERSIONS, spell};
+use super::descriptor::Descriptor;
 use super::{Call, Platform, config};
 use crate::hlo::{ApiVersion, ElementType};
 use crate::stablehlo::scan::quote;
@@ -16,6 +17,7 @@ use crate::support::error::{Error, Result};
 const RESERVED: &str = "xlatool.";
 const VERSION_ATTRIBUTE: &str = "xlatool.v1.api_version";
 pub const TUPLES_ATTRIBUTE: &str = "xlatool.v1.tuples";
+pub const FIELDS_ATTRIBUTE: &str = "xlatool.v1.fields";
 const NAME_MARK: &str = "__xlatool";
 const NAME_FORMAT: &str = "1";
 const HASH_DIGITS: usize = 16;
@@ -32,6 +34,10 @@ pub struct Binding {
     pub tuples: Tuples,
     /// Whether the call reaches the kernel through a trampoline.
     pub is_migrated: bool,
+    /// The fields that a typed call holds a legacy kernel's descriptor in.
+    pub fields: Option<Descriptor>,
+    /// The legacy kernel that this typed one takes the place of.
+    pub replaced: Option<Box<Binding>>,
 }
 
 /// The tuples that a legacy kernel expects.
@@ -101,6 +107,8 @@ impl Binding {
             payload,
             tuples,
             is_migrated: kernel != call.target,
+            fields: None,
+            replaced: None,
         })
     }
 
@@ -114,6 +122,8 @@ impl Binding {
             payload,
             tuples: Tuples::Usual,
             is_migrated: false,
+            fields: None,
+            replaced: None,
         };
         let declared = declared.filter(|&version| version != ApiVersion::TypedFfi);
         if declared.is_none() && !has_reserved_word(&native.payload) {
@@ -135,8 +145,17 @@ impl Binding {
             ))),
             None => Ok(None),
         };
-        let payload = string("opaque");
+        let mut payload = string("opaque");
         let tuples = string(TUPLES_ATTRIBUTE);
+        let mut fields = None;
+        if let Some(record) = string(FIELDS_ATTRIBUTE)? {
+            let taken = Descriptor::take(&String::from_utf8_lossy(&record), &mut attributes);
+            let (descriptor, bytes) = taken.ok_or_else(|| {
+                Error::input(format!("the attributes of `{}` are not the fields that it records", call.target))
+                    .with_help("a field may be given another value, but keeps its name and type")
+            })?;
+            (fields, payload) = (Some(descriptor), Ok(Some(bytes)));
+        }
         if attributes.keys().any(|name| name.starts_with(RESERVED)) {
             return Err(unknown_record(call));
         }
@@ -164,6 +183,7 @@ impl Binding {
             payload: payload?.unwrap_or_default(),
             tuples,
             is_migrated: true,
+            fields,
             ..native
         })
     }
@@ -179,19 +199,37 @@ impl Binding {
 
     /// The attributes of a typed call to this legacy kernel. `tuples` is empty for the usual ones.
     pub fn typed_config(&self, tuples: &str) -> Vec<u8> {
-        let entries = [
-            (!self.payload.is_empty()).then(|| format!("opaque = {}", quote(&self.payload))),
-            Some(format!(
-                "{VERSION_ATTRIBUTE} = {} : i32",
-                self.version.number()
-            )),
-            (!tuples.is_empty()).then(|| format!("{TUPLES_ATTRIBUTE} = \"{tuples}\"")),
-        ];
-        format!(
-            "{{{}}}",
-            entries.into_iter().flatten().collect::<Vec<_>>().join(", ")
-        )
-        .into_bytes()
+        let version = self.version.number();
+        let mut entries = self.descriptor_entries();
+        entries.push(format!("{VERSION_ATTRIBUTE} = {version} : i32"));
+        if let Some(fields) = &self.fields {
+            entries.push(format!("{FIELDS_ATTRIBUTE} = \"{}\"", fields.record()));
+        }
+        if !tuples.is_empty() {
+            entries.push(format!("{TUPLES_ATTRIBUTE} = \"{tuples}\""));
+        }
+        dictionary(&entries)
+    }
+
+    fn descriptor_entries(&self) -> Vec<String> {
+        match &self.fields {
+            Some(fields) => fields.entries(&self.payload),
+            None if self.payload.is_empty() => Vec::new(),
+            None => vec![format!("opaque = {}", quote(&self.payload))],
+        }
+    }
+
+    /// The typed kernel that takes this legacy one's place, with its descriptor as attributes.
+    pub fn into_replacement(self) -> Self {
+        Self {
+            kernel: self.kernel.clone(),
+            version: ApiVersion::TypedFfi,
+            payload: dictionary(&self.descriptor_entries()),
+            tuples: Tuples::Usual,
+            is_migrated: true,
+            fields: None,
+            replaced: Some(Box::new(self)),
+        }
     }
 
     /// The name of a legacy call to this kernel, through a trampoline that holds `content`.
@@ -214,6 +252,10 @@ impl Binding {
             self.version.number()
         )
     }
+}
+
+fn dictionary(entries: &[String]) -> Vec<u8> {
+    format!("{{{}}}", entries.join(", ")).into_bytes()
 }
 
 fn read_name(record: &str) -> Option<(ApiVersion, Tuples)> {

@@ -2,8 +2,11 @@
 //!
 //! Invariant: an error from a function that takes a [`Source`] is already tied to it.
 
+pub mod container;
 pub mod dump;
+mod saved_model;
 pub mod several;
+pub mod walk;
 
 use std::collections::BTreeSet;
 

@@ -23,7 +23,7 @@ pub enum Format {
 
 /// The first bytes of a stored executable.
 pub const EXECUTABLE_MAGIC: &[u8] = b"\x89XLATOOL-EXE\n";
-const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
+pub const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
 const ACCEPTED: &str =
     "xlatool reads HLO (text or proto), StableHLO (text or bytecode) and serialized JAX exports";

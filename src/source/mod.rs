@@ -12,7 +12,6 @@ mod markup;
 mod opening;
 mod restore;
 mod several;
-pub mod walk;
 pub(crate) mod yaml;
 
 use std::fs::File;
@@ -26,6 +25,7 @@ use crate::support::mapping::{Bytes, Text, read_limited};
 use crate::support::settings;
 use compression::Compression;
 use encoding::Encoding;
+pub(crate) use format::BYTECODE_MAGIC;
 pub use format::{EXECUTABLE_MAGIC, Format};
 use layer::Layers;
 pub(crate) use several::hlo_spans;
@@ -231,8 +231,8 @@ impl Source {
     }
 }
 
-/// Whether a file's first words, comments aside, are a module's own header. Reads only its start.
-pub(crate) fn starts_as_module(path: &Path) -> std::io::Result<bool> {
+/// The start of a file, decompressed.
+pub(crate) fn head(path: &Path) -> std::io::Result<Vec<u8>> {
     const HEAD_BYTES: u64 = 16 << 10;
     let mut file = BufReader::new(File::open(path)?);
     let mut head = Vec::new();
@@ -243,15 +243,21 @@ pub(crate) fn starts_as_module(path: &Path) -> std::io::Result<bool> {
             .read_to_end(&mut head)?,
         None => file.take(HEAD_BYTES).read_to_end(&mut head)?,
     };
+    Ok(head)
+}
+
+/// Whether a file's first words, comments aside, are a module's own header.
+pub(crate) fn starts_as_module(head: &[u8]) -> bool {
     // The words are ASCII, so in UTF-16 and UTF-32 they differ only by zeros, and every byte order
     // mark can go.
     let text: String = head
-        .into_iter()
+        .iter()
+        .copied()
         .filter(|byte| (1..0x80).contains(byte))
         .map(char::from)
         .collect();
     let start = opening::skip_comments(&text);
-    Ok(start.starts_with("HloModule ") || opening::unmistakable(start) == Some(Format::MlirText))
+    start.starts_with("HloModule ") || opening::unmistakable(start) == Some(Format::MlirText)
 }
 
 fn unreadable(path: &Path, error: &std::io::Error) -> Error {

@@ -1,17 +1,25 @@
 //! The container that `jax.export.Exported.serialize` writes: a FlatBuffers table.
 
-use std::ops::Range;
-
-use crate::hlo::numeric::little_endian;
 use crate::support::error::{Error, Result};
+use crate::support::flatbuffer::Table;
 
 /// The fields' positions in the table.
+const VERSION: usize = 0;
 const IN_AVALS: usize = 3;
+const SHORT_DEVICE_COUNT: usize = 6;
+const SHARDINGS: [usize; 2] = [7, 8];
 const PLATFORMS: usize = 9;
 const DISABLED_CHECKS: usize = 12;
 const MODULE: usize = 13;
+const CALLING_CONVENTION: usize = 14;
 const KEPT_ARGUMENTS: usize = 15;
+const USES_GLOBAL_CONSTANTS: usize = 16;
+const VJP: usize = 17;
+const DEVICE_COUNT: usize = 18;
 const IN_AVAL_INDICES: usize = 22;
+/// Those of a sharding.
+const HLO_SHARDING: usize = 1;
+const NAMED_SHARDING: usize = 2;
 
 /// A function exported by JAX.
 #[derive(Debug)]
@@ -26,21 +34,31 @@ pub struct Exported<'b> {
     pub kept_arguments: Vec<usize>,
     /// A portable artifact.
     pub module: &'b [u8],
-    bytes: &'b [u8],
+    table: Table<'b>,
     /// Where the offset to `module` is stored.
     module_field: usize,
 }
 
 impl<'b> Exported<'b> {
     pub fn read(bytes: &'b [u8]) -> Result<Self> {
-        Self::try_read(bytes).ok_or_else(|| {
-            Error::input("the JAX export is damaged or cut short")
-                .with_help("write it again with `Exported.serialize()`")
-        })
+        Self::try_read(bytes, Table::root(bytes)).ok_or_else(damaged)
     }
 
-    fn try_read(bytes: &'b [u8]) -> Option<Self> {
-        let table = Table(bytes, 0);
+    /// The function, then its VJP, the VJP of that, and so on.
+    pub fn with_vjps(bytes: &'b [u8]) -> Result<Vec<Self>> {
+        /// Offsets point forwards, so only a damaged file comes near this.
+        const HIGHEST_ORDER: usize = 100;
+        let mut all = vec![Self::read(bytes)?];
+        while let Some(table) = all.last().map(|last| last.table)
+            && let Some(at) = table.field(VJP)
+        {
+            let vjp = Self::try_read(bytes, table.table(at));
+            all.push(vjp.filter(|_| all.len() < HIGHEST_ORDER).ok_or_else(damaged)?);
+        }
+        Ok(all)
+    }
+
+    fn try_read(bytes: &'b [u8], table: Table<'b>) -> Option<Self> {
         let elements = |field, width| {
             table
                 .field(field)
@@ -49,10 +67,7 @@ impl<'b> Exported<'b> {
         let platform = |at| String::from_utf8(bytes[table.vector(at, 1)?].to_vec()).ok();
         let module_field = table.field(MODULE)?;
         // A check's first field is its kind, and 0, which may be left out, is the platform's.
-        let is_platform_check = |at| {
-            let kind = Table(bytes, at).field(0);
-            kind.is_none_or(|kind| table.number(kind, 1) == Some(0))
-        };
+        let is_platform_check = |at| table.table(at).scalar(0, 1) == 0;
         Some(Self {
             runs_anywhere: elements(DISABLED_CHECKS, 4)?
                 .step_by(4)
@@ -70,53 +85,125 @@ impl<'b> Exported<'b> {
                 .map(|at| table.number(at, 2))
                 .collect::<Option<_>>()?,
             module: &bytes[table.vector(module_field, 1)?],
-            bytes,
+            table,
             module_field,
         })
     }
 
-    /// The same export around another module.
-    pub(super) fn with_module(&self, module: &[u8]) -> Result<Vec<u8>> {
+    /// Whether today's JAX refuses it as older than six months.
+    pub fn is_expired(&self) -> bool {
+        let has_short_count = self.table.scalar(DEVICE_COUNT, 4) == 0 && self.table.scalar(SHORT_DEVICE_COUNT, 2) > 0;
+        has_short_count || SHARDINGS.into_iter().any(|field| self.expired_shardings(field).is_some())
+    }
+
+    /// How many shardings a list has, if one is in HLO's form alone.
+    fn expired_shardings(&self, field: usize) -> Option<usize> {
+        let list = self.table.vector(self.table.field(field)?, 4)?;
+        let is_expired = |at| {
+            let sharding = self.table.table(at);
+            sharding.field(HLO_SHARDING).is_some() && sharding.field(NAMED_SHARDING).is_none()
+        };
+        list.clone().step_by(4).any(is_expired).then_some(list.len() / 4)
+    }
+
+    /// An export with other modules, in the order of [`Exported::with_vjps`]. `None` keeps one.
+    pub fn with_modules(original: &[u8], modules: &[Option<Vec<u8>>]) -> Result<Vec<u8>> {
         let word = |value: usize| i32::try_from(value).map(i32::to_le_bytes);
         let too_large = |_| Error::input("a JAX export cannot exceed 2 GiB");
-        // Offsets only point forwards, so the new module can follow all else. The old one is
-        // blanked.
-        let mut bytes = self.bytes.to_vec();
-        if let Some(old) = Table(self.bytes, 0).vector(self.module_field, 1) {
-            bytes[old].fill(0);
+        let mut bytes = original.to_vec();
+        for (exported, module) in Exported::with_vjps(original)?.iter().zip(modules) {
+            let Some(module) = module else { continue };
+            // Offsets only point forwards, so the new module can follow all else. The old one is
+            // blanked.
+            if let Some(old) = exported.table.vector(exported.module_field, 1) {
+                bytes[old].fill(0);
+            }
+            bytes.resize(bytes.len().next_multiple_of(4), 0);
+            let offset = word(bytes.len() - exported.module_field).map_err(too_large)?;
+            bytes[exported.module_field..][..4].copy_from_slice(&offset);
+            bytes.extend(word(module.len()).map_err(too_large)?);
+            bytes.extend(module);
         }
-        bytes.resize(bytes.len().next_multiple_of(4), 0);
-        let offset = word(bytes.len() - self.module_field).map_err(too_large)?;
-        bytes[self.module_field..][..4].copy_from_slice(&offset);
-        bytes.extend(word(module.len()).map_err(too_large)?);
-        bytes.extend(module);
         Ok(bytes)
+    }
+
+    /// An export that today's JAX loads, and the JAX that wrote it still does. New tables go before
+    /// the old bytes, and point into them. Shardings in HLO's form become unspecified: the module
+    /// has them too.
+    pub fn refreshed(original: &[u8]) -> Result<Vec<u8>> {
+        const FIELDS: usize = DEVICE_COUNT + 1;
+        /// The most that a FlatBuffer aligns anything to.
+        const ALIGNMENT: usize = 16;
+        let mut head = Head::default();
+        let mut reference = head.push(0);
+        for exported in Exported::with_vjps(original)? {
+            let old = exported.table;
+            let is_present = |field| field == DEVICE_COUNT || old.field(field).is_some();
+            let slot = |field| if is_present(field) { 4 + 4 * field } else { 0 };
+            let layout: Vec<usize> = [4 + 2 * FIELDS, 4 + 4 * FIELDS].into_iter().chain((0..FIELDS).map(slot)).collect();
+            head.start_table(&layout, &[reference]);
+            let places: Vec<usize> = (0..FIELDS).map(|_| head.push(0)).collect();
+            for (field, &place) in places.iter().enumerate() {
+                match (field, old.field(field)) {
+                    (DEVICE_COUNT, _) => {
+                        let count = old.scalar(DEVICE_COUNT, 4).max(old.scalar(SHORT_DEVICE_COUNT, 2));
+                        head.set(place, count);
+                    }
+                    (VERSION | SHORT_DEVICE_COUNT | CALLING_CONVENTION, _) => head.set(place, old.scalar(field, 2)),
+                    (USES_GLOBAL_CONSTANTS, _) => head.set(place, old.scalar(field, 1)),
+                    (VJP, _) => reference = place,
+                    (_, None) => {}
+                    _ if SHARDINGS.contains(&field)
+                        && let Some(count) = exported.expired_shardings(field) =>
+                    {
+                        let list = head.push(count);
+                        head.set(place, list - place);
+                        let entries: Vec<usize> = (0..count).map(|_| head.push(0)).collect();
+                        head.start_table(&[4, 4], &entries);
+                    }
+                    (_, Some(at)) => head.into_original.push((place, old.follow(at).ok_or_else(damaged)?)),
+                }
+            }
+        }
+        let size = head.bytes.len().next_multiple_of(ALIGNMENT);
+        head.bytes.resize(size, 0);
+        for (place, target) in std::mem::take(&mut head.into_original) {
+            head.set(place, size + target - place);
+        }
+        Ok([&head.bytes, original].concat())
     }
 }
 
-/// A FlatBuffer, and where the offset to one of its tables is stored: at 0 for the root.
-#[derive(Clone, Copy)]
-struct Table<'b>(&'b [u8], usize);
+/// What goes before the bytes of an old export.
+#[derive(Default)]
+struct Head {
+    bytes: Vec<u8>,
+    /// The offsets that are yet to be set, each with its target among the old bytes.
+    into_original: Vec<(usize, usize)>,
+}
 
-impl Table<'_> {
-    fn number(self, at: usize, width: usize) -> Option<usize> {
-        Some(little_endian(self.0.get(at..at + width)?) as usize)
+impl Head {
+    /// Gives the word's place.
+    fn push(&mut self, word: usize) -> usize {
+        self.bytes.extend((word as u32).to_le_bytes());
+        self.bytes.len() - 4
     }
 
-    /// Where a field is stored; `None` when it is absent.
-    fn field(self, index: usize) -> Option<usize> {
-        let table = self.1 + self.number(self.1, 4)?;
-        let fields = table.checked_add_signed(-(self.number(table, 4)? as i32 as isize))?;
-        let slot = Some(4 + 2 * index).filter(|&slot| Some(slot) < self.number(fields, 2))?;
-        self.number(fields + slot, 2)
-            .filter(|&offset| offset != 0)
-            .map(|offset| table + offset)
+    fn set(&mut self, place: usize, word: usize) {
+        self.bytes[place..][..4].copy_from_slice(&(word as u32).to_le_bytes());
     }
 
-    /// The elements of the vector whose offset is stored at `at`.
-    fn vector(self, at: usize, width: usize) -> Option<Range<usize>> {
-        let start = at + self.number(at, 4)? + 4;
-        Some(start..start + self.number(start - 4, 4)? * width)
-            .filter(|range| range.end <= self.0.len())
+    /// Writes a table's layout and its first word, and points `references` at it.
+    fn start_table(&mut self, layout: &[usize], references: &[usize]) {
+        let start = self.bytes.len();
+        self.bytes.extend(layout.iter().flat_map(|&half| (half as u16).to_le_bytes()));
+        self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
+        let table = self.push(self.bytes.len() - start);
+        references.iter().for_each(|&place| self.set(place, table - place));
     }
+}
+
+fn damaged() -> Error {
+    Error::input("the JAX export is damaged or cut short")
+        .with_help("write it again with `Exported.serialize()`")
 }

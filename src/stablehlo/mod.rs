@@ -49,8 +49,6 @@ const INVALID: &str = "mlir::invalid";
 
 /// What `--to bytecode` writes unless the program needs more. The default CPU plugin reads it.
 const PORTABLE_VERSION: Version = [1, 13, 0];
-/// The first version in which a custom call's `backend_config` can be a dictionary.
-const TYPED_FFI_VERSION: Version = [1, 3, 0];
 
 /// A module as a file stores it.
 enum Encoded<'s> {
@@ -128,20 +126,15 @@ pub fn text(source: &Source) -> Result<Cow<'_, str>> {
     })
 }
 
-/// Encodes `edited`, a changed copy of [`text`], in the format of `source`, without its
-/// compression.
+/// Encodes `edited`, a changed copy of [`text`], as bytecode of the kind that `source` has.
 pub fn encode_like(source: &Source, edited: &str) -> Result<Vec<u8>> {
-    with_stored(source, |stored| {
-        let module = match stored {
-            Encoded::Text(_) => return Ok(edited.into()),
-            Encoded::Bytecode(_) => mlir::bytecode(&Input::generated(edited)?)?,
-            Encoded::Portable(_, version) => {
-                portable_artifact(&Input::generated(edited)?, version.max(TYPED_FFI_VERSION))?
-            }
-        };
-        match source.format()? {
-            Format::JaxExport => Exported::read(source.bytes())?.with_module(&module),
-            _ => Ok(module),
+    with_stored(source, |stored| match stored {
+        Encoded::Text(_) => Ok(edited.into()),
+        Encoded::Bytecode(_) => mlir::bytecode(&Input::generated(edited)?),
+        Encoded::Portable(_, version) => {
+            let mut module = read(&Input::generated(edited)?)?;
+            let version = portable::version_after_edit(&mut module, version);
+            encode_portable(module, version)
         }
     })
 }
@@ -162,7 +155,11 @@ fn read(input: &Input) -> Result<tree::MlirModule> {
 }
 
 fn portable_artifact(input: &Input, oldest: Version) -> Result<Vec<u8>> {
-    let module = expand::expand(read(input)?, |op| op.name.starts_with("chlo."))?;
+    encode_portable(read(input)?, oldest)
+}
+
+fn encode_portable(module: tree::MlirModule, oldest: Version) -> Result<Vec<u8>> {
+    let module = expand::expand(module, |op| op.name.starts_with("chlo."))?;
     let (text, version) = portable::downgrade(&module, oldest)?;
     let artifact = portable::stamp(&mlir::bytecode(&Input::verbatim(text))?, version)?;
     portable::check_floats(&module, &artifact).map(|()| artifact)

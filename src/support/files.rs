@@ -106,6 +106,11 @@ pub fn create_folder(path: &Path) -> Result<()> {
     std::fs::create_dir_all(path).map_err(|error| cannot_write(path, &error))
 }
 
+/// A new folder that is removed when it is dropped.
+pub fn scratch_folder() -> Result<tempfile::TempDir> {
+    tempfile::tempdir().map_err(|error| cannot_write(&std::env::temp_dir(), &error))
+}
+
 pub fn cannot_write(path: &Path, error: &io::Error) -> Error {
     let help = match error.kind() {
         ErrorKind::NotFound => "create its folder first",
@@ -148,4 +153,55 @@ pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name)
         .filter(|value| !value.is_empty())
         .map(PathBuf::from)
+}
+
+/// New contents for many files, all of which are on the disk before the first file is replaced.
+#[derive(Default)]
+pub struct Replacements {
+    /// Each file as it was named, the file that this leads to, and its successor.
+    prepared: Vec<(PathBuf, PathBuf, tempfile::TempPath)>,
+    /// Declared last, so that it outlasts the temporary files.
+    hold: Option<interrupt::Hold>,
+}
+
+impl Replacements {
+    /// `path` must exist.
+    pub fn prepare(&mut self, path: &Path, content: &[u8]) -> Result<()> {
+        let hold = self.hold.get_or_insert_with(interrupt::Hold::new);
+        let prepare = || {
+            hold.check()?;
+            access(path, AccessFlags::W_OK)?;
+            let target = std::path::absolute(follow_links(path)?)?;
+            let mut file = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
+            file.write_all(content)?;
+            inherit(file.as_file(), &path.metadata()?)?;
+            Ok((path.to_owned(), target, file.into_temp_path()))
+        };
+        let unchanged = |error| cannot_write(path, &error).context("no file was changed");
+        self.prepared.push(prepare().map_err(unchanged)?);
+        Ok(())
+    }
+
+    /// Ctrl-C waits until all are replaced. `tell` hears what has changed when that, or a failure,
+    /// ends the process early.
+    pub fn commit(mut self, tell: impl Fn(String)) -> Result<()> {
+        let is_interrupted = || self.hold.as_ref().is_some_and(|hold| hold.check().is_err());
+        if is_interrupted() {
+            tell("interrupted: no file was changed".to_owned());
+            return Err(Error::environment("interrupted"));
+        }
+        let mut changed = Vec::new();
+        let mut outcome = Ok(());
+        for (path, target, successor) in std::mem::take(&mut self.prepared) {
+            outcome = successor.persist(target).map_err(|failure| cannot_write(&path, &failure.error));
+            if outcome.is_err() {
+                break;
+            }
+            changed.push(path);
+        }
+        if outcome.is_err() || is_interrupted() {
+            changed.iter().for_each(|path| tell(format!("changed {}", path.display())));
+        }
+        outcome
+    }
 }

@@ -4,6 +4,7 @@
 
 pub mod error;
 pub mod files;
+pub(crate) mod flatbuffer;
 pub(crate) mod heap;
 pub(crate) mod interrupt;
 pub(crate) mod mapping;

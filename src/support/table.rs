@@ -1,6 +1,36 @@
 //! Rows of text in aligned columns.
 
+use std::borrow::Cow;
 use std::fmt;
+
+/// A user's text with its control characters spelled out, so that a terminal shows it and does not
+/// obey it.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_hidden = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_hidden) {
+        return text.into();
+    }
+    let shown = |c: char| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(shown).collect::<String>().into()
+}
+
+/// A user's text as Markdown shows it, in a table's cell too.
+pub fn markdown_text(text: &str) -> String {
+    let mut escaped = String::new();
+    let text: Vec<char> = printable(text).chars().collect();
+    for (at, &c) in text.iter().enumerate() {
+        let is_inside_word = at > 0 && text[at - 1].is_alphanumeric() && text.get(at + 1).is_some_and(|c| c.is_alphanumeric());
+        match c {
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            '&' => escaped += "&amp;",
+            '_' if is_inside_word => escaped.push(c),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
 
 pub struct Table {
     /// The heading first.
@@ -26,7 +56,8 @@ impl Table {
 
     /// Cells that are left out stay empty.
     pub fn row(&mut self, cells: impl IntoIterator<Item = String>) {
-        let padded = cells.into_iter().chain(std::iter::repeat(String::new()));
+        let cells = cells.into_iter().map(|cell| printable(&cell).into_owned());
+        let padded = cells.chain(std::iter::repeat(String::new()));
         self.rows.push(padded.take(self.rows[0].len()).collect());
     }
 
@@ -36,7 +67,7 @@ impl Table {
                 "| {} |\n",
                 cells
                     .iter()
-                    .map(|cell| cell.replace('|', "\\|"))
+                    .map(|cell| markdown_text(cell))
                     .collect::<Vec<_>>()
                     .join(" | ")
             )

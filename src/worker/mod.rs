@@ -4,6 +4,7 @@
 //! and nothing that it changes comes back but its result.
 //! Invariant: the parent never loads foreign code.
 
+mod command;
 mod log;
 mod process;
 
@@ -18,6 +19,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use command::command;
 use crate::support::error::{Error, Fault, Result};
 use crate::support::parallel;
 use log::Log;

@@ -37,7 +37,7 @@ fn follow(heading: &str, example: &str) -> Output {
 #[test]
 fn stored_modules() {
     follow("Stored modules", "stored-modules")
-        .says("scale (cpu): proven on 1 call")
+        .says("scale (cpu): checked on 1 call")
         .prints("[ 3.  6.  9. 12.]");
 }
 

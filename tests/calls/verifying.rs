@@ -22,7 +22,7 @@ fn verify(modules: &[String], flags: &[&str]) -> (Output, bool) {
 }
 
 #[test]
-fn kernels_are_proven_or_not_run() {
+fn kernels_are_checked_or_not_run() {
     let modules = [
         text("versions.hlo"),
         text("token.hlo"),
@@ -32,17 +32,17 @@ fn kernels_are_proven_or_not_run() {
     let (output, changed) = verify(&modules, &[]);
     let output = output
         .succeeds()
-        .says("axpy_v3 (cpu): proven on 2 calls")
+        .says("axpy_v3 (cpu): checked on 2 calls")
         .says("fail_v2 (cpu): not run: the kernel failed: out of luck");
     assert_eq!(
-        (output.stderr.matches("proven").count(), changed),
+        (output.stderr.matches("checked").count(), changed),
         (5, true)
     );
     let (output, _) = verify(&modules, &["--to", "unified"]);
     output
         .succeeds()
-        .says("affine_v4 (cpu): proven")
-        .says("nested (cpu): proven");
+        .says("affine_v4 (cpu): checked")
+        .says("nested (cpu): checked");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use serde_json::json;
 use xlatool::customcall::{ApiVersion, Listed, VERSIONS, version_name};
 use xlatool::support::error::{Error, Result};
+use xlatool::support::table::printable;
 
 use crate::{findings, terminal};
 
@@ -30,8 +31,12 @@ fn version(number: i32) -> String {
 }
 
 fn place(call: &Listed) -> String {
-    call.line
-        .map_or_else(|| call.file.clone(), |line| format!("{}:{line}", call.file))
+    let file = printable(&call.file);
+    match (call.line, &call.module) {
+        (Some(line), _) => format!("{file}:{line}"),
+        (None, Some(module)) => format!("{file} ({module})"),
+        (None, None) => file.into_owned(),
+    }
 }
 
 pub fn table(calls: &[Listed]) -> String {
@@ -51,6 +56,7 @@ pub fn table(calls: &[Listed]) -> String {
                 ", through a trampoline to a kernel of {}",
                 version(kernel.api_version)
             ),
+            None if call.dropped => ", dropped by jaxlib".to_owned(),
             None if call.builtin => ", built in".to_owned(),
             None => String::new(),
         };
@@ -70,8 +76,9 @@ pub fn show_pending(
     format: Format,
 ) -> Result<()> {
     let message = |call: &Listed| match call.api_version == to.number() {
+        true if call.dropped => format!("`{}` is gone from jaxlib", call.target.escape_debug()),
         true => format!(
-            "`{}` has changed since its trampoline was written",
+            "`{}`, or its entry in the manifest, has changed since its trampoline was written",
             call.target.escape_debug()
         ),
         false => format!(
@@ -113,10 +120,9 @@ fn sarif(
     read_all: bool,
 ) -> serde_json::Value {
     let result = |call: &Listed| {
-        let mut location = json!({"artifactLocation": {"uri": uri(&call.file)}});
-        if let (Some(line), Some(column)) = (call.line, call.column) {
-            location["region"] = json!({"startLine": line, "startColumn": column});
-        }
+        // Code scanning refuses a result without a region, so a binary file gets its first line.
+        let region = json!({"startLine": call.line.unwrap_or(1), "startColumn": call.column.unwrap_or(1)});
+        let location = json!({"artifactLocation": {"uri": uri(&call.file)}, "region": region});
         json!({"ruleId": RULE, "level": "error", "message": {"text": message(call)}, "locations": [{"physicalLocation": location}]})
     };
     let rule = json!({
@@ -125,6 +131,7 @@ fn sarif(
         "help": {"text": "Run `xlatool migrate --write --trampolines DIR` on the file."},
     });
     json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": "xlatool", "version": env!("CARGO_PKG_VERSION"), "rules": [rule]}},

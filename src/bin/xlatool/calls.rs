@@ -4,9 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use xlatool::customcall::{self, ApiVersion, Batch, Manifest, Migration, Platform};
+use xlatool::customcall::adopt::Survey;
 use xlatool::support::error::{Error, Result};
+use xlatool::support::table::Table;
 
 use crate::dump_args::DumpArgs;
+use crate::filter_args::FilterArgs;
 use crate::{call_report, terminal};
 
 /// List the custom calls of modules, each with its API version.
@@ -14,9 +17,11 @@ use crate::{call_report, terminal};
 #[command(after_help = "Examples:
   xlatool calls model.mlir
   xlatool calls models/ --format json
-  xlatool calls models/ --emit-manifest > calls.yaml")]
+  xlatool calls models/ --emit-manifest > calls.yaml
+  xlatool calls py:celerite2.jax --emit-manifest calls.yaml")]
 pub struct Calls {
-    /// Modules in any format, folders of them, or `-`.
+    /// Modules in any format, folders of them, or `-`. `py:MODULE` lists the kernels that a Python
+    /// library registers.
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[arg(long, value_enum, default_value_t)]
@@ -31,6 +36,8 @@ pub struct Calls {
     #[arg(long, value_enum, default_value = "cpu", requires = "emit_manifest")]
     platform: Platform,
     #[command(flatten)]
+    files: FilterArgs,
+    #[command(flatten)]
     dump: DumpArgs,
 }
 
@@ -43,14 +50,22 @@ enum Format {
 
 impl Calls {
     pub fn run(self) -> Result<ExitCode> {
-        let paths = self.dump.selection().all(&self.paths)?;
+        // It may hold edits, or be a module that was meant as a PATH.
+        if let Some(output) = self.emit_manifest.as_ref().filter(|output| output.is_file()) {
+            return Err(Error::usage(format!("{} exists", output.display()))
+                .with_help("name a new file for the manifest"));
+        }
+        let as_library = |path: &PathBuf| crate::adopt::python_module(path.to_str()?).ok().filter(|_| !path.exists());
+        let libraries: Vec<String> = self.paths.iter().filter_map(as_library).collect();
+        if libraries.len() == self.paths.len() {
+            return self.list_kernels(&Survey::of(&libraries)?).map(|()| ExitCode::SUCCESS);
+        }
+        if !libraries.is_empty() {
+            return Err(Error::usage("a Python library and modules cannot be listed together"));
+        }
+        let paths = self.dump.selection().all(&self.paths, &self.files.filter())?;
         let manifest = Manifest::read(self.manifest.as_deref())?;
         if let Some(output) = &self.emit_manifest {
-            // It may hold edits, or be a module that was meant as a PATH.
-            if output.is_file() {
-                return Err(Error::usage(format!("{} exists", output.display()))
-                    .with_help("name a new file for the manifest"));
-            }
             let batch = Batch::migrate(
                 &paths,
                 &Migration::new(ApiVersion::TypedFfi, &manifest, self.platform),
@@ -71,5 +86,25 @@ impl Calls {
             Format::Human => terminal::print(call_report::table(&calls))?,
         }
         Error::all(errors).map(|()| ExitCode::SUCCESS)
+    }
+
+    fn list_kernels(&self, survey: &Survey) -> Result<()> {
+        if let Some(output) = &self.emit_manifest {
+            return terminal::emit(Some(output), survey.manifest().as_bytes());
+        }
+        let mut table = Table::new(&["target", "platform", "kind", "capsule"]);
+        let mut rows = Vec::new();
+        for kernel in &survey.kernels {
+            let capsule = kernel.capsule.as_ref().map(|at| format!("{}.{}", at.python, at.capsule));
+            let kind = if kernel.is_typed { "typed" } else { "legacy" };
+            table.row([kernel.name.clone(), kernel.platform.to_string(), kind.to_owned(), capsule.unwrap_or_default()]);
+            rows.push(serde_json::json!({
+                "target": kernel.name, "platform": kernel.platform, "typed": kernel.is_typed, "capsule": kernel.capsule,
+            }));
+        }
+        match self.format {
+            Format::Json => terminal::print_json(&rows),
+            Format::Human => terminal::print(table.to_string()),
+        }
     }
 }

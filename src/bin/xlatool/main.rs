@@ -1,5 +1,6 @@
 //! The `xlatool` command: a file for each subcommand.
 
+mod adopt;
 mod bench;
 mod cache;
 mod call_report;
@@ -10,6 +11,7 @@ mod devices;
 mod diff;
 mod dump_args;
 mod extract;
+mod filter_args;
 mod findings;
 mod graph;
 mod inspect;
@@ -108,6 +110,7 @@ commands! {
     graph::Graph,
     calls::Calls,
     migrate::Migrate,
+    adopt::Adopt,
     trampolines::Trampolines,
     extract::Extract,
     reduce::Reduce,

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use xlatool::customcall::{self, ApiVersion, Batch, Folder, Kernels, Migration, Platform};
+use xlatool::customcall::{self, ApiVersion, Baseline, Batch, Folder, Kernels, Migration, Platform};
 use xlatool::diagnose::proof::Verifier;
 use xlatool::exec::Inputs;
 use xlatool::support::error::{Error, Result};
@@ -14,7 +14,9 @@ use xlatool::support::parallel;
 
 use crate::call_report::{self, Format};
 use crate::dump_args::DumpArgs;
-use crate::{terminal, trampolines};
+use crate::filter_args::FilterArgs;
+use crate::terminal::{self, count};
+use crate::trampolines;
 
 /// Move custom calls to another API version, and write the trampolines that keep their kernels as
 /// they are.
@@ -23,6 +25,7 @@ use crate::{terminal, trampolines};
   xlatool migrate models/ --check
   xlatool migrate model.mlir --diff
   xlatool migrate models/ --write --manifest calls.yaml --trampolines gen --verify
+  xlatool migrate old.jaxexport --upgrade -o new.jaxexport
   xlatool migrate model.hlo --to unified --platform gpu --trampolines gen -o old.hlo")]
 pub struct Migrate {
     /// Modules in any format, folders of them, or `-`.
@@ -40,6 +43,10 @@ pub struct Migrate {
     /// Allow `--to original`, where a kernel's failure aborts the process.
     #[arg(long)]
     allow_lossy: bool,
+    /// Move calls of kernels that jaxlib has dropped to today's, or to plain ops, and refresh
+    /// expired exports.
+    #[arg(long)]
+    upgrade: bool,
 
     /// Write the module here, and not to stdout.
     #[arg(short, long, value_name = "OUT", help_heading = "Output", conflicts_with_all = ["write", "diff"])]
@@ -63,7 +70,10 @@ pub struct Migrate {
         conflicts_with = "diff"
     )]
     format: Format,
-    /// Write the trampolines' sources, a Makefile and register.py into this folder.
+    /// For --check: accept the calls that `--check --format json` once wrote to this file.
+    #[arg(long, value_name = "FILE", help_heading = "Output", requires = "check", conflicts_with = "diff")]
+    baseline: Option<PathBuf>,
+    /// Add the trampolines to this folder, with a Makefile and register.py.
     #[arg(long, value_name = "DIR", help_heading = "Output")]
     trampolines: Option<PathBuf>,
 
@@ -76,7 +86,8 @@ pub struct Migrate {
     /// Do not load the manifest's libraries to check their symbols.
     #[arg(long, help_heading = "Kernels", conflicts_with = "verify")]
     no_load: bool,
-    /// First call each kernel directly and through its built trampoline, and compare the bytes.
+    /// First call each kernel directly and through its built trampoline, or beside the kernel that
+    /// it replaces, and compare the bytes.
     #[arg(long, help_heading = "Kernels")]
     verify: bool,
     /// For --verify: a library, or `py:MODULE`, with kernels named like their targets.
@@ -100,6 +111,8 @@ pub struct Migrate {
     )]
     input: Vec<String>,
     #[command(flatten)]
+    files: FilterArgs,
+    #[command(flatten)]
     dump: DumpArgs,
 }
 
@@ -113,7 +126,7 @@ fn versions() -> impl TypedValueParser<Value = ApiVersion> {
 
 impl Migrate {
     pub fn run(self) -> Result<ExitCode> {
-        let paths = self.dump.selection().all(&self.paths)?;
+        let paths = self.dump.selection().all(&self.paths, &self.files.filter())?;
         let kernels = Kernels::new(&self.load, self.manifest.as_deref())?;
         let Self {
             to,
@@ -130,7 +143,11 @@ impl Migrate {
             only,
             skip,
             allow_lossy,
+            upgrade: self.upgrade,
         };
+        if self.upgrade && to != ApiVersion::TypedFfi {
+            return Err(Error::usage("today's kernels are typed, so --upgrade cannot go with that --to"));
+        }
         if self.check && !self.diff {
             return self.list_pending(&paths, &migration);
         }
@@ -150,7 +167,7 @@ impl Migrate {
             folder.as_ref().zip(self.trampolines.as_deref()),
             prints_module,
         )?;
-        let found_calls = self.check && batch.routes().any(|route| route.is_changed);
+        let found_calls = self.check && batch.files.iter().any(|(file, _)| file.is_changed());
         Ok(if found_calls {
             ExitCode::FAILURE
         } else {
@@ -159,7 +176,11 @@ impl Migrate {
     }
 
     fn list_pending(&self, paths: &[PathBuf], migration: &Migration<'_>) -> Result<ExitCode> {
-        let (calls, errors) = customcall::list(paths, migration.manifest, Some(migration));
+        let baseline = self.baseline.as_deref().map(Baseline::read).transpose()?;
+        let (mut calls, errors) = customcall::list(paths, migration.manifest, Some(migration));
+        if let Some(baseline) = baseline {
+            baseline.remove_from(&mut calls);
+        }
         let fault = errors.iter().map(|error| error.fault() as u8).max();
         call_report::show_pending(&calls, errors, self.to, self.format)?;
         if !calls.is_empty() {
@@ -232,9 +253,6 @@ impl Migrate {
             .map(|(stored, _)| stored)
             .filter(|stored| prints_module || stored.is_changed())
             .collect();
-        let trampolines = folder
-            .map(|(folder, place)| folder.render(place))
-            .transpose()?;
         let diffs = parallel::map(if self.diff { &modules } else { &[] }, |stored| {
             stored.diff()
         });
@@ -256,52 +274,53 @@ impl Migrate {
         );
         let contents = contents.into_iter().collect::<Result<Vec<_>>>()?;
 
-        trampolines.map_or(Ok(()), |files| files.write())?;
-        terminal::print(diff)?;
-        for (stored, content) in modules.iter().zip(&contents) {
-            match stored.source().path().filter(|_| self.write) {
-                Some(path) => files::write_atomic(path, content)?,
-                None => terminal::emit(self.output.as_deref(), content)?,
-            }
+        let mut replacements = files::Replacements::default();
+        for (stored, content) in modules.iter().zip(&contents).filter(|_| self.write) {
+            stored.source().path().map_or(Ok(()), |path| replacements.prepare(path, content))?;
         }
-        self.summarize(batch, folder);
+        let mut targets = 0;
+        if let Some((folder, place)) = folder {
+            // It must exist to be locked against a batch that runs beside this one.
+            files::create_folder(place)?;
+            targets = folder.render(place)?.write()?;
+        }
+        terminal::print(diff)?;
+        replacements.commit(terminal::note)?;
+        for content in contents.iter().filter(|_| !self.write) {
+            terminal::emit(self.output.as_deref(), content)?;
+        }
+        self.summarize(batch);
+        let is_needed = batch.routes().any(|route| route.is_changed && route.needs_trampoline());
+        match folder {
+            Some((folder, place)) => trampolines::describe(folder, place, targets),
+            None if is_needed && !self.diff => terminal::note(
+                "outside `xlatool run`, these calls need the trampolines that --trampolines DIR writes",
+            ),
+            None => {}
+        }
         Ok(())
     }
 
-    fn summarize(&self, batch: &Batch, folder: Option<(&Folder<'_>, &Path)>) {
-        let changed = || batch.routes().filter(|route| route.is_changed);
-        let is_called = |name: &&String| {
-            name.ends_with('*') || batch.routes().any(|route| route.binding.kernel == **name)
-        };
+    fn summarize(&self, batch: &Batch) {
+        let files = || batch.files.iter().map(|(file, _)| file);
+        let upgraded = || files().flat_map(|file| file.upgraded());
+        let kernels = || upgraded().chain(batch.routes().map(|route| &route.binding.kernel));
+        let is_called = |name: &&String| name.ends_with('*') || kernels().any(|kernel| kernel == *name);
         for name in self.only.iter().filter(|name| !is_called(name)) {
-            terminal::note(format!(
-                "warning: --only names `{name}`, and no module calls such a kernel"
-            ));
+            terminal::note(format!("warning: --only names `{name}`, and no module calls such a kernel"));
+        }
+        for file in files().filter(|file| file.is_refreshed() && !self.diff) {
+            terminal::note(format!("{} had expired, and today's JAX now loads it", file.source().name()));
         }
         if self.write {
-            let files = batch
-                .files
-                .iter()
-                .filter(|(stored, _)| stored.is_changed())
-                .count();
-            terminal::note(format!(
-                "migrated {} in {}",
-                count(changed().count(), "call"),
-                count(files, "file")
-            ));
+            let calls = batch.routes().filter(|route| route.is_changed).count() + upgraded().count();
+            let files = files().filter(|file| file.is_changed()).count();
+            terminal::note(format!("migrated {} in {}", count(calls, "call"), count(files, "file")));
         }
-        match folder {
-            Some((folder, place)) => trampolines::describe(folder, place),
-            None if !self.diff && changed().any(|route| route.needs_trampoline()) => {
-                terminal::note(
-                    "outside `xlatool run`, these calls need the trampolines that --trampolines DIR writes",
-                );
-            }
-            None => {}
+        let dropped = Vec::from_iter(batch.dropped_kernels());
+        if !dropped.is_empty() && !self.upgrade && self.manifest.is_none() {
+            let names = dropped.join(", ");
+            terminal::note(format!("note: jaxlib has dropped {names}; with --upgrade, no old kernel is needed"));
         }
     }
-}
-
-fn count(number: usize, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }

@@ -73,3 +73,8 @@ pub fn report(error: Error) {
         }
     }
 }
+
+/// Such as `1 call` and `2 calls`.
+pub fn count(number: usize, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}

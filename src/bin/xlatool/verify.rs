@@ -11,6 +11,7 @@ use xlatool::support::error::{Error, Result};
 use xlatool::support::parallel;
 
 use crate::dump_args::DumpArgs;
+use crate::filter_args::FilterArgs;
 use crate::{findings, terminal};
 
 const EXAMPLES: &str = "\
@@ -33,6 +34,8 @@ pub struct Verify {
     #[arg(long)]
     allow_mixed_precision: bool,
     #[command(flatten)]
+    files: FilterArgs,
+    #[command(flatten)]
     dump: DumpArgs,
 }
 
@@ -44,7 +47,7 @@ enum Checked {
 
 impl Verify {
     pub fn run(self) -> Result<ExitCode> {
-        let paths = self.dump.selection().all(&self.paths)?;
+        let paths = self.dump.selection().all(&self.paths, &self.files.filter())?;
         let options = verify::Options {
             mixed_precision: self.allow_mixed_precision,
             ..Default::default()
@@ -52,8 +55,8 @@ impl Verify {
         let is_alone = paths.len() == 1;
         let checked = parallel::map(&paths, |path| {
             let check = |source| check(source, options, is_alone);
-            let each: Vec<Result<Checked>> = match Source::read(path) {
-                Ok(source) => source.into_modules().into_iter().map(check).collect(),
+            let each: Vec<Result<Checked>> = match Source::read(path).and_then(formats::container::each_module) {
+                Ok(modules) => modules.into_iter().map(check).collect(),
                 Err(error) => vec![Err(error)],
             };
             each

@@ -5,6 +5,7 @@
 
 #include "call_typed.h"
 #include "from_typed.h"
+#include "staged.h"
 
 namespace xlatool {
 namespace {
@@ -50,6 +51,13 @@ abi::Handler* xlatool_make_handler(Closure closure) {
 abi::Error* xlatool_from_typed(void* kernel, abi::CallFrame* frame) {
   return FromTyped(*static_cast<XlatoolKernel*>(kernel), frame);
 }
+
+// It is never freed.
+void* xlatool_new_staged(const XlatoolKernel* kernel, const Staged::Earlier* earlier) {
+  return new Staged(*kernel, *earlier);
+}
+
+abi::Error* xlatool_call_staged(void* staged, abi::CallFrame* frame) { return static_cast<Staged*>(staged)->Call(frame); }
 
 // Whether the frame only asked for a handler's metadata, which it now has.
 bool xlatool_answer_metadata(abi::CallFrame* frame, bool command_buffer) {

@@ -1,6 +1,8 @@
 // Answers a typed FFI call with a kernel of any API version. Written by xlatool.
 #pragma once
 
+#include <charconv>
+
 #include "call_legacy.h"
 #include "ffi_abi.h"
 
@@ -72,24 +74,83 @@ struct LegacyAttributes {
   std::string_view opaque = "", tuples;
 
   Failure Read(const abi::Attrs& attrs, int api_version) {
+    std::string_view fields, stray;
+    int64_t others = 0;
     for (int64_t i = 0; i < attrs.size; ++i) {
-      std::string_view name(attrs.names[i]->data, attrs.names[i]->size);
+      std::string_view name = Name(attrs, i);
       auto* text = attrs.types[i] == abi::kString ? static_cast<const abi::Bytes*>(attrs.values[i]) : nullptr;
       auto* scalar = attrs.types[i] == abi::kScalar ? static_cast<const abi::Scalar*>(attrs.values[i]) : nullptr;
       if (text && name == "opaque") {
         opaque = {text->data, text->size};
       } else if (text && name == "xlatool.v1.tuples") {
         tuples = {text->data, text->size};
+      } else if (text && name == "xlatool.v1.fields") {
+        fields = {text->data, text->size};
       } else if (scalar && scalar->dtype == abi::S32 && name == "xlatool.v1.api_version") {
         if (*static_cast<const int32_t*>(scalar->value) != api_version) {
           return "the module and the trampolines differ on the kernel's API version: write the trampolines again";
         }
       } else {
-        return "a legacy kernel takes only the string attribute `opaque`, not `" + std::string(name) + "`";
+        stray = name;
+        ++others;
       }
+    }
+    if (!fields.empty()) return Pack(attrs, fields, others);
+    if (others) return "a legacy kernel takes only the string attribute `opaque`, not `" + std::string(stray) + "`";
+    return {};
+  }
+
+ private:
+  static std::string_view Name(const abi::Attrs& attrs, int64_t i) { return {attrs.names[i]->data, attrs.names[i]->size}; }
+
+  // Takes the text before the next separator.
+  static std::string_view Word(std::string_view& text, char separator) {
+    std::string_view word = text.substr(0, text.find(separator));
+    text.remove_prefix(std::min(text.size(), word.size() + 1));
+    return word;
+  }
+
+  static size_t Number(std::string_view word) {
+    uint32_t number = 0;
+    std::from_chars(word.data(), word.data() + word.size(), number);
+    return number;
+  }
+
+  static size_t Width(abi::DataType dtype) {
+    if (dtype >= abi::S8 && dtype <= abi::U64) return size_t{1} << (dtype - abi::S8) % 4;
+    return dtype == abi::PRED ? 1 : dtype == abi::F32 ? 4 : dtype == abi::F64 ? 8 : 0;
+  }
+
+  // The bytes of a number or an array. Empty for any other attribute.
+  static std::string_view Find(const abi::Attrs& attrs, std::string_view name) {
+    for (int64_t i = 0; i < attrs.size; ++i) {
+      if (Name(attrs, i) != name) continue;
+      auto* scalar = static_cast<const abi::Scalar*>(attrs.values[i]);
+      auto* array = static_cast<const abi::Array*>(attrs.values[i]);
+      if (attrs.types[i] == abi::kScalar) return {static_cast<const char*>(scalar->value), Width(scalar->dtype)};
+      if (attrs.types[i] == abi::kArray) return {static_cast<const char*>(array->data), array->size * Width(array->dtype)};
     }
     return {};
   }
+
+  // `fields` is the descriptor's size, then `name:offset:size` for each of the `count` attributes.
+  [[gnu::noinline]] Failure Pack(const abi::Attrs& attrs, std::string_view fields, int64_t count) {
+    size_t total = Number(Word(fields, ' '));
+    packed_.reset(new char[total + 1]());
+    for (; !fields.empty(); --count) {
+      std::string_view name = Word(fields, ':'), value = Find(attrs, name);
+      size_t offset = Number(Word(fields, ':')), size = Number(Word(fields, ' '));
+      if (value.empty() || value.size() != size || offset + size > total) {
+        return "the descriptor's field `" + std::string(name) + "` needs an attribute of " + std::to_string(size) + " bytes";
+      }
+      std::memcpy(packed_.get() + offset, value.data(), size);
+    }
+    if (count != 0) return "the call has an attribute that is no field of the descriptor";
+    opaque = {packed_.get(), total};
+    return {};
+  }
+
+  std::unique_ptr<char[]> packed_;
 };
 
 // A legacy kernel gets a null pointer for a token on the GPU, and a valid one on the CPU.

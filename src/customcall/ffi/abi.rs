@@ -26,6 +26,17 @@ impl Function {
     }
 }
 
+/// The stages that a typed handler may have before `execute`, in their order.
+pub const EARLIER_STAGES: [&str; 3] = ["instantiate", "prepare", "initialize"];
+pub type EarlierStages = [Option<Function>; EARLIER_STAGES.len()];
+
+/// A kernel that was found.
+#[derive(Clone, Copy)]
+pub struct Bundle {
+    pub execute: Function,
+    pub earlier: EarlierStages,
+}
+
 pub const ARRAY: c_int = 1;
 pub const DICTIONARY: c_int = 2;
 pub const SCALAR: c_int = 3;

@@ -9,8 +9,6 @@ use cudarc::driver::{DriverError, result, sys};
 use crate::backends;
 use crate::support::error::{Error, Result};
 
-/// More dynamic shared memory than this must be asked for.
-const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 
 fn failed(error: DriverError) -> Error {
     Error::input(backends::cuda::reason(error))
@@ -114,11 +112,14 @@ impl Stream {
         // SAFETY: the values were checked against the function's parameters; what the kernel does
         // is the user's.
         unsafe {
-            if shared_bytes > DEFAULT_SHARED_BYTES {
-                let limit =
-                    sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-                result::function::set_function_attribute(function.0, limit, shared_bytes as i32)
-                    .map_err(failed)?;
+            let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // What a kernel may have without asking depends on its static shared memory.
+            if shared_bytes > 0 {
+                let allowed = result::function::get_function_attribute(function.0, limit);
+                if shared_bytes as i32 > allowed.map_err(failed)? {
+                    result::function::set_function_attribute(function.0, limit, shared_bytes as i32)
+                        .map_err(failed)?;
+                }
             }
             result::launch_kernel(
                 function.0,

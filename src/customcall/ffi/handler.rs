@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 
-use super::abi::{RawFrame, RawKernel};
+use super::abi::{EarlierStages, RawFrame, RawKernel};
 use super::frame::Frame;
 use crate::backends::FfiHandler;
 use crate::customcall::call::Platform;
@@ -22,13 +22,20 @@ struct Closure(
 unsafe extern "C" {
     fn xlatool_make_handler(closure: Closure) -> *const c_void;
     fn xlatool_from_typed(kernel: *mut c_void, frame: *mut RawFrame) -> XlaError;
+    fn xlatool_new_staged(kernel: &RawKernel, earlier: &EarlierStages) -> *mut c_void;
+    fn xlatool_call_staged(staged: *mut c_void, frame: *mut RawFrame) -> XlaError;
     fn xlatool_answer_metadata(frame: *mut RawFrame, command_buffer: bool) -> bool;
     fn xlatool_fail(frame: *mut RawFrame, message: *const u8, size: usize) -> XlaError;
     fn xlatool_stream(frame: *mut RawFrame, stream: *mut *mut c_void) -> XlaError;
 }
 
 /// A typed handler that calls a kernel in its own convention.
-pub fn for_kernel(kernel: RawKernel) -> Result<FfiHandler> {
+pub fn for_kernel(kernel: RawKernel, earlier: EarlierStages) -> Result<FfiHandler> {
+    if earlier.iter().any(Option::is_some) {
+        // SAFETY: both are copied, and an absent stage has the layout of a null pointer.
+        let staged = unsafe { xlatool_new_staged(&kernel, &earlier) };
+        return make_handler(Closure(xlatool_call_staged, staged));
+    }
     make_handler(Closure(
         xlatool_from_typed,
         Box::into_raw(Box::new(kernel)).cast(),

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::abi::Function;
+use super::abi::{Bundle, EARLIER_STAGES, Function};
 use crate::support::error::{Error, Result};
 
 pub struct Library {
@@ -69,6 +69,12 @@ impl Library {
         let is_own = file.ends_with(&self.path)
             || file.canonicalize().ok() == Some(self.path.canonicalize().ok()?);
         is_own.then_some(address)
+    }
+
+    /// A kernel, with the stages that are named like `NAME_instantiate`.
+    pub fn bundle(&self, name: &str, execute: Function) -> Bundle {
+        let earlier = EARLIER_STAGES.map(|stage| self.own_symbol(&format!("{name}_{stage}")));
+        Bundle { execute, earlier }
     }
 
     /// A function that must be there.

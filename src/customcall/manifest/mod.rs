@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Platform;
 use super::cuda::CudaKernel;
+use super::descriptor::Descriptor;
 use crate::hlo::{ApiVersion, Shape};
 use crate::source::Source;
 use crate::source::yaml;
@@ -32,10 +33,13 @@ pub struct CallTarget {
     pub flat_tuples: bool,
     pub builtin: bool,
     pub interface: KernelInterface,
+    pub descriptor: Option<Descriptor>,
+    /// Where the legacy kernel is that a typed one has taken the place of.
+    pub replaces: BTreeMap<Platform, KernelOrigin>,
 }
 
 /// What a JAX function must tell XLA about a target's calls.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct KernelInterface {
     /// Minor to major, one for each leaf; empty when all are row-major.
     pub operand_layouts: Vec<Vec<i64>>,
@@ -125,6 +129,15 @@ impl Manifest {
         self.target(name)?.origins.get(&platform)
     }
 
+    /// The same targets, each at the kernel that it `replaces`.
+    pub fn of_replaced_kernels(&self) -> Self {
+        let mut manifest = self.clone();
+        for target in manifest.targets.values_mut() {
+            target.origins = std::mem::take(&mut target.replaces);
+        }
+        manifest
+    }
+
     /// Points an error at a value of a target's entry.
     pub fn blame_target(&self, error: Error, name: &str, keys: &[&str]) -> Error {
         self.blame(error, &[&["targets", name], keys].concat())
@@ -147,6 +160,19 @@ impl CallTarget {
 }
 
 impl KernelInterface {
+    /// What a module shows of a call, but for the keys that the manifest sets.
+    pub fn overridden_by(&self, declared: &Self) -> Self {
+        fn either<T: Clone + Default + PartialEq>(declared: &T, seen: &T) -> T {
+            if *declared == T::default() { seen } else { declared }.clone()
+        }
+        Self {
+            operand_layouts: either(&declared.operand_layouts, &self.operand_layouts),
+            result_layouts: either(&declared.result_layouts, &self.result_layouts),
+            aliases: either(&declared.aliases, &self.aliases),
+            has_side_effect: declared.has_side_effect || self.has_side_effect,
+        }
+    }
+
     pub fn of(signature: &super::call::CallSignature, has_side_effect: bool) -> Self {
         let layouts = |shape: &Shape| {
             let order = |leaf: &Shape| leaf.major_to_minor().into_iter().rev().collect();

@@ -9,7 +9,9 @@ use serde_yaml::Value;
 
 use super::{CallTarget, FilePath, KernelInterface, KernelOrigin, PythonOrigin};
 use crate::customcall::cuda::{Argument, Code, CudaKernel, Expression};
+use crate::customcall::descriptor::Descriptor;
 use crate::customcall::{Platform, parse_version};
+use crate::hlo::ApiVersion;
 use crate::support::error::Error;
 
 /// An error, with the keys that lead to its place from the target's entry.
@@ -46,6 +48,32 @@ pub struct TargetFields {
     result_layouts: Vec<Vec<i64>>,
     aliases: Vec<Alias>,
     has_side_effect: bool,
+    descriptor: Option<serde_yaml::Mapping>,
+    packed: bool,
+    replaces: Locations,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "the old kernel, under `cpu` or `gpu`")]
+struct Locations {
+    cpu: Option<Location>,
+    gpu: Option<Location>,
+}
+
+impl Locations {
+    fn check(self, name: &str, folder: &Path) -> Checked<BTreeMap<Platform, KernelOrigin>> {
+        let mut origins = BTreeMap::new();
+        for (platform, location) in [(Platform::Cpu, self.cpu), (Platform::Gpu, self.gpu)] {
+            let Some(location) = location else { continue };
+            let origin = location.check(name, platform, folder);
+            origins.insert(platform, origin.map_err(under(platform.name()))?);
+        }
+        Ok(origins)
+    }
+}
+
+fn under(key: &'static str) -> impl Fn((Vec<&'static str>, Error)) -> (Vec<&'static str>, Error) {
+    move |(keys, error)| ([&[key], &keys[..]].concat(), error)
 }
 
 #[derive(Default, Deserialize, PartialEq)]
@@ -109,15 +137,22 @@ impl TargetFields {
             }
             text => text.and_then(|text| parse_version(&text)),
         };
-        let mut origins = BTreeMap::new();
-        for (platform, location) in [(Platform::Cpu, self.cpu), (Platform::Gpu, self.gpu)] {
-            let origin = location
-                .map(|location| location.check(name, platform, folder))
-                .transpose();
-            let origin = origin
-                .map_err(|(keys, error)| ([&[platform.name()], &keys[..]].concat(), error))?;
-            origins.extend(origin.map(|origin| (platform, origin)));
+        let (cpu, gpu) = (self.cpu, self.gpu);
+        let origins = Locations { cpu, gpu }.check(name, folder)?;
+        let replaces = self.replaces.check(name, folder).map_err(under("replaces"))?;
+        if !replaces.is_empty() && api_version != Some(ApiVersion::TypedFfi) {
+            let message = format!("`{name}` replaces a kernel, and is not typed");
+            return fault("replaces", message, "add `api_version: 4`");
         }
+        if self.packed && self.descriptor.is_none() {
+            return fault("packed", "`packed` describes a `descriptor`", "add its fields");
+        }
+        let lay_out = |fields: serde_yaml::Mapping| {
+            let pairs = fields.iter().map(|(name, of_type)| (word(name), word(of_type)));
+            Descriptor::lay_out(&pairs.collect::<Vec<_>>(), self.packed)
+        };
+        let descriptor = self.descriptor.map(lay_out).transpose();
+        let descriptor = descriptor.map_err(|error| (vec!["descriptor"], error))?;
         if self.builtin && !origins.is_empty() {
             return fault(
                 "builtin",
@@ -160,6 +195,8 @@ impl TargetFields {
             flat_tuples,
             builtin,
             interface,
+            descriptor,
+            replaces,
         })
     }
 }

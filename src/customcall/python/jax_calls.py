@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class _Target:
     # From an operand to the result that shares its memory.
     aliases: Mapping[int, int] = field(default_factory=dict)
     has_side_effect: bool = False
+    # NumPy's type for each field of the descriptor.
+    types: Mapping[str, str] = field(default_factory=dict)
     reserved: Mapping[str, str] = field(default_factory=dict)
 
     def call(self, results: Any, operands: Sequence[Any], vmap_method: str | None, attributes: dict[str, Any]) -> Any:
@@ -32,6 +35,9 @@ class _Target:
             output_layouts=result_layouts if several else result_layouts[0],
             input_output_aliases=dict(self.aliases),
         )
+        if self.types and attributes.keys() != self.types.keys():
+            raise TypeError(f"{self.name} takes the attributes {', '.join(self.types)}")
+        attributes = attributes | {name: np.asarray(attributes[name], dtype)[()] for name, dtype in self.types.items()}
         return function(*operands, **attributes, **self.reserved)
 
     def _layouts(self, layouts: Sequence[Sequence[int]], arrays: Sequence[Any]) -> list[Any]:

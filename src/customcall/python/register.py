@@ -40,20 +40,36 @@ def register(
     """
     trampolines = _load_trampolines()
     trampolines.XlatoolSetHostNestsTuples(ctypes.c_bool(nested_tuples))
-    trampolines.XlatoolSetHostUsesLibcxx(ctypes.c_bool(_jaxlib_version() >= (0, 12)))
     for target in _targets(trampolines):
-        kernel = target.kernel.contents
-        name, platform = kernel.name.decode(), ("cpu", "gpu")[kernel.platform]
+        name, platform = _kernel_of(target)
         try:
-            kernel.function = _find(name, platform, kernels or {}, libraries)
+            address = _find(name, platform, kernels or {}, libraries)
         except KernelError as error:
             # A package serves machines with no GPU too, where its GPU library may not load.
             if platform == "gpu" and not any(map(os.path.exists, ["/dev/nvidiactl", "/dev/kfd", "/dev/dxg"])):
                 continue
             raise KernelError(f"{name} ({platform}): {error}") from error
-        capsule = _new_capsule(target.function or kernel.function, _CAPSULE_NAME, None)
-        for xla_platform in _XLA_PLATFORMS[platform]:
-            _register_target(target.name.decode(), capsule, xla_platform, is_typed=target.api_version == 4)
+        _bind(target, address)
+
+
+def register_one(name: str, platform: str, kernel: object) -> Any:
+    """Binds one kernel of `KERNELS`, and registers its trampolines. Gives its `XlatoolKernel`."""
+    targets = [target for target in _targets(_load_trampolines()) if _kernel_of(target) == (name, platform)]
+    for target in targets:
+        _bind(target, address_of(kernel))
+    return targets[0].kernel.contents
+
+
+def _kernel_of(target: _Target) -> tuple[str, str]:
+    kernel = target.kernel.contents
+    return kernel.name.decode(), ("cpu", "gpu")[kernel.platform]
+
+
+def _bind(target: _Target, address: int) -> None:
+    target.kernel.contents.function = address
+    capsule = _new_capsule(target.function or address, _CAPSULE_NAME, None)
+    for xla_platform in _XLA_PLATFORMS[_kernel_of(target)[1]]:
+        _register_target(target.name.decode(), capsule, xla_platform, is_typed=target.api_version == 4)
 
 
 def _find(name: str, platform: str, given: Mapping[Any, object], libraries: Sequence[str | os.PathLike[str]]) -> int:
@@ -106,7 +122,9 @@ def _load_trampolines() -> ctypes.CDLL:
     if not library.exists():
         raise KernelError(f"the trampolines are not built: run `make -C {_FOLDER}`")
     # Global, because kernel libraries may import XLA's status functions from it.
-    return ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+    trampolines = ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+    trampolines.XlatoolSetHostUsesLibcxx(ctypes.c_bool(_jaxlib_version() >= (0, 12)))
+    return trampolines
 
 
 def _targets(trampolines: ctypes.CDLL) -> Iterator[_Target]:

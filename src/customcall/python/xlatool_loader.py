@@ -63,13 +63,16 @@ class Capsule:
     key: str
 
     def load(self, folder: Path, platform: str) -> int:
+        return address_of(self.find(folder, platform))
+
+    def find(self, folder: Path, platform: str) -> object:
         module = load_module(self.module, None if self.path is None else str(folder / self.path), self.init)
         found = capsules(module, self.capsule, platform)
         if not isinstance(found, Mapping):
-            return address_of(found)
+            return found
         if self.key not in found:
             raise KernelError(f"{self.module}.{self.capsule} has no {self.key!r}, only {', '.join(sorted(found))}")
-        return address_of(found[self.key])
+        return found[self.key]
 
 
 @functools.cache

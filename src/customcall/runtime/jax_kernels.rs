@@ -6,7 +6,7 @@ use super::python;
 use crate::backends::python::Interpreter;
 use crate::components;
 use crate::customcall::Platform;
-use crate::customcall::ffi::abi::Function;
+use crate::customcall::ffi::abi::Bundle;
 use crate::support::error::{Error, Result};
 use crate::worker;
 
@@ -61,8 +61,19 @@ pub(super) fn modules(target: &str, platform: Platform) -> Vec<String> {
         .collect()
 }
 
+/// Whether the user's JAX is a 0.4, which has the legacy kernels and lacks some of today's.
+pub(super) fn has_dropped_ones() -> bool {
+    static IS_OLD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        let python = components::Python::describe(&components::python_command(), None);
+        let jaxlib = python.ok().and_then(|python| python.jaxlib);
+        let version = jaxlib.and_then(|folder| std::fs::read_to_string(folder.join("version.py")).ok());
+        version.is_some_and(|text| text.contains("\n_version = \"0.4."))
+    });
+    *IS_OLD
+}
+
 /// Takes a kernel from the user's JAX, and says so.
-pub(super) fn load(target: &str, modules: &[String], platform: Platform) -> Result<Function> {
+pub(super) fn load(target: &str, modules: &[String], platform: Platform) -> Result<Bundle> {
     let python = Interpreter::any().map_or_else(
         |_| components::python_command(),
         |running| running.executable.clone(),

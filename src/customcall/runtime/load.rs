@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Kernels, Need, Needs, SKIPPED, checks, jax_kernels, python, recording};
 use crate::backends::FfiHandler;
-use crate::customcall::ffi::abi::{Function, RawKernel};
+use crate::customcall::ffi::abi::{Bundle, RawKernel};
 use crate::customcall::ffi::handler;
 use crate::customcall::ffi::library::Library;
 use crate::customcall::manifest::{FilePath, KernelOrigin};
@@ -78,15 +78,12 @@ impl Kernels {
             .into_iter()
             .find(|version| version.number() == number)
             .unwrap_or(ApiVersion::TypedFfi);
-        let mut kernel = RawKernel::new(
-            name,
-            platform,
-            version,
-            self.find(name, platform, libraries)?,
-        );
+        let Bundle { execute, earlier } = self.find(name, platform, libraries)?;
+        let earlier = earlier.map(|stage| stage.filter(|_| version == ApiVersion::TypedFfi));
+        let mut kernel = RawKernel::new(name, platform, version, execute);
         kernel.flat_tuples = target.is_some_and(|target| target.flat_tuples);
         kernel.command_buffer = command_buffer;
-        let handler = handler::for_kernel(kernel)?;
+        let handler = handler::for_kernel(kernel, earlier)?;
         match self.recording.clone() {
             Some(folder) => handler::native(platform, false, Some(handler), move |frame| {
                 recording::record(&folder, &owned, frame)
@@ -103,11 +100,11 @@ impl Kernels {
     }
 
     /// The address of one kernel.
-    pub(crate) fn address(&self, name: &str, platform: Platform) -> Result<Function> {
+    pub(crate) fn address(&self, name: &str, platform: Platform) -> Result<Bundle> {
         self.find(name, platform, &self.open_libraries()?)
     }
 
-    fn find(&self, name: &str, platform: Platform, libraries: &[Library]) -> Result<Function> {
+    fn find(&self, name: &str, platform: Platform, libraries: &[Library]) -> Result<Bundle> {
         worker::stage(format!("loading the kernel of {name}"));
         let symbol = match self.manifest.origin(name, platform) {
             Some(KernelOrigin::Symbol {
@@ -142,7 +139,7 @@ impl Kernels {
         };
         if let Some(function) = libraries
             .iter()
-            .find_map(|library| library.own_symbol(symbol))
+            .find_map(|library| Some(library.bundle(symbol, library.own_symbol(symbol)?)))
         {
             return Ok(function);
         }
@@ -169,14 +166,15 @@ impl Kernels {
         platform: Platform,
         library: &FilePath,
         symbol: &str,
-    ) -> Result<Function> {
+    ) -> Result<Bundle> {
         let blame = |error, key| {
             self.manifest
                 .blame_target(error, name, &[platform.name(), key])
         };
-        Library::open(&library.path)
-            .map_err(|error| blame(error, "library"))?
+        let opened = Library::open(&library.path).map_err(|error| blame(error, "library"))?;
+        opened
             .symbol(symbol)
+            .map(|execute| opened.bundle(symbol, execute))
             .ok_or_else(|| {
                 let error = Error::input(format!(
                     "there is no symbol `{symbol}` in {}",

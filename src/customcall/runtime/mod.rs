@@ -20,7 +20,7 @@ use super::call::{Rewrites, Sites};
 use super::manifest::KernelOrigin;
 use super::migrate::{self, Migration};
 use super::sites::{MlirSites, ModuleSites};
-use super::{Builtin, Call, Manifest, Platform, attributes, config};
+use super::{Builtin, Call, Manifest, Platform, attributes, config, record, upgrade};
 use crate::hlo::{ApiVersion, Module};
 use crate::support::error::{Error, Result, closest};
 pub use load::Handler;
@@ -77,6 +77,11 @@ impl Kernels {
         kernels
     }
 
+    /// The legacy kernels that the manifest's typed ones replace, and no others.
+    pub(crate) fn replaced(&self) -> Self {
+        Self::with_manifest(&[], self.manifest.of_replaced_kernels())
+    }
+
     pub(crate) fn recording_in(&self, folder: &Path) -> Self {
         Self {
             recording: Some(folder.to_owned()),
@@ -101,6 +106,7 @@ impl Kernels {
         let sites = ModuleSites::new(module);
         let (rewrites, needs) = self.prepare(&sites, platform)?;
         sites.locate(rewrites).apply(module);
+        upgrade::upgrade_module(module, &|call| self.upgrades(call))?;
         Ok(needs)
     }
 
@@ -112,14 +118,32 @@ impl Kernels {
     ) -> Result<(Cow<'t, str>, Needs)> {
         let sites = MlirSites::new(text)?;
         let (rewrites, needs) = self.prepare(&sites, platform)?;
-        Ok((
-            if rewrites.is_empty() {
-                text.into()
-            } else {
-                sites.rewrite(&rewrites).into()
-            },
-            needs,
-        ))
+        let typed: Cow<'t, str> = match rewrites.is_empty() {
+            true => text.into(),
+            false => sites.rewrite(&rewrites).into(),
+        };
+        let upgrades = |call: &Call| self.upgrades(call);
+        if !sites.calls().iter().any(upgrades) {
+            return Ok((typed, needs));
+        }
+        // An error must point into the user's text.
+        let upgraded = upgrade::upgrade_mlir(&typed, &upgrades)
+            .map_err(|error| upgrade::upgrade_mlir(text, &upgrades).err().unwrap_or(error))?;
+        Ok((upgraded.map_or(typed, Cow::Owned), needs))
+    }
+
+    /// Whether a call is of a kernel that jaxlib has dropped, and the user has no old one for it.
+    fn upgrades(&self, call: &Call) -> bool {
+        let kernel = record::kernel_name(call);
+        let has_name = |library: &PathBuf| {
+            let name = format!("{kernel}\0");
+            let image = std::fs::read(library).unwrap_or_default();
+            memchr::memmem::find(&image, name.as_bytes()).is_some()
+        };
+        upgrade::is_dropped(call)
+            && self.manifest.target(kernel).is_none()
+            && !self.libraries.iter().any(has_name)
+            && !jax_kernels::has_dropped_ones()
     }
 
     fn prepare(&self, sites: &dyn Sites, platform: Platform) -> Result<(Rewrites, Needs)> {
@@ -153,6 +177,12 @@ impl Kernels {
                 }),
                 Some(Builtin::Compiler) => refuse_other_device(call, platform),
                 _ if self.manifest.is_builtin(&call.target) => Ok(()),
+                _ if self.upgrades(call) => {
+                    if let Some(target) = upgrade::new_target(call) {
+                        need(&target, Some(ApiVersion::TypedFfi));
+                    }
+                    Ok(())
+                }
                 _ if is_cuda => retyped(call).map(|typed| {
                     need(&call.target, Some(ApiVersion::TypedFfi));
                     rewrites.push((index, typed));

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use crate::backends::python::Interpreter;
 use crate::customcall::Platform;
-use crate::customcall::ffi::abi::Function;
+use crate::customcall::ffi::abi::{Bundle, Function};
 use crate::customcall::trampolines::LOADER;
 use crate::support::error::Result;
 
-/// Answers each request of `python/embedded.py` with an address, with none, or with what went
+/// Answers each request of `python/embedded.py` with a kernel, with none, or with what went
 /// wrong.
-pub fn find(wanted: &[Value], platform: Platform) -> Result<Vec<Result<Option<Function>, String>>> {
+pub fn find(wanted: &[Value], platform: Platform) -> Result<Vec<Result<Option<Bundle>, String>>> {
     if wanted.is_empty() {
         return Ok(Vec::new());
     }
@@ -20,13 +20,19 @@ pub fn find(wanted: &[Value], platform: Platform) -> Result<Vec<Result<Option<Fu
     python.define("xlatool_loader", LOADER)?;
     python.define("xlatool_embedded", include_str!("../python/embedded.py"))?;
     let request = json!({"requests": wanted, "platform": platform});
-    let answers: Vec<Result<Option<usize>, String>> =
+    let answers: Vec<Result<Option<[usize; 4]>, String>> =
         python.call("xlatool_embedded.answer", request, &[])?;
     // SAFETY: each is a capsule's pointer, and Python never unloads an extension module.
     let kernel =
         |address: usize| unsafe { Function::new(std::ptr::with_exposed_provenance_mut(address)) };
+    let bundle = |[earlier @ .., execute]: [usize; 4]| {
+        Some(Bundle {
+            execute: kernel(execute)?,
+            earlier: earlier.map(kernel),
+        })
+    };
     Ok(answers
         .into_iter()
-        .map(|answer| Ok(answer?.and_then(kernel)))
+        .map(|answer| Ok(answer?.and_then(bundle)))
         .collect())
 }

@@ -1,5 +1,6 @@
 //! The custom calls of MLIR text, edited in place.
 
+use crate::customcall::attributes;
 use crate::customcall::call::{Call, CallSignature, Rewrites, Sites, VERSIONS};
 use crate::hlo::{ApiVersion, ElementType, Layout, OperandAlias, Shape};
 use crate::stablehlo::scan::{
@@ -37,7 +38,12 @@ impl<'t> MlirSites<'t> {
         Ok(found)
     }
 
-    fn value(&self, site: &CustomCall<'t>, name: &str) -> Option<Piece<'t>> {
+    /// Each call as it is written, in the order of [`Sites::calls`].
+    pub fn written(&self) -> &[CustomCall<'t>] {
+        &self.sites
+    }
+
+    pub fn value(&self, site: &CustomCall<'t>, name: &str) -> Option<Piece<'t>> {
         site.attribute(name)
             .map(|attribute| self.aliases.resolve(attribute.value))
     }
@@ -84,7 +90,12 @@ impl<'t> MlirSites<'t> {
                 };
                 edits.replace(site.target_piece.span(), name);
             }
-            let changes = changes(old, new);
+            let mut changes = changes(old, new);
+            let is_retyped = changes.iter().any(|(name, _)| *name == "backend_config");
+            if is_retyped && new.version == old.version {
+                // JAX's spelling of a typed call has the version 1.
+                changes.push(("api_version", Some("4 : i32".to_owned())));
+            }
             let added = changes
                 .iter()
                 .filter(|(name, _)| site.attribute(name).is_none());
@@ -229,16 +240,15 @@ impl<'t> MlirSites<'t> {
         let Some(list) = self.value(site, name) else {
             return Ok(shape);
         };
-        let layouts = scan::list_items(list)?.into_iter().map(|item| {
-            let elements = self
-                .aliases
-                .resolve(item)
-                .text
-                .split('>')
-                .next()
-                .unwrap_or_default();
-            numbers(elements)
-        });
+        let layout = |item: Piece<'t>| {
+            attributes::layout(self.aliases.resolve(item)).ok_or_else(|| {
+                Error::input("this is no layout")
+                    .with_label(item.span(), "here")
+                    .with_help("write it like dense<[1, 0]> : tensor<2xindex>")
+            })
+        };
+        let layouts = scan::list_items(list)?.into_iter().map(layout);
+        let layouts = layouts.collect::<Result<Vec<_>>>()?;
         let mut layouts = shape
             .leaves()
             .into_iter()
@@ -301,7 +311,7 @@ fn changes(old: &Call, new: &Call) -> Vec<Change> {
             (new.version != ApiVersion::Original).then_some(number),
         ));
     }
-    if is_typed(new) != is_typed(old) {
+    if is_typed(new) != is_typed(old) || is_typed(new) && new.config != old.config {
         let config = if is_typed(new) {
             String::from_utf8_lossy(&new.config).into_owned()
         } else {

@@ -39,6 +39,11 @@ impl<'m> ModuleSites<'m> {
         sites
     }
 
+    /// Where a call is.
+    pub fn id(&self, index: usize) -> (CompId, InstrId) {
+        self.ids[index]
+    }
+
     pub fn locate(&self, rewrites: Rewrites) -> Changes {
         Changes(
             rewrites

@@ -1,58 +1,48 @@
 //! Writes `trampolines.cc`: the kernels, a short function for each target, and their list.
 
-use std::path::Path;
-
-use super::{Folder, Identifiers, MARK, PlacedKernel, identifier, seen_from};
+use super::listing::{ListedKernel, Listing, Place};
+use super::{Identifiers, MARK, identifier};
 use crate::customcall::Platform;
 use crate::customcall::attributes::{FfiAttributes, FfiValue};
-use crate::customcall::manifest::KernelOrigin;
 use crate::customcall::migrate::{CallLayout, Route};
 use crate::hlo::numeric;
 use crate::hlo::{ApiVersion, ElementType, Joined, Shape};
 
-pub fn trampolines(folder: &Folder<'_>, entries: &[PlacedKernel<'_>], place: &Path) -> String {
+const TYPED: i32 = 4;
+
+pub fn trampolines(listing: &Listing) -> String {
     let mut names = Identifiers::default();
     let mut body = String::new();
     let mut rows = String::new();
-    for entry in entries {
-        let stem = format!("{}_{}", entry.platform, identifier(entry.name));
-        let kernel = names.fresh(format!("{stem}_kernel"));
-        body += &format!(
-            "\nXlatoolKernel {kernel} = {};\n",
-            kernel_fields(folder, entry, place)
-        );
-        for ((name, version), target) in folder
-            .targets
-            .iter()
-            .filter(|(_, target)| target.kernel == entry.name)
-        {
-            let mut function = "nullptr".to_owned();
-            if target.baked.is_some() || *version != ApiVersion::Original {
-                let trampoline = names.fresh(format!("{stem}_v{}", version.number()));
-                body += &match &target.baked {
-                    Some(
-                        route @ Route {
-                            frame: Some(frame), ..
-                        },
-                    ) => {
-                        let call = names.fresh(format!("{trampoline}_call"));
-                        baked_call(&call, &kernel, route, frame)
-                            + &legacy_entry(&trampoline, &call, *version, entry.platform)
-                    }
-                    _ if *version != ApiVersion::TypedFfi => {
-                        relay(&trampoline, &kernel, *version, entry.platform)
-                    }
-                    _ => format!(
-                        "\nabi::Error* {trampoline}(abi::CallFrame* frame) {{ return FromTyped({kernel}, frame); }}\n"
-                    ),
-                };
-                function = format!("reinterpret_cast<void*>({trampoline})");
+    for (name, listed) in &listing.kernels {
+        for (&platform, place) in &listed.places {
+            let stem = format!("{platform}_{}", identifier(name));
+            let kernel = names.fresh(format!("{stem}_kernel"));
+            let fields = kernel_fields(name, listed, platform, place);
+            body += &format!("\nXlatoolKernel {kernel} = {fields};\n");
+            for target in &listed.targets {
+                let version = target.api_version;
+                let is_direct = target.baked.is_none()
+                    && (version == 1 || listed.api_version == TYPED && !listed.command_buffer);
+                let mut function = "nullptr".to_owned();
+                if !is_direct {
+                    let trampoline = names.fresh(format!("{stem}_v{version}"));
+                    body += &match &target.baked {
+                        Some(baked) => {
+                            let call = names.fresh(format!("{trampoline}_call"));
+                            format!("\nconst BakedCall {call} = {{\n    {kernel}, {baked}}};\n")
+                                + &legacy_entry(&trampoline, &call, version, platform)
+                        }
+                        None if version == TYPED => format!(
+                            "\nabi::Error* {trampoline}(abi::CallFrame* frame) {{ return FromTyped({kernel}, frame); }}\n"
+                        ),
+                        None => relay(&trampoline, &kernel, version, platform),
+                    };
+                    function = format!("reinterpret_cast<void*>({trampoline})");
+                }
+                let name = literal(target.name.as_bytes());
+                rows += &format!("    {{{name}, {version}, {function}, &{kernel}}},\n");
             }
-            rows += &format!(
-                "    {{{}, {}, {function}, &{kernel}}},\n",
-                literal(name.as_bytes()),
-                version.number()
-            );
         }
     }
     format!(
@@ -77,29 +67,26 @@ const XlatoolTarget* XlatoolTargets() {{ return xlatool::targets; }}
     )
 }
 
-fn kernel_fields(folder: &Folder<'_>, entry: &PlacedKernel<'_>, place: &Path) -> String {
-    let target = folder.manifest.target(entry.name);
-    let (library, symbol) = match &entry.origin {
-        KernelOrigin::Symbol { library, symbol } => (
-            library.as_ref().map(|file| seen_from(place, file)),
-            Some(symbol.clone()),
-        ),
-        _ => (None, None),
+fn kernel_fields(name: &str, kernel: &ListedKernel, platform: Platform, place: &Place) -> String {
+    let (library, symbol) = match place {
+        Place::Symbol { library, symbol } => (library.as_ref(), Some(symbol)),
+        Place::Capsule { .. } => (None, None),
     };
     let [library, symbol] = [library, symbol]
         .map(|text| text.map_or("nullptr".to_owned(), |text| literal(text.as_bytes())));
     format!(
         "{{\n    {}, XLATOOL_{}, /*api_version=*/{}, /*flat_tuples=*/{}, /*command_buffer=*/{},\n    \
          /*library=*/{library}, /*symbol=*/{symbol}, /*function=*/nullptr}}",
-        literal(entry.name.as_bytes()),
-        entry.platform.name().to_uppercase(),
-        entry.kernel.version.number(),
-        target.is_some_and(|target| target.flat_tuples),
-        target.is_some_and(|target| target.command_buffer) && entry.platform == Platform::Gpu,
+        literal(name.as_bytes()),
+        platform.name().to_uppercase(),
+        kernel.api_version,
+        kernel.flat_tuples,
+        kernel.command_buffer && platform == Platform::Gpu,
     )
 }
 
-fn baked_call(name: &str, kernel: &str, route: &Route, frame: &CallLayout) -> String {
+/// Those of a `BakedCall` that follow its kernel.
+pub fn baked_fields(route: &Route, frame: &CallLayout) -> String {
     let signature = &frame.signature;
     let is_typed = route.binding.version == ApiVersion::TypedFfi;
     let leaves = signature
@@ -109,8 +96,8 @@ fn baked_call(name: &str, kernel: &str, route: &Route, frame: &CallLayout) -> St
         .chain(signature.result.leaves());
     let shapes: Vec<_> = leaves.filter(|_| is_typed).map(shape).collect();
     format!(
-        "\nconst BakedCall {name} = {{\n    {kernel}, /*tuples=*/\"{}\", /*kernel_tuples=*/\"{}\", /*opaque=*/{}sv,\n    \
-         /*shapes=*/{{{}}},\n    /*attributes=*/{}}};\n",
+        "/*tuples=*/\"{}\", /*kernel_tuples=*/\"{}\", /*opaque=*/{}sv,\n    \
+         /*shapes=*/{{{}}},\n    /*attributes=*/{}",
         signature.tuples(),
         frame.tuples,
         literal(if is_typed {
@@ -123,7 +110,7 @@ fn baked_call(name: &str, kernel: &str, route: &Route, frame: &CallLayout) -> St
     )
 }
 
-fn legacy_entry(name: &str, call: &str, version: ApiVersion, platform: Platform) -> String {
+fn legacy_entry(name: &str, call: &str, version: i32, platform: Platform) -> String {
     let (buffers, forward) = match platform {
         Platform::Cpu => (
             "void* out, void** in",
@@ -134,12 +121,12 @@ fn legacy_entry(name: &str, call: &str, version: ApiVersion, platform: Platform)
             format!("FromLegacyGpu({call}, stream, buffers"),
         ),
     };
-    let opaque = if platform == Platform::Gpu || version == ApiVersion::Unified {
+    let opaque = if platform == Platform::Gpu || version == 3 {
         ", const char*, size_t"
     } else {
         ""
     };
-    let (parameter, status) = if version == ApiVersion::Original {
+    let (parameter, status) = if version == 1 {
         ("", "nullptr")
     } else {
         (", XlaCustomCallStatus* status", "status")
@@ -148,8 +135,8 @@ fn legacy_entry(name: &str, call: &str, version: ApiVersion, platform: Platform)
 }
 
 /// For a call at its kernel's own version, whose status may need translating.
-fn relay(name: &str, kernel: &str, version: ApiVersion, platform: Platform) -> String {
-    let has_opaque = platform == Platform::Gpu || version == ApiVersion::Unified;
+fn relay(name: &str, kernel: &str, version: i32, platform: Platform) -> String {
+    let has_opaque = platform == Platform::Gpu || version == 3;
     let (declared, passed) = if has_opaque {
         (", const char* opaque, size_t size", ", opaque, size")
     } else {
@@ -201,7 +188,7 @@ fn dictionary(attributes: &FfiAttributes, depth: usize) -> String {
     }
 }
 
-fn type_name(element: ElementType) -> String {
+pub(super) fn type_name(element: ElementType) -> String {
     match element {
         ElementType::Pred => "bool".to_owned(),
         ElementType::F32 => "float".to_owned(),
@@ -234,7 +221,7 @@ fn number(element: ElementType, bits: u64) -> String {
 
 /// An octal escape ends after three digits, so nothing after it can join it. `?` could start a
 /// trigraph.
-fn literal(bytes: &[u8]) -> String {
+pub(super) fn literal(bytes: &[u8]) -> String {
     let escaped = bytes.iter().map(|&byte| match byte {
         b'"' | b'\\' | b'?' => format!("\\{}", char::from(byte)),
         b' '..=b'~' => char::from(byte).to_string(),

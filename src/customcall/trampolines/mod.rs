@@ -4,13 +4,15 @@
 //! Invariant: names and descriptors from a module only ever land inside string literals.
 
 mod cpp;
+mod listing;
+mod native;
 mod python;
 mod starter;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::call::spell;
+use super::call::{CallSignature, spell};
 use super::manifest::{FilePath, KernelInterface, KernelOrigin};
 use super::migrate::{Route, two_versions};
 use super::{Manifest, Platform};
@@ -18,10 +20,13 @@ use crate::hlo::ApiVersion;
 use crate::support::error::{Error, Result};
 use crate::support::files;
 pub(super) use python::{LOADER, string as escaped_string};
+pub use native::native_handler;
+pub(super) use starter::{manifest_header, scalar as yaml_scalar};
 pub use starter::starter_manifest;
+use listing::{ListedKernel, ListedTarget, Listing, Place};
 
 /// Every file of the folder says this, and a file that does not is somebody else's.
-const MARK: &str = "Written by xlatool";
+pub(super) const MARK: &str = "Written by xlatool";
 
 macro_rules! sources {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../cpp/", $name)))),*] };
@@ -41,8 +46,6 @@ const CONVENTIONS: [(&str, &str); 8] = sources!(
 pub struct Folder<'m> {
     manifest: &'m Manifest,
     kernels: BTreeMap<String, Kernel>,
-    /// By name and version.
-    targets: BTreeMap<(String, ApiVersion), Target>,
 }
 
 pub(super) struct Kernel {
@@ -52,20 +55,9 @@ pub(super) struct Kernel {
     pub calls: BTreeSet<(KernelInterface, String)>,
     /// The file that first called it.
     first_file: String,
-}
-
-struct Target {
-    kernel: String,
-    /// Of a legacy call through a trampoline.
-    baked: Option<Route>,
-}
-
-/// A kernel on one platform, as the generated tables list it.
-struct PlacedKernel<'f> {
-    name: &'f str,
-    kernel: &'f Kernel,
-    platform: Platform,
-    origin: KernelOrigin,
+    targets: BTreeSet<ListedTarget>,
+    /// Of its first call.
+    pub signature: Option<CallSignature>,
 }
 
 impl<'m> Folder<'m> {
@@ -73,7 +65,6 @@ impl<'m> Folder<'m> {
         Self {
             manifest,
             kernels: BTreeMap::new(),
-            targets: BTreeMap::new(),
         }
     }
 
@@ -106,15 +97,15 @@ impl<'m> Folder<'m> {
                 platforms,
                 calls: BTreeSet::new(),
                 first_file: String::new(),
+                targets: [ListedTarget {
+                    name: name.clone(),
+                    api_version: ApiVersion::TypedFfi.number(),
+                    baked: None,
+                }]
+                .into(),
+                signature: None,
             };
             folder.kernels.insert(name.clone(), kernel);
-            folder.targets.insert(
-                (name.clone(), ApiVersion::TypedFfi),
-                Target {
-                    kernel: name.clone(),
-                    baked: None,
-                },
-            );
         }
         Error::all(errors).map(|()| folder)
     }
@@ -129,6 +120,8 @@ impl<'m> Folder<'m> {
                 platforms: route.platforms.clone(),
                 calls: BTreeSet::new(),
                 first_file: file.to_owned(),
+                targets: BTreeSet::new(),
+                signature: route.frame.as_ref().map(|frame| frame.signature.clone()),
             });
             if kernel.version != version {
                 let elsewhere = format!(
@@ -150,13 +143,12 @@ impl<'m> Folder<'m> {
             // A typed call that stays as it is, and that the manifest does not know, is its owner's
             // to register.
             if route.frame.is_some() || self.manifest.target(name).is_some() {
-                let target = || Target {
-                    kernel: name.clone(),
-                    baked: route.is_baked().then(|| route.clone()),
-                };
-                self.targets
-                    .entry((route.call.target.clone(), route.call.version))
-                    .or_insert_with(target);
+                let frame = route.frame.as_ref().filter(|_| route.is_baked());
+                kernel.targets.insert(ListedTarget {
+                    name: route.call.target.clone(),
+                    api_version: route.call.version.number(),
+                    baked: frame.map(|frame| cpp::baked_fields(route, frame)),
+                });
             }
         }
         Ok(())
@@ -168,14 +160,10 @@ impl<'m> Folder<'m> {
 
     /// The kernels that the folder's targets call, each with its platform.
     pub fn placed_kernels(&self) -> Vec<(&str, Platform)> {
-        self.entries()
-            .iter()
-            .map(|entry| (entry.name, entry.platform))
+        let called = self.kernels.iter().filter(|(_, kernel)| !kernel.targets.is_empty());
+        called
+            .flat_map(|(name, kernel)| kernel.platforms.iter().map(|&platform| (name.as_str(), platform)))
             .collect()
-    }
-
-    pub fn target_count(&self) -> usize {
-        self.targets.len()
     }
 
     /// The manifest's CUDA sources, which only `run` launches, so the folder leaves them out.
@@ -191,75 +179,89 @@ impl<'m> Folder<'m> {
             .collect()
     }
 
-    fn entries(&self) -> Vec<PlacedKernel<'_>> {
-        let called: BTreeSet<&str> = self
-            .targets
-            .values()
-            .map(|target| &*target.kernel)
-            .collect();
-        let mut entries = Vec::new();
-        for (name, kernel) in self
-            .kernels
-            .iter()
-            .filter(|(name, _)| called.contains(name.as_str()))
-        {
-            for &platform in &kernel.platforms {
-                let by_name = || KernelOrigin::Symbol {
-                    library: None,
-                    symbol: name.clone(),
-                };
-                entries.push(PlacedKernel {
-                    name,
-                    kernel,
-                    platform,
-                    origin: self
-                        .manifest
-                        .origin(name, platform)
-                        .cloned()
-                        .unwrap_or_else(by_name),
-                });
-            }
-        }
-        entries.retain(|entry| !matches!(entry.origin, KernelOrigin::Cuda(_)));
-        entries
+    fn listing(&self, folder: &Path) -> Listing {
+        let listed = |(name, kernel): (&String, &Kernel)| {
+            let target = self.manifest.target(name);
+            let place = |&platform: &Platform| Some((platform, self.place(name, platform, folder)?));
+            let listed = ListedKernel {
+                api_version: kernel.version.number(),
+                is_declared: target.is_some(),
+                places: kernel.platforms.iter().filter_map(place).collect(),
+                flat_tuples: target.is_some_and(|target| target.flat_tuples),
+                command_buffer: target.is_some_and(|target| target.command_buffer),
+                declared: target.map(|target| target.interface.clone()).unwrap_or_default(),
+                descriptor: target.and_then(|target| target.descriptor.clone()),
+                calls: kernel.calls.clone(),
+                targets: kernel.targets.clone(),
+            };
+            (name.clone(), listed)
+        };
+        let called = self.kernels.iter().filter(|(_, kernel)| !kernel.targets.is_empty());
+        Listing::new(called.map(listed).collect())
     }
 
-    /// The files of a folder at `place`, checked against what is there. Nothing is written yet.
-    pub fn render(&self, place: &Path) -> Result<Files> {
-        if let Some((name, _)) = self.targets.keys().find(|(name, _)| name.contains('\0')) {
-            return Err(Error::input(format!(
-                "the target {name:?} cannot be registered: its name holds a NUL"
-            ))
-            .with_help("rename it"));
-        }
-        let entries = self.entries();
-        let mut files = CONVENTIONS
-            .map(|(name, text)| (name, text.to_owned()))
-            .to_vec();
-        files.extend([
-            ("trampolines.cc", cpp::trampolines(self, &entries, place)),
-            ("xlatool_loader.py", LOADER.to_owned()),
-            ("register.py", python::register(&entries, place)),
-            ("jax_calls.py", python::calls(self)),
-        ]);
-        let mut changed = Vec::new();
-        for (name, text) in files {
-            match std::fs::read(place.join(name)) {
-                Ok(old) if old == text.as_bytes() => {}
-                Ok(old) if memchr::memmem::find(&old, MARK.as_bytes()).is_none() => {
-                    return Err(Error::input(format!(
-                        "{} exists, and xlatool did not write it",
-                        place.join(name).display()
-                    ))
-                    .with_help("give the trampolines a folder of their own"));
-                }
-                _ => changed.push((name, text)),
-            }
-        }
-        Ok(Files {
-            place: place.to_owned(),
-            changed,
+    fn place(&self, name: &str, platform: Platform, folder: &Path) -> Option<Place> {
+        let path = |file: &Option<FilePath>| file.as_ref().map(|file| seen_from(folder, file));
+        Some(match self.manifest.origin(name, platform) {
+            None => Place::Symbol { library: None, symbol: name.to_owned() },
+            Some(KernelOrigin::Symbol { library, symbol }) => Place::Symbol { library: path(library), symbol: symbol.clone() },
+            Some(KernelOrigin::Python(origin)) => Place::Capsule {
+                module: origin.module.clone(),
+                path: path(&origin.path),
+                init: origin.init.clone(),
+                capsule: origin.capsule.clone(),
+                key: origin.key.clone(),
+            },
+            Some(KernelOrigin::Cuda(_)) => return None,
         })
+    }
+
+    /// The files of a folder at `place`, with the targets that it holds already. Nothing is written
+    /// yet.
+    pub fn render(&self, place: &Path) -> Result<Files> {
+        let mut listing = self.listing(place);
+        let mut targets = listing.kernels.values().flat_map(|kernel| &kernel.targets);
+        if let Some(ListedTarget { name, .. }) = targets.find(|target| target.name.contains('\0')) {
+            let message = format!("the target {name:?} cannot be registered: its name holds a NUL");
+            return Err(Error::input(message).with_help("rename it"));
+        }
+        // Another process may be adding its own batch. Not every file system has locks.
+        let lock = std::fs::File::open(place).ok().filter(|folder| folder.lock().is_ok());
+        match Listing::read(place)? {
+            Some(earlier) => listing.add_earlier(earlier),
+            None => warn_of_lost_kernels(place, &listing),
+        }
+        let mut files = CONVENTIONS.map(|(name, text)| (name, text.to_owned())).to_vec();
+        files.extend([
+            ("trampolines.cc", cpp::trampolines(&listing)),
+            ("xlatool_loader.py", LOADER.to_owned()),
+            ("register.py", python::register(&listing)),
+            ("jax_calls.py", python::calls(&listing)),
+            (listing::FILE, listing.text()),
+        ]);
+        let mut rendered = Files {
+            place: place.to_owned(),
+            changed: Vec::new(),
+            target_count: listing.target_count(),
+            _lock: lock,
+        };
+        files.into_iter().try_for_each(|(name, text)| rendered.add(name, text))?;
+        Ok(rendered)
+    }
+}
+
+/// A folder without a listing cannot be added to.
+fn warn_of_lost_kernels(place: &Path, listing: &Listing) {
+    let source = std::fs::read_to_string(place.join("trampolines.cc")).unwrap_or_default();
+    let names = source.lines().filter(|line| line.contains("\", XLATOOL_")).filter_map(|line| line.split('"').nth(1));
+    let lost: BTreeSet<&str> = names.filter(|name| !listing.kernels.contains_key(*name)).collect();
+    if !lost.is_empty() {
+        crate::worker::note(format!(
+            "warning: {} has no {}, so it loses {}; migrate their modules again to add them",
+            place.display(),
+            listing::FILE,
+            Vec::from_iter(lost).join(", ")
+        ));
     }
 }
 
@@ -267,14 +269,45 @@ impl<'m> Folder<'m> {
 pub struct Files {
     place: PathBuf,
     changed: Vec<(&'static str, String)>,
+    target_count: usize,
+    _lock: Option<std::fs::File>,
 }
 
 impl Files {
-    pub fn write(self) -> Result<()> {
+    pub(super) fn add(&mut self, name: &'static str, text: String) -> Result<()> {
+        let path = self.place.join(name);
+        match std::fs::read(&path) {
+            Ok(old) if old == text.as_bytes() => {}
+            Ok(old) if memchr::memmem::find(&old, MARK.as_bytes()).is_none() => {
+                let message = format!("{} exists, and xlatool did not write it", path.display());
+                return Err(Error::input(message).with_help("give the trampolines a folder of their own"));
+            }
+            _ => self.changed.push((name, text)),
+        }
+        Ok(())
+    }
+
+    /// Gives the number of targets that the folder now holds.
+    pub fn write(self) -> Result<usize> {
         files::create_folder(&self.place)?;
-        self.changed.iter().try_for_each(|(name, text)| {
-            files::write_atomic(&self.place.join(name), text.as_bytes())
-        })
+        for (name, text) in &self.changed {
+            files::write_atomic(&self.place.join(name), text.as_bytes())?;
+        }
+        Ok(self.target_count)
+    }
+}
+
+/// Runs `make` in a trampolines folder.
+pub fn build(place: &Path) -> Result<()> {
+    let cannot_build = |why: &str| {
+        Error::environment(format!("cannot build the trampolines: {}", why.trim()))
+            .with_help("this needs make and a C++17 compiler")
+    };
+    let built = crate::worker::command("make").arg("-sC").arg(place).output();
+    let built = built.map_err(|error| cannot_build(&format!("make: {error}")))?;
+    match built.status.success() {
+        true => Ok(()),
+        false => Err(cannot_build(&String::from_utf8_lossy(&built.stderr))),
     }
 }
 
@@ -329,16 +362,19 @@ fn identifier(name: &str) -> String {
     words.collect::<Vec<_>>().join("_")
 }
 
-/// Hands out each identifier once.
+/// Hands out each identifier once. With each, the last number that was put after it.
 #[derive(Default)]
-struct Identifiers(BTreeSet<String>);
+struct Identifiers(BTreeMap<String, usize>);
 
 impl Identifiers {
     fn fresh(&mut self, wish: String) -> String {
-        let mut candidates =
-            std::iter::once(wish.clone()).chain((2..).map(|number| format!("{wish}_{number}")));
-        candidates
-            .find(|candidate| self.0.insert(candidate.clone()))
-            .unwrap_or_default()
+        let mut candidate = wish.clone();
+        while self.0.contains_key(&candidate) {
+            let number = self.0.entry(wish.clone()).or_default();
+            *number += 1;
+            candidate = format!("{wish}_{number}");
+        }
+        self.0.insert(candidate.clone(), 1);
+        candidate
     }
 }

@@ -8,13 +8,8 @@ use crate::customcall::manifest::{FORMAT, KernelInterface};
 pub fn starter_manifest(folder: &Folder<'_>, platform: Platform) -> String {
     let mut text = format!(
         "# Name each kernel's library and symbol, or take it from a Python module:\n\
-         #   {platform}: {{python: package.extension, capsule: registrations}}\n\
-         version: {FORMAT}\ntargets:{}\n",
-        if folder.kernels().next().is_none() {
-            " {}"
-        } else {
-            ""
-        }
+         #   {platform}: {{python: package.extension, capsule: registrations}}\n{}",
+        manifest_header(folder.kernels().next().is_none())
     );
     for (name, kernel) in folder.kernels() {
         let name = scalar(name);
@@ -61,8 +56,12 @@ pub fn starter_manifest(folder: &Folder<'_>, platform: Platform) -> String {
     text
 }
 
+pub fn manifest_header(is_empty: bool) -> String {
+    format!("version: {FORMAT}\ntargets:{}\n", if is_empty { " {}" } else { "" })
+}
+
 /// A name that YAML reads back as the same string.
-fn scalar(name: &str) -> String {
+pub fn scalar(name: &str) -> String {
     let is_plain = name
         .bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || b"_.".contains(&byte))

@@ -10,7 +10,7 @@ use crate::backends::device::Device;
 use crate::exec::Inputs;
 use crate::formats::dump::{self, Selection};
 use crate::source::Source;
-use crate::source::walk;
+use crate::formats::walk;
 use crate::source::yaml;
 use crate::support::error::{Error, Result};
 use crate::tensor::InputSpec;
@@ -73,7 +73,7 @@ pub fn read(path: &Path, selection: &Selection, devices: &[Device]) -> Result<Ve
         for module in if is_dump {
             selection.in_folder(path)?
         } else {
-            walk::programs(&[path.to_owned()])?
+            walk::programs(&[path.to_owned()], &walk::Filter::default())?
         } {
             let name = module
                 .strip_prefix(path)

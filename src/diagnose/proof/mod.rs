@@ -1,4 +1,4 @@
-//! Proves a migration: each kernel gives the same bytes in its own convention and through its built
+//! Checks a migration: each kernel gives the same bytes in its own convention and through its built
 //! trampoline.
 //!
 //! Invariant: the direct call lays out its arguments in Rust, so it shares no mistake with the
@@ -11,28 +11,32 @@ mod operands;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
 use crate::backends::device::Device;
 use crate::customcall::ffi::driver;
 use crate::customcall::migrate::{CallLayout, Route};
-use crate::customcall::{Batch, Folder, Kernels, Platform, attributes, config, manifest};
+use crate::customcall::record::{Binding, Tuples};
+use crate::customcall::{self, Batch, Folder, Kernels, Platform, attributes, config, manifest};
 use crate::exec::{self, Inputs};
 use crate::hlo::ApiVersion;
-use crate::source::Source;
 use crate::support::error::{Error, Fault, Result};
 use crate::worker;
 use buffers::{Buffers, CallOutcome};
 use invoke::Invocation;
 
+/// What `cpp/call_typed.h` says of a service that a legacy call lacks.
+const LEGACY_LACKS: &str = "cannot be given to a handler through a legacy custom call";
+
 /// From best to worst. A kernel's verdict is the worst of its calls'.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
-    Proven,
+    Checked,
     NotRun(String),
     Different(String),
     OutOfBounds(String),
+    /// The kernel needs what a call of that version cannot give it.
+    Unworkable(String),
 }
 
 pub struct Finding {
@@ -53,7 +57,7 @@ pub struct Verifier<'k> {
 
 impl Verdict {
     pub fn is_failure(&self) -> bool {
-        matches!(self, Self::Different(_) | Self::OutOfBounds(_))
+        !matches!(self, Self::Checked | Self::NotRun(_))
     }
 }
 
@@ -61,10 +65,10 @@ impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} ({}): ", self.kernel.escape_debug(), self.platform)?;
         match &self.verdict {
-            Verdict::Proven => {
+            Verdict::Checked => {
                 write!(
                     out,
-                    "proven on {} call{}",
+                    "checked on {} call{}",
                     self.calls,
                     if self.calls == 1 { "" } else { "s" }
                 )?;
@@ -76,6 +80,7 @@ impl fmt::Display for Finding {
             }
             Verdict::NotRun(why) => write!(out, "not run: {why}"),
             Verdict::Different(how) => write!(out, "different: {how}"),
+            Verdict::Unworkable(why) => write!(out, "cannot work: {why}"),
             Verdict::OutOfBounds(place) => write!(out, "out of bounds: the kernel writes {place}"),
         }
     }
@@ -84,21 +89,9 @@ impl fmt::Display for Finding {
 impl<'k> Verifier<'k> {
     /// Builds the trampolines in a folder of its own, so that a failed proof changes no file.
     pub fn new(kernels: &'k Kernels, folder: &Folder<'_>, timeout: Duration) -> Result<Self> {
-        let scratch = tempfile::tempdir()
-            .map_err(|error| crate::support::files::cannot_write(&std::env::temp_dir(), &error))?;
+        let scratch = crate::support::files::scratch_folder()?;
         folder.render(scratch.path())?.write()?;
-        let cannot_build = |why: &str| {
-            Error::environment(format!("cannot build the trampolines: {}", why.trim()))
-                .with_help("--verify needs make and a C++17 compiler")
-        };
-        let built = Command::new("make")
-            .arg("-sC")
-            .arg(scratch.path())
-            .output()
-            .map_err(|error| cannot_build(&format!("make: {error}")))?;
-        if !built.status.success() {
-            return Err(cannot_build(&String::from_utf8_lossy(&built.stderr)));
-        }
+        customcall::build_trampolines(scratch.path())?;
         Ok(Self {
             kernels,
             timeout,
@@ -106,7 +99,7 @@ impl<'k> Verifier<'k> {
         })
     }
 
-    /// Runs each module, so that its kernels are proven on the sizes and indices that they really
+    /// Runs each module, so that its kernels are checked on the sizes and indices that they really
     /// get.
     pub fn record_operands(&self, batch: &Batch, inputs: &Inputs) -> Result<()> {
         let kernels = self.kernels.recording_in(self.scratch.path());
@@ -121,15 +114,13 @@ impl<'k> Verifier<'k> {
                     Device::CUDA
                 };
                 let name = file.source().name();
-                let source = Source::from_bytes(name, file.source().bytes().to_vec())?;
-                if let Err(error) =
-                    exec::run_once(source, &kernels, &device, inputs, Some(self.timeout))
-                    && self.wants_operands(routes, platform)
-                {
-                    let why = first_line(&error);
-                    worker::note(format!(
-                        "warning: {name} did not run, so some operands are generated: {why}"
-                    ));
+                for source in file.runnable()? {
+                    if let Err(error) = exec::run_once(source, &kernels, &device, inputs, Some(self.timeout))
+                        && self.wants_operands(routes, platform)
+                    {
+                        let why = first_line(&error);
+                        worker::note(format!("warning: {name} did not run, so some operands are generated: {why}"));
+                    }
                 }
             }
         }
@@ -157,7 +148,7 @@ impl<'k> Verifier<'k> {
                 platform,
                 calls: 0,
                 generated: 0,
-                verdict: Verdict::Proven,
+                verdict: Verdict::Checked,
             };
             let finding = findings.entry((kernel, platform)).or_insert_with(fresh);
             finding.calls += 1;
@@ -170,7 +161,7 @@ impl<'k> Verifier<'k> {
     fn cases<'r>(&self, routes: impl Iterator<Item = &'r Route>) -> Vec<Case<'r>> {
         let mut cases = Vec::new();
         let mut seen = BTreeSet::new();
-        for route in routes.filter(|route| route.needs_trampoline()) {
+        for route in routes.filter(|route| route.needs_trampoline() || route.binding.replaced.is_some()) {
             let Some(frame) = &route.frame else { continue };
             for &platform in &route.platforms {
                 let recording = operands::file(self.scratch.path(), route, frame, platform);
@@ -180,7 +171,7 @@ impl<'k> Verifier<'k> {
                         .origin(&route.binding.kernel, platform),
                     Some(manifest::KernelOrigin::Cuda(_))
                 );
-                if !is_source && seen.insert((recording.clone(), &route.call.target, &frame.tuples))
+                if !is_source && seen.insert((recording.clone(), &route.call.target, &route.call.config, &frame.tuples))
                 {
                     cases.push(Case {
                         route,
@@ -201,6 +192,10 @@ impl<'k> Verifier<'k> {
             return Ok(Verdict::NotRun(
                 "neither a manifest nor --load says where its kernel is".to_owned(),
             ));
+        }
+        let is_replacement = case.route.binding.replaced.is_some();
+        if is_replacement && !self.kernels.replaced().may_have(name, platform) {
+            return Ok(Verdict::NotRun("the manifest has no `replaces` with the old kernel to compare".to_owned()));
         }
         let (inputs, origin) = match operands::get(&case.recording, &case.frame.signature) {
             Ok(operands) => operands,
@@ -232,6 +227,9 @@ impl<'k> Verifier<'k> {
                 trespass: Some(place),
                 ..
             }) => return Ok(Verdict::OutOfBounds(place + origin)),
+            Ok(CallOutcome { failure: Some(message), .. }) if message.contains(LEGACY_LACKS) => {
+                return Ok(Verdict::Unworkable(message));
+            }
             Ok(CallOutcome {
                 failure: Some(message),
                 ..
@@ -247,10 +245,11 @@ impl<'k> Verifier<'k> {
             Err(error) => Some(first_line(&error)),
         };
         Ok(match difference {
-            None => Verdict::Proven,
+            None => Verdict::Checked,
             Some(_) if run(None).is_ok_and(|again| direct.difference(&again).is_some()) => {
                 Verdict::NotRun("the kernel itself gives other bytes each time".to_owned())
             }
+            Some(how) if is_replacement => Verdict::Different(format!("with the new kernel, {how}")),
             Some(how) => Verdict::Different(format!("through the trampoline, {how}")),
         })
     }
@@ -258,32 +257,18 @@ impl<'k> Verifier<'k> {
     fn invocation(&self, case: &Case<'_>, trampolines: Option<&Path>) -> Result<Invocation> {
         let (Route { binding, call, .. }, frame, platform) =
             (case.route, case.frame, case.platform);
-        let kernel = self.kernels.address(&binding.kernel, platform)?;
         let Some(library) = trampolines else {
-            let is_flat = self
-                .kernels
-                .manifest()
-                .target(&binding.kernel)
-                .is_some_and(|target| target.flat_tuples);
-            let tuples = if frame.tuples.is_empty() {
-                frame.signature.usual_tuples()
-            } else {
-                frame.tuples.clone()
+            return match &binding.replaced {
+                Some(old) => direct_invocation(&self.kernels.replaced(), old, case),
+                None => direct_invocation(self.kernels, binding, case),
             };
-            let opaque = binding.payload.clone();
-            let attributes = frame.attributes.clone();
-            return Ok(Invocation {
-                function: kernel,
-                version: binding.version,
-                platform,
-                tuples,
-                is_flat,
-                opaque,
-                attributes,
-            });
         };
+        let kernel = self.kernels.address(&binding.kernel, platform)?;
+        if kernel.earlier.iter().any(Option::is_some) && call.version != ApiVersion::TypedFfi {
+            return Err(Error::input(format!("the stages before `execute` {LEGACY_LACKS}")));
+        }
         Ok(Invocation {
-            function: invoke::bind(library, call, platform, kernel)?,
+            function: invoke::bind(library, call, platform, kernel.execute)?,
             version: call.version,
             platform,
             tuples: frame.signature.tuples(),
@@ -296,6 +281,25 @@ impl<'k> Verifier<'k> {
             },
         })
     }
+}
+
+fn direct_invocation(kernels: &Kernels, binding: &Binding, case: &Case<'_>) -> Result<Invocation> {
+    let frame = case.frame;
+    let target = kernels.manifest().target(&binding.kernel);
+    let tuples = match &binding.tuples {
+        Tuples::Recorded(tuples) => tuples.clone(),
+        Tuples::OfTheCall => frame.signature.tuples(),
+        Tuples::Usual => frame.signature.usual_tuples(),
+    };
+    Ok(Invocation {
+        function: kernels.address(&binding.kernel, case.platform)?.execute,
+        version: binding.version,
+        platform: case.platform,
+        tuples,
+        is_flat: target.is_some_and(|target| target.flat_tuples),
+        opaque: binding.payload.clone(),
+        attributes: frame.attributes.clone(),
+    })
 }
 
 /// One call on one platform.

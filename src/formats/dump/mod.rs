@@ -6,8 +6,8 @@ mod options;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::several;
-use crate::source::{Source, walk};
+use super::{container, saved_model, several, walk};
+use crate::source::Source;
 use crate::support::error::{Error, Result};
 use names::{Form, Role};
 pub use options::CompilerOptions;
@@ -200,15 +200,19 @@ impl Selection {
 
     /// Like [`Selection::file`], but `--module` also chooses among the modules of one file.
     pub fn read(&self, path: &Path) -> Result<Source> {
+        let graphs = path.join(saved_model::GRAPHS);
+        let path = if graphs.is_file() { &graphs } else { path };
         let is_plain_file = !path.is_dir() && DumpedModule::around(path).is_none();
-        let Some(wanted) = self
-            .module
-            .as_ref()
-            .filter(|_| is_plain_file && self.stage.is_none())
-        else {
+        if !is_plain_file || self.stage.is_some() {
             return Source::read(&self.file(path)?);
-        };
+        }
         let source = Source::read(path)?;
+        if saved_model::is_one(source.bytes()) {
+            return container::choose(&source, self.module.as_deref());
+        }
+        let Some(wanted) = &self.module else {
+            return Ok(source);
+        };
         if source.module_names().len() < 2 {
             return Err(no_dump(path));
         }
@@ -231,9 +235,9 @@ impl Selection {
     }
 
     /// Every program under these paths; with a selection, those of each dump that it matches.
-    pub fn all(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    pub fn all(&self, paths: &[PathBuf], filter: &walk::Filter<'_>) -> Result<Vec<PathBuf>> {
         if self.is_empty() {
-            return walk::programs(paths);
+            return walk::programs(paths, filter);
         }
         let mut found = Vec::new();
         for path in paths {
@@ -242,7 +246,7 @@ impl Selection {
                 false => found.push(self.file(path)?),
             }
         }
-        Ok(found)
+        walk::programs(&found, filter)
     }
 
     /// A file for each matching module that has the stage.

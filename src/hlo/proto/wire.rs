@@ -71,7 +71,7 @@ pub(super) fn put_header(out: &mut Vec<u8>, number: u32, length: usize) {
     put_varint(out, length as u64);
 }
 
-pub(super) fn put_bytes(out: &mut Vec<u8>, number: u32, bytes: &[u8]) {
+pub fn put_bytes(out: &mut Vec<u8>, number: u32, bytes: &[u8]) {
     put_header(out, number, bytes.len());
     out.extend_from_slice(bytes);
 }

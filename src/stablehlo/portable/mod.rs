@@ -16,7 +16,7 @@ mod types;
 mod upgrade;
 
 use super::Version;
-use super::tree::MlirModule;
+use super::tree::{MlirAttr, MlirModule};
 use crate::support::error::{Error, Result};
 use bytes::Reader;
 
@@ -60,12 +60,29 @@ pub fn version(bytes: &[u8]) -> Option<Version> {
     if producer.starts_with("MLIR") && has_vhlo() {
         return Some(OLDEST);
     }
-    let numbers: Vec<u32> = producer
-        .strip_prefix(PRODUCER)?
-        .split('.')
-        .map(|n| n.parse().ok())
-        .collect::<Option<_>>()?;
-    numbers.try_into().ok()
+    parse_version(producer.strip_prefix(PRODUCER)?)
+}
+
+fn parse_version(text: &str) -> Option<Version> {
+    let numbers: Option<Vec<u32>> = text.split('.').map(|number| number.parse().ok()).collect();
+    numbers?.try_into().ok()
+}
+
+/// The version to write an artifact at whose calls were edited. Typed calls may need a later one
+/// than it has. The module then notes its own, and gets that back when they are gone.
+pub fn version_after_edit(module: &mut MlirModule, stored: Version) -> Version {
+    /// The first version in which a custom call's `backend_config` can be a dictionary.
+    const TYPED_FFI_VERSION: Version = [1, 3, 0];
+    const OWN_VERSION: &str = "xlatool.v1.artifact_version";
+    let noted = module.attrs.remove(OWN_VERSION);
+    let own = noted.and_then(|noted| parse_version(noted.as_text()?)).unwrap_or(stored);
+    let has_dictionary = module.any(|op| matches!(op.attrs.get("backend_config"), Some(MlirAttr::Dict(_))));
+    if !has_dictionary || own >= TYPED_FFI_VERSION {
+        return own;
+    }
+    let [major, minor, patch] = own;
+    module.attrs.set(OWN_VERSION, MlirAttr::string(format!("{major}.{minor}.{patch}")));
+    TYPED_FFI_VERSION
 }
 
 /// The version that brought a StableHLO op, named without its dialect.

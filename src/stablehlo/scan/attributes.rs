@@ -50,7 +50,7 @@ impl<'t> Dictionary<'t> {
     }
 
     /// Reads the rest of an op in generic form, from after its operands to before its type.
-    pub(super) fn read_generic(lexer: &mut Lexer<'t>) -> Result<Vec<Self>> {
+    pub fn read_generic(lexer: &mut Lexer<'t>) -> Result<Vec<Self>> {
         let mut dictionaries = Vec::new();
         if lexer.eat("<") {
             dictionaries.push(Self::read(lexer)?);

@@ -1,0 +1,150 @@
+//! Adopts an old Python library as it is: records the kernels that it registers, and writes the
+//! package that makes it work on today's JAX.
+//!
+//! Invariant: the library's code runs only in a Python process of its own.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Stdio;
+
+use serde::Deserialize;
+
+use super::trampolines::{self, MARK, manifest_header, yaml_scalar};
+use super::{Folder, Manifest, Platform};
+use crate::components;
+use crate::support::error::{Error, Fault, Result};
+use crate::support::files;
+use crate::worker;
+
+pub const MANIFEST: &str = "calls.yaml";
+const REMOVED_NAMES: (&str, &str) = ("removed_names.py", include_str!("removed_names.py"));
+const HLO_HELPERS: (&str, &str) = ("hlo_helpers.py", include_str!("hlo_helpers.py"));
+const PACKAGE: [(&str, &str); 4] = [
+    ("__init__.py", include_str!("package_init.py")),
+    ("typed_calls.py", include_str!("typed_calls.py")),
+    REMOVED_NAMES,
+    HLO_HELPERS,
+];
+
+/// What importing a library showed.
+#[derive(Deserialize)]
+pub struct Survey {
+    pub kernels: Vec<Registered>,
+    /// What it uses that cannot be supplied, each as `file:line: what`.
+    pub unsupplied: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Registered {
+    pub name: String,
+    pub platform: Platform,
+    /// Registration does not tell the legacy versions apart.
+    pub is_typed: bool,
+    /// `None` for a kernel that no module hands out.
+    pub capsule: Option<Capsule>,
+}
+
+/// As a manifest names one.
+#[derive(Deserialize, serde::Serialize)]
+pub struct Capsule {
+    pub python: String,
+    pub path: Option<String>,
+    pub capsule: String,
+    pub symbol: String,
+}
+
+impl Survey {
+    /// Imports the modules beside the user's JAX.
+    pub fn of(modules: &[String]) -> Result<Self> {
+        let scratch = files::scratch_folder()?;
+        let package = scratch.path().join("xlatool_survey");
+        files::create_folder(&package)?;
+        for (name, text) in [("__main__.py", include_str!("survey.py")), REMOVED_NAMES, HLO_HELPERS] {
+            files::write_atomic(&package.join(name), text.as_bytes())?;
+        }
+        let answer = scratch.path().join("answer.json");
+        let python = components::python_command();
+        let start = "import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module('xlatool_survey', run_name='__main__')";
+        worker::stage(format!("importing {}", modules.join(", ")));
+        let output = worker::command(&python)
+            .args(["-B", "-c", start])
+            .args([scratch.path(), &answer])
+            .args(modules)
+            .stdin(Stdio::null())
+            .output()
+            .map_err(|error| {
+                Error::environment(format!("{} does not start: {error}", python.display()))
+                    .with_help("set XLATOOL_PYTHON to the Python that has the library and JAX")
+            })?;
+        let outcome = std::fs::read(&answer).ok();
+        let outcome = outcome.and_then(|json| serde_json::from_slice::<Result<Self, String>>(&json).ok());
+        let help = format!(
+            "{} needs JAX, the library and all that it imports; XLATOOL_PYTHON names another Python",
+            python.display()
+        );
+        match outcome {
+            Some(survey) => survey.map_err(|why| Error::input(why).with_help(help)),
+            None => {
+                let log = String::from_utf8_lossy(&output.stderr);
+                let fault = if output.status.code().is_some() { Fault::Environment } else { Fault::Crash };
+                let last = log.trim().lines().last().unwrap_or_default();
+                let message = format!("cannot import {} ({}): {last}", modules.join(", "), output.status);
+                Err(Error::new(fault, message).with_help(help))
+            }
+        }
+    }
+
+    pub fn manifest(&self) -> String {
+        self.manifest_of(|_| true)
+    }
+
+    fn manifest_of(&self, is_wanted: impl Fn(&Registered) -> bool) -> String {
+        let mut targets: BTreeMap<&str, Vec<&Registered>> = BTreeMap::new();
+        for kernel in self.kernels.iter().filter(|kernel| is_wanted(kernel)) {
+            targets.entry(&kernel.name).or_default().push(kernel);
+        }
+        let mut text = format!(
+            "# {MARK}. Version 2 is what JAX's lowerings use unless they set `api_version`.\n{}",
+            manifest_header(targets.is_empty())
+        );
+        for (name, kernels) in targets {
+            let version = if kernels[0].is_typed { 4 } else { 2 };
+            text += &format!("  {}:\n    api_version: {version}\n", yaml_scalar(name));
+            for Registered { platform, capsule, .. } in kernels {
+                let place = capsule.as_ref().map_or("{}  # No module hands it out.".to_owned(), Capsule::yaml);
+                text += &format!("    {platform}: {place}\n");
+            }
+        }
+        text
+    }
+
+    /// Writes the package and builds it. Gives the number of its targets.
+    pub fn write_package(&self, place: &Path) -> Result<usize> {
+        let text = self.manifest_of(|kernel| !kernel.is_typed);
+        let scratch = files::scratch_folder()?;
+        let draft = scratch.path().join(MANIFEST);
+        files::write_atomic(&draft, text.as_bytes())?;
+        let manifest = Manifest::read(Some(&draft))?;
+        let mut package = Folder::of_manifest(&manifest, Platform::Cpu)?.render(place)?;
+        package.add(MANIFEST, text)?;
+        for (name, text) in PACKAGE {
+            package.add(name, text.to_owned())?;
+        }
+        let count = package.write()?;
+        worker::stage("building the trampolines");
+        trampolines::build(place).map(|()| count)
+    }
+}
+
+impl Capsule {
+    fn yaml(&self) -> String {
+        let keys = [
+            ("python", Some(&self.python)),
+            ("path", self.path.as_ref()),
+            ("capsule", Some(&self.capsule)),
+            ("symbol", Some(&self.symbol)),
+        ];
+        let entry = |(key, value): (&str, Option<&String>)| Some(format!("{key}: {}", yaml_scalar(value?)));
+        format!("{{{}}}", Vec::from_iter(keys.into_iter().filter_map(entry)).join(", "))
+    }
+}
