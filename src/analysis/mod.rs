@@ -4,5 +4,7 @@ pub mod diff;
 pub mod extract;
 pub mod graph;
 pub mod inspect;
+pub mod memory;
+pub mod origin;
 mod structure;
 pub(crate) mod subgraph;

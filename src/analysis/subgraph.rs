@@ -13,6 +13,16 @@ pub(crate) fn subgraph(
     is_kept: &[bool],
     results: &[InstrId],
 ) -> Module {
+    subgraph_and_inputs(module, id, is_kept, results).0
+}
+
+/// Also gives the instruction that each parameter stands for.
+pub(crate) fn subgraph_and_inputs(
+    module: &Module,
+    id: CompId,
+    is_kept: &[bool],
+    results: &[InstrId],
+) -> (Module, Vec<InstrId>) {
     let source = &module[id];
     let is_kept = |id: InstrId| is_kept[id.index()] && source[id].opcode != Opcode::Parameter;
     let order = source.post_order();
@@ -37,7 +47,7 @@ pub(crate) fn subgraph(
     let (tokens, values): (Vec<_>, Vec<_>) = inputs
         .into_iter()
         .partition(|&id| source[id].shape.is_token());
-    for (number, id) in values.into_iter().enumerate() {
+    for (number, &id) in values.iter().enumerate() {
         let mut parameter =
             Instruction::parameter(number, source[id].shape.clone()).named(source[id].name());
         source[id]
@@ -74,7 +84,7 @@ pub(crate) fn subgraph(
         entry.add_tuple(&results)
     };
     entry.set_root(root);
-    promoted(module, entry)
+    (promoted(module, entry), values)
 }
 
 /// A module with this computation as its entry, on the main thread.

@@ -235,7 +235,11 @@ pub struct Machine {
     pub plugin_digest: String,
     pub device: String,
     /// A card's model, or a processor's instruction sets.
+    /// It is empty for code that was compiled with no card.
     pub hardware: String,
+    /// Of an NVIDIA card, such as `9.0`.
+    #[serde(default)]
+    pub compute_capability: String,
     /// The versions of the driver and the libraries. They shape new code, and old code still loads.
     #[serde(skip)]
     pub runtime: String,
@@ -243,7 +247,11 @@ pub struct Machine {
 
 impl Machine {
     pub fn accept(&self, made_for: &Machine) -> Result<()> {
-        if (&self.plugin_digest, &self.hardware) == (&made_for.plugin_digest, &made_for.hardware) {
+        let is_same_hardware = match made_for.hardware.is_empty() {
+            true => self.compute_capability == made_for.compute_capability,
+            false => self.hardware == made_for.hardware,
+        };
+        if self.plugin_digest == made_for.plugin_digest && is_same_hardware {
             return Ok(());
         }
         let describe = |machine: &Machine| {

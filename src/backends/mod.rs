@@ -33,5 +33,5 @@ pub use interface::{Interface, Slot};
 pub use options::{CompileOptions, Effort, XlaFlag};
 pub use outline::{Grid, Outline, Port};
 pub use profile::Profile;
-pub use registry::{find, find_reaching, for_target};
+pub use registry::{find, find_reaching, for_cards, for_target};
 pub use schema::{OptionType, PluginSchema};

@@ -5,8 +5,9 @@ use super::contract::Backend;
 use super::device::{Device, DeviceKind};
 use super::iree::IreeBackend;
 use super::jaxlib::JaxlibBackend;
-use super::pjrt::PjrtBackend;
+use super::pjrt::{DevicelessBackend, PjrtBackend};
 use super::target::Target;
+use super::target::gpu::{GpuTarget, Topology};
 use crate::support::error::{Error, Result};
 
 /// Installs what may install itself, and loads nothing.
@@ -49,4 +50,9 @@ pub fn find_reaching(device: &Device, reach: &Reach) -> Result<Box<dyn Backend>>
 /// A backend that compiles for hardware which need not be here, and runs nothing.
 pub fn for_target(target: Target) -> Box<dyn Backend> {
     Box::new(IreeBackend::for_target(target))
+}
+
+/// XLA for cards that are not here, from the plugin of `device`.
+pub fn for_cards(device: &Device, target: &GpuTarget, topology: Topology) -> Result<Box<dyn Backend>> {
+    Ok(Box::new(DevicelessBackend::find(device, target, topology)?))
 }

@@ -2,12 +2,11 @@
 
 pub mod bench;
 mod equivalence;
-mod localize;
 pub mod proof;
 pub mod reduce;
+pub mod trace;
 
 pub use equivalence::Equivalence;
-pub use localize::Probe;
 
 use crate::tensor::Tensor;
 use crate::worker;

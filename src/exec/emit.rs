@@ -14,7 +14,10 @@ use super::run::timing::timed;
 use crate::backends::cluster::Reach;
 use crate::backends::device::Device;
 use crate::backends::{self, Backend, MemoryUse, Properties, XlaFlag, cuda};
+use crate::analysis::memory::Usage;
+use crate::formats::dump::{self, DumpedModule, Stage};
 use crate::hlo;
+use crate::support::files;
 use crate::support::error::{Error, Result};
 use crate::worker;
 
@@ -93,6 +96,11 @@ impl Compilation<'_> {
             let outline = &self.program.outline;
             let (mut cost, memory) = built.executable.costs()?;
             let interface = built.executable.interface();
+            if cost.is_empty() && session.backend.describe().schema.is_xla() {
+                let own = crate::analysis::inspect::total_cost(&built.executable.optimized_module()?);
+                let figures = [("flops", own.flops), ("transcendentals", own.transcendentals), ("bytes accessed", own.bytes)];
+                cost.extend(figures.map(|(name, value)| (name.to_owned(), backends::Property::Float(value as f32))));
+            }
             // The figures for each operand are of the last instruction only.
             cost.retain(|name, _| !name.contains('{'));
             Ok(CompileReport {
@@ -126,37 +134,51 @@ impl Compilation<'_> {
         let compiler = self.backend.describe();
         if !compiler.is_gpu {
             return Err(Error::usage(format!("{} makes no PTX", compiler.device))
-                .with_help("add --device cuda:0, or use --emit llvm"));
+                .with_help("add --device cuda:0 or --target h100, or use --emit llvm"));
         }
         self.dumped(|name| name.ends_with(".ptx"), "// ")
     }
 
-    /// PJRT has no call for generated code, so it is taken from a dump.
-    fn dumped(&self, is_wanted: fn(&str) -> bool, comment: &str) -> Result<String> {
-        if let Code::Executable(_) = self.program.code {
+    /// Has the compiler dump into a new folder, with those of `flags` that it knows. Also gives the
+    /// milliseconds that compiling took.
+    pub fn dump(&self, flags: &[(&str, &str)]) -> Result<(tempfile::TempDir, f64)> {
+        if !matches!(self.program.code, Code::Hlo(_) | Code::Stablehlo) {
             self.program.module()?;
         }
-        let failed = |error| {
-            Error::environment(format!(
-                "cannot collect the compiler's output in the temporary folder: {error}"
-            ))
-        };
-        let folder = tempfile::tempdir().map_err(failed)?;
+        let schema = &self.backend.describe().schema;
+        if !schema.is_xla() {
+            let message = format!("{} is not XLA, and has no dumps", self.backend.describe().title);
+            return Err(Error::usage(message).with_help("use --device cpu, jax:cpu or cuda:0"));
+        }
+        let folder = files::scratch_folder()?;
+        let path = folder.path().to_string_lossy();
+        let always = [("xla_dump_to", &*path), ("xla_dump_hlo_module_re", ".*"), ("xla_dump_max_hlo_modules", "-1")];
+        let known = always.iter().chain(flags).filter(|(name, _)| schema.option(name).is_some());
         let mut options = self.options.clone();
-        options.flags.push(XlaFlag::new(
-            "xla_dump_to",
-            &folder.path().to_string_lossy(),
-        ));
+        options.flags.extend(known.map(|(name, value)| XlaFlag::new(name, value)));
+        let compile_ms = self.with_built(&options, |_, _, _, compile_ms| Ok(compile_ms))?;
+        Ok((folder, compile_ms))
+    }
+
+    /// What holds the memory of one device.
+    pub fn memory(&self) -> Result<Usage> {
+        let (folder, _) = self.dump(&[
+            ("xla_dump_hlo_as_proto", "true"),
+            ("xla_dump_hlo_as_text", "false"),
+            ("xla_dump_compress_protos", "false"),
+        ])?;
+        // Autotuning compiles small modules of its own, and the program's own ends last.
+        let ended = |module: &DumpedModule| Some(module.proto(Stage::Optimized)?.metadata().ok()?.modified().ok());
+        let own = dump::modules(folder.path()).into_iter().max_by_key(ended);
+        let usage = own.map(|module| Usage::of_dump(&module)).transpose()?.flatten();
+        usage.ok_or_else(|| Error::environment(format!("{} dumped no buffer assignment", self.backend.describe().title)))
+    }
+
+    /// PJRT has no call for generated code, so it is taken from a dump.
+    fn dumped(&self, is_wanted: fn(&str) -> bool, comment: &str) -> Result<String> {
         // Newer plugins dump code only when asked by this flag.
-        const EMITTERS: &str = "xla_dump_emitter_re";
-        options.flags.extend(
-            self.backend
-                .describe()
-                .schema
-                .option(EMITTERS)
-                .map(|_| XlaFlag::new(EMITTERS, "^(llvm|ptx)$")),
-        );
-        self.with_built(&options, |_, _, _, _| Ok(()))?;
+        let (folder, _) = self.dump(&[("xla_dump_emitter_re", "^(llvm|ptx)$")])?;
+        let failed = |error| files::cannot_read(folder.path(), &error);
         let mut names: Vec<String> = std::fs::read_dir(&folder)
             .map_err(failed)?
             .flatten()

@@ -47,19 +47,24 @@ pub struct StackFrame {
 }
 
 impl StackFrames {
-    /// The file and line of the user's code that made an instruction.
+    /// The file and line of the user's code that made an instruction: the innermost frame outside
+    /// of installed packages, where there is one.
     pub fn source_of<'a>(&'a self, metadata: &'a Metadata) -> Option<(&'a str, i32)> {
         fn row<T>(table: &[T], id: i32) -> Option<&T> {
             table.get(usize::try_from(id).ok()?.checked_sub(1)?)
         }
-        if !metadata.source_file.is_empty() {
-            return Some((&metadata.source_file, metadata.source_line));
-        }
-        let location = row(
-            &self.locations,
-            row(&self.frames, metadata.stack_frame_id)?.location_id,
-        )?;
-        Some((row(&self.file_names, location.file_name_id)?, location.line))
+        /// Python's own limit, which also ends a circle in a damaged table.
+        const DEEPEST: usize = 1000;
+        let innermost = row(&self.frames, metadata.stack_frame_id);
+        let frames = std::iter::successors(innermost, |frame| row(&self.frames, frame.parent_id));
+        let place = |frame: &StackFrame| {
+            let location = row(&self.locations, frame.location_id)?;
+            Some((row(&self.file_names, location.file_name_id)?.as_str(), location.line))
+        };
+        let stated = (!metadata.source_file.is_empty()).then_some((&*metadata.source_file, metadata.source_line));
+        let mut places = stated.into_iter().chain(frames.take(DEEPEST).filter_map(place));
+        let is_installed = |file: &str| ["/site-packages/", "/dist-packages/", "/lib/python3"].iter().any(|part| file.contains(part));
+        places.clone().find(|(file, _)| !is_installed(file) && !file.starts_with("<frozen")).or_else(|| places.next())
     }
 }
 

@@ -122,6 +122,12 @@ impl Archive {
         .with_help(naming_help(names, role))
     }
 
+    /// An npz file with an array for each parameter, named by its place. Tokens are left out.
+    pub fn encode_in_order(arrays: &[Tensor]) -> Result<Vec<u8>> {
+        let arrays = arrays.iter().filter(|array| array.element().is_array());
+        Self::encode(arrays.enumerate().map(|(index, array)| (format!("arr_{index}"), array)))
+    }
+
     /// The bytes of an npz file, as `numpy.savez` writes it.
     pub fn encode<'t>(arrays: impl IntoIterator<Item = (String, &'t Tensor)>) -> Result<Vec<u8>> {
         let write = || -> zip::result::ZipResult<Vec<u8>> {

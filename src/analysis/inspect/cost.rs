@@ -7,6 +7,7 @@ use std::ops::{Add, Mul};
 
 use serde::Serialize;
 
+use super::library_calls;
 use super::trip_count::trip_count;
 use crate::hlo::{CompId, Computation, Instruction, Module, Opcode, Shape, WindowDimension};
 
@@ -45,7 +46,7 @@ impl Mul<u64> for Cost {
     }
 }
 
-pub(super) struct Costs<'a> {
+pub struct Costs<'a> {
     module: &'a Module,
     /// By computation: one run of it, with all that it calls.
     totals: Vec<Cost>,
@@ -130,8 +131,9 @@ impl<'a> Costs<'a> {
             .iter()
             .map(|&id| &computation[id].shape)
             .collect();
+        let fused = instruction.calls().filter(|_| instruction.opcode == Opcode::Fusion);
         Cost {
-            bytes: traffic(instruction, &operands),
+            bytes: fused.map_or_else(|| traffic(instruction, &operands), |callee| fused_traffic(&self.module[callee])),
             ..self.arithmetic(instruction, &operands).unwrap_or_default()
         }
     }
@@ -188,9 +190,10 @@ impl<'a> Costs<'a> {
             }
             Convolution => flops(&convolution_factors(
                 op,
-                operands.first()?,
+                [operands.first()?, &op.shape],
                 size(1, op.dim_labels()?.kernel_input_feature)?,
             )?),
+            CustomCall => flops(&library_calls::factors(op, operands)?),
             Fusion => callee(op.calls())?,
             Map => callee(op.to_apply())? * results,
             Reduce => callee(op.to_apply())? * count(0)?.saturating_sub(results),
@@ -239,7 +242,7 @@ fn product(factors: impl IntoIterator<Item = u64>) -> u64 {
     factors.into_iter().fold(1, u64::saturating_mul)
 }
 
-fn convolution_factors(op: &Instruction, input: &Shape, features: u64) -> Option<Vec<u64>> {
+pub(super) fn convolution_factors(op: &Instruction, [input, output]: [&Shape; 2], features: u64) -> Option<Vec<u64>> {
     let labels = op.dim_labels()?;
     let size = |shape: &Shape, dimension: i64| {
         shape
@@ -248,7 +251,7 @@ fn convolution_factors(op: &Instruction, input: &Shape, features: u64) -> Option
             .map(|&size| size.max(0))
     };
     let outer =
-        [labels.output_batch, labels.output_feature].map(|dimension| size(&op.shape, dimension));
+        [labels.output_batch, labels.output_feature].map(|dimension| size(output, dimension));
     let mut factors = vec![2, features, outer[0]? as u64, outer[1]? as u64];
     for ((window, &from), &to) in op
         .window()
@@ -256,7 +259,7 @@ fn convolution_factors(op: &Instruction, input: &Shape, features: u64) -> Option
         .zip(&labels.input_spatial)
         .zip(&labels.output_spatial)
     {
-        factors.push(taps(window, size(input, from)?, size(&op.shape, to)?));
+        factors.push(taps(window, size(input, from)?, size(output, to)?));
     }
     Some(factors)
 }
@@ -303,6 +306,36 @@ fn traffic(op: &Instruction, operands: &[&Shape]) -> u64 {
         // These touch only a part of their first operand.
         Slice | DynamicSlice | Gather => result.saturating_mul(2).saturating_add(beyond_first),
         DynamicUpdateSlice | Scatter => beyond_first.saturating_mul(2),
+        CustomCall => library_calls::useful_result_bytes(op).saturating_add(sum(operands)),
         _ => result.saturating_add(sum(operands)),
     }
+}
+
+/// A fusion that only slices an operand, or updates it in place, touches that part alone.
+fn fused_traffic(fused: &Computation) -> u64 {
+    use Opcode::*;
+    let users = fused.users();
+    let mut read = vec![0_u64; fused.id_limit()];
+    let mut total = 0_u64;
+    for (id, instruction) in fused.instructions().rev() {
+        let whole = instruction.shape.byte_size();
+        let through = |&user: &crate::hlo::InstrId| match fused[user].opcode {
+            Slice | DynamicSlice | Gather if fused[user].operands[0] == id => fused[user].shape.byte_size(),
+            DynamicUpdateSlice if fused[user].operands[0] == id => 0,
+            Bitcast => read[user.index()],
+            _ => whole,
+        };
+        let parts = users[id].iter().map(through).fold(0, u64::saturating_add);
+        read[id.index()] = if id == fused.root() { whole } else { parts.min(whole) };
+        if instruction.opcode == Parameter {
+            total = total.saturating_add(read[id.index()]);
+        }
+    }
+    let written = |id: &crate::hlo::InstrId| match (fused[*id].opcode, fused[*id].operands.get(1)) {
+        (DynamicUpdateSlice, Some(&update)) => fused[update].shape.byte_size(),
+        _ => fused[*id].shape.byte_size(),
+    };
+    let root = fused.root();
+    let results = if fused[root].opcode == Tuple { &fused[root].operands[..] } else { &[root] };
+    results.iter().map(written).fold(total, u64::saturating_add)
 }

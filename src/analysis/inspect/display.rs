@@ -67,7 +67,7 @@ impl Display for Inspection {
         });
         table(
             out,
-            "Custom calls (their arithmetic is not counted)",
+            "Custom calls (only the arithmetic of cuBLAS and cuDNN is counted)",
             calls,
             usize::MAX,
         )?;
@@ -131,7 +131,7 @@ fn array(array: &Array) -> Vec<String> {
     ]
 }
 
-fn metric(count: u64) -> String {
+pub fn metric(count: u64) -> String {
     match count.checked_ilog10().unwrap_or(0) / 3 {
         0 => count.to_string(),
         power => format!(

@@ -1,7 +1,10 @@
 //! A module at a glance: what it takes and gives, what it is made of and what that costs.
 
+mod collectives;
 mod cost;
 mod display;
+mod library_calls;
+mod overview;
 mod trip_count;
 
 use std::cmp::Reverse;
@@ -12,8 +15,11 @@ use serde::Serialize;
 use super::structure::fingerprint;
 use crate::customcall::Builtin;
 use crate::hlo::{Instruction, Module, Opcode, ReplicaGroups, Shape};
-pub use cost::Cost;
-use cost::Costs;
+use super::origin::{self, Grouping, Provenance};
+pub use collectives::{CollectiveInstruction, collective_instructions, meshes};
+pub use cost::{Cost, Costs};
+pub use display::metric;
+pub use overview::{ModuleSummary, overview};
 
 /// Raised when a key of the JSON form changes its meaning or goes away.
 const VERSION: u32 = 1;
@@ -152,6 +158,38 @@ pub fn inspect(module: &Module, costliest: usize) -> Inspection {
     }
 }
 
+pub fn total_cost(module: &Module) -> Cost {
+    Costs::of(module).total()
+}
+
+/// The instructions that share an op, a scope or a line.
+#[derive(Serialize)]
+pub struct CostGroup {
+    pub key: String,
+    pub instructions: usize,
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+/// The most arithmetic first.
+pub fn cost_groups(module: &Module, by: Grouping) -> Vec<CostGroup> {
+    let costs = Costs::of(module);
+    let mut rows = Vec::new();
+    for (id, computation) in module.computations().filter(|&(id, _)| costs.runs(id) > 0) {
+        for (at, instruction) in computation.instructions() {
+            let cost = costs.own(computation, instruction) * costs.runs(id);
+            if cost != Cost::default() {
+                let provenance = Provenance::of(module, computation, at);
+                rows.push((by.key(origin::op_of(instruction), &provenance).to_owned(), cost));
+            }
+        }
+    }
+    let group = |(key, cost, instructions)| CostGroup { key, instructions, cost };
+    let mut groups: Vec<CostGroup> = origin::sum_by_key(rows).into_iter().map(group).collect();
+    groups.sort_by_key(|CostGroup { cost, .. }| Reverse((cost.flops.saturating_add(cost.transcendentals), cost.bytes)));
+    groups
+}
+
 fn count_by<K: Ord>(keys: impl Iterator<Item = K>) -> Vec<(K, usize)> {
     let mut counts = BTreeMap::new();
     keys.for_each(|key| *counts.entry(key).or_insert(0) += 1);
@@ -176,15 +214,14 @@ fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<Costly> 
     for (id, computation) in module.computations() {
         let each = computation
             .instructions()
-            .map(|(_, each)| (costs.own(computation, each) * costs.runs(id), id, each));
+            .map(|(at, each)| (costs.own(computation, each) * costs.runs(id), id, at, each));
         all.extend(each.filter(|(cost, ..)| *cost != Cost::default()));
     }
     all.sort_by_key(|(cost, ..)| {
         Reverse((cost.flops.saturating_add(cost.transcendentals), cost.bytes))
     });
-    let describe = |(cost, id, instruction): (Cost, _, &Instruction)| {
+    let describe = |(cost, id, at, instruction): (Cost, crate::hlo::CompId, _, &Instruction)| {
         let metadata = instruction.metadata();
-        let source = metadata.and_then(|metadata| module.header.stack_frames.source_of(metadata));
         Costly {
             name: instruction.name().to_owned(),
             computation: module[id].name.clone(),
@@ -195,7 +232,7 @@ fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<Costly> 
             op_name: metadata
                 .map(|metadata| metadata.op_name.clone())
                 .filter(|name| !name.is_empty()),
-            source: source.map(|(file, line)| format!("{file}:{line}")),
+            source: Provenance::of(module, &module[id], at).source,
         }
     };
     all.into_iter().take(count).map(describe).collect()

@@ -109,6 +109,7 @@ impl Backend for IreeBackend {
             plugin_digest: format!("{compiler:?} {modified:?}"),
             device: format!("{} ({})", self.description.device, self.target),
             hardware: Processor::detect().features.join(" "),
+            compute_capability: String::new(),
             runtime: self.target.to_string(),
         })
     }

@@ -200,6 +200,7 @@ impl Backend for JaxlibBackend {
             plugin_digest: digest.clone(),
             device,
             hardware,
+            compute_capability: String::new(),
             runtime,
         })
     }

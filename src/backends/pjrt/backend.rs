@@ -162,6 +162,7 @@ impl Backend for PjrtBackend {
         if devices.len() < share.range(device_count).len() {
             return Err(self.too_few_devices(device_count, devices.len()));
         }
+        let capability = devices[0].describe()?.attributes.remove("compute_capability");
         let (device, hardware) = match client.platform()? {
             platform if platform == "cpu" => Processor::detect().as_device(),
             platform => devices[0]
@@ -173,6 +174,10 @@ impl Backend for PjrtBackend {
             plugin_digest: self.description.digest.clone(),
             device,
             hardware,
+            compute_capability: match capability {
+                Some(Property::Text(text)) => text.trim_end_matches(char::is_alphabetic).to_owned(),
+                _ => String::new(),
+            },
             runtime: client.platform_version()?,
         })
     }
@@ -230,7 +235,7 @@ impl Backend for PjrtBackend {
     fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>> {
         let client = self.client()?;
         let executable = client.compile(job.format, &job.code, &self.encode(&job.options)?)?;
-        let interface = match executable.optimized_program() {
+        let interface = match executable.compiled.optimized_program() {
             Err(_) if outline.grid.devices() == 1 && !self.description.schema.is_xla() => {
                 Interface::plain(outline)
             }

@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
+use super::compiled::{self, Compiled};
 use super::event::Event;
-use super::sys::{self, Handle, Headed, Span};
-use super::value;
+use super::sys::{self, Handle, Headed};
 use super::{Buffer, Client, PjrtDevice};
-use crate::backends::contract::{CodeFormat, MemoryUse, Properties};
+use crate::backends::contract::CodeFormat;
 use crate::support::error::{Error, Result};
 
 /// A program that is ready on its devices.
 pub struct LoadedExecutable<'c> {
     loaded: Handle,
-    /// The device-independent half, which answers questions. Null until it is known.
-    compiled: Handle,
+    pub compiled: Compiled,
     client: &'c Client,
     output_count: usize,
     devices: Vec<PjrtDevice<'c>>,
@@ -27,15 +26,7 @@ impl Client {
         code: &[u8],
         options: &[u8],
     ) -> Result<LoadedExecutable<'_>> {
-        let format: &[u8] = if format == CodeFormat::Hlo {
-            b"hlo"
-        } else {
-            b"mlir"
-        };
-        let program = Headed::new(sys::Program {
-            code: code.into(),
-            format: format.into(),
-        });
+        let program = compiled::program(format, code);
         let args = sys::ClientCompile {
             client: self.raw,
             program: &program,
@@ -63,41 +54,21 @@ impl<'c> LoadedExecutable<'c> {
     /// # Safety
     /// `loaded` must be an executable of `client` that nobody else frees.
     unsafe fn adopt(client: &'c Client, loaded: Handle) -> Result<Self> {
-        let mut this = Self {
-            loaded,
-            compiled: Handle::default(),
-            client,
-            output_count: 0,
-            devices: Vec::new(),
-        };
         let plugin = client.plugin;
-        // SAFETY: `this` keeps both handles alive, and the client owns the devices.
+        // SAFETY: the result keeps both handles alive, and the client owns the devices.
         unsafe {
-            this.compiled = plugin
-                .call(sys::LoadedGetExecutable {
-                    loaded,
-                    ..Default::default()
-                })?
-                .executable;
-            this.output_count = plugin
-                .call(sys::ExecutableNumOutputs {
-                    executable: this.compiled,
-                    count: 0,
-                })?
-                .count;
-            let devices = plugin
-                .call(sys::LoadedDevices {
-                    loaded,
-                    ..Default::default()
-                })?
-                .devices
-                .slice();
-            this.devices = devices
-                .iter()
-                .map(|&raw| PjrtDevice { raw, client })
-                .collect();
+            let executable = plugin.call(sys::LoadedGetExecutable { loaded, ..Default::default() })?.executable;
+            let compiled = Compiled::adopt(plugin, executable);
+            let outputs = plugin.call(sys::ExecutableNumOutputs { executable, count: 0 })?;
+            let devices = plugin.call(sys::LoadedDevices { loaded, ..Default::default() })?.devices;
+            Ok(Self {
+                loaded,
+                compiled,
+                client,
+                output_count: outputs.count,
+                devices: devices.slice().iter().map(|&raw| PjrtDevice { raw, client }).collect(),
+            })
         }
-        Ok(this)
     }
 
     /// Replica by replica, and within a replica partition by partition.
@@ -164,104 +135,11 @@ impl<'c> LoadedExecutable<'c> {
             .try_for_each(|event| event.wait_eagerly(patience))?;
         Ok(outputs)
     }
-
-    pub fn serialize(&self) -> Result<Vec<u8>> {
-        // SAFETY: the bytes are copied before their owner is freed, once, by its own deleter.
-        unsafe {
-            let args = self.client.plugin.call(sys::ExecutableSerialize {
-                executable: self.compiled,
-                ..Default::default()
-            })?;
-            let bytes = args.bytes.slice().to_vec();
-            if let Some(delete) = args.deleter {
-                delete(args.owner);
-            }
-            Ok(bytes)
-        }
-    }
-
-    /// The module after the compiler's passes, as an `HloModuleProtoWithConfig`.
-    pub fn optimized_program(&self) -> Result<Vec<u8>> {
-        let plugin = self.client.plugin;
-        let executable = self.compiled;
-        let mut program = Headed::new(sys::Program::default());
-        // SAFETY: without room the call only tells the size; the second call gets that much room.
-        unsafe {
-            plugin.call(sys::ExecutableOptimizedProgram {
-                executable,
-                program: &mut program,
-            })?;
-            let mut code = vec![0; program.fields.code.len];
-            program.fields.code.data = code.as_mut_ptr();
-            plugin.call(sys::ExecutableOptimizedProgram {
-                executable,
-                program: &mut program,
-            })?;
-            code.truncate(program.fields.code.len);
-            match program.fields.format.text().as_str() {
-                "hlo_with_config" => Ok(code),
-                other => Err(Error::environment(format!(
-                    "the plugin describes its executables as `{other}`, not as HLO"
-                ))),
-            }
-        }
-    }
-
-    pub fn cost_analysis(&self) -> Result<Properties> {
-        // SAFETY: the executable owns the properties.
-        unsafe {
-            let args = self.client.plugin.call(sys::ExecutableCostAnalysis {
-                executable: self.compiled,
-                ..Default::default()
-            })?;
-            Ok(value::read_all(
-                Span {
-                    data: args.properties,
-                    len: args.count,
-                }
-                .slice(),
-            ))
-        }
-    }
-
-    pub fn memory_use(&self) -> Result<MemoryUse> {
-        // SAFETY: the executable is alive.
-        let args = unsafe {
-            self.client.plugin.call(sys::ExecutableMemoryStats {
-                executable: self.compiled,
-                ..Default::default()
-            })
-        }?;
-        let [
-            code_bytes,
-            argument_bytes,
-            output_bytes,
-            alias_bytes,
-            temporary_bytes,
-            ..,
-        ] = args.sizes;
-        Ok(MemoryUse {
-            code_bytes,
-            argument_bytes,
-            output_bytes,
-            alias_bytes,
-            temporary_bytes,
-        })
-    }
 }
 
 impl Drop for LoadedExecutable<'_> {
     fn drop(&mut self) {
-        // SAFETY: only `self` frees these handles, and borrowing the client keeps it alive.
-        unsafe {
-            if !self.compiled.is_null() {
-                self.client.plugin.free(sys::ExecutableDestroy {
-                    executable: self.compiled,
-                });
-            }
-            self.client.plugin.free(sys::LoadedDestroy {
-                loaded: self.loaded,
-            });
-        }
+        // SAFETY: only `self` frees the handle, and borrowing the client keeps it alive.
+        unsafe { self.client.plugin.free(sys::LoadedDestroy { loaded: self.loaded }) }
     }
 }

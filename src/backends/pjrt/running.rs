@@ -13,7 +13,7 @@ use crate::backends::device::Device;
 use crate::backends::interface::{Interface, Slot};
 use crate::backends::outline::{Outline, Port};
 use crate::backends::profile::{self, Profile};
-use crate::hlo::{self, Module};
+use crate::hlo::Module;
 use crate::support::error::Result;
 
 /// How long a wait polls before it sleeps. A card leaves the host's cores free for that; the CPU
@@ -67,17 +67,17 @@ impl Executable for Running {
     }
 
     fn serialize(&self) -> Result<Vec<u8>> {
-        self.executable.serialize()
+        self.executable.compiled.serialize()
     }
 
     fn optimized_module(&self) -> Result<Module> {
-        hlo::proto::decode(&self.executable.optimized_program()?)
+        self.executable.compiled.optimized_module()
     }
 
     fn costs(&self) -> Result<(Properties, MemoryUse)> {
         Ok((
-            self.executable.cost_analysis()?,
-            self.executable.memory_use()?,
+            self.executable.compiled.cost_analysis()?,
+            self.executable.compiled.memory_use()?,
         ))
     }
 

@@ -246,6 +246,8 @@ entries! {
     70 BufferToHost { buffer: Handle, layout: *const Headed<MemoryLayout>, into: *mut u8, size: usize, event: Handle }
     72 BufferReadyEvent { buffer: Handle, event: Handle }
     76 BufferAddress { buffer: Handle, address: Handle }
+    82 TopologyCreate { name: Bytes, options: Span<Headed<NamedValue>>, topology: Handle }
+    89 Compile { topology: Handle, program: *const Headed<Program>, options: Bytes, client: Handle, executable: Handle }
     96 ExecutableMemoryStats { executable: Handle, sizes: [i64; 15] }
     100 BufferRawToHost { buffer: Handle, into: *mut u8, offset: i64, size: i64, event: Handle }
     112 ClientUninitializedBuffer {

@@ -3,6 +3,8 @@
 //! Invariant: a target that exists is valid, and prints as text that parses to itself.
 
 pub mod amdgpu;
+pub mod cards;
+pub mod gpu;
 pub mod topology;
 
 use std::fmt;

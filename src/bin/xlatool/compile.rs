@@ -6,6 +6,8 @@ use std::process::ExitCode;
 
 use xlatool::backends::device::Device;
 use xlatool::backends::target::Target;
+use xlatool::backends::target::gpu::GpuTarget;
+use xlatool::customcall::Purpose;
 use xlatool::backends::{self, Property, iree};
 use xlatool::exec::timing::show_ms;
 use xlatool::exec::{self, Compilation, CompileReport, Program, placement};
@@ -18,6 +20,7 @@ use xlatool::tensor::ArrayType;
 
 use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, ProgramArgs};
+use crate::target_args::TopologyArgs;
 use crate::terminal;
 
 const EXAMPLES: &str = "\
@@ -25,7 +28,7 @@ Examples:
   xlatool compile model.hlo -o model.exe                   then: xlatool run model.exe
   xlatool compile model.mlir --emit optimized-hlo
   xlatool compile model.hlo --device cuda:0 --emit ptx -o model.ptx
-  xlatool compile model.hlo --emit report --json
+  xlatool compile model.hlo --target h100 --emit report --json
   xlatool compile model.hlo --target gfx942:xnack- --emit hsaco -o kernels";
 
 /// Compile a module for a device or a target, without running it.
@@ -40,10 +43,12 @@ pub struct Compile {
     /// cpu, cuda:N, rocm:N, jax:cpu, jax:cuda:N or iree:DRIVER [default: cpu].
     #[arg(short, long)]
     device: Option<Device>,
-    /// Compile with IREE, with no card present: host, vulkan, sm_90, or an AMD key such as
-    /// gfx942:sramecc+:xnack-.
-    #[arg(short, long, conflicts_with = "plugin")]
-    target: Option<Target>,
+    /// Compile with no card present. With XLA: a card such as h100, or a dump's
+    /// gpu_target_config.pbtxt. With IREE: host, vulkan, sm_90, or an AMD key such as gfx942:xnack-.
+    #[arg(short, long, value_parser = any_target)]
+    target: Option<AnyTarget>,
+    #[command(flatten)]
+    topology: TopologyArgs,
     /// What to write [default: executable, or vmfb with IREE].
     #[arg(long, value_name = "KIND")]
     emit: Option<Emit>,
@@ -56,6 +61,22 @@ pub struct Compile {
     compiler: CompilerArgs,
     #[command(flatten)]
     dump: DumpArgs,
+}
+
+#[derive(Clone)]
+enum AnyTarget {
+    Xla(GpuTarget),
+    Iree(Target),
+}
+
+fn any_target(text: &str) -> Result<AnyTarget> {
+    match text.parse() {
+        Ok(target) => Ok(AnyTarget::Iree(target)),
+        Err(error) if ["sm", "gfx", "amdgcn"].iter().any(|start| text.starts_with(start)) && !std::path::Path::new(text).exists() => Err(error),
+        Err(_) => text.parse().map(AnyTarget::Xla).map_err(|error: Error| {
+            Error::usage(format!("{}; IREE takes host, vulkan, sm_90, gfx942 and the like", error.message()))
+        }),
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -78,15 +99,18 @@ enum Emit {
 
 impl Compile {
     pub fn run(self) -> Result<ExitCode> {
-        let device = self
-            .compiler
-            .with_plugin(self.device.as_ref().unwrap_or(&Device::CPU))?;
-        let target = self
-            .device
-            .as_ref()
-            .map_or(Ok(self.target), |device| device.iree_target(self.target))?;
+        let (cards, target) = self.targets()?;
+        let default = if cards.is_some() { &Device::CUDA } else { &Device::CPU };
+        let device = self.compiler.with_plugin(self.device.as_ref().unwrap_or(default))?;
         let emit = self.emit(target)?;
-        let options = self.compiler.build_options(self.program.kernels()?);
+        let purpose = match (cards, emit) {
+            (None, _) => Purpose::Running,
+            (Some(_), Emit::Executable) => Purpose::Storing,
+            (Some(_), _) => Purpose::Inspecting,
+        };
+        let mut options = self.compiler.build_options(self.program.kernels()?.for_purpose(purpose));
+        // Only a card can load what the cache holds.
+        options.no_cache |= cards.is_some();
         let mut read = self.program.read_options(&device, Vec::new());
         read.platform = match target {
             Some(Target::Cuda(_)) => "cuda",
@@ -95,9 +119,10 @@ impl Compile {
         };
         let program = Program::read(self.dump.read(&self.file)?, &read)?;
         self.program.check_shapes(&program)?;
-        let backend = &*match target {
-            Some(target) => backends::for_target(target),
-            None => exec::compiler_for(
+        let backend = &*match (cards, target) {
+            (Some(cards), _) => self.topology.backend(&device, cards, &program)?,
+            (_, Some(target)) => backends::for_target(target),
+            _ => exec::compiler_for(
                 &program,
                 &placement::faithful_device(&program, &device, &options)?,
             )?,
@@ -123,6 +148,23 @@ impl Compile {
             &product,
         )?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// The cards for XLA, or the target for IREE.
+    fn targets(&self) -> Result<(Option<&GpuTarget>, Option<Target>)> {
+        let for_iree = match &self.target {
+            Some(AnyTarget::Xla(_)) if self.device.is_some() => {
+                return Err(Error::usage("a --target card stands in for --device").with_help("leave one of them out"));
+            }
+            Some(AnyTarget::Xla(cards)) => return Ok((Some(cards), None)),
+            Some(AnyTarget::Iree(_)) if self.topology.topology.is_some() || self.compiler.plugin.is_some() => {
+                return Err(Error::usage("IREE takes neither --topology nor --plugin").with_help("for XLA, name a card: --target h100"));
+            }
+            Some(AnyTarget::Iree(target)) => Some(*target),
+            None => None,
+        };
+        let target = self.device.as_ref().map_or(Ok(for_iree), |device| device.iree_target(for_iree))?;
+        Ok((None, target))
     }
 
     fn emit(&self, target: Option<Target>) -> Result<Emit> {
@@ -154,7 +196,7 @@ impl Compile {
             (Emit::Vmfb, None) => ("a vmfb needs a target", "add --target host, or another"),
             (_, Some(_)) => (
                 "IREE emits only vmfb and hsaco",
-                "the other kinds come from XLA: use --device in place of --target",
+                "the other kinds come from XLA: use --device, or a card such as --target h100",
             ),
             (_, None) => return Ok(emit),
         };

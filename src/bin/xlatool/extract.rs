@@ -1,11 +1,17 @@
 //! `xlatool extract`: cuts a part out of a module.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use xlatool::analysis::extract;
-use xlatool::formats;
-use xlatool::hlo::verify;
+use xlatool::backends::device::Device;
+use xlatool::diagnose::trace::Tracer;
+use xlatool::exec::{Inputs, Program, ReadOptions, RunOptions};
+use xlatool::source::Source;
+use xlatool::support::files;
+use xlatool::tensor::Archive;
+use xlatool::{formats, passes};
+use xlatool::hlo::{Module, verify};
 use xlatool::support::error::{Error, Result};
 
 use crate::dump_args::DumpArgs;
@@ -17,9 +23,10 @@ const EXAMPLES: &str = "\
 Examples:
   xlatool extract model.hlo --instruction dot.7               dot.7 and all that it needs
   xlatool extract model.hlo --instruction dot.7 --height 0    dot.7 alone
-  xlatool extract model.hlo --computation body.12 | xlatool run -";
+  xlatool extract model.hlo --computation body.12 | xlatool run -
+  xlatool extract model.mlir --scope layer_3 --inputs args.npz -o layer.mlir";
 
-/// Cut an instruction or a computation out of a module, as a module that runs by itself.
+/// Cut an instruction, a computation or a layer out of a module, as a module that runs by itself.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Extract {
@@ -31,7 +38,7 @@ pub struct Extract {
         long,
         value_name = "NAME",
         value_delimiter = ',',
-        required_unless_present = "computation"
+        required_unless_present_any = ["computation", "scope"]
     )]
     instruction: Vec<String>,
     /// Keep operands up to this many steps away, and make parameters of the rest [default: keep
@@ -41,6 +48,16 @@ pub struct Extract {
     /// The computation that becomes the entry; with --instruction, the one to look in.
     #[arg(short, long, value_name = "NAME")]
     computation: Option<String>,
+    /// The instructions under a named scope, such as 'Encoder/layer_3' or '*/attention*'.
+    #[arg(long, value_name = "GLOB", conflicts_with_all = ["instruction", "computation"])]
+    scope: Option<String>,
+    /// For --scope: run the module on this npz or safetensors file, and save the values that enter
+    /// the part beside it, as OUT.npz.
+    #[arg(long, value_name = "FILE", requires_all = ["scope", "output"])]
+    inputs: Option<PathBuf>,
+    /// For --inputs: the device to run on.
+    #[arg(short, long, default_value = "cpu", requires = "inputs")]
+    device: Device,
     #[command(flatten)]
     module: ModuleOptions,
     #[command(flatten)]
@@ -52,21 +69,53 @@ pub struct Extract {
 impl Extract {
     pub fn run(self) -> Result<ExitCode> {
         let source = self.shapes.apply(self.dump.read(&self.file)?)?;
-        let module = self.module.read_verified(&source)?;
+        if let Some((pattern, inputs)) = self.scope.as_ref().zip(self.inputs.as_ref()) {
+            return self.with_real_inputs(source, pattern, Archive::read(inputs)?);
+        }
+        let mut module = self.module.read_verified(&source)?;
         let part = match (self.computation.as_deref(), &self.instruction[..]) {
+            _ if let Some(pattern) = &self.scope => {
+                passes::inline(&mut module)?;
+                extract::scope(&module, pattern)?.part
+            }
             (Some(name), []) => extract::computation(&module, name)?,
             (within, names) => extract::instructions(&module, within, names, self.height)?,
         };
-        let errors = verify::verify_with(&part, self.module.verify_options());
-        Error::all(errors).map_err(|error| {
-            error
-                .context("this part is not valid by itself")
-                .in_source(&source)
-        })?;
-        terminal::emit(
-            self.module.output.as_deref(),
-            &formats::write(&part, self.module.language(&source)?)?,
-        )?;
+        self.write(&part, &source, self.module.language(&source)?)
+    }
+
+    fn with_real_inputs(&self, source: Source, pattern: &str, archive: Archive) -> Result<ExitCode> {
+        let saved = self.module.output.clone().unwrap_or_default().with_extension("npz");
+        keep_inputs(&saved, self.inputs.as_deref())?;
+        let language = self.module.language(&source)?;
+        let read = ReadOptions { platform: self.device.jax_platform(), archive: Some(archive.clone()), ..ReadOptions::default() };
+        let chain = [Program::read(source, &read)?];
+        let arguments = Inputs { archive: Some(archive), ..Inputs::default() }.resolve(&chain)?;
+        let tracer = Tracer::new(&chain[0], &arguments)?;
+        let layer = extract::scope(&tracer.module, pattern)?;
+        let values = tracer.first_values(layer.computation, &layer.inputs, &self.device, &RunOptions::default())?;
+        self.write(&layer.part, &chain[0].source, language)?;
+        files::write_atomic(&saved, &Archive::encode_in_order(&values)?)?;
+        let when = if layer.computation == tracer.module.entry_id() { "" } else { " the first time" };
+        terminal::note(format!("{} has the values that enter it{when}, for `run --inputs`", saved.display()));
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn write(&self, part: &Module, source: &Source, language: formats::Language) -> Result<ExitCode> {
+        let errors = verify::verify_with(part, self.module.verify_options());
+        Error::all(errors).map_err(|error| error.context("this part is not valid by itself").in_source(source))?;
+        terminal::emit(self.module.output.as_deref(), &formats::write(part, language)?)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Refuses to save a part's inputs over those of the whole.
+pub fn keep_inputs(saved: &Path, given: Option<&Path>) -> Result<()> {
+    match saved.canonicalize().ok().zip(given.and_then(|given| given.canonicalize().ok())) {
+        Some((new, old)) if new == old => {
+            let message = format!("the part's inputs would replace {}", saved.display());
+            Err(Error::usage(message).with_help("give -o another name"))
+        }
+        _ => Ok(()),
     }
 }

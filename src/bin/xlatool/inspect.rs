@@ -3,44 +3,165 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use xlatool::analysis::inspect::inspect;
+use indicatif::HumanBytes;
+use serde::Serialize;
+use xlatool::analysis::inspect::{self, CollectiveInstruction, CostGroup, Inspection, ModuleSummary, metric};
+use xlatool::analysis::origin::{Grouping, keep_end};
+use xlatool::formats::dump::{self, DumpedModule, Stage};
 use xlatool::formats;
+use xlatool::hlo::{Joined, Module};
+use xlatool::source::Source;
 use xlatool::support::error::Result;
+use xlatool::support::table::Table;
 
 use crate::dump_args::DumpArgs;
 use crate::shape_args::ShapeArgs;
 use crate::terminal;
 
-/// Show a module's signature, opcodes, flops, bytes, custom calls, collectives and fingerprint.
+/// Show a module's signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, or
+/// the modules of a dump folder.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   xlatool inspect model.hlo
-  xlatool inspect model.mlir --json | jq .flops")]
+  xlatool inspect model.mlir --json | jq .flops
+  xlatool inspect dump/
+  xlatool inspect dump/ --module train_step --collectives
+  xlatool inspect model.hlo --by line")]
 pub struct Inspect {
-    /// The module in any format, or `-` for standard input.
+    /// The module in any format, a dump folder, or `-` for standard input.
     file: PathBuf,
     /// Print one JSON object, with every list in full.
     #[arg(long)]
     json: bool,
-    /// How many of the costliest instructions to show.
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    top: usize,
+    /// How many rows to show [default: 10 instructions or sums, and all collectives or modules].
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// List each collective. In a dump folder, those of the optimized module.
+    #[arg(long)]
+    collectives: bool,
+    /// Sum the costs.
+    #[arg(long)]
+    by: Option<Grouping>,
     #[command(flatten)]
     shapes: ShapeArgs,
     #[command(flatten)]
     dump: DumpArgs,
 }
 
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    inspection: Inspection,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    collective_instructions: Option<Vec<CollectiveInstruction>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    groups: Option<Vec<CostGroup>>,
+}
+
 impl Inspect {
     pub fn run(self) -> Result<ExitCode> {
-        let source = self.shapes.apply(self.dump.read(&self.file)?)?;
-        let inspection = inspect(&formats::read_hlo(&source)?, self.top);
-        if self.json {
-            terminal::print_json(&inspection)?
-        } else {
-            terminal::print(inspection.to_string())?
+        const USUAL_ROWS: usize = 10;
+        let mut selection = self.dump.selection();
+        let is_plain = selection.is_empty() && !self.collectives && self.by.is_none();
+        if is_plain && let dumped @ [_, ..] = &dump::modules(&self.file)[..] {
+            return self.show_overview(inspect::overview(dumped)).map(|()| ExitCode::SUCCESS);
+        }
+        if self.collectives && selection.stage.is_none() && self.file.is_dir() {
+            // Most collectives do not exist before partitioning.
+            selection.stage = Some(Stage::Optimized);
+            selection.stage = selection.stage.filter(|_| selection.file(&self.file).is_ok());
+        }
+        let source = self.shapes.apply(selection.read(&self.file)?)?;
+        let module = formats::read_hlo(&source)?;
+        let report = Report {
+            inspection: inspect::inspect(&module, self.top.unwrap_or(USUAL_ROWS)),
+            collective_instructions: self.collectives.then(|| collectives(&module, &source)),
+            groups: self.by.map(|by| inspect::cost_groups(&module, by)),
+        };
+        let mut tables = Vec::new();
+        if let Some(rows) = &report.collective_instructions {
+            tables.push(collective_table(rows, self.top.unwrap_or(usize::MAX)));
+        }
+        if let Some((groups, by)) = report.groups.as_ref().zip(self.by) {
+            tables.push(group_table(groups, by, self.top.unwrap_or(USUAL_ROWS)));
+        }
+        match (self.json, tables.is_empty()) {
+            (true, _) => terminal::print_json(&report)?,
+            (false, true) => terminal::print(report.inspection.to_string())?,
+            (false, false) => terminal::print(tables.join("\n"))?,
         }
         Ok(ExitCode::SUCCESS)
     }
+
+    fn show_overview(&self, modules: Vec<ModuleSummary>) -> Result<()> {
+        if self.json {
+            return terminal::print_json(&serde_json::json!({"version": 1, "modules": modules}));
+        }
+        let heading = ["module", "number", "peak memory", "flops", "bytes accessed", "instructions", "collectives", "devices"];
+        let mut table = Table::new(&heading).numbers_from(1);
+        for module in modules.iter().take(self.top.unwrap_or(usize::MAX)) {
+            table.row([
+                module.name.clone(),
+                module.number.map(|number| number.to_string()).unwrap_or_default(),
+                module.peak_bytes.map_or("-".to_owned(), |bytes| HumanBytes(bytes).to_string()),
+                metric(module.cost.flops),
+                HumanBytes(module.cost.bytes).to_string(),
+                module.instructions.to_string(),
+                module.collectives.to_string(),
+                module.devices.to_string(),
+            ]);
+        }
+        terminal::print(table.to_string())
+    }
+}
+
+fn collectives(module: &Module, source: &Source) -> Vec<CollectiveInstruction> {
+    let first_stage = || {
+        let (dumped, _) = DumpedModule::around(source.path()?)?;
+        formats::read_hlo(&Source::read(dumped.file(Stage::Before)?).ok()?).ok()
+    };
+    let meshes: Vec<_> = first_stage().iter().chain([module]).flat_map(inspect::meshes).collect();
+    if module.header.num_partitions > 1 && !module.header.is_scheduled {
+        terminal::note("note: the partitioner may add more; `xlatool compile --emit optimized-hlo` gives the module with them");
+    }
+    inspect::collective_instructions(module, &meshes)
+}
+
+fn collective_table(rows: &[CollectiveInstruction], most: usize) -> String {
+    const MOST_DEVICES: usize = 4;
+    let mut table = Table::new(&["instruction", "op", "bytes", "times", "group", "mesh axes", "by", "source"]);
+    for row in rows.iter().take(most) {
+        let devices = match &row.first_group[..] {
+            [] => String::new(),
+            few if few.len() <= MOST_DEVICES => format!(" {{{}}}", Joined(few, ",")),
+            many => format!(" {{{},…}}", Joined(&many[..MOST_DEVICES - 1], ",")),
+        };
+        table.row([
+            row.instruction.clone(),
+            row.opcode.clone(),
+            HumanBytes(row.bytes).to_string(),
+            row.executions.to_string(),
+            format!("{}{devices}", row.group_size),
+            row.mesh_axes.as_ref().map_or("-".to_owned(), |axes| axes.join(",")),
+            row.inserted.map_or("-", |inserted| if inserted { "partitioner" } else { "program" }).to_owned(),
+            row.provenance.brief(),
+        ]);
+    }
+    if rows.is_empty() { "no collectives\n".to_owned() } else { table.to_string() }
+}
+
+fn group_table(groups: &[CostGroup], by: Grouping, most: usize) -> String {
+    let flops: f64 = groups.iter().map(|group| group.cost.flops as f64).sum();
+    let mut table = Table::new(&[by.name(), "flops", "share", "bytes accessed", "instructions"]).numbers_from(1);
+    for CostGroup { key, instructions, cost } in groups.iter().take(most) {
+        table.row([
+            keep_end(key, 100),
+            metric(cost.flops),
+            format!("{:.1}%", 100.0 * cost.flops as f64 / flops.max(1.0)),
+            HumanBytes(cost.bytes).to_string(),
+            instructions.to_string(),
+        ]);
+    }
+    table.to_string()
 }

@@ -15,6 +15,7 @@ mod filter_args;
 mod findings;
 mod graph;
 mod inspect;
+mod memory;
 mod migrate;
 mod module_io;
 mod opt;
@@ -25,6 +26,7 @@ mod run;
 mod runtime_args;
 mod setup;
 mod shape_args;
+mod target_args;
 mod terminal;
 mod trampolines;
 mod verify;
@@ -106,6 +108,7 @@ commands! {
     verify::Verify,
     opt::Opt,
     inspect::Inspect,
+    memory::Memory,
     diff::Diff,
     graph::Graph,
     calls::Calls,

@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use xlatool::backends::device::Device;
 use xlatool::diagnose::reduce::{
-    Crash, Mismatch, ModuleSize, Progress, Reducer, Runner, ShellTest, Test,
+    CandidateInputs, Crash, MakesNan, Mismatch, ModuleSize, Progress, Reducer, Runner, ShellTest, Test,
 };
 use xlatool::formats::{self, Language};
 use xlatool::hlo::Module;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
-use xlatool::tensor::Tolerance;
+use xlatool::diagnose::trace::Tracer;
+use xlatool::exec::{Inputs, Program, ReadOptions};
+use xlatool::source::Source;
+use xlatool::tensor::{Archive, InputSpec, Tolerance};
 use xlatool::{exec, worker};
 
 use crate::dump_args::DumpArgs;
@@ -25,6 +28,7 @@ const EXAMPLES: &str = "\
 Examples:
   xlatool reduce model.hlo --crash -o small.hlo
   xlatool reduce model.hlo --mismatch cuda:0,cpu -o small.hlo
+  xlatool reduce model.hlo --nan --inputs args.npz -o small.hlo
   xlatool reduce model.hlo --test 'my-compiler \"$1\" 2>&1 | grep -q \"Check failed\"' -o small.hlo";
 
 /// Shrink a module for as long as it still shows a bug.
@@ -39,6 +43,9 @@ pub struct Reduce {
     /// Keep the crash that compiling or running the module causes; with --timeout, a hang too.
     #[arg(long, group = "interest")]
     crash: bool,
+    /// Keep a NaN in a result that no input has.
+    #[arg(long, group = "interest")]
+    nan: bool,
     /// Keep a difference between two devices' results.
     #[arg(
         long,
@@ -47,17 +54,24 @@ pub struct Reduce {
         group = "interest"
     )]
     mismatch: Vec<Device>,
-    /// Where --crash runs the module [default: cpu].
+    /// Where --crash and --nan run the module [default: cpu].
     #[arg(long, conflicts_with_all = ["test", "mismatch"])]
     device: Option<Device>,
+    /// Real inputs, as `run` takes them. A candidate gets the values that enter it in that run, and
+    /// those of the last are saved as OUT.npz.
+    #[arg(long, value_name = "FILE", conflicts_with = "test")]
+    inputs: Option<PathBuf>,
+    /// One real input for each parameter, in order.
+    #[arg(short, long, value_name = "SPEC", conflicts_with = "test")]
+    input: Vec<InputSpec>,
     /// The seed of the generated inputs.
     #[arg(long, default_value_t = 0, conflicts_with = "test")]
     seed: u64,
     /// Relative tolerance of --mismatch [default: by element type].
-    #[arg(long, value_parser = not_negative, conflicts_with_all = ["test", "crash"])]
+    #[arg(long, value_parser = not_negative, conflicts_with_all = ["test", "crash", "nan"])]
     rtol: Option<f64>,
     /// Absolute tolerance of --mismatch [default: by element type].
-    #[arg(long, value_parser = not_negative, conflicts_with_all = ["test", "crash"])]
+    #[arg(long, value_parser = not_negative, conflicts_with_all = ["test", "crash", "nan"])]
     atol: Option<f64>,
     /// Give up on a candidate after this long [default: 10 s more than five times the first test].
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
@@ -89,7 +103,14 @@ impl Reduce {
                 .with_help("give -o another path"));
         }
         let encode = |module: &Module| formats::write(module, language);
-        let mut test = self.interest(language, &encode)?;
+        let has_real_inputs = self.inputs.is_some() || !self.input.is_empty();
+        let saved_inputs = output.filter(|_| has_real_inputs).map(|path| path.with_extension("npz"));
+        saved_inputs.iter().try_for_each(|saved| crate::extract::keep_inputs(saved, self.inputs.as_deref()))?;
+        let real_run = has_real_inputs.then(|| self.real_run(&source)).transpose()?;
+        let tracer = real_run.as_ref().map(|(program, arguments)| Tracer::new(program, arguments)).transpose()?;
+        let trusted = self.mismatch.last().or(self.device.as_ref()).unwrap_or(&Device::CPU);
+        let inputs = CandidateInputs::new(self.seed, tracer.as_ref().map(|tracer| (tracer, trusted.clone())));
+        let mut test = self.interest(language, &encode, &inputs)?;
         let mut observe = |progress: Progress| {
             let tests = progress.tests;
             let instructions = progress.size.instructions;
@@ -98,6 +119,9 @@ impl Reduce {
                 output.map_or(Ok(()), |path| {
                     files::write_atomic(path, &encode(progress.best)?)
                 })?;
+                if let Some(path) = &saved_inputs {
+                    files::write_atomic(path, &Archive::encode_in_order(&inputs.of(progress.best)?)?)?;
+                }
                 worker::note(format!("test {tests}: {instructions} instructions"));
             }
             worker::stage(format!(
@@ -125,16 +149,27 @@ impl Reduce {
         Ok(ExitCode::SUCCESS)
     }
 
+    fn real_run(&self, source: &Source) -> Result<(Program, Vec<xlatool::tensor::Tensor>)> {
+        let archive = self.inputs.as_deref().map(Archive::read).transpose()?;
+        let inputs = Inputs { specs: self.input.clone(), archive, seed: self.seed };
+        let copy = Source::from_bytes(source.name(), source.bytes().to_vec())?;
+        let chain = [Program::read(copy, &ReadOptions::default())?];
+        let arguments = inputs.resolve(&chain)?;
+        let [program] = chain;
+        Ok((program, arguments))
+    }
+
     fn interest<'a>(
         &'a self,
         language: Language,
         encode: &'a dyn Fn(&Module) -> Result<Vec<u8>>,
+        inputs: &'a CandidateInputs<'a>,
     ) -> Result<Box<dyn Test + 'a>> {
         let on = |device: Device| -> Runner {
             Box::new(move |module, timeout| {
                 exec::evaluate(
                     module,
-                    &exec::generate(module, self.seed)?,
+                    &inputs.of(module)?,
                     &device,
                     timeout,
                 )
@@ -149,6 +184,10 @@ impl Reduce {
         Ok(match (&self.test, &self.mismatch[..]) {
             (Some(command), _) => {
                 Box::new(ShellTest::new(command, extension, encode, self.timeout))
+            }
+            (None, []) if self.nan => {
+                let run = on(self.device.clone().unwrap_or(Device::CPU));
+                Box::new(MakesNan::new(run, inputs, self.timeout))
             }
             (None, []) => Box::new(Crash::new(
                 on(self.device.clone().unwrap_or(Device::CPU)),

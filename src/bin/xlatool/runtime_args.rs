@@ -53,7 +53,7 @@ pub struct Dimensions(pub Option<Vec<usize>>);
 pub struct CompilerArgs {
     /// Any PJRT plugin, in place of the device's own.
     #[arg(long, value_name = "PATH")]
-    plugin: Option<PathBuf>,
+    pub plugin: Option<PathBuf>,
     /// Set one of XLA's debug options. XLA_FLAGS is honoured too.
     #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true)]
     xla_flag: Vec<XlaFlag>,
@@ -114,6 +114,10 @@ impl ProgramArgs {
         Ok(())
     }
 
+    pub fn changes_the_code(&self) -> bool {
+        self.replicas.is_some() || self.partitions.is_some() || !self.shape.is_empty()
+    }
+
     pub fn kernels(&self) -> Result<Kernels> {
         Ok(Kernels::new(&self.load, self.manifest.as_deref())?
             .skipping_callbacks(self.skip_callbacks))
@@ -128,6 +132,11 @@ impl CompilerArgs {
             no_cache: self.no_cache,
             reoptimize: self.reoptimize,
         }
+    }
+
+    /// Whether any flag asks for another compilation than a dump had.
+    pub fn changes_the_code(&self) -> bool {
+        self.plugin.is_some() || !self.xla_flag.is_empty() || self.reoptimize
     }
 
     pub fn with_plugin(&self, device: &Device) -> Result<Device> {

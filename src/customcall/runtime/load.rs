@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Kernels, Need, Needs, SKIPPED, checks, jax_kernels, python, recording};
+use super::{Kernels, Need, Needs, Purpose, SKIPPED, checks, jax_kernels, python, recording};
 use crate::backends::FfiHandler;
 use crate::customcall::ffi::abi::{Bundle, RawKernel};
 use crate::customcall::ffi::handler;
@@ -56,7 +56,7 @@ impl Kernels {
         let owned = name.to_owned();
         let command_buffer =
             platform == Platform::Gpu && target.is_some_and(|target| target.command_buffer);
-        if name == SKIPPED {
+        if name == SKIPPED || self.purpose != Purpose::Running {
             return handler::native(platform, false, None, |_| Ok(()));
         }
         let Some(number) = need.version else {

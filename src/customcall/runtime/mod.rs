@@ -10,7 +10,7 @@ mod python;
 pub(crate) mod recording;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -34,6 +34,18 @@ pub struct Kernels {
     /// A folder in which handlers leave the operands that they first see.
     recording: Option<PathBuf>,
     skips_callbacks: bool,
+    purpose: Purpose,
+}
+
+/// What a program is compiled for. Unless it runs here, its kernels are stubs and need not exist.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Purpose {
+    #[default]
+    Running,
+    /// It runs elsewhere, where its kernels are loaded.
+    Storing,
+    /// It never runs.
+    Inspecting,
 }
 
 /// The target that stands in for a skipped callback, and does nothing.
@@ -97,6 +109,10 @@ impl Kernels {
         }
     }
 
+    pub fn for_purpose(self, purpose: Purpose) -> Self {
+        Self { purpose, ..self }
+    }
+
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
@@ -152,6 +168,7 @@ impl Kernels {
         let mut routes = Vec::new();
         let mut needs = Needs::default();
         let mut errors = BTreeMap::new();
+        let mut stubbed = BTreeSet::new();
         for (index, call) in sites.calls().iter().enumerate() {
             let is_cuda = matches!(
                 self.manifest.origin(&call.target, platform),
@@ -192,7 +209,10 @@ impl Kernels {
                     if !self.may_have(kernel, platform)
                         && jax_kernels::modules(kernel, platform).is_empty()
                     {
-                        return Err(call.label(self.missing(kernel, platform), "called here"));
+                        if self.purpose == Purpose::Running {
+                            return Err(call.label(self.missing(kernel, platform), "called here"));
+                        }
+                        stubbed.insert(kernel.clone());
                     }
                     need(kernel, Some(route.binding.version));
                     routes.push(route);
@@ -207,6 +227,14 @@ impl Kernels {
         }
         Error::all(migrate::in_order(errors.into_values()).chain(migrate::conflicts(&routes)))?;
         rewrites.extend(migrate::rewrites(&routes));
+        if !stubbed.is_empty() {
+            let names = Vec::from_iter(stubbed).join(", ");
+            let limit = match self.purpose {
+                Purpose::Storing => "`run` will need them",
+                _ => "memory that they allocate for themselves is not counted",
+            };
+            crate::worker::note(format!("note: these kernels are missing and were stubbed, so {limit}: {names}"));
+        }
         Ok((rewrites, needs))
     }
 
@@ -259,7 +287,7 @@ impl Kernels {
             .leaves()
             .iter()
             .any(|leaf| leaf.is_array());
-        if self.skips_callbacks && !gives_arrays {
+        if self.skips_callbacks && !gives_arrays || self.purpose == Purpose::Inspecting {
             return Ok(Call {
                 target: SKIPPED.to_owned(),
                 version: ApiVersion::TypedFfi,

@@ -70,15 +70,22 @@ pub(super) fn bypassed(module: &Module, id: CompId, chunk: &[InstrId]) -> Module
     candidate
 }
 
-/// Largest first.
+/// Largest first. A kernel may have its sizes built in, so those of custom calls are left out.
 pub(super) fn dimension_sizes(module: &Module) -> Vec<i64> {
+    let mut fixed = BTreeSet::new();
+    for (_, computation) in module.computations() {
+        for (_, call) in computation.instructions().filter(|(_, each)| each.opcode == Opcode::CustomCall) {
+            let shapes = call.operands.iter().map(|&id| &computation[id].shape).chain([&call.shape]);
+            fixed.extend(shapes.flat_map(Shape::leaves).flat_map(Shape::dimensions).copied());
+        }
+    }
     let leaves = module
         .instructions()
         .flat_map(|instruction| instruction.shape.leaves());
     leaves
         .flat_map(Shape::dimensions)
         .copied()
-        .filter(|&size| size > 1)
+        .filter(|size| *size > 1 && !fixed.contains(size))
         .collect::<BTreeSet<_>>()
         .into_iter()
         .rev()

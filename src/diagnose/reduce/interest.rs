@@ -1,4 +1,4 @@
-//! What makes a module interesting: a user's command, a crash, or two devices that disagree.
+//! What makes a module interesting: a user's command, a crash, a NaN, or two devices that disagree.
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
@@ -23,7 +23,7 @@ pub trait Test {
     fn why_not(&self) -> String;
 }
 
-/// Runs a module on generated inputs, the same for the same module, within a time limit.
+/// Runs a module within a time limit, on the same inputs for the same module.
 pub type Runner<'a> = Box<dyn Fn(&Module, Option<Duration>) -> Result<Vec<Tensor>> + 'a>;
 
 /// A candidate may loop for ever. Unless the user sets a limit, it comes from how long the first
@@ -91,7 +91,7 @@ impl Test for ShellTest<'_> {
         let log = folder.path().join("log");
         std::fs::write(&path, content).map_err(|error| files::cannot_write(&path, &error))?;
 
-        let mut shell = Command::new("sh");
+        let mut shell = crate::worker::command("sh");
         shell
             .args(["-c", &self.command, "test"])
             .arg(&path)
@@ -129,7 +129,7 @@ impl Test for ShellTest<'_> {
 
 /// `None` when time ran out. The command and all that it started are gone afterwards, also on
 /// Ctrl-C.
-fn wait(
+pub(in crate::diagnose) fn wait(
     command: &mut Command,
     timeout: Option<Duration>,
     hold: &interrupt::Hold,
@@ -243,5 +243,39 @@ impl Test for Mismatch<'_> {
 
     fn why_not(&self) -> String {
         "the two devices agree on it".to_owned()
+    }
+}
+
+/// A result has a NaN, though no input has.
+pub struct MakesNan<'a> {
+    run: Runner<'a>,
+    inputs: &'a super::CandidateInputs<'a>,
+    patience: Patience,
+    last_outcome: &'static str,
+}
+
+impl<'a> MakesNan<'a> {
+    pub fn new(run: Runner<'a>, inputs: &'a super::CandidateInputs<'a>, timeout: Option<Duration>) -> Self {
+        Self { run, inputs, patience: Patience(timeout), last_outcome: "" }
+    }
+}
+
+impl Test for MakesNan<'_> {
+    fn is_interesting(&mut self, module: &Module) -> Result<bool> {
+        let has_nan = |arrays: &[Tensor]| arrays.iter().any(|array| array.summary().nan_count > 0);
+        let is_first = self.last_outcome.is_empty();
+        self.last_outcome = "an input has a NaN already";
+        if has_nan(&self.inputs.of(module)?) {
+            return Ok(false);
+        }
+        self.last_outcome = "no result has a NaN";
+        match self.patience.within(|timeout| (self.run)(module, timeout)) {
+            Err(error) if is_first => Err(error),
+            outcome => Ok(outcome.is_ok_and(|results| has_nan(&results))),
+        }
+    }
+
+    fn why_not(&self) -> String {
+        self.last_outcome.to_owned()
     }
 }

@@ -5,6 +5,7 @@
 //! ends.
 
 mod candidates;
+mod inputs;
 mod interest;
 
 use std::hash::BuildHasher;
@@ -15,7 +16,9 @@ use crate::analysis::subgraph::promoted;
 use crate::hlo::{CompId, InstrId, Module, Opcode, text, verify};
 use crate::passes;
 use crate::support::error::{Error, Result};
-pub use interest::{Crash, Mismatch, Runner, ShellTest, Test};
+pub use inputs::CandidateInputs;
+pub use interest::{Crash, MakesNan, Mismatch, Runner, ShellTest, Test};
+pub(super) use interest::wait;
 
 /// Smaller is better, field by field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -16,7 +16,8 @@ pub use options::CompilerOptions;
 const STABLEHLO: &str = "module.mlir";
 
 /// How far the compiler had come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Stage {
     /// As the compiler received it.
     #[default]
@@ -130,6 +131,20 @@ impl DumpedModule {
 
     fn in_form(&self, stage: Stage, form: Form) -> Option<&Path> {
         self.files.get(&(stage, form)).map(PathBuf::as_path)
+    }
+
+    /// Another of its files, such as `gpu_target_config.pbtxt`.
+    pub fn companion(&self, ending: &str) -> Option<PathBuf> {
+        Some(self.folder.join(format!("{}.{ending}", self.stem))).filter(|path| path.is_file())
+    }
+
+    /// The optimized module as text, and the text that says where its buffers lie.
+    pub fn assignment_text(&self) -> Option<(&Path, PathBuf)> {
+        let module = self.in_form(Stage::Optimized, Form::Text)?;
+        let name = module.file_name()?.to_str()?;
+        let (start, ending) = name.rsplit_once(".txt")?;
+        let beside = |ending| module.with_file_name(format!("{start}-buffer-assignment.txt{ending}"));
+        Some((module, [ending, ""].map(beside).into_iter().find(|path| path.is_file())?))
     }
 
     pub fn options(&self) -> Result<CompilerOptions> {

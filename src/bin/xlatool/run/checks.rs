@@ -1,10 +1,11 @@
 //! What `run` holds its results against.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use xlatool::backends::device::Device;
-use xlatool::diagnose::{self, Probe};
+use xlatool::diagnose::trace::{Symptom, Tracer};
+use xlatool::diagnose;
 use xlatool::exec::{self, Outcome, Program, RunOptions, placement};
 use xlatool::support::error::{Error, Result};
 use xlatool::tensor::{self, Archive, ArrayName, Comparison, InputSpec, Tensor, Tolerance};
@@ -13,7 +14,7 @@ use crate::runtime_args::not_negative;
 use crate::terminal;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Checks", group = clap::ArgGroup::new("compared").multiple(true))]
+#[command(next_help_heading = "Checks", group = clap::ArgGroup::new("compared").multiple(true), group = clap::ArgGroup::new("traced").multiple(true))]
 pub struct Checks {
     /// What a result should be, such as @out0.npy. One for each result, in order, or one @want.npz
     /// for all.
@@ -28,12 +29,15 @@ pub struct Checks {
     /// The absolute tolerance [default: by element type].
     #[arg(long, value_parser = not_negative, requires = "compared")]
     atol: Option<f64>,
-    /// When the reference differs, name the first instruction that does.
-    #[arg(long, requires = "reference")]
+    /// When the reference differs, name the instruction where that starts.
+    #[arg(long, requires = "reference", group = "traced")]
     localize: bool,
-    /// Name the first instruction that makes a NaN.
-    #[arg(long)]
+    /// When a result has a NaN, name the instruction that makes it.
+    #[arg(long, group = "traced")]
     find_nan: bool,
+    /// Write that instruction into this folder, with its real operands.
+    #[arg(long, value_name = "DIR", requires = "traced")]
+    save_repro: Option<PathBuf>,
     /// Compare this many executions bit for bit.
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
     check_determinism: Option<u32>,
@@ -108,12 +112,32 @@ impl Checks {
             self.against_reference(&mut verdict, run, reference)?;
         }
         if self.find_nan {
-            match probe(run)?.first_nan(&run.devices[0])? {
-                Some(finding) => verdict.failures.push(finding),
-                None => terminal::note("no instruction gives a NaN"),
+            let has_nan = |result: &Tensor| result.summary().nan_count > 0;
+            match run.outcome.results.iter().position(has_nan) {
+                Some(result) => {
+                    let symptom = Symptom::nan(&run.devices[0], run.options);
+                    let vanished = || Error::input(format!("{} has a NaN", arrays[result].0)).with_code("run::first_nan");
+                    verdict.failures.push(self.trace(run, &symptom, result)?.unwrap_or_else(vanished));
+                }
+                None => terminal::note("no NaN reaches a result"),
             }
         }
         Ok(verdict)
+    }
+
+    fn trace(&self, run: &Subject<'_>, symptom: &Symptom, result: usize) -> Result<Option<Error>> {
+        let [program] = run.chain else {
+            return Err(Error::usage("--localize and --find-nan take one module at a time"));
+        };
+        let Some(culprit) = Tracer::new(program, run.arguments)?.cause(symptom, result)? else {
+            terminal::note("computed by itself, that result is right, so the cause is in how the compiler fuses it with the rest");
+            return Ok(None);
+        };
+        let command = self.save_repro.as_deref().map(|folder| culprit.save(folder)).transpose()?;
+        Ok(Some(match command {
+            Some(command) => culprit.finding.with_help(format!("it runs by itself with `{command}`")),
+            None => culprit.finding,
+        }))
     }
 
     fn against_reference(
@@ -136,17 +160,14 @@ impl Checks {
         let wanted = exec::run(chain, &devices, run.arguments, &options)
             .map_err(|error| error.context(format!("on the reference {reference}")))?;
 
-        let failures_before = verdict.failures.len();
+        let compared_before = verdict.comparisons.len();
         for (index, (got, want)) in run.outcome.arrays().zip(&wanted.results).enumerate() {
             self.compare(verdict, index, got, want, &reference.to_string())?;
         }
-        if self.localize && verdict.failures.len() > failures_before {
-            match probe(run)?.first_difference(&run.devices[0], &devices[0], self.tolerance())? {
-                Some(finding) => verdict.failures.push(finding),
-                None => terminal::note(
-                    "no single instruction differs when every value is kept, so the difference comes from how the compiler fuses them",
-                ),
-            }
+        let differing = verdict.comparisons[compared_before..].iter().find(|each| !each.comparison.agrees());
+        if let Some(result) = differing.map(|each| each.result).filter(|_| self.localize) {
+            let symptom = Symptom::difference(&run.devices[0], &devices[0], self.tolerance(), run.options);
+            verdict.failures.extend(self.trace(run, &symptom, result)?);
         }
         Ok(())
     }
@@ -256,11 +277,3 @@ impl Expected<'_> {
     }
 }
 
-fn probe<'a>(run: &Subject<'a>) -> Result<Probe<'a>> {
-    match run.chain {
-        [program] => Probe::new(program, run.arguments, run.options),
-        _ => Err(Error::usage(
-            "--localize and --find-nan take one module at a time",
-        )),
-    }
-}

@@ -115,7 +115,11 @@ impl Run {
         let expected = self.checks.read_expected()?;
         let placements = placement::place(&chain, &mut devices, &options)?;
 
-        let mut outcome = exec::run(&chain, &devices, &arguments, &options)?;
+        let explain = |error| match (&chain[..], &options.reach) {
+            ([program], Reach::Here) => crate::memory::explain_exhaustion(error, program, &devices[0], &options),
+            _ => error,
+        };
+        let mut outcome = exec::run(&chain, &devices, &arguments, &options).map_err(explain)?;
         if matches!(&options.reach, Reach::Cluster(cluster) if cluster.id != 0) {
             return Ok(ExitCode::SUCCESS);
         }
