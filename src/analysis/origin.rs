@@ -18,7 +18,7 @@ pub struct Provenance {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grouping {
-    /// The opcode, or a custom call's target.
+    /// The opcode, a custom call's target, or the op that a fusion is built around.
     Op,
     /// The named scopes around an instruction.
     Scope,
@@ -67,11 +67,15 @@ pub fn keep_end(text: &str, most: usize) -> String {
     }
 }
 
-/// The opcode, or for a call of a kernel its target.
-pub fn op_of(instruction: &Instruction) -> &str {
+/// The opcode. For a call of a kernel, its target; for a fusion, the op that it is built around.
+pub fn op_of<'m>(module: &'m Module, instruction: &'m Instruction) -> &'m str {
+    use Opcode::*;
+    const HEAVY: [Opcode; 8] = [Dot, Convolution, Scatter, ReduceWindow, Reduce, Gather, DynamicUpdateSlice, Transpose];
+    let fused = instruction.calls().filter(|_| instruction.opcode == Fusion);
+    let has = |opcode: &Opcode| fused.is_some_and(|id| module[id].instructions().any(|(_, each)| each.opcode == *opcode));
     match instruction.opcode {
-        Opcode::CustomCall => instruction.custom_call_target(),
-        _ => instruction.opcode_name(),
+        CustomCall => instruction.custom_call_target(),
+        _ => HEAVY.into_iter().find(has).map_or(instruction.opcode_name(), |opcode| opcode.name()),
     }
 }
 

@@ -64,9 +64,10 @@ pub trait Executable {
     /// The module after the compiler's passes.
     fn optimized_module(&self) -> Result<Module>;
 
-    /// The compiler's estimates for one device, such as `flops` and `bytes accessed`, and its need
-    /// of memory.
-    fn costs(&self) -> Result<(Properties, MemoryUse)>;
+    /// The compiler's estimates for one device, such as `flops` and `bytes accessed`.
+    fn costs(&self) -> Result<Properties>;
+
+    fn memory_use(&self) -> Result<MemoryUse>;
 
     /// Does what a transfer of these arguments needs only the first time.
     fn reserve(&mut self, _arguments: &[Argument]) -> Result<()> {
@@ -108,6 +109,8 @@ pub struct Description {
     /// Tells builds of the compiler apart, the same way on every machine.
     pub digest: String,
     pub compiler: Compiler,
+    /// The file that holds XLA.
+    pub library: Option<std::path::PathBuf>,
     pub is_gpu: bool,
     /// Whether it can generate code for a module that is optimized already.
     pub takes_optimized: bool,
@@ -226,6 +229,12 @@ pub struct MemoryUse {
     pub output_bytes: i64,
     pub alias_bytes: i64,
     pub temporary_bytes: i64,
+}
+
+impl MemoryUse {
+    pub fn total_bytes(self) -> u64 {
+        (self.argument_bytes + self.output_bytes - self.alias_bytes + self.temporary_bytes).max(0) as u64
+    }
 }
 
 /// The plugin and the hardware that machine code belongs to.

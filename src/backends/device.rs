@@ -49,6 +49,11 @@ impl Device {
         plugin: None,
     };
 
+    /// The same hardware under a release of jaxlib.
+    pub fn with_release(&self, release: Release) -> Self {
+        DeviceKind::Jax(self.is_nvidia().then(|| self.ordinal()), release).into()
+    }
+
     pub fn is_auto(&self) -> bool {
         self.kind == DeviceKind::Auto
     }

@@ -40,7 +40,7 @@ pub struct KernelTime {
 }
 
 impl Profile {
-    pub(super) fn read(recording: &[u8], executions: usize) -> Result<Self> {
+    pub(super) fn read(recording: &[u8], executions: usize, is_gpu: bool) -> Result<Self> {
         // XLA's profiler counts a byte of padding in its size.
         let space = Space::decode(recording)
             .or_else(|error| Space::decode(recording.strip_suffix(&[0]).ok_or(error)?));
@@ -62,25 +62,28 @@ impl Profile {
             .filter(|(_, plane)| !plane.lines.is_empty())
         {
             events.push(json!({"ph": "M", "pid": process, "name": "process_name", "args": {"name": plane.name}}));
+            let spans = if is_gpu { HashMap::new() } else { plane.spans(start_ns) };
             for (thread, line) in plane.lines.iter().enumerate() {
                 events.push(json!({"ph": "M", "pid": process, "tid": thread, "name": "thread_name", "args": {"name": line.name}}));
                 let is_stream =
                     plane.name.starts_with("/device:") && line.name.starts_with("Stream");
                 for event in &line.events {
                     let name = name_of(&plane.event_names, event.name_id);
-                    let instruction = plane.text_stat(event, "hlo_op");
-                    let start_us =
-                        (line.timestamp_ns - start_ns) as f64 / 1e3 + event.offset_ps as f64 / 1e6;
+                    let instruction = plane.text_stat(event, "hlo_op").filter(|_| !name.starts_with(END));
+                    let start_ps = line.start_ps(event, start_ns);
+                    let later = instruction.and_then(|name| spans.get(name)).and_then(|span| span.end_after(start_ps));
+                    let duration_ps = later.map_or(event.duration_ps, |end| event.duration_ps.max(end - start_ps));
+                    let start_us = start_ps as f64 / 1e6;
                     events.push(json!({
                         "ph": "X", "pid": process, "tid": thread, "name": name, "ts": start_us,
-                        "dur": event.duration_ps as f64 / 1e6,
+                        "dur": duration_ps as f64 / 1e6,
                         "args": {"instruction": instruction, "details": plane.text_stat(event, "kernel_details")},
                     }));
-                    if is_stream {
+                    if is_stream || !is_gpu && instruction.is_some() {
                         let (launches, picoseconds) =
                             totals.entry((name, instruction)).or_default();
                         *launches += 1;
-                        *picoseconds += event.duration_ps;
+                        *picoseconds += duration_ps;
                     }
                 }
             }
@@ -91,7 +94,7 @@ impl Profile {
                 space.errors.join(" ")
             ))
             .with_help(
-                "it needs a GPU and NVIDIA's CUPTI library, and a module that launches a kernel; -v shows its log",
+                "it needs a module that computes something, and on a GPU NVIDIA's CUPTI library; -v shows its log",
             ));
         }
         let share = 1.0 / executions.max(1) as f64;
@@ -120,7 +123,47 @@ fn name_of(names: &HashMap<i64, Name>, id: i64) -> &str {
     names.get(&id).map_or("", |entry| &entry.name)
 }
 
+/// On the CPU, work that goes on in other threads ends with an event of this name.
+const END: &str = "end: ";
+
+/// When the executions of one instruction start and end, in order.
+#[derive(Default)]
+struct Spans {
+    starts: Vec<i64>,
+    ends: Vec<i64>,
+}
+
+impl Spans {
+    /// The first end from `start` on, unless the instruction starts again before it.
+    fn end_after(&self, start: i64) -> Option<i64> {
+        let end = *self.ends.get(self.ends.partition_point(|&end| end < start))?;
+        let next = self.starts.get(self.starts.partition_point(|&other| other <= start));
+        next.is_none_or(|&next| end <= next).then_some(end)
+    }
+}
+
+impl Line {
+    fn start_ps(&self, event: &Event, origin_ns: i64) -> i64 {
+        (self.timestamp_ns - origin_ns).saturating_mul(1000).saturating_add(event.offset_ps)
+    }
+}
+
 impl Plane {
+    fn spans(&self, origin_ns: i64) -> HashMap<&str, Spans> {
+        let mut all: HashMap<&str, Spans> = HashMap::new();
+        for (line, event) in self.lines.iter().flat_map(|line| line.events.iter().map(move |event| (line, event))) {
+            let name = name_of(&self.event_names, event.name_id);
+            let spans = all.entry(name.strip_prefix(END).unwrap_or(name)).or_default();
+            let times = if name.starts_with(END) { &mut spans.ends } else { &mut spans.starts };
+            times.push(line.start_ps(event, origin_ns));
+        }
+        for spans in all.values_mut() {
+            spans.starts.sort_unstable();
+            spans.ends.sort_unstable();
+        }
+        all
+    }
+
     /// A text is stored in place, or once among the names of the statistics.
     fn text_stat<'a>(&'a self, event: &'a Event, name: &str) -> Option<&'a str> {
         let stat = event
@@ -251,6 +294,7 @@ mod tests {
             }
             .encode_to_vec(),
             2,
+            true,
         )
         .unwrap();
         let kernel = &profile.kernels[0];

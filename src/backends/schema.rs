@@ -21,10 +21,12 @@ pub struct PluginSchema {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum OptionType {
-    /// A boolean or a number.
-    Scalar,
-    /// One of these words, or a list of them.
+    Boolean,
+    Number,
+    /// One of these words.
     Choice(Vec<String>),
+    /// A list of them.
+    Choices(Vec<String>),
     Text,
     /// No flag can set it.
     Message,
@@ -75,6 +77,8 @@ struct EnumValue {
 struct FieldDescriptor {
     #[prost(string, tag = "1")]
     name: String,
+    #[prost(int32, tag = "4")]
+    label: i32,
     #[prost(int32, tag = "5")]
     type_number: i32,
     #[prost(uint32, tag = "3")]
@@ -141,6 +145,10 @@ impl PluginSchema {
         self.options.get(name)
     }
 
+    pub fn options(&self) -> impl Iterator<Item = (&str, &OptionType)> {
+        self.options.iter().map(|(name, of_type)| (name.as_str(), of_type))
+    }
+
     pub fn is_xla(&self) -> bool {
         !self.messages.is_empty()
     }
@@ -180,6 +188,8 @@ impl PluginSchema {
 
 fn debug_options(image: &[u8]) -> Option<BTreeMap<String, OptionType>> {
     /// As in `FieldDescriptorProto.Type`.
+    const REPEATED: i32 = 3;
+    const BOOL: i32 = 8;
     const STRING: i32 = 9;
     const MESSAGE: i32 = 11;
     const ENUM: i32 = 14;
@@ -197,9 +207,11 @@ fn debug_options(image: &[u8]) -> Option<BTreeMap<String, OptionType>> {
                 .iter()
                 .find(|each| field.type_name.rsplit('.').next() == Some(&each.name));
             let values = declared.into_iter().flat_map(|each| &each.values);
-            OptionType::Choice(values.map(|value| value.name.clone()).collect())
+            let words = values.map(|value| value.name.clone()).collect();
+            if field.label == REPEATED { OptionType::Choices(words) } else { OptionType::Choice(words) }
         }
-        _ => OptionType::Scalar,
+        BOOL => OptionType::Boolean,
+        _ => OptionType::Number,
     };
     Some(
         options

@@ -1,10 +1,15 @@
 //! What runs a program many times to answer a question about it.
 
 pub mod bench;
+pub mod bisect;
+pub mod compare;
 mod equivalence;
+pub mod profile;
 pub mod proof;
 pub mod reduce;
 pub mod trace;
+pub mod trial;
+pub mod tune;
 
 pub use equivalence::Equivalence;
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::compile::{BuildOptions, Built, Session, Shortcuts, with_fallbacks};
+use super::compile::{BuildOptions, Built, Session, Shortcuts, check_pass_names, with_fallbacks};
+use super::compile::pass_log::{PassLog, PassTimes};
 use super::feed;
 use super::lower::Lowered;
 use super::read::{Code, Program};
@@ -15,7 +16,7 @@ use crate::backends::cluster::Reach;
 use crate::backends::device::Device;
 use crate::backends::{self, Backend, MemoryUse, Properties, XlaFlag, cuda};
 use crate::analysis::memory::Usage;
-use crate::formats::dump::{self, DumpedModule, Stage};
+use crate::formats::dump::{self, DumpedModule, PassStage, Stage};
 use crate::hlo;
 use crate::support::files;
 use crate::support::error::{Error, Result};
@@ -58,6 +59,12 @@ pub fn compiler_for(program: &Program, device: &Device) -> Result<Box<dyn Backen
     backends::find_reaching(device, &Reach::Simulated)
 }
 
+/// Autotuning compiles small modules of its own, and the program's own ends last.
+pub fn own_module(dump: &Path) -> Option<DumpedModule> {
+    let ended = |module: &DumpedModule| module.file(Stage::Optimized)?.metadata().ok()?.modified().ok();
+    dump::modules(dump).into_iter().max_by_key(ended)
+}
+
 impl Compilation<'_> {
     /// A file that `run` takes.
     pub fn executable(&self) -> Result<Vec<u8>> {
@@ -94,7 +101,8 @@ impl Compilation<'_> {
         };
         self.with_built(&options, |session, _, built, compile_ms| {
             let outline = &self.program.outline;
-            let (mut cost, memory) = built.executable.costs()?;
+            let mut cost = built.executable.costs()?;
+            let memory = built.executable.memory_use()?;
             let interface = built.executable.interface();
             if cost.is_empty() && session.backend.describe().schema.is_xla() {
                 let own = crate::analysis::inspect::total_cost(&built.executable.optimized_module()?);
@@ -142,14 +150,8 @@ impl Compilation<'_> {
     /// Has the compiler dump into a new folder, with those of `flags` that it knows. Also gives the
     /// milliseconds that compiling took.
     pub fn dump(&self, flags: &[(&str, &str)]) -> Result<(tempfile::TempDir, f64)> {
-        if !matches!(self.program.code, Code::Hlo(_) | Code::Stablehlo) {
-            self.program.module()?;
-        }
+        self.check_is_for_xla()?;
         let schema = &self.backend.describe().schema;
-        if !schema.is_xla() {
-            let message = format!("{} is not XLA, and has no dumps", self.backend.describe().title);
-            return Err(Error::usage(message).with_help("use --device cpu, jax:cpu or cuda:0"));
-        }
         let folder = files::scratch_folder()?;
         let path = folder.path().to_string_lossy();
         let always = [("xla_dump_to", &*path), ("xla_dump_hlo_module_re", ".*"), ("xla_dump_max_hlo_modules", "-1")];
@@ -160,6 +162,35 @@ impl Compilation<'_> {
         Ok((folder, compile_ms))
     }
 
+    fn check_is_for_xla(&self) -> Result<()> {
+        if !matches!(self.program.code, Code::Hlo(_) | Code::Stablehlo) {
+            self.program.module()?;
+        }
+        let compiler = self.backend.describe();
+        match compiler.schema.is_xla() {
+            true => Ok(()),
+            false => Err(Error::usage(format!("this needs XLA, which {} is not", compiler.title)).with_help("use --device cpu, jax:cpu or cuda:0")),
+        }
+    }
+
+    pub fn pass_log(&self) -> Result<PassLog> {
+        self.check_is_for_xla()?;
+        check_pass_names(self.backend, &self.options.flags)?;
+        PassLog::record(self.backend, self.program, self.options, self.timeout)
+    }
+
+    pub fn pass_times(&self) -> Result<PassTimes> {
+        // The log has taken the compiler's own words about a failure.
+        self.pass_log()?.times().map_err(|error| self.optimized_hlo().err().unwrap_or(error))
+    }
+
+    /// The module as the passes get it, and after each that changes it.
+    pub fn stages(&self) -> Result<(tempfile::TempDir, Vec<PassStage>)> {
+        let (folder, _) = self.dump(&[("xla_dump_hlo_pass_re", ".*"), ("xla_dump_hlo_as_text", "true")])?;
+        let stages = own_module(folder.path()).map(|module| module.pass_stages()).transpose()?;
+        Ok((folder, stages.unwrap_or_default()))
+    }
+
     /// What holds the memory of one device.
     pub fn memory(&self) -> Result<Usage> {
         let (folder, _) = self.dump(&[
@@ -167,10 +198,7 @@ impl Compilation<'_> {
             ("xla_dump_hlo_as_text", "false"),
             ("xla_dump_compress_protos", "false"),
         ])?;
-        // Autotuning compiles small modules of its own, and the program's own ends last.
-        let ended = |module: &DumpedModule| Some(module.proto(Stage::Optimized)?.metadata().ok()?.modified().ok());
-        let own = dump::modules(folder.path()).into_iter().max_by_key(ended);
-        let usage = own.map(|module| Usage::of_dump(&module)).transpose()?.flatten();
+        let usage = own_module(folder.path()).map(|module| Usage::of_dump(&module)).transpose()?.flatten();
         usage.ok_or_else(|| Error::environment(format!("{} dumped no buffer assignment", self.backend.describe().title)))
     }
 
@@ -205,6 +233,7 @@ impl Compilation<'_> {
         options: &BuildOptions,
         read: impl Fn(&Session<'_>, &Lowered<'_>, &Built, f64) -> Result<T>,
     ) -> Result<T> {
+        check_pass_names(self.backend, &options.flags)?;
         let attempt = |options: &BuildOptions, shortcuts: &Shortcuts| {
             let lowered = options.lower(self.program, self.backend.describe())?;
             worker::isolate(self.timeout, || {

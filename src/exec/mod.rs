@@ -21,10 +21,12 @@ use crate::source::Source;
 use crate::support::error::Result;
 use crate::tensor::Tensor;
 pub use compile::{BuildOptions, cache};
-pub use emit::{Compilation, CompileReport, compiler_for};
+pub use emit::{Compilation, CompileReport, compiler_for, own_module};
+pub use compile::pass_log::PassTimes;
 pub use feed::host_channels::Feeds;
 pub use feed::{Inputs, generate};
-pub use read::{Program, ReadOptions};
+pub use read::{Code, Program, ReadOptions};
+pub use run::profile::{Bound, InstructionTime, ProfileReport};
 pub use run::report::{Array, HloPasses, ModuleReport, Outcome};
 pub use run::{RunOptions, run, timing};
 

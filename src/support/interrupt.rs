@@ -1,4 +1,4 @@
-//! Holds Ctrl-C back while temporary files exist, so that they are removed first.
+//! Holds Ctrl-C back until temporary files are removed, or what was found so far is saved.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicI32, Ordering};
@@ -12,10 +12,16 @@ static HOLDS: Mutex<(usize, Vec<(Signal, SigAction)>)> = Mutex::new((0, Vec::new
 
 /// While one exists, a signal to end is only noted; it takes effect when the last one is dropped.
 /// Make it before the temporary file, so that it is dropped after it.
-pub(crate) struct Hold(());
+pub struct Hold(());
+
+/// Whether a signal to end has come, and is being held back.
+pub fn is_pending() -> bool {
+    PENDING.load(Ordering::Relaxed) != 0
+}
 
 impl Hold {
-    pub(crate) fn new() -> Self {
+    #[expect(clippy::new_without_default, reason = "making one changes the process")]
+    pub fn new() -> Self {
         extern "C" fn note(signal: libc::c_int) {
             PENDING.store(signal, Ordering::Relaxed);
         }

@@ -6,7 +6,7 @@ pub mod error;
 pub mod files;
 pub(crate) mod flatbuffer;
 pub(crate) mod heap;
-pub(crate) mod interrupt;
+pub mod interrupt;
 pub(crate) mod mapping;
 pub mod memo;
 pub mod parallel;

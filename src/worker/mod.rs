@@ -21,13 +21,16 @@ use serde::{Deserialize, Serialize};
 
 pub use command::command;
 use crate::support::error::{Error, Fault, Result};
-use crate::support::parallel;
+use crate::support::{interrupt, parallel};
 use log::Log;
 use process::{Child, Fork};
-pub use process::{memory_file, reap, set_default_variable};
+pub use process::{log_to, memory_file, reap, set_default_variable};
 
 /// The code of the error for a job that ran out of time.
 pub const TIMEOUT: &str = "worker::timeout";
+
+/// That of a job which was ended because Ctrl-C is being held back.
+pub const INTERRUPTED: &str = "worker::interrupted";
 
 /// What a job tells whoever shows progress.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,58 +93,69 @@ pub fn isolate_explaining<T: Serialize + DeserializeOwned>(
     explain: &dyn Fn(&str) -> Option<Error>,
     job: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    let cannot_start =
-        |error| Error::environment(format!("cannot start a worker process: {error}"));
-    let mut answer = process::memory_file().map_err(cannot_start)?;
+    start(job)?.finish(timeout, explain)
+}
+
+/// Runs a job for each item, in workers that run side by side. `timeout` is for each of them.
+pub fn isolate_each<I, T: Serialize + DeserializeOwned>(
+    timeout: Option<Duration>,
+    items: &[I],
+    job: impl Fn(&I) -> Result<T>,
+) -> Vec<Result<T>> {
+    let started: Vec<Result<Started>> = items.iter().map(|item| start(|| job(item))).collect();
+    started.into_iter().map(|worker| worker?.finish(timeout, &|_| None)).collect()
+}
+
+struct Started {
+    child: Child,
+    answer: File,
+    since: Instant,
+}
+
+fn cannot_start(error: std::io::Error) -> Error {
+    Error::environment(format!("cannot start a worker process: {error}"))
+}
+
+fn start<T: Serialize>(job: impl FnOnce() -> Result<T>) -> Result<Started> {
+    let answer = process::memory_file().map_err(cannot_start)?;
     // Within `parallel::map` this error is dropped, and the job comes again.
-    let alone = parallel::alone()
-        .ok_or_else(|| Error::environment("a worker cannot start beside other threads"))?;
-    match process::fork(alone).map_err(cannot_start)? {
-        Fork::Child { events } => {
-            let nested = PARENT
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .replace(events);
-            drop(nested);
-            let answered = catch_unwind(AssertUnwindSafe(|| {
-                let mut writer = BufWriter::new(&answer);
-                rmp_serde::encode::write_named(&mut writer, &job()).is_ok()
-                    && writer.flush().is_ok()
-            }));
-            if !answered.unwrap_or(false) {
-                process::exit(1);
-            }
-            process::release_output();
+    let alone = parallel::alone().ok_or_else(|| Error::environment("a worker cannot start beside other threads"))?;
+    let events = match process::fork(alone).map_err(cannot_start)? {
+        Fork::Parent(child) => return Ok(Started { child, answer, since: Instant::now() }),
+        Fork::Child { events } => events,
+    };
+    let nested = PARENT.lock().unwrap_or_else(PoisonError::into_inner).replace(events);
+    drop(nested);
+    let answered = catch_unwind(AssertUnwindSafe(|| {
+        let mut writer = BufWriter::new(&answer);
+        rmp_serde::encode::write_named(&mut writer, &job()).is_ok() && writer.flush().is_ok()
+    }));
+    if !answered.unwrap_or(false) {
+        process::exit(1);
+    }
+    process::release_output();
+    tell(&Event::End);
+    process::exit(0)
+}
+
+impl Started {
+    fn finish<T: DeserializeOwned>(mut self, timeout: Option<Duration>, explain: &dyn Fn(&str) -> Option<Error>) -> Result<T> {
+        let mut log = Log::default();
+        let outcome = supervise(self.child, self.since, timeout, &mut log);
+        let outcome = outcome.map_err(|crash| explain(&log.text()).unwrap_or(crash));
+        if PARENT.lock().unwrap_or_else(PoisonError::into_inner).is_none() {
             tell(&Event::End);
-            process::exit(0)
         }
-        Fork::Parent(child) => {
-            let mut log = Log::default();
-            let outcome = supervise(child, timeout, &mut log)
-                .map_err(|crash| explain(&log.text()).unwrap_or(crash));
-            if PARENT
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .is_none()
-            {
-                tell(&Event::End);
-            }
-            outcome?;
-            answer.rewind().map_err(cannot_start)?;
-            rmp_serde::from_read::<_, Result<T>>(BufReader::new(answer)).map_err(|error| {
-                Error::new(
-                    Fault::Crash,
-                    format!("the worker's answer is damaged: {error}"),
-                )
-            })?
-        }
+        outcome?;
+        self.answer.rewind().map_err(cannot_start)?;
+        let damaged = |error| Error::new(Fault::Crash, format!("the worker's answer is damaged: {error}"));
+        rmp_serde::from_read::<_, Result<T>>(BufReader::new(self.answer)).map_err(damaged)?
     }
 }
 
 /// Passes events on until the child has answered, died or run out of time.
-fn supervise(mut child: Child, timeout: Option<Duration>, log: &mut Log) -> Result<()> {
+fn supervise(mut child: Child, started: Instant, timeout: Option<Duration>, log: &mut Log) -> Result<()> {
     const TICK_MS: u8 = 80;
-    let started = Instant::now();
     let mut unread = Vec::new();
     let mut doing = None;
     let mut chunk = vec![0; 1 << 16];
@@ -205,7 +219,10 @@ fn supervise(mut child: Child, timeout: Option<Duration>, log: &mut Log) -> Resu
             ending = child.ending(!events_open);
             tell(&Event::Tick);
         }
-        if let Some(limit) = timeout.filter(|limit| started.elapsed() > *limit) {
+        if interrupt::is_pending() {
+            return Err(Error::environment("interrupted").with_code(INTERRUPTED));
+        }
+        if let Some(limit) = timeout.filter(|limit| started.elapsed() > *limit && !has_events) {
             let error = log.explain(&format!(
                 "timed out after {} s{}",
                 limit.as_secs_f64(),

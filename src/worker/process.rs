@@ -144,3 +144,16 @@ impl Drop for Child {
         }
     }
 }
+
+/// Sends this worker's log into a file, emptied first, and sets variables for the code that it is
+/// about to load.
+pub fn log_to(mut file: &File, variables: &[(&str, &str)]) -> std::io::Result<()> {
+    file.set_len(0)?;
+    std::io::Seek::rewind(&mut file)?;
+    nix::unistd::dup2_stderr(file)?;
+    for (name, value) in variables.iter().filter(|_| is_single_threaded()) {
+        // SAFETY: no other thread exists that could read the environment.
+        unsafe { std::env::set_var(name, value) };
+    }
+    Ok(())
+}

@@ -2,6 +2,7 @@
 //!
 //! Invariant: whatever comes from the module stays text, and never becomes markup or code.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use serde_json::{Value as Json, json};
@@ -13,8 +14,51 @@ use crate::support::error::clip;
 const LONGEST_LABEL: usize = 44;
 const LONGEST_DETAIL: usize = 4000;
 
+/// The measured milliseconds of instructions. Without any, a picture is coloured by op.
+#[derive(Default)]
+pub struct Times {
+    ms: BTreeMap<String, f64>,
+    total_ms: f64,
+    most_ms: f64,
+}
+
+impl Times {
+    /// A loop or a call gets the time of all that it runs.
+    pub fn new(module: &Module, mut ms: BTreeMap<String, f64>) -> Self {
+        let total_ms = ms.values().sum();
+        let mut sums = vec![0.0; module.id_limit()];
+        for id in module.post_order() {
+            for (_, instruction) in module[id].instructions() {
+                let inside: f64 = instruction.callees().map(|callee| sums[callee.index()]).sum();
+                if inside > 0.0 {
+                    ms.insert(instruction.name().to_owned(), inside);
+                }
+                sums[id.index()] += ms.get(instruction.name()).unwrap_or(&0.0);
+            }
+        }
+        Self { most_ms: ms.values().copied().fold(0.0, f64::max), ms, total_ms }
+    }
+
+    fn labels(&self, module: &Module, instruction: &Instruction) -> [String; 3] {
+        let mut labels = labels(module, instruction);
+        if let Some(ms) = self.ms.get(instruction.name()) {
+            labels[1] += &format!(": {ms:.3} ms, {:.0}%", 100.0 * ms / self.total_ms);
+        }
+        labels
+    }
+
+    /// From white to red.
+    fn colour(&self, instruction: &Instruction) -> String {
+        if self.most_ms <= 0.0 {
+            return colour(instruction.opcode).to_owned();
+        }
+        let heat = (self.ms.get(instruction.name()).unwrap_or(&0.0) / self.most_ms).sqrt();
+        format!("#ff{:02x}{:02x}", (255.0 - 165.0 * heat) as u8, (255.0 - 195.0 * heat) as u8)
+    }
+}
+
 /// The computation `top` and all that it calls, a cluster each.
-pub fn dot(module: &Module, top: CompId) -> String {
+pub fn dot(module: &Module, top: CompId, times: &Times) -> String {
     let mut out = format!("digraph {} {{\n", quoted(&module.name));
     out += "  graph [fontname=Helvetica];\n  node [shape=box, style=\"rounded,filled\", fontname=Helvetica, fontsize=10];\n";
     let node =
@@ -34,7 +78,7 @@ pub fn dot(module: &Module, top: CompId) -> String {
             quoted(&computation.name)
         );
         for (each, instruction) in computation.instructions() {
-            let label = quoted(&labels(module, instruction).join("\n"));
+            let label = quoted(&times.labels(module, instruction).join("\n"));
             let border = if each == computation.root() {
                 ", peripheries=2"
             } else {
@@ -44,7 +88,7 @@ pub fn dot(module: &Module, top: CompId) -> String {
                 out,
                 "    {} [label={label}, fillcolor=\"{}\"{border}];",
                 node(id, each),
-                colour(instruction.opcode)
+                times.colour(instruction)
             );
             for (position, input) in instruction.predecessors().enumerate() {
                 let style = match instruction.operands.len() {
@@ -82,7 +126,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// A page that opens on the computation `top`.
-pub fn html(module: &Module, top: CompId) -> String {
+pub fn html(module: &Module, top: CompId, times: &Times) -> String {
     // The entry first, and callers before what they call.
     let mut order = module.post_order_from(
         [module.entry_id()]
@@ -101,7 +145,7 @@ pub fn html(module: &Module, top: CompId) -> String {
         .for_each(|(number, id)| numbers[id.index()] = number);
     let computations: Vec<_> = order
         .iter()
-        .map(|&id| page_computation(module, &module[id], &numbers))
+        .map(|&id| page_computation(module, &module[id], &numbers, times))
         .collect();
     let data =
         json!({"name": module.name, "top": numbers[top.index()], "computations": computations});
@@ -115,7 +159,7 @@ pub fn html(module: &Module, top: CompId) -> String {
     page.replacen("/*DATA*/", &data, 1)
 }
 
-fn page_computation(module: &Module, computation: &Computation, numbers: &[usize]) -> Json {
+fn page_computation(module: &Module, computation: &Computation, numbers: &[usize], times: &Times) -> Json {
     let order = computation.post_order();
     let mut places = vec![0; computation.id_limit()];
     order
@@ -133,8 +177,8 @@ fn page_computation(module: &Module, computation: &Computation, numbers: &[usize
         let source = instruction.metadata().and_then(|metadata| module.header.stack_frames.source_of(metadata));
         json!({
             "name": instruction.name(),
-            "labels": labels(module, instruction),
-            "colour": colour(instruction.opcode),
+            "labels": times.labels(module, instruction),
+            "colour": times.colour(instruction),
             "text": clip(&instruction_text(module, computation, id, &options), LONGEST_DETAIL),
             "source": source.map(|(file, line)| format!("{file}:{line}")),
             "operands": places_of(&instruction.operands),

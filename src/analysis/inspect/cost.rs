@@ -67,16 +67,8 @@ impl<'a> Costs<'a> {
         };
         for &id in &order {
             let computation = &module[id];
-            costs.totals[id.index()] =
-                computation
-                    .instructions()
-                    .fold(Cost::default(), |sum, (_, instruction)| {
-                        let entered = costs.entered(computation, instruction).into_iter();
-                        entered.fold(
-                            sum + costs.own(computation, instruction),
-                            |sum, (callee, times)| sum + costs.totals[callee.index()] * times,
-                        )
-                    });
+            let each = computation.instructions().map(|(_, each)| costs.with_callees(computation, each));
+            costs.totals[id.index()] = each.fold(Cost::default(), Add::add);
         }
         costs.runs[module.entry_id().index()] = 1;
         for &id in order.iter().rev() {
@@ -122,6 +114,12 @@ impl<'a> Costs<'a> {
             .callees()
             .map(|callee| (callee, times))
             .collect()
+    }
+
+    /// One run of an instruction, with the computations that control flow enters from it.
+    pub fn with_callees(&self, computation: &Computation, instruction: &Instruction) -> Cost {
+        let entered = self.entered(computation, instruction).into_iter();
+        entered.fold(self.own(computation, instruction), |sum, (callee, times)| sum + self.totals[callee.index()] * times)
     }
 
     /// One run of an instruction, without the computations that control flow enters from it.

@@ -180,7 +180,7 @@ pub fn cost_groups(module: &Module, by: Grouping) -> Vec<CostGroup> {
             let cost = costs.own(computation, instruction) * costs.runs(id);
             if cost != Cost::default() {
                 let provenance = Provenance::of(module, computation, at);
-                rows.push((by.key(origin::op_of(instruction), &provenance).to_owned(), cost));
+                rows.push((by.key(origin::op_of(module, instruction), &provenance).to_owned(), cost));
             }
         }
     }

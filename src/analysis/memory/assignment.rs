@@ -65,7 +65,10 @@ pub fn from_text(text: &str) -> Result<Vec<Allocation>> {
         }
         start += line.len();
     }
-    Err(Error::input("the buffer assignment is cut short").with_help("dump the program again"))
+    match text.ends_with('\n') && !allocations.is_empty() {
+        true => Ok(allocations),
+        false => Err(Error::input("the buffer assignment is cut short").with_help("dump the program again")),
+    }
 }
 
 fn number_after(text: &str, word: &str) -> Option<u64> {

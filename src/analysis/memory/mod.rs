@@ -148,7 +148,7 @@ impl Usage {
                 shape: shape.with_layout(None).to_string(),
                 kind,
                 instruction: instruction.name().to_owned(),
-                op: origin::op_of(instruction).to_owned(),
+                op: origin::op_of(module, instruction).to_owned(),
                 name: name.filter(|name| is_argument && !name.is_empty()),
                 provenance: provenance(step),
                 first_step: span.first,

@@ -47,6 +47,7 @@ impl IreeBackend {
             title: TITLE.to_owned(),
             digest: String::new(),
             compiler: Compiler::Iree,
+            library: None,
             is_gpu: target != Target::Host,
             takes_optimized: false,
             reach: Default::default(),
@@ -165,7 +166,11 @@ impl Executable for Vmfb {
         only_from_xla("optimized HLO")
     }
 
-    fn costs(&self) -> Result<(Properties, MemoryUse)> {
+    fn costs(&self) -> Result<Properties> {
+        self.memory_use().map(|_| Properties::new())
+    }
+
+    fn memory_use(&self) -> Result<MemoryUse> {
         only_from_xla("estimate of costs")
     }
 

@@ -16,6 +16,7 @@ class Started:
     client: Any = None
     # The CUDA plugin's C API.
     plugin: object = None
+    recording: Any = None
 
     def devices(self, count: int | None = None) -> list[Any]:
         return sorted(self.client.devices(), key=lambda device: (device.process_index, device.id))[:count]
@@ -122,9 +123,12 @@ def optimized(handle: int) -> bytes:
     return bytes(executables[handle].executable.hlo_modules()[0].as_serialized_hlo_module_proto())
 
 
-def costs(handle: int) -> list[object]:
-    executable = executables[handle].executable
-    stats = executable.get_compiled_memory_stats()
+def costs(handle: int) -> dict[str, float]:
+    return {name: float(value) for name, value in releases.costs(executables[handle].executable).items()}
+
+
+def memory_use(handle: int) -> dict[str, int]:
+    stats = executables[handle].executable.get_compiled_memory_stats()
     theirs = {
         "code": "generated_code",
         "argument": "argument",
@@ -132,8 +136,7 @@ def costs(handle: int) -> list[object]:
         "alias": "alias",
         "temporary": "temp",
     }
-    memory = {f"{ours}_bytes": getattr(stats, f"{name}_size_in_bytes") for ours, name in theirs.items()}
-    return [{name: float(value) for name, value in releases.costs(executable).items()}, memory]
+    return {f"{ours}_bytes": getattr(stats, f"{name}_size_in_bytes") for ours, name in theirs.items()}
 
 
 def _dtype(element: str) -> Any:
@@ -187,6 +190,21 @@ def execute(handle: int) -> float:
     loaded.results = run(arrays, with_tokens=True)
     loaded.results.consume_token().block_until_ready()
     return 1e3 * (time.perf_counter() - start)
+
+
+def start_profile() -> bool:
+    """Says whether it records a GPU."""
+    profiler = releases.profiler()
+    if started.plugin is not None:
+        profiler.register_plugin_profiler(started.plugin)
+    options = profiler.ProfileOptions()
+    options.python_tracer_level, options.enable_hlo_proto = 0, False
+    started.recording = profiler.ProfilerSession(options)
+    return started.plugin is not None
+
+
+def stop_profile() -> bytes:
+    return bytes(started.recording.stop())
 
 
 def keep_results(handle: int) -> int:

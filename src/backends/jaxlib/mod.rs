@@ -85,6 +85,7 @@ impl JaxlibBackend {
             title: format!("jaxlib {}", jaxlib.version),
             digest,
             compiler: Compiler::Jaxlib,
+            library: card.and(jaxlib.cuda_plugin.clone()).or(Some(jaxlib.library.clone())),
             is_gpu: card.is_some(),
             takes_optimized,
             reach: reach.clone(),
@@ -135,7 +136,7 @@ impl Abilities {
                 schema: PluginSchema::find_in(&image),
             })
         };
-        memo::remembered("jaxlib-1", &identity, || worker::isolate(None, probe))
+        memo::remembered("jaxlib-2", &identity, || worker::isolate(None, probe))
     }
 }
 

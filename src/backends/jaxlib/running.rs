@@ -13,7 +13,7 @@ use crate::backends::outline::{Grid, Outline, Port};
 use crate::backends::profile::Profile;
 use crate::backends::python::{Blob, Interpreter};
 use crate::hlo::{self, ElementType, Module};
-use crate::support::error::{Error, Result};
+use crate::support::error::Result;
 use crate::tensor::Tensor;
 
 pub(super) struct Running {
@@ -87,9 +87,12 @@ impl Executable for Running {
         )?)
     }
 
-    fn costs(&self) -> Result<(Properties, MemoryUse)> {
-        self.python
-            .call("xlatool_client.costs", self.request(), &[])
+    fn costs(&self) -> Result<Properties> {
+        self.python.call("xlatool_client.costs", self.request(), &[])
+    }
+
+    fn memory_use(&self) -> Result<MemoryUse> {
+        self.python.call("xlatool_client.memory_use", self.request(), &[])
     }
 
     fn supply(
@@ -138,9 +141,14 @@ impl Executable for Running {
         )?])
     }
 
-    fn profile(&mut self, _executions: usize, _before_each: &dyn Fn()) -> Result<Profile> {
-        Err(Error::usage("--profile needs a PJRT plugin's profiler")
-            .with_help("use --device cuda:0"))
+    fn profile(&mut self, executions: usize, before_each: &dyn Fn()) -> Result<Profile> {
+        let is_gpu: bool = self.python.call("xlatool_client.start_profile", json!({}), &[])?;
+        for _ in 0..executions {
+            before_each();
+            self.execute(1)?;
+        }
+        let recording = self.python.call_for_bytes("xlatool_client.stop_profile", json!({}), &[])?;
+        Profile::read(&recording, executions, is_gpu)
     }
 
     fn take_results(&mut self) -> Result<Vec<Argument>> {

@@ -65,6 +65,7 @@ impl PjrtBackend {
             title,
             digest,
             compiler,
+            library: Some(path.clone()),
             is_gpu,
             takes_optimized: schema.is_xla(),
             reach: reach.clone(),

@@ -40,7 +40,7 @@ impl Capabilities {
             file.mtime(),
             file.mtime_nsec()
         );
-        memo::remembered("plugin-2", &identity, || {
+        memo::remembered("plugin-3", &identity, || {
             worker::isolate(None, || Self::probe(plugin))
         })
     }

@@ -124,8 +124,12 @@ impl Executable for Unloaded {
     }
 
     /// XLA estimates costs only with a device.
-    fn costs(&self) -> Result<(Properties, MemoryUse)> {
-        Ok((Properties::new(), self.compiled.memory_use()?))
+    fn costs(&self) -> Result<Properties> {
+        Ok(Properties::new())
+    }
+
+    fn memory_use(&self) -> Result<MemoryUse> {
+        self.compiled.memory_use()
     }
 
     fn supply(&mut self, _: Vec<Argument>, _: bool, _: &mut Traffic) -> Result<Vec<Residency>> {

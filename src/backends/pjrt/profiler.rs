@@ -65,7 +65,7 @@ impl Profiler {
             .and_then(|base| unsafe { (*base.cast::<Extension>()).table.as_ref() });
         let table = table.ok_or_else(|| {
             Error::environment("this plugin has no profiler")
-                .with_help("--profile works on a GPU: add --device cuda:0")
+                .with_help("use --device cuda:0 or jax:cpu, without --plugin")
         })?;
         let mut args = CreateArgs {
             struct_size: size_of::<CreateArgs>(),

@@ -74,11 +74,12 @@ impl Executable for Running {
         self.executable.compiled.optimized_module()
     }
 
-    fn costs(&self) -> Result<(Properties, MemoryUse)> {
-        Ok((
-            self.executable.compiled.cost_analysis()?,
-            self.executable.compiled.memory_use()?,
-        ))
+    fn costs(&self) -> Result<Properties> {
+        self.executable.compiled.cost_analysis()
+    }
+
+    fn memory_use(&self) -> Result<MemoryUse> {
+        self.executable.compiled.memory_use()
     }
 
     fn reserve(&mut self, arguments: &[Argument]) -> Result<()> {
@@ -117,7 +118,7 @@ impl Executable for Running {
             before_each();
             self.execute(1)?;
         }
-        Profile::read(&profiler.finish()?, executions)
+        Profile::read(&profiler.finish()?, executions, true)
     }
 
     fn take_results(&mut self) -> Result<Vec<Argument>> {

@@ -114,6 +114,10 @@ def deserialize(client: Any, code: bytes, devices: Sequence[Any], options: Any) 
     return client.deserialize_executable(code, options)
 
 
+def profiler() -> Any:
+    return _first_module("jaxlib._profiler") or xla.profiler
+
+
 def check_ffi() -> None:
     if _VERSION < (0, 4, 31):
         raise RuntimeError("jaxlib 0.4.30 is older than XLA's stable FFI, which kernels need: use 0.4.31 or later")

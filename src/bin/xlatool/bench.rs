@@ -1,5 +1,6 @@
 //! `xlatool bench`: times a suite of modules against a baseline.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -9,6 +10,8 @@ use xlatool::diagnose::bench::{Measurement, Results, formats, suite};
 use xlatool::exec::RunOptions;
 use xlatool::exec::timing::{Sampling, show_ms};
 use xlatool::support::error::{Error, Result};
+use xlatool::support::interrupt;
+use xlatool::support::table::printable;
 
 use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, not_negative, seconds};
@@ -95,9 +98,18 @@ impl Bench {
         };
         let mut measurements = Vec::new();
         let mut failures = Vec::new();
-        for case in &cases {
+        let _hold = interrupt::Hold::new();
+        for (index, case) in cases.iter().enumerate() {
             let (measurement, failure) = Measurement::take(case, &options, baseline.as_ref());
-            let title = format!("{} on {}", case.name, case.device);
+            if interrupt::is_pending() {
+                terminal::note(format!("interrupted: these are the first {index} of {} benchmarks", cases.len()));
+                break;
+            }
+            let title = format!("{} on {}", printable(&case.name), case.device);
+            if std::io::stderr().is_terminal() {
+                let time = measurement.timing.as_ref().map_or("failed".to_owned(), |timing| show_ms(timing.execute_ms.median));
+                terminal::note(format!("[{}/{}] {title}: {time}", index + 1, cases.len()));
+            }
             match measurement
                 .counterpart(baseline.as_ref())
                 .and_then(|old| old.hardware.as_ref())
@@ -130,7 +142,15 @@ impl Bench {
         }
         let results = Results::new(measurements);
         terminal::print(self.render(&results)?)?;
-        if let Some(path) = &self.output {
+        // A part of the suite must not replace a whole baseline.
+        let partial = |path: &PathBuf| match interrupt::is_pending() && path.is_file() {
+            true => path.with_added_extension("partial"),
+            false => path.clone(),
+        };
+        if let Some(path) = &self.output.as_ref().map(partial) {
+            if interrupt::is_pending() {
+                terminal::note(format!("they are saved in {}", path.display()));
+            }
             terminal::emit(Some(path), terminal::json(&results)?.as_bytes())?;
         }
         Error::all(failures).map(|()| ExitCode::SUCCESS)

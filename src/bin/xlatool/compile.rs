@@ -21,12 +21,14 @@ use xlatool::tensor::ArrayType;
 use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, ProgramArgs};
 use crate::target_args::TopologyArgs;
-use crate::terminal;
+use crate::{pass_report, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
   xlatool compile model.hlo -o model.exe                   then: xlatool run model.exe
   xlatool compile model.mlir --emit optimized-hlo
+  xlatool compile model.mlir --time-passes
+  xlatool compile model.mlir --emit passes -o stages
   xlatool compile model.hlo --device cuda:0 --emit ptx -o model.ptx
   xlatool compile model.hlo --target h100 --emit report --json
   xlatool compile model.hlo --target gfx942:xnack- --emit hsaco -o kernels";
@@ -37,7 +39,7 @@ Examples:
 pub struct Compile {
     /// A module or a dump folder; `-` is standard input.
     file: PathBuf,
-    /// Where to write; standard output by default. For hsaco, a folder.
+    /// Where to write; standard output by default. For hsaco and passes, a folder.
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
     /// cpu, cuda:N, rocm:N, jax:cpu, jax:cuda:N or iree:DRIVER [default: cpu].
@@ -52,7 +54,10 @@ pub struct Compile {
     /// What to write [default: executable, or vmfb with IREE].
     #[arg(long, value_name = "KIND")]
     emit: Option<Emit>,
-    /// Write the report as JSON.
+    /// Show where compiling spends its time: passes, autotuning and code generation.
+    #[arg(long, conflicts_with = "emit")]
+    time_passes: bool,
+    /// Write the report, the passes or their times as JSON.
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -91,6 +96,8 @@ enum Emit {
     Ptx,
     /// Cost, memory use, and each array's layout, sharding and memory kind.
     Report,
+    /// The passes that change the module. With -o DIR, the module after each, for `diff`.
+    Passes,
     /// An IREE module, which `xlatool run --device iree:DRIVER` takes.
     Vmfb,
     /// An AMD code object for each kernel.
@@ -134,6 +141,16 @@ impl Compile {
             timeout: self.compiler.timeout,
         };
         let product = match emit {
+            Emit::Report if self.time_passes && self.json => terminal::json(&compilation.pass_times()?)?.into(),
+            Emit::Report if self.time_passes => pass_report::times(&compilation.pass_times()?).into(),
+            Emit::Passes => {
+                let (_dump, stages) = compilation.stages()?;
+                self.output.iter().try_for_each(|folder| pass_report::write_stages(&stages, folder))?;
+                match self.json {
+                    true => terminal::json(&serde_json::json!({"stages": stages}))?.into(),
+                    false => pass_report::stages(&stages).into(),
+                }
+            }
             Emit::Executable => compilation.executable()?,
             Emit::OptimizedHlo => compilation.optimized_hlo()?.into(),
             Emit::Llvm => compilation.llvm()?.into(),
@@ -144,7 +161,7 @@ impl Compile {
             Emit::Hsaco => self.write_code_objects(&compilation.code()?)?.into(),
         };
         terminal::emit(
-            self.output.as_deref().filter(|_| emit != Emit::Hsaco),
+            self.output.as_deref().filter(|_| ![Emit::Hsaco, Emit::Passes].contains(&emit)),
             &product,
         )?;
         Ok(ExitCode::SUCCESS)
@@ -168,7 +185,7 @@ impl Compile {
     }
 
     fn emit(&self, target: Option<Target>) -> Result<Emit> {
-        let default = if self.json {
+        let default = if self.json || self.time_passes {
             Emit::Report
         } else if target.is_some() {
             Emit::Vmfb
@@ -178,7 +195,7 @@ impl Compile {
         let emit = self.emit.unwrap_or(default);
         let is_for_terminal = self.output.is_none() && std::io::stdout().is_terminal();
         let (fault, fix) = match (emit, target) {
-            _ if self.json && emit != Emit::Report => {
+            _ if self.json && ![Emit::Report, Emit::Passes].contains(&emit) => {
                 ("--json goes with a report", "use --emit report")
             }
             (Emit::Executable | Emit::Vmfb, _) if is_for_terminal => (

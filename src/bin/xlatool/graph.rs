@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use xlatool::analysis::extract::find_computation;
 use xlatool::analysis::graph;
+use xlatool::diagnose::profile::TraceNotes;
 use xlatool::formats;
 use xlatool::support::error::{Error, Result};
 
@@ -30,6 +31,9 @@ pub struct Graph {
     /// Start from this computation instead of the entry.
     #[arg(long, value_name = "NAME")]
     computation: Option<String>,
+    /// Colour by the times in a trace of `run --profile`.
+    #[arg(long, value_name = "TRACE.json")]
+    profile: Option<PathBuf>,
     #[command(flatten)]
     shapes: ShapeArgs,
     #[command(flatten)]
@@ -64,13 +68,26 @@ impl Graph {
             (None, _) => Picture::Dot,
         };
         let source = self.shapes.apply(self.dump.read(&self.file)?)?;
-        let module = formats::read_hlo(&source)?;
+        let mut module = formats::read_hlo(&source)?;
+        let mut times = graph::Times::default();
+        if let Some(path) = &self.profile {
+            let notes = TraceNotes::read(path)?;
+            let profiled = xlatool::hlo::text::parse(&notes.module).map_err(|error| {
+                Error::input(format!("the module in {} is damaged: {}", path.display(), error.message()))
+            })?;
+            let names: std::collections::BTreeSet<&str> = module.instructions().map(|each| each.name()).collect();
+            if !module.header.is_scheduled || notes.ms.keys().any(|name| !names.contains(name.as_str())) {
+                terminal::note(format!("note: the times are of the optimized `{}`, so that is drawn", profiled.name));
+                module = profiled;
+            }
+            times = graph::Times::new(&module, notes.ms);
+        }
         let top = self.computation.map_or(Ok(module.entry_id()), |name| {
             find_computation(&module, &name)
         })?;
         let text = match picture {
-            Picture::Dot => graph::dot(&module, top),
-            Picture::Html => graph::html(&module, top),
+            Picture::Dot => graph::dot(&module, top, &times),
+            Picture::Html => graph::html(&module, top, &times),
         };
         terminal::emit(self.output.as_deref(), text.as_bytes())?;
         Ok(ExitCode::SUCCESS)

@@ -2,9 +2,11 @@
 
 mod adopt;
 mod bench;
+mod bisect;
 mod cache;
 mod call_report;
 mod calls;
+mod compare;
 mod compile;
 mod completions;
 mod devices;
@@ -20,6 +22,7 @@ mod migrate;
 mod module_io;
 mod opt;
 mod parse;
+mod pass_report;
 mod progress;
 mod reduce;
 mod run;
@@ -29,6 +32,8 @@ mod shape_args;
 mod target_args;
 mod terminal;
 mod trampolines;
+mod trial_args;
+mod tune;
 mod verify;
 
 use std::process::ExitCode;
@@ -104,6 +109,9 @@ commands! {
     run::Run,
     compile::Compile,
     bench::Bench,
+    compare::Compare,
+    bisect::Bisect,
+    tune::Tune,
     parse::Parse,
     verify::Verify,
     opt::Opt,

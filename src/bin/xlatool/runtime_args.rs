@@ -1,4 +1,4 @@
-//! The flags that `run`, `compile` and `bench` share.
+//! The flags of all commands that compile.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -57,6 +57,9 @@ pub struct CompilerArgs {
     /// Set one of XLA's debug options. XLA_FLAGS is honoured too.
     #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true)]
     xla_flag: Vec<XlaFlag>,
+    /// Take debug options from a file that `tune -o` wrote.
+    #[arg(long, value_name = "FILE", value_parser = flags_file)]
+    flags_from: Option<FlagsFile>,
     /// Neither read nor write the compilation cache.
     #[arg(long)]
     no_cache: bool,
@@ -66,6 +69,13 @@ pub struct CompilerArgs {
     /// Stop compiling and running after this long, with exit code 4.
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
+}
+
+#[derive(Clone)]
+struct FlagsFile(Vec<XlaFlag>);
+
+fn flags_file(path: &str) -> Result<FlagsFile> {
+    xlatool::diagnose::tune::read_flags(path.as_ref()).map(FlagsFile)
 }
 
 impl ProgramArgs {
@@ -127,7 +137,8 @@ impl ProgramArgs {
 impl CompilerArgs {
     pub fn build_options(&self, kernels: Kernels) -> BuildOptions {
         BuildOptions {
-            flags: self.xla_flag.clone(),
+            flags: self.flags_from.iter().flat_map(|file| &file.0).chain(&self.xla_flag).cloned().collect(),
+            cache_folder: None,
             kernels,
             no_cache: self.no_cache,
             reoptimize: self.reoptimize,
@@ -136,7 +147,7 @@ impl CompilerArgs {
 
     /// Whether any flag asks for another compilation than a dump had.
     pub fn changes_the_code(&self) -> bool {
-        self.plugin.is_some() || !self.xla_flag.is_empty() || self.reoptimize
+        self.plugin.is_some() || self.flags_from.is_some() || !self.xla_flag.is_empty() || self.reoptimize
     }
 
     pub fn with_plugin(&self, device: &Device) -> Result<Device> {

@@ -100,6 +100,10 @@ struct CachedFile {
 }
 
 impl Cache {
+    pub(super) fn unlimited(folder: PathBuf) -> Self {
+        Self { folder, limit_bytes: u64::MAX }
+    }
+
     pub fn open() -> Result<Self> {
         let limit_mib = match std::env::var(LIMIT_VARIABLE) {
             Ok(text) => text.parse().map_err(|_| {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use super::BuildOptions;
-use super::cache::{Cache, Key};
+use super::cache::Key;
 use crate::passes::lowering::CANNOT_UNOPTIMIZE;
 use crate::support::error::{Error, Fault, Result};
 use crate::worker;
@@ -61,7 +61,7 @@ pub(in crate::exec) fn with_fallbacks<T>(
 ) -> Result<T> {
     let shortcuts = Shortcuts::new()?;
     let error = match attempt(options, &shortcuts) {
-        Err(error) if error.fault() != Fault::Usage && error.code() != Some(worker::TIMEOUT) => {
+        Err(error) if error.fault() != Fault::Usage && !matches!(error.code(), Some(worker::TIMEOUT | worker::INTERRUPTED)) => {
             error
         }
         outcome => return outcome,
@@ -83,7 +83,7 @@ pub(in crate::exec) fn with_fallbacks<T>(
         worker::note(format!(
             "note: this executable does not survive being stored, so it is not cached: {cause}"
         ));
-        Cache::open()?.bar(&Key::from_bytes(key));
+        options.cache()?.bar(&Key::from_bytes(key));
         return Ok(outcome);
     }
     if shortcuts.read::<1>(SKIPS_PASSES_AT).is_some() {

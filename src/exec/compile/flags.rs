@@ -178,8 +178,8 @@ fn can_set(flag: &XlaFlag, compiler: &Description) -> bool {
         "xla_cpu_max_isa",
     ];
     match compiler.schema.option(&flag.name) {
-        Some(OptionType::Scalar) => true,
-        Some(OptionType::Choice(words)) => flag
+        Some(OptionType::Boolean | OptionType::Number) => true,
+        Some(OptionType::Choice(words) | OptionType::Choices(words)) => flag
             .value
             .split_terminator(',')
             .all(|word| words.iter().any(|known| known == word)),
@@ -209,28 +209,14 @@ pub(super) fn to_store(flags: Vec<XlaFlag>, compiler: &Description) -> Vec<XlaFl
 
 /// The flags of an executable in a file. Today's `XLA_FLAGS` only fill in what they leave open.
 pub(super) fn for_loading(stored: &[XlaFlag]) -> Vec<XlaFlag> {
-    let mut flags: Vec<XlaFlag> = stored
-        .iter()
-        .filter(|flag| !is_about_files(flag))
-        .cloned()
-        .collect();
-    // cuDNN cannot start while a CUDA graph is recorded, and only compiling starts it earlier.
-    for flag in flags
-        .iter_mut()
-        .filter(|flag| flag.name == "xla_gpu_enable_command_buffer")
-    {
-        let (lost, kept): (Vec<&str>, Vec<&str>) = flag
-            .value
-            .split(',')
-            .partition(|kind| kind.ends_with("CONVOLUTION"));
-        if !lost.is_empty() {
-            worker::note(
-                "note: a stored executable cannot record convolutions in CUDA graphs, so it may be slower than its module",
-            );
-        }
-        flag.value = kept.join(",");
-    }
-    flags
+    stored.iter().filter(|flag| !is_about_files(flag)).cloned().collect()
+}
+
+/// Whether CUDA graphs are to hold convolutions.
+pub(super) fn records_convolutions(flags: &[XlaFlag]) -> bool {
+    let environment = environment();
+    let latest = environment.iter().chain(flags).rfind(|flag| flag.name == "xla_gpu_enable_command_buffer");
+    latest.is_some_and(|flag| flag.value.contains("CONVOLUTION"))
 }
 
 /// `XLA_FLAGS`, which may also name a file of flags.
@@ -239,7 +225,7 @@ pub(super) fn environment_text() -> String {
     std::fs::read_to_string(value.trim()).unwrap_or(value)
 }
 
-fn environment() -> Vec<XlaFlag> {
+pub(super) fn environment() -> Vec<XlaFlag> {
     let text = environment_text();
     let flags = text
         .split_whitespace()

@@ -5,6 +5,8 @@
 pub mod cache;
 mod fallback;
 mod flags;
+pub mod pass_log;
+mod pass_names;
 mod refusal;
 
 use std::cell::RefCell;
@@ -21,6 +23,7 @@ use crate::backends::{
 use crate::customcall::Kernels;
 use crate::support::error::{Error, Result};
 use crate::worker;
+pub(super) use pass_names::check_pass_names;
 use cache::{Cache, Key, Lookup};
 pub(super) use fallback::{Shortcuts, with_fallbacks};
 
@@ -30,11 +33,17 @@ pub struct BuildOptions {
     pub flags: Vec<XlaFlag>,
     pub kernels: Kernels,
     pub no_cache: bool,
+    /// A cache of its own, in place of the user's.
+    pub cache_folder: Option<std::path::PathBuf>,
     /// An optimized module is compiled anew, even where it could run as it is.
     pub reoptimize: bool,
 }
 
 impl BuildOptions {
+    fn cache(&self) -> Result<Cache> {
+        self.cache_folder.clone().map_or_else(Cache::open, |folder| Ok(Cache::unlimited(folder)))
+    }
+
     pub(super) fn lower<'p>(
         &self,
         program: &'p Program,
@@ -147,7 +156,7 @@ impl<'a> Session<'a> {
         let mut cache = if choices.no_cache || is_shared || flags::asks_for_dump(&options) {
             None
         } else {
-            Some(Cache::open()?)
+            Some(choices.cache()?)
         };
         let key = Key::of(
             &job.code,
@@ -219,6 +228,9 @@ impl<'a> Session<'a> {
         program: &Program,
     ) -> Result<Built> {
         worker::stage("loading the executable");
+        if self.backend.describe().is_gpu && flags::records_convolutions(&options.flags) {
+            self.start_cudnn()?;
+        }
         let StoredExecutable {
             header,
             executable: code,
@@ -231,6 +243,19 @@ impl<'a> Session<'a> {
             skipped_passes: header.skipped_passes,
             flags: header.flags.clone(),
         })
+    }
+
+    /// cuDNN cannot start while a CUDA graph is recorded, and only compiling starts it earlier.
+    fn start_cudnn(&self) -> Result<()> {
+        const CONVOLUTION: &str = "HloModule start_cudnn
+            ENTRY main {
+              x = f32[1,4,4,8] parameter(0)
+              w = f32[3,3,8,8] parameter(1)
+              ROOT y = f32[1,2,2,8] convolution(x, w), window={size=3x3}, dim_labels=b01f_01io->b01f
+            }";
+        let program = Program::from_module(crate::hlo::text::parse(CONVOLUTION)?)?;
+        let options = BuildOptions { no_cache: true, flags: vec![XlaFlag::new("xla_gpu_autotune_level", "0")], ..BuildOptions::default() };
+        self.build(&options.lower(&program, self.backend.describe())?, &options).map(drop)
     }
 
     pub fn store(&self, built: &Built, lowered: &Lowered<'_>) -> Result<StoredExecutable> {

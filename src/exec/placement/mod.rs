@@ -2,7 +2,7 @@
 //! implies cost least.
 
 mod newer;
-mod rates;
+pub mod rates;
 
 use serde::Serialize;
 

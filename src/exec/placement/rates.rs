@@ -33,7 +33,7 @@ pub struct Link {
 
 impl Rates {
     /// `card` names the hardware where it is not this processor.
-    pub(super) fn of(device: &Device, card: &str) -> Result<Self> {
+    pub fn of(device: &Device, card: &str) -> Result<Self> {
         let backend = backends::find(device)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let identity = format!(
@@ -42,7 +42,7 @@ impl Rates {
             Processor::detect().name
         );
         memo::remembered("rates-1", &identity, || {
-            worker::note(format!("note: measuring {device} once, for --device auto"));
+            worker::note(format!("note: measuring {device} once, to know its speed"));
             Self::measure(device, backend.describe().is_gpu)
         })
     }

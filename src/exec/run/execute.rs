@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use super::profile::ProfileReport;
 use super::report::{self, HloPasses, ModuleReport};
 use super::timing::{Sampling, Spread, Timing, timed};
 use super::{RunOptions, determinism, nodes};
 use crate::backends::cluster::Reach;
-use crate::backends::{Argument, Compiler, Executable, Profile, Traffic};
+use crate::backends::{Argument, Compiler, Executable, Traffic};
 use crate::customcall;
 use crate::exec::compile::Session;
 use crate::exec::feed::host_channels;
@@ -105,6 +106,7 @@ pub(super) fn stage(
         warmup: options.warmup,
         timing,
         transfers: traffic,
+        memory_bytes: built.loaded_from.is_none().then(|| built.executable.memory_use().ok()).flatten().map(|memory| memory.total_bytes()),
         parameters,
         outputs: report::arrays(&outline.results, &interface.results, outline.grid),
         simulated: matches!(compiler.reach, Reach::Simulated),
@@ -172,13 +174,12 @@ impl Runner<'_> {
     }
 
     /// Records further executions, since recording slows them.
-    fn profile(&mut self, timed_executions: usize) -> Result<Profile> {
+    fn profile(&mut self, timed_executions: usize) -> Result<ProfileReport> {
         const MOST_EXECUTIONS: usize = 10;
         worker::stage("profiling");
-        self.executable.profile(
-            timed_executions.min(MOST_EXECUTIONS),
-            &host_channels::rewind,
-        )
+        let executions = timed_executions.min(MOST_EXECUTIONS);
+        let recorded = self.executable.profile(executions, &host_channels::rewind)?;
+        Ok(ProfileReport::new(recorded, &self.executable.optimized_module()?))
     }
 
     fn fetch_again(&mut self) -> Result<Vec<Tensor>> {

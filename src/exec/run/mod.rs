@@ -3,12 +3,13 @@
 mod determinism;
 mod execute;
 mod nodes;
+pub(super) mod profile;
 pub(super) mod report;
 pub mod timing;
 
 use std::time::Duration;
 
-use super::compile::{BuildOptions, Session, Shortcuts, with_fallbacks};
+use super::compile::{BuildOptions, Session, Shortcuts, check_pass_names, with_fallbacks};
 use super::feed::host_channels::{self, Feeds};
 use super::lower::Lowered;
 use super::read::Program;
@@ -179,6 +180,9 @@ fn run_together(
                 options.build.lower(program, backends[index].1.describe())
             })?,
         ));
+    }
+    if matches!(options.reach, Reach::Here) {
+        backends.iter().try_for_each(|(_, backend)| check_pass_names(&**backend, &options.build.flags))?;
     }
     let mut run_all = || {
         let mut sessions = Vec::new();

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::nodes::NodeReport;
 use super::timing::Timing;
-use crate::backends::{Grid, Port, Profile, Residency, Slot, Traffic};
+use crate::backends::{Grid, Port, Residency, Slot, Traffic};
 use crate::customcall::KernelTime;
 use crate::hlo::ElementType;
 use crate::tensor::{ArrayName, Tensor};
@@ -33,6 +33,9 @@ pub struct ModuleReport {
     pub warmup: usize,
     pub timing: Timing,
     pub transfers: Traffic,
+    /// Arguments, results and temporaries on one device. Only a compilation tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_bytes: Option<u64>,
     pub parameters: Vec<Array>,
     pub outputs: Vec<Array>,
     /// One card stood for all devices, so results and communication are not real.
@@ -44,7 +47,7 @@ pub struct ModuleReport {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernels: Vec<KernelTime>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub profile: Option<Profile>,
+    pub profile: Option<super::profile::ProfileReport>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 mod names;
 mod options;
+mod passes;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use crate::source::Source;
 use crate::support::error::{Error, Result};
 use names::{Form, Role};
 pub use options::CompilerOptions;
+pub use passes::PassStage;
 
 /// What JAX handed to the compiler, in a folder that is named after the module.
 const STABLEHLO: &str = "module.mlir";

@@ -2,13 +2,17 @@
 
 mod checks;
 mod cluster;
+pub mod expected;
 mod outputs;
+mod profile;
 mod summary;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use xlatool::analysis::origin::Grouping;
 use xlatool::backends::cluster::Reach;
+use xlatool::diagnose::{self, trial::Trial};
 use xlatool::backends::device::Device;
 use xlatool::exec::timing::{Sampling, timed};
 use xlatool::exec::{self, Feeds, Inputs, Program, RunOptions, placement};
@@ -22,6 +26,8 @@ use crate::terminal;
 use checks::Checks;
 use cluster::ClusterArgs;
 use outputs::Outputs;
+
+const PROFILED_EXECUTIONS: usize = 3;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -78,9 +84,13 @@ pub struct Run {
     /// Timed executions [default: 1].
     #[arg(long, value_name = "N", value_parser = count, help_heading = "Timing")]
     repeat: Option<usize>,
-    /// On a GPU, show device time by kernel, and write a trace for Perfetto.
+    /// Show the time of each instruction against the device's peaks, and write a trace for Perfetto
+    /// and `graph --profile`.
     #[arg(long, value_name = "TRACE.json", help_heading = "Timing")]
     profile: Option<PathBuf>,
+    /// Sum the profile's times.
+    #[arg(long, help_heading = "Timing", requires = "profile")]
+    by: Option<Grouping>,
 
     #[command(flatten)]
     checks: Checks,
@@ -111,6 +121,8 @@ impl Run {
         options.reach = self
             .cluster
             .reach(&chain[0], &mut devices[0], options.timeout)?;
+        // The nodes of a cluster meet once, so there the profile is part of the run.
+        options.profile = self.profile.is_some() && matches!(options.reach, Reach::Cluster(_));
         let arguments = timed(&mut load_ms, || inputs.resolve(&chain))?;
         let expected = self.checks.read_expected()?;
         let placements = placement::place(&chain, &mut devices, &options)?;
@@ -124,9 +136,16 @@ impl Run {
             return Ok(ExitCode::SUCCESS);
         }
         outcome.stages[0].timing.load_ms += load_ms;
-        if let (Some(path), Some(profile)) = (&self.profile, &mut outcome.stages[0].profile) {
-            files::write_atomic(path, std::mem::take(&mut profile.trace).as_bytes())?;
+        if let Some(path) = &self.profile {
+            let trial = Trial { program: &chain[0], arguments: &arguments, device: devices[0].clone(), options: options.clone() };
+            let mut profile = match outcome.stages[0].profile.take() {
+                Some(of_all_nodes) => of_all_nodes,
+                None => diagnose::profile::take(&trial, self.repeat.unwrap_or(PROFILED_EXECUTIONS))?,
+            };
+            files::write_atomic(path, diagnose::profile::take_trace(&mut profile).as_bytes())?;
+            outcome.stages[0].profile = Some(profile);
         }
+        let groups = outcome.stages[0].profile.as_ref().zip(self.by).map(|(profile, by)| diagnose::profile::groups(profile, by));
         let reopen = |devices: &[Device]| self.open(devices, &inputs);
         let verdict = self.checks.judge(
             &expected,
@@ -153,13 +172,18 @@ impl Run {
         let comparisons = verdict
             .as_ref()
             .map_or(&[][..], |verdict| &verdict.comparisons);
-        match self.json {
-            true => terminal::print_json(&summary::json(&outcome, &placements, comparisons))?,
-            false => terminal::print(summary::text(
-                &outcome,
-                if self.explain { &placements } else { &[] },
-                comparisons,
-            ))?,
+        if self.json {
+            let mut report = serde_json::json!(summary::json(&outcome, &placements, comparisons));
+            if let Some(groups) = groups {
+                report["profile"]["groups"] = serde_json::json!(groups);
+            }
+            terminal::print_json(&report)?;
+        } else {
+            let explained = if self.explain { &placements[..] } else { &[] };
+            terminal::print(summary::text(&outcome, explained, comparisons))?;
+            if let Some(report) = &outcome.stages[0].profile {
+                terminal::print(profile::text(report, groups.as_deref().zip(self.by)))?;
+            }
         }
         Error::all(verdict?.failures).map(|()| ExitCode::SUCCESS)
     }
@@ -202,7 +226,7 @@ impl Run {
             warmup: self.warmup.unwrap_or(self.repeat.is_some().into()),
             sampling: Sampling::Exactly(self.repeat.unwrap_or(1)),
             timeout: self.compiler.timeout,
-            profile: self.profile.is_some(),
+            profile: false,
             determinism_runs: self.checks.determinism_runs(),
             reach: Reach::Here,
             feeds: Feeds {

@@ -1,11 +1,9 @@
 //! A run's outcome, for people and as JSON.
 
 use serde::Serialize;
-use xlatool::backends::Profile;
 use xlatool::exec::placement::Placement;
 use xlatool::exec::timing::show_ms;
 use xlatool::exec::{HloPasses, ModuleReport, Outcome};
-use xlatool::support::error::clip;
 use xlatool::support::settings::Size;
 use xlatool::support::table::Table;
 use xlatool::tensor::Summary;
@@ -84,13 +82,7 @@ pub fn text(outcome: &Outcome, placements: &[Placement], comparisons: &[Compared
         .map(placement)
         .chain([results])
         .chain(outcome.stages.iter().map(stage));
-    let profiles = outcome
-        .stages
-        .iter()
-        .filter_map(|stage| stage.profile.as_ref())
-        .map(profile);
     sections
-        .chain(profiles)
         .filter(|section| !section.is_empty())
         .collect::<Vec<_>>()
         .join("\n")
@@ -205,42 +197,3 @@ fn placement(placement: &Placement) -> String {
     )
 }
 
-fn profile(profile: &Profile) -> String {
-    const MOST_KERNELS: usize = 25;
-    let mut table =
-        Table::new(&["kernel", "instruction", "launches", "time", "share"]).numbers_from(2);
-    let mut row = |kernel: String, instruction: String, launches: f64, ms: f64| {
-        table.row([
-            kernel,
-            instruction,
-            format!("{launches:.0}"),
-            show_ms(ms),
-            format!("{:.1}%", 100.0 * ms / profile.device_ms),
-        ]);
-    };
-    let (shown, rest) = profile
-        .kernels
-        .split_at(profile.kernels.len().min(MOST_KERNELS));
-    for kernel in shown {
-        row(
-            clip(&kernel.kernel, 56),
-            kernel.instruction.clone().unwrap_or_default(),
-            kernel.launches,
-            kernel.ms,
-        );
-    }
-    for (title, kernels) in [
-        (format!("{} others", rest.len()), rest),
-        ("all, in one execution".to_owned(), &profile.kernels),
-    ] {
-        if !kernels.is_empty() {
-            row(
-                title,
-                String::new(),
-                kernels.iter().map(|kernel| kernel.launches).sum(),
-                kernels.iter().map(|kernel| kernel.ms).sum(),
-            );
-        }
-    }
-    table.to_string()
-}

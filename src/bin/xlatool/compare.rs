@@ -1,0 +1,147 @@
+//! `xlatool compare`: two modules, devices, releases or sets of flags on the same inputs.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use xlatool::backends::XlaFlag;
+use xlatool::backends::device::Device;
+use xlatool::diagnose::compare::{self, Comparison, Costs, Rounds, Verdict};
+use xlatool::exec::Program;
+use xlatool::exec::timing::show_ms;
+use xlatool::source::Source;
+use xlatool::support::error::{Error, Result, clip};
+use xlatool::support::settings::Size;
+use xlatool::support::table::{Table, printable};
+
+use crate::runtime_args::{not_negative, seconds};
+use crate::terminal;
+use crate::trial_args::TrialArgs;
+
+/// Say whether two modules, devices, releases or sets of flags agree, and which is faster and why.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  xlatool compare before.mlir after.mlir --max-ratio 1.05
+  xlatool compare model.mlir --old-device jax:cpu@0.11.2 --new-device jax:cpu@0.12.1
+  xlatool compare model.hlo --device cuda:0 --new-flag xla_gpu_enable_triton_gemm=false")]
+pub struct Compare {
+    /// A module or a dump folder.
+    old: PathBuf,
+    /// Another with the same parameters [default: the same].
+    new: Option<PathBuf>,
+    /// The device of both sides.
+    #[arg(short, long, default_value = "cpu")]
+    device: Device,
+    /// That of the old side alone.
+    #[arg(long, value_name = "DEVICE")]
+    old_device: Option<Device>,
+    /// That of the new side alone.
+    #[arg(long, value_name = "DEVICE")]
+    new_device: Option<Device>,
+    /// One of XLA's debug options, for the old side alone.
+    #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true)]
+    old_flag: Vec<XlaFlag>,
+    /// One for the new side alone.
+    #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true)]
+    new_flag: Vec<XlaFlag>,
+    /// Exit with 1 when the new side takes more than this many times as long, beyond noise.
+    #[arg(long, value_name = "R", value_parser = not_negative)]
+    max_ratio: Option<f64>,
+    /// Run exactly this many rounds [default: from 6 to 40, until the ratio is sure].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..), conflicts_with = "max_time")]
+    rounds: Option<u32>,
+    /// Start no round past the sixth after this long.
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "30")]
+    max_time: Duration,
+    /// Do not profile the two sides to explain a difference.
+    #[arg(long)]
+    no_profile: bool,
+    /// Print one JSON object.
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    trial: TrialArgs,
+}
+
+impl Compare {
+    pub fn run(self) -> Result<ExitCode> {
+        let devices = [&self.old_device, &self.new_device].map(|own| own.as_ref().unwrap_or(&self.device));
+        let paths: Vec<PathBuf> = std::iter::once(&self.old).chain(&self.new).cloned().collect();
+        let mut sources = self.trial.dump.selection().each(&paths)?;
+        let old = sources.remove(0);
+        let new = match (sources.pop(), old.path()) {
+            (Some(new), _) => new,
+            (None, Some(_)) => self.trial.dump.read(&self.old)?,
+            (None, None) => Source::from_bytes(old.name(), old.bytes().to_vec())?,
+        };
+        let inputs = self.trial.inputs()?;
+        let old = self.trial.program(old, devices[0], &inputs)?;
+        let new = self.trial.program(new, devices[1], &inputs)?;
+        check_parameters(&old, &new)?;
+        let arguments = inputs.resolve(std::slice::from_ref(&old))?;
+        let old = self.trial.trial(&old, &arguments, devices[0])?.with_flags(&self.old_flag);
+        let new = self.trial.trial(&new, &arguments, devices[1])?.with_flags(&self.new_flag);
+        let (fewest, most) = self.rounds.map_or((6, 40), |rounds| (rounds as usize, rounds as usize));
+        let rounds = Rounds { fewest, most, budget: self.max_time };
+        let comparison = compare::compare([&old, &new], self.trial.tolerance(), rounds, !self.no_profile)?;
+        match self.json {
+            true => terminal::print_json(&comparison)?,
+            false => terminal::print(describe(&comparison))?,
+        }
+        let differs = comparison.difference.as_ref().map(|how| {
+            Error::input(format!("the results differ: {how}")).with_code("compare::mismatch").with_help(
+                "--rtol and --atol set the tolerance; `xlatool bisect` names the pass, flag or release",
+            )
+        });
+        let too_slow = self.max_ratio.filter(|&limit| comparison.time.ratio_interval[0] > limit).map(|limit| {
+            let message = format!("the new side takes {:.2} times as long, and --max-ratio is {limit}", comparison.time.ratio);
+            Error::input(message).with_code("compare::regression")
+        });
+        Error::all(differs.into_iter().chain(too_slow)).map(|()| ExitCode::SUCCESS)
+    }
+}
+
+fn check_parameters(old: &Program, new: &Program) -> Result<()> {
+    let types = |program: &Program| -> Vec<String> {
+        program.outline.parameters.iter().map(|port| port.whole(program.outline.grid).ty().to_string()).collect()
+    };
+    let (ours, theirs) = (types(old), types(new));
+    let Some(at) = (0..ours.len().max(theirs.len())).find(|&at| ours.get(at) != theirs.get(at)) else {
+        return Ok(());
+    };
+    let [ours, theirs] = [ours, theirs].map(|types| types.get(at).cloned().unwrap_or("missing".to_owned()));
+    Err(Error::input(format!("parameter {at} is {ours} in {}, and {theirs} in {}", old.source.name(), new.source.name()))
+        .with_help("both sides get the same inputs; `xlatool bench` times modules that take different ones"))
+}
+
+fn describe(comparison: &Comparison) -> String {
+    const MOST_SHIFTS: usize = 8;
+    let Comparison { old, new, time, .. } = comparison;
+    let side = |side: &Costs| printable(format!("{} on {}, by {} {}", side.module, side.device, side.plugin, side.flags.join(" ")).trim_end()).into_owned();
+    let mut costs = Table::new(&["", "old", "new", "ratio"]).numbers_from(1);
+    let [low, high] = time.ratio_interval;
+    costs.row(["time".to_owned(), show_ms(old.execute_ms), show_ms(new.execute_ms), format!("{:.2}", time.ratio)]);
+    costs.row(["compile".to_owned(), show_ms(old.compile_ms), show_ms(new.compile_ms), format!("{:.2}", comparison.compile_ratio)]);
+    if let (Some(before), Some(after), Some(ratio)) = (old.memory_bytes, new.memory_bytes, comparison.memory_ratio) {
+        costs.row(["memory".to_owned(), Size(before).to_string(), Size(after).to_string(), format!("{ratio:.2}")]);
+    }
+    let agreement = if comparison.results_agree { "agree" } else { "differ" };
+    let verdict = match comparison.verdict {
+        Verdict::Faster => "The new side is faster",
+        Verdict::Slower => "The new side is slower",
+        Verdict::NoDifference => "No difference in time shows",
+    };
+    let mut text = format!(
+        "old: {}\nnew: {}\n\n{costs}\nThe results {agreement}. {verdict}: it takes {low:.2} to {high:.2} times as long, over {} rounds.\n",
+        side(old), side(new), time.rounds
+    );
+    let mut shifts = Table::new(&["source", "old instructions", "new instructions", "old", "new"]).numbers_from(3);
+    for shift in comparison.instructions.iter().take(MOST_SHIFTS) {
+        let names = |names: &[String]| clip(&names.join(", "), 40);
+        shifts.row([shift.provenance.brief(), names(&shift.old_instructions), names(&shift.new_instructions), show_ms(shift.old_ms), show_ms(shift.new_ms)]);
+    }
+    if !comparison.instructions.is_empty() {
+        text += &format!("\n{shifts}");
+    }
+    text
+}

@@ -1,0 +1,186 @@
+//! Which of XLA's passes run on a program, and for how long. XLA tells that only in its log.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Seek};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use super::{BuildOptions, Session, with_fallbacks};
+use crate::backends::Backend;
+use crate::exec::read::Program;
+use crate::support::error::{Error, Result};
+use crate::worker;
+
+const DAY_SECONDS: f64 = 86_400.0;
+
+/// One run of a pass. Times are seconds of the day.
+struct PassRun {
+    name: String,
+    start: f64,
+    end: f64,
+    /// The run that it is part of.
+    parent: Option<usize>,
+    is_pipeline: bool,
+}
+
+pub struct PassLog {
+    runs: Vec<PassRun>,
+    /// When compiling began and ended, or why it did not end.
+    pub outcome: Result<[f64; 2]>,
+}
+
+/// The four parts add up to the whole.
+#[derive(Serialize)]
+pub struct PassTimes {
+    pub compile_ms: f64,
+    /// Reading the module, and converting it to HLO.
+    pub import_ms: f64,
+    pub passes_ms: f64,
+    pub autotuning_ms: f64,
+    /// All that is no pass: scheduling, buffer assignment, LLVM, and assembling.
+    pub code_generation_ms: f64,
+    /// The slowest first, each without the passes inside it.
+    pub passes: Vec<PassTime>,
+}
+
+#[derive(Serialize)]
+pub struct PassTime {
+    pub name: String,
+    pub runs: usize,
+    pub ms: f64,
+}
+
+impl PassLog {
+    /// A compilation that fails still has the passes up to there.
+    pub fn record(backend: &dyn Backend, program: &Program, options: &BuildOptions, timeout: Option<Duration>) -> Result<Self> {
+        let failed = |error| Error::environment(format!("cannot keep the compiler's log: {error}"));
+        let mut file = worker::memory_file().map_err(failed)?;
+        let options = BuildOptions { no_cache: true, ..options.clone() };
+        let outcome = with_fallbacks(&options, &|options, shortcuts| {
+            let lowered = options.lower(program, backend.describe())?;
+            worker::isolate(timeout, || {
+                worker::log_to(&file, &[("TF_CPP_MIN_LOG_LEVEL", "0"), ("TF_CPP_VMODULE", "hlo_pass_pipeline=1"), ("TZ", "UTC")]).map_err(failed)?;
+                let session = Session::open(backend, program.outline.grid.devices(), shortcuts)?;
+                session.register(&lowered, &options.kernels)?;
+                let start = now();
+                session.build(&lowered, options).map(|_built| [start, now()])
+            })
+        });
+        let mut log = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut log)).map_err(failed)?;
+        Ok(Self { runs: read(&String::from_utf8_lossy(&log)), outcome })
+    }
+
+    /// Each once, in the order of their first runs.
+    pub fn names(&self, with_pipelines: bool) -> Vec<String> {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let runs = self.runs.iter().filter(|run| with_pipelines || !run.is_pipeline);
+        runs.filter(|run| seen.insert(&run.name)).map(|run| run.name.clone()).collect()
+    }
+
+    pub fn times(self) -> Result<PassTimes> {
+        let [start, end] = self.outcome?;
+        let ms = |from: f64, to: f64| 1e3 * (to - from).rem_euclid(DAY_SECONDS);
+        let mut own: Vec<f64> = self.runs.iter().map(|run| ms(run.start, run.end)).collect();
+        // What an autotuner compiles to try it out is part of the tuning.
+        let mut tuners: Vec<Option<usize>> = Vec::new();
+        for (index, run) in self.runs.iter().enumerate() {
+            let is_tuner = !run.is_pipeline && ["autotun", "algorithm-picker", "config-assign"].iter().any(|word| run.name.contains(word));
+            let outer = run.parent.and_then(|parent| tuners[parent]);
+            tuners.push(outer.or(is_tuner.then_some(index)));
+            if let Some(parent) = run.parent.filter(|_| outer.is_none()) {
+                own[parent] -= ms(run.start, run.end);
+            }
+        }
+        let mut sums: BTreeMap<&str, (usize, f64)> = BTreeMap::new();
+        let (mut passes_ms, mut autotuning_ms) = (0.0, 0.0);
+        for (index, run) in self.runs.iter().enumerate() {
+            match tuners[index] {
+                Some(tuner) if tuner != index => continue,
+                Some(_) => autotuning_ms += own[index],
+                None => passes_ms += own[index],
+            }
+            // Between its passes, a pipeline runs XLA's verifier.
+            let (runs, total) = sums.entry(if run.is_pipeline { "(verifying, between passes)" } else { &run.name }).or_default();
+            (*runs, *total) = (*runs + 1, *total + own[index]);
+        }
+        let pass = |(name, (runs, ms)): (&str, (usize, f64))| PassTime { name: name.to_owned(), runs, ms };
+        let mut passes: Vec<PassTime> = sums.into_iter().map(pass).collect();
+        passes.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+        let compile_ms = ms(start, end);
+        let import_ms = self.runs.first().map_or(0.0, |first| ms(start, first.start));
+        let code_generation_ms = (compile_ms - import_ms - passes_ms - autotuning_ms).max(0.0);
+        Ok(PassTimes { compile_ms, import_ms, passes_ms, autotuning_ms, code_generation_ms, passes })
+    }
+}
+
+fn now() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() % DAY_SECONDS
+}
+
+/// `I1229 07:51:07.098622 14253 hlo_pass_pipeline.cc:208] TEXT` gives the time, the thread and the
+/// text. Some builds put all seconds since 1970 in the time's last part.
+fn entry(line: &str) -> Option<(f64, &str, &str)> {
+    let (head, text) = line.split_once("] ").filter(|(head, _)| head.contains("hlo_pass_pipeline.cc"))?;
+    let mut words = head.split_whitespace();
+    let parts = words.find(|word| word.matches(':').count() >= 2)?.trim_end_matches(':').split(':');
+    let seconds = parts.map(str::parse::<f64>).try_fold(0.0, |sum, part| part.map(|part| 60.0 * sum + part));
+    Some((seconds.ok()? % DAY_SECONDS, words.next()?, text.trim()))
+}
+
+/// Only the thread that compiles the program counts. Others work for one of its passes.
+fn read(log: &str) -> Vec<PassRun> {
+    let mut runs: Vec<PassRun> = Vec::new();
+    let mut open: Vec<usize> = Vec::new();
+    let mut main = None;
+    for (time, thread, text) in log.lines().filter_map(entry) {
+        if *main.get_or_insert(thread) != thread {
+            continue;
+        }
+        let begin = |name: &str, parent, is_pipeline| PassRun { name: name.to_owned(), start: time, end: time, parent, is_pipeline };
+        if let Some((_, name)) = text.strip_prefix("Running HLO pass pipeline on module").and_then(|rest| rest.split_once(": ")) {
+            // A pipeline that is no pass of another has no line for its end.
+            while open.last().is_some_and(|&last| runs[last].is_pipeline && runs[last].parent.is_none_or(|parent| runs[parent].name != runs[last].name)) {
+                open.pop();
+            }
+            if let Some(&outer) = open.last().filter(|&&outer| runs[outer].name == name) {
+                runs[outer].is_pipeline = true;
+            }
+            runs.push(begin(name, open.last().copied(), true));
+            open.push(runs.len() - 1);
+        } else if let Some((name, _)) = text.strip_prefix("HLO pass: ").and_then(|rest| rest.rsplit_once(" time: ")) {
+            open.iter().for_each(|&run| runs[run].end = time);
+            let is_it = |&run: &usize| runs[run].name == name && runs[run].parent.is_some_and(|parent| runs[parent].name != name || !runs[run].is_pipeline);
+            open.truncate(open.iter().rposition(is_it).unwrap_or(open.len()));
+        } else if let Some(name) = text.strip_prefix("HLO pass ") {
+            runs.push(begin(name, open.last().copied(), false));
+            open.push(runs.len() - 1);
+        }
+        open.iter().for_each(|&run| runs[run].end = time);
+    }
+    runs
+}
+
+#[test]
+fn nested_passes_count_once_and_the_parts_add_up() {
+    let lines = [
+        (1, "Running HLO pass pipeline on module m: outer"),
+        (1, "  HLO pass inner"),
+        (1, "Running HLO pass pipeline on module m: inner"),
+        (1, "  HLO pass algsimp"),
+        (3, "HLO pass: algsimp time: 2 s"),
+        (3, "HLO pass: inner time: 2 s"),
+        (3, "  HLO pass autotuner"),
+        (4, "Running HLO pass pipeline on module trial: outer"),
+        (4, "  HLO pass algsimp"),
+        (5, "HLO pass: algsimp time: 1 s"),
+        (7, "HLO pass: autotuner time: 4 s"),
+    ];
+    let line = |(second, text)| format!("I0101 00:00:0{second}.000000 7 hlo_pass_pipeline.cc:1] {text}\n");
+    let log = PassLog { runs: read(&lines.map(line).concat()), outcome: Ok([0.0, 10.0]) };
+    assert_eq!(log.names(false), ["algsimp", "autotuner"]);
+    let times = log.times().unwrap();
+    let parts = [times.import_ms, times.passes_ms, times.autotuning_ms, times.code_generation_ms];
+    assert_eq!(parts, [1e3, 2e3, 4e3, 3e3]);
+}
