@@ -63,22 +63,63 @@ pub struct Layer {
 /// matches whole parts of the scopes' path, anywhere in it. Calls should be inlined first.
 pub fn scope(module: &Module, pattern: &str) -> Result<Layer> {
     // Scopes are full of brackets, so only `*` and `?` are special.
-    let escaped: String = pattern.trim_matches('/').chars().map(|c| if "*?".contains(c) { c.to_string() } else { globset::escape(&c.to_string()) }).collect();
-    let glob = globset::GlobBuilder::new(&format!("*/{escaped}/*")).backslash_escape(false).build();
-    let glob = glob.map_err(|error| Error::usage(format!("--scope: {error}")))?.compile_matcher();
-    let name = |instruction: &Instruction| Some(format!("/{}/", instruction.metadata().filter(|each| !each.op_name.is_empty())?.op_name));
-    let is_inside = |each: &Instruction| each.opcode != Opcode::Parameter && name(each).is_some_and(|name| glob.is_match(name));
+    let escaped: String = pattern
+        .trim_matches('/')
+        .chars()
+        .map(|c| {
+            if "*?".contains(c) {
+                c.to_string()
+            } else {
+                globset::escape(&c.to_string())
+            }
+        })
+        .collect();
+    let glob = globset::GlobBuilder::new(&format!("*/{escaped}/*"))
+        .backslash_escape(false)
+        .build();
+    let glob = glob
+        .map_err(|error| Error::usage(format!("--scope: {error}")))?
+        .compile_matcher();
+    let name = |instruction: &Instruction| {
+        Some(format!(
+            "/{}/",
+            instruction
+                .metadata()
+                .filter(|each| !each.op_name.is_empty())?
+                .op_name
+        ))
+    };
+    let is_inside = |each: &Instruction| {
+        each.opcode != Opcode::Parameter && name(each).is_some_and(|name| glob.is_match(name))
+    };
     let costs = super::inspect::Costs::of(module);
     let matches = |(id, computation): (CompId, &Computation)| {
-        let count = computation.instructions().filter(|(_, each)| is_inside(each)).count();
+        let count = computation
+            .instructions()
+            .filter(|(_, each)| is_inside(each))
+            .count();
         // A loop that lies in the scope is taken whole.
         (count > 0 && costs.runs(id) > 0).then_some(((id == module.entry_id(), count), id))
     };
-    let Some((_, id)) = module.computations().filter_map(matches).max_by_key(|&(rank, _)| rank) else {
+    let Some((_, id)) = module
+        .computations()
+        .filter_map(matches)
+        .max_by_key(|&(rank, _)| rank)
+    else {
         let names: Vec<String> = module.instructions().filter_map(name).collect();
-        return Err(Error::input(format!("no instruction lies in a scope that matches `{pattern}`"))
-            .with_help("`xlatool inspect --by scope` lists them; StableHLO has them only with debug_info=True")
-            .suggesting(pattern, names.iter().flat_map(|name| name.split('/')).collect::<std::collections::BTreeSet<_>>()));
+        return Err(Error::input(format!(
+            "no instruction lies in a scope that matches `{pattern}`"
+        ))
+        .with_help(
+            "`xlatool inspect --by scope` lists them; StableHLO has them only with debug_info=True",
+        )
+        .suggesting(
+            pattern,
+            names
+                .iter()
+                .flat_map(|name| name.split('/'))
+                .collect::<std::collections::BTreeSet<_>>(),
+        ));
     };
     let computation = &module[id];
     let mut is_kept = vec![false; computation.id_limit()];
@@ -89,21 +130,33 @@ pub fn scope(module: &Module, pattern: &str) -> Result<Layer> {
         let operands = || instruction.operands.iter().map(|operand| operand.index());
         is_fixed[at.index()] = match instruction.opcode {
             Opcode::Constant => !instruction.literal().is_some_and(Literal::is_elided),
-            Opcode::Iota | Opcode::Broadcast | Opcode::Convert => operands().all(|operand| is_fixed[operand]),
+            Opcode::Iota | Opcode::Broadcast | Opcode::Convert => {
+                operands().all(|operand| is_fixed[operand])
+            }
             _ => false,
         };
         // What has no name of its own stays with its operands, if they all lie inside.
-        let follows = name(instruction).is_none() && operands().any(|operand| is_kept[operand]) && operands().all(|operand| is_kept[operand] || is_fixed[operand]);
+        let follows = name(instruction).is_none()
+            && operands().any(|operand| is_kept[operand])
+            && operands().all(|operand| is_kept[operand] || is_fixed[operand]);
         is_kept[at.index()] = is_inside(instruction) || follows && at != computation.root();
     }
     let users = computation.users();
-    let leaves = |&at: &InstrId| is_kept[at.index()] && !is_fixed[at.index()] && (at == computation.root() || users[at].iter().any(|user| !is_kept[user.index()]));
+    let leaves = |&at: &InstrId| {
+        is_kept[at.index()]
+            && !is_fixed[at.index()]
+            && (at == computation.root() || users[at].iter().any(|user| !is_kept[user.index()]))
+    };
     let results: Vec<InstrId> = order.iter().copied().filter(leaves).collect();
     for &at in order.iter().rev().filter(|at| is_fixed[at.index()]) {
         is_kept[at.index()] = users[at].iter().any(|user| is_kept[user.index()]);
     }
     let (part, inputs) = subgraph_and_inputs(module, id, &is_kept, &results);
-    Ok(Layer { part, computation: id, inputs })
+    Ok(Layer {
+        part,
+        computation: id,
+        inputs,
+    })
 }
 
 /// A start has no result without its end.

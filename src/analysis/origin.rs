@@ -32,15 +32,29 @@ impl Provenance {
     pub fn of(module: &Module, computation: &Computation, id: InstrId) -> Self {
         const MOST_STEPS: usize = 8;
         let operand = |each: &&Instruction| {
-            let largest = each.operands.iter().rev().max_by_key(|&&id| computation[id].shape.byte_size());
-            largest.filter(|_| each.opcode != Opcode::Tuple).map(|&id| &computation[id])
+            let largest = each
+                .operands
+                .iter()
+                .rev()
+                .max_by_key(|&&id| computation[id].shape.byte_size());
+            largest
+                .filter(|_| each.opcode != Opcode::Tuple)
+                .map(|&id| &computation[id])
         };
         let mut found = Self::default();
         for instruction in std::iter::successors(Some(&computation[id]), operand).take(MOST_STEPS) {
-            let fused = instruction.calls().map(|callee| module[callee].instructions());
+            let fused = instruction
+                .calls()
+                .map(|callee| module[callee].instructions());
             let inside = fused.into_iter().flatten().rev().map(|(_, each)| each);
-            for metadata in std::iter::once(instruction).chain(inside).filter_map(Instruction::metadata) {
-                let scope = metadata.op_name.rsplit_once('/').map(|(scope, _)| scope.to_owned());
+            for metadata in std::iter::once(instruction)
+                .chain(inside)
+                .filter_map(Instruction::metadata)
+            {
+                let scope = metadata
+                    .op_name
+                    .rsplit_once('/')
+                    .map(|(scope, _)| scope.to_owned());
                 found.scope = found.scope.or(scope);
                 if let Some((file, line)) = module.header.stack_frames.source_of(metadata) {
                     found.source = Some(format!("{file}:{line}"));
@@ -54,7 +68,11 @@ impl Provenance {
     /// The line where it is known, else the scope.
     pub fn brief(&self) -> String {
         const WIDEST: usize = 70;
-        let text = self.source.as_deref().or(self.scope.as_deref()).unwrap_or_default();
+        let text = self
+            .source
+            .as_deref()
+            .or(self.scope.as_deref())
+            .unwrap_or_default();
         keep_end(text, WIDEST)
     }
 }
@@ -70,12 +88,30 @@ pub fn keep_end(text: &str, most: usize) -> String {
 /// The opcode. For a call of a kernel, its target; for a fusion, the op that it is built around.
 pub fn op_of<'m>(module: &'m Module, instruction: &'m Instruction) -> &'m str {
     use Opcode::*;
-    const HEAVY: [Opcode; 8] = [Dot, Convolution, Scatter, ReduceWindow, Reduce, Gather, DynamicUpdateSlice, Transpose];
+    const HEAVY: [Opcode; 8] = [
+        Dot,
+        Convolution,
+        Scatter,
+        ReduceWindow,
+        Reduce,
+        Gather,
+        DynamicUpdateSlice,
+        Transpose,
+    ];
     let fused = instruction.calls().filter(|_| instruction.opcode == Fusion);
-    let has = |opcode: &Opcode| fused.is_some_and(|id| module[id].instructions().any(|(_, each)| each.opcode == *opcode));
+    let has = |opcode: &Opcode| {
+        fused.is_some_and(|id| {
+            module[id]
+                .instructions()
+                .any(|(_, each)| each.opcode == *opcode)
+        })
+    };
     match instruction.opcode {
         CustomCall => instruction.custom_call_target(),
-        _ => HEAVY.into_iter().find(has).map_or(instruction.opcode_name(), |opcode| opcode.name()),
+        _ => HEAVY
+            .into_iter()
+            .find(has)
+            .map_or(instruction.opcode_name(), |opcode| opcode.name()),
     }
 }
 
@@ -108,5 +144,7 @@ pub fn sum_by_key<K: Ord, V: Default + Copy + std::ops::Add<Output = V>>(
         *sum = *sum + value;
         *count += 1;
     }
-    sums.into_iter().map(|(key, (sum, count))| (key, sum, count)).collect()
+    sums.into_iter()
+        .map(|(key, (sum, count))| (key, sum, count))
+        .collect()
 }

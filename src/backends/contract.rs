@@ -233,7 +233,8 @@ pub struct MemoryUse {
 
 impl MemoryUse {
     pub fn total_bytes(self) -> u64 {
-        (self.argument_bytes + self.output_bytes - self.alias_bytes + self.temporary_bytes).max(0) as u64
+        (self.argument_bytes + self.output_bytes - self.alias_bytes + self.temporary_bytes).max(0)
+            as u64
     }
 }
 

@@ -62,17 +62,27 @@ impl Profile {
             .filter(|(_, plane)| !plane.lines.is_empty())
         {
             events.push(json!({"ph": "M", "pid": process, "name": "process_name", "args": {"name": plane.name}}));
-            let spans = if is_gpu { HashMap::new() } else { plane.spans(start_ns) };
+            let spans = if is_gpu {
+                HashMap::new()
+            } else {
+                plane.spans(start_ns)
+            };
             for (thread, line) in plane.lines.iter().enumerate() {
                 events.push(json!({"ph": "M", "pid": process, "tid": thread, "name": "thread_name", "args": {"name": line.name}}));
                 let is_stream =
                     plane.name.starts_with("/device:") && line.name.starts_with("Stream");
                 for event in &line.events {
                     let name = name_of(&plane.event_names, event.name_id);
-                    let instruction = plane.text_stat(event, "hlo_op").filter(|_| !name.starts_with(END));
+                    let instruction = plane
+                        .text_stat(event, "hlo_op")
+                        .filter(|_| !name.starts_with(END));
                     let start_ps = line.start_ps(event, start_ns);
-                    let later = instruction.and_then(|name| spans.get(name)).and_then(|span| span.end_after(start_ps));
-                    let duration_ps = later.map_or(event.duration_ps, |end| event.duration_ps.max(end - start_ps));
+                    let later = instruction
+                        .and_then(|name| spans.get(name))
+                        .and_then(|span| span.end_after(start_ps));
+                    let duration_ps = later.map_or(event.duration_ps, |end| {
+                        event.duration_ps.max(end - start_ps)
+                    });
                     let start_us = start_ps as f64 / 1e6;
                     events.push(json!({
                         "ph": "X", "pid": process, "tid": thread, "name": name, "ts": start_us,
@@ -136,25 +146,41 @@ struct Spans {
 impl Spans {
     /// The first end from `start` on, unless the instruction starts again before it.
     fn end_after(&self, start: i64) -> Option<i64> {
-        let end = *self.ends.get(self.ends.partition_point(|&end| end < start))?;
-        let next = self.starts.get(self.starts.partition_point(|&other| other <= start));
+        let end = *self
+            .ends
+            .get(self.ends.partition_point(|&end| end < start))?;
+        let next = self
+            .starts
+            .get(self.starts.partition_point(|&other| other <= start));
         next.is_none_or(|&next| end <= next).then_some(end)
     }
 }
 
 impl Line {
     fn start_ps(&self, event: &Event, origin_ns: i64) -> i64 {
-        (self.timestamp_ns - origin_ns).saturating_mul(1000).saturating_add(event.offset_ps)
+        (self.timestamp_ns - origin_ns)
+            .saturating_mul(1000)
+            .saturating_add(event.offset_ps)
     }
 }
 
 impl Plane {
     fn spans(&self, origin_ns: i64) -> HashMap<&str, Spans> {
         let mut all: HashMap<&str, Spans> = HashMap::new();
-        for (line, event) in self.lines.iter().flat_map(|line| line.events.iter().map(move |event| (line, event))) {
+        for (line, event) in self
+            .lines
+            .iter()
+            .flat_map(|line| line.events.iter().map(move |event| (line, event)))
+        {
             let name = name_of(&self.event_names, event.name_id);
-            let spans = all.entry(name.strip_prefix(END).unwrap_or(name)).or_default();
-            let times = if name.starts_with(END) { &mut spans.ends } else { &mut spans.starts };
+            let spans = all
+                .entry(name.strip_prefix(END).unwrap_or(name))
+                .or_default();
+            let times = if name.starts_with(END) {
+                &mut spans.ends
+            } else {
+                &mut spans.starts
+            };
             times.push(line.start_ps(event, origin_ns));
         }
         for spans in all.values_mut() {

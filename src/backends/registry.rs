@@ -53,6 +53,10 @@ pub fn for_target(target: Target) -> Box<dyn Backend> {
 }
 
 /// XLA for cards that are not here, from the plugin of `device`.
-pub fn for_cards(device: &Device, target: &GpuTarget, topology: Topology) -> Result<Box<dyn Backend>> {
+pub fn for_cards(
+    device: &Device,
+    target: &GpuTarget,
+    topology: Topology,
+) -> Result<Box<dyn Backend>> {
     Ok(Box::new(DevicelessBackend::find(device, target, topology)?))
 }

@@ -146,7 +146,9 @@ impl PluginSchema {
     }
 
     pub fn options(&self) -> impl Iterator<Item = (&str, &OptionType)> {
-        self.options.iter().map(|(name, of_type)| (name.as_str(), of_type))
+        self.options
+            .iter()
+            .map(|(name, of_type)| (name.as_str(), of_type))
     }
 
     pub fn is_xla(&self) -> bool {
@@ -208,7 +210,11 @@ fn debug_options(image: &[u8]) -> Option<BTreeMap<String, OptionType>> {
                 .find(|each| field.type_name.rsplit('.').next() == Some(&each.name));
             let values = declared.into_iter().flat_map(|each| &each.values);
             let words = values.map(|value| value.name.clone()).collect();
-            if field.label == REPEATED { OptionType::Choices(words) } else { OptionType::Choice(words) }
+            if field.label == REPEATED {
+                OptionType::Choices(words)
+            } else {
+                OptionType::Choice(words)
+            }
         }
         BOOL => OptionType::Boolean,
         _ => OptionType::Number,

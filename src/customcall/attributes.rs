@@ -35,12 +35,19 @@ pub fn parse(config: &[u8]) -> Result<FfiAttributes> {
 pub fn spell_scalar(element: ElementType, bits: u64) -> String {
     match element {
         ElementType::Pred => (bits != 0).to_string(),
-        _ => format!("{} : {}", spell_number(element, bits), element.mlir_name().unwrap_or_default()),
+        _ => format!(
+            "{} : {}",
+            spell_number(element, bits),
+            element.mlir_name().unwrap_or_default()
+        ),
     }
 }
 
 pub fn spell_array(element: ElementType, items: &[u64]) -> String {
-    let items: Vec<_> = items.iter().map(|&bits| spell_number(element, bits)).collect();
+    let items: Vec<_> = items
+        .iter()
+        .map(|&bits| spell_number(element, bits))
+        .collect();
     let (count, element) = (items.len(), element.mlir_name().unwrap_or_default());
     format!("dense<[{}]> : tensor<{count}x{element}>", items.join(", "))
 }

@@ -52,7 +52,9 @@ impl Baseline {
         })?;
         let mut counts = BTreeMap::new();
         for call in calls {
-            *counts.entry(Self::key(&call.file, call.target)).or_default() += 1;
+            *counts
+                .entry(Self::key(&call.file, call.target))
+                .or_default() += 1;
         }
         Ok(Self(counts))
     }
@@ -63,13 +65,15 @@ impl Baseline {
     }
 
     pub fn remove_from(mut self, calls: &mut Vec<Listed>) {
-        calls.retain(|call| match self.0.get_mut(&Self::key(&call.file, call.target.clone())) {
-            Some(left @ 1..) => {
-                *left -= 1;
-                false
-            }
-            _ => true,
-        });
+        calls.retain(
+            |call| match self.0.get_mut(&Self::key(&call.file, call.target.clone())) {
+                Some(left @ 1..) => {
+                    *left -= 1;
+                    false
+                }
+                _ => true,
+            },
+        );
     }
 }
 
@@ -94,7 +98,11 @@ pub fn list(
                 Some(migration) => migration.pending(sites)?,
                 None => sites.calls().iter().collect(),
             };
-            found.extend(calls.into_iter().map(|call| listed(&stored, module, call, manifest)));
+            found.extend(
+                calls
+                    .into_iter()
+                    .map(|call| listed(&stored, module, call, manifest)),
+            );
             Ok(())
         })?;
         Ok(found)
@@ -160,7 +168,9 @@ impl Batch {
 
     /// The kernels that jaxlib has dropped and that calls still reach.
     pub fn dropped_kernels(&self) -> std::collections::BTreeSet<&str> {
-        let dropped = self.routes().filter(|route| upgrade::is_dropped(&route.call));
+        let dropped = self
+            .routes()
+            .filter(|route| upgrade::is_dropped(&route.call));
         dropped.map(|route| &*route.binding.kernel).collect()
     }
 

@@ -65,7 +65,10 @@ impl Field {
             })
         };
         read().ok_or_else(|| {
-            Error::input(format!("the field `{name}` cannot have the type {of_type:?}")).with_help(
+            Error::input(format!(
+                "the field `{name}` cannot have the type {of_type:?}"
+            ))
+            .with_help(
                 "the types are pred, s8 to s64, u8 to u64, f32, f64, and arrays such as s64[3]",
             )
         })
@@ -79,7 +82,11 @@ impl Descriptor {
         let mut widest = 1;
         for (name, of_type) in fields {
             let mut field = Field::new(name, of_type, descriptor.size)?;
-            let alignment = if is_packed { 1 } else { field.element().byte_width() };
+            let alignment = if is_packed {
+                1
+            } else {
+                field.element().byte_width()
+            };
             field.offset = field.offset.next_multiple_of(alignment);
             widest = widest.max(alignment);
             descriptor.size = field.end();
@@ -99,7 +106,11 @@ impl Descriptor {
     /// Takes the recorded fields out of a call's attributes, and gives the bytes that they pack to.
     pub fn take(record: &str, attributes: &mut FfiAttributes) -> Option<(Self, Vec<u8>)> {
         let mut words = record.split(' ');
-        let size = words.next()?.parse().ok().filter(|&size| size <= 16 * LARGEST)?;
+        let size = words
+            .next()?
+            .parse()
+            .ok()
+            .filter(|&size| size <= 16 * LARGEST)?;
         let mut bytes = vec![0; size];
         let mut fields = Vec::new();
         for word in words {
@@ -135,7 +146,10 @@ impl Descriptor {
             ))
             .with_help("correct `descriptor`; for a struct without padding, add `packed: true`"));
         }
-        Ok(Self { size, ..self.clone() })
+        Ok(Self {
+            size,
+            ..self.clone()
+        })
     }
 
     /// An entry of an MLIR dictionary for each field of `bytes`, which has [`Descriptor::size`].
@@ -156,10 +170,18 @@ impl Descriptor {
 
 #[test]
 fn fields_lie_where_c_puts_them_and_pack_back_to_the_same_bytes() {
-    let fields = [("flag", "pred"), ("scale", "f64"), ("tiny", "f32"), ("dims", "s16[3]")];
+    let fields = [
+        ("flag", "pred"),
+        ("scale", "f64"),
+        ("tiny", "f32"),
+        ("dims", "s16[3]"),
+    ];
     let fields = fields.map(|(name, of_type)| (name.to_owned(), of_type.to_owned()));
     let descriptor = Descriptor::lay_out(&fields, false).unwrap();
-    assert_eq!(descriptor.record(), "32 flag:0:1 scale:8:8 tiny:16:4 dims:20:6");
+    assert_eq!(
+        descriptor.record(),
+        "32 flag:0:1 scale:8:8 tiny:16:4 dims:20:6"
+    );
     assert_eq!(Descriptor::lay_out(&fields, true).unwrap().size, 19);
 
     let mut bytes = vec![0; 32];

@@ -64,13 +64,18 @@ impl Code<'_> {
     }
 
     /// Also gives the kernels of the calls that are left for [`Code::upgrade`].
-    fn migrate(self, migration: &Migration<'_>) -> Result<(Option<Changed>, Vec<Route>, Vec<String>)> {
+    fn migrate(
+        self,
+        migration: &Migration<'_>,
+    ) -> Result<(Option<Changed>, Vec<Route>, Vec<String>)> {
         let mut routes = Vec::new();
         let mut dropped = Vec::new();
         let mut plan = |sites: &dyn Sites| -> Result<_> {
             routes = migration.plan(sites)?;
             let left = sites.calls().iter().filter(|call| migration.upgrades(call));
-            dropped = left.map(|call| record::kernel_name(call).to_owned()).collect();
+            dropped = left
+                .map(|call| record::kernel_name(call).to_owned())
+                .collect();
             Ok(Some(rewrites(&routes)).filter(|rewrites| !rewrites.is_empty()))
         };
         let changed = match self {
@@ -101,7 +106,8 @@ impl Code<'_> {
             Self::Mlir(text) => upgrade::upgrade_mlir(text, &is_chosen)?.map(Changed::Mlir),
             Self::Module(module) => {
                 let mut changed = Box::new(module.clone());
-                upgrade::upgrade_module(&mut changed, &is_chosen)?.then_some(Changed::Module(changed))
+                upgrade::upgrade_module(&mut changed, &is_chosen)?
+                    .then_some(Changed::Module(changed))
             }
         })
     }
@@ -139,7 +145,9 @@ impl ModuleFile {
             Format::HloText => Form::Hlo,
             Format::MlirText => Form::Mlir,
             Format::HloProto => Form::Proto(hlo::proto::decode(source.bytes())?.into()),
-            Format::HloProtoText => Form::Proto(hlo::proto::decode_text(source.text()?)?.module.into()),
+            Format::HloProtoText => {
+                Form::Proto(hlo::proto::decode_text(source.text()?)?.module.into())
+            }
             _ => {
                 return Err(Error::input("this is compiled code")
                     .with_help("use the module that it was compiled from"));
@@ -155,7 +163,9 @@ impl ModuleFile {
     pub fn runnable(&self) -> Result<Vec<Source>> {
         let copy = |source: &Source| Source::from_bytes(source.name(), source.bytes().to_vec());
         match &self.form {
-            Form::Bytecode(Container::SavedModel, parts) => parts.iter().map(|(part, _)| copy(&part.source)).collect(),
+            Form::Bytecode(Container::SavedModel, parts) => {
+                parts.iter().map(|(part, _)| copy(&part.source)).collect()
+            }
             _ => Ok(vec![copy(&self.source)?]),
         }
     }
@@ -167,7 +177,9 @@ impl ModuleFile {
             Form::Mlir => vec![(Code::Mlir(self.source.text()?), None)],
             Form::Proto(module) => vec![(Code::Module(module), None)],
             Form::Bytecode(_, parts) => {
-                let named = parts.iter().map(|(part, text)| (Code::Mlir(text), part.name.as_deref()));
+                let named = parts
+                    .iter()
+                    .map(|(part, text)| (Code::Mlir(text), part.name.as_deref()));
                 named.collect()
             }
         })
@@ -183,7 +195,10 @@ impl ModuleFile {
     }
 
     /// Shows `visit` the calls of each module, and its name inside a container.
-    pub fn visit(&self, mut visit: impl FnMut(&dyn Sites, Option<&str>) -> Result<()>) -> Result<()> {
+    pub fn visit(
+        &self,
+        mut visit: impl FnMut(&dyn Sites, Option<&str>) -> Result<()>,
+    ) -> Result<()> {
         let mut modules = self.modules()?.into_iter();
         modules
             .try_for_each(|(code, part)| code.visit(|sites| visit(sites, part)))
@@ -245,9 +260,15 @@ impl ModuleFile {
             {
                 let encode = |((part, _), changed): (&(Part, String), &Option<Changed>)| {
                     let edited = changed.as_ref().map(|changed| changed.code().text());
-                    edited.map(|edited| stablehlo::encode_like(&part.source, &edited)).transpose()
+                    edited
+                        .map(|edited| stablehlo::encode_like(&part.source, &edited))
+                        .transpose()
                 };
-                let modules = parts.iter().zip(&self.changed).map(encode).collect::<Result<_>>()?;
+                let modules = parts
+                    .iter()
+                    .zip(&self.changed)
+                    .map(encode)
+                    .collect::<Result<_>>()?;
                 container.with_modules(source, modules).and_then(binary)
             }
             (None, Ok(same)) => text(same),
@@ -266,14 +287,21 @@ impl ModuleFile {
 
     /// A unified diff. For a binary format, of the text that it decodes to.
     pub fn diff(&self) -> Result<String> {
-        let name = self.source.name().trim_start_matches("./").trim_start_matches('/');
+        let name = self
+            .source
+            .name()
+            .trim_start_matches("./")
+            .trim_start_matches('/');
         let mut diffs = String::new();
         for ((code, part), changed) in self.modules()?.into_iter().zip(&self.changed) {
             let Some(after) = changed.as_ref().map(|changed| changed.code().text()) else {
                 continue;
             };
             let (before, after) = match self.form {
-                Form::Hlo | Form::Mlir => (self.source.original_text()?.to_owned(), self.source.restore(&after)?),
+                Form::Hlo | Form::Mlir => (
+                    self.source.original_text()?.to_owned(),
+                    self.source.restore(&after)?,
+                ),
                 _ => (code.text(), after),
             };
             let name = part.map_or(name.to_owned(), |part| format!("{name} ({part})"));
@@ -293,9 +321,11 @@ fn patch_name(path: &str) -> String {
     if path.bytes().all(is_plain) {
         return path.to_owned();
     }
-    let escaped = path.bytes().map(|byte| match is_plain(byte) || byte == b' ' {
-        true => char::from(byte).to_string(),
-        false => format!("\\{byte:03o}"),
-    });
+    let escaped = path
+        .bytes()
+        .map(|byte| match is_plain(byte) || byte == b' ' {
+            true => char::from(byte).to_string(),
+            false => format!("\\{byte:03o}"),
+        });
     format!("\"{}\"", escaped.collect::<String>())
 }

@@ -151,8 +151,11 @@ impl Binding {
         if let Some(record) = string(FIELDS_ATTRIBUTE)? {
             let taken = Descriptor::take(&String::from_utf8_lossy(&record), &mut attributes);
             let (descriptor, bytes) = taken.ok_or_else(|| {
-                Error::input(format!("the attributes of `{}` are not the fields that it records", call.target))
-                    .with_help("a field may be given another value, but keeps its name and type")
+                Error::input(format!(
+                    "the attributes of `{}` are not the fields that it records",
+                    call.target
+                ))
+                .with_help("a field may be given another value, but keeps its name and type")
             })?;
             (fields, payload) = (Some(descriptor), Ok(Some(bytes)));
         }

@@ -60,19 +60,30 @@ impl Ratio {
         loop {
             let mut round = [0.0; 2];
             // Each goes first in turn, so that a drift of the machine favours neither.
-            for side in if times.len().is_multiple_of(2) { [0, 1] } else { [1, 0] } {
+            for side in if times.len().is_multiple_of(2) {
+                [0, 1]
+            } else {
+                [1, 0]
+            } {
                 round[side] = match trials[side].time(rough_ms[side]) {
-                    Err(_) if interrupt::is_pending() && times.len() > 1 => return Ok(Self::of(&times)),
+                    Err(_) if interrupt::is_pending() && times.len() > 1 => {
+                        return Ok(Self::of(&times));
+                    }
                     outcome => outcome?,
                 };
             }
             times.push(round);
-            worker::tell(&Event::Progress { done: times.len() as u64, total: rounds.most as u64 });
+            worker::tell(&Event::Progress {
+                done: times.len() as u64,
+                total: rounds.most as u64,
+            });
             let ratio = Self::of(&times);
             let [low, high] = ratio.ratio_interval;
             // Far from 1, the same width says more.
             let is_narrow = (high / low).ln() < NARROW.ln().max(ratio.ratio.ln().abs() / 2.0);
-            if times.len() >= rounds.most || times.len() >= rounds.fewest && (is_narrow || start.elapsed() > rounds.budget) {
+            if times.len() >= rounds.most
+                || times.len() >= rounds.fewest && (is_narrow || start.elapsed() > rounds.budget)
+            {
                 return Ok(ratio);
             }
         }
@@ -87,12 +98,18 @@ impl Ratio {
         let kept = &logs[count / 5..count - count / 5];
         let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
         // Yuen's error of a trimmed mean comes from the values clamped to those that are kept.
-        let clamped: Vec<f64> = logs.iter().map(|log| log.max(kept[0]).min(kept[kept.len() - 1])).collect();
+        let clamped: Vec<f64> = logs
+            .iter()
+            .map(|log| log.max(kept[0]).min(kept[kept.len() - 1]))
+            .collect();
         let centre = mean(&clamped);
         let squares: f64 = clamped.iter().map(|log| (log - centre).powi(2)).sum();
         let freedom = kept.len().saturating_sub(1).max(1);
         let reach = student_99(freedom) * (squares / (kept.len() * freedom) as f64).sqrt();
-        let median = |side: usize| crate::exec::timing::Spread::of(&Vec::from_iter(times.iter().map(|round| round[side]))).median;
+        let median = |side: usize| {
+            crate::exec::timing::Spread::of(&Vec::from_iter(times.iter().map(|round| round[side])))
+                .median
+        };
         Self {
             ratio: mean(kept).exp(),
             ratio_interval: [(mean(kept) - reach).exp(), (mean(kept) + reach).exp()],
@@ -115,7 +132,10 @@ impl Ratio {
 fn student_99(freedom: usize) -> f64 {
     const FIRST: [f64; 6] = [63.66, 9.925, 5.841, 4.604, 4.032, 3.707];
     let n = freedom as f64;
-    FIRST.get(freedom - 1).copied().unwrap_or(2.576 + 4.917 / n + 10.7 / (n * n))
+    FIRST
+        .get(freedom - 1)
+        .copied()
+        .unwrap_or(2.576 + 4.917 / n + 10.7 / (n * n))
 }
 
 /// The field names are those of `compare --json`.
@@ -160,14 +180,28 @@ pub struct Shift {
     pub new_instructions: Vec<String>,
 }
 
-pub fn compare(trials: [&Trial<'_>; 2], tolerance: Tolerance, rounds: Rounds, explains: bool) -> Result<Comparison> {
-    let caches = [crate::support::files::scratch_folder()?, crate::support::files::scratch_folder()?];
+pub fn compare(
+    trials: [&Trial<'_>; 2],
+    tolerance: Tolerance,
+    rounds: Rounds,
+    explains: bool,
+) -> Result<Comparison> {
+    let caches = [
+        crate::support::files::scratch_folder()?,
+        crate::support::files::scratch_folder()?,
+    ];
     let trials = [0, 1].map(|side| trials[side].cached_in(caches[side].path()));
-    let first_run = |side: usize| trials[side].run(1, 1).map_err(|error| error.context(["the old side", "the new side"][side]));
+    let first_run = |side: usize| {
+        trials[side]
+            .run(1, 1)
+            .map_err(|error| error.context(["the old side", "the new side"][side]))
+    };
     let first: [Outcome; 2] = [first_run(0)?, first_run(1)?];
     let difference = tensor::first_difference(&first[1].results, &first[0].results, tolerance);
     if difference.is_none() {
-        first[1].arrays().for_each(|(name, array)| super::warn_if_all_nan(name, array));
+        first[1]
+            .arrays()
+            .for_each(|(name, array)| super::warn_if_all_nan(name, array));
     }
     let time = Ratio::measure(trials.each_ref(), first.each_ref().map(median_ms), rounds)?;
     let [old, new] = [0, 1].map(|side| {
@@ -176,7 +210,13 @@ pub fn compare(trials: [&Trial<'_>; 2], tolerance: Tolerance, rounds: Rounds, ex
             module: trials[side].program.source.name().to_owned(),
             device: stage.device.clone(),
             plugin: stage.plugin.clone(),
-            flags: trials[side].options.build.flags.iter().map(ToString::to_string).collect(),
+            flags: trials[side]
+                .options
+                .build
+                .flags
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             execute_ms: time.medians_ms[side],
             compile_ms: stage.timing.compile_ms,
             memory_bytes: stage.memory_bytes,
@@ -184,7 +224,10 @@ pub fn compare(trials: [&Trial<'_>; 2], tolerance: Tolerance, rounds: Rounds, ex
     });
     let verdict = time.verdict();
     let unexplained = |error: crate::support::error::Error| {
-        worker::note(format!("note: there is no profile to explain the difference: {}", error.message()));
+        worker::note(format!(
+            "note: there is no profile to explain the difference: {}",
+            error.message()
+        ));
         Vec::new()
     };
     let is_explained = explains && verdict != Verdict::NoDifference;
@@ -194,24 +237,48 @@ pub fn compare(trials: [&Trial<'_>; 2], tolerance: Tolerance, rounds: Rounds, ex
         time,
         verdict,
         compile_ratio: new.compile_ms / old.compile_ms,
-        memory_ratio: new.memory_bytes.zip(old.memory_bytes).map(|(new, old)| new as f64 / old.max(1) as f64),
+        memory_ratio: new
+            .memory_bytes
+            .zip(old.memory_bytes)
+            .map(|(new, old)| new as f64 / old.max(1) as f64),
         old,
         new,
-        instructions: if is_explained { shifts(&trials).unwrap_or_else(unexplained) } else { Vec::new() },
+        instructions: if is_explained {
+            shifts(&trials).unwrap_or_else(unexplained)
+        } else {
+            Vec::new()
+        },
     })
 }
 
 fn shifts(trials: &[Trial<'_>; 2]) -> Result<Vec<Shift>> {
     const EXECUTIONS: usize = 5;
-    let profiles = [profile::take(&trials[0], EXECUTIONS)?, profile::take(&trials[1], EXECUTIONS)?];
+    let profiles = [
+        profile::take(&trials[0], EXECUTIONS)?,
+        profile::take(&trials[1], EXECUTIONS)?,
+    ];
     // Where one side has no source lines, only the ops can be matched.
-    let has_lines = profiles.iter().all(|profile| profile.instructions.iter().any(|row| row.provenance.source.is_some()));
+    let has_lines = profiles.iter().all(|profile| {
+        profile
+            .instructions
+            .iter()
+            .any(|row| row.provenance.source.is_some())
+    });
     let mut shifts: BTreeMap<&str, Shift> = BTreeMap::new();
     for (side, profile) in profiles.iter().enumerate() {
         for row in &profile.instructions {
             let line = row.provenance.source.as_deref().filter(|_| has_lines);
-            let provenance = if line.is_some() { row.provenance.clone() } else { Provenance::default() };
-            let shift = shifts.entry(line.unwrap_or(&row.op)).or_insert_with(|| Shift { provenance, ..Shift::default() });
+            let provenance = if line.is_some() {
+                row.provenance.clone()
+            } else {
+                Provenance::default()
+            };
+            let shift = shifts
+                .entry(line.unwrap_or(&row.op))
+                .or_insert_with(|| Shift {
+                    provenance,
+                    ..Shift::default()
+                });
             let (ms, names) = match side {
                 0 => (&mut shift.old_ms, &mut shift.old_instructions),
                 _ => (&mut shift.new_ms, &mut shift.new_instructions),

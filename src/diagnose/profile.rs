@@ -21,24 +21,35 @@ const TRACE_VERSION: u32 = 1;
 
 /// The device whose profiler stands in for that of `device`.
 pub fn profiler_of(device: &Device) -> &Device {
-    if *device == Device::CPU { &Device::JAX_CPU } else { device }
+    if *device == Device::CPU {
+        &Device::JAX_CPU
+    } else {
+        device
+    }
 }
 
 /// A run of its own, since kernels can only be told apart outside of CUDA graphs.
 pub fn take(trial: &Trial<'_>, executions: usize) -> Result<ProfileReport> {
     let mut trial = trial.clone();
     if trial.device == Device::CPU {
-        worker::note("note: the CPU plugin has no profiler, so the profile is of jax:cpu, whose code may differ");
+        worker::note(
+            "note: the CPU plugin has no profiler, so the profile is of jax:cpu, whose code may differ",
+        );
     }
     trial.device = profiler_of(&trial.device).clone();
-    let is_module = matches!(trial.program.code, crate::exec::Code::Hlo(_) | crate::exec::Code::Stablehlo);
+    let is_module = matches!(
+        trial.program.code,
+        crate::exec::Code::Hlo(_) | crate::exec::Code::Stablehlo
+    );
     if trial.device.is_nvidia() && is_module {
         trial = trial.with_flags(&[XlaFlag::new("xla_gpu_enable_command_buffer", "")]);
     }
     trial.options.profile = true;
     trial.options.determinism_runs = 0;
     let stage = trial.run(1, executions)?.stages.remove(0);
-    let mut profile = stage.profile.ok_or_else(|| Error::environment("the run gave no profile"))?;
+    let mut profile = stage
+        .profile
+        .ok_or_else(|| Error::environment("the run gave no profile"))?;
     let card = CardModel::of_hardware(&stage.hardware);
     let measured = match (card, trial.device.jax_platform()) {
         (Some(_), _) => None,
@@ -46,8 +57,15 @@ pub fn take(trial: &Trial<'_>, executions: usize) -> Result<ProfileReport> {
         (None, _) => Rates::of(&trial.device, &stage.hardware).ok(),
     };
     for row in &mut profile.instructions {
-        let of_card = card.map(|card| (card.peak_flops(row.product_type) / 1e3, card.gigabytes_per_second as f64 * 1e6));
-        if let Some((flops_per_ms, bytes_per_ms)) = of_card.or(measured.map(|rates| (rates.flops, rates.memory_bytes))) {
+        let of_card = card.map(|card| {
+            (
+                card.peak_flops(row.product_type) / 1e3,
+                card.gigabytes_per_second as f64 * 1e6,
+            )
+        });
+        if let Some((flops_per_ms, bytes_per_ms)) =
+            of_card.or(measured.map(|rates| (rates.flops, rates.memory_bytes)))
+        {
             hold_against(row, flops_per_ms, bytes_per_ms);
         }
     }
@@ -65,7 +83,9 @@ fn hold_against(row: &mut InstructionTime, flops_per_ms: f64, bytes_per_ms: f64)
     let memory = row.bytes / row.ms / bytes_per_ms;
     (row.compute_share, row.memory_share) = (Some(compute), Some(memory));
     row.bound = match () {
-        () if compute.max(memory) < LITTLE && row.ms / row.launches < LAUNCH_MS => Some(Bound::Launch),
+        () if compute.max(memory) < LITTLE && row.ms / row.launches < LAUNCH_MS => {
+            Some(Bound::Launch)
+        }
         // Such as a sort, whose work is neither flops nor traffic.
         () if compute.max(memory) < LITTLE / 5.0 => None,
         () if compute > memory => Some(Bound::Compute),
@@ -82,8 +102,17 @@ pub struct TimeGroup {
 
 /// The slowest first.
 pub fn groups(profile: &ProfileReport, by: Grouping) -> Vec<TimeGroup> {
-    let sums = origin::sum_by_key(profile.instructions.iter().map(|row| (by.key(&row.op, &row.provenance), row.ms)));
-    let group = |(key, ms, instructions): (&str, f64, usize)| TimeGroup { key: key.to_owned(), ms, instructions };
+    let sums = origin::sum_by_key(
+        profile
+            .instructions
+            .iter()
+            .map(|row| (by.key(&row.op, &row.provenance), row.ms)),
+    );
+    let group = |(key, ms, instructions): (&str, f64, usize)| TimeGroup {
+        key: key.to_owned(),
+        ms,
+        instructions,
+    };
     let mut groups: Vec<TimeGroup> = sums.into_iter().map(group).collect();
     groups.sort_by(|a, b| b.ms.total_cmp(&a.ms));
     groups
@@ -104,11 +133,18 @@ pub fn take_trace(profile: &mut ProfileReport) -> String {
     let notes = TraceNotes {
         version: TRACE_VERSION,
         module: std::mem::take(&mut profile.module),
-        ms: profile.instructions.iter().map(|row| (row.instruction.clone(), row.ms)).collect(),
+        ms: profile
+            .instructions
+            .iter()
+            .map(|row| (row.instruction.clone(), row.ms))
+            .collect(),
     };
     let trace = std::mem::take(&mut profile.recorded.trace);
     let notes = serde_json::to_string(&notes).unwrap_or_default();
-    format!("{},\"xlatool\":{notes}}}", trace.strip_suffix('}').unwrap_or(&trace))
+    format!(
+        "{},\"xlatool\":{notes}}}",
+        trace.strip_suffix('}').unwrap_or(&trace)
+    )
 }
 
 impl TraceNotes {
@@ -119,10 +155,14 @@ impl TraceNotes {
         }
         let source = Source::read(path)?;
         let refuse = |why: String| {
-            Error::input(format!("{} is no profile of this xlatool: {why}", source.name()))
-                .with_help("`xlatool run --profile TRACE.json` writes one")
+            Error::input(format!(
+                "{} is no profile of this xlatool: {why}",
+                source.name()
+            ))
+            .with_help("`xlatool run --profile TRACE.json` writes one")
         };
-        let trace: Trace = serde_json::from_slice(source.bytes()).map_err(|error| refuse(error.to_string()))?;
+        let trace: Trace =
+            serde_json::from_slice(source.bytes()).map_err(|error| refuse(error.to_string()))?;
         match trace.xlatool.version {
             TRACE_VERSION => Ok(trace.xlatool),
             other => Err(refuse(format!("it has version {other}"))),

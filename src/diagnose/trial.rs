@@ -35,8 +35,17 @@ impl Trial<'_> {
 
     /// Each run has a process of its own.
     pub fn run(&self, warmup: usize, executions: usize) -> Result<Outcome> {
-        let options = RunOptions { warmup, sampling: Sampling::Exactly(executions), ..self.options.clone() };
-        exec::run(std::slice::from_ref(self.program), std::slice::from_ref(&self.device), self.arguments, &options)
+        let options = RunOptions {
+            warmup,
+            sampling: Sampling::Exactly(executions),
+            ..self.options.clone()
+        };
+        exec::run(
+            std::slice::from_ref(self.program),
+            std::slice::from_ref(&self.device),
+            self.arguments,
+            &options,
+        )
     }
 
     /// The median of warm executions. `rough_ms` is about what one takes.
@@ -46,12 +55,19 @@ impl Trial<'_> {
         let executions = (SAMPLING_MS / rough_ms).clamp(1.0, MOST_EXECUTIONS) as usize;
         // On a GPU, the first few executions record CUDA graphs.
         let fewest_warm = if self.device.is_nvidia() { 3 } else { 1 };
-        Ok(median_ms(&self.run(fewest_warm.max(executions / 4), executions)?))
+        Ok(median_ms(
+            &self.run(fewest_warm.max(executions / 4), executions)?,
+        ))
     }
 
     pub fn compiling<T>(&self, ask: impl FnOnce(&Compilation<'_>) -> Result<T>) -> Result<T> {
         let backend = &*exec::compiler_for(self.program, &self.device)?;
-        ask(&Compilation { program: self.program, backend, options: &self.options.build, timeout: self.options.timeout })
+        ask(&Compilation {
+            program: self.program,
+            backend,
+            options: &self.options.build,
+            timeout: self.options.timeout,
+        })
     }
 }
 

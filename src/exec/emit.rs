@@ -5,21 +5,21 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::compile::{BuildOptions, Built, Session, Shortcuts, check_pass_names, with_fallbacks};
 use super::compile::pass_log::{PassLog, PassTimes};
+use super::compile::{BuildOptions, Built, Session, Shortcuts, check_pass_names, with_fallbacks};
 use super::feed;
 use super::lower::Lowered;
 use super::read::{Code, Program};
 use super::run::report::{self, Array};
 use super::run::timing::timed;
+use crate::analysis::memory::Usage;
 use crate::backends::cluster::Reach;
 use crate::backends::device::Device;
 use crate::backends::{self, Backend, MemoryUse, Properties, XlaFlag, cuda};
-use crate::analysis::memory::Usage;
 use crate::formats::dump::{self, DumpedModule, PassStage, Stage};
 use crate::hlo;
-use crate::support::files;
 use crate::support::error::{Error, Result};
+use crate::support::files;
 use crate::worker;
 
 pub struct Compilation<'a> {
@@ -61,7 +61,14 @@ pub fn compiler_for(program: &Program, device: &Device) -> Result<Box<dyn Backen
 
 /// Autotuning compiles small modules of its own, and the program's own ends last.
 pub fn own_module(dump: &Path) -> Option<DumpedModule> {
-    let ended = |module: &DumpedModule| module.file(Stage::Optimized)?.metadata().ok()?.modified().ok();
+    let ended = |module: &DumpedModule| {
+        module
+            .file(Stage::Optimized)?
+            .metadata()
+            .ok()?
+            .modified()
+            .ok()
+    };
     dump::modules(dump).into_iter().max_by_key(ended)
 }
 
@@ -105,9 +112,16 @@ impl Compilation<'_> {
             let memory = built.executable.memory_use()?;
             let interface = built.executable.interface();
             if cost.is_empty() && session.backend.describe().schema.is_xla() {
-                let own = crate::analysis::inspect::total_cost(&built.executable.optimized_module()?);
-                let figures = [("flops", own.flops), ("transcendentals", own.transcendentals), ("bytes accessed", own.bytes)];
-                cost.extend(figures.map(|(name, value)| (name.to_owned(), backends::Property::Float(value as f32))));
+                let own =
+                    crate::analysis::inspect::total_cost(&built.executable.optimized_module()?);
+                let figures = [
+                    ("flops", own.flops),
+                    ("transcendentals", own.transcendentals),
+                    ("bytes accessed", own.bytes),
+                ];
+                cost.extend(figures.map(|(name, value)| {
+                    (name.to_owned(), backends::Property::Float(value as f32))
+                }));
             }
             // The figures for each operand are of the last instruction only.
             cost.retain(|name, _| !name.contains('{'));
@@ -154,10 +168,19 @@ impl Compilation<'_> {
         let schema = &self.backend.describe().schema;
         let folder = files::scratch_folder()?;
         let path = folder.path().to_string_lossy();
-        let always = [("xla_dump_to", &*path), ("xla_dump_hlo_module_re", ".*"), ("xla_dump_max_hlo_modules", "-1")];
-        let known = always.iter().chain(flags).filter(|(name, _)| schema.option(name).is_some());
+        let always = [
+            ("xla_dump_to", &*path),
+            ("xla_dump_hlo_module_re", ".*"),
+            ("xla_dump_max_hlo_modules", "-1"),
+        ];
+        let known = always
+            .iter()
+            .chain(flags)
+            .filter(|(name, _)| schema.option(name).is_some());
         let mut options = self.options.clone();
-        options.flags.extend(known.map(|(name, value)| XlaFlag::new(name, value)));
+        options
+            .flags
+            .extend(known.map(|(name, value)| XlaFlag::new(name, value)));
         let compile_ms = self.with_built(&options, |_, _, _, compile_ms| Ok(compile_ms))?;
         Ok((folder, compile_ms))
     }
@@ -169,7 +192,10 @@ impl Compilation<'_> {
         let compiler = self.backend.describe();
         match compiler.schema.is_xla() {
             true => Ok(()),
-            false => Err(Error::usage(format!("this needs XLA, which {} is not", compiler.title)).with_help("use --device cpu, jax:cpu or cuda:0")),
+            false => Err(
+                Error::usage(format!("this needs XLA, which {} is not", compiler.title))
+                    .with_help("use --device cpu, jax:cpu or cuda:0"),
+            ),
         }
     }
 
@@ -181,13 +207,20 @@ impl Compilation<'_> {
 
     pub fn pass_times(&self) -> Result<PassTimes> {
         // The log has taken the compiler's own words about a failure.
-        self.pass_log()?.times().map_err(|error| self.optimized_hlo().err().unwrap_or(error))
+        self.pass_log()?
+            .times()
+            .map_err(|error| self.optimized_hlo().err().unwrap_or(error))
     }
 
     /// The module as the passes get it, and after each that changes it.
     pub fn stages(&self) -> Result<(tempfile::TempDir, Vec<PassStage>)> {
-        let (folder, _) = self.dump(&[("xla_dump_hlo_pass_re", ".*"), ("xla_dump_hlo_as_text", "true")])?;
-        let stages = own_module(folder.path()).map(|module| module.pass_stages()).transpose()?;
+        let (folder, _) = self.dump(&[
+            ("xla_dump_hlo_pass_re", ".*"),
+            ("xla_dump_hlo_as_text", "true"),
+        ])?;
+        let stages = own_module(folder.path())
+            .map(|module| module.pass_stages())
+            .transpose()?;
         Ok((folder, stages.unwrap_or_default()))
     }
 
@@ -198,8 +231,16 @@ impl Compilation<'_> {
             ("xla_dump_hlo_as_text", "false"),
             ("xla_dump_compress_protos", "false"),
         ])?;
-        let usage = own_module(folder.path()).map(|module| Usage::of_dump(&module)).transpose()?.flatten();
-        usage.ok_or_else(|| Error::environment(format!("{} dumped no buffer assignment", self.backend.describe().title)))
+        let usage = own_module(folder.path())
+            .map(|module| Usage::of_dump(&module))
+            .transpose()?
+            .flatten();
+        usage.ok_or_else(|| {
+            Error::environment(format!(
+                "{} dumped no buffer assignment",
+                self.backend.describe().title
+            ))
+        })
     }
 
     /// PJRT has no call for generated code, so it is taken from a dump.

@@ -41,7 +41,9 @@ impl Container {
         };
         if modules.is_empty() {
             return Err(Error::input("this SavedModel holds no StableHLO")
-                .with_help("only a model from jax2tf or PyTorch/XLA has some, in its XlaCallModule ops")
+                .with_help(
+                    "only a model from jax2tf or PyTorch/XLA has some, in its XlaCallModule ops",
+                )
                 .in_source(source));
         }
         let is_alone = modules.len() == 1;
@@ -52,8 +54,11 @@ impl Container {
                 (_, 1) => Some("vjp".to_owned()),
                 (_, order) => Some(format!("vjp of order {order}")),
             };
-            let suffix = name.as_ref().map_or(String::new(), |name| format!(" ({name})"));
-            let source = Source::from_bytes(&format!("{}{suffix}", source.name()), module.to_vec())?;
+            let suffix = name
+                .as_ref()
+                .map_or(String::new(), |name| format!(" ({name})"));
+            let source =
+                Source::from_bytes(&format!("{}{suffix}", source.name()), module.to_vec())?;
             Ok(Part { name, source })
         };
         modules.into_iter().enumerate().map(part).collect()
@@ -62,11 +67,16 @@ impl Container {
     /// Whether today's JAX refuses to load the file for its age.
     pub fn is_expired(self, source: &Source) -> bool {
         self == Self::Export
-            && Exported::with_vjps(source.bytes()).is_ok_and(|all| all.iter().any(Exported::is_expired))
+            && Exported::with_vjps(source.bytes())
+                .is_ok_and(|all| all.iter().any(Exported::is_expired))
     }
 
     /// The file with other modules, and refreshed if it had expired. `None` keeps a module.
-    pub fn with_modules(self, source: &Source, mut modules: Vec<Option<Vec<u8>>>) -> Result<Vec<u8>> {
+    pub fn with_modules(
+        self,
+        source: &Source,
+        mut modules: Vec<Option<Vec<u8>>>,
+    ) -> Result<Vec<u8>> {
         let bytes = source.bytes();
         match self {
             Self::Bytecode => Ok(modules.pop().flatten().unwrap_or_else(|| bytes.to_vec())),
@@ -83,7 +93,11 @@ impl Container {
 pub fn each_module(source: Source) -> Result<Vec<Source>> {
     match Container::of(&source) {
         None | Some(Container::Bytecode) => Ok(source.into_modules()),
-        Some(container) => Ok(container.parts(&source)?.into_iter().map(|part| part.source).collect()),
+        Some(container) => Ok(container
+            .parts(&source)?
+            .into_iter()
+            .map(|part| part.source)
+            .collect()),
     }
 }
 
@@ -94,7 +108,9 @@ pub fn choose(source: &Source, wanted: Option<&str>) -> Result<Source> {
     let number = wanted.map_or((count == 1).then_some(1), |wanted| wanted.parse().ok());
     match number.filter(|number| (1..=count).contains(number)) {
         Some(number) => Ok(parts.swap_remove(number - 1).source),
-        None => Err(Error::input(format!("{} holds {count} modules", source.name()))
-            .with_help(format!("choose one with --module, from 1 to {count}"))),
+        None => Err(
+            Error::input(format!("{} holds {count} modules", source.name()))
+                .with_help(format!("choose one with --module, from 1 to {count}")),
+        ),
     }
 }

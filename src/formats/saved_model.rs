@@ -24,7 +24,9 @@ enum Message {
 impl Message {
     /// The kind of a field on the way to a module, by TensorFlow's field numbers.
     fn child(self, bytes: &[u8], number: u32) -> Option<Self> {
-        let has = |number, text: &str| wire::children(bytes, number).any(|field| field == text.as_bytes());
+        let has = |number, text: &str| {
+            wire::children(bytes, number).any(|field| field == text.as_bytes())
+        };
         Some(match (self, number) {
             (Self::SavedModel, 2) => Self::MetaGraph,
             (Self::MetaGraph, 2) => Self::Graph,
@@ -43,7 +45,9 @@ impl Message {
             return found.push(bytes);
         }
         for field in wire::fields(bytes) {
-            if let (Payload::Bytes(inner), Some(child)) = (field.payload, self.child(bytes, field.number)) {
+            if let (Payload::Bytes(inner), Some(child)) =
+                (field.payload, self.child(bytes, field.number))
+            {
                 child.collect(inner, found);
             }
         }
@@ -51,7 +55,11 @@ impl Message {
 
     fn rewrite(self, bytes: &[u8], modules: &mut std::slice::Iter<'_, Option<Vec<u8>>>) -> Vec<u8> {
         if let Self::Module = self {
-            return modules.next().and_then(Option::as_deref).unwrap_or(bytes).to_vec();
+            return modules
+                .next()
+                .and_then(Option::as_deref)
+                .unwrap_or(bytes)
+                .to_vec();
         }
         let mut written = Vec::with_capacity(bytes.len());
         let mut copied = 0;

@@ -14,7 +14,14 @@ use crate::support::parallel;
 
 /// Endings that mark a program even when it is damaged, with or without a further `.gz` or `.zst`.
 const PROGRAM_ENDINGS: &[&str] = &[
-    ".hlo", ".mlir", ".mlirbc", ".stablehlo", ".hlo.pb", ".hlo.pbtxt", ".hlo.txt", ".jaxexport",
+    ".hlo",
+    ".mlir",
+    ".mlirbc",
+    ".stablehlo",
+    ".hlo.pb",
+    ".hlo.pbtxt",
+    ".hlo.txt",
+    ".jaxexport",
 ];
 
 /// Which files count.
@@ -59,14 +66,17 @@ fn exclusions(root: &Path, patterns: &[String]) -> Result<Gitignore> {
     let invalid = |error: ignore::Error| Error::usage(format!("--exclude: {error}"));
     let mut builder = GitignoreBuilder::new(root);
     for pattern in patterns {
-        builder.add_line(None, pattern.trim_start_matches("./")).map_err(invalid)?;
+        builder
+            .add_line(None, pattern.trim_start_matches("./"))
+            .map_err(invalid)?;
     }
     builder.build().map_err(invalid)
 }
 
 fn is_excluded(exclusions: &Gitignore, path: &Path) -> bool {
     let matches = |part: &Path| exclusions.matched(part, part != path).is_ignore();
-    path.ancestors().any(|part| part.file_name().is_some() && matches(part))
+    path.ancestors()
+        .any(|part| part.file_name().is_some() && matches(part))
 }
 
 /// A pattern may start at the working folder, as `here` has it, or at `root`.
@@ -75,11 +85,16 @@ fn programs_under(root: &Path, filter: &Filter<'_>, here: &Gitignore) -> Result<
     let mut walk = WalkBuilder::new(root);
     walk.standard_filters(filter.respects_gitignore)
         .ignore(false)
-        .require_git(root.canonicalize().is_ok_and(|root| is_in_repository(&root)))
+        .require_git(
+            root.canonicalize()
+                .is_ok_and(|root| is_in_repository(&root)),
+        )
         .hidden(true)
         .filter_entry(move |entry| {
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-            !excluded.iter().any(|each| each.matched(entry.path(), is_folder).is_ignore())
+            !excluded
+                .iter()
+                .any(|each| each.matched(entry.path(), is_folder).is_ignore())
         });
     let mut files = Vec::new();
     for entry in walk.build() {
@@ -88,7 +103,10 @@ fn programs_under(root: &Path, filter: &Filter<'_>, here: &Gitignore) -> Result<
     }
     files.sort();
     let verdicts = parallel::map(&files, |path| is_program(path));
-    let programs = files.into_iter().zip(verdicts).filter(|&(_, is_one)| is_one);
+    let programs = files
+        .into_iter()
+        .zip(verdicts)
+        .filter(|&(_, is_one)| is_one);
     Ok(programs.map(|(path, _)| path).collect())
 }
 
@@ -103,7 +121,10 @@ fn is_program(path: &Path) -> bool {
         .iter()
         .find_map(|ending| name.strip_suffix(ending))
         .unwrap_or(&name);
-    if PROGRAM_ENDINGS.iter().any(|ending| plain_name.ends_with(ending)) {
+    if PROGRAM_ENDINGS
+        .iter()
+        .any(|ending| plain_name.ends_with(ending))
+    {
         return true;
     }
     let head = match source::head(path) {
@@ -111,11 +132,14 @@ fn is_program(path: &Path) -> bool {
         // A file that may not be read is kept, so that reading it reports why.
         Err(error) => return error.kind() == std::io::ErrorKind::PermissionDenied,
     };
-    let whole = |test: fn(&[u8]) -> bool| Source::read(path).is_ok_and(|source| test(source.bytes()));
+    let whole =
+        |test: fn(&[u8]) -> bool| Source::read(path).is_ok_and(|source| test(source.bytes()));
     match head[..] {
         _ if head.starts_with(BYTECODE_MAGIC) || source::starts_as_module(&head) => true,
         _ if saved_model::is_one(&head) => whole(|bytes| !saved_model::modules(bytes).is_empty()),
-        [root, _, 0, 0, ..] if root % 4 == 0 && !plain_name.ends_with(".safetensors") => whole(is_export),
+        [root, _, 0, 0, ..] if root % 4 == 0 && !plain_name.ends_with(".safetensors") => {
+            whole(is_export)
+        }
         [0x0a, ..] if !head.is_ascii() || head.contains(&0x12) => whole(is_hlo_proto),
         _ => is_hlo_text_proto(&head),
     }
@@ -133,13 +157,21 @@ fn is_hlo_proto(bytes: &[u8]) -> bool {
     let is_module = |module: &[u8]| {
         let instruction = first(module, 3).and_then(|computation| first(computation, 2));
         let opcode = instruction.and_then(|it| first(it, 3).and(first(it, 2)));
-        opcode.is_some_and(|name| name.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'-' | b'0'..=b'9')))
+        opcode.is_some_and(|name| {
+            name.iter()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'-' | b'0'..=b'9'))
+        })
     };
-    std::iter::successors(Some(bytes), |message| first(message, 1)).take(3).any(is_module)
+    std::iter::successors(Some(bytes), |message| first(message, 1))
+        .take(3)
+        .any(is_module)
 }
 
 fn is_hlo_text_proto(head: &[u8]) -> bool {
     let text = String::from_utf8_lossy(head);
     let starts = ["name:", "hlo_module {", "hlo {"];
-    starts.iter().any(|start| text.trim_start().starts_with(start)) && text.contains("entry_computation_name: \"")
+    starts
+        .iter()
+        .any(|start| text.trim_start().starts_with(start))
+        && text.contains("entry_computation_name: \"")
 }

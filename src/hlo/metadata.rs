@@ -59,12 +59,25 @@ impl StackFrames {
         let frames = std::iter::successors(innermost, |frame| row(&self.frames, frame.parent_id));
         let place = |frame: &StackFrame| {
             let location = row(&self.locations, frame.location_id)?;
-            Some((row(&self.file_names, location.file_name_id)?.as_str(), location.line))
+            Some((
+                row(&self.file_names, location.file_name_id)?.as_str(),
+                location.line,
+            ))
         };
-        let stated = (!metadata.source_file.is_empty()).then_some((&*metadata.source_file, metadata.source_line));
-        let mut places = stated.into_iter().chain(frames.take(DEEPEST).filter_map(place));
-        let is_installed = |file: &str| ["/site-packages/", "/dist-packages/", "/lib/python3"].iter().any(|part| file.contains(part));
-        places.clone().find(|(file, _)| !is_installed(file) && !file.starts_with("<frozen")).or_else(|| places.next())
+        let stated = (!metadata.source_file.is_empty())
+            .then_some((&*metadata.source_file, metadata.source_line));
+        let mut places = stated
+            .into_iter()
+            .chain(frames.take(DEEPEST).filter_map(place));
+        let is_installed = |file: &str| {
+            ["/site-packages/", "/dist-packages/", "/lib/python3"]
+                .iter()
+                .any(|part| file.contains(part))
+        };
+        places
+            .clone()
+            .find(|(file, _)| !is_installed(file) && !file.starts_with("<frozen"))
+            .or_else(|| places.next())
     }
 }
 

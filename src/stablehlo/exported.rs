@@ -53,7 +53,10 @@ impl<'b> Exported<'b> {
             && let Some(at) = table.field(VJP)
         {
             let vjp = Self::try_read(bytes, table.table(at));
-            all.push(vjp.filter(|_| all.len() < HIGHEST_ORDER).ok_or_else(damaged)?);
+            all.push(
+                vjp.filter(|_| all.len() < HIGHEST_ORDER)
+                    .ok_or_else(damaged)?,
+            );
         }
         Ok(all)
     }
@@ -92,8 +95,12 @@ impl<'b> Exported<'b> {
 
     /// Whether today's JAX refuses it as older than six months.
     pub fn is_expired(&self) -> bool {
-        let has_short_count = self.table.scalar(DEVICE_COUNT, 4) == 0 && self.table.scalar(SHORT_DEVICE_COUNT, 2) > 0;
-        has_short_count || SHARDINGS.into_iter().any(|field| self.expired_shardings(field).is_some())
+        let has_short_count =
+            self.table.scalar(DEVICE_COUNT, 4) == 0 && self.table.scalar(SHORT_DEVICE_COUNT, 2) > 0;
+        has_short_count
+            || SHARDINGS
+                .into_iter()
+                .any(|field| self.expired_shardings(field).is_some())
     }
 
     /// How many shardings a list has, if one is in HLO's form alone.
@@ -103,7 +110,10 @@ impl<'b> Exported<'b> {
             let sharding = self.table.table(at);
             sharding.field(HLO_SHARDING).is_some() && sharding.field(NAMED_SHARDING).is_none()
         };
-        list.clone().step_by(4).any(is_expired).then_some(list.len() / 4)
+        list.clone()
+            .step_by(4)
+            .any(is_expired)
+            .then_some(list.len() / 4)
     }
 
     /// An export with other modules, in the order of [`Exported::with_vjps`]. `None` keeps one.
@@ -140,16 +150,23 @@ impl<'b> Exported<'b> {
             let old = exported.table;
             let is_present = |field| field == DEVICE_COUNT || old.field(field).is_some();
             let slot = |field| if is_present(field) { 4 + 4 * field } else { 0 };
-            let layout: Vec<usize> = [4 + 2 * FIELDS, 4 + 4 * FIELDS].into_iter().chain((0..FIELDS).map(slot)).collect();
+            let layout: Vec<usize> = [4 + 2 * FIELDS, 4 + 4 * FIELDS]
+                .into_iter()
+                .chain((0..FIELDS).map(slot))
+                .collect();
             head.start_table(&layout, &[reference]);
             let places: Vec<usize> = (0..FIELDS).map(|_| head.push(0)).collect();
             for (field, &place) in places.iter().enumerate() {
                 match (field, old.field(field)) {
                     (DEVICE_COUNT, _) => {
-                        let count = old.scalar(DEVICE_COUNT, 4).max(old.scalar(SHORT_DEVICE_COUNT, 2));
+                        let count = old
+                            .scalar(DEVICE_COUNT, 4)
+                            .max(old.scalar(SHORT_DEVICE_COUNT, 2));
                         head.set(place, count);
                     }
-                    (VERSION | SHORT_DEVICE_COUNT | CALLING_CONVENTION, _) => head.set(place, old.scalar(field, 2)),
+                    (VERSION | SHORT_DEVICE_COUNT | CALLING_CONVENTION, _) => {
+                        head.set(place, old.scalar(field, 2))
+                    }
                     (USES_GLOBAL_CONSTANTS, _) => head.set(place, old.scalar(field, 1)),
                     (VJP, _) => reference = place,
                     (_, None) => {}
@@ -161,7 +178,9 @@ impl<'b> Exported<'b> {
                         let entries: Vec<usize> = (0..count).map(|_| head.push(0)).collect();
                         head.start_table(&[4, 4], &entries);
                     }
-                    (_, Some(at)) => head.into_original.push((place, old.follow(at).ok_or_else(damaged)?)),
+                    (_, Some(at)) => head
+                        .into_original
+                        .push((place, old.follow(at).ok_or_else(damaged)?)),
                 }
             }
         }
@@ -196,10 +215,13 @@ impl Head {
     /// Writes a table's layout and its first word, and points `references` at it.
     fn start_table(&mut self, layout: &[usize], references: &[usize]) {
         let start = self.bytes.len();
-        self.bytes.extend(layout.iter().flat_map(|&half| (half as u16).to_le_bytes()));
+        self.bytes
+            .extend(layout.iter().flat_map(|&half| (half as u16).to_le_bytes()));
         self.bytes.resize(self.bytes.len().next_multiple_of(4), 0);
         let table = self.push(self.bytes.len() - start);
-        references.iter().for_each(|&place| self.set(place, table - place));
+        references
+            .iter()
+            .for_each(|&place| self.set(place, table - place));
     }
 }
 

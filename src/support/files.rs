@@ -193,14 +193,18 @@ impl Replacements {
         let mut changed = Vec::new();
         let mut outcome = Ok(());
         for (path, target, successor) in std::mem::take(&mut self.prepared) {
-            outcome = successor.persist(target).map_err(|failure| cannot_write(&path, &failure.error));
+            outcome = successor
+                .persist(target)
+                .map_err(|failure| cannot_write(&path, &failure.error));
             if outcome.is_err() {
                 break;
             }
             changed.push(path);
         }
         if outcome.is_err() || is_interrupted() {
-            changed.iter().for_each(|path| tell(format!("changed {}", path.display())));
+            changed
+                .iter()
+                .for_each(|path| tell(format!("changed {}", path.display())));
         }
         outcome
     }

@@ -11,17 +11,27 @@ pub struct Table<'b> {
 
 impl<'b> Table<'b> {
     pub fn root(bytes: &'b [u8]) -> Self {
-        Self { bytes, reference: 0 }
+        Self {
+            bytes,
+            reference: 0,
+        }
     }
 
     /// The table whose offset is stored at `at`.
     pub fn table(self, at: usize) -> Self {
-        Self { reference: at, ..self }
+        Self {
+            reference: at,
+            ..self
+        }
     }
 
     pub fn number(self, at: usize, width: usize) -> Option<usize> {
         let stored = self.bytes.get(at..at + width)?;
-        Some(stored.iter().rfold(0, |number, &byte| number << 8 | usize::from(byte)))
+        Some(
+            stored
+                .iter()
+                .rfold(0, |number, &byte| number << 8 | usize::from(byte)),
+        )
     }
 
     /// What the offset that is stored at `at` points to.
@@ -41,7 +51,9 @@ impl<'b> Table<'b> {
 
     /// 0 when it is absent.
     pub fn scalar(self, index: usize, width: usize) -> usize {
-        self.field(index).and_then(|at| self.number(at, width)).unwrap_or(0)
+        self.field(index)
+            .and_then(|at| self.number(at, width))
+            .unwrap_or(0)
     }
 
     /// The elements of the vector whose offset is stored at `at`.

@@ -6,11 +6,18 @@ use std::fmt;
 /// A user's text with its control characters spelled out, so that a terminal shows it and does not
 /// obey it.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_hidden = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_hidden =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_hidden) {
         return text.into();
     }
-    let shown = |c: char| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() };
+    let shown = |c: char| {
+        if is_hidden(c) {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
+    };
     text.chars().map(shown).collect::<String>().into()
 }
 
@@ -28,7 +35,9 @@ pub fn markdown_text(text: &str) -> String {
     let mut escaped = String::new();
     let text: Vec<char> = printable(text).chars().collect();
     for (at, &c) in text.iter().enumerate() {
-        let is_inside_word = at > 0 && text[at - 1].is_alphanumeric() && text.get(at + 1).is_some_and(|c| c.is_alphanumeric());
+        let is_inside_word = at > 0
+            && text[at - 1].is_alphanumeric()
+            && text.get(at + 1).is_some_and(|c| c.is_alphanumeric());
         match c {
             '<' => escaped += "&lt;",
             '>' => escaped += "&gt;",

@@ -125,7 +125,11 @@ impl Archive {
     /// An npz file with an array for each parameter, named by its place. Tokens are left out.
     pub fn encode_in_order(arrays: &[Tensor]) -> Result<Vec<u8>> {
         let arrays = arrays.iter().filter(|array| array.element().is_array());
-        Self::encode(arrays.enumerate().map(|(index, array)| (format!("arr_{index}"), array)))
+        Self::encode(
+            arrays
+                .enumerate()
+                .map(|(index, array)| (format!("arr_{index}"), array)),
+        )
     }
 
     /// The bytes of an npz file, as `numpy.savez` writes it.

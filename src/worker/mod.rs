@@ -19,9 +19,9 @@ use nix::poll::{PollFd, PollFlags, poll};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use command::command;
 use crate::support::error::{Error, Fault, Result};
 use crate::support::{interrupt, parallel};
+pub use command::command;
 use log::Log;
 use process::{Child, Fork};
 pub use process::{log_to, memory_file, reap, set_default_variable};
@@ -103,7 +103,10 @@ pub fn isolate_each<I, T: Serialize + DeserializeOwned>(
     job: impl Fn(&I) -> Result<T>,
 ) -> Vec<Result<T>> {
     let started: Vec<Result<Started>> = items.iter().map(|item| start(|| job(item))).collect();
-    started.into_iter().map(|worker| worker?.finish(timeout, &|_| None)).collect()
+    started
+        .into_iter()
+        .map(|worker| worker?.finish(timeout, &|_| None))
+        .collect()
 }
 
 struct Started {
@@ -119,12 +122,22 @@ fn cannot_start(error: std::io::Error) -> Error {
 fn start<T: Serialize>(job: impl FnOnce() -> Result<T>) -> Result<Started> {
     let answer = process::memory_file().map_err(cannot_start)?;
     // Within `parallel::map` this error is dropped, and the job comes again.
-    let alone = parallel::alone().ok_or_else(|| Error::environment("a worker cannot start beside other threads"))?;
+    let alone = parallel::alone()
+        .ok_or_else(|| Error::environment("a worker cannot start beside other threads"))?;
     let events = match process::fork(alone).map_err(cannot_start)? {
-        Fork::Parent(child) => return Ok(Started { child, answer, since: Instant::now() }),
+        Fork::Parent(child) => {
+            return Ok(Started {
+                child,
+                answer,
+                since: Instant::now(),
+            });
+        }
         Fork::Child { events } => events,
     };
-    let nested = PARENT.lock().unwrap_or_else(PoisonError::into_inner).replace(events);
+    let nested = PARENT
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .replace(events);
     drop(nested);
     let answered = catch_unwind(AssertUnwindSafe(|| {
         let mut writer = BufWriter::new(&answer);
@@ -139,22 +152,40 @@ fn start<T: Serialize>(job: impl FnOnce() -> Result<T>) -> Result<Started> {
 }
 
 impl Started {
-    fn finish<T: DeserializeOwned>(mut self, timeout: Option<Duration>, explain: &dyn Fn(&str) -> Option<Error>) -> Result<T> {
+    fn finish<T: DeserializeOwned>(
+        mut self,
+        timeout: Option<Duration>,
+        explain: &dyn Fn(&str) -> Option<Error>,
+    ) -> Result<T> {
         let mut log = Log::default();
         let outcome = supervise(self.child, self.since, timeout, &mut log);
         let outcome = outcome.map_err(|crash| explain(&log.text()).unwrap_or(crash));
-        if PARENT.lock().unwrap_or_else(PoisonError::into_inner).is_none() {
+        if PARENT
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .is_none()
+        {
             tell(&Event::End);
         }
         outcome?;
         self.answer.rewind().map_err(cannot_start)?;
-        let damaged = |error| Error::new(Fault::Crash, format!("the worker's answer is damaged: {error}"));
+        let damaged = |error| {
+            Error::new(
+                Fault::Crash,
+                format!("the worker's answer is damaged: {error}"),
+            )
+        };
         rmp_serde::from_read::<_, Result<T>>(BufReader::new(self.answer)).map_err(damaged)?
     }
 }
 
 /// Passes events on until the child has answered, died or run out of time.
-fn supervise(mut child: Child, started: Instant, timeout: Option<Duration>, log: &mut Log) -> Result<()> {
+fn supervise(
+    mut child: Child,
+    started: Instant,
+    timeout: Option<Duration>,
+    log: &mut Log,
+) -> Result<()> {
     const TICK_MS: u8 = 80;
     let mut unread = Vec::new();
     let mut doing = None;

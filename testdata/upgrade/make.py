@@ -64,7 +64,9 @@ def write(name, function, dtype, shape=None, platform="cpu"):
     spec = jax.ShapeDtypeStruct(export.symbolic_shape(shape) if shape else x.shape, dtype)
     unstable = [f"lapack_{kind}{routine}" for kind in "sdcz" for routine in ("gehrd", "sytrd", "hetrd")]
     unstable += [f"cusolver_{routine}" for routine in ("getrf", "gesvd", "gesvdj", "sytrd")]
-    checks = map(export.DisabledSafetyCheck.custom_call, [*unstable, "cublas_getrf_batched", "cu_lu_pivots_to_permutation"])
+    checks = map(
+        export.DisabledSafetyCheck.custom_call, [*unstable, "cublas_getrf_batched", "cu_lu_pivots_to_permutation"]
+    )
     exported = export.export(jax.jit(function), lowering_platforms=[platform], disabled_checks=list(checks))(spec)
     with open(f"{name}.jaxexport.gz", "wb") as file:
         file.write(gzip.compress(export.serialize(exported), mtime=0))

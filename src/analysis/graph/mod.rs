@@ -29,14 +29,21 @@ impl Times {
         let mut sums = vec![0.0; module.id_limit()];
         for id in module.post_order() {
             for (_, instruction) in module[id].instructions() {
-                let inside: f64 = instruction.callees().map(|callee| sums[callee.index()]).sum();
+                let inside: f64 = instruction
+                    .callees()
+                    .map(|callee| sums[callee.index()])
+                    .sum();
                 if inside > 0.0 {
                     ms.insert(instruction.name().to_owned(), inside);
                 }
                 sums[id.index()] += ms.get(instruction.name()).unwrap_or(&0.0);
             }
         }
-        Self { most_ms: ms.values().copied().fold(0.0, f64::max), ms, total_ms }
+        Self {
+            most_ms: ms.values().copied().fold(0.0, f64::max),
+            ms,
+            total_ms,
+        }
     }
 
     fn labels(&self, module: &Module, instruction: &Instruction) -> [String; 3] {
@@ -53,7 +60,11 @@ impl Times {
             return colour(instruction.opcode).to_owned();
         }
         let heat = (self.ms.get(instruction.name()).unwrap_or(&0.0) / self.most_ms).sqrt();
-        format!("#ff{:02x}{:02x}", (255.0 - 165.0 * heat) as u8, (255.0 - 195.0 * heat) as u8)
+        format!(
+            "#ff{:02x}{:02x}",
+            (255.0 - 165.0 * heat) as u8,
+            (255.0 - 195.0 * heat) as u8
+        )
     }
 }
 
@@ -159,7 +170,12 @@ pub fn html(module: &Module, top: CompId, times: &Times) -> String {
     page.replacen("/*DATA*/", &data, 1)
 }
 
-fn page_computation(module: &Module, computation: &Computation, numbers: &[usize], times: &Times) -> Json {
+fn page_computation(
+    module: &Module,
+    computation: &Computation,
+    numbers: &[usize],
+    times: &Times,
+) -> Json {
     let order = computation.post_order();
     let mut places = vec![0; computation.id_limit()];
     order

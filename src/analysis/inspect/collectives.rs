@@ -8,7 +8,17 @@ use crate::hlo::{Instruction, Mesh, Module, Opcode, ReplicaGroups, shardy};
 
 /// JAX's primitives that ask for a collective. The partitioner's own carry the name of another op.
 const WRITTEN: [&str; 11] = [
-    "psum", "pmax", "pmin", "ppermute", "psend", "precv", "pbroadcast", "all_gather", "all_to_all", "reduce_scatter", "ragged_all_to_all",
+    "psum",
+    "pmax",
+    "pmin",
+    "ppermute",
+    "psend",
+    "precv",
+    "pbroadcast",
+    "all_gather",
+    "all_to_all",
+    "reduce_scatter",
+    "ragged_all_to_all",
 ];
 
 #[derive(Serialize)]
@@ -35,18 +45,38 @@ pub struct CollectiveInstruction {
 /// add its own.
 pub fn meshes(module: &Module) -> Vec<Mesh> {
     let shardings = module.instructions().filter_map(Instruction::sharding);
-    let named = shardings.flat_map(shardy::named_leaves).map(|named| &named.mesh);
-    let mut meshes: Vec<Mesh> = named.collect::<rustc_hash::FxHashSet<_>>().into_iter().cloned().collect();
+    let named = shardings
+        .flat_map(shardy::named_leaves)
+        .map(|named| &named.mesh);
+    let mut meshes: Vec<Mesh> = named
+        .collect::<rustc_hash::FxHashSet<_>>()
+        .into_iter()
+        .cloned()
+        .collect();
     meshes.sort_by(|a, b| a.axes.cmp(&b.axes));
     // As Shardy passes them: `{mesh = #sdy.mesh<["x"=2, "y"=4]>}`
-    let passed = module.header.frontend_attributes.get("xla.sdy.meshes").map_or("", |text| text);
-    for mesh in passed.split("#sdy.mesh<[").skip(1).filter_map(|rest| Some(rest.split_once("]>")?.0)) {
+    let passed = module
+        .header
+        .frontend_attributes
+        .get("xla.sdy.meshes")
+        .map_or("", |text| text);
+    for mesh in passed
+        .split("#sdy.mesh<[")
+        .skip(1)
+        .filter_map(|rest| Some(rest.split_once("]>")?.0))
+    {
         let axis = |axis: &str| {
             let (name, size) = axis.rsplit_once('=')?;
-            Some((name.trim_matches([' ', '"', '\\']).to_owned(), size.parse().ok()?))
+            Some((
+                name.trim_matches([' ', '"', '\\']).to_owned(),
+                size.parse().ok()?,
+            ))
         };
         let axes: Option<Vec<_>> = mesh.split(',').map(axis).collect();
-        meshes.extend(axes.map(|axes| Mesh { axes, devices: None }));
+        meshes.extend(axes.map(|axes| Mesh {
+            axes,
+            devices: None,
+        }));
     }
     meshes
 }
@@ -55,27 +85,57 @@ pub fn meshes(module: &Module) -> Vec<Mesh> {
 pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<CollectiveInstruction> {
     const MOST_LISTED: usize = 64;
     let costs = Costs::of(module);
-    let devices = module.header.replica_count.max(1).saturating_mul(module.header.num_partitions.max(1));
+    let devices = module
+        .header
+        .replica_count
+        .max(1)
+        .saturating_mul(module.header.num_partitions.max(1));
     let mut rows = Vec::new();
     for (id, computation) in module.computations() {
-        for (instruction_id, instruction) in computation.instructions().filter(|(_, each)| each.opcode.is_collective()) {
+        for (instruction_id, instruction) in computation
+            .instructions()
+            .filter(|(_, each)| each.opcode.is_collective())
+        {
             let group_size = match instruction.opcode {
                 Opcode::CollectivePermute | Opcode::CollectivePermuteStart => 2,
-                _ => instruction.replica_groups().and_then(super::group_size).unwrap_or(devices),
+                _ => instruction
+                    .replica_groups()
+                    .and_then(super::group_size)
+                    .unwrap_or(devices),
             };
             let group = first_group(instruction);
-            let primitive = instruction.metadata().and_then(|metadata| metadata.op_name.rsplit('/').next());
-            let operands = instruction.operands.iter().map(|&id| &computation[id].shape);
+            let primitive = instruction
+                .metadata()
+                .and_then(|metadata| metadata.op_name.rsplit('/').next());
+            let operands = instruction
+                .operands
+                .iter()
+                .map(|&id| &computation[id].shape);
             rows.push(CollectiveInstruction {
                 instruction: instruction.name().to_owned(),
-                opcode: instruction.opcode_name().trim_end_matches("-start").to_owned(),
-                shape: operands.clone().next().map(|shape| shape.with_layout(None).to_string()).unwrap_or_default(),
-                bytes: operands.map(|shape| shape.byte_size()).fold(0, u64::saturating_add),
+                opcode: instruction
+                    .opcode_name()
+                    .trim_end_matches("-start")
+                    .to_owned(),
+                shape: operands
+                    .clone()
+                    .next()
+                    .map(|shape| shape.with_layout(None).to_string())
+                    .unwrap_or_default(),
+                bytes: operands
+                    .map(|shape| shape.byte_size())
+                    .fold(0, u64::saturating_add),
                 group_size,
-                mesh_axes: group.as_ref().and_then(|group| mesh_axes(instruction, group, meshes, devices)),
-                first_group: group.filter(|group| group.len() <= MOST_LISTED).unwrap_or_default(),
+                mesh_axes: group
+                    .as_ref()
+                    .and_then(|group| mesh_axes(instruction, group, meshes, devices)),
+                first_group: group
+                    .filter(|group| group.len() <= MOST_LISTED)
+                    .unwrap_or_default(),
                 executions: costs.runs(id),
-                inserted: primitive.filter(|name| !name.is_empty()).map(|name| !WRITTEN.iter().any(|written| name.starts_with(written))),
+                inserted: primitive
+                    .filter(|name| !name.is_empty())
+                    .map(|name| !WRITTEN.iter().any(|written| name.starts_with(written))),
                 provenance: Provenance::of(module, computation, instruction_id),
             });
         }
@@ -93,24 +153,44 @@ fn first_group(instruction: &Instruction) -> Option<Vec<i64>> {
     }
     let devices = match instruction.replica_groups() {
         None => return Some(Vec::new()),
-        Some(ReplicaGroups::List(groups)) => return Some(groups.first().cloned().unwrap_or_default()),
+        Some(ReplicaGroups::List(groups)) => {
+            return Some(groups.first().cloned().unwrap_or_default());
+        }
         Some(ReplicaGroups::Iota { groups, size, .. }) => groups.saturating_mul(*size),
         Some(ReplicaGroups::Mesh { mesh, .. }) => mesh.device_count().ok()?,
     };
-    let groups = instruction.replica_groups().filter(|_| devices <= MOST_DEVICES)?;
+    let groups = instruction
+        .replica_groups()
+        .filter(|_| devices <= MOST_DEVICES)?;
     groups.to_lists().ok()?.into_iter().next()
 }
 
 /// The user's meshes come first, since the partitioner calls its axes `axis_0` and so on.
-fn mesh_axes(instruction: &Instruction, group: &[i64], meshes: &[Mesh], devices: i64) -> Option<Vec<String>> {
+fn mesh_axes(
+    instruction: &Instruction,
+    group: &[i64],
+    meshes: &[Mesh],
+    devices: i64,
+) -> Option<Vec<String>> {
     let own = match instruction.replica_groups() {
         Some(ReplicaGroups::Mesh { mesh, .. }) => Some(mesh),
         _ => None,
     };
-    let mesh = meshes.iter().chain(own).find(|mesh| mesh.device_count().is_ok_and(|count| count == devices))?;
-    let order = mesh.devices.as_ref().map(|order| order.to_list()).transpose().ok()?;
+    let mesh = meshes
+        .iter()
+        .chain(own)
+        .find(|mesh| mesh.device_count().is_ok_and(|count| count == devices))?;
+    let order = mesh
+        .devices
+        .as_ref()
+        .map(|order| order.to_list())
+        .transpose()
+        .ok()?;
     let position = |device: &i64| match &order {
-        Some(order) => order.iter().position(|each| each == device).map(|at| at as i64),
+        Some(order) => order
+            .iter()
+            .position(|each| each == device)
+            .map(|at| at as i64),
         None => Some(*device),
     };
     let positions: Vec<i64> = group.iter().map(position).collect::<Option<_>>()?;
@@ -118,7 +198,9 @@ fn mesh_axes(instruction: &Instruction, group: &[i64], meshes: &[Mesh], devices:
     let varies = |(name, size): &(String, i64)| {
         stride /= size;
         let mut coordinates = positions.iter().map(|position| position / stride % size);
-        let differ = coordinates.next().is_none_or(|first| coordinates.any(|other| other != first));
+        let differ = coordinates
+            .next()
+            .is_none_or(|first| coordinates.any(|other| other != first));
         (*size > 1 && differ).then(|| name.clone())
     };
     Some(mesh.axes.iter().filter_map(varies).collect())

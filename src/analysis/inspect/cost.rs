@@ -67,7 +67,9 @@ impl<'a> Costs<'a> {
         };
         for &id in &order {
             let computation = &module[id];
-            let each = computation.instructions().map(|(_, each)| costs.with_callees(computation, each));
+            let each = computation
+                .instructions()
+                .map(|(_, each)| costs.with_callees(computation, each));
             costs.totals[id.index()] = each.fold(Cost::default(), Add::add);
         }
         costs.runs[module.entry_id().index()] = 1;
@@ -119,7 +121,10 @@ impl<'a> Costs<'a> {
     /// One run of an instruction, with the computations that control flow enters from it.
     pub fn with_callees(&self, computation: &Computation, instruction: &Instruction) -> Cost {
         let entered = self.entered(computation, instruction).into_iter();
-        entered.fold(self.own(computation, instruction), |sum, (callee, times)| sum + self.totals[callee.index()] * times)
+        entered.fold(
+            self.own(computation, instruction),
+            |sum, (callee, times)| sum + self.totals[callee.index()] * times,
+        )
     }
 
     /// One run of an instruction, without the computations that control flow enters from it.
@@ -129,9 +134,14 @@ impl<'a> Costs<'a> {
             .iter()
             .map(|&id| &computation[id].shape)
             .collect();
-        let fused = instruction.calls().filter(|_| instruction.opcode == Opcode::Fusion);
+        let fused = instruction
+            .calls()
+            .filter(|_| instruction.opcode == Opcode::Fusion);
         Cost {
-            bytes: fused.map_or_else(|| traffic(instruction, &operands), |callee| fused_traffic(&self.module[callee])),
+            bytes: fused.map_or_else(
+                || traffic(instruction, &operands),
+                |callee| fused_traffic(&self.module[callee]),
+            ),
             ..self.arithmetic(instruction, &operands).unwrap_or_default()
         }
     }
@@ -240,7 +250,11 @@ fn product(factors: impl IntoIterator<Item = u64>) -> u64 {
     factors.into_iter().fold(1, u64::saturating_mul)
 }
 
-pub(super) fn convolution_factors(op: &Instruction, [input, output]: [&Shape; 2], features: u64) -> Option<Vec<u64>> {
+pub(super) fn convolution_factors(
+    op: &Instruction,
+    [input, output]: [&Shape; 2],
+    features: u64,
+) -> Option<Vec<u64>> {
     let labels = op.dim_labels()?;
     let size = |shape: &Shape, dimension: i64| {
         shape
@@ -318,13 +332,19 @@ fn fused_traffic(fused: &Computation) -> u64 {
     for (id, instruction) in fused.instructions().rev() {
         let whole = instruction.shape.byte_size();
         let through = |&user: &crate::hlo::InstrId| match fused[user].opcode {
-            Slice | DynamicSlice | Gather if fused[user].operands[0] == id => fused[user].shape.byte_size(),
+            Slice | DynamicSlice | Gather if fused[user].operands[0] == id => {
+                fused[user].shape.byte_size()
+            }
             DynamicUpdateSlice if fused[user].operands[0] == id => 0,
             Bitcast => read[user.index()],
             _ => whole,
         };
         let parts = users[id].iter().map(through).fold(0, u64::saturating_add);
-        read[id.index()] = if id == fused.root() { whole } else { parts.min(whole) };
+        read[id.index()] = if id == fused.root() {
+            whole
+        } else {
+            parts.min(whole)
+        };
         if instruction.opcode == Parameter {
             total = total.saturating_add(read[id.index()]);
         }
@@ -334,6 +354,10 @@ fn fused_traffic(fused: &Computation) -> u64 {
         _ => fused[*id].shape.byte_size(),
     };
     let root = fused.root();
-    let results = if fused[root].opcode == Tuple { &fused[root].operands[..] } else { &[root] };
+    let results = if fused[root].opcode == Tuple {
+        &fused[root].operands[..]
+    } else {
+        &[root]
+    };
     results.iter().map(written).fold(total, u64::saturating_add)
 }

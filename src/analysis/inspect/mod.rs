@@ -12,10 +12,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::origin::{self, Grouping, Provenance};
 use super::structure::fingerprint;
 use crate::customcall::Builtin;
 use crate::hlo::{Instruction, Module, Opcode, ReplicaGroups, Shape};
-use super::origin::{self, Grouping, Provenance};
 pub use collectives::{CollectiveInstruction, collective_instructions, meshes};
 pub use cost::{Cost, Costs};
 pub use display::metric;
@@ -180,13 +180,23 @@ pub fn cost_groups(module: &Module, by: Grouping) -> Vec<CostGroup> {
             let cost = costs.own(computation, instruction) * costs.runs(id);
             if cost != Cost::default() {
                 let provenance = Provenance::of(module, computation, at);
-                rows.push((by.key(origin::op_of(module, instruction), &provenance).to_owned(), cost));
+                rows.push((
+                    by.key(origin::op_of(module, instruction), &provenance)
+                        .to_owned(),
+                    cost,
+                ));
             }
         }
     }
-    let group = |(key, cost, instructions)| CostGroup { key, instructions, cost };
+    let group = |(key, cost, instructions)| CostGroup {
+        key,
+        instructions,
+        cost,
+    };
     let mut groups: Vec<CostGroup> = origin::sum_by_key(rows).into_iter().map(group).collect();
-    groups.sort_by_key(|CostGroup { cost, .. }| Reverse((cost.flops.saturating_add(cost.transcendentals), cost.bytes)));
+    groups.sort_by_key(|CostGroup { cost, .. }| {
+        Reverse((cost.flops.saturating_add(cost.transcendentals), cost.bytes))
+    });
     groups
 }
 

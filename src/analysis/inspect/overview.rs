@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::{Cost, total_cost};
 use crate::analysis::memory::Usage;
-use crate::formats::dump::{DumpedModule, Stage};
 use crate::formats;
+use crate::formats::dump::{DumpedModule, Stage};
 use crate::source::Source;
 use crate::support::error::Result;
 
@@ -27,9 +27,18 @@ pub struct ModuleSummary {
 /// The largest first. A module that cannot be read is named, and left out.
 pub fn overview(modules: &[DumpedModule]) -> Vec<ModuleSummary> {
     let warn = |dumped: &DumpedModule, error: crate::support::error::Error| {
-        crate::worker::note(format!("warning: {} is left out: {}", dumped.name(), error.message()));
+        crate::worker::note(format!(
+            "warning: {} is left out: {}",
+            dumped.name(),
+            error.message()
+        ));
     };
-    let summary = |dumped| summary(dumped).map_err(|error| warn(dumped, error)).ok().flatten();
+    let summary = |dumped| {
+        summary(dumped)
+            .map_err(|error| warn(dumped, error))
+            .ok()
+            .flatten()
+    };
     let mut summaries: Vec<ModuleSummary> = modules.iter().filter_map(summary).collect();
     summaries.sort_by_key(|each| std::cmp::Reverse((each.peak_bytes, each.cost.bytes)));
     summaries
@@ -47,8 +56,15 @@ fn summary(dumped: &DumpedModule) -> Result<Option<ModuleSummary>> {
         name: dumped.name().to_owned(),
         stages,
         instructions: module.instructions().count(),
-        devices: module.header.replica_count.max(1).saturating_mul(module.header.num_partitions.max(1)),
-        collectives: module.instructions().filter(|each| each.opcode.is_collective()).count(),
+        devices: module
+            .header
+            .replica_count
+            .max(1)
+            .saturating_mul(module.header.num_partitions.max(1)),
+        collectives: module
+            .instructions()
+            .filter(|each| each.opcode.is_collective())
+            .count(),
         cost: total_cost(&module),
         peak_bytes: Usage::of_dump(dumped)?.map(|usage| usage.peak_bytes),
     }))

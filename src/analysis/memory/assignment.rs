@@ -51,7 +51,10 @@ pub fn from_text(text: &str) -> Result<Vec<Allocation>> {
     let mut is_thread_local = false;
     let mut start = 0;
     for line in text.split_inclusive('\n') {
-        let unreadable = || Error::input("this is no line of a buffer assignment").with_label(start..start + line.trim_end().len(), "");
+        let unreadable = || {
+            Error::input("this is no line of a buffer assignment")
+                .with_label(start..start + line.trim_end().len(), "")
+        };
         if line.starts_with("Total bytes used") {
             return Ok(allocations);
         } else if line.starts_with("allocation ") {
@@ -59,7 +62,11 @@ pub fn from_text(text: &str) -> Result<Vec<Allocation>> {
             if !is_thread_local {
                 allocations.push(allocation(line).ok_or_else(unreadable)?);
             }
-        } else if let Some(rest) = line.trim_start().strip_prefix("value: <").filter(|_| !is_thread_local) {
+        } else if let Some(rest) = line
+            .trim_start()
+            .strip_prefix("value: <")
+            .filter(|_| !is_thread_local)
+        {
             let values = &mut allocations.last_mut().ok_or_else(unreadable)?.values;
             values.push(value(rest).ok_or_else(unreadable)?);
         }
@@ -67,13 +74,19 @@ pub fn from_text(text: &str) -> Result<Vec<Allocation>> {
     }
     match text.ends_with('\n') && !allocations.is_empty() {
         true => Ok(allocations),
-        false => Err(Error::input("the buffer assignment is cut short").with_help("dump the program again")),
+        false => {
+            Err(Error::input("the buffer assignment is cut short")
+                .with_help("dump the program again"))
+        }
     }
 }
 
 fn number_after(text: &str, word: &str) -> Option<u64> {
     let rest = text.split_once(word)?.1;
-    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    rest.split(|c: char| !c.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()
 }
 
 /// `allocation 0: size 64, parameter 0, shape |f32[16]| at ShapeIndex {}, maybe-live-out:`
@@ -81,7 +94,11 @@ fn allocation(line: &str) -> Option<Allocation> {
     let is_live_out = line.contains("maybe-live-out");
     Some(Allocation {
         bytes: number_after(line, " size ")?,
-        kind: kind(line.contains(", parameter "), line.contains(", constant"), is_live_out),
+        kind: kind(
+            line.contains(", parameter "),
+            line.contains(", constant"),
+            is_live_out,
+        ),
         is_donated: is_live_out,
         is_on_host: number_after(line, ", color ") == Some(HOST_COLOR as u64),
         values: Vec::new(),
@@ -92,7 +109,10 @@ fn allocation(line: &str) -> Option<Allocation> {
 fn value(rest: &str) -> Option<Value> {
     let named = rest.split([' ', '>']).nth(1)?;
     let (instruction, index) = named.split_once('{').unwrap_or((named, ""));
-    let index = index.trim_end_matches('}').split_terminator(',').map(|part| part.parse().ok());
+    let index = index
+        .trim_end_matches('}')
+        .split_terminator(',')
+        .map(|part| part.parse().ok());
     Some(Value {
         instruction: instruction.to_owned(),
         index: index.collect::<Option<_>>()?,
@@ -107,12 +127,20 @@ pub fn from_proto(bytes: &[u8]) -> Result<Option<Vec<Allocation>>> {
     const ASSIGNMENT: u32 = 3;
     let module = wire::children(bytes, MODULE).next().unwrap_or_default();
     let names = instruction_names(module);
-    let Some(assignment) = wire::children(bytes, ASSIGNMENT).next().filter(|_| !names.is_empty()) else {
+    let Some(assignment) = wire::children(bytes, ASSIGNMENT)
+        .next()
+        .filter(|_| !names.is_empty())
+    else {
         return Ok(None);
     };
     let damaged = |why: String| Error::input(format!("the buffer assignment is damaged: {why}"));
-    let assignment = AssignmentProto::decode(assignment).map_err(|error| damaged(error.to_string()))?;
-    let places: FxHashMap<i64, &Location> = assignment.buffers.iter().filter_map(|buffer| Some((buffer.id, buffer.defined_at.as_ref()?))).collect();
+    let assignment =
+        AssignmentProto::decode(assignment).map_err(|error| damaged(error.to_string()))?;
+    let places: FxHashMap<i64, &Location> = assignment
+        .buffers
+        .iter()
+        .filter_map(|buffer| Some((buffer.id, buffer.defined_at.as_ref()?)))
+        .collect();
     let value = |assigned: &Assigned| {
         let place = places.get(&assigned.buffer)?;
         Some(Value {
@@ -129,10 +157,15 @@ pub fn from_proto(bytes: &[u8]) -> Result<Option<Vec<Allocation>>> {
             kind: kind(proto.is_parameter, proto.is_constant, proto.is_live_out),
             is_donated: proto.is_live_out,
             is_on_host: proto.color == HOST_COLOR,
-            values: values.ok_or_else(|| damaged("it names an instruction that the module lacks".to_owned()))?,
+            values: values.ok_or_else(|| {
+                damaged("it names an instruction that the module lacks".to_owned())
+            })?,
         })
     };
-    let shared = assignment.allocations.iter().filter(|proto| !proto.is_thread_local);
+    let shared = assignment
+        .allocations
+        .iter()
+        .filter(|proto| !proto.is_thread_local);
     shared.map(allocation).collect::<Result<_>>().map(Some)
 }
 
@@ -141,13 +174,17 @@ fn instruction_names(module: &[u8]) -> FxHashMap<u64, &str> {
     const INSTRUCTIONS: u32 = 2;
     const NAME: u32 = 1;
     const ID: u32 = 35;
-    let instructions = wire::children(module, COMPUTATIONS).flat_map(|computation| wire::children(computation, INSTRUCTIONS));
+    let instructions = wire::children(module, COMPUTATIONS)
+        .flat_map(|computation| wire::children(computation, INSTRUCTIONS));
     let entry = |instruction| {
         let id = wire::fields(instruction).find_map(|field| match field.payload {
             Payload::Varint(id) if field.number == ID => Some(id),
             _ => None,
         });
-        Some((id.unwrap_or(0), str::from_utf8(wire::children(instruction, NAME).next()?).ok()?))
+        Some((
+            id.unwrap_or(0),
+            str::from_utf8(wire::children(instruction, NAME).next()?).ok()?,
+        ))
     };
     instructions.filter_map(entry).collect()
 }

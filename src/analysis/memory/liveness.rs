@@ -43,23 +43,46 @@ struct Walk<'a> {
     spans: Vec<Span<'a>>,
 }
 
-pub fn analyze<'a>(module: &'a Module, allocations: &'a [Allocation]) -> Result<(Vec<Step>, Vec<Span<'a>>)> {
-    let mut walk = Walk { module, assigned: FxHashMap::default(), roots: FxHashMap::default(), steps: Vec::new(), spans: Vec::new() };
-    for (index, allocation) in allocations.iter().enumerate().filter(|(_, each)| !each.is_on_host) {
+pub fn analyze<'a>(
+    module: &'a Module,
+    allocations: &'a [Allocation],
+) -> Result<(Vec<Step>, Vec<Span<'a>>)> {
+    let mut walk = Walk {
+        module,
+        assigned: FxHashMap::default(),
+        roots: FxHashMap::default(),
+        steps: Vec::new(),
+        spans: Vec::new(),
+    };
+    for (index, allocation) in allocations
+        .iter()
+        .enumerate()
+        .filter(|(_, each)| !each.is_on_host)
+    {
         for value in &allocation.values {
-            walk.assigned.entry(&value.instruction).or_default().push((index, value));
+            walk.assigned
+                .entry(&value.instruction)
+                .or_default()
+                .push((index, value));
         }
     }
     let results = walk.computation(module.entry_id(), &[], false, 0)?;
     if walk.spans.is_empty() && !walk.assigned.is_empty() {
-        return Err(Error::input("the buffer assignment is of another module").with_help("dump the program again, into an empty folder"));
+        return Err(Error::input("the buffer assignment is of another module")
+            .with_help("dump the program again, into an empty folder"));
     }
     let end = walk.steps.len() - 1;
-    results.iter().flatten().for_each(|&span| walk.spans[span].last = end);
+    results
+        .iter()
+        .flatten()
+        .for_each(|&span| walk.spans[span].last = end);
     for span in &mut walk.spans {
         let allocation = &allocations[span.allocation];
         let step = &walk.steps[span.writer];
-        let is_given = matches!(module[step.computation][step.instruction].opcode, Opcode::Parameter | Opcode::Constant);
+        let is_given = matches!(
+            module[step.computation][step.instruction].opcode,
+            Opcode::Parameter | Opcode::Constant
+        );
         if is_given {
             span.first = 0;
         }
@@ -74,9 +97,17 @@ pub fn analyze<'a>(module: &'a Module, allocations: &'a [Allocation]) -> Result<
 
 impl Walk<'_> {
     /// Gives the leaves of its root.
-    fn computation(&mut self, id: CompId, arguments: &[Leaves], is_in_loop: bool, depth: usize) -> Result<Leaves> {
+    fn computation(
+        &mut self,
+        id: CompId,
+        arguments: &[Leaves],
+        is_in_loop: bool,
+        depth: usize,
+    ) -> Result<Leaves> {
         if depth > DEEPEST_CALLS {
-            return Err(Error::input(format!("calls are nested more than {DEEPEST_CALLS} deep")));
+            return Err(Error::input(format!(
+                "calls are nested more than {DEEPEST_CALLS} deep"
+            )));
         }
         if let Some(known) = self.roots.get(&id) {
             return Ok(known.clone());
@@ -84,55 +115,98 @@ impl Walk<'_> {
         let computation = &self.module[id];
         let mut values: Vec<Leaves> = vec![Leaves::new(); computation.id_limit()];
         for (instruction_id, instruction) in computation.instructions() {
-            let operand = |at: usize| instruction.operands.get(at).map_or(&[][..], |id| &values[id.index()]);
+            let operand = |at: usize| {
+                instruction
+                    .operands
+                    .get(at)
+                    .map_or(&[][..], |id| &values[id.index()])
+            };
             let element = |index: i64| {
-                let range = computation[*instruction.operands.first()?].shape.leaves_at(&[index])?;
+                let range = computation[*instruction.operands.first()?]
+                    .shape
+                    .leaves_at(&[index])?;
                 operand(0).get(range).map(<[_]>::to_vec)
             };
-            let all = || instruction.operands.iter().map(|id| values[id.index()].clone());
-            let mut enter = |callee, arguments: &[Leaves], loops| self.computation(callee, arguments, is_in_loop || loops, depth + 1);
+            let all = || {
+                instruction
+                    .operands
+                    .iter()
+                    .map(|id| values[id.index()].clone())
+            };
+            let mut enter = |callee, arguments: &[Leaves], loops| {
+                self.computation(callee, arguments, is_in_loop || loops, depth + 1)
+            };
             let mut leaves = match instruction.opcode {
                 Opcode::Parameter => {
                     let number = instruction.parameter_number().unwrap_or(0) as usize;
                     arguments.get(number).cloned().unwrap_or_default()
                 }
-                Opcode::GetTupleElement => element(instruction.tuple_index().unwrap_or(0)).unwrap_or_default(),
+                Opcode::GetTupleElement => {
+                    element(instruction.tuple_index().unwrap_or(0)).unwrap_or_default()
+                }
                 Opcode::Tuple => all().flatten().collect(),
-                Opcode::AllGatherDone | Opcode::CollectivePermuteDone | Opcode::AsyncDone => element(1).unwrap_or_default(),
+                Opcode::AllGatherDone | Opcode::CollectivePermuteDone | Opcode::AsyncDone => {
+                    element(1).unwrap_or_default()
+                }
                 Opcode::CopyDone | Opcode::RecvDone => element(0).unwrap_or_default(),
                 Opcode::While => {
                     let mut carried = operand(0).to_vec();
-                    for callee in [instruction.condition(), instruction.body()].into_iter().flatten() {
+                    for callee in [instruction.condition(), instruction.body()]
+                        .into_iter()
+                        .flatten()
+                    {
                         let root = enter(callee, &[operand(0).to_vec()], true)?;
-                        merge(&mut carried, root.iter().filter(|_| Some(callee) == instruction.body()));
+                        merge(
+                            &mut carried,
+                            root.iter().filter(|_| Some(callee) == instruction.body()),
+                        );
                     }
                     carried
                 }
                 Opcode::Conditional => {
                     let mut chosen = vec![SmallVec::new(); instruction.shape.leaves().len()];
                     for (branch, callee) in instruction.callees().enumerate() {
-                        merge(&mut chosen, enter(callee, &[operand(branch + 1).to_vec()], false)?.iter());
+                        merge(
+                            &mut chosen,
+                            enter(callee, &[operand(branch + 1).to_vec()], false)?.iter(),
+                        );
                     }
                     chosen
                 }
                 Opcode::Call | Opcode::AsyncStart => {
                     let arguments: Vec<Leaves> = all().collect();
-                    let root = instruction.callees().next().map(|callee| enter(callee, &arguments, false));
-                    let held = all().flatten().filter(|_| instruction.opcode == Opcode::AsyncStart);
+                    let root = instruction
+                        .callees()
+                        .next()
+                        .map(|callee| enter(callee, &arguments, false));
+                    let held = all()
+                        .flatten()
+                        .filter(|_| instruction.opcode == Opcode::AsyncStart);
                     held.chain(root.transpose()?.unwrap_or_default()).collect()
                 }
                 // What such an instruction does not define, it passes on in order.
                 _ => all().flatten().collect(),
             };
             let now = self.steps.len();
-            self.steps.push(Step { computation: id, instruction: instruction_id, is_in_loop });
+            self.steps.push(Step {
+                computation: id,
+                instruction: instruction_id,
+                is_in_loop,
+            });
             if !matches!(instruction.opcode, Opcode::GetTupleElement | Opcode::Tuple) {
-                let read = instruction.operands.iter().flat_map(|id| &values[id.index()]);
+                let read = instruction
+                    .operands
+                    .iter()
+                    .flat_map(|id| &values[id.index()]);
                 let ended = read.chain(leaves.iter().filter(|_| is_control_flow(instruction)));
-                ended.flatten().for_each(|&span| self.spans[span].last = now);
+                ended
+                    .flatten()
+                    .for_each(|&span| self.spans[span].last = now);
             }
             leaves.resize(instruction.shape.leaves().len(), SmallVec::new());
-            if !is_control_flow(instruction) && (instruction.opcode != Opcode::Parameter || depth == 0) {
+            if !is_control_flow(instruction)
+                && (instruction.opcode != Opcode::Parameter || depth == 0)
+            {
                 self.define(instruction, &mut leaves, now);
             }
             values[instruction_id.index()] = leaves;
@@ -144,19 +218,34 @@ impl Walk<'_> {
 
     fn define(&mut self, instruction: &Instruction, leaves: &mut Leaves, now: usize) {
         for &(allocation, value) in self.assigned.get(instruction.name()).into_iter().flatten() {
-            let is_array = instruction.shape.at(&value.index).is_some_and(|shape: &Shape| !shape.is_tuple());
-            let Some(leaf) = leaves.get_mut(instruction.shape.leaves_before(&value.index)).filter(|_| is_array) else {
+            let is_array = instruction
+                .shape
+                .at(&value.index)
+                .is_some_and(|shape: &Shape| !shape.is_tuple());
+            let Some(leaf) = leaves
+                .get_mut(instruction.shape.leaves_before(&value.index))
+                .filter(|_| is_array)
+            else {
                 continue;
             };
             *leaf = [self.spans.len()].into_iter().collect();
-            self.spans.push(Span { allocation, value, writer: now, first: now, last: now });
+            self.spans.push(Span {
+                allocation,
+                value,
+                writer: now,
+                first: now,
+                last: now,
+            });
         }
     }
 }
 
 /// Its values are those of the computations that it enters.
 fn is_control_flow(instruction: &Instruction) -> bool {
-    matches!(instruction.opcode, Opcode::While | Opcode::Conditional | Opcode::Call)
+    matches!(
+        instruction.opcode,
+        Opcode::While | Opcode::Conditional | Opcode::Call
+    )
 }
 
 fn merge<'l>(leaves: &mut Leaves, others: impl Iterator<Item = &'l SmallVec<[usize; 2]>>) {
@@ -174,8 +263,14 @@ fn without_overlaps<'a>(mut spans: Vec<Span<'a>>, steps: &[Step]) -> Vec<Span<'a
     spans.sort_by_key(|span| (slice(span), span.first, span.writer));
     let mut kept: Vec<Span<'a>> = Vec::new();
     for mut span in spans {
-        match kept.last_mut().filter(|before| slice(before) == slice(&span) && before.last >= span.first) {
-            Some(before) if before.first == span.first || before.last > span.first && steps[span.writer].is_in_loop => {
+        match kept
+            .last_mut()
+            .filter(|before| slice(before) == slice(&span) && before.last >= span.first)
+        {
+            Some(before)
+                if before.first == span.first
+                    || before.last > span.first && steps[span.writer].is_in_loop =>
+            {
                 before.last = before.last.max(span.last);
                 if before.first > 0 && span.value.bytes >= before.value.bytes {
                     (before.value, before.writer) = (span.value, span.writer);

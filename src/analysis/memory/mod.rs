@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::origin::{self, Grouping, Provenance};
-use crate::formats::dump::{DumpedModule, Stage};
 use crate::formats;
+use crate::formats::dump::{DumpedModule, Stage};
 use crate::hlo::{self, Module, Opcode, Shape};
 use crate::source::{Format, Source};
 use crate::support::error::Result;
@@ -103,7 +103,9 @@ impl Usage {
             let source = Source::read(&text)?;
             let placed = |error: crate::support::error::Error| error.in_source(&source);
             let allocations = assignment::from_text(source.text()?).map_err(placed)?;
-            return Self::new(&formats::read_hlo(&Source::read(module)?)?, &allocations).map(Some).map_err(placed);
+            return Self::new(&formats::read_hlo(&Source::read(module)?)?, &allocations)
+                .map(Some)
+                .map_err(placed);
         }
         match dumped.proto(Stage::Optimized) {
             Some(proto) => Self::of_proto(&Source::read(proto)?),
@@ -115,17 +117,23 @@ impl Usage {
     pub fn of_proto(source: &Source) -> Result<Option<Self>> {
         let allocations = match source.format()? {
             Format::HloProto => assignment::from_proto(source.bytes()),
-            Format::HloProtoText => assignment::from_proto(&hlo::proto::text_to_binary(source.text()?)?),
+            Format::HloProtoText => {
+                assignment::from_proto(&hlo::proto::text_to_binary(source.text()?)?)
+            }
             _ => Ok(None),
         };
-        let usage = |allocations: Vec<Allocation>| Self::new(&formats::read_hlo(source)?, &allocations);
-        allocations.and_then(|found| found.map(usage).transpose()).map_err(|error| error.in_source(source))
+        let usage =
+            |allocations: Vec<Allocation>| Self::new(&formats::read_hlo(source)?, &allocations);
+        allocations
+            .and_then(|found| found.map(usage).transpose())
+            .map_err(|error| error.in_source(source))
     }
 
     fn new(module: &Module, allocations: &[Allocation]) -> Result<Self> {
         let (steps, spans) = liveness::analyze(module, allocations)?;
         let at = |step: &Step| &module[step.computation][step.instruction];
-        let provenance = |step: &Step| Provenance::of(module, &module[step.computation], step.instruction);
+        let provenance =
+            |step: &Step| Provenance::of(module, &module[step.computation], step.instruction);
         let end = steps.len() - 1;
         let mut all_buffers = Vec::new();
         let mut copies_in_loops = Vec::new();
@@ -133,7 +141,10 @@ impl Usage {
         for span in &spans {
             let step = &steps[span.writer];
             let instruction = at(step);
-            let shape = instruction.shape.at(&span.value.index).unwrap_or(&instruction.shape);
+            let shape = instruction
+                .shape
+                .at(&span.value.index)
+                .unwrap_or(&instruction.shape);
             let is_argument = instruction.opcode == Opcode::Parameter;
             let kind = match allocations[span.allocation].kind {
                 Kind::Argument if is_argument => Kind::Argument,
@@ -141,7 +152,9 @@ impl Usage {
                 Kind::Constant => Kind::Constant,
                 _ => Kind::Temporary,
             };
-            let name = instruction.metadata().map(|metadata| metadata.op_name.clone());
+            let name = instruction
+                .metadata()
+                .map(|metadata| metadata.op_name.clone());
             let buffer = Buffer {
                 bytes: span.value.bytes,
                 padding_bytes: span.value.bytes.saturating_sub(unpadded_bytes(shape)),
@@ -165,11 +178,17 @@ impl Usage {
         all_buffers.sort_by_key(|(buffer, _)| (Reverse(buffer.bytes), buffer.first_step));
 
         let total = |counts: &dyn Fn(&Allocation) -> bool| {
-            allocations.iter().filter(|each| counts(each)).map(|each| each.bytes).fold(0, u64::saturating_add)
+            allocations
+                .iter()
+                .filter(|each| counts(each))
+                .map(|each| each.bytes)
+                .fold(0, u64::saturating_add)
         };
         let of_kind = |kind| total(&|each| each.kind == kind && !each.is_on_host);
         let peak_bytes = total(&|each| !each.is_on_host);
-        let is_notable = |buffer: &Buffer| buffer.bytes >= NOTABLE_BYTES.max((peak_bytes as f64 * NOTABLE_SHARE) as u64);
+        let is_notable = |buffer: &Buffer| {
+            buffer.bytes >= NOTABLE_BYTES.max((peak_bytes as f64 * NOTABLE_SHARE) as u64)
+        };
         let mut takes_a_result = |buffer: &Buffer| match results.get_mut(&buffer.shape) {
             Some(left @ 1..) => {
                 *left -= 1;
@@ -177,8 +196,12 @@ impl Usage {
             }
             _ => false,
         };
-        let kept = all_buffers.iter().filter(|(buffer, is_donated)| buffer.kind == Kind::Argument && !is_donated);
-        let donatable = kept.map(|(buffer, _)| buffer).filter(|buffer| is_notable(buffer) && takes_a_result(buffer));
+        let kept = all_buffers
+            .iter()
+            .filter(|(buffer, is_donated)| buffer.kind == Kind::Argument && !is_donated);
+        let donatable = kept
+            .map(|(buffer, _)| buffer)
+            .filter(|buffer| is_notable(buffer) && takes_a_result(buffer));
         let donatable = donatable.cloned().collect();
         copies_in_loops.retain(is_notable);
         copies_in_loops.sort_by_key(|buffer| Reverse(buffer.bytes));
@@ -205,14 +228,25 @@ impl Usage {
             donatable,
             copies_in_loops,
             all_buffers,
-            step_names: steps.iter().map(|step| at(step).name().to_owned()).collect(),
+            step_names: steps
+                .iter()
+                .map(|step| at(step).name().to_owned())
+                .collect(),
         })
     }
 
     /// The buffers at the peak, summed. The largest sum comes first.
     pub fn groups(&self, by: Grouping) -> Vec<Group> {
-        let sums = origin::sum_by_key(self.buffers.iter().map(|buffer| (buffer.key(by), u128::from(buffer.bytes))));
-        let group = |(key, bytes, buffers): (&str, u128, usize)| Group { key: key.to_owned(), bytes: bytes.try_into().unwrap_or(u64::MAX), buffers };
+        let sums = origin::sum_by_key(
+            self.buffers
+                .iter()
+                .map(|buffer| (buffer.key(by), u128::from(buffer.bytes))),
+        );
+        let group = |(key, bytes, buffers): (&str, u128, usize)| Group {
+            key: key.to_owned(),
+            bytes: bytes.try_into().unwrap_or(u64::MAX),
+            buffers,
+        };
         let mut groups: Vec<Group> = sums.into_iter().map(group).collect();
         groups.sort_by_key(|group| Reverse(group.bytes));
         groups
@@ -220,16 +254,26 @@ impl Usage {
 }
 
 fn unpadded_bytes(shape: &Shape) -> u64 {
-    let bits = shape.element_count().saturating_mul(shape.element_type().bit_width().into());
-    if shape.element_type() == hlo::ElementType::Pred { shape.element_count() } else { bits.div_ceil(8) }
+    let bits = shape
+        .element_count()
+        .saturating_mul(shape.element_type().bit_width().into());
+    if shape.element_type() == hlo::ElementType::Pred {
+        shape.element_count()
+    } else {
+        bits.div_ceil(8)
+    }
 }
 
 /// Backends wrap a lone copy in a fusion.
 fn is_copy(module: &Module, instruction: &hlo::Instruction) -> bool {
-    match instruction.calls().filter(|_| instruction.opcode == Opcode::Fusion) {
+    match instruction
+        .calls()
+        .filter(|_| instruction.opcode == Opcode::Fusion)
+    {
         Some(callee) => {
             let opcodes = || module[callee].instructions().map(|(_, each)| each.opcode);
-            let only_copies = opcodes().all(|opcode| matches!(opcode, Opcode::Parameter | Opcode::Copy | Opcode::Tuple));
+            let only_copies = opcodes()
+                .all(|opcode| matches!(opcode, Opcode::Parameter | Opcode::Copy | Opcode::Tuple));
             only_copies && opcodes().any(|opcode| opcode == Opcode::Copy)
         }
         None => instruction.opcode == Opcode::Copy,

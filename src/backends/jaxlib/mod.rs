@@ -85,7 +85,9 @@ impl JaxlibBackend {
             title: format!("jaxlib {}", jaxlib.version),
             digest,
             compiler: Compiler::Jaxlib,
-            library: card.and(jaxlib.cuda_plugin.clone()).or(Some(jaxlib.library.clone())),
+            library: card
+                .and(jaxlib.cuda_plugin.clone())
+                .or(Some(jaxlib.library.clone())),
             is_gpu: card.is_some(),
             takes_optimized,
             reach: reach.clone(),

@@ -88,11 +88,13 @@ impl Executable for Running {
     }
 
     fn costs(&self) -> Result<Properties> {
-        self.python.call("xlatool_client.costs", self.request(), &[])
+        self.python
+            .call("xlatool_client.costs", self.request(), &[])
     }
 
     fn memory_use(&self) -> Result<MemoryUse> {
-        self.python.call("xlatool_client.memory_use", self.request(), &[])
+        self.python
+            .call("xlatool_client.memory_use", self.request(), &[])
     }
 
     fn supply(
@@ -142,12 +144,16 @@ impl Executable for Running {
     }
 
     fn profile(&mut self, executions: usize, before_each: &dyn Fn()) -> Result<Profile> {
-        let is_gpu: bool = self.python.call("xlatool_client.start_profile", json!({}), &[])?;
+        let is_gpu: bool = self
+            .python
+            .call("xlatool_client.start_profile", json!({}), &[])?;
         for _ in 0..executions {
             before_each();
             self.execute(1)?;
         }
-        let recording = self.python.call_for_bytes("xlatool_client.stop_profile", json!({}), &[])?;
+        let recording =
+            self.python
+                .call_for_bytes("xlatool_client.stop_profile", json!({}), &[])?;
         Profile::read(&recording, executions, is_gpu)
     }
 

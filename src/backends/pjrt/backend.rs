@@ -163,7 +163,10 @@ impl Backend for PjrtBackend {
         if devices.len() < share.range(device_count).len() {
             return Err(self.too_few_devices(device_count, devices.len()));
         }
-        let capability = devices[0].describe()?.attributes.remove("compute_capability");
+        let capability = devices[0]
+            .describe()?
+            .attributes
+            .remove("compute_capability");
         let (device, hardware) = match client.platform()? {
             platform if platform == "cpu" => Processor::detect().as_device(),
             platform => devices[0]

@@ -19,25 +19,55 @@ pub struct DescribedDevices {
 }
 
 pub(super) fn program(format: CodeFormat, code: &[u8]) -> Headed<sys::Program> {
-    let format: &[u8] = if format == CodeFormat::Hlo { b"hlo" } else { b"mlir" };
-    Headed::new(sys::Program { code: code.into(), format: format.into() })
+    let format: &[u8] = if format == CodeFormat::Hlo {
+        b"hlo"
+    } else {
+        b"mlir"
+    };
+    Headed::new(sys::Program {
+        code: code.into(),
+        format: format.into(),
+    })
 }
 
 impl DescribedDevices {
     pub fn new(plugin: Plugin, options: &[(&str, Property)]) -> Result<Self> {
-        let options: Vec<_> = options.iter().map(|(name, value)| value::lend(name, value)).collect();
-        let args = sys::TopologyCreate { options: options.as_slice().into(), ..Default::default() };
+        let options: Vec<_> = options
+            .iter()
+            .map(|(name, value)| value::lend(name, value))
+            .collect();
+        let args = sys::TopologyCreate {
+            options: options.as_slice().into(),
+            ..Default::default()
+        };
         // SAFETY: the options and what they point at outlive the calls.
-        let created = unsafe { plugin.call(sys::PluginInitialize {}).and_then(|_| plugin.call(args)) };
-        Ok(Self { raw: created?.topology, plugin })
+        let created = unsafe {
+            plugin
+                .call(sys::PluginInitialize {})
+                .and_then(|_| plugin.call(args))
+        };
+        Ok(Self {
+            raw: created?.topology,
+            plugin,
+        })
     }
 
     /// `options` is a serialized `CompileOptionsProto`.
     pub fn compile(self, format: CodeFormat, code: &[u8], options: &[u8]) -> Result<Compiled> {
         let program = program(format, code);
-        let args = sys::Compile { topology: self.raw, program: &program, options: options.into(), ..Default::default() };
+        let args = sys::Compile {
+            topology: self.raw,
+            program: &program,
+            options: options.into(),
+            ..Default::default()
+        };
         // SAFETY: the program and the options outlive the call, which gives us the executable.
-        unsafe { Ok(Compiled::adopt(self.plugin, self.plugin.call(args)?.executable)) }
+        unsafe {
+            Ok(Compiled::adopt(
+                self.plugin,
+                self.plugin.call(args)?.executable,
+            ))
+        }
     }
 }
 
@@ -140,6 +170,10 @@ impl Compiled {
 impl Drop for Compiled {
     fn drop(&mut self) {
         // SAFETY: only `self` frees the handle.
-        unsafe { self.plugin.free(sys::ExecutableDestroy { executable: self.raw }) }
+        unsafe {
+            self.plugin.free(sys::ExecutableDestroy {
+                executable: self.raw,
+            })
+        }
     }
 }

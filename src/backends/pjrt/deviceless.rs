@@ -7,12 +7,12 @@ use super::{PjrtBackend, Plugin, backend};
 use crate::backends::cluster::Reach;
 use crate::backends::contract::*;
 use crate::backends::device::Device;
-use crate::backends::target::gpu::{GpuTarget, Topology};
 use crate::backends::ffi_handler::FfiHandler;
 use crate::backends::interface::Interface;
 use crate::backends::options::{CompileOptions, XlaFlag};
 use crate::backends::outline::Outline;
 use crate::backends::profile::Profile;
+use crate::backends::target::gpu::{GpuTarget, Topology};
 use crate::components::{self, Component};
 use crate::hlo::Module;
 use crate::support::error::{Error, Result};
@@ -28,23 +28,40 @@ pub struct DevicelessBackend {
 impl DevicelessBackend {
     /// `device` names the plugin.
     pub fn find(device: &Device, target: &GpuTarget, topology: Topology) -> Result<Self> {
-        if device.plugin.is_none() && components::find_any(&[Component::Cuda13, Component::Cuda12])?.is_none() {
+        if device.plugin.is_none()
+            && components::find_any(&[Component::Cuda13, Component::Cuda12])?.is_none()
+        {
             let message = "compiling for a card needs XLA's CUDA plugin, though no card or driver";
             return Err(Error::environment(message).with_help(Component::Cuda13.how_to_get()));
         }
         let plugin = PjrtBackend::find(device, &Reach::Here)?;
-        let description = Description { device: target.title().to_owned(), ..plugin.describe().clone() };
-        Ok(Self { plugin, description, target: target.clone(), topology, devices: OnceCell::new() })
+        let description = Description {
+            device: target.title().to_owned(),
+            ..plugin.describe().clone()
+        };
+        Ok(Self {
+            plugin,
+            description,
+            target: target.clone(),
+            topology,
+            devices: OnceCell::new(),
+        })
     }
 
     /// They come first, so that the user's override them.
     fn flags(&self) -> Vec<XlaFlag> {
         let mut flags = vec![
-            XlaFlag::new("xla_gpu_cudnn_deviceless_compilation_mode", "CUDNN_DEVICELESS_COMPILATION_AUTO"),
+            XlaFlag::new(
+                "xla_gpu_cudnn_deviceless_compilation_mode",
+                "CUDNN_DEVICELESS_COMPILATION_AUTO",
+            ),
             XlaFlag::new("xla_gpu_shard_autotuning", "false"),
         ];
         if let Some(results) = &self.target.autotuning {
-            flags.push(XlaFlag::new("xla_gpu_load_autotune_results_from", &results.to_string_lossy()));
+            flags.push(XlaFlag::new(
+                "xla_gpu_load_autotune_results_from",
+                &results.to_string_lossy(),
+            ));
         }
         flags.retain(|flag| self.description.schema.option(&flag.name).is_some());
         flags
@@ -63,18 +80,32 @@ impl Backend for DevicelessBackend {
     fn start(&self, devices: usize) -> Result<Machine> {
         let Topology { hosts, cards } = self.topology;
         if devices > hosts * cards {
-            let message = format!("the program spans {devices} devices, and {} has {}", self.topology, hosts * cards);
-            return Err(Error::usage(message).with_help(format!("use --topology {}", Topology::holding(devices))));
+            let message = format!(
+                "the program spans {devices} devices, and {} has {}",
+                self.topology,
+                hosts * cards
+            );
+            return Err(Error::usage(message)
+                .with_help(format!("use --topology {}", Topology::holding(devices))));
         }
         backend::announce_mosaic_runtime(&self.plugin.path);
         let options = [
             ("target_config", Property::Text(self.target.config.clone())),
             ("topology", Property::Text(format!("1x{}", self.topology))),
         ];
-        let described = DescribedDevices::new(Plugin::load(&self.plugin.path)?, &options)
-            .map_err(|error| error.context(format!("the plugin does not take {} as a target", self.target.title())))?;
+        let described =
+            DescribedDevices::new(Plugin::load(&self.plugin.path)?, &options).map_err(|error| {
+                error.context(format!(
+                    "the plugin does not take {} as a target",
+                    self.target.title()
+                ))
+            })?;
         self.devices.get_or_init(|| described);
-        let tuned = self.target.autotuning.as_ref().and_then(|path| std::fs::read(path).ok());
+        let tuned = self
+            .target
+            .autotuning
+            .as_ref()
+            .and_then(|path| std::fs::read(path).ok());
         Ok(Machine {
             plugin: self.description.title.clone(),
             plugin_digest: self.description.digest.clone(),
@@ -82,7 +113,12 @@ impl Backend for DevicelessBackend {
             hardware: String::new(),
             compute_capability: self.target.compute_capability(),
             // All else that shapes the code, for the cache's key.
-            runtime: format!("{} {} {}", self.target.config, self.topology, blake3::hash(&tuned.unwrap_or_default())),
+            runtime: format!(
+                "{} {} {}",
+                self.target.config,
+                self.topology,
+                blake3::hash(&tuned.unwrap_or_default())
+            ),
         })
     }
 
@@ -97,10 +133,19 @@ impl Backend for DevicelessBackend {
         let ids: Vec<i64> = (0..options.grid.devices() as i64).collect();
         let compiled = devices.compile(job.format, &job.code, &options.encode(&ids))?;
         let interface = Interface::read(compiled.optimized_program()?, outline)?;
-        Ok(Box::new(Unloaded { compiled, interface }))
+        Ok(Box::new(Unloaded {
+            compiled,
+            interface,
+        }))
     }
 
-    fn load(&self, _: &[u8], _: &CompileOptions, _: &Outline, _: &Interface) -> Result<Box<dyn Executable>> {
+    fn load(
+        &self,
+        _: &[u8],
+        _: &CompileOptions,
+        _: &Outline,
+        _: &Interface,
+    ) -> Result<Box<dyn Executable>> {
         Err(runs_nothing())
     }
 }

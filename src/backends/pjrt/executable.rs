@@ -57,16 +57,33 @@ impl<'c> LoadedExecutable<'c> {
         let plugin = client.plugin;
         // SAFETY: the result keeps both handles alive, and the client owns the devices.
         unsafe {
-            let executable = plugin.call(sys::LoadedGetExecutable { loaded, ..Default::default() })?.executable;
+            let executable = plugin
+                .call(sys::LoadedGetExecutable {
+                    loaded,
+                    ..Default::default()
+                })?
+                .executable;
             let compiled = Compiled::adopt(plugin, executable);
-            let outputs = plugin.call(sys::ExecutableNumOutputs { executable, count: 0 })?;
-            let devices = plugin.call(sys::LoadedDevices { loaded, ..Default::default() })?.devices;
+            let outputs = plugin.call(sys::ExecutableNumOutputs {
+                executable,
+                count: 0,
+            })?;
+            let devices = plugin
+                .call(sys::LoadedDevices {
+                    loaded,
+                    ..Default::default()
+                })?
+                .devices;
             Ok(Self {
                 loaded,
                 compiled,
                 client,
                 output_count: outputs.count,
-                devices: devices.slice().iter().map(|&raw| PjrtDevice { raw, client }).collect(),
+                devices: devices
+                    .slice()
+                    .iter()
+                    .map(|&raw| PjrtDevice { raw, client })
+                    .collect(),
             })
         }
     }
@@ -140,6 +157,10 @@ impl<'c> LoadedExecutable<'c> {
 impl Drop for LoadedExecutable<'_> {
     fn drop(&mut self) {
         // SAFETY: only `self` frees the handle, and borrowing the client keeps it alive.
-        unsafe { self.client.plugin.free(sys::LoadedDestroy { loaded: self.loaded }) }
+        unsafe {
+            self.client.plugin.free(sys::LoadedDestroy {
+                loaded: self.loaded,
+            })
+        }
     }
 }

@@ -28,6 +28,6 @@ pub(super) use backend::{announce_mosaic_runtime, register_with_cuda};
 use buffer::Buffer;
 pub use client::DeviceDescription;
 use client::{Client, Memory, PjrtDevice};
+pub(super) use deviceless::DevicelessBackend;
 use plugin::Plugin;
 pub(super) use staging::pinned_copy_rate;
-pub(super) use deviceless::DevicelessBackend;

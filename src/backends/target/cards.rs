@@ -74,10 +74,23 @@ impl CardModel {
 
     /// A `GpuTargetConfigProto` as text. The versions are the oldest that XLA's plugins run on.
     pub fn target_config(&self) -> String {
-        let Self { title, cores, clock_ghz, .. } = self;
+        let Self {
+            title,
+            cores,
+            clock_ghz,
+            ..
+        } = self;
         let (major, minor) = (self.sm / 10, self.sm % 10);
-        let features = if self.sm >= 90 { "ACCELERATED_FEATURES" } else { "NONE" };
-        let (threads, blocks) = if self.is_for_data_centers() { (2048, 32) } else { (1536, 16) };
+        let features = if self.sm >= 90 {
+            "ACCELERATED_FEATURES"
+        } else {
+            "NONE"
+        };
+        let (threads, blocks) = if self.is_for_data_centers() {
+            (2048, 32)
+        } else {
+            (1536, 16)
+        };
         let shared = match self.sm {
             80 => 164 << 10,
             _ if self.is_for_data_centers() => 228 << 10,

@@ -43,8 +43,11 @@ impl GpuTarget {
         };
         match target.memory_bytes() {
             Some(_) => Ok(target),
-            None => Err(Error::usage(format!("{} describes no card", file.display()))
-                .with_help(format!("name a dump's {CONFIG_ENDING}, or a card such as h100"))),
+            None => Err(
+                Error::usage(format!("{} describes no card", file.display())).with_help(format!(
+                    "name a dump's {CONFIG_ENDING}, or a card such as h100"
+                )),
+            ),
         }
     }
 
@@ -67,24 +70,43 @@ impl GpuTarget {
     /// Such as `9.0`.
     pub fn compute_capability(&self) -> String {
         let inside = self.config.split_once("cuda_compute_capability");
-        let config = inside.and_then(|(_, rest)| rest.split('}').next()).unwrap_or_default().to_owned();
-        let inner = Self { config, autotuning: None };
-        ["major", "minor"].map(|part| inner.value(part).unwrap_or("0")).join(".")
+        let config = inside
+            .and_then(|(_, rest)| rest.split('}').next())
+            .unwrap_or_default()
+            .to_owned();
+        let inner = Self {
+            config,
+            autotuning: None,
+        };
+        ["major", "minor"]
+            .map(|part| inner.value(part).unwrap_or("0"))
+            .join(".")
     }
 }
 
 /// A program's own module comes after those that set it up.
 fn last_config_in(folder: &Path) -> Option<PathBuf> {
-    let files = std::fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
-    files.filter(|path| path.to_string_lossy().ends_with(CONFIG_ENDING)).max()
+    let files = std::fs::read_dir(folder)
+        .ok()?
+        .flatten()
+        .map(|entry| entry.path());
+    files
+        .filter(|path| path.to_string_lossy().ends_with(CONFIG_ENDING))
+        .max()
 }
 
 impl FromStr for GpuTarget {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if let Some(card) = CARDS.iter().find(|card| card.name.eq_ignore_ascii_case(text)) {
-            return Ok(Self { config: card.target_config(), autotuning: None });
+        if let Some(card) = CARDS
+            .iter()
+            .find(|card| card.name.eq_ignore_ascii_case(text))
+        {
+            return Ok(Self {
+                config: card.target_config(),
+                autotuning: None,
+            });
         }
         if Path::new(text).exists() {
             return Self::read(Path::new(text));
@@ -103,7 +125,10 @@ impl Topology {
     pub fn holding(devices: usize) -> Self {
         const USUAL_CARDS: usize = 8;
         let cards = devices.clamp(1, USUAL_CARDS);
-        Self { hosts: devices.div_ceil(cards), cards }
+        Self {
+            hosts: devices.div_ceil(cards),
+            cards,
+        }
     }
 }
 
@@ -115,7 +140,9 @@ impl FromStr for Topology {
         let read = || {
             let (hosts, cards) = text.split_once('x')?;
             let (hosts, cards): (usize, usize) = (hosts.parse().ok()?, cards.parse().ok()?);
-            (1..=MOST_CARDS).contains(&hosts.checked_mul(cards)?).then_some(Self { hosts, cards })
+            (1..=MOST_CARDS)
+                .contains(&hosts.checked_mul(cards)?)
+                .then_some(Self { hosts, cards })
         };
         read().ok_or("expected HOSTSxCARDS, such as 64x8, with at most 65536 cards in all")
     }

@@ -24,16 +24,23 @@ pub struct Adopt {
 
 pub fn python_module(text: &str) -> Result<String, String> {
     let name = text.strip_prefix("py:").filter(|name| !name.is_empty());
-    name.map(str::to_owned).ok_or_else(|| format!("write a Python module as py:{text}"))
+    name.map(str::to_owned)
+        .ok_or_else(|| format!("write a Python module as py:{text}"))
 }
 
 impl Adopt {
     pub fn run(self) -> Result<ExitCode> {
-        let package = self.output.file_name().unwrap_or_default().to_string_lossy();
+        let package = self
+            .output
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         let is_word = package.chars().all(|c| c.is_alphanumeric() || c == '_');
         if !is_word || !package.starts_with(|c: char| !c.is_numeric()) {
-            return Err(Error::usage(format!("Python cannot import a package called `{package}`"))
-                .with_help("end -o in a name of letters, digits and `_`"));
+            return Err(
+                Error::usage(format!("Python cannot import a package called `{package}`"))
+                    .with_help("end -o in a name of letters, digits and `_`"),
+            );
         }
         let survey = Survey::of(&self.modules)?;
         let targets = survey.write_package(&self.output)?;
@@ -41,7 +48,9 @@ impl Adopt {
             terminal::note(format!("warning: {line}"));
         }
         if survey.kernels.is_empty() {
-            terminal::note("warning: the import registered no kernel; if a submodule does, name that too");
+            terminal::note(
+                "warning: the import registered no kernel; if a submodule does, name that too",
+            );
         }
         terminal::note(format!(
             "{} holds {} and the names that JAX has removed: `import {package}` before the library",

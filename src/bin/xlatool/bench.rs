@@ -102,12 +102,20 @@ impl Bench {
         for (index, case) in cases.iter().enumerate() {
             let (measurement, failure) = Measurement::take(case, &options, baseline.as_ref());
             if interrupt::is_pending() {
-                terminal::note(format!("interrupted: these are the first {index} of {} benchmarks", cases.len()));
+                terminal::note(format!(
+                    "interrupted: these are the first {index} of {} benchmarks",
+                    cases.len()
+                ));
                 break;
             }
             let title = format!("{} on {}", printable(&case.name), case.device);
             if std::io::stderr().is_terminal() {
-                let time = measurement.timing.as_ref().map_or("failed".to_owned(), |timing| show_ms(timing.execute_ms.median));
+                let time = measurement
+                    .timing
+                    .as_ref()
+                    .map_or("failed".to_owned(), |timing| {
+                        show_ms(timing.execute_ms.median)
+                    });
                 terminal::note(format!("[{}/{}] {title}: {time}", index + 1, cases.len()));
             }
             match measurement

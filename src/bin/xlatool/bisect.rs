@@ -42,7 +42,12 @@ pub struct Bisect {
     #[arg(long, value_name = "SPEC", group = "check", help_heading = "The check")]
     expect: Vec<InputSpec>,
     /// The results must be those of this device.
-    #[arg(long, value_name = "DEVICE", group = "check", help_heading = "The check")]
+    #[arg(
+        long,
+        value_name = "DEVICE",
+        group = "check",
+        help_heading = "The check"
+    )]
     reference: Option<Device>,
     /// It must compile and run without a crash or an error.
     #[arg(long, group = "check", help_heading = "The check")]
@@ -52,7 +57,12 @@ pub struct Bisect {
     slower_than: Option<f64>,
     /// This shell command must exit with 0, or with 125 to skip. It gets the module as $1, and the
     /// candidate in XLA_FLAGS and XLATOOL_DEVICE.
-    #[arg(long, value_name = "COMMAND", group = "check", help_heading = "The check")]
+    #[arg(
+        long,
+        value_name = "COMMAND",
+        group = "check",
+        help_heading = "The check"
+    )]
     test: Option<String>,
     #[command(flatten)]
     trial: TrialArgs,
@@ -70,9 +80,21 @@ enum Over {
 
 /// A bare number counts milliseconds.
 fn milliseconds(text: &str) -> Result<f64, &'static str> {
-    let units = [("us", 1e-3), ("µs", 1e-3), ("ms", 1.0), ("s", 1e3), ("", 1.0)];
-    let read = |(unit, factor): (&str, f64)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * factor);
-    units.into_iter().find_map(read).filter(|ms| ms.is_finite() && *ms > 0.0).ok_or("expected a time such as 250us, 15ms or 2s")
+    let units = [
+        ("us", 1e-3),
+        ("µs", 1e-3),
+        ("ms", 1.0),
+        ("s", 1e3),
+        ("", 1.0),
+    ];
+    let read = |(unit, factor): (&str, f64)| {
+        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * factor)
+    };
+    units
+        .into_iter()
+        .find_map(read)
+        .filter(|ms| ms.is_finite() && *ms > 0.0)
+        .ok_or("expected a time such as 250us, 15ms or 2s")
 }
 
 impl Bisect {
@@ -86,7 +108,9 @@ impl Bisect {
         let reference = self.reference.as_ref().map(|device| {
             let mut plain = self.trial.trial(&program, &arguments, device)?;
             plain.options.build.flags.clear();
-            plain.run(0, 1).map_err(|error| error.context(format!("on the reference {device}")))
+            plain
+                .run(0, 1)
+                .map_err(|error| error.context(format!("on the reference {device}")))
         });
         let reference = reference.transpose()?;
         let first_fault = |outcome: &Outcome| {
@@ -118,7 +142,8 @@ impl Bisect {
         }?;
         let commands = [&bisection.before, &bisection.after].map(|witness| self.command(witness));
         if !self.json {
-            return terminal::print(self.describe(&bisection, &commands)).map(|()| ExitCode::SUCCESS);
+            return terminal::print(self.describe(&bisection, &commands))
+                .map(|()| ExitCode::SUCCESS);
         }
         let mut report = serde_json::json!(bisection);
         for (side, command) in ["before", "after"].into_iter().zip(commands) {
@@ -129,39 +154,93 @@ impl Bisect {
 
     /// The user's own command, turned into a run of one candidate.
     fn command(&self, witness: &Witness) -> String {
-        const OURS: [&str; 8] = ["--over", "--from", "--to", "--slower-than", "--device", "-d", "--xla-flag", "--flags-from"];
+        const OURS: [&str; 8] = [
+            "--over",
+            "--from",
+            "--to",
+            "--slower-than",
+            "--device",
+            "-d",
+            "--xla-flag",
+            "--flags-from",
+        ];
         if let Some(test) = &self.test {
-            let flags: Vec<String> = witness.flags.iter().map(|flag| format!("--{flag}")).collect();
-            let words = [&flags.join(" "), &witness.device, test, &*self.file.to_string_lossy()].map(|word: &str| shell_word(word).into_owned());
-            return format!("XLA_FLAGS={} XLATOOL_DEVICE={} sh -c {} test {}", words[0], words[1], words[2], words[3]);
+            let flags: Vec<String> = witness
+                .flags
+                .iter()
+                .map(|flag| format!("--{flag}"))
+                .collect();
+            let words = [
+                &flags.join(" "),
+                &witness.device,
+                test,
+                &*self.file.to_string_lossy(),
+            ]
+            .map(|word: &str| shell_word(word).into_owned());
+            return format!(
+                "XLA_FLAGS={} XLATOOL_DEVICE={} sh -c {} test {}",
+                words[0], words[1], words[2], words[3]
+            );
         }
         let mut words = vec!["xlatool".to_owned(), "run".to_owned()];
-        let mut given = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).skip_while(|word| word != "bisect").skip(1);
+        let mut given = std::env::args_os()
+            .map(|word| word.to_string_lossy().into_owned())
+            .skip_while(|word| word != "bisect")
+            .skip(1);
         while let Some(word) = given.next() {
             let name = word.split('=').next().unwrap_or_default();
             if OURS.contains(&&*word) {
                 given.next();
-            } else if !OURS.contains(&name) && !word.starts_with("-d") && !["--json", "--crash"].contains(&name) {
+            } else if !OURS.contains(&name)
+                && !word.starts_with("-d")
+                && !["--json", "--crash"].contains(&name)
+            {
                 words.push(word);
             }
         }
         words.extend(["--device".to_owned(), witness.device.clone()]);
-        words.extend(witness.flags.iter().flat_map(|flag| ["--xla-flag".to_owned(), flag.clone()]));
+        words.extend(
+            witness
+                .flags
+                .iter()
+                .flat_map(|flag| ["--xla-flag".to_owned(), flag.clone()]),
+        );
         words.extend(self.slower_than.map(|_| "--repeat=20".to_owned()));
-        words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+        words
+            .iter()
+            .map(|word| shell_word(word))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     fn describe(&self, bisection: &Bisection, commands: &[String; 2]) -> String {
-        let Bisection { culprit, together_with, skipped, before, after, .. } = bisection;
-        let now = if after.finding.holds == Some(true) { "holds" } else { "fails" };
-        let others: String = together_with.iter().map(|other| format!(" and {other}")).collect();
+        let Bisection {
+            culprit,
+            together_with,
+            skipped,
+            before,
+            after,
+            ..
+        } = bisection;
+        let now = if after.finding.holds == Some(true) {
+            "holds"
+        } else {
+            "fails"
+        };
+        let others: String = together_with
+            .iter()
+            .map(|other| format!(" and {other}"))
+            .collect();
         let mut text = match self.over {
             Over::Passes => format!("The check {now} without the pass {culprit}{others}.\n"),
             Over::Flags => format!("The check {now} with the flag {culprit}{others}.\n"),
             Over::Releases => format!("The check {now} from jaxlib {culprit} on.\n"),
         };
         if !skipped.is_empty() {
-            text += &format!("It could not be made on {}, so the change may be there.\n", skipped.join(", "));
+            text += &format!(
+                "It could not be made on {}, so the change may be there.\n",
+                skipped.join(", ")
+            );
         }
         for (witness, command) in [before, after].into_iter().zip(commands) {
             text += &format!("\nIt {}:\n  {command}\n", witness.finding);

@@ -121,7 +121,8 @@ fn sarif(
 ) -> serde_json::Value {
     let result = |call: &Listed| {
         // Code scanning refuses a result without a region, so a binary file gets its first line.
-        let region = json!({"startLine": call.line.unwrap_or(1), "startColumn": call.column.unwrap_or(1)});
+        let region =
+            json!({"startLine": call.line.unwrap_or(1), "startColumn": call.column.unwrap_or(1)});
         let location = json!({"artifactLocation": {"uri": uri(&call.file)}, "region": region});
         json!({"ruleId": RULE, "level": "error", "message": {"text": message(call)}, "locations": [{"physicalLocation": location}]})
     };

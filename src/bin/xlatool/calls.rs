@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use xlatool::customcall::{self, ApiVersion, Batch, Manifest, Migration, Platform};
 use xlatool::customcall::adopt::Survey;
+use xlatool::customcall::{self, ApiVersion, Batch, Manifest, Migration, Platform};
 use xlatool::support::error::{Error, Result};
 use xlatool::support::table::Table;
 
@@ -51,19 +51,34 @@ enum Format {
 impl Calls {
     pub fn run(self) -> Result<ExitCode> {
         // It may hold edits, or be a module that was meant as a PATH.
-        if let Some(output) = self.emit_manifest.as_ref().filter(|output| output.is_file()) {
+        if let Some(output) = self
+            .emit_manifest
+            .as_ref()
+            .filter(|output| output.is_file())
+        {
             return Err(Error::usage(format!("{} exists", output.display()))
                 .with_help("name a new file for the manifest"));
         }
-        let as_library = |path: &PathBuf| crate::adopt::python_module(path.to_str()?).ok().filter(|_| !path.exists());
+        let as_library = |path: &PathBuf| {
+            crate::adopt::python_module(path.to_str()?)
+                .ok()
+                .filter(|_| !path.exists())
+        };
         let libraries: Vec<String> = self.paths.iter().filter_map(as_library).collect();
         if libraries.len() == self.paths.len() {
-            return self.list_kernels(&Survey::of(&libraries)?).map(|()| ExitCode::SUCCESS);
+            return self
+                .list_kernels(&Survey::of(&libraries)?)
+                .map(|()| ExitCode::SUCCESS);
         }
         if !libraries.is_empty() {
-            return Err(Error::usage("a Python library and modules cannot be listed together"));
+            return Err(Error::usage(
+                "a Python library and modules cannot be listed together",
+            ));
         }
-        let paths = self.dump.selection().all(&self.paths, &self.files.filter())?;
+        let paths = self
+            .dump
+            .selection()
+            .all(&self.paths, &self.files.filter())?;
         let manifest = Manifest::read(self.manifest.as_deref())?;
         if let Some(output) = &self.emit_manifest {
             let batch = Batch::migrate(
@@ -95,9 +110,17 @@ impl Calls {
         let mut table = Table::new(&["target", "platform", "kind", "capsule"]);
         let mut rows = Vec::new();
         for kernel in &survey.kernels {
-            let capsule = kernel.capsule.as_ref().map(|at| format!("{}.{}", at.python, at.capsule));
+            let capsule = kernel
+                .capsule
+                .as_ref()
+                .map(|at| format!("{}.{}", at.python, at.capsule));
             let kind = if kernel.is_typed { "typed" } else { "legacy" };
-            table.row([kernel.name.clone(), kernel.platform.to_string(), kind.to_owned(), capsule.unwrap_or_default()]);
+            table.row([
+                kernel.name.clone(),
+                kernel.platform.to_string(),
+                kind.to_owned(),
+                capsule.unwrap_or_default(),
+            ]);
             rows.push(serde_json::json!({
                 "target": kernel.name, "platform": kernel.platform, "typed": kernel.is_typed, "capsule": kernel.capsule,
             }));

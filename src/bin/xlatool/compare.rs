@@ -65,8 +65,12 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(self) -> Result<ExitCode> {
-        let devices = [&self.old_device, &self.new_device].map(|own| own.as_ref().unwrap_or(&self.device));
-        let paths: Vec<PathBuf> = std::iter::once(&self.old).chain(&self.new).cloned().collect();
+        let devices =
+            [&self.old_device, &self.new_device].map(|own| own.as_ref().unwrap_or(&self.device));
+        let paths: Vec<PathBuf> = std::iter::once(&self.old)
+            .chain(&self.new)
+            .cloned()
+            .collect();
         let mut sources = self.trial.dump.selection().each(&paths)?;
         let old = sources.remove(0);
         let new = match (sources.pop(), old.path()) {
@@ -79,11 +83,28 @@ impl Compare {
         let new = self.trial.program(new, devices[1], &inputs)?;
         check_parameters(&old, &new)?;
         let arguments = inputs.resolve(std::slice::from_ref(&old))?;
-        let old = self.trial.trial(&old, &arguments, devices[0])?.with_flags(&self.old_flag);
-        let new = self.trial.trial(&new, &arguments, devices[1])?.with_flags(&self.new_flag);
-        let (fewest, most) = self.rounds.map_or((6, 40), |rounds| (rounds as usize, rounds as usize));
-        let rounds = Rounds { fewest, most, budget: self.max_time };
-        let comparison = compare::compare([&old, &new], self.trial.tolerance(), rounds, !self.no_profile)?;
+        let old = self
+            .trial
+            .trial(&old, &arguments, devices[0])?
+            .with_flags(&self.old_flag);
+        let new = self
+            .trial
+            .trial(&new, &arguments, devices[1])?
+            .with_flags(&self.new_flag);
+        let (fewest, most) = self
+            .rounds
+            .map_or((6, 40), |rounds| (rounds as usize, rounds as usize));
+        let rounds = Rounds {
+            fewest,
+            most,
+            budget: self.max_time,
+        };
+        let comparison = compare::compare(
+            [&old, &new],
+            self.trial.tolerance(),
+            rounds,
+            !self.no_profile,
+        )?;
         match self.json {
             true => terminal::print_json(&comparison)?,
             false => terminal::print(describe(&comparison))?,
@@ -93,39 +114,91 @@ impl Compare {
                 "--rtol and --atol set the tolerance; `xlatool bisect` names the pass, flag or release",
             )
         });
-        let too_slow = self.max_ratio.filter(|&limit| comparison.time.ratio_interval[0] > limit).map(|limit| {
-            let message = format!("the new side takes {:.2} times as long, and --max-ratio is {limit}", comparison.time.ratio);
-            Error::input(message).with_code("compare::regression")
-        });
+        let too_slow = self
+            .max_ratio
+            .filter(|&limit| comparison.time.ratio_interval[0] > limit)
+            .map(|limit| {
+                let message = format!(
+                    "the new side takes {:.2} times as long, and --max-ratio is {limit}",
+                    comparison.time.ratio
+                );
+                Error::input(message).with_code("compare::regression")
+            });
         Error::all(differs.into_iter().chain(too_slow)).map(|()| ExitCode::SUCCESS)
     }
 }
 
 fn check_parameters(old: &Program, new: &Program) -> Result<()> {
     let types = |program: &Program| -> Vec<String> {
-        program.outline.parameters.iter().map(|port| port.whole(program.outline.grid).ty().to_string()).collect()
+        program
+            .outline
+            .parameters
+            .iter()
+            .map(|port| port.whole(program.outline.grid).ty().to_string())
+            .collect()
     };
     let (ours, theirs) = (types(old), types(new));
-    let Some(at) = (0..ours.len().max(theirs.len())).find(|&at| ours.get(at) != theirs.get(at)) else {
+    let Some(at) = (0..ours.len().max(theirs.len())).find(|&at| ours.get(at) != theirs.get(at))
+    else {
         return Ok(());
     };
-    let [ours, theirs] = [ours, theirs].map(|types| types.get(at).cloned().unwrap_or("missing".to_owned()));
-    Err(Error::input(format!("parameter {at} is {ours} in {}, and {theirs} in {}", old.source.name(), new.source.name()))
-        .with_help("both sides get the same inputs; `xlatool bench` times modules that take different ones"))
+    let [ours, theirs] =
+        [ours, theirs].map(|types| types.get(at).cloned().unwrap_or("missing".to_owned()));
+    Err(Error::input(format!(
+        "parameter {at} is {ours} in {}, and {theirs} in {}",
+        old.source.name(),
+        new.source.name()
+    ))
+    .with_help(
+        "both sides get the same inputs; `xlatool bench` times modules that take different ones",
+    ))
 }
 
 fn describe(comparison: &Comparison) -> String {
     const MOST_SHIFTS: usize = 8;
     let Comparison { old, new, time, .. } = comparison;
-    let side = |side: &Costs| printable(format!("{} on {}, by {} {}", side.module, side.device, side.plugin, side.flags.join(" ")).trim_end()).into_owned();
+    let side = |side: &Costs| {
+        printable(
+            format!(
+                "{} on {}, by {} {}",
+                side.module,
+                side.device,
+                side.plugin,
+                side.flags.join(" ")
+            )
+            .trim_end(),
+        )
+        .into_owned()
+    };
     let mut costs = Table::new(&["", "old", "new", "ratio"]).numbers_from(1);
     let [low, high] = time.ratio_interval;
-    costs.row(["time".to_owned(), show_ms(old.execute_ms), show_ms(new.execute_ms), format!("{:.2}", time.ratio)]);
-    costs.row(["compile".to_owned(), show_ms(old.compile_ms), show_ms(new.compile_ms), format!("{:.2}", comparison.compile_ratio)]);
-    if let (Some(before), Some(after), Some(ratio)) = (old.memory_bytes, new.memory_bytes, comparison.memory_ratio) {
-        costs.row(["memory".to_owned(), Size(before).to_string(), Size(after).to_string(), format!("{ratio:.2}")]);
+    costs.row([
+        "time".to_owned(),
+        show_ms(old.execute_ms),
+        show_ms(new.execute_ms),
+        format!("{:.2}", time.ratio),
+    ]);
+    costs.row([
+        "compile".to_owned(),
+        show_ms(old.compile_ms),
+        show_ms(new.compile_ms),
+        format!("{:.2}", comparison.compile_ratio),
+    ]);
+    if let (Some(before), Some(after), Some(ratio)) =
+        (old.memory_bytes, new.memory_bytes, comparison.memory_ratio)
+    {
+        costs.row([
+            "memory".to_owned(),
+            Size(before).to_string(),
+            Size(after).to_string(),
+            format!("{ratio:.2}"),
+        ]);
     }
-    let agreement = if comparison.results_agree { "agree" } else { "differ" };
+    let agreement = if comparison.results_agree {
+        "agree"
+    } else {
+        "differ"
+    };
     let verdict = match comparison.verdict {
         Verdict::Faster => "The new side is faster",
         Verdict::Slower => "The new side is slower",
@@ -133,12 +206,27 @@ fn describe(comparison: &Comparison) -> String {
     };
     let mut text = format!(
         "old: {}\nnew: {}\n\n{costs}\nThe results {agreement}. {verdict}: it takes {low:.2} to {high:.2} times as long, over {} rounds.\n",
-        side(old), side(new), time.rounds
+        side(old),
+        side(new),
+        time.rounds
     );
-    let mut shifts = Table::new(&["source", "old instructions", "new instructions", "old", "new"]).numbers_from(3);
+    let mut shifts = Table::new(&[
+        "source",
+        "old instructions",
+        "new instructions",
+        "old",
+        "new",
+    ])
+    .numbers_from(3);
     for shift in comparison.instructions.iter().take(MOST_SHIFTS) {
         let names = |names: &[String]| clip(&names.join(", "), 40);
-        shifts.row([shift.provenance.brief(), names(&shift.old_instructions), names(&shift.new_instructions), show_ms(shift.old_ms), show_ms(shift.new_ms)]);
+        shifts.row([
+            shift.provenance.brief(),
+            names(&shift.old_instructions),
+            names(&shift.new_instructions),
+            show_ms(shift.old_ms),
+            show_ms(shift.new_ms),
+        ]);
     }
     if !comparison.instructions.is_empty() {
         text += &format!("\n{shifts}");

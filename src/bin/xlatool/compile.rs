@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use xlatool::backends::device::Device;
 use xlatool::backends::target::Target;
 use xlatool::backends::target::gpu::GpuTarget;
-use xlatool::customcall::Purpose;
 use xlatool::backends::{self, Property, iree};
+use xlatool::customcall::Purpose;
 use xlatool::exec::timing::show_ms;
 use xlatool::exec::{self, Compilation, CompileReport, Program, placement};
 use xlatool::hlo::Joined;
@@ -77,9 +77,19 @@ enum AnyTarget {
 fn any_target(text: &str) -> Result<AnyTarget> {
     match text.parse() {
         Ok(target) => Ok(AnyTarget::Iree(target)),
-        Err(error) if ["sm", "gfx", "amdgcn"].iter().any(|start| text.starts_with(start)) && !std::path::Path::new(text).exists() => Err(error),
+        Err(error)
+            if ["sm", "gfx", "amdgcn"]
+                .iter()
+                .any(|start| text.starts_with(start))
+                && !std::path::Path::new(text).exists() =>
+        {
+            Err(error)
+        }
         Err(_) => text.parse().map(AnyTarget::Xla).map_err(|error: Error| {
-            Error::usage(format!("{}; IREE takes host, vulkan, sm_90, gfx942 and the like", error.message()))
+            Error::usage(format!(
+                "{}; IREE takes host, vulkan, sm_90, gfx942 and the like",
+                error.message()
+            ))
         }),
     }
 }
@@ -107,15 +117,23 @@ enum Emit {
 impl Compile {
     pub fn run(self) -> Result<ExitCode> {
         let (cards, target) = self.targets()?;
-        let default = if cards.is_some() { &Device::CUDA } else { &Device::CPU };
-        let device = self.compiler.with_plugin(self.device.as_ref().unwrap_or(default))?;
+        let default = if cards.is_some() {
+            &Device::CUDA
+        } else {
+            &Device::CPU
+        };
+        let device = self
+            .compiler
+            .with_plugin(self.device.as_ref().unwrap_or(default))?;
         let emit = self.emit(target)?;
         let purpose = match (cards, emit) {
             (None, _) => Purpose::Running,
             (Some(_), Emit::Executable) => Purpose::Storing,
             (Some(_), _) => Purpose::Inspecting,
         };
-        let mut options = self.compiler.build_options(self.program.kernels()?.for_purpose(purpose));
+        let mut options = self
+            .compiler
+            .build_options(self.program.kernels()?.for_purpose(purpose));
         // Only a card can load what the cache holds.
         options.no_cache |= cards.is_some();
         let mut read = self.program.read_options(&device, Vec::new());
@@ -141,11 +159,17 @@ impl Compile {
             timeout: self.compiler.timeout,
         };
         let product = match emit {
-            Emit::Report if self.time_passes && self.json => terminal::json(&compilation.pass_times()?)?.into(),
-            Emit::Report if self.time_passes => pass_report::times(&compilation.pass_times()?).into(),
+            Emit::Report if self.time_passes && self.json => {
+                terminal::json(&compilation.pass_times()?)?.into()
+            }
+            Emit::Report if self.time_passes => {
+                pass_report::times(&compilation.pass_times()?).into()
+            }
             Emit::Passes => {
                 let (_dump, stages) = compilation.stages()?;
-                self.output.iter().try_for_each(|folder| pass_report::write_stages(&stages, folder))?;
+                self.output
+                    .iter()
+                    .try_for_each(|folder| pass_report::write_stages(&stages, folder))?;
                 match self.json {
                     true => terminal::json(&serde_json::json!({"stages": stages}))?.into(),
                     false => pass_report::stages(&stages).into(),
@@ -161,7 +185,9 @@ impl Compile {
             Emit::Hsaco => self.write_code_objects(&compilation.code()?)?.into(),
         };
         terminal::emit(
-            self.output.as_deref().filter(|_| ![Emit::Hsaco, Emit::Passes].contains(&emit)),
+            self.output
+                .as_deref()
+                .filter(|_| ![Emit::Hsaco, Emit::Passes].contains(&emit)),
             &product,
         )?;
         Ok(ExitCode::SUCCESS)
@@ -171,16 +197,23 @@ impl Compile {
     fn targets(&self) -> Result<(Option<&GpuTarget>, Option<Target>)> {
         let for_iree = match &self.target {
             Some(AnyTarget::Xla(_)) if self.device.is_some() => {
-                return Err(Error::usage("a --target card stands in for --device").with_help("leave one of them out"));
+                return Err(Error::usage("a --target card stands in for --device")
+                    .with_help("leave one of them out"));
             }
             Some(AnyTarget::Xla(cards)) => return Ok((Some(cards), None)),
-            Some(AnyTarget::Iree(_)) if self.topology.topology.is_some() || self.compiler.plugin.is_some() => {
-                return Err(Error::usage("IREE takes neither --topology nor --plugin").with_help("for XLA, name a card: --target h100"));
+            Some(AnyTarget::Iree(_))
+                if self.topology.topology.is_some() || self.compiler.plugin.is_some() =>
+            {
+                return Err(Error::usage("IREE takes neither --topology nor --plugin")
+                    .with_help("for XLA, name a card: --target h100"));
             }
             Some(AnyTarget::Iree(target)) => Some(*target),
             None => None,
         };
-        let target = self.device.as_ref().map_or(Ok(for_iree), |device| device.iree_target(for_iree))?;
+        let target = self
+            .device
+            .as_ref()
+            .map_or(Ok(for_iree), |device| device.iree_target(for_iree))?;
         Ok((None, target))
     }
 

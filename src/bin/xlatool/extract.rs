@@ -7,12 +7,12 @@ use xlatool::analysis::extract;
 use xlatool::backends::device::Device;
 use xlatool::diagnose::trace::Tracer;
 use xlatool::exec::{Inputs, Program, ReadOptions, RunOptions};
+use xlatool::hlo::{Module, verify};
 use xlatool::source::Source;
+use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
 use xlatool::tensor::Archive;
 use xlatool::{formats, passes};
-use xlatool::hlo::{Module, verify};
-use xlatool::support::error::{Error, Result};
 
 use crate::dump_args::DumpArgs;
 use crate::module_io::ModuleOptions;
@@ -84,34 +84,80 @@ impl Extract {
         self.write(&part, &source, self.module.language(&source)?)
     }
 
-    fn with_real_inputs(&self, source: Source, pattern: &str, archive: Archive) -> Result<ExitCode> {
-        let saved = self.module.output.clone().unwrap_or_default().with_extension("npz");
+    fn with_real_inputs(
+        &self,
+        source: Source,
+        pattern: &str,
+        archive: Archive,
+    ) -> Result<ExitCode> {
+        let saved = self
+            .module
+            .output
+            .clone()
+            .unwrap_or_default()
+            .with_extension("npz");
         keep_inputs(&saved, self.inputs.as_deref())?;
         let language = self.module.language(&source)?;
-        let read = ReadOptions { platform: self.device.jax_platform(), archive: Some(archive.clone()), ..ReadOptions::default() };
+        let read = ReadOptions {
+            platform: self.device.jax_platform(),
+            archive: Some(archive.clone()),
+            ..ReadOptions::default()
+        };
         let chain = [Program::read(source, &read)?];
-        let arguments = Inputs { archive: Some(archive), ..Inputs::default() }.resolve(&chain)?;
+        let arguments = Inputs {
+            archive: Some(archive),
+            ..Inputs::default()
+        }
+        .resolve(&chain)?;
         let tracer = Tracer::new(&chain[0], &arguments)?;
         let layer = extract::scope(&tracer.module, pattern)?;
-        let values = tracer.first_values(layer.computation, &layer.inputs, &self.device, &RunOptions::default())?;
+        let values = tracer.first_values(
+            layer.computation,
+            &layer.inputs,
+            &self.device,
+            &RunOptions::default(),
+        )?;
         self.write(&layer.part, &chain[0].source, language)?;
         files::write_atomic(&saved, &Archive::encode_in_order(&values)?)?;
-        let when = if layer.computation == tracer.module.entry_id() { "" } else { " the first time" };
-        terminal::note(format!("{} has the values that enter it{when}, for `run --inputs`", saved.display()));
+        let when = if layer.computation == tracer.module.entry_id() {
+            ""
+        } else {
+            " the first time"
+        };
+        terminal::note(format!(
+            "{} has the values that enter it{when}, for `run --inputs`",
+            saved.display()
+        ));
         Ok(ExitCode::SUCCESS)
     }
 
-    fn write(&self, part: &Module, source: &Source, language: formats::Language) -> Result<ExitCode> {
+    fn write(
+        &self,
+        part: &Module,
+        source: &Source,
+        language: formats::Language,
+    ) -> Result<ExitCode> {
         let errors = verify::verify_with(part, self.module.verify_options());
-        Error::all(errors).map_err(|error| error.context("this part is not valid by itself").in_source(source))?;
-        terminal::emit(self.module.output.as_deref(), &formats::write(part, language)?)?;
+        Error::all(errors).map_err(|error| {
+            error
+                .context("this part is not valid by itself")
+                .in_source(source)
+        })?;
+        terminal::emit(
+            self.module.output.as_deref(),
+            &formats::write(part, language)?,
+        )?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 /// Refuses to save a part's inputs over those of the whole.
 pub fn keep_inputs(saved: &Path, given: Option<&Path>) -> Result<()> {
-    match saved.canonicalize().ok().zip(given.and_then(|given| given.canonicalize().ok())) {
+    match saved
+        .canonicalize()
+        .ok()
+        .zip(given.and_then(|given| given.canonicalize().ok()))
+    {
         Some((new, old)) if new == old => {
             let message = format!("the part's inputs would replace {}", saved.display());
             Err(Error::usage(message).with_help("give -o another name"))

@@ -73,11 +73,21 @@ impl Graph {
         if let Some(path) = &self.profile {
             let notes = TraceNotes::read(path)?;
             let profiled = xlatool::hlo::text::parse(&notes.module).map_err(|error| {
-                Error::input(format!("the module in {} is damaged: {}", path.display(), error.message()))
+                Error::input(format!(
+                    "the module in {} is damaged: {}",
+                    path.display(),
+                    error.message()
+                ))
             })?;
-            let names: std::collections::BTreeSet<&str> = module.instructions().map(|each| each.name()).collect();
-            if !module.header.is_scheduled || notes.ms.keys().any(|name| !names.contains(name.as_str())) {
-                terminal::note(format!("note: the times are of the optimized `{}`, so that is drawn", profiled.name));
+            let names: std::collections::BTreeSet<&str> =
+                module.instructions().map(|each| each.name()).collect();
+            if !module.header.is_scheduled
+                || notes.ms.keys().any(|name| !names.contains(name.as_str()))
+            {
+                terminal::note(format!(
+                    "note: the times are of the optimized `{}`, so that is drawn",
+                    profiled.name
+                ));
                 module = profiled;
             }
             times = graph::Times::new(&module, notes.ms);

@@ -5,10 +5,12 @@ use std::process::ExitCode;
 
 use indicatif::HumanBytes;
 use serde::Serialize;
-use xlatool::analysis::inspect::{self, CollectiveInstruction, CostGroup, Inspection, ModuleSummary, metric};
+use xlatool::analysis::inspect::{
+    self, CollectiveInstruction, CostGroup, Inspection, ModuleSummary, metric,
+};
 use xlatool::analysis::origin::{Grouping, keep_end};
-use xlatool::formats::dump::{self, DumpedModule, Stage};
 use xlatool::formats;
+use xlatool::formats::dump::{self, DumpedModule, Stage};
 use xlatool::hlo::{Joined, Module};
 use xlatool::source::Source;
 use xlatool::support::error::Result;
@@ -65,12 +67,16 @@ impl Inspect {
         let mut selection = self.dump.selection();
         let is_plain = selection.is_empty() && !self.collectives && self.by.is_none();
         if is_plain && let dumped @ [_, ..] = &dump::modules(&self.file)[..] {
-            return self.show_overview(inspect::overview(dumped)).map(|()| ExitCode::SUCCESS);
+            return self
+                .show_overview(inspect::overview(dumped))
+                .map(|()| ExitCode::SUCCESS);
         }
         if self.collectives && selection.stage.is_none() && self.file.is_dir() {
             // Most collectives do not exist before partitioning.
             selection.stage = Some(Stage::Optimized);
-            selection.stage = selection.stage.filter(|_| selection.file(&self.file).is_ok());
+            selection.stage = selection
+                .stage
+                .filter(|_| selection.file(&self.file).is_ok());
         }
         let source = self.shapes.apply(selection.read(&self.file)?)?;
         let module = formats::read_hlo(&source)?;
@@ -98,13 +104,27 @@ impl Inspect {
         if self.json {
             return terminal::print_json(&serde_json::json!({"version": 1, "modules": modules}));
         }
-        let heading = ["module", "number", "peak memory", "flops", "bytes accessed", "instructions", "collectives", "devices"];
+        let heading = [
+            "module",
+            "number",
+            "peak memory",
+            "flops",
+            "bytes accessed",
+            "instructions",
+            "collectives",
+            "devices",
+        ];
         let mut table = Table::new(&heading).numbers_from(1);
         for module in modules.iter().take(self.top.unwrap_or(usize::MAX)) {
             table.row([
                 module.name.clone(),
-                module.number.map(|number| number.to_string()).unwrap_or_default(),
-                module.peak_bytes.map_or("-".to_owned(), |bytes| HumanBytes(bytes).to_string()),
+                module
+                    .number
+                    .map(|number| number.to_string())
+                    .unwrap_or_default(),
+                module
+                    .peak_bytes
+                    .map_or("-".to_owned(), |bytes| HumanBytes(bytes).to_string()),
                 metric(module.cost.flops),
                 HumanBytes(module.cost.bytes).to_string(),
                 module.instructions.to_string(),
@@ -121,16 +141,31 @@ fn collectives(module: &Module, source: &Source) -> Vec<CollectiveInstruction> {
         let (dumped, _) = DumpedModule::around(source.path()?)?;
         formats::read_hlo(&Source::read(dumped.file(Stage::Before)?).ok()?).ok()
     };
-    let meshes: Vec<_> = first_stage().iter().chain([module]).flat_map(inspect::meshes).collect();
+    let meshes: Vec<_> = first_stage()
+        .iter()
+        .chain([module])
+        .flat_map(inspect::meshes)
+        .collect();
     if module.header.num_partitions > 1 && !module.header.is_scheduled {
-        terminal::note("note: the partitioner may add more; `xlatool compile --emit optimized-hlo` gives the module with them");
+        terminal::note(
+            "note: the partitioner may add more; `xlatool compile --emit optimized-hlo` gives the module with them",
+        );
     }
     inspect::collective_instructions(module, &meshes)
 }
 
 fn collective_table(rows: &[CollectiveInstruction], most: usize) -> String {
     const MOST_DEVICES: usize = 4;
-    let mut table = Table::new(&["instruction", "op", "bytes", "times", "group", "mesh axes", "by", "source"]);
+    let mut table = Table::new(&[
+        "instruction",
+        "op",
+        "bytes",
+        "times",
+        "group",
+        "mesh axes",
+        "by",
+        "source",
+    ]);
     for row in rows.iter().take(most) {
         let devices = match &row.first_group[..] {
             [] => String::new(),
@@ -143,18 +178,41 @@ fn collective_table(rows: &[CollectiveInstruction], most: usize) -> String {
             HumanBytes(row.bytes).to_string(),
             row.executions.to_string(),
             format!("{}{devices}", row.group_size),
-            row.mesh_axes.as_ref().map_or("-".to_owned(), |axes| axes.join(",")),
-            row.inserted.map_or("-", |inserted| if inserted { "partitioner" } else { "program" }).to_owned(),
+            row.mesh_axes
+                .as_ref()
+                .map_or("-".to_owned(), |axes| axes.join(",")),
+            row.inserted
+                .map_or(
+                    "-",
+                    |inserted| if inserted { "partitioner" } else { "program" },
+                )
+                .to_owned(),
             row.provenance.brief(),
         ]);
     }
-    if rows.is_empty() { "no collectives\n".to_owned() } else { table.to_string() }
+    if rows.is_empty() {
+        "no collectives\n".to_owned()
+    } else {
+        table.to_string()
+    }
 }
 
 fn group_table(groups: &[CostGroup], by: Grouping, most: usize) -> String {
     let flops: f64 = groups.iter().map(|group| group.cost.flops as f64).sum();
-    let mut table = Table::new(&[by.name(), "flops", "share", "bytes accessed", "instructions"]).numbers_from(1);
-    for CostGroup { key, instructions, cost } in groups.iter().take(most) {
+    let mut table = Table::new(&[
+        by.name(),
+        "flops",
+        "share",
+        "bytes accessed",
+        "instructions",
+    ])
+    .numbers_from(1);
+    for CostGroup {
+        key,
+        instructions,
+        cost,
+    } in groups.iter().take(most)
+    {
         table.row([
             keep_end(key, 100),
             metric(cost.flops),

@@ -84,7 +84,15 @@ struct Report {
 impl Report {
     fn new(usage: Usage, device: Option<String>, capacity_bytes: Option<u64>) -> Self {
         let fits = capacity_bytes.map(|capacity| usage.peak_bytes <= capacity);
-        Self { device, plugin: None, capacity_bytes, fits, is_estimate: false, usage, groups: None }
+        Self {
+            device,
+            plugin: None,
+            capacity_bytes,
+            fits,
+            is_estimate: false,
+            usage,
+            groups: None,
+        }
     }
 }
 
@@ -97,51 +105,101 @@ impl Memory {
         };
         report.groups = self.by.map(|by| report.usage.groups(by));
         if let Some(path) = &self.output {
-            let has_lines = report.usage.buffers.iter().any(|buffer| buffer.provenance.source.is_some());
-            let by = self.by.unwrap_or(if has_lines { Grouping::Line } else { Grouping::Scope });
-            terminal::emit(Some(path), memory::page(&report.usage, by, report.capacity_bytes).as_bytes())?;
+            let has_lines = report
+                .usage
+                .buffers
+                .iter()
+                .any(|buffer| buffer.provenance.source.is_some());
+            let by = self.by.unwrap_or(if has_lines {
+                Grouping::Line
+            } else {
+                Grouping::Scope
+            });
+            terminal::emit(
+                Some(path),
+                memory::page(&report.usage, by, report.capacity_bytes).as_bytes(),
+            )?;
         }
         match self.json {
             true => terminal::print_json(&report)?,
             false => terminal::print(self.describe(&report))?,
         }
         match self.limit.filter(|limit| report.usage.peak_bytes > limit.0) {
-            Some(limit) => Err(Error::input(format!("the peak of {} is above the limit of {limit}", Size(report.usage.peak_bytes))).with_code("memory::limit")),
+            Some(limit) => Err(Error::input(format!(
+                "the peak of {} is above the limit of {limit}",
+                Size(report.usage.peak_bytes)
+            ))
+            .with_code("memory::limit")),
             None => Ok(ExitCode::SUCCESS),
         }
     }
 
     /// `None` unless the file has an assignment, and no flag asks for another compilation.
     fn as_dumped(&self, source: &Source) -> Result<Option<Report>> {
-        let is_earlier_stage = self.dump.selection().stage.is_some_and(|stage| stage != Stage::Optimized);
-        if self.device.is_some() || self.target.is_some() || is_earlier_stage || self.compiler.changes_the_code() || self.program.changes_the_code() {
+        let is_earlier_stage = self
+            .dump
+            .selection()
+            .stage
+            .is_some_and(|stage| stage != Stage::Optimized);
+        if self.device.is_some()
+            || self.target.is_some()
+            || is_earlier_stage
+            || self.compiler.changes_the_code()
+            || self.program.changes_the_code()
+        {
             return Ok(None);
         }
-        let dumped = source.path().and_then(DumpedModule::around).map(|(dumped, _)| dumped);
+        let dumped = source
+            .path()
+            .and_then(DumpedModule::around)
+            .map(|(dumped, _)| dumped);
         let usage = match &dumped {
             Some(dumped) => Usage::of_dump(dumped)?,
             None => Usage::of_proto(source)?,
         };
         let config = dumped.and_then(|dumped| dumped.companion("gpu_target_config.pbtxt"));
         let card = config.as_deref().map(GpuTarget::read).transpose()?;
-        if usage.is_none() && let Some(config) = &config {
-            terminal::note(format!("note: the dump has no buffer assignment; for its own card, add --target {}", config.display()));
+        if usage.is_none()
+            && let Some(config) = &config
+        {
+            terminal::note(format!(
+                "note: the dump has no buffer assignment; for its own card, add --target {}",
+                config.display()
+            ));
         }
         let capacity = card.as_ref().and_then(GpuTarget::memory_bytes);
-        Ok(usage.map(|usage| Report::new(usage, card.map(|card| card.title().to_owned()), capacity)))
+        Ok(usage
+            .map(|usage| Report::new(usage, card.map(|card| card.title().to_owned()), capacity)))
     }
 
     fn compiled(&self, source: Source) -> Result<Report> {
-        let default = if self.target.is_some() { &Device::CUDA } else { &Device::CPU };
-        let device = self.compiler.with_plugin(self.device.as_ref().unwrap_or(default))?;
-        let options = self.compiler.build_options(self.program.kernels()?.for_purpose(Purpose::Inspecting));
+        let default = if self.target.is_some() {
+            &Device::CUDA
+        } else {
+            &Device::CPU
+        };
+        let device = self
+            .compiler
+            .with_plugin(self.device.as_ref().unwrap_or(default))?;
+        let options = self
+            .compiler
+            .build_options(self.program.kernels()?.for_purpose(Purpose::Inspecting));
         let program = Program::read(source, &self.program.read_options(&device, Vec::new()))?;
         self.program.check_shapes(&program)?;
         let backend = &*match &self.target {
             Some(target) => self.topology.backend(&device, target, &program)?,
-            None => exec::compiler_for(&program, &placement::faithful_device(&program, &device, &options)?)?,
+            None => exec::compiler_for(
+                &program,
+                &placement::faithful_device(&program, &device, &options)?,
+            )?,
         };
-        let usage = Compilation { program: &program, backend, options: &options, timeout: self.compiler.timeout }.memory()?;
+        let usage = Compilation {
+            program: &program,
+            backend,
+            options: &options,
+            timeout: self.compiler.timeout,
+        }
+        .memory()?;
         let (name, capacity) = match &self.target {
             Some(target) => (target.title().to_owned(), target.memory_bytes()),
             None if device.is_nvidia() => {
@@ -152,18 +210,36 @@ impl Memory {
         };
         Ok(Report {
             plugin: Some(backend.describe().title.clone()),
-            is_estimate: self.target.as_ref().is_some_and(|target| target.autotuning.is_none()),
+            is_estimate: self
+                .target
+                .as_ref()
+                .is_some_and(|target| target.autotuning.is_none()),
             ..Report::new(usage, Some(name), capacity)
         })
     }
 
     fn describe(&self, report: &Report) -> String {
         let usage = &report.usage;
-        let device = report.device.as_ref().map(|device| format!(" on {}", printable(device))).unwrap_or_default();
-        let compiler = report.plugin.as_ref().map_or("as dumped".to_owned(), |plugin| format!("by {plugin}"));
+        let device = report
+            .device
+            .as_ref()
+            .map(|device| format!(" on {}", printable(device)))
+            .unwrap_or_default();
+        let compiler = report
+            .plugin
+            .as_ref()
+            .map_or("as dumped".to_owned(), |plugin| format!("by {plugin}"));
         let mut text = format!("{}{device}, {compiler}\n", printable(&usage.module));
-        let verdict = report.capacity_bytes.map(|capacity| verdict(usage.peak_bytes, capacity));
-        text += format!("  {:<12}{:>11}  {}", "peak", Size(usage.peak_bytes).to_string(), verdict.unwrap_or_default()).trim_end();
+        let verdict = report
+            .capacity_bytes
+            .map(|capacity| verdict(usage.peak_bytes, capacity));
+        text += format!(
+            "  {:<12}{:>11}  {}",
+            "peak",
+            Size(usage.peak_bytes).to_string(),
+            verdict.unwrap_or_default()
+        )
+        .trim_end();
         let totals = [
             ("arguments", usage.argument_bytes),
             ("results", usage.result_bytes),
@@ -176,7 +252,13 @@ impl Memory {
         }
         let at = &usage.peak_at;
         let place = format!("{} {}", at.instruction, at.provenance.brief());
-        text += &format!("\n\nThe most is live at step {} of {}, {}: {}\n", at.step, at.steps, printable(place.trim()), Size(at.live_bytes));
+        text += &format!(
+            "\n\nThe most is live at step {} of {}, {}: {}\n",
+            at.step,
+            at.steps,
+            printable(place.trim()),
+            Size(at.live_bytes)
+        );
         text += &match (&report.groups, self.by) {
             (Some(groups), Some(by)) => group_table(groups, by, self.top),
             _ => buffer_table(&usage.buffers, self.top),
@@ -192,7 +274,11 @@ impl Memory {
             );
         }
         if let copies @ [_, ..] = &usage.copies_in_loops[..] {
-            text += &format!("\nLoops copy {} on each trip:\n{}", total(copies), buffer_table(copies, MOST_ADVISED));
+            text += &format!(
+                "\nLoops copy {} on each trip:\n{}",
+                total(copies),
+                buffer_table(copies, MOST_ADVISED)
+            );
         }
         text
     }
@@ -205,19 +291,31 @@ fn verdict(peak: u64, capacity: u64) -> String {
     let share = format!("{percent:.0}% of the card's {}", Size(capacity));
     match percent {
         ..=JAX_PERCENT => format!("fits: {share}"),
-        ..=100.0 => format!("fits: {share}, if XLA_PYTHON_CLIENT_MEM_FRACTION allows more than JAX's 0.75"),
+        ..=100.0 => {
+            format!("fits: {share}, if XLA_PYTHON_CLIENT_MEM_FRACTION allows more than JAX's 0.75")
+        }
         _ => format!("does not fit: {share}"),
     }
 }
 
 pub fn buffer_table(buffers: &[Buffer], most: usize) -> String {
-    let mut table = Table::new(&["      size", "shape", "kind", "instruction", "scope", "source"]);
+    let mut table = Table::new(&[
+        "      size",
+        "shape",
+        "kind",
+        "instruction",
+        "scope",
+        "source",
+    ]);
     for buffer in buffers.iter().take(most) {
         let padding = Some(buffer.padding_bytes).filter(|&bytes| bytes > 0);
         let end_of = |text: &Option<String>| keep_end(text.as_deref().unwrap_or_default(), 44);
         table.row([
             format!("{:>10}", Size(buffer.bytes).to_string()),
-            buffer.shape.clone() + &padding.map(|bytes| format!(" + {} padding", Size(bytes))).unwrap_or_default(),
+            buffer.shape.clone()
+                + &padding
+                    .map(|bytes| format!(" + {} padding", Size(bytes)))
+                    .unwrap_or_default(),
             format!("{:?}", buffer.kind).to_lowercase(),
             keep_end(buffer.name.as_ref().unwrap_or(&buffer.instruction), 40),
             end_of(&buffer.provenance.scope),
@@ -230,7 +328,11 @@ pub fn buffer_table(buffers: &[Buffer], most: usize) -> String {
 fn group_table(groups: &[Group], by: Grouping, most: usize) -> String {
     let mut table = Table::new(&[by.name(), "size", "buffers"]).numbers_from(1);
     for group in groups.iter().take(most) {
-        table.row([keep_end(&group.key, 100), Size(group.bytes).to_string(), group.buffers.to_string()]);
+        table.row([
+            keep_end(&group.key, 100),
+            Size(group.bytes).to_string(),
+            group.buffers.to_string(),
+        ]);
     }
     table.to_string() + &rest(groups.iter().skip(most).map(|group| group.bytes))
 }
@@ -238,19 +340,36 @@ fn group_table(groups: &[Group], by: Grouping, most: usize) -> String {
 fn rest(sizes: impl ExactSizeIterator<Item = u64>) -> String {
     match sizes.len() {
         0 => String::new(),
-        more => format!("and {more} more, {}\n", Size(sizes.fold(0, u64::saturating_add))),
+        more => format!(
+            "and {more} more, {}\n",
+            Size(sizes.fold(0, u64::saturating_add))
+        ),
     }
 }
 
 /// Adds the largest buffers to an error that says that a run is out of memory.
-pub fn explain_exhaustion(error: Error, program: &Program, device: &Device, options: &exec::RunOptions) -> Error {
+pub fn explain_exhaustion(
+    error: Error,
+    program: &Program,
+    device: &Device,
+    options: &exec::RunOptions,
+) -> Error {
     const SHOWN: usize = 5;
     let message = error.message().to_lowercase();
-    if !["out of memory", "resource_exhausted", "bad_alloc"].iter().any(|words| message.contains(words)) {
+    if !["out of memory", "resource_exhausted", "bad_alloc"]
+        .iter()
+        .any(|words| message.contains(words))
+    {
         return error;
     }
     let usage = exec::compiler_for(program, device).and_then(|backend| {
-        Compilation { program, backend: &*backend, options: &options.build, timeout: options.timeout }.memory()
+        Compilation {
+            program,
+            backend: &*backend,
+            options: &options.build,
+            timeout: options.timeout,
+        }
+        .memory()
     });
     match usage {
         Ok(usage) => error.with_help(format!(

@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use xlatool::customcall::{self, ApiVersion, Baseline, Batch, Folder, Kernels, Migration, Platform};
+use xlatool::customcall::{
+    self, ApiVersion, Baseline, Batch, Folder, Kernels, Migration, Platform,
+};
 use xlatool::diagnose::proof::Verifier;
 use xlatool::exec::Inputs;
 use xlatool::support::error::{Error, Result};
@@ -71,7 +73,13 @@ pub struct Migrate {
     )]
     format: Format,
     /// For --check: accept the calls that `--check --format json` once wrote to this file.
-    #[arg(long, value_name = "FILE", help_heading = "Output", requires = "check", conflicts_with = "diff")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        help_heading = "Output",
+        requires = "check",
+        conflicts_with = "diff"
+    )]
     baseline: Option<PathBuf>,
     /// Add the trampolines to this folder, with a Makefile and register.py.
     #[arg(long, value_name = "DIR", help_heading = "Output")]
@@ -126,7 +134,10 @@ fn versions() -> impl TypedValueParser<Value = ApiVersion> {
 
 impl Migrate {
     pub fn run(self) -> Result<ExitCode> {
-        let paths = self.dump.selection().all(&self.paths, &self.files.filter())?;
+        let paths = self
+            .dump
+            .selection()
+            .all(&self.paths, &self.files.filter())?;
         let kernels = Kernels::new(&self.load, self.manifest.as_deref())?;
         let Self {
             to,
@@ -146,7 +157,9 @@ impl Migrate {
             upgrade: self.upgrade,
         };
         if self.upgrade && to != ApiVersion::TypedFfi {
-            return Err(Error::usage("today's kernels are typed, so --upgrade cannot go with that --to"));
+            return Err(Error::usage(
+                "today's kernels are typed, so --upgrade cannot go with that --to",
+            ));
         }
         if self.check && !self.diff {
             return self.list_pending(&paths, &migration);
@@ -276,7 +289,10 @@ impl Migrate {
 
         let mut replacements = files::Replacements::default();
         for (stored, content) in modules.iter().zip(&contents).filter(|_| self.write) {
-            stored.source().path().map_or(Ok(()), |path| replacements.prepare(path, content))?;
+            stored
+                .source()
+                .path()
+                .map_or(Ok(()), |path| replacements.prepare(path, content))?;
         }
         let mut targets = 0;
         if let Some((folder, place)) = folder {
@@ -290,7 +306,9 @@ impl Migrate {
             terminal::emit(self.output.as_deref(), content)?;
         }
         self.summarize(batch);
-        let is_needed = batch.routes().any(|route| route.is_changed && route.needs_trampoline());
+        let is_needed = batch
+            .routes()
+            .any(|route| route.is_changed && route.needs_trampoline());
         match folder {
             Some((folder, place)) => trampolines::describe(folder, place, targets),
             None if is_needed && !self.diff => terminal::note(
@@ -305,22 +323,35 @@ impl Migrate {
         let files = || batch.files.iter().map(|(file, _)| file);
         let upgraded = || files().flat_map(|file| file.upgraded());
         let kernels = || upgraded().chain(batch.routes().map(|route| &route.binding.kernel));
-        let is_called = |name: &&String| name.ends_with('*') || kernels().any(|kernel| kernel == *name);
+        let is_called =
+            |name: &&String| name.ends_with('*') || kernels().any(|kernel| kernel == *name);
         for name in self.only.iter().filter(|name| !is_called(name)) {
-            terminal::note(format!("warning: --only names `{name}`, and no module calls such a kernel"));
+            terminal::note(format!(
+                "warning: --only names `{name}`, and no module calls such a kernel"
+            ));
         }
         for file in files().filter(|file| file.is_refreshed() && !self.diff) {
-            terminal::note(format!("{} had expired, and today's JAX now loads it", file.source().name()));
+            terminal::note(format!(
+                "{} had expired, and today's JAX now loads it",
+                file.source().name()
+            ));
         }
         if self.write {
-            let calls = batch.routes().filter(|route| route.is_changed).count() + upgraded().count();
+            let calls =
+                batch.routes().filter(|route| route.is_changed).count() + upgraded().count();
             let files = files().filter(|file| file.is_changed()).count();
-            terminal::note(format!("migrated {} in {}", count(calls, "call"), count(files, "file")));
+            terminal::note(format!(
+                "migrated {} in {}",
+                count(calls, "call"),
+                count(files, "file")
+            ));
         }
         let dropped = Vec::from_iter(batch.dropped_kernels());
         if !dropped.is_empty() && !self.upgrade && self.manifest.is_none() {
             let names = dropped.join(", ");
-            terminal::note(format!("note: jaxlib has dropped {names}; with --upgrade, no old kernel is needed"));
+            terminal::note(format!(
+                "note: jaxlib has dropped {names}; with --upgrade, no old kernel is needed"
+            ));
         }
     }
 }

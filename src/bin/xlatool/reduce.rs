@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use xlatool::backends::device::Device;
 use xlatool::diagnose::reduce::{
-    CandidateInputs, Crash, MakesNan, Mismatch, ModuleSize, Progress, Reducer, Runner, ShellTest, Test,
+    CandidateInputs, Crash, MakesNan, Mismatch, ModuleSize, Progress, Reducer, Runner, ShellTest,
+    Test,
 };
-use xlatool::formats::{self, Language};
-use xlatool::hlo::Module;
-use xlatool::support::error::{Error, Result};
-use xlatool::support::files;
 use xlatool::diagnose::trace::Tracer;
 use xlatool::exec::{Inputs, Program, ReadOptions};
+use xlatool::formats::{self, Language};
+use xlatool::hlo::Module;
 use xlatool::source::Source;
+use xlatool::support::error::{Error, Result};
+use xlatool::support::files;
 use xlatool::tensor::{Archive, InputSpec, Tolerance};
 use xlatool::{exec, worker};
 
@@ -104,12 +105,28 @@ impl Reduce {
         }
         let encode = |module: &Module| formats::write(module, language);
         let has_real_inputs = self.inputs.is_some() || !self.input.is_empty();
-        let saved_inputs = output.filter(|_| has_real_inputs).map(|path| path.with_extension("npz"));
-        saved_inputs.iter().try_for_each(|saved| crate::extract::keep_inputs(saved, self.inputs.as_deref()))?;
-        let real_run = has_real_inputs.then(|| self.real_run(&source)).transpose()?;
-        let tracer = real_run.as_ref().map(|(program, arguments)| Tracer::new(program, arguments)).transpose()?;
-        let trusted = self.mismatch.last().or(self.device.as_ref()).unwrap_or(&Device::CPU);
-        let inputs = CandidateInputs::new(self.seed, tracer.as_ref().map(|tracer| (tracer, trusted.clone())));
+        let saved_inputs = output
+            .filter(|_| has_real_inputs)
+            .map(|path| path.with_extension("npz"));
+        saved_inputs
+            .iter()
+            .try_for_each(|saved| crate::extract::keep_inputs(saved, self.inputs.as_deref()))?;
+        let real_run = has_real_inputs
+            .then(|| self.real_run(&source))
+            .transpose()?;
+        let tracer = real_run
+            .as_ref()
+            .map(|(program, arguments)| Tracer::new(program, arguments))
+            .transpose()?;
+        let trusted = self
+            .mismatch
+            .last()
+            .or(self.device.as_ref())
+            .unwrap_or(&Device::CPU);
+        let inputs = CandidateInputs::new(
+            self.seed,
+            tracer.as_ref().map(|tracer| (tracer, trusted.clone())),
+        );
         let mut test = self.interest(language, &encode, &inputs)?;
         let mut observe = |progress: Progress| {
             let tests = progress.tests;
@@ -120,7 +137,10 @@ impl Reduce {
                     files::write_atomic(path, &encode(progress.best)?)
                 })?;
                 if let Some(path) = &saved_inputs {
-                    files::write_atomic(path, &Archive::encode_in_order(&inputs.of(progress.best)?)?)?;
+                    files::write_atomic(
+                        path,
+                        &Archive::encode_in_order(&inputs.of(progress.best)?)?,
+                    )?;
                 }
                 worker::note(format!("test {tests}: {instructions} instructions"));
             }
@@ -151,7 +171,11 @@ impl Reduce {
 
     fn real_run(&self, source: &Source) -> Result<(Program, Vec<xlatool::tensor::Tensor>)> {
         let archive = self.inputs.as_deref().map(Archive::read).transpose()?;
-        let inputs = Inputs { specs: self.input.clone(), archive, seed: self.seed };
+        let inputs = Inputs {
+            specs: self.input.clone(),
+            archive,
+            seed: self.seed,
+        };
         let copy = Source::from_bytes(source.name(), source.bytes().to_vec())?;
         let chain = [Program::read(copy, &ReadOptions::default())?];
         let arguments = inputs.resolve(&chain)?;
@@ -167,12 +191,7 @@ impl Reduce {
     ) -> Result<Box<dyn Test + 'a>> {
         let on = |device: Device| -> Runner {
             Box::new(move |module, timeout| {
-                exec::evaluate(
-                    module,
-                    &inputs.of(module)?,
-                    &device,
-                    timeout,
-                )
+                exec::evaluate(module, &inputs.of(module)?, &device, timeout)
             })
         };
         let extension = match language {

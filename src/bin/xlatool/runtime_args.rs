@@ -137,7 +137,13 @@ impl ProgramArgs {
 impl CompilerArgs {
     pub fn build_options(&self, kernels: Kernels) -> BuildOptions {
         BuildOptions {
-            flags: self.flags_from.iter().flat_map(|file| &file.0).chain(&self.xla_flag).cloned().collect(),
+            flags: self
+                .flags_from
+                .iter()
+                .flat_map(|file| &file.0)
+                .chain(&self.xla_flag)
+                .cloned()
+                .collect(),
             cache_folder: None,
             kernels,
             no_cache: self.no_cache,
@@ -147,7 +153,10 @@ impl CompilerArgs {
 
     /// Whether any flag asks for another compilation than a dump had.
     pub fn changes_the_code(&self) -> bool {
-        self.plugin.is_some() || self.flags_from.is_some() || !self.xla_flag.is_empty() || self.reoptimize
+        self.plugin.is_some()
+            || self.flags_from.is_some()
+            || !self.xla_flag.is_empty()
+            || self.reoptimize
     }
 
     pub fn with_plugin(&self, device: &Device) -> Result<Device> {

@@ -18,15 +18,24 @@ pub struct TopologyArgs {
 
 impl TopologyArgs {
     /// `device` names the plugin.
-    pub fn backend(&self, device: &Device, target: &GpuTarget, program: &Program) -> Result<Box<dyn Backend>> {
+    pub fn backend(
+        &self,
+        device: &Device,
+        target: &GpuTarget,
+        program: &Program,
+    ) -> Result<Box<dyn Backend>> {
         let spanned = program.outline.grid.devices();
         let topology = self.topology.unwrap_or(Topology::holding(spanned));
         let backend = backends::for_cards(device, target, topology)?;
         if topology.hosts * topology.cards > spanned && self.topology.is_some() {
-            terminal::note(format!("note: the module spans only {spanned} of the topology's cards; --partitions and --replicas change that"));
+            terminal::note(format!(
+                "note: the module spans only {spanned} of the topology's cards; --partitions and --replicas change that"
+            ));
         }
         if target.autotuning.is_none() {
-            terminal::note("note: without a card there is no autotuning, so the kernels, their workspaces and the peak are estimates");
+            terminal::note(
+                "note: without a card there is no autotuning, so the kernels, their workspaces and the peak are estimates",
+            );
         }
         Ok(backend)
     }

@@ -41,7 +41,9 @@ impl Trampolines {
     pub fn run(self) -> Result<ExitCode> {
         let kernels = Kernels::new(&[], Some(&self.manifest))?;
         if let Some(target) = &self.native {
-            return self.write_native(&kernels, target).map(|()| ExitCode::SUCCESS);
+            return self
+                .write_native(&kernels, target)
+                .map(|()| ExitCode::SUCCESS);
         }
         let output = self.output.unwrap_or_default();
         let folder = Folder::of_manifest(kernels.manifest(), self.platform)?;
@@ -64,8 +66,10 @@ impl Trampolines {
             false => output.clone(),
         });
         if let Some(file) = file.as_ref().filter(|file| file.is_file()) {
-            return Err(Error::usage(format!("{} exists, and may hold your work", file.display()))
-                .with_help("name a new file"));
+            return Err(
+                Error::usage(format!("{} exists, and may hold your work", file.display()))
+                    .with_help("name a new file"),
+            );
         }
         terminal::emit(file.as_deref(), handler.as_bytes())
     }

@@ -36,12 +36,19 @@ pub struct TrialArgs {
 
 impl TrialArgs {
     pub fn tolerance(&self) -> Tolerance {
-        Tolerance { rtol: self.rtol, atol: self.atol }
+        Tolerance {
+            rtol: self.rtol,
+            atol: self.atol,
+        }
     }
 
     pub fn inputs(&self) -> Result<Inputs> {
         let archive = self.inputs.as_deref().map(Archive::read).transpose()?;
-        Ok(Inputs { specs: self.input.clone(), archive, seed: self.program.seed })
+        Ok(Inputs {
+            specs: self.input.clone(),
+            archive,
+            seed: self.program.seed,
+        })
     }
 
     pub fn program(&self, source: Source, device: &Device, inputs: &Inputs) -> Result<Program> {
@@ -59,13 +66,29 @@ impl TrialArgs {
         Ok((program, arguments))
     }
 
-    pub fn trial<'a>(&self, program: &'a Program, arguments: &'a [Tensor], device: &Device) -> Result<Trial<'a>> {
+    pub fn trial<'a>(
+        &self,
+        program: &'a Program,
+        arguments: &'a [Tensor],
+        device: &Device,
+    ) -> Result<Trial<'a>> {
         if device.is_auto() {
-            return Err(Error::usage("this needs one device, which `auto` is not").with_help("use cpu, jax:cpu or cuda:N"));
+            return Err(Error::usage("this needs one device, which `auto` is not")
+                .with_help("use cpu, jax:cpu or cuda:N"));
         }
         let build = self.compiler.build_options(self.program.kernels()?);
-        let device = placement::faithful_device(program, &self.compiler.with_plugin(device)?, &build)?;
-        let options = RunOptions { build, timeout: self.compiler.timeout, ..RunOptions::default() };
-        Ok(Trial { program, arguments, device, options })
+        let device =
+            placement::faithful_device(program, &self.compiler.with_plugin(device)?, &build)?;
+        let options = RunOptions {
+            build,
+            timeout: self.compiler.timeout,
+            ..RunOptions::default()
+        };
+        Ok(Trial {
+            program,
+            arguments,
+            device,
+            options,
+        })
     }
 }

@@ -53,7 +53,10 @@ impl Tune {
             false => terminal::print(describe(&tuning, &flags))?,
         }
         if let Some(path) = &self.output {
-            let purpose = format!("{} on {}, by {}", program.outline.name, tuning.device, tuning.plugin);
+            let purpose = format!(
+                "{} on {}, by {}",
+                program.outline.name, tuning.device, tuning.plugin
+            );
             terminal::emit(Some(path), tune::write_flags(&flags, &purpose).as_bytes())?;
         }
         Ok(ExitCode::SUCCESS)
@@ -61,13 +64,29 @@ impl Tune {
 }
 
 fn describe(tuning: &Tuning, flags: &[XlaFlag]) -> String {
-    let left = if tuning.untried > 0 { format!("; {} more need a larger --budget", tuning.untried) } else { String::new() };
-    let tried = format!("Tried {} of {} on {}{left}.", count(tuning.tried.len(), "setting"), tuning.plugin, tuning.device);
+    let left = if tuning.untried > 0 {
+        format!("; {} more need a larger --budget", tuning.untried)
+    } else {
+        String::new()
+    };
+    let tried = format!(
+        "Tried {} of {} on {}{left}.",
+        count(tuning.tried.len(), "setting"),
+        tuning.plugin,
+        tuning.device
+    );
     if tuning.flags.is_empty() {
-        return format!("{tried}\nNone gives a real gain over {}.\n", show_ms(tuning.baseline_ms));
+        return format!(
+            "{tried}\nNone gives a real gain over {}.\n",
+            show_ms(tuning.baseline_ms)
+        );
     }
     let [low, high] = tuning.speedup_interval;
-    let caveat = if tuning.interrupted { ", not confirmed" } else { "" };
+    let caveat = if tuning.interrupted {
+        ", not confirmed"
+    } else {
+        ""
+    };
     let words: Vec<String> = flags.iter().map(|flag| format!("--{flag}")).collect();
     let entry = |flag: &XlaFlag| match tune::typed_value(flag) {
         serde_json::Value::Bool(_) => format!("\"{}\": {}", flag.name, flag.value),

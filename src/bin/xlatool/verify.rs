@@ -47,7 +47,10 @@ enum Checked {
 
 impl Verify {
     pub fn run(self) -> Result<ExitCode> {
-        let paths = self.dump.selection().all(&self.paths, &self.files.filter())?;
+        let paths = self
+            .dump
+            .selection()
+            .all(&self.paths, &self.files.filter())?;
         let options = verify::Options {
             mixed_precision: self.allow_mixed_precision,
             ..Default::default()
@@ -55,10 +58,11 @@ impl Verify {
         let is_alone = paths.len() == 1;
         let checked = parallel::map(&paths, |path| {
             let check = |source| check(source, options, is_alone);
-            let each: Vec<Result<Checked>> = match Source::read(path).and_then(formats::container::each_module) {
-                Ok(modules) => modules.into_iter().map(check).collect(),
-                Err(error) => vec![Err(error)],
-            };
+            let each: Vec<Result<Checked>> =
+                match Source::read(path).and_then(formats::container::each_module) {
+                    Ok(modules) => modules.into_iter().map(check).collect(),
+                    Err(error) => vec![Err(error)],
+                };
             each
         });
         let finish = |checked| match checked {

@@ -59,7 +59,11 @@ impl Survey {
         let scratch = files::scratch_folder()?;
         let package = scratch.path().join("xlatool_survey");
         files::create_folder(&package)?;
-        for (name, text) in [("__main__.py", include_str!("survey.py")), REMOVED_NAMES, HLO_HELPERS] {
+        for (name, text) in [
+            ("__main__.py", include_str!("survey.py")),
+            REMOVED_NAMES,
+            HLO_HELPERS,
+        ] {
             files::write_atomic(&package.join(name), text.as_bytes())?;
         }
         let answer = scratch.path().join("answer.json");
@@ -77,7 +81,8 @@ impl Survey {
                     .with_help("set XLATOOL_PYTHON to the Python that has the library and JAX")
             })?;
         let outcome = std::fs::read(&answer).ok();
-        let outcome = outcome.and_then(|json| serde_json::from_slice::<Result<Self, String>>(&json).ok());
+        let outcome =
+            outcome.and_then(|json| serde_json::from_slice::<Result<Self, String>>(&json).ok());
         let help = format!(
             "{} needs JAX, the library and all that it imports; XLATOOL_PYTHON names another Python",
             python.display()
@@ -86,9 +91,17 @@ impl Survey {
             Some(survey) => survey.map_err(|why| Error::input(why).with_help(help)),
             None => {
                 let log = String::from_utf8_lossy(&output.stderr);
-                let fault = if output.status.code().is_some() { Fault::Environment } else { Fault::Crash };
+                let fault = if output.status.code().is_some() {
+                    Fault::Environment
+                } else {
+                    Fault::Crash
+                };
                 let last = log.trim().lines().last().unwrap_or_default();
-                let message = format!("cannot import {} ({}): {last}", modules.join(", "), output.status);
+                let message = format!(
+                    "cannot import {} ({}): {last}",
+                    modules.join(", "),
+                    output.status
+                );
                 Err(Error::new(fault, message).with_help(help))
             }
         }
@@ -110,8 +123,13 @@ impl Survey {
         for (name, kernels) in targets {
             let version = if kernels[0].is_typed { 4 } else { 2 };
             text += &format!("  {}:\n    api_version: {version}\n", yaml_scalar(name));
-            for Registered { platform, capsule, .. } in kernels {
-                let place = capsule.as_ref().map_or("{}  # No module hands it out.".to_owned(), Capsule::yaml);
+            for Registered {
+                platform, capsule, ..
+            } in kernels
+            {
+                let place = capsule
+                    .as_ref()
+                    .map_or("{}  # No module hands it out.".to_owned(), Capsule::yaml);
                 text += &format!("    {platform}: {place}\n");
             }
         }
@@ -144,7 +162,11 @@ impl Capsule {
             ("capsule", Some(&self.capsule)),
             ("symbol", Some(&self.symbol)),
         ];
-        let entry = |(key, value): (&str, Option<&String>)| Some(format!("{key}: {}", yaml_scalar(value?)));
-        format!("{{{}}}", Vec::from_iter(keys.into_iter().filter_map(entry)).join(", "))
+        let entry =
+            |(key, value): (&str, Option<&String>)| Some(format!("{key}: {}", yaml_scalar(value?)));
+        format!(
+            "{{{}}}",
+            Vec::from_iter(keys.into_iter().filter_map(entry)).join(", ")
+        )
     }
 }

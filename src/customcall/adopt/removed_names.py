@@ -178,7 +178,12 @@ def _add_rewritten() -> None:
 
 def _accept_old_arguments() -> None:
     mlir, batching = _module("jax.interpreters.mlir"), _module("jax.interpreters.batching")
-    to_type, to_types, constant, broadcast = mlir.aval_to_ir_type, mlir.aval_to_ir_types, mlir.ir_constant, batching.broadcast
+    to_type, to_types, constant, broadcast = (
+        mlir.aval_to_ir_type,
+        mlir.aval_to_ir_types,
+        mlir.ir_constant,
+        batching.broadcast,
+    )
     handlers = _module("jax._src.interpreters.mlir").ir_type_handlers
 
     @functools.wraps(to_type)

@@ -21,7 +21,9 @@ def install() -> None:
     register_target, lower = xla_client.register_custom_call_target, mlir.lower_jaxpr_to_module
 
     @functools.wraps(register_target)
-    def register_adopted(name: Any, fn: Any, platform: str = "cpu", api_version: int = 0, *more: Any, **keys: Any) -> None:
+    def register_adopted(
+        name: Any, fn: Any, platform: str = "cpu", api_version: int = 0, *more: Any, **keys: Any
+    ) -> None:
         text = name.decode() if isinstance(name, bytes) else name
         place = "cpu" if platform in ("cpu", "Host") else "gpu"
         if api_version == 0 and (text, place) in register.KERNELS:

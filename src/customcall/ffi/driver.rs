@@ -9,7 +9,6 @@ use cudarc::driver::{DriverError, result, sys};
 use crate::backends;
 use crate::support::error::{Error, Result};
 
-
 fn failed(error: DriverError) -> Error {
     Error::input(backends::cuda::reason(error))
 }
@@ -117,8 +116,12 @@ impl Stream {
             if shared_bytes > 0 {
                 let allowed = result::function::get_function_attribute(function.0, limit);
                 if shared_bytes as i32 > allowed.map_err(failed)? {
-                    result::function::set_function_attribute(function.0, limit, shared_bytes as i32)
-                        .map_err(failed)?;
+                    result::function::set_function_attribute(
+                        function.0,
+                        limit,
+                        shared_bytes as i32,
+                    )
+                    .map_err(failed)?;
                 }
             }
             result::launch_kernel(

@@ -163,7 +163,12 @@ impl KernelInterface {
     /// What a module shows of a call, but for the keys that the manifest sets.
     pub fn overridden_by(&self, declared: &Self) -> Self {
         fn either<T: Clone + Default + PartialEq>(declared: &T, seen: &T) -> T {
-            if *declared == T::default() { seen } else { declared }.clone()
+            if *declared == T::default() {
+                seen
+            } else {
+                declared
+            }
+            .clone()
         }
         Self {
             operand_layouts: either(&declared.operand_layouts, &self.operand_layouts),

@@ -54,7 +54,10 @@ pub struct TargetFields {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "the old kernel, under `cpu` or `gpu`")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "the old kernel, under `cpu` or `gpu`"
+)]
 struct Locations {
     cpu: Option<Location>,
     gpu: Option<Location>,
@@ -139,16 +142,25 @@ impl TargetFields {
         };
         let (cpu, gpu) = (self.cpu, self.gpu);
         let origins = Locations { cpu, gpu }.check(name, folder)?;
-        let replaces = self.replaces.check(name, folder).map_err(under("replaces"))?;
+        let replaces = self
+            .replaces
+            .check(name, folder)
+            .map_err(under("replaces"))?;
         if !replaces.is_empty() && api_version != Some(ApiVersion::TypedFfi) {
             let message = format!("`{name}` replaces a kernel, and is not typed");
             return fault("replaces", message, "add `api_version: 4`");
         }
         if self.packed && self.descriptor.is_none() {
-            return fault("packed", "`packed` describes a `descriptor`", "add its fields");
+            return fault(
+                "packed",
+                "`packed` describes a `descriptor`",
+                "add its fields",
+            );
         }
         let lay_out = |fields: serde_yaml::Mapping| {
-            let pairs = fields.iter().map(|(name, of_type)| (word(name), word(of_type)));
+            let pairs = fields
+                .iter()
+                .map(|(name, of_type)| (word(name), word(of_type)));
             Descriptor::lay_out(&pairs.collect::<Vec<_>>(), self.packed)
         };
         let descriptor = self.descriptor.map(lay_out).transpose();

@@ -66,7 +66,8 @@ pub(super) fn has_dropped_ones() -> bool {
     static IS_OLD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
         let python = components::Python::describe(&components::python_command(), None);
         let jaxlib = python.ok().and_then(|python| python.jaxlib);
-        let version = jaxlib.and_then(|folder| std::fs::read_to_string(folder.join("version.py")).ok());
+        let version =
+            jaxlib.and_then(|folder| std::fs::read_to_string(folder.join("version.py")).ok());
         version.is_some_and(|text| text.contains("\n_version = \"0.4."))
     });
     *IS_OLD

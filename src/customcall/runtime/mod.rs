@@ -143,8 +143,11 @@ impl Kernels {
             return Ok((typed, needs));
         }
         // An error must point into the user's text.
-        let upgraded = upgrade::upgrade_mlir(&typed, &upgrades)
-            .map_err(|error| upgrade::upgrade_mlir(text, &upgrades).err().unwrap_or(error))?;
+        let upgraded = upgrade::upgrade_mlir(&typed, &upgrades).map_err(|error| {
+            upgrade::upgrade_mlir(text, &upgrades)
+                .err()
+                .unwrap_or(error)
+        })?;
         Ok((upgraded.map_or(typed, Cow::Owned), needs))
     }
 
@@ -233,7 +236,9 @@ impl Kernels {
                 Purpose::Storing => "`run` will need them",
                 _ => "memory that they allocate for themselves is not counted",
             };
-            crate::worker::note(format!("note: these kernels are missing and were stubbed, so {limit}: {names}"));
+            crate::worker::note(format!(
+                "note: these kernels are missing and were stubbed, so {limit}: {names}"
+            ));
         }
         Ok((rewrites, needs))
     }

@@ -41,8 +41,17 @@ pub struct ListedKernel {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Place {
-    Symbol { library: Option<String>, symbol: String },
-    Capsule { module: String, path: Option<String>, init: Option<String>, capsule: String, key: String },
+    Symbol {
+        library: Option<String>,
+        symbol: String,
+    },
+    Capsule {
+        module: String,
+        path: Option<String>,
+        init: Option<String>,
+        capsule: String,
+        key: String,
+    },
 }
 
 #[derive(Clone, Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,10 +78,12 @@ impl Listing {
             return Ok(None);
         };
         let unreadable = |why: String| {
-            Error::input(format!("cannot add to {}: {why}", path.display()))
-                .with_help("upgrade xlatool, or delete the folder and migrate all its modules again")
+            Error::input(format!("cannot add to {}: {why}", path.display())).with_help(
+                "upgrade xlatool, or delete the folder and migrate all its modules again",
+            )
         };
-        let listing: Self = serde_json::from_slice(&bytes).map_err(|error| unreadable(error.to_string()))?;
+        let listing: Self =
+            serde_json::from_slice(&bytes).map_err(|error| unreadable(error.to_string()))?;
         match listing.version {
             FORMAT => Ok(Some(listing)),
             other => Err(unreadable(format!("it has version {other}, not {FORMAT}"))),
@@ -105,6 +116,9 @@ impl Listing {
     }
 
     pub fn target_count(&self) -> usize {
-        self.kernels.values().map(|kernel| kernel.targets.len()).sum()
+        self.kernels
+            .values()
+            .map(|kernel| kernel.targets.len())
+            .sum()
     }
 }

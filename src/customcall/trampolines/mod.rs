@@ -19,11 +19,11 @@ use super::{Manifest, Platform};
 use crate::hlo::ApiVersion;
 use crate::support::error::{Error, Result};
 use crate::support::files;
-pub(super) use python::{LOADER, string as escaped_string};
-pub use native::native_handler;
-pub(super) use starter::{manifest_header, scalar as yaml_scalar};
-pub use starter::starter_manifest;
 use listing::{ListedKernel, ListedTarget, Listing, Place};
+pub use native::native_handler;
+pub(super) use python::{LOADER, string as escaped_string};
+pub use starter::starter_manifest;
+pub(super) use starter::{manifest_header, scalar as yaml_scalar};
 
 /// Every file of the folder says this, and a file that does not is somebody else's.
 pub(super) const MARK: &str = "Written by xlatool";
@@ -160,9 +160,17 @@ impl<'m> Folder<'m> {
 
     /// The kernels that the folder's targets call, each with its platform.
     pub fn placed_kernels(&self) -> Vec<(&str, Platform)> {
-        let called = self.kernels.iter().filter(|(_, kernel)| !kernel.targets.is_empty());
+        let called = self
+            .kernels
+            .iter()
+            .filter(|(_, kernel)| !kernel.targets.is_empty());
         called
-            .flat_map(|(name, kernel)| kernel.platforms.iter().map(|&platform| (name.as_str(), platform)))
+            .flat_map(|(name, kernel)| {
+                kernel
+                    .platforms
+                    .iter()
+                    .map(|&platform| (name.as_str(), platform))
+            })
             .collect()
     }
 
@@ -182,29 +190,41 @@ impl<'m> Folder<'m> {
     fn listing(&self, folder: &Path) -> Listing {
         let listed = |(name, kernel): (&String, &Kernel)| {
             let target = self.manifest.target(name);
-            let place = |&platform: &Platform| Some((platform, self.place(name, platform, folder)?));
+            let place =
+                |&platform: &Platform| Some((platform, self.place(name, platform, folder)?));
             let listed = ListedKernel {
                 api_version: kernel.version.number(),
                 is_declared: target.is_some(),
                 places: kernel.platforms.iter().filter_map(place).collect(),
                 flat_tuples: target.is_some_and(|target| target.flat_tuples),
                 command_buffer: target.is_some_and(|target| target.command_buffer),
-                declared: target.map(|target| target.interface.clone()).unwrap_or_default(),
+                declared: target
+                    .map(|target| target.interface.clone())
+                    .unwrap_or_default(),
                 descriptor: target.and_then(|target| target.descriptor.clone()),
                 calls: kernel.calls.clone(),
                 targets: kernel.targets.clone(),
             };
             (name.clone(), listed)
         };
-        let called = self.kernels.iter().filter(|(_, kernel)| !kernel.targets.is_empty());
+        let called = self
+            .kernels
+            .iter()
+            .filter(|(_, kernel)| !kernel.targets.is_empty());
         Listing::new(called.map(listed).collect())
     }
 
     fn place(&self, name: &str, platform: Platform, folder: &Path) -> Option<Place> {
         let path = |file: &Option<FilePath>| file.as_ref().map(|file| seen_from(folder, file));
         Some(match self.manifest.origin(name, platform) {
-            None => Place::Symbol { library: None, symbol: name.to_owned() },
-            Some(KernelOrigin::Symbol { library, symbol }) => Place::Symbol { library: path(library), symbol: symbol.clone() },
+            None => Place::Symbol {
+                library: None,
+                symbol: name.to_owned(),
+            },
+            Some(KernelOrigin::Symbol { library, symbol }) => Place::Symbol {
+                library: path(library),
+                symbol: symbol.clone(),
+            },
             Some(KernelOrigin::Python(origin)) => Place::Capsule {
                 module: origin.module.clone(),
                 path: path(&origin.path),
@@ -226,12 +246,16 @@ impl<'m> Folder<'m> {
             return Err(Error::input(message).with_help("rename it"));
         }
         // Another process may be adding its own batch. Not every file system has locks.
-        let lock = std::fs::File::open(place).ok().filter(|folder| folder.lock().is_ok());
+        let lock = std::fs::File::open(place)
+            .ok()
+            .filter(|folder| folder.lock().is_ok());
         match Listing::read(place)? {
             Some(earlier) => listing.add_earlier(earlier),
             None => warn_of_lost_kernels(place, &listing),
         }
-        let mut files = CONVENTIONS.map(|(name, text)| (name, text.to_owned())).to_vec();
+        let mut files = CONVENTIONS
+            .map(|(name, text)| (name, text.to_owned()))
+            .to_vec();
         files.extend([
             ("trampolines.cc", cpp::trampolines(&listing)),
             ("xlatool_loader.py", LOADER.to_owned()),
@@ -245,7 +269,9 @@ impl<'m> Folder<'m> {
             target_count: listing.target_count(),
             _lock: lock,
         };
-        files.into_iter().try_for_each(|(name, text)| rendered.add(name, text))?;
+        files
+            .into_iter()
+            .try_for_each(|(name, text)| rendered.add(name, text))?;
         Ok(rendered)
     }
 }
@@ -253,8 +279,13 @@ impl<'m> Folder<'m> {
 /// A folder without a listing cannot be added to.
 fn warn_of_lost_kernels(place: &Path, listing: &Listing) {
     let source = std::fs::read_to_string(place.join("trampolines.cc")).unwrap_or_default();
-    let names = source.lines().filter(|line| line.contains("\", XLATOOL_")).filter_map(|line| line.split('"').nth(1));
-    let lost: BTreeSet<&str> = names.filter(|name| !listing.kernels.contains_key(*name)).collect();
+    let names = source
+        .lines()
+        .filter(|line| line.contains("\", XLATOOL_"))
+        .filter_map(|line| line.split('"').nth(1));
+    let lost: BTreeSet<&str> = names
+        .filter(|name| !listing.kernels.contains_key(*name))
+        .collect();
     if !lost.is_empty() {
         crate::worker::note(format!(
             "warning: {} has no {}, so it loses {}; migrate their modules again to add them",
@@ -280,7 +311,9 @@ impl Files {
             Ok(old) if old == text.as_bytes() => {}
             Ok(old) if memchr::memmem::find(&old, MARK.as_bytes()).is_none() => {
                 let message = format!("{} exists, and xlatool did not write it", path.display());
-                return Err(Error::input(message).with_help("give the trampolines a folder of their own"));
+                return Err(
+                    Error::input(message).with_help("give the trampolines a folder of their own")
+                );
             }
             _ => self.changed.push((name, text)),
         }
@@ -303,7 +336,10 @@ pub fn build(place: &Path) -> Result<()> {
         Error::environment(format!("cannot build the trampolines: {}", why.trim()))
             .with_help("this needs make and a C++17 compiler")
     };
-    let built = crate::worker::command("make").arg("-sC").arg(place).output();
+    let built = crate::worker::command("make")
+        .arg("-sC")
+        .arg(place)
+        .output();
     let built = built.map_err(|error| cannot_build(&format!("make: {error}")))?;
     match built.status.success() {
         true => Ok(()),

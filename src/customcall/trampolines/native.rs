@@ -15,31 +15,53 @@ struct Parameter {
 }
 
 fn parameter(of_type: &str, name: &str, binding: String) -> Parameter {
-    Parameter { declaration: format!("{of_type} {name}"), binding }
+    Parameter {
+        declaration: format!("{of_type} {name}"),
+        binding,
+    }
 }
 
 /// The buffers are typed if `folder` has seen a call of the target.
 pub fn native_handler(folder: &Folder<'_>, name: &str, platform: Platform) -> Result<String> {
     let Some(target) = folder.manifest.target(name) else {
         let names = folder.manifest.targets().map(|(name, _)| name.as_str());
-        return Err(Error::input(format!("the manifest has no target `{name}`")).suggesting(name, names));
+        return Err(
+            Error::input(format!("the manifest has no target `{name}`")).suggesting(name, names)
+        );
     };
-    let platform = if target.origins.len() == 1 { target.platforms().next() } else { None }.unwrap_or(platform);
+    let platform = if target.origins.len() == 1 {
+        target.platforms().next()
+    } else {
+        None
+    }
+    .unwrap_or(platform);
     let mut parameters = Vec::new();
     if platform == Platform::Gpu {
         let binding = "Ctx<ffi::PlatformStream<cudaStream_t>>()".to_owned();
         parameters.push(parameter("cudaStream_t", "stream", binding));
     }
-    match folder.kernels.get(name).and_then(|kernel| kernel.signature.as_ref()) {
+    match folder
+        .kernels
+        .get(name)
+        .and_then(|kernel| kernel.signature.as_ref())
+    {
         Some(signature) => {
             for (index, leaf) in signature.operands.leaves().into_iter().enumerate() {
                 let buffer = buffer_type(leaf);
-                parameters.push(parameter(&buffer, &format!("in{index}"), format!("Arg<{buffer}>()")));
+                parameters.push(parameter(
+                    &buffer,
+                    &format!("in{index}"),
+                    format!("Arg<{buffer}>()"),
+                ));
             }
             for (index, leaf) in signature.result.leaves().into_iter().enumerate() {
                 let buffer = buffer_type(leaf);
                 let result = format!("ffi::Result<{buffer}>");
-                parameters.push(parameter(&result, &format!("out{index}"), format!("Ret<{buffer}>()")));
+                parameters.push(parameter(
+                    &result,
+                    &format!("out{index}"),
+                    format!("Ret<{buffer}>()"),
+                ));
             }
         }
         None => parameters.extend([
@@ -50,13 +72,29 @@ pub fn native_handler(folder: &Folder<'_>, name: &str, platform: Platform) -> Re
     parameters.extend(attributes(target));
 
     let stem = identifier(name);
-    let symbol = format!("{}{stem}_ffi", if stem.starts_with(char::is_alphabetic) { "" } else { "call_" });
+    let symbol = format!(
+        "{}{stem}_ffi",
+        if stem.starts_with(char::is_alphabetic) {
+            ""
+        } else {
+            "call_"
+        }
+    );
     let declarations: Vec<&str> = parameters.iter().map(|each| &*each.declaration).collect();
-    let bindings: String = parameters.iter().map(|each| format!("\n        .{}", each.binding)).collect();
-    let cuda = if platform == Platform::Gpu { "#include <cuda_runtime_api.h>\n\n" } else { "" };
+    let bindings: String = parameters
+        .iter()
+        .map(|each| format!("\n        .{}", each.binding))
+        .collect();
+    let cuda = if platform == Platform::Gpu {
+        "#include <cuda_runtime_api.h>\n\n"
+    } else {
+        ""
+    };
     let hint = match target.descriptor {
         Some(_) => "",
-        None => "  // attributes.get<std::string_view>(\"opaque\") is the descriptor, if the call has one.\n",
+        None => {
+            "  // attributes.get<std::string_view>(\"opaque\") is the descriptor, if the call has one.\n"
+        }
     };
     Ok(format!(
         r#"// A typed FFI handler. Build it against the headers in jax.ffi.include_dir(), and tell the manifest:
@@ -90,12 +128,24 @@ fn buffer_type(leaf: &Shape) -> String {
 
 fn attributes(target: &CallTarget) -> Vec<Parameter> {
     let Some(descriptor) = &target.descriptor else {
-        return vec![parameter("ffi::Dictionary", "attributes", "Attrs()".to_owned())];
+        return vec![parameter(
+            "ffi::Dictionary",
+            "attributes",
+            "Attrs()".to_owned(),
+        )];
     };
     let attribute = |field: &Field| {
         let element = type_name(field.element());
-        let of_type = if field.length.is_some() { format!("ffi::Span<const {element}>") } else { element };
-        parameter(&of_type, &field.name, format!("Attr<{of_type}>(\"{}\")", field.name))
+        let of_type = if field.length.is_some() {
+            format!("ffi::Span<const {element}>")
+        } else {
+            element
+        };
+        parameter(
+            &of_type,
+            &field.name,
+            format!("Attr<{of_type}>(\"{}\")", field.name),
+        )
     };
     descriptor.fields.iter().map(attribute).collect()
 }

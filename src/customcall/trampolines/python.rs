@@ -23,8 +23,17 @@ pub fn register(listing: &Listing) -> String {
     for (name, kernel) in &listing.kernels {
         for (platform, place) in &kernel.places {
             let (kind, fields) = match place {
-                Place::Symbol { library, symbol } => ("Symbol", vec![("library", optional(library)), ("symbol", string(symbol))]),
-                Place::Capsule { module, path, init, capsule, key } => (
+                Place::Symbol { library, symbol } => (
+                    "Symbol",
+                    vec![("library", optional(library)), ("symbol", string(symbol))],
+                ),
+                Place::Capsule {
+                    module,
+                    path,
+                    init,
+                    capsule,
+                    key,
+                } => (
                     "Capsule",
                     vec![
                         ("module", string(module)),
@@ -37,7 +46,10 @@ pub fn register(listing: &Listing) -> String {
             };
             let field = |(name, value): &(&str, String)| format!("        {name}={value},\n");
             let fields: String = fields.iter().map(field).collect();
-            rows += &format!("    ({}, \"{platform}\"): {kind}(\n{fields}    ),\n", string(name));
+            rows += &format!(
+                "    ({}, \"{platform}\"): {kind}(\n{fields}    ),\n",
+                string(name)
+            );
         }
     }
     match rows.is_empty() {
@@ -49,19 +61,38 @@ pub fn register(listing: &Listing) -> String {
 pub fn calls(listing: &Listing) -> String {
     let typed = ApiVersion::TypedFfi.number();
     let mut text = CALLS.to_owned();
-    let mut names = Identifiers(TAKEN.split_whitespace().map(|name| (name.to_owned(), 1)).collect());
+    let mut names = Identifiers(
+        TAKEN
+            .split_whitespace()
+            .map(|name| (name.to_owned(), 1))
+            .collect(),
+    );
     for (name, kernel) in &listing.kernels {
-        if !kernel.targets.iter().any(|target| target.api_version == typed) {
+        if !kernel
+            .targets
+            .iter()
+            .any(|target| target.api_version == typed)
+        {
             continue;
         }
         let (parameter, attributes) = match (&kernel.descriptor, kernel.api_version == typed) {
-            (None, false) => ("opaque: bytes = b\"\",\n    vmap_method: str | None = None", "{\"opaque\": opaque}"),
-            _ => ("vmap_method: str | None = None,\n    **attributes: Any", "attributes"),
+            (None, false) => (
+                "opaque: bytes = b\"\",\n    vmap_method: str | None = None",
+                "{\"opaque\": opaque}",
+            ),
+            _ => (
+                "vmap_method: str | None = None,\n    **attributes: Any",
+                "attributes",
+            ),
         };
         for (interface, tuples) in ways_to_call(kernel) {
             let stem = identifier(name);
             let is_word = stem.starts_with(char::is_alphabetic);
-            let function = names.fresh(if is_word { stem } else { format!("call_{stem}") });
+            let function = names.fresh(if is_word {
+                stem
+            } else {
+                format!("call_{stem}")
+            });
             text += &format!(
                 "\n\ndef {function}(\n    result_shapes: Any,\n    *operands: Any,\n    {parameter},\n) -> Any:\n    \
                  target = _Target(\n{}    )\n    return target.call(result_shapes, operands, vmap_method, {attributes})\n",
@@ -75,7 +106,10 @@ pub fn calls(listing: &Listing) -> String {
 /// The manifest's keys come first, and what it leaves out is as modules have it.
 fn ways_to_call(kernel: &ListedKernel) -> Vec<(KernelInterface, &str)> {
     let declared = &kernel.declared;
-    let seen = kernel.calls.iter().map(|(seen, tuples)| (seen.clone(), tuples.as_str()));
+    let seen = kernel
+        .calls
+        .iter()
+        .map(|(seen, tuples)| (seen.clone(), tuples.as_str()));
     let mut ways: Vec<_> = seen.collect();
     ways.sort_by_key(|(seen, _)| seen.overridden_by(declared) != *seen);
     let (first, tuples) = ways.first().cloned().unwrap_or_default();
@@ -98,14 +132,22 @@ fn numpy_types(descriptor: &Descriptor) -> String {
     format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
 }
 
-fn target_fields(name: &str, kernel: &ListedKernel, interface: &KernelInterface, tuples: &str) -> String {
+fn target_fields(
+    name: &str,
+    kernel: &ListedKernel,
+    interface: &KernelInterface,
+    tuples: &str,
+) -> String {
     let KernelInterface {
         operand_layouts,
         result_layouts,
         aliases,
         has_side_effect,
     } = interface;
-    let packed = kernel.descriptor.as_ref().filter(|_| kernel.api_version != ApiVersion::TypedFfi.number());
+    let packed = kernel
+        .descriptor
+        .as_ref()
+        .filter(|_| kernel.api_version != ApiVersion::TypedFfi.number());
     let reserved = [
         (!tuples.is_empty()).then(|| format!("\"{TUPLES_ATTRIBUTE}\": \"{tuples}\"")),
         packed.map(|fields| format!("\"{FIELDS_ATTRIBUTE}\": \"{}\"", fields.record())),
@@ -117,7 +159,10 @@ fn target_fields(name: &str, kernel: &ListedKernel, interface: &KernelInterface,
         (!result_layouts.is_empty()).then(|| format!("result_layouts={result_layouts:?}")),
         (!aliases.is_empty()).then(|| format!("aliases={aliases:?}")),
         has_side_effect.then(|| "has_side_effect=True".to_owned()),
-        kernel.descriptor.as_ref().map(|fields| format!("types={}", numpy_types(fields))),
+        kernel
+            .descriptor
+            .as_ref()
+            .map(|fields| format!("types={}", numpy_types(fields))),
         (!reserved.is_empty()).then(|| format!("reserved={{{reserved}}}")),
     ];
     fields

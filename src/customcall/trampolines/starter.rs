@@ -57,7 +57,10 @@ pub fn starter_manifest(folder: &Folder<'_>, platform: Platform) -> String {
 }
 
 pub fn manifest_header(is_empty: bool) -> String {
-    format!("version: {FORMAT}\ntargets:{}\n", if is_empty { " {}" } else { "" })
+    format!(
+        "version: {FORMAT}\ntargets:{}\n",
+        if is_empty { " {}" } else { "" }
+    )
 }
 
 /// A name that YAML reads back as the same string.

@@ -36,8 +36,16 @@ pub fn upgrade_hlo_text(original: &str, is_chosen: Choice<'_>) -> Result<Option<
         let print = |id| text::instruction_text(&module, computation, id, &PrintOptions::default());
         let before = original[..span.start].trim_end();
         let start = before.strip_suffix("ROOT").map_or(span.start, str::len);
-        let added: String = replaced.added.iter().map(|&id| print(id) + "\n  ").collect();
-        let root = if replaced.call == computation.root() { "ROOT " } else { "" };
+        let added: String = replaced
+            .added
+            .iter()
+            .map(|&id| print(id) + "\n  ")
+            .collect();
+        let root = if replaced.call == computation.root() {
+            "ROOT "
+        } else {
+            ""
+        };
         edits.replace(start..span.end, added + root + &print(replaced.call));
     }
     Ok((!edits.is_empty()).then(|| edits.apply(original)))
@@ -60,7 +68,11 @@ fn replace_calls(module: &mut Module, is_chosen: Choice<'_>) -> Result<Vec<Repla
             }
             Some(value.literal()?.bytes()?.to_vec())
         };
-        let old = OldCall { call, signature: &signature, constant: &constant };
+        let old = OldCall {
+            call,
+            signature: &signature,
+            constant: &constant,
+        };
         plans.push((computation, id, old.successor()?, signature));
     }
     let mut replaced = Vec::new();
@@ -74,20 +86,43 @@ fn replace_calls(module: &mut Module, is_chosen: Choice<'_>) -> Result<Vec<Repla
         for (number, &id) in added.iter().enumerate() {
             computation[id].set_name(&format!("{name}.upgraded.{number}"));
         }
-        replaced.push(Replaced { computation: computation_id, call, span, added });
+        replaced.push(Replaced {
+            computation: computation_id,
+            call,
+            span,
+            added,
+        });
     }
     Ok(replaced)
 }
 
-fn replace(computation: &mut Computation, id: InstrId, successor: Successor, signature: &CallSignature) {
+fn replace(
+    computation: &mut Computation,
+    id: InstrId,
+    successor: Successor,
+    signature: &CallSignature,
+) {
     let old = computation[id].clone();
     let leaves = old.shape.leaves();
     let (mut new, results) = match successor {
-        Successor::Fft { operand, kind, lengths } => {
+        Successor::Fft {
+            operand,
+            kind,
+            lengths,
+        } => {
             let fft = Instruction::new(Opcode::Fft, leaves[0].clone(), [old.operands[operand]]);
-            (fft.with(attr::FFT_TYPE, kind).with(attr::FFT_LENGTH, lengths), vec![0])
+            (
+                fft.with(attr::FFT_TYPE, kind)
+                    .with(attr::FFT_LENGTH, lengths),
+                vec![0],
+            )
         }
-        Successor::Kernel { target, attributes, operands, results } => {
+        Successor::Kernel {
+            target,
+            attributes,
+            operands,
+            results,
+        } => {
             let shape = Shape::one_or_tuple(results.iter().map(|&at| leaves[at].clone()));
             let alias = |(operand, result): (usize, usize)| OperandAlias {
                 output_index: Vec::from_iter(shape.is_tuple().then_some(result as i64)),
@@ -97,7 +132,8 @@ fn replace(computation: &mut Computation, id: InstrId, successor: Successor, sig
             let aliases = rules::kept_aliases(signature, &operands, &results);
             let aliases: Vec<_> = aliases.into_iter().map(alias).collect();
             let shapes = signature.operands.tuple_elements();
-            let layouts = LayoutConstraints(operands.iter().map(|&at| shapes[at].clone()).collect());
+            let layouts =
+                LayoutConstraints(operands.iter().map(|&at| shapes[at].clone()).collect());
             let operands = operands.iter().map(|&at| old.operands[at]);
             let call = Instruction::new(Opcode::CustomCall, shape, operands)
                 .with(attr::CUSTOM_CALL_TARGET, target)
@@ -112,10 +148,11 @@ fn replace(computation: &mut Computation, id: InstrId, successor: Successor, sig
     if old.shape.is_tuple() {
         let call = computation.add(new);
         let given = computation.add_leaves(call);
-        let leaf = |(index, shape): (usize, &&Shape)| match results.iter().position(|&at| at == index) {
-            Some(place) => given[place],
-            None => computation.add_zeros(shape),
-        };
+        let leaf =
+            |(index, shape): (usize, &&Shape)| match results.iter().position(|&at| at == index) {
+                Some(place) => given[place],
+                None => computation.add_zeros(shape),
+            };
         let all: Vec<InstrId> = leaves.iter().enumerate().map(leaf).collect();
         new = Instruction::new(Opcode::Tuple, old.shape.clone(), all);
     }

@@ -64,10 +64,20 @@ pub fn upgrade_mlir(text: &str, is_chosen: Choice<'_>) -> Result<Option<String>>
             lexer = Lexer::at(text, end);
             continue;
         }
-        names.iter().for_each(|(name, _)| drop(upgrader.definitions.remove(name)));
+        names
+            .iter()
+            .for_each(|(name, _)| drop(upgrader.definitions.remove(name)));
         let mut ahead = lexer;
-        if ahead.take()?.piece.text.trim_matches('"').ends_with(".constant") {
-            upgrader.definitions.insert(names[0].0, Definition::Constant(ahead));
+        if ahead
+            .take()?
+            .piece
+            .text
+            .trim_matches('"')
+            .ends_with(".constant")
+        {
+            upgrader
+                .definitions
+                .insert(names[0].0, Definition::Constant(ahead));
         }
     }
     Ok(Some(upgrader.edits.apply(text)))
@@ -125,15 +135,24 @@ impl<'t> Upgrader<'t> {
             return None;
         };
         let generic = match lexer.starts_with(b'(') {
-            true => lexer.group().and_then(|_| scan::Dictionary::read_generic(&mut lexer)).ok()?,
+            true => lexer
+                .group()
+                .and_then(|_| scan::Dictionary::read_generic(&mut lexer))
+                .ok()?,
             false => scan::Dictionary::read_generic(&mut lexer).ok()?,
         };
-        let literal = match generic.iter().find_map(|attributes| attributes.get("value")) {
+        let literal = match generic
+            .iter()
+            .find_map(|attributes| attributes.get("value"))
+        {
             Some(attribute) => attribute.value,
             None => {
                 let start = lexer.next_offset();
                 lexer.expect("dense").and_then(|()| lexer.group()).ok()?;
-                lexer.expect(":").and_then(|()| lexer.expect("tensor")).ok()?;
+                lexer
+                    .expect(":")
+                    .and_then(|()| lexer.expect("tensor"))
+                    .ok()?;
                 lexer.group().ok()?;
                 lexer.since(start)
             }
@@ -144,15 +163,25 @@ impl<'t> Upgrader<'t> {
     /// Replaces the statement that begins at `start`, and gives its end.
     fn replace(&mut self, index: usize, start: usize, names: &[(&'t str, usize)]) -> Result<usize> {
         let written = &self.sites.written()[index];
-        let operands = Lexer::new(written.operands).list("(", ")", |lexer| Ok(lexer.take()?.piece.text))?;
+        let operands =
+            Lexer::new(written.operands).list("(", ")", |lexer| Ok(lexer.take()?.piece.text))?;
         let signature = self.sites.signature(index)?;
         let constant = |operand: usize| self.constant(operands.get(operand)?);
         let call = &self.sites.calls()[index];
-        let successor = OldCall { call, signature: &signature, constant: &constant }.successor()?;
+        let successor = OldCall {
+            call,
+            signature: &signature,
+            constant: &constant,
+        }
+        .successor()?;
         if operands.len() != written.operand_types.len() {
             return Err(call.label(Error::input("each operand needs a type"), "this call"));
         }
-        let current = |&value: &&str| self.new_name(value).map_or(value, String::as_str).to_owned();
+        let current = |&value: &&str| {
+            self.new_name(value)
+                .map_or(value, String::as_str)
+                .to_owned()
+        };
         let mut writer = Writer {
             written,
             signature: &signature,
@@ -201,7 +230,11 @@ impl Writer<'_> {
     /// the call's location.
     fn write(&mut self, successor: Successor) -> Vec<String> {
         let (statement, kept) = match successor {
-            Successor::Fft { operand, kind, lengths } => {
+            Successor::Fft {
+                operand,
+                kind,
+                lengths,
+            } => {
                 let statement = format!(
                     "{} = \"stablehlo.fft\"({}) {{fft_length = array<i64: {}>, \
                      fft_type = #stablehlo<fft_type {}>}} : ({}) -> {}",
@@ -214,9 +247,12 @@ impl Writer<'_> {
                 );
                 (statement, vec![0])
             }
-            Successor::Kernel { target, attributes, operands, results } => {
-                (self.call(&target, &attributes, operands, &results), results)
-            }
+            Successor::Kernel {
+                target,
+                attributes,
+                operands,
+                results,
+            } => (self.call(&target, &attributes, operands, &results), results),
         };
         let count = self.result_types.len();
         let name = |old: usize| match kept.iter().position(|&at| at == old) {
@@ -229,7 +265,11 @@ impl Writer<'_> {
         match &self.written.result_types[..] {
             [tuple] if self.signature.result.is_tuple() => {
                 let name = format!("{}_tuple", self.stem);
-                self.lines.push(format!("{name} = stablehlo.tuple {} : {}", names.join(", "), tuple.text));
+                self.lines.push(format!(
+                    "{name} = stablehlo.tuple {} : {}",
+                    names.join(", "),
+                    tuple.text
+                ));
                 vec![name]
             }
             _ => names,
@@ -250,7 +290,9 @@ impl Writer<'_> {
             () => "0",
         };
         if !self.has_shapes {
-            self.lines.push(format!("{name} = stablehlo.constant dense<{zero}> : {of_type}"));
+            self.lines.push(format!(
+                "{name} = stablehlo.constant dense<{zero}> : {of_type}"
+            ));
             return name;
         }
         let scalar = format!("tensor<{}>", element.mlir_name().unwrap_or_default());
@@ -266,13 +308,27 @@ impl Writer<'_> {
     }
 
     /// In JAX's spelling of a typed call, which any version of a portable artifact can hold.
-    fn call(&self, target: &str, config: &str, mut operands: Vec<usize>, results: &[usize]) -> String {
+    fn call(
+        &self,
+        target: &str,
+        config: &str,
+        mut operands: Vec<usize>,
+        results: &[usize],
+    ) -> String {
         fn list(places: &[usize], spell: impl Fn(usize) -> String) -> String {
-            places.iter().map(|&at| spell(at)).collect::<Vec<_>>().join(", ")
+            places
+                .iter()
+                .map(|&at| spell(at))
+                .collect::<Vec<_>>()
+                .join(", ")
         }
         let mut attributes = Vec::new();
         let alias = |(operand, result): (usize, usize)| {
-            let path = if results.len() > 1 { result.to_string() } else { String::new() };
+            let path = if results.len() > 1 {
+                result.to_string()
+            } else {
+                String::new()
+            };
             format!(
                 "#stablehlo.output_operand_alias<output_tuple_indices = [{path}], \
                  operand_index = {operand}, operand_tuple_indices = []>"
@@ -293,17 +349,29 @@ impl Writer<'_> {
         let result_shapes = self.signature.result.leaves();
         attributes.extend([
             format!("mhlo.backend_config = {config}"),
-            format!("operand_layouts = [{}]", list(&operands, |at| layout(&operand_shapes[at]))),
+            format!(
+                "operand_layouts = [{}]",
+                list(&operands, |at| layout(&operand_shapes[at]))
+            ),
             format!("output_operand_aliases = [{}]", aliases.join(", ")),
-            format!("result_layouts = [{}]", list(results, |at| layout(result_shapes[at]))),
+            format!(
+                "result_layouts = [{}]",
+                list(results, |at| layout(result_shapes[at]))
+            ),
         ]);
-        let count = if results.len() > 1 { format!(":{}", results.len()) } else { String::new() };
+        let count = if results.len() > 1 {
+            format!(":{}", results.len())
+        } else {
+            String::new()
+        };
         format!(
             "{}{count} = stablehlo.custom_call @{target}({}) {{{}}} : ({}) -> ({})",
             self.stem,
             list(&operands, |at| self.operands[at].clone()),
             attributes.join(", "),
-            list(&operands, |at| self.written.operand_types[at].text.to_owned()),
+            list(&operands, |at| self.written.operand_types[at]
+                .text
+                .to_owned()),
             list(results, |at| self.result_types[at].clone()),
         )
     }

@@ -1,8 +1,8 @@
 //! What each kernel that jaxlib has dropped becomes. The old conventions are those of jaxlib 0.4.
 
+use crate::customcall::Platform;
 use crate::customcall::call::{Call, CallSignature};
 use crate::customcall::record::{self, Binding};
-use crate::customcall::Platform;
 use crate::hlo::numeric::little_endian;
 use crate::hlo::{ApiVersion, FftType, Shape};
 use crate::support::error::{Error, Result};
@@ -26,7 +26,8 @@ pub enum Successor {
 
 const FFTS: [&str; 3] = ["pocketfft", "ducc_fft", "dynamic_ducc_fft"];
 const LAPACK: [&str; 13] = [
-    "potrf", "getrf", "geqrf", "orgqr", "ungqr", "gesdd", "syevd", "heevd", "geev", "gees", "gehrd", "sytrd", "hetrd",
+    "potrf", "getrf", "geqrf", "orgqr", "ungqr", "gesdd", "syevd", "heevd", "geev", "gees",
+    "gehrd", "sytrd", "hetrd",
 ];
 /// Each old name on a GPU, without the vendor's prefix, and today's.
 const ON_GPUS: [(&str, &str); 12] = [
@@ -156,7 +157,11 @@ impl OldCall<'_> {
                 (vec![4], results.collect(), flags)
             }
             "gees" => {
-                let results = if is_complex { vec![0, 3, 2, 4, 5] } else { vec![0, 3, 1, 2, 4, 5] };
+                let results = if is_complex {
+                    vec![0, 3, 2, 4, 5]
+                } else {
+                    vec![0, 3, 1, 2, 4, 5]
+                };
                 (vec![4], results, vec![given("mode", 2)?, given("sort", 3)?])
             }
             "gehrd" => (vec![6], first(3), vec![bound("high", 2)?, bound("low", 1)?]),
@@ -195,8 +200,16 @@ impl OldCall<'_> {
             "solver_getrf" | "blas_getrf_batched" => (first(1), first(3), vec![]),
             "solver_geqrf" | "blas_geqrf_batched" => (first(1), first(2), vec![]),
             "solver_orgqr" => (first(2), first(1), vec![]),
-            "solver_syevd" => (first(1), first(3), vec!["algorithm = 1 : ui8".into(), lower()?]),
-            "solver_syevj" => (first(1), first(3), vec!["algorithm = 2 : ui8".into(), lower()?]),
+            "solver_syevd" => (
+                first(1),
+                first(3),
+                vec!["algorithm = 1 : ui8".into(), lower()?],
+            ),
+            "solver_syevj" => (
+                first(1),
+                first(3),
+                vec!["algorithm = 2 : ui8".into(), lower()?],
+            ),
             "solver_gesvd" => {
                 let job = word(5)? as u8;
                 let matrix = self.signature.operands.tuple_elements().first()?;
@@ -247,7 +260,11 @@ impl OldCall<'_> {
         };
         let lengths = signal.dimensions()[signal.rank().checked_sub(axes)?..].to_vec();
         let is_static = lengths.iter().all(|&length| length > 0);
-        is_static.then_some(Successor::Fft { operand: 1, kind, lengths })
+        is_static.then_some(Successor::Fft {
+            operand: 1,
+            kind,
+            lengths,
+        })
     }
 }
 
@@ -259,5 +276,9 @@ pub fn kept_aliases(
 ) -> Vec<(usize, usize)> {
     let place = |kept: &[usize], old| kept.iter().position(|&index| index == old);
     let pair = |(operand, result)| Some((place(operands, operand)?, place(results, result)?));
-    signature.aliased_leaves().into_iter().filter_map(pair).collect()
+    signature
+        .aliased_leaves()
+        .into_iter()
+        .filter_map(pair)
+        .collect()
 }

@@ -18,7 +18,10 @@ fn numbers(release: &str) -> Option<Vec<u32>> {
 
 /// With both ends, in the order from one to the other.
 pub fn between(from: &str, to: &str) -> Result<Vec<String>> {
-    let read = |release| numbers(release).ok_or_else(|| Error::usage(format!("`{release}` is no release such as 0.4.30")));
+    let read = |release| {
+        numbers(release)
+            .ok_or_else(|| Error::usage(format!("`{release}` is no release such as 0.4.30")))
+    };
     let (first, last) = (read(from)?, read(to)?);
     if first == last {
         return Err(Error::usage("--from and --to name the same release"));
@@ -35,21 +38,38 @@ pub fn between(from: &str, to: &str) -> Result<Vec<String>> {
     if first > last {
         all.reverse();
     }
-    Ok(all.iter().map(|release| crate::hlo::Joined(release, ".").to_string()).collect())
+    Ok(all
+        .iter()
+        .map(|release| crate::hlo::Joined(release, ".").to_string())
+        .collect())
 }
 
 fn published() -> String {
     let mut pip = worker::command(components::python_command());
-    pip.args(["-m", "pip", "index", "versions", "jaxlib"]).stdin(Stdio::null());
-    let listed = (!settings::get().offline).then(|| pip.output().ok()).flatten().filter(|output| output.status.success());
+    pip.args(["-m", "pip", "index", "versions", "jaxlib"])
+        .stdin(Stdio::null());
+    let listed = (!settings::get().offline)
+        .then(|| pip.output().ok())
+        .flatten()
+        .filter(|output| output.status.success());
     if listed.is_none() {
-        worker::note("warning: pip did not list jaxlib's latest releases, so some may be passed over");
+        worker::note(
+            "warning: pip did not list jaxlib's latest releases, so some may be passed over",
+        );
     }
-    listed.map_or(String::new(), |output| String::from_utf8_lossy(&output.stdout).into_owned())
+    listed.map_or(String::new(), |output| {
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    })
 }
 
 #[test]
 fn lists_in_either_order() {
-    assert_eq!(between("0.10.2", "0.11.2").unwrap(), ["0.10.2", "0.11.0", "0.11.1", "0.11.2"]);
-    assert_eq!(between("0.10.0", "0.9.1").unwrap(), ["0.10.0", "0.9.2", "0.9.1"]);
+    assert_eq!(
+        between("0.10.2", "0.11.2").unwrap(),
+        ["0.10.2", "0.11.0", "0.11.1", "0.11.2"]
+    );
+    assert_eq!(
+        between("0.10.0", "0.9.1").unwrap(),
+        ["0.10.0", "0.9.2", "0.9.1"]
+    );
 }

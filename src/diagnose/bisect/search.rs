@@ -7,7 +7,11 @@ type SetTest<'t, T> = &'t mut dyn FnMut(&[T]) -> Result<Option<bool>>;
 
 /// As few of the items as change the check. `None` when no set that was tried does.
 pub fn fewest<T: Clone>(items: &[T], has_changed: SetTest<'_, T>) -> Result<Option<Vec<T>>> {
-    let changed = if items.is_empty() { Some(false) } else { has_changed(items)? };
+    let changed = if items.is_empty() {
+        Some(false)
+    } else {
+        has_changed(items)?
+    };
     if changed == Some(false) || items.len() == 1 {
         return Ok((changed == Some(true)).then(|| items.to_vec()));
     }
@@ -34,7 +38,10 @@ pub fn fewest<T: Clone>(items: &[T], has_changed: SetTest<'_, T>) -> Result<Opti
 
 /// The check has changed at `last`, and not at 0. Gives the closest two places of which that is
 /// known; those between them cannot be judged.
-pub fn boundary(last: usize, has_changed: &mut dyn FnMut(usize) -> Result<Option<bool>>) -> Result<(usize, usize)> {
+pub fn boundary(
+    last: usize,
+    has_changed: &mut dyn FnMut(usize) -> Result<Option<bool>>,
+) -> Result<(usize, usize)> {
     let (mut before, mut after) = (0, last);
     let mut open: Vec<usize> = (1..last).collect();
     while !open.is_empty() {

@@ -115,11 +115,14 @@ impl<'k> Verifier<'k> {
                 };
                 let name = file.source().name();
                 for source in file.runnable()? {
-                    if let Err(error) = exec::run_once(source, &kernels, &device, inputs, Some(self.timeout))
+                    if let Err(error) =
+                        exec::run_once(source, &kernels, &device, inputs, Some(self.timeout))
                         && self.wants_operands(routes, platform)
                     {
                         let why = first_line(&error);
-                        worker::note(format!("warning: {name} did not run, so some operands are generated: {why}"));
+                        worker::note(format!(
+                            "warning: {name} did not run, so some operands are generated: {why}"
+                        ));
                     }
                 }
             }
@@ -161,7 +164,9 @@ impl<'k> Verifier<'k> {
     fn cases<'r>(&self, routes: impl Iterator<Item = &'r Route>) -> Vec<Case<'r>> {
         let mut cases = Vec::new();
         let mut seen = BTreeSet::new();
-        for route in routes.filter(|route| route.needs_trampoline() || route.binding.replaced.is_some()) {
+        for route in
+            routes.filter(|route| route.needs_trampoline() || route.binding.replaced.is_some())
+        {
             let Some(frame) = &route.frame else { continue };
             for &platform in &route.platforms {
                 let recording = operands::file(self.scratch.path(), route, frame, platform);
@@ -171,7 +176,13 @@ impl<'k> Verifier<'k> {
                         .origin(&route.binding.kernel, platform),
                     Some(manifest::KernelOrigin::Cuda(_))
                 );
-                if !is_source && seen.insert((recording.clone(), &route.call.target, &route.call.config, &frame.tuples))
+                if !is_source
+                    && seen.insert((
+                        recording.clone(),
+                        &route.call.target,
+                        &route.call.config,
+                        &frame.tuples,
+                    ))
                 {
                     cases.push(Case {
                         route,
@@ -195,7 +206,9 @@ impl<'k> Verifier<'k> {
         }
         let is_replacement = case.route.binding.replaced.is_some();
         if is_replacement && !self.kernels.replaced().may_have(name, platform) {
-            return Ok(Verdict::NotRun("the manifest has no `replaces` with the old kernel to compare".to_owned()));
+            return Ok(Verdict::NotRun(
+                "the manifest has no `replaces` with the old kernel to compare".to_owned(),
+            ));
         }
         let (inputs, origin) = match operands::get(&case.recording, &case.frame.signature) {
             Ok(operands) => operands,
@@ -227,7 +240,10 @@ impl<'k> Verifier<'k> {
                 trespass: Some(place),
                 ..
             }) => return Ok(Verdict::OutOfBounds(place + origin)),
-            Ok(CallOutcome { failure: Some(message), .. }) if message.contains(LEGACY_LACKS) => {
+            Ok(CallOutcome {
+                failure: Some(message),
+                ..
+            }) if message.contains(LEGACY_LACKS) => {
                 return Ok(Verdict::Unworkable(message));
             }
             Ok(CallOutcome {
@@ -249,7 +265,9 @@ impl<'k> Verifier<'k> {
             Some(_) if run(None).is_ok_and(|again| direct.difference(&again).is_some()) => {
                 Verdict::NotRun("the kernel itself gives other bytes each time".to_owned())
             }
-            Some(how) if is_replacement => Verdict::Different(format!("with the new kernel, {how}")),
+            Some(how) if is_replacement => {
+                Verdict::Different(format!("with the new kernel, {how}"))
+            }
             Some(how) => Verdict::Different(format!("through the trampoline, {how}")),
         })
     }
@@ -265,7 +283,9 @@ impl<'k> Verifier<'k> {
         };
         let kernel = self.kernels.address(&binding.kernel, platform)?;
         if kernel.earlier.iter().any(Option::is_some) && call.version != ApiVersion::TypedFfi {
-            return Err(Error::input(format!("the stages before `execute` {LEGACY_LACKS}")));
+            return Err(Error::input(format!(
+                "the stages before `execute` {LEGACY_LACKS}"
+            )));
         }
         Ok(Invocation {
             function: invoke::bind(library, call, platform, kernel.execute)?,

@@ -16,7 +16,9 @@ use crate::tensor::{self, Fill};
 pub fn file(folder: &Path, route: &Route, frame: &CallLayout, platform: Platform) -> PathBuf {
     let opaque = match frame.attributes.get("opaque") {
         Some(FfiValue::String(bytes)) => bytes,
-        _ if route.binding.version == ApiVersion::TypedFfi || route.binding.fields.is_some() => &[][..],
+        _ if route.binding.version == ApiVersion::TypedFfi || route.binding.fields.is_some() => {
+            &[][..]
+        }
         _ => &route.binding.payload,
     };
     let leaves = frame

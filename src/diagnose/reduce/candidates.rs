@@ -74,9 +74,21 @@ pub(super) fn bypassed(module: &Module, id: CompId, chunk: &[InstrId]) -> Module
 pub(super) fn dimension_sizes(module: &Module) -> Vec<i64> {
     let mut fixed = BTreeSet::new();
     for (_, computation) in module.computations() {
-        for (_, call) in computation.instructions().filter(|(_, each)| each.opcode == Opcode::CustomCall) {
-            let shapes = call.operands.iter().map(|&id| &computation[id].shape).chain([&call.shape]);
-            fixed.extend(shapes.flat_map(Shape::leaves).flat_map(Shape::dimensions).copied());
+        for (_, call) in computation
+            .instructions()
+            .filter(|(_, each)| each.opcode == Opcode::CustomCall)
+        {
+            let shapes = call
+                .operands
+                .iter()
+                .map(|&id| &computation[id].shape)
+                .chain([&call.shape]);
+            fixed.extend(
+                shapes
+                    .flat_map(Shape::leaves)
+                    .flat_map(Shape::dimensions)
+                    .copied(),
+            );
         }
     }
     let leaves = module

@@ -23,25 +23,43 @@ pub struct CandidateInputs<'a> {
 impl<'a> CandidateInputs<'a> {
     /// `real` is a run of the whole module, and the device to compute its values on.
     pub fn new(seed: u64, real: Option<(&'a Tracer<'a>, Device)>) -> Self {
-        Self { seed, real, known: RefCell::default() }
+        Self {
+            seed,
+            real,
+            known: RefCell::default(),
+        }
     }
 
     /// A parameter has the name of the instruction that it has replaced.
     pub fn of(&self, candidate: &Module) -> Result<Vec<Tensor>> {
         let mut inputs = exec::generate(candidate, self.seed)?;
         let entry = candidate.entry();
-        let parameters: Vec<_> = entry.parameters().into_iter().map(|id| &entry[id]).collect();
+        let parameters: Vec<_> = entry
+            .parameters()
+            .into_iter()
+            .map(|id| &entry[id])
+            .collect();
         self.learn(parameters.iter().map(|parameter| parameter.name()));
         let known = self.known.borrow();
         let mut slots = inputs.iter_mut();
         for parameter in parameters {
             let real = known.get(parameter.name()).map_or(&[][..], Vec::as_slice);
-            for (leaf, slot) in slots.by_ref().take(parameter.shape.leaves().len()).enumerate() {
+            for (leaf, slot) in slots
+                .by_ref()
+                .take(parameter.shape.leaves().len())
+                .enumerate()
+            {
                 let fits = |real: &&Tensor| {
                     let sizes = || slot.dims().iter().zip(real.dims());
-                    real.element() == slot.element() && real.dims().len() == slot.dims().len() && sizes().all(|(part, whole)| part <= whole)
+                    real.element() == slot.element()
+                        && real.dims().len() == slot.dims().len()
+                        && sizes().all(|(part, whole)| part <= whole)
                 };
-                if let Some(real) = real.get(leaf).filter(|real| real.element().is_array()).filter(fits) {
+                if let Some(real) = real
+                    .get(leaf)
+                    .filter(|real| real.element().is_array())
+                    .filter(fits)
+                {
                     *slot = real.slice(&vec![0; real.dims().len()], slot.dims())?;
                 }
             }
@@ -50,12 +68,17 @@ impl<'a> CandidateInputs<'a> {
     }
 
     fn learn<'n>(&self, names: impl Iterator<Item = &'n str>) {
-        let Some((tracer, device)) = &self.real else { return };
+        let Some((tracer, device)) = &self.real else {
+            return;
+        };
         let mut known = self.known.borrow_mut();
-        let wanted: rustc_hash::FxHashSet<&str> = names.filter(|name| !known.contains_key(*name)).collect();
+        let wanted: rustc_hash::FxHashSet<&str> =
+            names.filter(|name| !known.contains_key(*name)).collect();
         let mut places: BTreeMap<CompId, Vec<InstrId>> = BTreeMap::new();
         for (computation, each) in tracer.module.computations() {
-            let named = each.instructions().filter(|(_, instruction)| wanted.contains(instruction.name()));
+            let named = each
+                .instructions()
+                .filter(|(_, instruction)| wanted.contains(instruction.name()));
             named.for_each(|(id, _)| places.entry(computation).or_default().push(id));
         }
         for (computation, ids) in places {

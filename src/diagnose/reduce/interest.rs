@@ -255,8 +255,17 @@ pub struct MakesNan<'a> {
 }
 
 impl<'a> MakesNan<'a> {
-    pub fn new(run: Runner<'a>, inputs: &'a super::CandidateInputs<'a>, timeout: Option<Duration>) -> Self {
-        Self { run, inputs, patience: Patience(timeout), last_outcome: "" }
+    pub fn new(
+        run: Runner<'a>,
+        inputs: &'a super::CandidateInputs<'a>,
+        timeout: Option<Duration>,
+    ) -> Self {
+        Self {
+            run,
+            inputs,
+            patience: Patience(timeout),
+            last_outcome: "",
+        }
     }
 }
 

@@ -17,8 +17,8 @@ use crate::hlo::{CompId, InstrId, Module, Opcode, text, verify};
 use crate::passes;
 use crate::support::error::{Error, Result};
 pub use inputs::CandidateInputs;
-pub use interest::{Crash, MakesNan, Mismatch, Runner, ShellTest, Test};
 pub(super) use interest::wait;
+pub use interest::{Crash, MakesNan, Mismatch, Runner, ShellTest, Test};
 
 /// Smaller is better, field by field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

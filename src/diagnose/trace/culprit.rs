@@ -22,14 +22,24 @@ pub struct Culprit {
 }
 
 impl Culprit {
-    pub(super) fn new(tracer: &Tracer<'_>, symptom: &Symptom, frame: &Frame, node: Node, context: Vec<String>) -> Result<Self> {
+    pub(super) fn new(
+        tracer: &Tracer<'_>,
+        symptom: &Symptom,
+        frame: &Frame,
+        node: Node,
+        context: Vec<String>,
+    ) -> Result<Self> {
         const MOST_OPERANDS: usize = 8;
         let module = &tracer.module;
         let computation = &module[frame.computation];
         let instruction = &computation[node.id];
         let mut is_kept = vec![false; computation.id_limit()];
         is_kept[node.id.index()] = true;
-        for id in instruction.operands.iter().filter(|&&id| computation[id].opcode == Opcode::Constant) {
+        for id in instruction
+            .operands
+            .iter()
+            .filter(|&&id| computation[id].opcode == Opcode::Constant)
+        {
             is_kept[id.index()] = true;
         }
         let (alone, inputs) = subgraph_and_inputs(module, frame.computation, &is_kept, &[node.id]);
@@ -38,30 +48,62 @@ impl Culprit {
         let own = values.pop().unwrap_or_default().swap_remove(node.leaf);
 
         let (what, code) = match &symptom.reference {
-            None if instruction.opcode == Opcode::Parameter => (format!("is given a NaN: {}", own.summary()), "run::first_nan"),
-            None => (format!("is the first instruction that makes a NaN: {}", own.summary()), "run::first_nan"),
+            None if instruction.opcode == Opcode::Parameter => (
+                format!("is given a NaN: {}", own.summary()),
+                "run::first_nan",
+            ),
+            None => (
+                format!(
+                    "is the first instruction that makes a NaN: {}",
+                    own.summary()
+                ),
+                "run::first_nan",
+            ),
             Some((reference, _)) => {
-                let probe = |module: &mut Module, id| vec![module[id].add_leaves(node.id)[node.leaf]];
+                let probe =
+                    |module: &mut Module, id| vec![module[id].add_leaves(node.id)[node.leaf]];
                 let comparison = symptom.comparisons(tracer, frame, &probe)?.remove(0);
                 let (device, reference) = (&symptom.side.device, &reference.device);
-                (format!("is the first instruction that differs between {device} and {reference}: {comparison}"), "run::first_difference")
+                (
+                    format!(
+                        "is the first instruction that differs between {device} and {reference}: {comparison}"
+                    ),
+                    "run::first_difference",
+                )
             }
         };
-        let text = hlo::text::instruction_text(module, computation, node.id, &hlo::text::PrintOptions::brief());
+        let text = hlo::text::instruction_text(
+            module,
+            computation,
+            node.id,
+            &hlo::text::PrintOptions::brief(),
+        );
         let mut lines = vec![format!("`{}` {what}", instruction.name()), clip(&text, 400)];
         lines.extend((!context.is_empty()).then(|| context.join(", ")));
         let Provenance { scope, source } = Provenance::of(module, computation, node.id);
         lines.extend(source.map(|source| format!("at {source}")));
         lines.extend(scope.map(|scope| format!("in {scope}")));
         let operands = inputs.iter().zip(&values).filter(|&(&id, _)| id != node.id);
-        let arrays = operands.flat_map(|(&id, leaves)| leaves.iter().map(move |leaf| (computation[id].name(), leaf)));
-        lines.extend(arrays.take(MOST_OPERANDS).map(|(name, array)| format!("operand {name} = {} {}", array.ty(), array.summary())));
+        let arrays = operands.flat_map(|(&id, leaves)| {
+            leaves
+                .iter()
+                .map(move |leaf| (computation[id].name(), leaf))
+        });
+        lines.extend(
+            arrays.take(MOST_OPERANDS).map(|(name, array)| {
+                format!("operand {name} = {} {}", array.ty(), array.summary())
+            }),
+        );
         let finding = Error::input(lines.join("\n"))
             .with_code(code)
             .at(instruction.span(), "")
             .with_help("--save-repro DIR writes it as a module, with these operands")
             .in_source(&tracer.program.source);
-        Ok(Self { finding, alone, arguments: values.concat() })
+        Ok(Self {
+            finding,
+            alone,
+            arguments: values.concat(),
+        })
     }
 
     /// Writes a module and its inputs, and gives the command that runs them.
@@ -70,6 +112,10 @@ impl Culprit {
         files::create_folder(folder)?;
         files::write_atomic(&module, hlo::text::print(&self.alone).as_bytes())?;
         files::write_atomic(&inputs, &Archive::encode_in_order(&self.arguments)?)?;
-        Ok(format!("xlatool run {} --inputs {}", shell_word(&module.to_string_lossy()), shell_word(&inputs.to_string_lossy())))
+        Ok(format!(
+            "xlatool run {} --inputs {}",
+            shell_word(&module.to_string_lossy()),
+            shell_word(&inputs.to_string_lossy())
+        ))
     }
 }

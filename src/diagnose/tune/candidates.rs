@@ -6,21 +6,88 @@ use crate::backends::{Description, OptionType, XlaFlag};
 
 /// Parts of the names of flags that have helped some model, in the order in which they are tried.
 const LIKELY: [&str; 24] = [
-    "enable_command_buffer", "graph_min_graph_size", "command_buffer_scheduling", "command_buffer_unroll", "_fusion_type",
-    "triton_gemm", "cublaslt", "cudnn_gemm_fusion", "while_loop_double", "while_loop_unroll", "force_conv", "concurren",
-    "scheduler", "vector_width", "opt_preset", "multi_thread", "onednn", "xnn", "region_analysis", "latency_hiding",
-    "dynamic_slice_fusion", "cudnn", "dot_merger", "fusion",
+    "enable_command_buffer",
+    "graph_min_graph_size",
+    "command_buffer_scheduling",
+    "command_buffer_unroll",
+    "_fusion_type",
+    "triton_gemm",
+    "cublaslt",
+    "cudnn_gemm_fusion",
+    "while_loop_double",
+    "while_loop_unroll",
+    "force_conv",
+    "concurren",
+    "scheduler",
+    "vector_width",
+    "opt_preset",
+    "multi_thread",
+    "onednn",
+    "xnn",
+    "region_analysis",
+    "latency_hiding",
+    "dynamic_slice_fusion",
+    "cudnn",
+    "dot_merger",
+    "fusion",
 ];
 /// Those of flags that change numbers on purpose, check or record things, or steer only compiling.
 const NEVER: [&str; 38] = [
-    "fast_m", "ftz", "_math", "alg_dot", "deterministic", "unsafe", "unsupported", "mock", "dump", "debug", "verif", "check",
-    "detect", "log_", "trac", "stats", "print", "line_info", "timeout", "terminate", "autotun", "exhaustive", "require",
-    "fail", "crash", "compilation", "libnv", "binary_libraries", "gpuasm", "buffer_saver", "deviceless", "rocm", "xprof",
-    "entry_points", "update_mode", "acl", "cupti", "spilling",
+    "fast_m",
+    "ftz",
+    "_math",
+    "alg_dot",
+    "deterministic",
+    "unsafe",
+    "unsupported",
+    "mock",
+    "dump",
+    "debug",
+    "verif",
+    "check",
+    "detect",
+    "log_",
+    "trac",
+    "stats",
+    "print",
+    "line_info",
+    "timeout",
+    "terminate",
+    "autotun",
+    "exhaustive",
+    "require",
+    "fail",
+    "crash",
+    "compilation",
+    "libnv",
+    "binary_libraries",
+    "gpuasm",
+    "buffer_saver",
+    "deviceless",
+    "rocm",
+    "xprof",
+    "entry_points",
+    "update_mode",
+    "acl",
+    "cupti",
+    "spilling",
 ];
 /// Those of flags that matter only between devices.
 const BETWEEN_DEVICES: [&str; 14] = [
-    "collective", "nccl", "all_", "reduce_scatter", "p2p", "windowed", "pipeline", "_ar", "latency_", "async", "offload", "spmd", "stream", "pgle",
+    "collective",
+    "nccl",
+    "all_",
+    "reduce_scatter",
+    "p2p",
+    "windowed",
+    "pipeline",
+    "_ar",
+    "latency_",
+    "async",
+    "offload",
+    "spmd",
+    "stream",
+    "pgle",
 ];
 /// A plugin does not say which numbers make sense.
 const NUMBERS: [(&str, &[&str]); 7] = [
@@ -29,7 +96,10 @@ const NUMBERS: [(&str, &[&str]); 7] = [
     ("xla_gpu_dot_merger_threshold_mb", &["0", "256"]),
     ("xla_gpu_all_reduce_combine_threshold_bytes", &["268435456"]),
     ("xla_gpu_all_gather_combine_threshold_bytes", &["268435456"]),
-    ("xla_gpu_reduce_scatter_combine_threshold_bytes", &["268435456"]),
+    (
+        "xla_gpu_reduce_scatter_combine_threshold_bytes",
+        &["268435456"],
+    ),
     ("xla_cpu_prefer_vector_width", &["256", "512"]),
 ];
 
@@ -42,7 +112,10 @@ impl Defaults {
         let read = |text: &str| {
             let mut values: BTreeMap<String, Vec<String>> = BTreeMap::new();
             for (name, value) in text.lines().filter_map(|line| line.trim().split_once(": ")) {
-                values.entry(name.to_owned()).or_default().push(value.to_owned());
+                values
+                    .entry(name.to_owned())
+                    .or_default()
+                    .push(value.to_owned());
             }
             values
         };
@@ -55,22 +128,48 @@ impl Defaults {
 }
 
 pub fn list(compiler: &Description, defaults: &Defaults, spans_devices: bool) -> Vec<XlaFlag> {
-    let prefix = if compiler.is_gpu { "xla_gpu_" } else { "xla_cpu_" };
+    let prefix = if compiler.is_gpu {
+        "xla_gpu_"
+    } else {
+        "xla_cpu_"
+    };
     let has = |name: &str, parts: &[&str]| parts.iter().any(|part| name.contains(part));
-    let is_fit = |name: &str| name.starts_with(prefix) && !has(name, &NEVER) && (spans_devices || !has(name, &BETWEEN_DEVICES));
+    let is_fit = |name: &str| {
+        name.starts_with(prefix)
+            && !has(name, &NEVER)
+            && (spans_devices || !has(name, &BETWEEN_DEVICES))
+    };
     let mut ranked = Vec::new();
     for (name, of_type) in compiler.schema.options().filter(|(name, _)| is_fit(name)) {
-        let rank = LIKELY.iter().position(|part| name.contains(part)).unwrap_or(LIKELY.len());
+        let rank = LIKELY
+            .iter()
+            .position(|part| name.contains(part))
+            .unwrap_or(LIKELY.len());
         let values = other_values(name, of_type, defaults.of(name), spans_devices);
         // One value of each likely flag comes before a third of any.
-        ranked.extend(values.into_iter().enumerate().map(|(order, value)| (rank + order / 2 * LIKELY.len() / 2, XlaFlag::new(name, &value))));
+        ranked.extend(values.into_iter().enumerate().map(|(order, value)| {
+            (
+                rank + order / 2 * LIKELY.len() / 2,
+                XlaFlag::new(name, &value),
+            )
+        }));
     }
     ranked.sort_by_key(|&(rank, _)| rank);
     ranked.into_iter().map(|(_, flag)| flag).collect()
 }
 
-fn other_values(name: &str, of_type: &OptionType, default: Option<&[String]>, spans_devices: bool) -> Vec<String> {
-    let is_meant = |word: &&String| !["INVALID", "UNSET", "UNSPECIFIED"].iter().any(|part| word.contains(part)) && (spans_devices || *word != "COLLECTIVES");
+fn other_values(
+    name: &str,
+    of_type: &OptionType,
+    default: Option<&[String]>,
+    spans_devices: bool,
+) -> Vec<String> {
+    let is_meant = |word: &&String| {
+        !["INVALID", "UNSET", "UNSPECIFIED"]
+            .iter()
+            .any(|part| word.contains(part))
+            && (spans_devices || *word != "COLLECTIVES")
+    };
     let now = default.unwrap_or_default();
     let values: Vec<String> = match of_type {
         // Protobuf leaves a false value out.
@@ -79,11 +178,24 @@ fn other_values(name: &str, of_type: &OptionType, default: Option<&[String]>, sp
         OptionType::Choice(words) => words.iter().filter(is_meant).cloned().collect(),
         OptionType::Choices(words) => {
             let all: Vec<String> = words.iter().filter(is_meant).cloned().collect();
-            let added = all.iter().filter(|word| !now.contains(word)).map(|word| [now, std::slice::from_ref(word)].concat().join(","));
-            [all.join(","), String::new()].into_iter().chain(added).collect()
+            let added = all
+                .iter()
+                .filter(|word| !now.contains(word))
+                .map(|word| [now, std::slice::from_ref(word)].concat().join(","));
+            [all.join(","), String::new()]
+                .into_iter()
+                .chain(added)
+                .collect()
         }
-        OptionType::Number => NUMBERS.iter().filter(|(known, _)| *known == name).flat_map(|(_, values)| values.iter().map(ToString::to_string)).collect(),
+        OptionType::Number => NUMBERS
+            .iter()
+            .filter(|(known, _)| *known == name)
+            .flat_map(|(_, values)| values.iter().map(ToString::to_string))
+            .collect(),
         OptionType::Text | OptionType::Message => Vec::new(),
     };
-    values.into_iter().filter(|value| default.is_none() || *value != now.join(",")).collect()
+    values
+        .into_iter()
+        .filter(|value| default.is_none() || *value != now.join(","))
+        .collect()
 }

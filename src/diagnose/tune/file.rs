@@ -33,21 +33,34 @@ pub fn typed_value(flag: &XlaFlag) -> serde_json::Value {
 
 /// JSON, which is YAML too.
 pub fn write_flags(flags: &[XlaFlag], tuned_for: &str) -> String {
-    let flags: BTreeMap<_, _> = flags.iter().map(|flag| (&flag.name, typed_value(flag))).collect();
-    format!("{:#}\n", serde_json::json!({"version": VERSION, "tuned_for": tuned_for, "flags": flags}))
+    let flags: BTreeMap<_, _> = flags
+        .iter()
+        .map(|flag| (&flag.name, typed_value(flag)))
+        .collect();
+    format!(
+        "{:#}\n",
+        serde_json::json!({"version": VERSION, "tuned_for": tuned_for, "flags": flags})
+    )
 }
 
 pub fn read_flags(path: &Path) -> Result<Vec<XlaFlag>> {
     let source = Source::read(path)?;
     let file: FlagsFile = yaml::read(&source)?;
     if file.version != VERSION {
-        return Err(Error::input(format!("{} has version {}, and this xlatool reads version {VERSION}", source.name(), file.version)));
+        return Err(Error::input(format!(
+            "{} has version {}, and this xlatool reads version {VERSION}",
+            source.name(),
+            file.version
+        )));
     }
     let flag = |(name, value): (&String, &Value)| match value {
         Value::String(text) => Ok(XlaFlag::new(name, text)),
         Value::Bool(truth) => Ok(XlaFlag::new(name, &truth.to_string())),
         Value::Number(number) => Ok(XlaFlag::new(name, &number.to_string())),
-        _ => Err(Error::input(format!("in {}, `{name}` needs a word, a number or a boolean", source.name()))),
+        _ => Err(Error::input(format!(
+            "in {}, `{name}` needs a word, a number or a boolean",
+            source.name()
+        ))),
     };
     file.flags.iter().map(flag).collect()
 }

@@ -74,34 +74,72 @@ pub fn tune(trial: &Trial<'_>, tolerance: Tolerance, budget: Duration) -> Result
     let start = Instant::now();
     let cache = files::scratch_folder()?;
     let plain = trial.cached_in(cache.path());
-    let (dump, compile_ms) = plain.compiling(|compilation| compilation.dump(&[("xla_dump_full_hlo_config", "true")]))?;
+    let (dump, compile_ms) =
+        plain.compiling(|compilation| compilation.dump(&[("xla_dump_full_hlo_config", "true")]))?;
     let dumped = |ending| crate::exec::own_module(dump.path())?.companion(ending);
     let config = dumped("config.pbtxt").and_then(|path| std::fs::read_to_string(path).ok());
-    let tuned = dumped("autotune_results.pbtxt").map(|path| XlaFlag::new("xla_gpu_load_autotune_results_from", &path.to_string_lossy()));
+    let tuned = dumped("autotune_results.pbtxt").map(|path| {
+        XlaFlag::new(
+            "xla_gpu_load_autotune_results_from",
+            &path.to_string_lossy(),
+        )
+    });
     let mut base = plain.with_flags(tuned.as_slice());
     let first = base.run(1, 1)?;
-    first.arrays().for_each(|(name, array)| super::warn_if_all_nan(name, array));
+    first
+        .arrays()
+        .for_each(|(name, array)| super::warn_if_all_nan(name, array));
     let timing = Instant::now();
     let baseline_ms = base.time(median_ms(&first))?;
     let one_timing = timing.elapsed();
     // A flag can make compiling or running take for ever.
-    let patience = Duration::from_secs(10) + 4 * (Duration::from_secs_f64(compile_ms / 1e3) + one_timing);
+    let patience =
+        Duration::from_secs(10) + 4 * (Duration::from_secs_f64(compile_ms / 1e3) + one_timing);
     base.options.timeout = base.options.timeout.or(Some(patience));
 
     let backend = backends::find(&trial.device)?;
     let spans_devices = trial.program.outline.grid.devices() > 1;
-    let mut pending = VecDeque::from(candidates::list(backend.describe(), &Defaults::read(config.as_deref()), spans_devices));
-    pending.retain(|flag| trial.options.build.flags.iter().all(|given| given.name != flag.name));
+    let mut pending = VecDeque::from(candidates::list(
+        backend.describe(),
+        &Defaults::read(config.as_deref()),
+        spans_devices,
+    ));
+    pending.retain(|flag| {
+        trial
+            .options
+            .build
+            .flags
+            .iter()
+            .all(|given| given.name != flag.name)
+    });
     let stage = first.stages[0].clone();
-    let mut search = Search { base, tolerance, results: first.results, poisoned: Vec::new(), best: Vec::new(), best_ms: baseline_ms, gain: [1.0; 3], tried: Vec::new() };
+    let mut search = Search {
+        base,
+        tolerance,
+        results: first.results,
+        poisoned: Vec::new(),
+        best: Vec::new(),
+        best_ms: baseline_ms,
+        gain: [1.0; 3],
+        tried: Vec::new(),
+    };
     // Compiling takes several cores of its own on a GPU.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let side_by_side = (if backend.describe().is_gpu { cores / 4 } else { cores }).clamp(1, 8);
+    let side_by_side = (if backend.describe().is_gpu {
+        cores / 4
+    } else {
+        cores
+    })
+    .clamp(1, 8);
     let confirming = one_timing * 2 * CONFIRMING_ROUNDS as u32;
     let deadline = start + budget.saturating_sub(confirming).max(budget / 2);
     while !pending.is_empty() && Instant::now() < deadline && !interrupt::is_pending() {
         let batch: Vec<XlaFlag> = pending.drain(..side_by_side.min(pending.len())).collect();
-        search.try_batch(batch, deadline).into_iter().rev().for_each(|flag| pending.push_front(flag));
+        search
+            .try_batch(batch, deadline)
+            .into_iter()
+            .rev()
+            .for_each(|flag| pending.push_front(flag));
     }
 
     let [speedup, low, high] = search.gain;
@@ -118,8 +156,16 @@ pub fn tune(trial: &Trial<'_>, tolerance: Tolerance, budget: Duration) -> Result
         untried: pending.len(),
     };
     if !tuning.flags.is_empty() && !interrupt::is_pending() {
-        let rounds = Rounds { fewest: CONFIRMING_ROUNDS, most: 3 * CONFIRMING_ROUNDS, budget: budget.saturating_sub(start.elapsed()) };
-        match Ratio::measure([&search.base.with_flags(&search.best), &search.base], [search.best_ms, baseline_ms], rounds) {
+        let rounds = Rounds {
+            fewest: CONFIRMING_ROUNDS,
+            most: 3 * CONFIRMING_ROUNDS,
+            budget: budget.saturating_sub(start.elapsed()),
+        };
+        match Ratio::measure(
+            [&search.base.with_flags(&search.best), &search.base],
+            [search.best_ms, baseline_ms],
+            rounds,
+        ) {
             Ok(ratio) => tuning.confirm(ratio),
             Err(_) if interrupt::is_pending() => {}
             Err(error) => return Err(error),
@@ -143,16 +189,28 @@ impl Tuning {
 
 impl<'a> Search<'a> {
     fn best_with(&self, flag: &XlaFlag) -> Vec<XlaFlag> {
-        self.best.iter().filter(|other| other.name != flag.name).chain([flag]).cloned().collect()
+        self.best
+            .iter()
+            .filter(|other| other.name != flag.name)
+            .chain([flag])
+            .cloned()
+            .collect()
     }
 
     /// Gives the candidates that are still to be tried.
     fn try_batch(&mut self, batch: Vec<XlaFlag>, deadline: Instant) -> Vec<XlaFlag> {
-        let trials: Vec<Trial<'a>> = batch.iter().map(|flag| self.base.with_flags(&self.best_with(flag))).collect();
+        let trials: Vec<Trial<'a>> = batch
+            .iter()
+            .map(|flag| self.base.with_flags(&self.best_with(flag)))
+            .collect();
         // Running them too would disturb nothing, since no time is taken yet.
         let firsts = worker::isolate_each(None, &trials, |trial| {
             let outcome = trial.run(0, 1)?;
-            Ok(tensor::first_difference(&outcome.results, &self.results, self.tolerance))
+            Ok(tensor::first_difference(
+                &outcome.results,
+                &self.results,
+                self.tolerance,
+            ))
         });
         let mut later = Vec::new();
         let mut promising = Vec::new();
@@ -161,7 +219,9 @@ impl<'a> Search<'a> {
                 later.push(flag);
                 continue;
             }
-            match first.and_then(|difference| difference.map_or_else(|| trial.time(self.best_ms).map(Some), |_| Ok(None))) {
+            match first.and_then(|difference| {
+                difference.map_or_else(|| trial.time(self.best_ms).map(Some), |_| Ok(None))
+            }) {
                 Ok(Some(ms)) if self.best_ms / ms > PROMISING => promising.push((ms, flag, trial)),
                 Ok(Some(ms)) => self.record(&flag, Some(ms), "no gain"),
                 Ok(None) => self.record(&flag, None, "changes the results"),
@@ -178,7 +238,11 @@ impl<'a> Search<'a> {
                 continue;
             }
             let outcome = self.consider(&flag, &trial, ms);
-            self.record(&flag, Some(ms), outcome.unwrap_or("could not be timed again"));
+            self.record(
+                &flag,
+                Some(ms),
+                outcome.unwrap_or("could not be timed again"),
+            );
         }
         later
     }
@@ -188,7 +252,15 @@ impl<'a> Search<'a> {
         const OBVIOUS: f64 = 1.4;
         let best = self.base.with_flags(&self.best);
         let count = if self.best_ms / ms > OBVIOUS { 1 } else { 3 };
-        let ratio = Ratio::measure([trial, &best], [ms, self.best_ms], Rounds { fewest: count, most: count, budget: Duration::ZERO })?;
+        let ratio = Ratio::measure(
+            [trial, &best],
+            [ms, self.best_ms],
+            Rounds {
+                fewest: count,
+                most: count,
+                budget: Duration::ZERO,
+            },
+        )?;
         if ratio.ratio < PROMISING || ratio.least_round < 1.0 {
             self.best_ms = ratio.medians_ms[1];
             return Ok("no gain");
@@ -197,7 +269,11 @@ impl<'a> Search<'a> {
             return Ok("loses or makes NaNs");
         }
         (self.best, self.best_ms) = (self.best_with(flag), ratio.medians_ms[0]);
-        let factors = [ratio.ratio, ratio.least_round, ratio.ratio * ratio.ratio / ratio.least_round];
+        let factors = [
+            ratio.ratio,
+            ratio.least_round,
+            ratio.ratio * ratio.ratio / ratio.least_round,
+        ];
         self.gain = std::array::from_fn(|at| self.gain[at] * factors[at]);
         Ok("kept")
     }
@@ -205,11 +281,24 @@ impl<'a> Search<'a> {
     /// Ordinary inputs have no NaN to lose, so one is planted in the first float array, and then in
     /// the last.
     fn keeps_nans(&mut self, trial: &Trial<'a>) -> Result<bool> {
-        let results = |trial: &Trial<'_>, arguments: &[Tensor]| Ok(Trial { arguments, ..trial.clone() }.run(0, 1)?.results);
+        let results = |trial: &Trial<'_>, arguments: &[Tensor]| {
+            Ok(Trial {
+                arguments,
+                ..trial.clone()
+            }
+            .run(0, 1)?
+            .results)
+        };
         if self.poisoned.is_empty() {
             let all = self.base.arguments;
-            let floats: Vec<usize> = (0..all.len()).filter(|&at| all[at].element().is_float() && all[at].count() > 0).collect();
-            for &at in floats.first().into_iter().chain(floats.iter().skip(1).next_back()) {
+            let floats: Vec<usize> = (0..all.len())
+                .filter(|&at| all[at].element().is_float() && all[at].count() > 0)
+                .collect();
+            for &at in floats
+                .first()
+                .into_iter()
+                .chain(floats.iter().skip(1).next_back())
+            {
                 let mut arguments = all.to_vec();
                 arguments[at] = with_a_nan(&all[at])?;
                 let wanted: Result<Vec<Tensor>> = results(&self.base, &arguments);
@@ -217,7 +306,9 @@ impl<'a> Search<'a> {
             }
         }
         for (arguments, wanted) in &self.poisoned {
-            if tensor::first_difference(&results(trial, arguments)?, wanted, self.tolerance).is_some() {
+            if tensor::first_difference(&results(trial, arguments)?, wanted, self.tolerance)
+                .is_some()
+            {
                 return Ok(false);
             }
         }
@@ -225,9 +316,19 @@ impl<'a> Search<'a> {
     }
 
     fn record(&mut self, flag: &XlaFlag, ms: Option<f64>, outcome: &str) {
-        let time = ms.map(|ms| format!("{}, ", show_ms(ms))).unwrap_or_default();
-        worker::note(format!("{:>3}. {flag}: {time}{outcome}; the best is {}", self.tried.len() + 1, show_ms(self.best_ms)));
-        self.tried.push(Attempt { flag: flag.to_string(), ms, outcome: outcome.to_owned() });
+        let time = ms
+            .map(|ms| format!("{}, ", show_ms(ms)))
+            .unwrap_or_default();
+        worker::note(format!(
+            "{:>3}. {flag}: {time}{outcome}; the best is {}",
+            self.tried.len() + 1,
+            show_ms(self.best_ms)
+        ));
+        self.tried.push(Attempt {
+            flag: flag.to_string(),
+            ms,
+            outcome: outcome.to_owned(),
+        });
     }
 }
 

@@ -101,7 +101,10 @@ struct CachedFile {
 
 impl Cache {
     pub(super) fn unlimited(folder: PathBuf) -> Self {
-        Self { folder, limit_bytes: u64::MAX }
+        Self {
+            folder,
+            limit_bytes: u64::MAX,
+        }
     }
 
     pub fn open() -> Result<Self> {

@@ -61,7 +61,10 @@ pub(in crate::exec) fn with_fallbacks<T>(
 ) -> Result<T> {
     let shortcuts = Shortcuts::new()?;
     let error = match attempt(options, &shortcuts) {
-        Err(error) if error.fault() != Fault::Usage && !matches!(error.code(), Some(worker::TIMEOUT | worker::INTERRUPTED)) => {
+        Err(error)
+            if error.fault() != Fault::Usage
+                && !matches!(error.code(), Some(worker::TIMEOUT | worker::INTERRUPTED)) =>
+        {
             error
         }
         outcome => return outcome,

@@ -209,13 +209,20 @@ pub(super) fn to_store(flags: Vec<XlaFlag>, compiler: &Description) -> Vec<XlaFl
 
 /// The flags of an executable in a file. Today's `XLA_FLAGS` only fill in what they leave open.
 pub(super) fn for_loading(stored: &[XlaFlag]) -> Vec<XlaFlag> {
-    stored.iter().filter(|flag| !is_about_files(flag)).cloned().collect()
+    stored
+        .iter()
+        .filter(|flag| !is_about_files(flag))
+        .cloned()
+        .collect()
 }
 
 /// Whether CUDA graphs are to hold convolutions.
 pub(super) fn records_convolutions(flags: &[XlaFlag]) -> bool {
     let environment = environment();
-    let latest = environment.iter().chain(flags).rfind(|flag| flag.name == "xla_gpu_enable_command_buffer");
+    let latest = environment
+        .iter()
+        .chain(flags)
+        .rfind(|flag| flag.name == "xla_gpu_enable_command_buffer");
     latest.is_some_and(|flag| flag.value.contains("CONVOLUTION"))
 }
 

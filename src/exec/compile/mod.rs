@@ -23,9 +23,9 @@ use crate::backends::{
 use crate::customcall::Kernels;
 use crate::support::error::{Error, Result};
 use crate::worker;
-pub(super) use pass_names::check_pass_names;
 use cache::{Cache, Key, Lookup};
 pub(super) use fallback::{Shortcuts, with_fallbacks};
+pub(super) use pass_names::check_pass_names;
 
 /// What shapes a compilation besides the program.
 #[derive(Clone, Default)]
@@ -41,7 +41,9 @@ pub struct BuildOptions {
 
 impl BuildOptions {
     fn cache(&self) -> Result<Cache> {
-        self.cache_folder.clone().map_or_else(Cache::open, |folder| Ok(Cache::unlimited(folder)))
+        self.cache_folder
+            .clone()
+            .map_or_else(Cache::open, |folder| Ok(Cache::unlimited(folder)))
     }
 
     pub(super) fn lower<'p>(
@@ -254,8 +256,13 @@ impl<'a> Session<'a> {
               ROOT y = f32[1,2,2,8] convolution(x, w), window={size=3x3}, dim_labels=b01f_01io->b01f
             }";
         let program = Program::from_module(crate::hlo::text::parse(CONVOLUTION)?)?;
-        let options = BuildOptions { no_cache: true, flags: vec![XlaFlag::new("xla_gpu_autotune_level", "0")], ..BuildOptions::default() };
-        self.build(&options.lower(&program, self.backend.describe())?, &options).map(drop)
+        let options = BuildOptions {
+            no_cache: true,
+            flags: vec![XlaFlag::new("xla_gpu_autotune_level", "0")],
+            ..BuildOptions::default()
+        };
+        self.build(&options.lower(&program, self.backend.describe())?, &options)
+            .map(drop)
     }
 
     pub fn store(&self, built: &Built, lowered: &Lowered<'_>) -> Result<StoredExecutable> {

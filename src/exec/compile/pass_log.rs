@@ -53,30 +53,58 @@ pub struct PassTime {
 
 impl PassLog {
     /// A compilation that fails still has the passes up to there.
-    pub fn record(backend: &dyn Backend, program: &Program, options: &BuildOptions, timeout: Option<Duration>) -> Result<Self> {
+    pub fn record(
+        backend: &dyn Backend,
+        program: &Program,
+        options: &BuildOptions,
+        timeout: Option<Duration>,
+    ) -> Result<Self> {
         let failed = |error| Error::environment(format!("cannot keep the compiler's log: {error}"));
         let mut file = worker::memory_file().map_err(failed)?;
-        let options = BuildOptions { no_cache: true, ..options.clone() };
+        let options = BuildOptions {
+            no_cache: true,
+            ..options.clone()
+        };
         let outcome = with_fallbacks(&options, &|options, shortcuts| {
             let lowered = options.lower(program, backend.describe())?;
             worker::isolate(timeout, || {
-                worker::log_to(&file, &[("TF_CPP_MIN_LOG_LEVEL", "0"), ("TF_CPP_VMODULE", "hlo_pass_pipeline=1"), ("TZ", "UTC")]).map_err(failed)?;
+                worker::log_to(
+                    &file,
+                    &[
+                        ("TF_CPP_MIN_LOG_LEVEL", "0"),
+                        ("TF_CPP_VMODULE", "hlo_pass_pipeline=1"),
+                        ("TZ", "UTC"),
+                    ],
+                )
+                .map_err(failed)?;
                 let session = Session::open(backend, program.outline.grid.devices(), shortcuts)?;
                 session.register(&lowered, &options.kernels)?;
                 let start = now();
-                session.build(&lowered, options).map(|_built| [start, now()])
+                session
+                    .build(&lowered, options)
+                    .map(|_built| [start, now()])
             })
         });
         let mut log = Vec::new();
-        file.rewind().and_then(|()| file.read_to_end(&mut log)).map_err(failed)?;
-        Ok(Self { runs: read(&String::from_utf8_lossy(&log)), outcome })
+        file.rewind()
+            .and_then(|()| file.read_to_end(&mut log))
+            .map_err(failed)?;
+        Ok(Self {
+            runs: read(&String::from_utf8_lossy(&log)),
+            outcome,
+        })
     }
 
     /// Each once, in the order of their first runs.
     pub fn names(&self, with_pipelines: bool) -> Vec<String> {
         let mut seen = rustc_hash::FxHashSet::default();
-        let runs = self.runs.iter().filter(|run| with_pipelines || !run.is_pipeline);
-        runs.filter(|run| seen.insert(&run.name)).map(|run| run.name.clone()).collect()
+        let runs = self
+            .runs
+            .iter()
+            .filter(|run| with_pipelines || !run.is_pipeline);
+        runs.filter(|run| seen.insert(&run.name))
+            .map(|run| run.name.clone())
+            .collect()
     }
 
     pub fn times(self) -> Result<PassTimes> {
@@ -86,7 +114,10 @@ impl PassLog {
         // What an autotuner compiles to try it out is part of the tuning.
         let mut tuners: Vec<Option<usize>> = Vec::new();
         for (index, run) in self.runs.iter().enumerate() {
-            let is_tuner = !run.is_pipeline && ["autotun", "algorithm-picker", "config-assign"].iter().any(|word| run.name.contains(word));
+            let is_tuner = !run.is_pipeline
+                && ["autotun", "algorithm-picker", "config-assign"]
+                    .iter()
+                    .any(|word| run.name.contains(word));
             let outer = run.parent.and_then(|parent| tuners[parent]);
             tuners.push(outer.or(is_tuner.then_some(index)));
             if let Some(parent) = run.parent.filter(|_| outer.is_none()) {
@@ -102,30 +133,61 @@ impl PassLog {
                 None => passes_ms += own[index],
             }
             // Between its passes, a pipeline runs XLA's verifier.
-            let (runs, total) = sums.entry(if run.is_pipeline { "(verifying, between passes)" } else { &run.name }).or_default();
+            let (runs, total) = sums
+                .entry(if run.is_pipeline {
+                    "(verifying, between passes)"
+                } else {
+                    &run.name
+                })
+                .or_default();
             (*runs, *total) = (*runs + 1, *total + own[index]);
         }
-        let pass = |(name, (runs, ms)): (&str, (usize, f64))| PassTime { name: name.to_owned(), runs, ms };
+        let pass = |(name, (runs, ms)): (&str, (usize, f64))| PassTime {
+            name: name.to_owned(),
+            runs,
+            ms,
+        };
         let mut passes: Vec<PassTime> = sums.into_iter().map(pass).collect();
         passes.sort_by(|a, b| b.ms.total_cmp(&a.ms));
         let compile_ms = ms(start, end);
-        let import_ms = self.runs.first().map_or(0.0, |first| ms(start, first.start));
+        let import_ms = self
+            .runs
+            .first()
+            .map_or(0.0, |first| ms(start, first.start));
         let code_generation_ms = (compile_ms - import_ms - passes_ms - autotuning_ms).max(0.0);
-        Ok(PassTimes { compile_ms, import_ms, passes_ms, autotuning_ms, code_generation_ms, passes })
+        Ok(PassTimes {
+            compile_ms,
+            import_ms,
+            passes_ms,
+            autotuning_ms,
+            code_generation_ms,
+            passes,
+        })
     }
 }
 
 fn now() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() % DAY_SECONDS
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64()
+        % DAY_SECONDS
 }
 
 /// `I1229 07:51:07.098622 14253 hlo_pass_pipeline.cc:208] TEXT` gives the time, the thread and the
 /// text. Some builds put all seconds since 1970 in the time's last part.
 fn entry(line: &str) -> Option<(f64, &str, &str)> {
-    let (head, text) = line.split_once("] ").filter(|(head, _)| head.contains("hlo_pass_pipeline.cc"))?;
+    let (head, text) = line
+        .split_once("] ")
+        .filter(|(head, _)| head.contains("hlo_pass_pipeline.cc"))?;
     let mut words = head.split_whitespace();
-    let parts = words.find(|word| word.matches(':').count() >= 2)?.trim_end_matches(':').split(':');
-    let seconds = parts.map(str::parse::<f64>).try_fold(0.0, |sum, part| part.map(|part| 60.0 * sum + part));
+    let parts = words
+        .find(|word| word.matches(':').count() >= 2)?
+        .trim_end_matches(':')
+        .split(':');
+    let seconds = parts
+        .map(str::parse::<f64>)
+        .try_fold(0.0, |sum, part| part.map(|part| 60.0 * sum + part));
     Some((seconds.ok()? % DAY_SECONDS, words.next()?, text.trim()))
 }
 
@@ -138,10 +200,24 @@ fn read(log: &str) -> Vec<PassRun> {
         if *main.get_or_insert(thread) != thread {
             continue;
         }
-        let begin = |name: &str, parent, is_pipeline| PassRun { name: name.to_owned(), start: time, end: time, parent, is_pipeline };
-        if let Some((_, name)) = text.strip_prefix("Running HLO pass pipeline on module").and_then(|rest| rest.split_once(": ")) {
+        let begin = |name: &str, parent, is_pipeline| PassRun {
+            name: name.to_owned(),
+            start: time,
+            end: time,
+            parent,
+            is_pipeline,
+        };
+        if let Some((_, name)) = text
+            .strip_prefix("Running HLO pass pipeline on module")
+            .and_then(|rest| rest.split_once(": "))
+        {
             // A pipeline that is no pass of another has no line for its end.
-            while open.last().is_some_and(|&last| runs[last].is_pipeline && runs[last].parent.is_none_or(|parent| runs[parent].name != runs[last].name)) {
+            while open.last().is_some_and(|&last| {
+                runs[last].is_pipeline
+                    && runs[last]
+                        .parent
+                        .is_none_or(|parent| runs[parent].name != runs[last].name)
+            }) {
                 open.pop();
             }
             if let Some(&outer) = open.last().filter(|&&outer| runs[outer].name == name) {
@@ -149,9 +225,17 @@ fn read(log: &str) -> Vec<PassRun> {
             }
             runs.push(begin(name, open.last().copied(), true));
             open.push(runs.len() - 1);
-        } else if let Some((name, _)) = text.strip_prefix("HLO pass: ").and_then(|rest| rest.rsplit_once(" time: ")) {
+        } else if let Some((name, _)) = text
+            .strip_prefix("HLO pass: ")
+            .and_then(|rest| rest.rsplit_once(" time: "))
+        {
             open.iter().for_each(|&run| runs[run].end = time);
-            let is_it = |&run: &usize| runs[run].name == name && runs[run].parent.is_some_and(|parent| runs[parent].name != name || !runs[run].is_pipeline);
+            let is_it = |&run: &usize| {
+                runs[run].name == name
+                    && runs[run]
+                        .parent
+                        .is_some_and(|parent| runs[parent].name != name || !runs[run].is_pipeline)
+            };
             open.truncate(open.iter().rposition(is_it).unwrap_or(open.len()));
         } else if let Some(name) = text.strip_prefix("HLO pass ") {
             runs.push(begin(name, open.last().copied(), false));
@@ -177,10 +261,19 @@ fn nested_passes_count_once_and_the_parts_add_up() {
         (5, "HLO pass: algsimp time: 1 s"),
         (7, "HLO pass: autotuner time: 4 s"),
     ];
-    let line = |(second, text)| format!("I0101 00:00:0{second}.000000 7 hlo_pass_pipeline.cc:1] {text}\n");
-    let log = PassLog { runs: read(&lines.map(line).concat()), outcome: Ok([0.0, 10.0]) };
+    let line =
+        |(second, text)| format!("I0101 00:00:0{second}.000000 7 hlo_pass_pipeline.cc:1] {text}\n");
+    let log = PassLog {
+        runs: read(&lines.map(line).concat()),
+        outcome: Ok([0.0, 10.0]),
+    };
     assert_eq!(log.names(false), ["algsimp", "autotuner"]);
     let times = log.times().unwrap();
-    let parts = [times.import_ms, times.passes_ms, times.autotuning_ms, times.code_generation_ms];
+    let parts = [
+        times.import_ms,
+        times.passes_ms,
+        times.autotuning_ms,
+        times.code_generation_ms,
+    ];
     assert_eq!(parts, [1e3, 2e3, 4e3, 3e3]);
 }

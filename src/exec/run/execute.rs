@@ -106,7 +106,12 @@ pub(super) fn stage(
         warmup: options.warmup,
         timing,
         transfers: traffic,
-        memory_bytes: built.loaded_from.is_none().then(|| built.executable.memory_use().ok()).flatten().map(|memory| memory.total_bytes()),
+        memory_bytes: built
+            .loaded_from
+            .is_none()
+            .then(|| built.executable.memory_use().ok())
+            .flatten()
+            .map(|memory| memory.total_bytes()),
         parameters,
         outputs: report::arrays(&outline.results, &interface.results, outline.grid),
         simulated: matches!(compiler.reach, Reach::Simulated),
@@ -178,8 +183,13 @@ impl Runner<'_> {
         const MOST_EXECUTIONS: usize = 10;
         worker::stage("profiling");
         let executions = timed_executions.min(MOST_EXECUTIONS);
-        let recorded = self.executable.profile(executions, &host_channels::rewind)?;
-        Ok(ProfileReport::new(recorded, &self.executable.optimized_module()?))
+        let recorded = self
+            .executable
+            .profile(executions, &host_channels::rewind)?;
+        Ok(ProfileReport::new(
+            recorded,
+            &self.executable.optimized_module()?,
+        ))
     }
 
     fn fetch_again(&mut self) -> Result<Vec<Tensor>> {

@@ -182,7 +182,9 @@ fn run_together(
         ));
     }
     if matches!(options.reach, Reach::Here) {
-        backends.iter().try_for_each(|(_, backend)| check_pass_names(&**backend, &options.build.flags))?;
+        backends
+            .iter()
+            .try_for_each(|(_, backend)| check_pass_names(&**backend, &options.build.flags))?;
     }
     let mut run_all = || {
         let mut sessions = Vec::new();

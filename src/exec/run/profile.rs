@@ -61,19 +61,45 @@ impl ProfileReport {
     pub(super) fn new(mut recorded: Profile, module: &Module) -> Self {
         let mut measured: BTreeMap<String, Measured> = BTreeMap::new();
         for kernel in &recorded.kernels {
-            let Some(name) = kernel.instruction.clone() else { continue };
-            let sum = measured.entry(name).or_insert(Measured { ms: 0.0, launches: 0.0, executions: f64::MAX });
-            *sum = Measured { ms: sum.ms + kernel.ms, launches: sum.launches + kernel.launches, executions: sum.executions.min(kernel.launches) };
+            let Some(name) = kernel.instruction.clone() else {
+                continue;
+            };
+            let sum = measured.entry(name).or_insert(Measured {
+                ms: 0.0,
+                launches: 0.0,
+                executions: f64::MAX,
+            });
+            *sum = Measured {
+                ms: sum.ms + kernel.ms,
+                launches: sum.launches + kernel.launches,
+                executions: sum.executions.min(kernel.launches),
+            };
         }
         let costs = Costs::of(module);
         let mut instructions = Vec::new();
         let mut containers = std::collections::BTreeSet::new();
         for (_, computation) in module.computations() {
             for (id, instruction) in computation.instructions() {
-                let Some(&Measured { ms, launches, executions }) = measured.get(instruction.name()) else { continue };
-                let is_control_flow = matches!(instruction.opcode, Opcode::While | Opcode::Conditional | Opcode::Call);
-                let inside = instruction.callees().filter(|_| is_control_flow).flat_map(|callee| module[callee].instructions());
-                if inside.into_iter().any(|(_, inner)| measured.contains_key(inner.name())) {
+                let Some(&Measured {
+                    ms,
+                    launches,
+                    executions,
+                }) = measured.get(instruction.name())
+                else {
+                    continue;
+                };
+                let is_control_flow = matches!(
+                    instruction.opcode,
+                    Opcode::While | Opcode::Conditional | Opcode::Call
+                );
+                let inside = instruction
+                    .callees()
+                    .filter(|_| is_control_flow)
+                    .flat_map(|callee| module[callee].instructions());
+                if inside
+                    .into_iter()
+                    .any(|(_, inner)| measured.contains_key(inner.name()))
+                {
                     // On the CPU, its event spans theirs. On a GPU, it has only small kernels of its own.
                     containers.insert(instruction.name());
                     continue;
@@ -95,18 +121,48 @@ impl ProfileReport {
             }
         }
         instructions.sort_by(|a, b| b.ms.total_cmp(&a.ms));
-        recorded.kernels.retain(|kernel| kernel.instruction.as_ref() != Some(&kernel.kernel) || !containers.contains(&*kernel.kernel));
+        recorded.kernels.retain(|kernel| {
+            kernel.instruction.as_ref() != Some(&kernel.kernel)
+                || !containers.contains(&*kernel.kernel)
+        });
         recorded.device_ms = recorded.kernels.iter().map(|kernel| kernel.ms).sum();
-        let options = hlo::text::PrintOptions { metadata: true, layouts: true, ..hlo::text::PrintOptions::brief() };
-        Self { recorded, instructions, module: hlo::text::print_with(module, &options) }
+        let options = hlo::text::PrintOptions {
+            metadata: true,
+            layouts: true,
+            ..hlo::text::PrintOptions::brief()
+        };
+        Self {
+            recorded,
+            instructions,
+            module: hlo::text::print_with(module, &options),
+        }
     }
 }
 
-fn product_type(module: &Module, computation: &Computation, instruction: &Instruction) -> Option<ElementType> {
-    let is_library_call = ["__cublas$", "__cudnn$"].iter().any(|prefix| instruction.custom_call_target().starts_with(prefix));
-    if is_library_call || matches!(instruction.opcode, Opcode::Dot | Opcode::Convolution | Opcode::RaggedDot | Opcode::ScaledDot) {
-        return Some(computation[*instruction.operands.first()?].shape.element_type());
+fn product_type(
+    module: &Module,
+    computation: &Computation,
+    instruction: &Instruction,
+) -> Option<ElementType> {
+    let is_library_call = ["__cublas$", "__cudnn$"]
+        .iter()
+        .any(|prefix| instruction.custom_call_target().starts_with(prefix));
+    if is_library_call
+        || matches!(
+            instruction.opcode,
+            Opcode::Dot | Opcode::Convolution | Opcode::RaggedDot | Opcode::ScaledDot
+        )
+    {
+        return Some(
+            computation[*instruction.operands.first()?]
+                .shape
+                .element_type(),
+        );
     }
-    let fused = &module[instruction.calls().filter(|_| instruction.opcode == Opcode::Fusion)?];
-    fused.instructions().find_map(|(_, inner)| product_type(module, fused, inner))
+    let fused = &module[instruction
+        .calls()
+        .filter(|_| instruction.opcode == Opcode::Fusion)?];
+    fused
+        .instructions()
+        .find_map(|(_, inner)| product_type(module, fused, inner))
 }

@@ -18,7 +18,9 @@ pub use passes::PassStage;
 const STABLEHLO: &str = "module.mlir";
 
 /// How far the compiler had come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
     /// As the compiler received it.
@@ -145,8 +147,15 @@ impl DumpedModule {
         let module = self.in_form(Stage::Optimized, Form::Text)?;
         let name = module.file_name()?.to_str()?;
         let (start, ending) = name.rsplit_once(".txt")?;
-        let beside = |ending| module.with_file_name(format!("{start}-buffer-assignment.txt{ending}"));
-        Some((module, [ending, ""].map(beside).into_iter().find(|path| path.is_file())?))
+        let beside =
+            |ending| module.with_file_name(format!("{start}-buffer-assignment.txt{ending}"));
+        Some((
+            module,
+            [ending, ""]
+                .map(beside)
+                .into_iter()
+                .find(|path| path.is_file())?,
+        ))
     }
 
     pub fn options(&self) -> Result<CompilerOptions> {

@@ -75,13 +75,19 @@ pub fn version_after_edit(module: &mut MlirModule, stored: Version) -> Version {
     const TYPED_FFI_VERSION: Version = [1, 3, 0];
     const OWN_VERSION: &str = "xlatool.v1.artifact_version";
     let noted = module.attrs.remove(OWN_VERSION);
-    let own = noted.and_then(|noted| parse_version(noted.as_text()?)).unwrap_or(stored);
-    let has_dictionary = module.any(|op| matches!(op.attrs.get("backend_config"), Some(MlirAttr::Dict(_))));
+    let own = noted
+        .and_then(|noted| parse_version(noted.as_text()?))
+        .unwrap_or(stored);
+    let has_dictionary =
+        module.any(|op| matches!(op.attrs.get("backend_config"), Some(MlirAttr::Dict(_))));
     if !has_dictionary || own >= TYPED_FFI_VERSION {
         return own;
     }
     let [major, minor, patch] = own;
-    module.attrs.set(OWN_VERSION, MlirAttr::string(format!("{major}.{minor}.{patch}")));
+    module.attrs.set(
+        OWN_VERSION,
+        MlirAttr::string(format!("{major}.{minor}.{patch}")),
+    );
     TYPED_FFI_VERSION
 }
 

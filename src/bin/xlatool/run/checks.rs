@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use xlatool::backends::device::Device;
-use xlatool::diagnose::trace::{Symptom, Tracer};
 use xlatool::diagnose;
+use xlatool::diagnose::trace::{Symptom, Tracer};
 use xlatool::exec::{self, Outcome, Program, RunOptions, placement};
 use xlatool::support::error::{Error, Result};
 use xlatool::tensor::{self, Comparison, InputSpec, Tensor, Tolerance};
@@ -97,8 +97,13 @@ impl Checks {
             match run.outcome.results.iter().position(has_nan) {
                 Some(result) => {
                     let symptom = Symptom::nan(&run.devices[0], run.options);
-                    let vanished = || Error::input(format!("{} has a NaN", arrays[result].0)).with_code("run::first_nan");
-                    verdict.failures.push(self.trace(run, &symptom, result)?.unwrap_or_else(vanished));
+                    let vanished = || {
+                        Error::input(format!("{} has a NaN", arrays[result].0))
+                            .with_code("run::first_nan")
+                    };
+                    verdict
+                        .failures
+                        .push(self.trace(run, &symptom, result)?.unwrap_or_else(vanished));
                 }
                 None => terminal::note("no NaN reaches a result"),
             }
@@ -108,15 +113,25 @@ impl Checks {
 
     fn trace(&self, run: &Subject<'_>, symptom: &Symptom, result: usize) -> Result<Option<Error>> {
         let [program] = run.chain else {
-            return Err(Error::usage("--localize and --find-nan take one module at a time"));
+            return Err(Error::usage(
+                "--localize and --find-nan take one module at a time",
+            ));
         };
         let Some(culprit) = Tracer::new(program, run.arguments)?.cause(symptom, result)? else {
-            terminal::note("computed by itself, that result is right, so the cause is in how the compiler fuses it with the rest");
+            terminal::note(
+                "computed by itself, that result is right, so the cause is in how the compiler fuses it with the rest",
+            );
             return Ok(None);
         };
-        let command = self.save_repro.as_deref().map(|folder| culprit.save(folder)).transpose()?;
+        let command = self
+            .save_repro
+            .as_deref()
+            .map(|folder| culprit.save(folder))
+            .transpose()?;
         Ok(Some(match command {
-            Some(command) => culprit.finding.with_help(format!("it runs by itself with `{command}`")),
+            Some(command) => culprit
+                .finding
+                .with_help(format!("it runs by itself with `{command}`")),
             None => culprit.finding,
         }))
     }
@@ -145,9 +160,12 @@ impl Checks {
         for (index, (got, want)) in run.outcome.arrays().zip(&wanted.results).enumerate() {
             self.compare(verdict, index, got, want, &reference.to_string())?;
         }
-        let differing = verdict.comparisons[compared_before..].iter().find(|each| !each.comparison.agrees());
+        let differing = verdict.comparisons[compared_before..]
+            .iter()
+            .find(|each| !each.comparison.agrees());
         if let Some(result) = differing.map(|each| each.result).filter(|_| self.localize) {
-            let symptom = Symptom::difference(&run.devices[0], &devices[0], self.tolerance(), run.options);
+            let symptom =
+                Symptom::difference(&run.devices[0], &devices[0], self.tolerance(), run.options);
             verdict.failures.extend(self.trace(run, &symptom, result)?);
         }
         Ok(())
@@ -188,4 +206,3 @@ impl Checks {
         }
     }
 }
-

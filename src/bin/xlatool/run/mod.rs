@@ -12,8 +12,8 @@ use std::process::ExitCode;
 
 use xlatool::analysis::origin::Grouping;
 use xlatool::backends::cluster::Reach;
-use xlatool::diagnose::{self, trial::Trial};
 use xlatool::backends::device::Device;
+use xlatool::diagnose::{self, trial::Trial};
 use xlatool::exec::timing::{Sampling, timed};
 use xlatool::exec::{self, Feeds, Inputs, Program, RunOptions, placement};
 use xlatool::support::error::{Error, Result};
@@ -128,7 +128,9 @@ impl Run {
         let placements = placement::place(&chain, &mut devices, &options)?;
 
         let explain = |error| match (&chain[..], &options.reach) {
-            ([program], Reach::Here) => crate::memory::explain_exhaustion(error, program, &devices[0], &options),
+            ([program], Reach::Here) => {
+                crate::memory::explain_exhaustion(error, program, &devices[0], &options)
+            }
             _ => error,
         };
         let mut outcome = exec::run(&chain, &devices, &arguments, &options).map_err(explain)?;
@@ -137,15 +139,26 @@ impl Run {
         }
         outcome.stages[0].timing.load_ms += load_ms;
         if let Some(path) = &self.profile {
-            let trial = Trial { program: &chain[0], arguments: &arguments, device: devices[0].clone(), options: options.clone() };
+            let trial = Trial {
+                program: &chain[0],
+                arguments: &arguments,
+                device: devices[0].clone(),
+                options: options.clone(),
+            };
             let mut profile = match outcome.stages[0].profile.take() {
                 Some(of_all_nodes) => of_all_nodes,
-                None => diagnose::profile::take(&trial, self.repeat.unwrap_or(PROFILED_EXECUTIONS))?,
+                None => {
+                    diagnose::profile::take(&trial, self.repeat.unwrap_or(PROFILED_EXECUTIONS))?
+                }
             };
             files::write_atomic(path, diagnose::profile::take_trace(&mut profile).as_bytes())?;
             outcome.stages[0].profile = Some(profile);
         }
-        let groups = outcome.stages[0].profile.as_ref().zip(self.by).map(|(profile, by)| diagnose::profile::groups(profile, by));
+        let groups = outcome.stages[0]
+            .profile
+            .as_ref()
+            .zip(self.by)
+            .map(|(profile, by)| diagnose::profile::groups(profile, by));
         let reopen = |devices: &[Device]| self.open(devices, &inputs);
         let verdict = self.checks.judge(
             &expected,

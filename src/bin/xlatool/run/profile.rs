@@ -12,19 +12,37 @@ const MOST_ROWS: usize = 20;
 pub fn text(profile: &ProfileReport, groups: Option<(&[TimeGroup], Grouping)>) -> String {
     let total_ms = profile.recorded.device_ms;
     let percent = |share: f64| format!("{:.1}%", 100.0 * share);
-    let time = |ms: f64| [format!("{:>8}", show_ms(ms)), format!("{:>6}", percent(ms / total_ms))];
+    let time = |ms: f64| {
+        [
+            format!("{:>8}", show_ms(ms)),
+            format!("{:>6}", percent(ms / total_ms)),
+        ]
+    };
     let table = match groups {
         Some((groups, by)) => {
             let mut table = Table::new(&["    time", " share", "instructions", by.name()]);
             for group in groups.iter().take(MOST_ROWS) {
-                table.row(time(group.ms).into_iter().chain([format!("{:>12}", group.instructions), keep_end(&group.key, 100)]));
+                table.row(time(group.ms).into_iter().chain([
+                    format!("{:>12}", group.instructions),
+                    keep_end(&group.key, 100),
+                ]));
             }
             table
         }
         None => {
-            let mut table = Table::new(&["    time", " share", "instruction", "launches", "of peak flops", "of peak bytes", "bound by", "source"]);
+            let mut table = Table::new(&[
+                "    time",
+                " share",
+                "instruction",
+                "launches",
+                "of peak flops",
+                "of peak bytes",
+                "bound by",
+                "source",
+            ]);
             for row in profile.instructions.iter().take(MOST_ROWS) {
-                let share = |share: Option<f64>| format!("{:>13}", share.map_or("-".to_owned(), percent));
+                let share =
+                    |share: Option<f64>| format!("{:>13}", share.map_or("-".to_owned(), percent));
                 table.row(time(row.ms).into_iter().chain([
                     clip(&row.instruction, 40),
                     format!("{:>8.0}", row.launches),
@@ -41,7 +59,13 @@ pub fn text(profile: &ProfileReport, groups: Option<(&[TimeGroup], Grouping)>) -
         let rows = profile.instructions.iter().filter(|row| counts(row));
         percent(rows.fold(0.0, |sum, row| sum + row.ms) / total_ms)
     };
-    let bounds = [Bound::Compute, Bound::Memory, Bound::Launch].map(|bound| format!("{} by {}", share_of(&|row| row.bound == Some(bound)), name(bound)));
+    let bounds = [Bound::Compute, Bound::Memory, Bound::Launch].map(|bound| {
+        format!(
+            "{} by {}",
+            share_of(&|row| row.bound == Some(bound)),
+            name(bound)
+        )
+    });
     format!(
         "\n{table}\n{} instructions take {} in one execution. Bound: {}. With a source line: {}.\n",
         profile.instructions.len(),

@@ -196,4 +196,3 @@ fn placement(placement: &Placement) -> String {
         show_ms(xlatool::exec::placement::INERTIA_MS)
     )
 }
-
