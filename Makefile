@@ -25,9 +25,8 @@ lint: $(VENV)/installed
 	$(WITH_LLVM) cargo clippy --locked --all-targets --features mlir -- -D warnings
 	$(WITH_VENV) ruff check && ruff format --check && mypy
 
-dist:
-	$(WITH_LLVM) cargo build --profile dist --locked --features mlir
-	scripts/dist
+dist: $(VENV)/installed
+	$(WITH_LLVM) $(WITH_VENV) scripts/dist
 
 $(VENV)/installed: requirements-dev.txt
 	python="$(PYTHON)" && [ -n "$$python" ] && "$$python" -m venv $(VENV)

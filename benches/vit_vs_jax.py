@@ -22,15 +22,24 @@ from pairs import seconds
 from vit import ALL, Vit
 
 MOST_EXECUTION_RATIO = {"cuda": 1.02, "cpu": 1.10}
-LEAST_FIRST_RESULT_SPEEDUP = 3.0
+LEAST_CACHED_SPEEDUP = 2.0
 ROUNDS = 3
 
-# The shortest way for JAX from the same two files to a result: nothing is traced.
+# The shortest way for JAX from the same two files to a result: nothing is traced. A third argument names its cache.
 JAX_FIRST_RESULT = """
 import sys, jax, numpy as np
-from jaxlib import _jax
+from jax._src import compiler
+from jax._src.interpreters import mlir
+for folder in sys.argv[3:]:
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
 device = jax.devices()[0]
-executable = device.client.compile_and_load(open(sys.argv[1]).read(), [device], _jax.CompileOptions())
+with mlir.make_ir_context():
+    module = mlir.ir.Module.parse(open(sys.argv[1]).read())
+    options = compiler.get_compile_options(1, 1)
+    devices = jax._src.lib.xla_client.DeviceList((device,))
+    executable = compiler.compile_or_get_cached(device.client, module, np.array([device]), options, [], devices)
 np.asarray(executable.execute([jax.device_put(array) for array in np.load(sys.argv[2]).values()])[0])
 """
 
@@ -77,9 +86,16 @@ class Contest:
             ours.append(report["timing"]["execute_ms"]["median"])
         return statistics.median(ours), statistics.median(theirs)
 
-    def first_result_s(self) -> tuple[float, float]:
-        theirs = seconds(lambda: call(sys.executable, "-c", JAX_FIRST_RESULT, self.module, self.command[-1]))
-        return seconds(lambda: call(*self.command)), theirs
+    def first_result_s(self, cached: bool) -> tuple[float, float]:
+        """Ours and JAX's, both from their caches or both compiling."""
+        ours = self.command if cached else [*self.command, "--no-cache"]
+        theirs = [sys.executable, "-c", JAX_FIRST_RESULT, self.module, self.command[-1]]
+        if cached:
+            cache = self.module.with_suffix(".cache")
+            theirs.append(cache)
+            call(*theirs)
+            assert any(cache.iterdir()), "JAX cached nothing"
+        return seconds(lambda: call(*ours)), seconds(lambda: call(*theirs))
 
 
 def compare(tool: str, device: str, names: list[str], folder: Path) -> bool:
@@ -91,17 +107,17 @@ def compare(tool: str, device: str, names: list[str], folder: Path) -> bool:
     print(f"On {jax.devices()[0].device_kind}, with JAX {jax.__version__}\n")
     with ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // 3)) as pool:
         contests = list(pool.map(lambda name: Contest.prepare(tool, device, Vit(name), folder), names))
-    print("| ViT, batch | Execution | JAX | Ratio | First result | JAX | Speedup |\n|---|--:|--:|--:|--:|--:|--:|")
+    print("| ViT, batch | Execution | JAX | Ratio | Cached | JAX | Speedup | Compiling | JAX | Speedup |")
+    print("|---" + "|--:" * 9 + "|")
     holds = True
     for contest in contests:
-        (ours, theirs), (our_start, their_start) = contest.execution_ms(), contest.first_result_s()
-        print(
-            f"| {contest.model.name.replace('-', ', ')} | {ours:.2f} ms | {theirs:.2f} ms | {ours / theirs:.3f} "
-            f"| {our_start:.2f} s | {their_start:.2f} s | {their_start / our_start:.1f}x |",
-            flush=True,
-        )
+        ours, theirs = contest.execution_ms()
+        cached, compiling = contest.first_result_s(cached=True), contest.first_result_s(cached=False)
+        starts = " | ".join(f"{our:.2f} s | {their:.2f} s | {their / our:.1f}x" for our, their in (cached, compiling))
+        name = contest.model.name.replace("-", ", ")
+        print(f"| {name} | {ours:.2f} ms | {theirs:.2f} ms | {ours / theirs:.3f} | {starts} |", flush=True)
         holds &= ours / theirs <= MOST_EXECUTION_RATIO[platform]
-        holds &= platform == "cpu" or their_start / our_start >= LEAST_FIRST_RESULT_SPEEDUP
+        holds &= platform == "cpu" or cached[1] / cached[0] >= LEAST_CACHED_SPEEDUP
     return holds
 
 

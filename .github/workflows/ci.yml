@@ -30,5 +30,5 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/xlatool/components
-          key: components-${{ hashFiles('src/backends/components/pins.txt') }}
+          key: components-${{ hashFiles('src/components/pins.txt') }}
       - run: make test

@@ -39,7 +39,7 @@ pub(super) fn fetch(
     files::write_atomic(&requirements, lines.collect::<String>().as_bytes())?;
     let machine = std::env::consts::ARCH;
     let pip = |program: &Path, first: &[&str]| {
-        let mut command = Command::new(program);
+        let mut command = worker::command(program);
         command.args(first).args([
             "download",
             "--no-input",
@@ -61,7 +61,7 @@ pub(super) fn fetch(
             .env("PYTHONSAFEPATH", "1");
         command
     };
-    let mut uv = Command::new("uv");
+    let mut uv = worker::command("uv");
     uv.args([
         "pip",
         "install",

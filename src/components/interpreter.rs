@@ -1,11 +1,12 @@
 //! What a Python is and has, as it says itself.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use serde::Deserialize;
 
 use crate::support::error::{Error, Result};
+use crate::worker;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Python {
@@ -30,7 +31,7 @@ impl Python {
             Error::environment(format!("{} {why}", command.display()))
                 .with_help("set XLATOOL_PYTHON to a Python, 3.9 or newer")
         };
-        let output = Command::new(command)
+        let output = worker::command(command)
             .args(["-c", DESCRIBE])
             .args(first_site)
             .stdin(Stdio::null())

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::str::FromStr;
 
 use super::interpreter::Python;
@@ -207,7 +206,7 @@ fn pip_install(
     let listed = staging.join("requirements.txt");
     files::write_atomic(&listed, requirements.as_bytes())?;
     worker::stage("downloading jaxlib");
-    let mut pip = Command::new(&python.executable);
+    let mut pip = worker::command(&python.executable);
     pip.args([
         "-m",
         "pip",
@@ -221,7 +220,7 @@ fn pip_install(
         ("PIP_USER", "0"),
         ("PYTHONSAFEPATH", "1"),
     ]);
-    let mut uv = Command::new("uv");
+    let mut uv = worker::command("uv");
     uv.args([
         "pip",
         "install",

@@ -2,10 +2,11 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::OnceLock;
 
 use crate::support::files::path_variable;
+use crate::worker;
 
 /// `XLATOOL_PYTHON`, else `python3`.
 pub fn command() -> PathBuf {
@@ -110,7 +111,7 @@ pub(super) fn hidden_sites() -> &'static [PathBuf] {
             .ok()
             .filter(|()| start == *b"#!")?;
         let script = "import sys; print(*sys.path, sep='\\n')";
-        let output = Command::new(python)
+        let output = worker::command(python)
             .args(["-c", script])
             .stdin(Stdio::null())
             .output()

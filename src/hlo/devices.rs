@@ -1,5 +1,6 @@
 //! Orders, meshes and groups of devices, in XLA's compact forms and spelled out.
 
+use super::Module;
 use crate::support::error::{Error, Result};
 
 /// No list of devices is spelled out beyond this length.
@@ -237,6 +238,15 @@ impl ReplicaGroups {
         }
     }
 
+    /// How many devices [`ReplicaGroups::to_lists`] would add to what is stored.
+    fn unlisted_devices(&self) -> i64 {
+        match self {
+            Self::List(_) => 0,
+            Self::Iota { devices, .. } => devices.count().unwrap_or(0),
+            Self::Mesh { mesh, .. } => mesh.device_count().unwrap_or(0),
+        }
+    }
+
     /// The groups spelled out. Empty means one group of everyone.
     pub fn to_lists(&self) -> Result<Vec<Vec<i64>>> {
         self.check()?;
@@ -246,5 +256,24 @@ impl ReplicaGroups {
             Self::Mesh { mesh, axes } => (mesh.devices_along(axes, false)?, mesh.size_along(axes)?),
         };
         Ok(devices.chunks(size as usize).map(<[i64]>::to_vec).collect())
+    }
+}
+
+impl Module {
+    /// Refuses to spell out the groups that `is_listed` picks when they would dwarf the module.
+    pub fn check_listed_devices(&self, is_listed: impl Fn(&ReplicaGroups) -> bool) -> Result<()> {
+        const FOR_EACH_INSTRUCTION: i64 = 4096;
+        let allowed = MOST_DEVICES + FOR_EACH_INSTRUCTION * self.instructions().count() as i64;
+        let groups = self.instructions().filter_map(|each| each.replica_groups());
+        let listed = groups.filter(|groups| is_listed(groups));
+        let named: i64 = listed.map(ReplicaGroups::unlisted_devices).sum();
+        if named <= allowed {
+            return Ok(());
+        }
+        let message = format!(
+            "its replica groups name {named} devices in all, and at most {allowed} can be listed \
+             for a module of its size"
+        );
+        Err(Error::input(message).with_help("give the collectives smaller `replica_groups`"))
     }
 }

@@ -22,6 +22,8 @@ struct Parts {
     layout: Option<Layout>,
     /// A tuple's elements, or the one array in a buffer.
     elements: Vec<Shape>,
+    /// For each of a tuple's elements, the leaves in it and in those before it.
+    leaf_ends: Box<[usize]>,
 }
 
 /// The shapes that a computation takes and gives.
@@ -65,6 +67,7 @@ impl Shape {
             dynamic,
             layout,
             elements: Vec::new(),
+            leaf_ends: Box::default(),
         }))
     }
 
@@ -95,11 +98,16 @@ impl Shape {
     }
 
     fn container(element_type: ElementType, elements: Vec<Shape>) -> Self {
+        let leaf_ends = elements.iter().scan(0_usize, |end, element| {
+            *end = end.saturating_add(element.leaf_count());
+            Some(*end)
+        });
         Self(Arc::new(Parts {
             element_type,
             dimensions: Vec::new(),
             dynamic: Vec::new(),
             layout: None,
+            leaf_ends: leaf_ends.collect(),
             elements,
         }))
     }
@@ -234,6 +242,14 @@ impl Shape {
         leaves
     }
 
+    /// How many [`Shape::leaves`] it has.
+    pub fn leaf_count(&self) -> usize {
+        match self.is_tuple() {
+            true => self.0.leaf_ends.last().copied().unwrap_or(0),
+            false => 1,
+        }
+    }
+
     /// The part at a path of tuple indices.
     pub fn at(&self, index: &[i64]) -> Option<&Shape> {
         index.iter().try_fold(self, |shape, &step| {
@@ -246,16 +262,12 @@ impl Shape {
         let mut shape = self;
         let mut first = 0;
         for &step in index {
-            let (before, rest) = shape
-                .tuple_elements()
-                .split_at_checked(usize::try_from(step).ok()?)?;
-            first += before
-                .iter()
-                .map(|element| element.leaves().len())
-                .sum::<usize>();
-            shape = rest.first()?;
+            let step = usize::try_from(step).ok()?;
+            let element = shape.tuple_elements().get(step)?;
+            first += shape.0.leaf_ends[..step].last().unwrap_or(&0);
+            shape = element;
         }
-        Some(first..first + shape.leaves().len())
+        Some(first..first + shape.leaf_count())
     }
 
     /// How many leaves come before the part at `index`; 0 if there is no such part.

@@ -123,24 +123,27 @@ impl Conversion {
     ) -> Result<Computation> {
         let root = computation.root();
         let order = computation.post_order();
-        let old_shapes: FxHashMap<_, _> = order
-            .iter()
-            .map(|&id| (id, computation[id].shape.clone()))
-            .collect();
+        let mut old_and_new = FxHashMap::default();
+        for &id in &order {
+            let old = computation[id].shape.clone();
+            let new = self.touches(&old).then(|| self.shape(&old));
+            old_and_new.insert(id, (old, new));
+        }
         // Each value has the old type or the new one, and at most one cast to the other.
         let mut casts = FxHashMap::default();
         let mut value = |computation: &mut Computation, id: InstrId, wants_old: bool| {
-            let wanted = if wants_old {
-                old_shapes[&id].clone()
-            } else {
-                self.shape(&old_shapes[&id])
+            let (old, Some(new)) = &old_and_new[&id] else {
+                return id;
             };
-            if computation[id].shape.compatible(&wanted) {
+            // By address, since comparing a wide tuple for each of its users would be quadratic.
+            let is_old = computation[id].shape.address() == old.address();
+            if is_old == wants_old {
                 return id;
             }
+            let wanted = if wants_old { old } else { new };
             *casts
                 .entry(id)
-                .or_insert_with(|| cast(computation, id, &wanted))
+                .or_insert_with(|| cast(computation, id, wanted))
         };
         for id in order {
             let keeps_type = match computation[id].opcode {

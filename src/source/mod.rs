@@ -8,6 +8,7 @@ mod compression;
 mod encoding;
 mod format;
 mod layer;
+mod lines;
 mod markup;
 mod opening;
 mod restore;
@@ -27,6 +28,7 @@ use compression::Compression;
 use encoding::Encoding;
 pub(crate) use format::BYTECODE_MAGIC;
 pub use format::{EXECUTABLE_MAGIC, Format};
+use lines::Lines;
 use layer::Layers;
 pub(crate) use several::hlo_spans;
 
@@ -35,8 +37,8 @@ pub struct Source {
     path: Option<PathBuf>,
     compression: Option<Compression>,
     content: Content,
-    /// In the original text.
-    line_starts: OnceLock<Vec<usize>>,
+    /// Of the original text.
+    lines: OnceLock<Lines>,
     /// The file of several modules that this one is part of, and where it starts in that text.
     whole: Option<(Arc<Source>, usize)>,
 }
@@ -88,7 +90,7 @@ impl Source {
             path: None,
             compression,
             content,
-            line_starts: OnceLock::new(),
+            lines: OnceLock::new(),
             whole: None,
         }
     }
@@ -215,14 +217,8 @@ impl Source {
         if let Some((whole, start)) = &self.whole {
             return whole.place(start + offset);
         }
-        let starts = self.line_starts.get_or_init(|| {
-            let ends = memchr::memchr_iter(markup::line_break(bytes), bytes);
-            std::iter::once(0).chain(ends.map(|at| at + 1)).collect()
-        });
-        let line = starts.partition_point(|&start| start <= offset);
-        let before = &bytes[starts[line - 1]..offset];
-        let before = before.strip_prefix("\u{feff}".as_bytes()).unwrap_or(before);
-        let column = before.iter().filter(|&&byte| byte & 0xc0 != 0x80).count() + 1;
+        let lines = self.lines.get_or_init(|| Lines::of(bytes));
+        let (line, column) = lines.locate(bytes, offset);
         Place {
             file: self.name.clone(),
             line,

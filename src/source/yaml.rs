@@ -13,10 +13,32 @@ use crate::support::error::{Error, Result, closest};
 /// `T` should deny unknown fields: they then get a suggestion.
 pub fn read<T: DeserializeOwned>(source: &Source) -> Result<T> {
     let text = source.text()?;
+    refuse_depth(text).map_err(|error| error.in_source(source))?;
     // A typed map would let the later of two equal keys win in silence.
     let read =
         serde_yaml::from_str::<serde_yaml::Value>(text).and_then(|_| serde_yaml::from_str(text));
     read.map_err(|error| explain(&error, text).in_source(source))
+}
+
+/// The parser refuses deep nesting too, but only after a time that is quadratic in it. Brackets in
+/// strings and comments count here, so this limit is far above the parser's.
+fn refuse_depth(text: &str) -> Result<()> {
+    const MOST_OPEN_BRACKETS: usize = 1000;
+    let mut open: usize = 0;
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            b'[' | b'{' => open += 1,
+            b']' | b'}' => open = open.saturating_sub(1),
+            _ => {}
+        }
+        if open > MOST_OPEN_BRACKETS {
+            let message = format!("more than {MOST_OPEN_BRACKETS} brackets are open");
+            return Err(Error::input(message)
+                .with_label(at..at + 1, "here")
+                .with_help("close them: lists and maps nest at most 128 deep"));
+        }
+    }
+    Ok(())
 }
 
 /// Where the value at a path of keys and list indices is; failing that, the nearest one around it.

@@ -6,6 +6,9 @@ use std::io::{self, Read};
 use std::ops::Deref;
 
 use memmap2::{Mmap, MmapOptions};
+use nix::sys::signal::{SigHandler, Signal, signal};
+
+use super::error::Fault;
 
 /// Below this size, a copy costs less than setting up a mapping.
 const SMALLEST_MAPPED: u64 = 64 << 10;
@@ -34,9 +37,8 @@ impl Bytes {
                 options.populate();
             }
             // SAFETY: the mapping is read-only, and xlatool replaces files by renaming, never in
-            // place.
-            // Like every program that maps its inputs, it relies on others not to change them while
-            // it runs.
+            // place. Like every program that maps its inputs, it relies on others not to change
+            // them while it runs; `report_shrinking` catches those who cut them short.
             if let Ok(mapped) = unsafe { options.map(file) } {
                 return Ok(Some(Self::Mapped(mapped)));
             }
@@ -54,6 +56,21 @@ impl Deref for Bytes {
             Self::Mapped(mapped) => mapped,
         }
     }
+}
+
+/// Reading past the new end of a mapped file raises SIGBUS. This makes that an error.
+pub fn report_shrinking() {
+    extern "C" fn report(_: libc::c_int) {
+        const MESSAGE: &str = "  × an input file shrank while it was being read\n  \
+                               help: wait until it is completely written, and run again\n";
+        // SAFETY: both calls are allowed in a signal handler, and the message is static.
+        unsafe {
+            libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
+            libc::_exit(Fault::Input as i32);
+        }
+    }
+    // SAFETY: the handler touches no state of the process.
+    let _ = unsafe { signal(Signal::SIGBUS, SigHandler::Handler(report)) };
 }
 
 /// All that `reader` gives, or `None` as soon as that is more than `limit` bytes.

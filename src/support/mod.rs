@@ -12,3 +12,5 @@ pub mod memo;
 pub mod parallel;
 pub mod settings;
 pub mod table;
+
+pub use mapping::report_shrinking;

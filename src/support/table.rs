@@ -21,6 +21,17 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(shown).collect::<String>().into()
 }
 
+/// [`printable`], with its line breaks and tabs kept.
+pub fn printable_lines(text: &str) -> String {
+    let mut shown = String::new();
+    for piece in text.split_inclusive(['\n', '\t']) {
+        let words = piece.trim_end_matches(['\n', '\t']);
+        shown += &printable(words);
+        shown += &piece[words.len()..];
+    }
+    shown
+}
+
 /// A user's text as one word of a shell's command.
 pub fn shell_word(text: &str) -> Cow<'_, str> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+=.,/:@%".contains(c);

@@ -67,6 +67,10 @@ pub fn generate(element: ElementType, dims: &[usize], fill: Fill, seed: u64) -> 
                     ElementType::F32 => scatter(out, width, seed, |random| {
                         (float(random) as f32).to_bits().into()
                     }),
+                    ElementType::BF16 => scatter(out, width, seed, |random| {
+                        let value = float(random);
+                        normal_bf16(value).unwrap_or_else(|| format.encode(value))
+                    }),
                     _ => scatter(out, width, seed, |random| format.encode(float(random))),
                 }
             }
@@ -80,6 +84,19 @@ pub fn generate(element: ElementType, dims: &[usize], fill: Fill, seed: u64) -> 
         }
         Ok(())
     })
+}
+
+/// What [`FloatFormat::encode`] gives, in a few steps. Large models are billions of these.
+#[inline]
+fn normal_bf16(value: f64) -> Option<u64> {
+    const DROPPED: u32 = 52 - 7;
+    const BIAS: u64 = (1023 - 127) << 7;
+    const NORMAL: std::ops::Range<u64> = 0x0080..0x7f80;
+    let bits = value.abs().to_bits();
+    let to_even = (1 << (DROPPED - 1)) - 1 + (bits >> DROPPED & 1);
+    let magnitude = ((bits + to_even) >> DROPPED).wrapping_sub(BIAS);
+    let sign = value.to_bits() >> 63 << 15;
+    NORMAL.contains(&magnitude).then_some(sign | magnitude)
 }
 
 fn nearest(element: ElementType, value: f64) -> Scalar {
@@ -160,4 +177,15 @@ fn distinct_float(element: ElementType, format: FloatFormat, position: u64, coun
         .max(smallest_normal);
     let magnitude = first + position / signs * stride % (format.encode(format.max()) + 1 - first);
     magnitude | (position % signs) << (element.bit_width() - 1)
+}
+
+#[test]
+fn the_short_way_to_bf16_rounds_as_the_general_one() {
+    let format = FloatFormat::of(ElementType::BF16).unwrap();
+    let mut random = Rng::with_seed(1);
+    let ties = (0..1 << 16).map(|high: u32| f64::from(f32::from_bits(high << 16 | 0x8000)));
+    for value in ties.chain((0..100_000).map(|_| random.f64() - 0.5)) {
+        let general = format.encode(value);
+        assert_eq!(normal_bf16(value).unwrap_or(general), general, "{value}");
+    }
 }

@@ -66,9 +66,10 @@ pub fn fork(_alone: Alone) -> io::Result<Fork> {
             {
                 exit(1);
             }
-            for interrupt in [Signal::SIGINT, Signal::SIGTERM] {
+            // Foreign code may raise SIGBUS for reasons of its own.
+            for handled in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGBUS] {
                 // SAFETY: the default action runs no code of this process.
-                let _ = unsafe { signal(interrupt, SigHandler::SigDfl) };
+                let _ = unsafe { signal(handled, SigHandler::SigDfl) };
             }
             Ok(Fork::Child {
                 events: to_events.into(),

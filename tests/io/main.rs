@@ -8,5 +8,6 @@ mod components;
 mod iree;
 mod manual;
 mod sources;
+mod stress;
 mod targets;
 mod writing;

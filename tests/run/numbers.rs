@@ -40,6 +40,14 @@ fn known_faults_are_avoided() {
         ("constant-total.mlir", "--expect true,true"),
         ("gammaln.hlo", "-i 1,2,3,4 --expect 0,0,0.6931472,1.7917595"),
         ("hlo-sinh.hlo", "-i 0,1 --expect 0,1.1752012"),
+        (
+            "large-extrema.hlo",
+            "-i f32=-inf --expect 12xf32=-905,nan,inf,7,-5000,nan,-inf,-5000,-905,nan,inf,7",
+        ),
+        (
+            "large-extrema.hlo",
+            "-i 0 --expect 0,nan,inf,7,-5000,nan,-inf,-5000,0,nan,inf,7",
+        ),
         ("host-placement.mlir", "-i 1,2 --expect 2,4"),
         (
             "nested-dynamic-slice.hlo",

@@ -38,7 +38,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::{Args, FromArgMatches, Parser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 use xlatool::support::error::Result;
 use xlatool::support::settings::{self, Settings, Size};
 
@@ -82,23 +82,26 @@ struct Global {
 
 /// Declares the subcommands, each named as its module is.
 macro_rules! commands {
-    ($($module:ident::$name:ident,)*) => {
+    ($($heading:literal: [$($module:ident::$name:ident,)*])*) => {
+        /// The subcommands' names, under what people want to do.
+        const GROUPS: &[(&str, &[&str])] = &[$(($heading, &[$(stringify!($module)),*])),*];
+
         #[derive(clap::Subcommand)]
         enum Command {
-            $($name(Box<$module::$name>),)*
+            $($($name(Box<$module::$name>),)*)*
         }
 
         impl Command {
             fn describe(name: &str) -> Option<clap::Command> {
                 match name {
-                    $(stringify!($module) => Some($module::$name::augment_args(clap::Command::new(stringify!($module)))),)*
+                    $($(stringify!($module) => Some($module::$name::augment_args(clap::Command::new(stringify!($module)))),)*)*
                     _ => None,
                 }
             }
 
             fn run(self) -> Result<ExitCode> {
                 match self {
-                    $(Self::$name(command) => command.run(),)*
+                    $($(Self::$name(command) => command.run(),)*)*
                 }
             }
         }
@@ -106,29 +109,55 @@ macro_rules! commands {
 }
 
 commands! {
-    run::Run,
-    compile::Compile,
-    bench::Bench,
-    compare::Compare,
-    bisect::Bisect,
-    tune::Tune,
-    parse::Parse,
-    verify::Verify,
-    opt::Opt,
-    inspect::Inspect,
-    memory::Memory,
-    diff::Diff,
-    graph::Graph,
-    calls::Calls,
-    migrate::Migrate,
-    adopt::Adopt,
-    trampolines::Trampolines,
-    extract::Extract,
-    reduce::Reduce,
-    devices::Devices,
-    cache::Cache,
-    setup::Setup,
-    completions::Completions,
+    "Run a program": [
+        run::Run,
+        compile::Compile,
+        bench::Bench,
+    ]
+    "Find out why it is large, slow or wrong": [
+        memory::Memory,
+        compare::Compare,
+        bisect::Bisect,
+        tune::Tune,
+        reduce::Reduce,
+    ]
+    "Read and change modules": [
+        inspect::Inspect,
+        graph::Graph,
+        diff::Diff,
+        verify::Verify,
+        parse::Parse,
+        opt::Opt,
+        extract::Extract,
+    ]
+    "Migrate custom calls": [
+        calls::Calls,
+        migrate::Migrate,
+        trampolines::Trampolines,
+        adopt::Adopt,
+    ]
+    "Set up": [
+        devices::Devices,
+        setup::Setup,
+        cache::Cache,
+        completions::Completions,
+    ]
+}
+
+/// clap lists subcommands under one heading, so each group is listed as a command of its own.
+fn with_grouped_help(cli: clap::Command) -> clap::Command {
+    let mut template = String::from("{about}\n\n{usage-heading} {usage}\n\n");
+    for &(heading, names) in GROUPS {
+        let members = names.iter().filter_map(|name| cli.find_subcommand(name));
+        let mut group = clap::Command::new(heading)
+            .subcommands(members.cloned())
+            .subcommand_help_heading(heading)
+            .disable_help_flag(true)
+            .disable_help_subcommand(true)
+            .help_template("{all-args}");
+        template += &format!("{}\n", group.render_help().ansi());
+    }
+    cli.help_template(template + "Options:\n{options}")
 }
 
 /// Describing every subcommand's options costs start-up time and memory, so only help and mistakes
@@ -142,7 +171,10 @@ fn parse_arguments() -> Cli {
             .ok()?;
         Cli::from_arg_matches(&matches).ok()
     };
-    quickly().unwrap_or_else(Cli::parse)
+    quickly().unwrap_or_else(|| {
+        let matches = with_grouped_help(Cli::command()).get_matches();
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    })
 }
 
 fn main() -> ExitCode {
@@ -159,6 +191,7 @@ fn main() -> ExitCode {
         max_module_size,
         max_array_size,
     });
+    xlatool::support::report_shrinking();
     xlatool::worker::observe(progress::show);
     let code = cli.command.run().unwrap_or_else(|error| {
         let code = error.fault() as u8;

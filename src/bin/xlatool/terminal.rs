@@ -5,7 +5,7 @@ use std::path::Path;
 
 use miette::{GraphicalReportHandler, GraphicalTheme};
 use xlatool::support::error::{Error, Result};
-use xlatool::support::files;
+use xlatool::support::{files, table};
 
 /// Writes to `-o OUT`, or to stdout when there is none or it is `-`.
 pub fn emit(output: Option<&Path>, data: &[u8]) -> Result<()> {
@@ -41,6 +41,10 @@ pub fn json(value: &impl serde::Serialize) -> Result<String> {
 
 /// Writes a line to stderr.
 pub fn note(line: impl std::fmt::Display) {
+    write_error(&table::printable_lines(&line.to_string()));
+}
+
+fn write_error(line: &str) {
     // There is nowhere left to report a broken stderr.
     let _ = writeln!(std::io::stderr(), "{line}");
 }
@@ -68,7 +72,7 @@ pub fn report(error: Error) {
             text = format!("{}:{}:{}: ", place.file, place.line, place.column);
         }
         match handler.render_report(&mut text, &error) {
-            Ok(()) => note(text.trim_matches('\n')),
+            Ok(()) => write_error(text.trim_matches('\n')),
             Err(_) => note(&error),
         }
     }

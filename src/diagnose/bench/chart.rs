@@ -52,6 +52,7 @@ pub fn svg(results: &Results) -> String {
         let label = label
             .replace('&', "&amp;")
             .replace('<', "&lt;")
+            .replace('>', "&gt;")
             .replace(char::is_control, " ");
         lines.push(format!(
             r#"<text x="{}" y="{}" text-anchor="end">{label}</text>"#,

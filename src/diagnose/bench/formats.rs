@@ -54,6 +54,14 @@ pub fn table(results: &Results) -> Table {
     table
 }
 
+/// A spreadsheet would run a cell that starts as a formula does.
+fn csv_text(text: &str) -> String {
+    match text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+        true => format!("'{text}"),
+        false => text.to_owned(),
+    }
+}
+
 pub fn csv(results: &Results) -> Result<String> {
     const COLUMNS: [&str; 9] = [
         "name",
@@ -93,9 +101,9 @@ pub fn csv(results: &Results) -> Result<String> {
             let before = baseline
                 .map(|change| [change.previous_ms.to_string(), change.ratio.to_string()])
                 .unwrap_or_default();
-            let error = error.clone().unwrap_or_default();
+            let error = csv_text(error.as_deref().unwrap_or_default());
             table.write_record(
-                [name, device]
+                [&csv_text(name), &csv_text(device)]
                     .into_iter()
                     .chain(&now)
                     .chain(&before)

@@ -10,6 +10,7 @@ use crate::backends::Port;
 use crate::hlo::Module;
 use crate::stablehlo::scan;
 use crate::support::error::{Error, Result, clip};
+use crate::support::parallel;
 use crate::tensor::{self, Archive, Fill, InputSpec, StoredArray, Tensor};
 use crate::worker;
 
@@ -35,6 +36,19 @@ struct Open {
     /// Its module's place in the chain.
     stage: usize,
     index: usize,
+}
+
+/// How to make up a parameter's values.
+struct Recipe<'p> {
+    port: &'p Port,
+    fill: Fill,
+    seed: u64,
+}
+
+impl Recipe<'_> {
+    fn generate(&self) -> Result<Tensor> {
+        tensor::generate(self.port.element, &self.port.dims, self.fill, self.seed)
+    }
 }
 
 fn open_parameters(chain: &[Program]) -> (Vec<Open>, Vec<Port>) {
@@ -79,17 +93,38 @@ impl Inputs {
             .iter()
             .map(|program| LazyCell::new(|| fills_of(program)))
             .collect();
+        let recipe = |position: usize| {
+            let Open { stage, index } = open[position];
+            let seed = self.seed.wrapping_mul(0x1_0000_0001);
+            Recipe {
+                port: &ports[position],
+                fill: fills[stage].get(index).copied().unwrap_or(Fill::Default),
+                seed: seed.wrapping_add(position as u64),
+            }
+        };
+        let is_given = |position: usize| {
+            let Open { stage, index } = open[position];
+            specs[position].is_some()
+                || stored[position].is_some()
+                || index < chain[stage].recorded.len()
+        };
+        // One of these is too small to keep every core busy, so they are made side by side.
+        const SMALL_BYTES: u64 = 128 << 20;
+        let small = (0..ports.len()).map(|position| {
+            let is_wanted = ports[position].bytes() < SMALL_BYTES && !is_given(position);
+            is_wanted.then(|| recipe(position))
+        });
+        let mut ready = parallel::map(&small.collect::<Vec<_>>(), |recipe| {
+            recipe.as_ref().map(Recipe::generate)
+        });
+
         let mut arrays = Vec::new();
         let mut invented_constants = 0;
         for (position, (&Open { stage, index }, port)) in open.iter().zip(&ports).enumerate() {
-            let seed = self
-                .seed
-                .wrapping_mul(0x1_0000_0001)
-                .wrapping_add(position as u64);
             let mut random = || {
                 invented_constants += usize::from(port.is_jax_constant);
-                let fill = fills[stage].get(index).copied().unwrap_or(Fill::Default);
-                tensor::generate(port.element, &port.dims, fill, seed)
+                let made = ready[position].take();
+                made.unwrap_or_else(|| recipe(position).generate())
             };
             let array = match (
                 specs[position],

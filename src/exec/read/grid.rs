@@ -9,6 +9,7 @@ use crate::support::error::{Error, Result};
 /// The user's counts, else the header's, else those that the shardings and groups imply. Writes
 /// them into the header.
 pub(super) fn settle(module: &mut Module, stage: Stage, options: &ReadOptions) -> Result<Grid> {
+    module.check_listed_devices(|_| true)?;
     let own = |stated: i64, implied: &dyn Fn(&Instruction) -> Option<i64>| {
         let implied = || module.instructions().filter_map(implied).max().unwrap_or(1);
         usize::try_from(if stated == 1 { implied() } else { stated }).unwrap_or(0)

@@ -3,6 +3,7 @@
 //!
 //! Invariant: every rewrite keeps the module's results.
 
+mod extrema;
 mod faults;
 mod fma;
 mod functions;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use miette::{MietteError, MietteSpanContents, SourceSpan, SpanContents};
 use serde::{Deserialize, Serialize};
 
-use super::{Document, Place};
+use super::{Document, Place, printable};
 
 /// Bytes kept on each side of a label's start.
 const REACH: usize = 100;
@@ -138,7 +138,7 @@ impl miette::SourceCode for Excerpt {
             0
         };
         Ok(Box::new(MietteSpanContents::new_named(
-            self.place.file.clone(),
+            printable(&self.place.file).into_owned(),
             &self.text.as_bytes()[start..end],
             (start..end).into(),
             windows[0].line - 1,

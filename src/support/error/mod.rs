@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::table::{printable, printable_lines};
 use excerpt::Excerpt;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -228,6 +229,11 @@ pub fn clip(text: &str, most: usize) -> String {
     format!("{} … {}", &text[..head], &text[tail..])
 }
 
+/// Messages quote users' files, whose escape codes must not reach the terminal.
+fn shown(text: &str, most: usize) -> String {
+    printable_lines(&clip(text, most))
+}
+
 const LONGEST_MESSAGE: usize = 3000;
 const LONGEST_LABEL: usize = 300;
 
@@ -235,9 +241,9 @@ impl Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         // An excerpt names the file itself.
         if let (Some(file), None) = (&self.0.file, &self.0.excerpt) {
-            write!(out, "{file}: ")?;
+            write!(out, "{}: ", printable(file))?;
         }
-        out.write_str(&clip(&self.0.message, LONGEST_MESSAGE))
+        out.write_str(&shown(&self.0.message, LONGEST_MESSAGE))
     }
 }
 
@@ -249,7 +255,7 @@ impl miette::Diagnostic for Error {
     }
 
     fn help(&self) -> Option<Box<dyn Display + '_>> {
-        Some(Box::new(clip(self.0.help.as_ref()?, LONGEST_MESSAGE)))
+        Some(Box::new(shown(self.0.help.as_ref()?, LONGEST_MESSAGE)))
     }
 
     fn source_code(&self) -> Option<&dyn miette::SourceCode> {
@@ -260,7 +266,7 @@ impl miette::Diagnostic for Error {
         let spans = self.0.excerpt.as_ref()?.spans();
         Some(Box::new(spans.iter().zip(&self.0.labels).enumerate().map(
             |(index, (span, (_, text)))| {
-                let text = (!text.is_empty()).then(|| clip(text, LONGEST_LABEL));
+                let text = (!text.is_empty()).then(|| shown(text, LONGEST_LABEL));
                 match index {
                     0 => miette::LabeledSpan::new_primary_with_span(text, span.clone()),
                     _ => miette::LabeledSpan::new_with_span(text, span.clone()),

@@ -1,5 +1,6 @@
 //! The files that `run` writes its results to.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use xlatool::exec::Outcome;
@@ -50,13 +51,47 @@ impl Outputs {
             return Ok(());
         };
         files::create_folder(folder)?;
-        let paths = outcome
-            .arrays()
-            .map(|(name, array)| (folder.join(format!("{}.npy", name.own)), array));
-        paths
-            .filter(|(path, _)| may_write(path))
-            .try_for_each(|(path, array)| npy::write(&path, array))
+        let mut written = HashSet::new();
+        for (name, array) in outcome.arrays() {
+            let file = format!("{}.npy", name.own);
+            let path = folder.join(&file);
+            if may_write(&path) {
+                npy::write(&path, array)?;
+            }
+            written.insert(file);
+        }
+        name_older_results(folder, &written);
+        Ok(())
     }
+}
+
+/// They would pass for results of this run, and they are the user's to delete.
+fn name_older_results(folder: &Path, written: &HashSet<String>) {
+    const MOST_NAMED: usize = 10;
+    let is_result = |file: &str| {
+        let numbered = ["outfeed", "out", "send"]
+            .into_iter()
+            .find_map(|kind| file.strip_suffix(".npy")?.strip_prefix(kind));
+        numbered.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut older: Vec<String> = entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .filter(|file| is_result(file) && !written.contains(file))
+        .collect();
+    if older.is_empty() {
+        return;
+    }
+    older.sort();
+    if older.len() > MOST_NAMED {
+        let others = older.split_off(MOST_NAMED).len();
+        older.push(format!("and {others} more"));
+    }
+    terminal::note(format_args!(
+        "warning: {} also holds results of an earlier run: {}",
+        folder.display(),
+        older.join(", ")
+    ));
 }
 
 fn npz_path(text: &str) -> Result<PathBuf, &'static str> {

@@ -13,11 +13,12 @@ mod shardy;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shapes::type_of;
-use crate::hlo::{self, CompId, Instruction, Opcode, Shape};
+use crate::hlo::{self, CompId, InstrId, Instruction, Opcode, Shape};
 use crate::stablehlo::tree::{Loc, MlirAttr, MlirAttrs, MlirModule, Op, Region, Type, ValueId};
 use crate::support::error::{Error, Result};
 
 pub fn export(module: &hlo::Module) -> Result<MlirModule> {
+    module.check_listed_devices(|_| true)?;
     let (out, functions, names, locations) = Default::default();
     let mut exporter = Exporter {
         module,
@@ -50,7 +51,7 @@ struct Exporter<'m> {
 /// An instruction being exported, and the ops made for it so far.
 struct Site<'m> {
     instruction: &'m Instruction,
-    /// The leaves of each operand.
+    /// The leaves of each operand; for a `get-tuple-element`, only those that it takes.
     operands: Vec<Vec<ValueId>>,
     ops: Vec<Op>,
 }
@@ -68,6 +69,14 @@ fn error(instruction: &Instruction, problem: impl std::fmt::Display) -> Error {
         instruction.name()
     ));
     error.at(instruction.opcode_span(), "")
+}
+
+/// `None` for all of them. Copying a wide tuple for each of its elements would be quadratic.
+fn used_leaves(instruction: &Instruction, operand: &Shape) -> Option<std::ops::Range<usize>> {
+    if instruction.opcode != Opcode::GetTupleElement {
+        return None;
+    }
+    operand.leaves_at(&[instruction.tuple_index().unwrap_or(0)])
 }
 
 fn ty(instruction: &Instruction, shape: &Shape) -> Result<Type> {
@@ -163,9 +172,11 @@ impl<'m> Exporter<'m> {
         self.depth += 1;
         if self.depth > crate::stablehlo::DEEPEST_NESTING {
             return Err(Error::input(format!(
-                "the computation {} lies too deep in calls",
-                computation.name
-            )));
+                "the computation {} lies too deep in calls: conversion to StableHLO goes {} deep",
+                computation.name,
+                crate::stablehlo::DEEPEST_NESTING
+            ))
+            .with_help("flatten the calls first, with `xlatool opt --passes inline`"));
         }
         let mut values = vec![Vec::new(); computation.id_limit()];
         for id in computation.parameters() {
@@ -188,11 +199,12 @@ impl<'m> Exporter<'m> {
             .filter(|&id| computation[id].opcode != Opcode::Parameter)
         {
             let instruction = &computation[id];
-            let operands = instruction
-                .operands
-                .iter()
-                .map(|operand| values[operand.index()].clone())
-                .collect();
+            let leaves_of = |&operand: &InstrId| {
+                let all = &values[operand.index()];
+                let used = used_leaves(instruction, &computation[operand].shape);
+                used.and_then(|used| all.get(used)).unwrap_or(all).to_vec()
+            };
+            let operands = instruction.operands.iter().map(leaves_of).collect();
             let mut site = Site {
                 instruction,
                 operands,

@@ -61,17 +61,7 @@ impl<'m> Exporter<'m> {
             Opcode::GetTupleElement if source(0).opcode.is_in_flight() => {
                 Err(site.error("looks inside an unfinished operation"))
             }
-            Opcode::GetTupleElement => {
-                let leaves = source(0)
-                    .shape
-                    .leaves_at(&[instruction.tuple_index().unwrap_or(0)])
-                    .unwrap_or_default();
-                Ok(all
-                    .into_iter()
-                    .skip(leaves.start)
-                    .take(leaves.len())
-                    .collect())
-            }
+            Opcode::GetTupleElement => Ok(all),
             Opcode::Copy if instruction.sharding().is_some() && shape.is_array() => self.emit(
                 site,
                 "custom_call",

@@ -1,0 +1,1 @@
+../../../../../../completions/xlatool.fish
