@@ -4,7 +4,8 @@ usage: vit.py FOLDER [MODEL...]    such as: vit.py vits tiny-4 base-32
 """
 
 import sys
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,25 +22,20 @@ ALL = [f"{size}-{batch}" for size in WIDTHS for batch in (4, 16, 32)]
 
 
 @dataclass(frozen=True)
-class Vit:
-    """A model's name is its size and its batch, such as `tiny-4`."""
+class Model(ABC):
+    """A function of an image and weights. Its name is its size and its batch, such as `tiny-4`."""
 
     name: str
 
-    @property
-    def width(self) -> int:
-        return WIDTHS[self.name.split("-")[0]]
+    @abstractmethod
+    def shapes(self) -> list[tuple[int, ...]]: ...
+
+    @abstractmethod
+    def function(self) -> Callable[..., jax.Array]: ...
 
     @property
     def batch(self) -> int:
         return int(self.name.split("-")[1])
-
-    def shapes(self) -> list[tuple[int, ...]]:
-        """The parameters: the image, the embedding, class token and positions, each layer's weights, the head."""
-        width, tokens = self.width, (IMAGE // PATCH) ** 2 + 1
-        stem: list[tuple[int, ...]] = [(PATCH, PATCH, CHANNELS, width), (width,), (tokens, width)]
-        layer: list[tuple[int, ...]] = [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)]
-        return [(self.batch, IMAGE, IMAGE, CHANNELS), *stem, *layer * LAYERS, (width, CLASSES)]
 
     def inputs(self) -> list[npt.NDArray[np.float32]]:
         random = np.random.default_rng(0)
@@ -47,7 +43,7 @@ class Vit:
         return [image] + [weight / np.float32(np.sqrt(weight.size / weight.shape[-1])) for weight in weights]
 
     def lowered(self) -> Any:
-        return jax.jit(vit).lower(*(jax.ShapeDtypeStruct(shape, jnp.float32) for shape in self.shapes()))
+        return jax.jit(self.function()).lower(*(jax.ShapeDtypeStruct(shape, jnp.float32) for shape in self.shapes()))
 
     def write(self, folder: Path) -> Path:
         """Writes the `.mlir` and the `.hlo` file, and gives the first."""
@@ -55,6 +51,22 @@ class Vit:
         path.write_text(lowered.as_text())
         path.with_suffix(".hlo").write_text(lowered.as_text("hlo"))
         return path
+
+
+class Vit(Model):
+    def function(self) -> Callable[..., jax.Array]:
+        return vit
+
+    @property
+    def width(self) -> int:
+        return WIDTHS[self.name.split("-")[0]]
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        """The parameters: the image, the embedding, class token and positions, each layer's weights, the head."""
+        width, tokens = self.width, (IMAGE // PATCH) ** 2 + 1
+        stem: list[tuple[int, ...]] = [(PATCH, PATCH, CHANNELS, width), (width,), (tokens, width)]
+        layer: list[tuple[int, ...]] = [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)]
+        return [(self.batch, IMAGE, IMAGE, CHANNELS), *stem, *layer * LAYERS, (width, CLASSES)]
 
 
 def normalized(x: jax.Array) -> jax.Array:

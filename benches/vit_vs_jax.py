@@ -2,7 +2,7 @@
 
 usage: vit_vs_jax.py XLATOOL DEVICE [MODEL...]    such as: vit_vs_jax.py target/release/xlatool cpu tiny-4
 
-Exits 1 when results differ, or when a target is missed.
+MODEL is one of vit.py or more_models.py. Exits 1 when results differ, or when a target is missed.
 """
 
 import json
@@ -18,8 +18,9 @@ from typing import Any
 
 import jax
 import numpy as np
+from more_models import named
 from pairs import seconds
-from vit import ALL, Vit
+from vit import ALL, Model
 
 MOST_EXECUTION_RATIO = {"cuda": 1.02, "cpu": 1.10}
 LEAST_CACHED_SPEEDUP = 2.0
@@ -55,14 +56,14 @@ def call(*command: object) -> str:
 class Contest:
     """One model, compiled by both, with results that agree."""
 
-    model: Vit
+    model: Model
     module: Path
     command: list[object]
     compiled: Any
     arguments: list[jax.Array]
 
     @classmethod
-    def prepare(cls, tool: str, device: str, model: Vit, folder: Path) -> "Contest":
+    def prepare(cls, tool: str, device: str, model: Model, folder: Path) -> "Contest":
         module, inputs = model.write(folder), model.inputs()
         np.savez(module.with_suffix(".npz"), *inputs)
         compiled, arguments = model.lowered().compile(), jax.device_put(inputs)
@@ -106,8 +107,8 @@ def compare(tool: str, device: str, names: list[str], folder: Path) -> bool:
     jax.config.update("jax_platforms", platform)
     print(f"On {jax.devices()[0].device_kind}, with JAX {jax.__version__}\n")
     with ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // 3)) as pool:
-        contests = list(pool.map(lambda name: Contest.prepare(tool, device, Vit(name), folder), names))
-    print("| ViT, batch | Execution | JAX | Ratio | Cached | JAX | Speedup | Compiling | JAX | Speedup |")
+        contests = list(pool.map(lambda name: Contest.prepare(tool, device, named(name), folder), names))
+    print("| Model, batch | Execution | JAX | Ratio | Cached | JAX | Speedup | Compiling | JAX | Speedup |")
     print("|---" + "|--:" * 9 + "|")
     holds = True
     for contest in contests:
