@@ -1,6 +1,6 @@
 //! The settings that tuning tries: the plugin's own flags and enum values, the likeliest first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::backends::{Description, OptionType, XlaFlag};
 
@@ -158,6 +158,21 @@ pub fn list(compiler: &Description, defaults: &Defaults, spans_devices: bool) ->
     ranked.into_iter().map(|(_, flag)| flag).collect()
 }
 
+/// A list of all of an enum's values is tried before each value alone. Once it is kept they have
+/// nothing to add, and once it is `broken` one of them may still have the gain.
+pub fn reorder(pending: &mut VecDeque<XlaFlag>, kept: &[XlaFlag], broken: &[XlaFlag]) {
+    let is_part_of = |flag: &XlaFlag, lists: &[XlaFlag]| {
+        lists.iter().any(|list| {
+            let is_listed = |word| list.value.split(',').any(|other| other == word);
+            list.name == flag.name && flag.value.split(',').all(is_listed)
+        })
+    };
+    pending.retain(|flag| !is_part_of(flag, kept));
+    pending
+        .make_contiguous()
+        .sort_by_key(|flag| !is_part_of(flag, broken));
+}
+
 fn other_values(
     name: &str,
     of_type: &OptionType,
@@ -198,4 +213,15 @@ fn other_values(
         .into_iter()
         .filter(|value| default.is_none() || *value != now.join(","))
         .collect()
+}
+
+#[test]
+fn the_parts_of_a_list_go_first_when_it_breaks_and_go_when_it_is_kept() {
+    let [other, part, whole] =
+        [("b", "1"), ("a", "X,Y"), ("a", "X,Y,Z")].map(|(name, value)| XlaFlag::new(name, value));
+    let mut pending = VecDeque::from([other.clone(), part.clone()]);
+    reorder(&mut pending, &[], std::slice::from_ref(&whole));
+    assert!(pending == [part, other.clone()]);
+    reorder(&mut pending, &[whole], &[]);
+    assert!(pending == [other]);
 }

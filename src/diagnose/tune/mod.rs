@@ -15,7 +15,7 @@ use super::compare::{Ratio, Rounds, Verdict};
 use super::trial::{Trial, median_ms};
 use crate::backends::{self, XlaFlag};
 use crate::exec::timing::show_ms;
-use crate::support::error::Result;
+use crate::support::error::{Result, clip};
 use crate::support::{files, interrupt};
 use crate::tensor::{self, Scalar, Tensor, Tolerance};
 use crate::worker;
@@ -25,6 +25,7 @@ pub use file::{read_flags, typed_value, write_flags};
 /// A candidate that seems this much faster is timed again, beside the best so far.
 const PROMISING: f64 = 1.03;
 const CONFIRMING_ROUNDS: usize = 6;
+const AUTOTUNING: &str = "xla_gpu_per_fusion_autotune_cache_dir";
 
 /// The field names are those of `tune --json`.
 #[derive(Serialize)]
@@ -67,24 +68,27 @@ struct Search<'a> {
     best_ms: f64,
     /// The product of the gains so far, and of the ends of their intervals.
     gain: [f64; 3],
+    /// Those of the last batch that failed or changed the results.
+    broken: Vec<XlaFlag>,
     tried: Vec<Attempt>,
 }
 
 pub fn tune(trial: &Trial<'_>, tolerance: Tolerance, budget: Duration) -> Result<Tuning> {
     let start = Instant::now();
     let cache = files::scratch_folder()?;
-    let plain = trial.cached_in(cache.path());
+    let autotuning = files::scratch_folder()?;
+    let backend = backends::find(&trial.device)?;
+    let mut base = trial.cached_in(cache.path());
+    if backend.describe().is_gpu && backend.describe().schema.option(AUTOTUNING).is_some() {
+        base = base.with_flags(&[XlaFlag::new(
+            AUTOTUNING,
+            &autotuning.path().to_string_lossy(),
+        )]);
+    }
     let (dump, compile_ms) =
-        plain.compiling(|compilation| compilation.dump(&[("xla_dump_full_hlo_config", "true")]))?;
-    let dumped = |ending| crate::exec::own_module(dump.path())?.companion(ending);
-    let config = dumped("config.pbtxt").and_then(|path| std::fs::read_to_string(path).ok());
-    let tuned = dumped("autotune_results.pbtxt").map(|path| {
-        XlaFlag::new(
-            "xla_gpu_load_autotune_results_from",
-            &path.to_string_lossy(),
-        )
-    });
-    let mut base = plain.with_flags(tuned.as_slice());
+        base.compiling(|compilation| compilation.dump(&[("xla_dump_full_hlo_config", "true")]))?;
+    let config = crate::exec::own_module(dump.path())
+        .and_then(|module| std::fs::read_to_string(module.companion("config.pbtxt")?).ok());
     let first = base.run(1, 1)?;
     first
         .arrays()
@@ -97,7 +101,6 @@ pub fn tune(trial: &Trial<'_>, tolerance: Tolerance, budget: Duration) -> Result
         Duration::from_secs(10) + 4 * (Duration::from_secs_f64(compile_ms / 1e3) + one_timing);
     base.options.timeout = base.options.timeout.or(Some(patience));
 
-    let backend = backends::find(&trial.device)?;
     let spans_devices = trial.program.outline.grid.devices() > 1;
     let mut pending = VecDeque::from(candidates::list(
         backend.describe(),
@@ -121,6 +124,7 @@ pub fn tune(trial: &Trial<'_>, tolerance: Tolerance, budget: Duration) -> Result
         best: Vec::new(),
         best_ms: baseline_ms,
         gain: [1.0; 3],
+        broken: Vec::new(),
         tried: Vec::new(),
     };
     // Compiling takes several cores of its own on a GPU.
@@ -140,6 +144,11 @@ pub fn tune(trial: &Trial<'_>, tolerance: Tolerance, budget: Duration) -> Result
             .into_iter()
             .rev()
             .for_each(|flag| pending.push_front(flag));
+        candidates::reorder(
+            &mut pending,
+            &search.best,
+            &std::mem::take(&mut search.broken),
+        );
     }
 
     let [speedup, low, high] = search.gain;
@@ -224,20 +233,28 @@ impl<'a> Search<'a> {
             }) {
                 Ok(Some(ms)) if self.best_ms / ms > PROMISING => promising.push((ms, flag, trial)),
                 Ok(Some(ms)) => self.record(&flag, Some(ms), "no gain"),
-                Ok(None) => self.record(&flag, None, "changes the results"),
+                Ok(None) => self.reject(flag, "changes the results"),
                 Err(_) if interrupt::is_pending() => later.push(flag),
-                Err(_) => self.record(&flag, None, "does not compile or run"),
+                Err(error) => {
+                    let cause = error.message().lines().next().unwrap_or_default();
+                    self.reject(flag, &format!("fails ({})", clip(cause, 120)));
+                }
             }
         }
         promising.sort_by(|a, b| a.0.total_cmp(&b.0));
         let before = self.best.clone();
-        for (ms, flag, trial) in promising {
-            // The others were compiled on top of what is no longer the best.
-            if self.best != before {
+        for (rank, (ms, flag, trial)) in promising.into_iter().enumerate() {
+            // After a gain, the others were compiled on top of what is no longer the best.
+            if self.best != before || rank > 0 && Instant::now() > deadline {
                 later.push(flag);
                 continue;
             }
             let outcome = self.consider(&flag, &trial, ms);
+            let ms = if self.best == before {
+                ms
+            } else {
+                self.best_ms
+            };
             self.record(
                 &flag,
                 Some(ms),
@@ -313,6 +330,11 @@ impl<'a> Search<'a> {
             }
         }
         Ok(true)
+    }
+
+    fn reject(&mut self, flag: XlaFlag, outcome: &str) {
+        self.record(&flag, None, outcome);
+        self.broken.push(flag);
     }
 
     fn record(&mut self, flag: &XlaFlag, ms: Option<f64>, outcome: &str) {

@@ -226,6 +226,16 @@ pub(super) fn records_convolutions(flags: &[XlaFlag]) -> bool {
     latest.is_some_and(|flag| flag.value.contains("CONVOLUTION"))
 }
 
+/// Whether the autotuner may find all its answers ready, and so run nothing.
+pub(super) fn shares_autotuning(flags: &[XlaFlag]) -> bool {
+    const SOURCES: [&str; 2] = [
+        "xla_gpu_per_fusion_autotune_cache_dir",
+        "xla_gpu_load_autotune_results_from",
+    ];
+    let is_source = |flag: &XlaFlag| SOURCES.contains(&flag.name.as_str());
+    environment().iter().chain(flags).any(is_source)
+}
+
 /// `XLA_FLAGS`, which may also name a file of flags.
 pub(super) fn environment_text() -> String {
     let value = std::env::var("XLA_FLAGS").unwrap_or_default();

@@ -18,7 +18,7 @@ use super::read::Program;
 use super::read::stored::{ExecutableHeader, StoredExecutable};
 use crate::backends::cluster::Reach;
 use crate::backends::{
-    Backend, CompileOptions, Description, Executable, Interface, Job, Machine, XlaFlag,
+    Backend, CompileOptions, Description, Executable, Interface, Job, Machine, Traffic, XlaFlag,
 };
 use crate::customcall::Kernels;
 use crate::support::error::{Error, Result};
@@ -183,6 +183,9 @@ impl<'a> Session<'a> {
             Some(Lookup::Miss) | None => {}
         }
 
+        if !is_shared && flags::shares_autotuning(&options.flags) {
+            self.start_cudnn(&options.flags)?;
+        }
         worker::stage(format!(
             "compiling {} for {}",
             program.outline.name, compiler.device
@@ -230,9 +233,7 @@ impl<'a> Session<'a> {
         program: &Program,
     ) -> Result<Built> {
         worker::stage("loading the executable");
-        if self.backend.describe().is_gpu && flags::records_convolutions(&options.flags) {
-            self.start_cudnn()?;
-        }
+        self.start_cudnn(&options.flags)?;
         let StoredExecutable {
             header,
             executable: code,
@@ -247,22 +248,38 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// cuDNN cannot start while a CUDA graph is recorded, and only compiling starts it earlier.
-    fn start_cudnn(&self) -> Result<()> {
+    /// cuDNN cannot start while a CUDA graph is recorded, and only autotuning starts it earlier. So
+    /// a convolution runs outside of a graph first.
+    fn start_cudnn(&self, flags: &[XlaFlag]) -> Result<()> {
         const CONVOLUTION: &str = "HloModule start_cudnn
             ENTRY main {
-              x = f32[1,4,4,8] parameter(0)
-              w = f32[3,3,8,8] parameter(1)
+              x = f32[1,4,4,8] iota(), iota_dimension=1
+              w = f32[3,3,8,8] iota(), iota_dimension=2
               ROOT y = f32[1,2,2,8] convolution(x, w), window={size=3x3}, dim_labels=b01f_01io->b01f
             }";
+        if !self.backend.describe().is_gpu || !flags::records_convolutions(flags) {
+            return Ok(());
+        }
         let program = Program::from_module(crate::hlo::text::parse(CONVOLUTION)?)?;
         let options = BuildOptions {
             no_cache: true,
-            flags: vec![XlaFlag::new("xla_gpu_autotune_level", "0")],
+            flags: vec![
+                XlaFlag::new("xla_gpu_autotune_level", "0"),
+                XlaFlag::new("xla_gpu_enable_command_buffer", ""),
+            ],
             ..BuildOptions::default()
         };
-        self.build(&options.lower(&program, self.backend.describe())?, &options)
-            .map(drop)
+        let lowered = options.lower(&program, self.backend.describe())?;
+        let ran = self.build(&lowered, &options).and_then(|mut built| {
+            let executable = &mut built.executable;
+            executable.supply(Vec::new(), false, &mut Traffic::default())?;
+            executable.execute(1)
+        });
+        // The program itself may have no convolution.
+        if let Err(error) = ran {
+            worker::note(format!("note: cuDNN did not start: {}", error.message()));
+        }
+        Ok(())
     }
 
     pub fn store(&self, built: &Built, lowered: &Lowered<'_>) -> Result<StoredExecutable> {
