@@ -90,7 +90,8 @@ pub fn scope(module: &Module, pattern: &str) -> Result<Layer> {
         ))
     };
     let is_inside = |each: &Instruction| {
-        each.opcode != Opcode::Parameter && name(each).is_some_and(|name| glob.is_match(name))
+        let matches = |name: String| glob.is_match(&name) || glob.is_match(untransformed(&name));
+        each.opcode != Opcode::Parameter && name(each).is_some_and(matches)
     };
     let costs = super::inspect::Costs::of(module);
     let matches = |(id, computation): (CompId, &Computation)| {
@@ -157,6 +158,15 @@ pub fn scope(module: &Module, pattern: &str) -> Result<Layer> {
         computation: id,
         inputs,
     })
+}
+
+/// JAX wraps a scope in its transformations: `layer_1` becomes `transpose(jvp(layer_1))`.
+fn untransformed(path: &str) -> String {
+    let parts = path.split('/').map(|part| {
+        let inner = part.rsplit_once('(').map_or(part, |(_, inner)| inner);
+        inner.trim_end_matches(')')
+    });
+    parts.collect::<Vec<_>>().join("/")
 }
 
 /// A start has no result without its end.

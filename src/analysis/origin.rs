@@ -32,14 +32,16 @@ impl Provenance {
     pub fn of(module: &Module, computation: &Computation, id: InstrId) -> Self {
         const MOST_STEPS: usize = 8;
         let operand = |each: &&Instruction| {
-            let largest = each
-                .operands
-                .iter()
-                .rev()
-                .max_by_key(|&&id| computation[id].shape.byte_size());
-            largest
-                .filter(|_| each.opcode != Opcode::Tuple)
-                .map(|&id| &computation[id])
+            let largest = match &each.operands[..] {
+                _ if each.opcode == Opcode::Tuple => None,
+                // Measuring a loop's whole state for each of its elements would be quadratic.
+                [only] => Some(only),
+                several => several
+                    .iter()
+                    .rev()
+                    .max_by_key(|&&id| computation[id].shape.byte_size()),
+            };
+            largest.map(|&id| &computation[id])
         };
         let mut found = Self::default();
         for instruction in std::iter::successors(Some(&computation[id]), operand).take(MOST_STEPS) {
@@ -51,13 +53,16 @@ impl Provenance {
                 .chain(inside)
                 .filter_map(Instruction::metadata)
             {
-                let scope = metadata
-                    .op_name
-                    .rsplit_once('/')
-                    .map(|(scope, _)| scope.to_owned());
-                found.scope = found.scope.or(scope);
+                // Combined collectives are named `shared/(one/op:other/op)`, and list their lines
+                // in place of a file.
+                let name = &metadata.op_name;
+                let scope = name.split_once("/(").or_else(|| name.rsplit_once('/'));
+                found.scope = found.scope.or(scope.map(|(scope, _)| scope.to_owned()));
                 if let Some((file, line)) = module.header.stack_frames.source_of(metadata) {
-                    found.source = Some(format!("{file}:{line}"));
+                    found.source = Some(match file.split_once(',') {
+                        Some((first, _)) if line == 0 => first.to_owned(),
+                        _ => format!("{file}:{line}"),
+                    });
                     return found;
                 }
             }

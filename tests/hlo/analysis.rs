@@ -284,3 +284,172 @@ fn names_from_the_module_stay_text() {
         .succeeds()
         .prints(r#"</script><b>\"\\/*SCRIPT*/"#);
 }
+
+fn inspect_with(source: &str, flags: &[&str]) -> serde_json::Value {
+    let args = [&["inspect", "-", "--json"], flags].concat();
+    scratch().pipe(&args, source).succeeds().json()
+}
+
+#[test]
+fn costs_are_summed_by_op_scope_and_line() {
+    for (by, key) in [("op", "dot"), ("scope", "rnn"), ("line", "rnn.py:14")] {
+        let report = inspect_with(RECURRENT, &["--by", by]);
+        let groups = report["groups"].as_array().unwrap();
+        assert_eq!(groups[0]["key"], key);
+        assert_eq!(groups[0]["flops"], 12 * 2 * 8 * 16 * 16);
+        let flops = groups.iter().map(|group| group["flops"].as_u64().unwrap());
+        assert_eq!(report["flops"], flops.sum::<u64>());
+    }
+}
+
+#[test]
+fn a_collective_has_its_group_axis_executions_and_cause() {
+    let header = r##"HloModule recurrent, num_partitions=8, frontend_attributes={xla.sdy.meshes="{mesh = #sdy.mesh<[\"data\"=2, \"model\"=4]>}"}"##;
+    let in_loop = r#"all-reduce(mixed), channel_id=1, use_global_device_ids=true, to_apply=add,
+        replica_groups={{0,1,2,3},{4,5,6,7}}, metadata={op_name="rnn/dot_general" source_file="rnn.py" source_line=15}"#;
+    let after = r#"all-reduce(hidden), channel_id=2, use_global_device_ids=true, to_apply=add,
+        replica_groups=[4,2]<=[2,4]T(1,0), metadata={op_name="rnn/psum"}"#;
+    let text = RECURRENT
+        .replace("HloModule recurrent", header)
+        .replace("tanh(mixed)", in_loop)
+        .replace("exponential(hidden)", after);
+    let rows = &inspect_with(&text, &["--collectives"])["collective_instructions"];
+    let keys = [
+        "instruction",
+        "bytes",
+        "executions",
+        "first_group",
+        "mesh_axes",
+        "inserted",
+    ];
+    let row = |index: usize| json!(keys.map(|key| &rows[index][key]));
+    assert_eq!(
+        row(0),
+        json!(["squashed", 512, 12, [0, 1, 2, 3], ["model"], true])
+    );
+    assert_eq!(row(1), json!(["scores", 512, 1, [0, 4], ["data"], false]));
+    scratch()
+        .pipe(&["inspect", "-", "--collectives"], text)
+        .succeeds()
+        .prints("partitioner  rnn.py:15");
+}
+
+#[test]
+fn a_combined_collective_in_a_fusion_runs_with_its_loop() {
+    let fused = r#"fused {
+        p = f32[8,16] parameter(0)
+        ROOT all = f32[8,16] all-reduce(p), to_apply=add,
+          metadata={op_name="rnn/(a/psum:psum)" source_file="a.py:1,b.py:2"}
+    }
+    more {"#;
+    let text = RECURRENT
+        .replace("more {", fused)
+        .replace("tanh(mixed)", "fusion(mixed), kind=kCustom, calls=fused");
+    let row = &inspect_with(&text, &["--collectives"])["collective_instructions"][0];
+    assert_eq!(
+        json!(["executions", "inserted", "scope", "source"].map(|key| &row[key])),
+        json!([12, false, "rnn", "a.py:1"])
+    );
+}
+
+#[test]
+fn library_calls_cost_what_the_ops_they_replace_do() {
+    let flops = |lines: String| inspect(&with_lines(&lines))["flops"].clone();
+    let matrices = "a = f32[8,16] parameter(1)\n b = f32[16,4] parameter(2)";
+    let gemm = r#"custom_call_target="__cublas$lt$matmul",
+        backend_config={"gemm_backend_config":{"dot_dimension_numbers":{"lhs_contracting_dimensions":["1"]}}}"#;
+    let text = with_lines(&format!(
+        "{matrices}\n c = (f32[8,4], s8[4096]) custom-call(a, b), {gemm}"
+    ));
+    assert_eq!(inspect(&text)["flops"], 2 * 8 * 16 * 4);
+    // The workspace does not count.
+    assert_eq!(inspect(&text)["bytes"], 4 * (8 * 16 + 16 * 4 + 8 * 4));
+
+    let arrays =
+        "i = f32[1,4,3] parameter(1)\n k = f32[3,3,5] parameter(2)\n o = f32[1,4,5] parameter(3)";
+    let window = "window={size=3 pad=1_1}, dim_labels=b0f_0io->b0f";
+    let plain = flops(format!(
+        "{arrays}\n c = f32[1,4,5] convolution(i, k), {window}"
+    ));
+    for (kind, result, operands) in [
+        ("Forward", "1,4,5", "i, k"),
+        ("BackwardInput", "1,4,3", "o, k"),
+        ("BackwardFilter", "3,3,5", "i, o"),
+    ] {
+        let call =
+            format!("custom-call({operands}), {window}, custom_call_target=\"__cudnn$conv{kind}\"");
+        assert_eq!(
+            flops(format!("{arrays}\n c = (f32[{result}], u8[0]) {call}")),
+            plain,
+            "{kind}"
+        );
+    }
+
+    let attention = r#"q = bf16[2,4,128,64] parameter(1)
+        c = (bf16[2,4,128,64], u8[0]) custom-call(q, q, q), custom_call_target="__cudnn$fmhaSoftmax",
+        backend_config={"cudnn_fmha_backend_config":{"intermediate_tensor_shape":{"dimensions":["2","4","128","128"]}}}"#;
+    assert_eq!(
+        flops(attention.to_owned()),
+        2 * 2 * (2 * 4 * 128 * 128) * 64
+    );
+}
+
+#[test]
+fn a_dump_folder_gives_an_overview_with_the_largest_first() {
+    let folder = scratch();
+    let output = folder
+        .write(
+            "dump/module_0000.m.before_optimizations.txt",
+            with_lines("y = f32[2] negate(x)"),
+        )
+        .write(
+            "dump/module_0001.recurrent.before_optimizations.txt",
+            RECURRENT,
+        )
+        .write(
+            "dump/module_0002.cut.before_optimizations.txt",
+            &RECURRENT[..200],
+        )
+        .xlatool(&["inspect", "dump", "--json"])
+        .succeeds()
+        .says("cut is left out");
+    let modules = &output.json()["modules"];
+    assert_eq!(
+        [&modules[0]["name"], &modules[1]["name"]],
+        ["recurrent", "m"]
+    );
+    assert_eq!(modules[0]["flops"], inspect(RECURRENT)["flops"]);
+}
+
+#[test]
+fn the_source_is_the_innermost_frame_outside_installed_packages() {
+    let text = r#"HloModule m
+
+FileNames
+1 "train.py"
+2 "/venv/site-packages/flax/linear.py"
+
+FunctionNames
+1 "f"
+
+FileLocations
+1 {file_name_id=1 function_name_id=1 line=7 end_line=7 column=4 end_column=9}
+2 {file_name_id=2 function_name_id=1 line=300 end_line=302 column=20 end_column=31}
+
+StackFrames
+1 {file_location_id=1 parent_frame_id=1}
+2 {file_location_id=2 parent_frame_id=2}
+
+ENTRY main {
+  x = f32[2] parameter(0)
+  ROOT y = f32[2] negate(x), metadata={op_name="neg" stack_frame_id=2}
+}
+"#;
+    assert_eq!(inspect(text)["costliest"][0]["source"], "train.py:7");
+    if cfg!(feature = "mlir") {
+        scratch()
+            .pipe(&["parse", "-", "--to", "stablehlo"], text)
+            .succeeds()
+            .prints(r#""train.py":7:4 to :9"#);
+    }
+}

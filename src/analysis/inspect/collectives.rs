@@ -84,7 +84,7 @@ pub fn meshes(module: &Module) -> Vec<Mesh> {
 /// The most bytes over all executions first.
 pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<CollectiveInstruction> {
     const MOST_LISTED: usize = 64;
-    let costs = Costs::of(module);
+    let executions = executions(module);
     let devices = module
         .header
         .replica_count
@@ -106,7 +106,7 @@ pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<Collecti
             let group = first_group(instruction);
             let primitive = instruction
                 .metadata()
-                .and_then(|metadata| metadata.op_name.rsplit('/').next());
+                .and_then(|metadata| metadata.op_name.rsplit(['/', ':']).next());
             let operands = instruction
                 .operands
                 .iter()
@@ -132,7 +132,7 @@ pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<Collecti
                 first_group: group
                     .filter(|group| group.len() <= MOST_LISTED)
                     .unwrap_or_default(),
-                executions: costs.runs(id),
+                executions: executions[id.index()],
                 inserted: primitive
                     .filter(|name| !name.is_empty())
                     .map(|name| !WRITTEN.iter().any(|written| name.starts_with(written))),
@@ -142,6 +142,27 @@ pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<Collecti
     }
     rows.sort_by_key(|row| std::cmp::Reverse(row.bytes.saturating_mul(row.executions)));
     rows
+}
+
+/// By computation. XLA's GPU passes wrap some collectives in fusions, which run with their callers.
+fn executions(module: &Module) -> Vec<u64> {
+    let costs = Costs::of(module);
+    let mut runs = vec![0_u64; module.id_limit()];
+    for id in module
+        .post_order_from([module.entry_id()])
+        .into_iter()
+        .rev()
+    {
+        let own = runs[id.index()].saturating_add(costs.runs(id));
+        runs[id.index()] = own;
+        let fusions = module[id]
+            .instructions()
+            .filter(|(_, each)| each.opcode == Opcode::Fusion);
+        for fused in fusions.filter_map(|(_, fusion)| fusion.calls()) {
+            runs[fused.index()] = runs[fused.index()].saturating_add(own);
+        }
+    }
+    runs
 }
 
 /// Empty for everyone, and `None` for more devices than are worth spelling out.

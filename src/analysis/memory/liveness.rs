@@ -114,6 +114,7 @@ impl Walk<'_> {
         }
         let computation = &self.module[id];
         let mut values: Vec<Leaves> = vec![Leaves::new(); computation.id_limit()];
+        let mut tuples: FxHashMap<InstrId, Vec<usize>> = FxHashMap::default();
         for (instruction_id, instruction) in computation.instructions() {
             let operand = |at: usize| {
                 instruction
@@ -122,9 +123,9 @@ impl Walk<'_> {
                     .map_or(&[][..], |id| &values[id.index()])
             };
             let element = |index: i64| {
-                let range = computation[*instruction.operands.first()?]
-                    .shape
-                    .leaves_at(&[index])?;
+                let starts = tuples.get(instruction.operands.first()?)?;
+                let index = usize::try_from(index).ok()?;
+                let range = *starts.get(index)?..*starts.get(index + 1)?;
                 operand(0).get(range).map(<[_]>::to_vec)
             };
             let all = || {
@@ -204,10 +205,14 @@ impl Walk<'_> {
                     .for_each(|&span| self.spans[span].last = now);
             }
             leaves.resize(instruction.shape.leaves().len(), SmallVec::new());
+            let starts = leaf_starts(&instruction.shape);
             if !is_control_flow(instruction)
                 && (instruction.opcode != Opcode::Parameter || depth == 0)
             {
-                self.define(instruction, &mut leaves, now);
+                self.define(instruction, &starts, &mut leaves, now);
+            }
+            if instruction.shape.is_tuple() {
+                tuples.insert(instruction_id, starts);
             }
             values[instruction_id.index()] = leaves;
         }
@@ -216,16 +221,27 @@ impl Walk<'_> {
         Ok(root)
     }
 
-    fn define(&mut self, instruction: &Instruction, leaves: &mut Leaves, now: usize) {
-        for &(allocation, value) in self.assigned.get(instruction.name()).into_iter().flatten() {
-            let is_array = instruction
+    fn define(
+        &mut self,
+        instruction: &Instruction,
+        starts: &[usize],
+        leaves: &mut Leaves,
+        now: usize,
+    ) {
+        let position = |index: &[i64]| {
+            instruction
                 .shape
-                .at(&value.index)
-                .is_some_and(|shape: &Shape| !shape.is_tuple());
-            let Some(leaf) = leaves
-                .get_mut(instruction.shape.leaves_before(&value.index))
-                .filter(|_| is_array)
-            else {
+                .at(index)
+                .filter(|shape| !shape.is_tuple())?;
+            Some(match index {
+                [] => 0,
+                [first, rest @ ..] => {
+                    starts[*first as usize] + instruction.shape.at(&[*first])?.leaves_before(rest)
+                }
+            })
+        };
+        for &(allocation, value) in self.assigned.get(instruction.name()).into_iter().flatten() {
+            let Some(leaf) = position(&value.index).and_then(|at| leaves.get_mut(at)) else {
                 continue;
             };
             *leaf = [self.spans.len()].into_iter().collect();
@@ -238,6 +254,16 @@ impl Walk<'_> {
             });
         }
     }
+}
+
+/// Where each element of a tuple starts among its leaves, and where the last ends. A loop's state
+/// may have thousands, which are too many to count again for each element that is read.
+fn leaf_starts(shape: &Shape) -> Vec<usize> {
+    let ends = shape.tuple_elements().iter().scan(0, |end, element| {
+        *end += element.leaves().len();
+        Some(*end)
+    });
+    std::iter::once(0).chain(ends).collect()
 }
 
 /// Its values are those of the computations that it enters.

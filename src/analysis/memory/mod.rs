@@ -102,8 +102,8 @@ impl Usage {
         if let Some((module, text)) = dumped.assignment_text() {
             let source = Source::read(&text)?;
             let placed = |error: crate::support::error::Error| error.in_source(&source);
-            let allocations = assignment::from_text(source.text()?).map_err(placed)?;
-            return Self::new(&formats::read_hlo(&Source::read(module)?)?, &allocations)
+            let module = formats::read_hlo(&Source::read(module)?)?;
+            return Self::of_text(&module, source.text()?)
                 .map(Some)
                 .map_err(placed);
         }
@@ -111,6 +111,11 @@ impl Usage {
             Some(proto) => Self::of_proto(&Source::read(proto)?),
             None => Ok(None),
         }
+    }
+
+    /// From the text of a dump's buffer assignment.
+    pub fn of_text(module: &Module, assignment: &str) -> Result<Self> {
+        Self::new(module, &assignment::from_text(assignment)?)
     }
 
     /// `None` for a file that is no `HloProto` with a buffer assignment.
@@ -138,9 +143,19 @@ impl Usage {
         let mut all_buffers = Vec::new();
         let mut copies_in_loops = Vec::new();
         let mut results: BTreeMap<String, usize> = BTreeMap::new();
+        // One instruction may write thousands of buffers.
+        let mut writers = vec![None; steps.len()];
         for span in &spans {
             let step = &steps[span.writer];
             let instruction = at(step);
+            let (op, provenance, is_loop_copy) = writers[span.writer].get_or_insert_with(|| {
+                let is_loop_copy = step.is_in_loop && is_copy(module, instruction);
+                (
+                    origin::op_of(module, instruction),
+                    provenance(step),
+                    is_loop_copy,
+                )
+            });
             let shape = instruction
                 .shape
                 .at(&span.value.index)
@@ -161,16 +176,16 @@ impl Usage {
                 shape: shape.with_layout(None).to_string(),
                 kind,
                 instruction: instruction.name().to_owned(),
-                op: origin::op_of(module, instruction).to_owned(),
+                op: (*op).to_owned(),
                 name: name.filter(|name| is_argument && !name.is_empty()),
-                provenance: provenance(step),
+                provenance: Provenance::clone(provenance),
                 first_step: span.first,
                 last_step: span.last,
             };
             if kind == Kind::Result && allocations[span.allocation].kind == Kind::Result {
                 *results.entry(buffer.shape.clone()).or_default() += 1;
             }
-            if step.is_in_loop && is_copy(module, instruction) {
+            if *is_loop_copy {
                 copies_in_loops.push(buffer.clone());
             }
             all_buffers.push((buffer, allocations[span.allocation].is_donated));
@@ -233,6 +248,18 @@ impl Usage {
                 .map(|step| at(step).name().to_owned())
                 .collect(),
         })
+    }
+
+    /// The finest grouping that the module's metadata allows.
+    pub fn finest_grouping(&self) -> Grouping {
+        let made = || self.all_buffers.iter().map(|buffer| &buffer.provenance);
+        if made().any(|each| each.source.is_some()) {
+            Grouping::Line
+        } else if made().any(|each| each.scope.is_some()) {
+            Grouping::Scope
+        } else {
+            Grouping::Op
+        }
     }
 
     /// The buffers at the peak, summed. The largest sum comes first.

@@ -6,6 +6,7 @@ const buffers = data.buffers.map(([bytes, first, last, key, ...cells]) => ({ byt
 const COLOURS = ["#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#ff9da7", "#9c755f"];
 const OTHER = { key: "all others", colour: "#a5a5a5" };
 const MOST_ROWS = 200;
+const MOST_LETTERS = 38;
 const MARGIN = { left: 76, top: 10, bottom: 22 };
 
 function size(bytes) {
@@ -89,7 +90,12 @@ function choose(step) {
   for (const buffer of live.slice(0, MOST_ROWS)) {
     const row = find("tbody").insertRow();
     row.insertCell().append(swatch(layerOf(buffer).colour), size(buffer.bytes));
-    for (const cell of buffer.cells) Object.assign(row.insertCell(), { textContent: keepEnd(cell ?? "", 42), title: cell ?? "" });
+    // An argument has a long name, and no scope or source whose room it would take.
+    const cells = buffer.cells.slice(0, buffer.cells.findLastIndex((cell) => cell !== null) + 1);
+    cells.forEach((cell, index) => {
+      const colSpan = index === cells.length - 1 ? buffer.cells.length - index : 1;
+      Object.assign(row.insertCell(), { colSpan, textContent: keepEnd(cell ?? "", MOST_LETTERS * colSpan), title: cell ?? "" });
+    });
   }
   const rest = live.slice(MOST_ROWS);
   find("#rest").textContent = rest.length ? `and ${rest.length} more, ${size(rest.reduce((sum, each) => sum + each.bytes, 0))}` : "";

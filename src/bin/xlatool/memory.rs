@@ -105,16 +105,7 @@ impl Memory {
         };
         report.groups = self.by.map(|by| report.usage.groups(by));
         if let Some(path) = &self.output {
-            let has_lines = report
-                .usage
-                .buffers
-                .iter()
-                .any(|buffer| buffer.provenance.source.is_some());
-            let by = self.by.unwrap_or(if has_lines {
-                Grouping::Line
-            } else {
-                Grouping::Scope
-            });
+            let by = self.by.unwrap_or_else(|| report.usage.finest_grouping());
             terminal::emit(
                 Some(path),
                 memory::page(&report.usage, by, report.capacity_bytes).as_bytes(),
@@ -317,12 +308,20 @@ pub fn buffer_table(buffers: &[Buffer], most: usize) -> String {
                     .map(|bytes| format!(" + {} padding", Size(bytes)))
                     .unwrap_or_default(),
             format!("{:?}", buffer.kind).to_lowercase(),
-            keep_end(buffer.name.as_ref().unwrap_or(&buffer.instruction), 40),
+            keep_both_ends(buffer.name.as_ref().unwrap_or(&buffer.instruction)),
             end_of(&buffer.provenance.scope),
             end_of(&buffer.provenance.source),
         ]);
     }
     table.to_string() + &rest(buffers.iter().skip(most).map(|buffer| buffer.bytes))
+}
+
+/// A weight and the optimizer's copies of it differ only in how their names start.
+fn keep_both_ends(name: &str) -> String {
+    const START: usize = 22;
+    const END: usize = 26;
+    let (start, rest) = name.split_at(name.floor_char_boundary(START));
+    start.to_owned() + &keep_end(rest, END)
 }
 
 fn group_table(groups: &[Group], by: Grouping, most: usize) -> String {

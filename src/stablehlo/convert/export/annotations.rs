@@ -189,14 +189,19 @@ impl<'m> Exporter<'m> {
 fn span(metadata: &Metadata, frames: &StackFrames) -> Option<Span> {
     let (file, line) = frames.source_of(metadata)?;
     let row = |id: i32| usize::try_from(id).ok()?.checked_sub(1);
-    let in_table = || {
-        frames.locations.get(row(frames
-            .frames
-            .get(row(metadata.stack_frame_id)?)?
-            .location_id)?)
-    };
+    let frame = |id| frames.frames.get(row(id)?);
+    // The line may be that of an outer frame, and the columns must be the same frame's.
+    let in_table = std::iter::successors(frame(metadata.stack_frame_id), |inner| {
+        frame(inner.parent_id)
+    })
+    .take(frames.frames.len())
+    .filter_map(|frame| frames.locations.get(row(frame.location_id)?))
+    .find(|at| {
+        let name = row(at.file_name_id).and_then(|row| frames.file_names.get(row));
+        at.line == line && name.is_some_and(|name| name == file)
+    });
     let [line, column, end_line, end_column] =
-        match in_table().filter(|_| metadata.source_file.is_empty()) {
+        match in_table.filter(|_| metadata.source_file != file) {
             Some(at) => [line, at.column, at.end_line.max(line), at.end_column],
             None => [
                 line,
