@@ -1,4 +1,7 @@
-"""Writes this folder's exports, with their inputs and results. Run it here, with JAX 0.4.28."""
+"""Writes this folder's exports, with their inputs and results. Run it here, with JAX 0.4.28.
+
+cusolver.hlo.gz is its export after `xlatool parse --to hlo --style short`. saved_model.pb is not written here.
+"""
 
 import gzip
 

@@ -19,11 +19,13 @@ use crate::worker;
 pub const MANIFEST: &str = "calls.yaml";
 const REMOVED_NAMES: (&str, &str) = ("removed_names.py", include_str!("removed_names.py"));
 const HLO_HELPERS: (&str, &str) = ("hlo_helpers.py", include_str!("hlo_helpers.py"));
-const PACKAGE: [(&str, &str); 4] = [
-    ("__init__.py", include_str!("package_init.py")),
+const OLD_PRIMITIVE: (&str, &str) = ("old_primitive.py", include_str!("old_primitive.py"));
+const PACKAGE: [(&str, &str); 5] = [
+    ("__init__.py", include_str!("__init__.py")),
     ("typed_calls.py", include_str!("typed_calls.py")),
     REMOVED_NAMES,
     HLO_HELPERS,
+    OLD_PRIMITIVE,
 ];
 
 /// What importing a library showed.
@@ -63,6 +65,7 @@ impl Survey {
             ("__main__.py", include_str!("survey.py")),
             REMOVED_NAMES,
             HLO_HELPERS,
+            OLD_PRIMITIVE,
         ] {
             files::write_atomic(&package.join(name), text.as_bytes())?;
         }
@@ -71,7 +74,7 @@ impl Survey {
         let start = "import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module('xlatool_survey', run_name='__main__')";
         worker::stage(format!("importing {}", modules.join(", ")));
         let output = worker::command(&python)
-            .args(["-B", "-c", start])
+            .args(["-B", "-X", "faulthandler", "-c", start])
             .args([scratch.path(), &answer])
             .args(modules)
             .stdin(Stdio::null())
@@ -96,7 +99,11 @@ impl Survey {
                 } else {
                     Fault::Crash
                 };
-                let last = log.trim().lines().last().unwrap_or_default();
+                // After a crash, Python's fault handler lists the frames from the innermost.
+                let is_frame =
+                    |line: &&str| fault == Fault::Crash && line.starts_with("  File \"/");
+                let frame = log.lines().find(is_frame).map(str::trim);
+                let last = frame.or(log.trim().lines().last()).unwrap_or_default();
                 let message = format!(
                     "cannot import {} ({}): {last}",
                     modules.join(", "),

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from . import hlo_helpers
+from . import hlo_helpers, old_primitive
 
 
 def _module(name: str) -> Any:
@@ -33,7 +33,7 @@ _MOVED: dict[str, tuple[str, str]] = {
     "jax.core": (
         "jax.extend.core jax._src.core",
         """AbstractToken ClosedJaxpr ConcretizationTypeError DimSize DropVar Effect Effects
-        InconclusiveDimensionOperation Jaxpr JaxprEqn JaxprTypeError Literal Primitive Shape Token Var abstract_token
+        InconclusiveDimensionOperation Jaxpr JaxprEqn JaxprTypeError Literal Shape Token Var abstract_token
         axis_frame call_p canonicalize_shape check_jaxpr closed_call_p concrete_or_error definitely_equal
         dimension_as_value find_top_trace full_lower gensym is_concrete is_constant_dim is_constant_shape jaxpr_as_fun
         jaxprs_in_params join_effects mapped_aval new_jaxpr_eqn no_effects primal_dtype_to_tangent_dtype subjaxprs
@@ -149,6 +149,7 @@ def _add_rewritten() -> None:
     for module in ("jax.core", "jax.abstract_arrays"):
         _add(module, get_aval=typeof, concrete_aval=typeof, raise_to_shaped=_raise_to_shaped)
         _add(module, ConcreteArray=concrete, UnshapedArray=core.ShapedArray)
+    _add("jax.core", Primitive=old_primitive.Primitive)
     _add("jax._src.core", get_aval=typeof, raise_to_shaped=_raise_to_shaped)
     _add("jax", clear_backends=_module("jax.extend.backend").clear_backends)
     _add("jax.lax", zeros_like_array=jax.numpy.zeros_like, tie_in=lambda _, value: value)
@@ -162,12 +163,14 @@ def _add_rewritten() -> None:
         ad.Zero.from_value = staticmethod(lambda value: ad.Zero(typeof(value).to_tangent_aval()))
 
     rules = _BuilderRules()
+    by_platform: dict[str, _BuilderRules] = collections.defaultdict(_BuilderRules)
+    _add("jax._src.interpreters.xla", _translations=rules, _backend_specific_translations=by_platform)
     _add(
         "jax.interpreters.xla",
         abstractify=typeof,
         canonicalize_dtype=lambda value: np.asarray(value, jax.dtypes.result_type(value)),
         translations=rules,
-        backend_specific_translations=collections.defaultdict(_BuilderRules),
+        backend_specific_translations=by_platform,
         register_translation=lambda primitive, rule, **_: rules.__setitem__(primitive, rule),
         xb=_module("jax.lib.xla_bridge"),
         xc=_module("jaxlib.xla_client"),

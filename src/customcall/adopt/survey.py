@@ -50,7 +50,8 @@ def is_jaxs(file: str) -> bool:
 
 def handed_out(module: ModuleType) -> Iterator[tuple[str, str | None, Any]]:
     """The capsules of a module: each with the attribute that gives it, and its key if that gives a dictionary."""
-    for attribute, value in list(vars(module).items()):
+    # The last place found is the one named, and any other may be a leftover of the loop that registers.
+    for attribute, value in sorted(vars(module).items(), key=lambda entry: entry[0] == "registrations"):
         # Only an extension's function is safe to try: one that wants arguments refuses before it runs.
         takes_nothing = f"{attribute}() ->" in (getattr(value, "__doc__", None) or "")
         returns_kernels = takes_nothing and any(word in value.__doc__.lower() for word in ("capsule", "dict"))

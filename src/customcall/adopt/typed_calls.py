@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jax._src.interpreters import mlir
 from jaxlib import xla_client
 from jaxlib.mlir import ir
 
-from . import register
+if TYPE_CHECKING:
+    import register
+else:
+    from . import register
 
 _TYPED_FFI = 4
 # The `XlatoolKernel`s of each target that the library has registered.

@@ -1,11 +1,14 @@
 //! Upgrades calls in HLO.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::Choice;
 use super::rules::{self, OldCall, Successor};
 use crate::customcall::call::{CallSignature, Sites};
 use crate::customcall::sites::ModuleSites;
 use crate::hlo::text::{self, PrintOptions};
 use crate::hlo::*;
+use crate::source;
 use crate::stablehlo::scan::Edits;
 use crate::support::error::Result;
 
@@ -13,6 +16,7 @@ use crate::support::error::Result;
 struct Replaced {
     computation: CompId,
     call: InstrId,
+    /// From its name to the end of its operands.
     span: Option<std::ops::Range<usize>>,
     added: Vec<InstrId>,
 }
@@ -20,35 +24,47 @@ struct Replaced {
 /// Says whether any call moved.
 pub fn upgrade_module(module: &mut Module, is_chosen: Choice<'_>) -> Result<bool> {
     let replaced = replace_calls(module, is_chosen)?;
-    let changed: std::collections::BTreeSet<CompId> =
-        replaced.iter().map(|each| each.computation).collect();
+    let changed: BTreeSet<CompId> = replaced.iter().map(|each| each.computation).collect();
     changed.iter().for_each(|&id| module[id].restore_order());
     Ok(!changed.is_empty())
 }
 
 /// Only the lines of the calls change. `None` when no call moves.
 pub fn upgrade_hlo_text(original: &str, is_chosen: Choice<'_>) -> Result<Option<String>> {
-    let mut module = text::parse(original)?;
+    let end_of = |call: text::InstructionSpans<'_>| {
+        let last = call.attributes.last().map(|last| last.value.end);
+        (call.operands.end, last.unwrap_or(call.operands.end))
+    };
+    let calls = text::find_instructions(original, "custom-call")?;
+    let ends: BTreeMap<usize, usize> = calls.into_iter().map(end_of).collect();
     let mut edits = Edits::default();
-    for replaced in replace_calls(&mut module, is_chosen)? {
-        let Some(span) = replaced.span else { continue };
-        let computation = &module[replaced.computation];
-        let print = |id| text::instruction_text(&module, computation, id, &PrintOptions::default());
-        let before = original[..span.start].trim_end();
-        let start = before.strip_suffix("ROOT").map_or(span.start, str::len);
-        let added: String = replaced
-            .added
-            .iter()
-            .map(|&id| print(id) + "\n  ")
-            .collect();
-        let root = if replaced.call == computation.root() {
-            "ROOT "
-        } else {
-            ""
-        };
-        edits.replace(start..span.end, added + root + &print(replaced.call));
+    for part in source::hlo_spans(original) {
+        // With blanks for the modules before it, each span is one of the whole text.
+        let mut module = text::parse(&(" ".repeat(part.start) + &original[part]))?;
+        for replaced in replace_calls(&mut module, is_chosen)? {
+            let Some(span) = &replaced.span else { continue };
+            let before = &original[..span.start];
+            let before = before.strip_suffix('%').unwrap_or(before);
+            let start = before
+                .trim_end()
+                .strip_suffix("ROOT")
+                .unwrap_or(before)
+                .len();
+            let end = ends.get(&span.end).copied().unwrap_or(span.end);
+            edits.replace(start..end, replaced.lines(&module));
+        }
     }
     Ok((!edits.is_empty()).then(|| edits.apply(original)))
+}
+
+impl Replaced {
+    fn lines(&self, module: &Module) -> String {
+        let computation = &module[self.computation];
+        let print = |id| text::instruction_text(module, computation, id, &PrintOptions::default());
+        let added: String = self.added.iter().map(|&id| print(id) + "\n  ").collect();
+        let is_root = self.call == computation.root();
+        added + if is_root { "ROOT " } else { "" } + &print(self.call)
+    }
 }
 
 fn replace_calls(module: &mut Module, is_chosen: Choice<'_>) -> Result<Vec<Replaced>> {
