@@ -3,7 +3,7 @@
 //! Invariant: one process gives one figure. Executions within a process share its luck with memory
 //! and clocks, so only the spread between processes tells how sure a ratio is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -168,9 +168,11 @@ pub struct Costs {
     pub memory_bytes: Option<u64>,
 }
 
-/// The instructions of one source line on both sides. Their names do not carry over between them.
+/// The instructions of one source line, or else of one op, on both sides. Their names do not carry
+/// over between them.
 #[derive(Default, Serialize)]
 pub struct Shift {
+    /// That of the new side's slowest, if it has any.
     #[serde(flatten)]
     pub provenance: Provenance,
     pub old_ms: f64,
@@ -257,26 +259,20 @@ fn shifts(trials: &[Trial<'_>; 2]) -> Result<Vec<Shift>> {
         profile::take(&trials[0], EXECUTIONS)?,
         profile::take(&trials[1], EXECUTIONS)?,
     ];
-    // Where one side has no source lines, only the ops can be matched.
-    let has_lines = profiles.iter().all(|profile| {
-        profile
-            .instructions
-            .iter()
-            .any(|row| row.provenance.source.is_some())
+    let lines = profiles.each_ref().map(|profile| {
+        let rows = profile.instructions.iter();
+        BTreeSet::from_iter(rows.filter_map(|row| row.provenance.source.as_deref()))
     });
     let mut shifts: BTreeMap<&str, Shift> = BTreeMap::new();
-    for (side, profile) in profiles.iter().enumerate() {
+    for (side, profile) in profiles.iter().enumerate().rev() {
         for row in &profile.instructions {
-            let line = row.provenance.source.as_deref().filter(|_| has_lines);
-            let provenance = if line.is_some() {
-                row.provenance.clone()
-            } else {
-                Provenance::default()
-            };
+            // An edit moves lines. Those that one side lacks can only be matched by their ops.
+            let line = row.provenance.source.as_deref();
+            let shared = line.filter(|line| lines[1 - side].contains(line));
             let shift = shifts
-                .entry(line.unwrap_or(&row.op))
+                .entry(shared.unwrap_or(&row.op))
                 .or_insert_with(|| Shift {
-                    provenance,
+                    provenance: row.provenance.clone(),
                     ..Shift::default()
                 });
             let (ms, names) = match side {

@@ -64,9 +64,9 @@ fn a_folder_is_a_suite_in_every_format() {
             .xlatool(&words(&format!("bench set --format {format} {QUICK}")))
             .succeeds()
     };
-    bench("markdown").prints("| a,<b>.hlo | cpu |");
+    bench("markdown").prints("| a,&lt;b&gt;.hlo | cpu |");
     bench("csv").prints("\n\"a,<b>.hlo\",cpu,");
-    bench("svg").prints("a,&lt;b>.hlo (cpu)");
+    bench("svg").prints("a,&lt;b&gt;.hlo (cpu)");
     assert_eq!(
         bench("github-action-benchmark").json()[0]["unit"],
         json!("ms")

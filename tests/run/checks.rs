@@ -40,7 +40,7 @@ fn find_nan_names_the_instruction_that_makes_one() {
         .says("`x` is given a NaN");
     run(&module("", entry), "--input 2xf32=-1 --find-nan")
         .succeeds()
-        .says("no instruction gives a NaN");
+        .says("no NaN reaches a result");
 }
 
 #[test]

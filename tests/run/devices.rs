@@ -45,9 +45,6 @@ fn a_missing_device_or_plugin_is_the_environments_fault() {
     run(&text, "--device cdua:0")
         .exits(2)
         .says("did you mean `cuda`");
-    run(&text, "--profile trace.json")
-        .exits(3)
-        .says("no profiler");
 }
 
 #[test]

@@ -220,12 +220,19 @@ fn describe(comparison: &Comparison) -> String {
     .numbers_from(3);
     for shift in comparison.instructions.iter().take(MOST_SHIFTS) {
         let names = |names: &[String]| clip(&names.join(", "), 40);
+        let time = |ms: f64| {
+            if ms > 0.0 {
+                show_ms(ms)
+            } else {
+                "-".to_owned()
+            }
+        };
         shifts.row([
             shift.provenance.brief(),
             names(&shift.old_instructions),
             names(&shift.new_instructions),
-            show_ms(shift.old_ms),
-            show_ms(shift.new_ms),
+            time(shift.old_ms),
+            time(shift.new_ms),
         ]);
     }
     if !comparison.instructions.is_empty() {

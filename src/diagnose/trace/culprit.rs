@@ -90,9 +90,9 @@ impl Culprit {
                 .map(move |leaf| (computation[id].name(), leaf))
         });
         lines.extend(
-            arrays.take(MOST_OPERANDS).map(|(name, array)| {
-                format!("operand {name} = {} {}", array.ty(), array.summary())
-            }),
+            arrays
+                .take(MOST_OPERANDS)
+                .map(|(name, array)| format!("operand {name} = {}", array.summary())),
         );
         let finding = Error::input(lines.join("\n"))
             .with_code(code)

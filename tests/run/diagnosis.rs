@@ -1,0 +1,422 @@
+//! Why it is slow, why it changed, and why it is wrong.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value, json};
+
+use crate::*;
+
+const LOSES_NANS: &str = "xla_cpu_enable_fast_min_max=true";
+const MAXIMUM: &str =
+    "x = f32[64] parameter(0)\ny = f32[64] parameter(1)\nROOT m = f32[64] maximum(y, x)";
+const WITH_A_NAN: &str = "-i 64xf32=nan -i 64xf32=1";
+
+/// A folder with the modules of `testdata/diagnosis`.
+struct Examples(Scratch);
+
+impl Examples {
+    fn new() -> Self {
+        let folder = scratch();
+        for name in ["rank.hlo", "rank_top_k.hlo", "drain.hlo", "third.hlo"] {
+            let path = common::testdata(&format!("diagnosis/{name}"));
+            folder.write(name, std::fs::read(path).unwrap());
+        }
+        folder.write("maximum.hlo", module("", MAXIMUM));
+        folder.write("double.hlo", module("", DOUBLE));
+        Self(folder)
+    }
+
+    fn xlatool(&self, line: &str) -> Output {
+        self.0.xlatool(&words(line))
+    }
+
+    fn json(&self, line: &str) -> Value {
+        self.xlatool(&format!("{line} --json")).succeeds().json()
+    }
+
+    /// Presses Ctrl-C once a line on stderr has `cue`.
+    fn interrupt(&self, line: &str, cue: &str) -> Output {
+        let mut command = self.0.command(common::BINARY, &words(line));
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let mut notes = BufReader::new(child.stderr.take().unwrap()).lines();
+        assert!(notes.any(|note| note.unwrap().contains(cue)), "no `{cue}`");
+        kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+        let stderr = notes.map(Result::unwrap).collect::<String>().into_bytes();
+        let done = child.wait_with_output().unwrap();
+        std::process::Output { stderr, ..done }.into()
+    }
+}
+
+fn rows(list: &Value) -> &[Value] {
+    list.as_array().unwrap()
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+fn total_ms(list: &Value) -> f64 {
+    rows(list).iter().map(|row| number(&row["ms"])).sum()
+}
+
+#[track_caller]
+fn assert_close(a: f64, b: f64) {
+    assert!((a / b - 1.0).abs() < 1e-6, "{a} is not {b}");
+}
+
+#[test]
+fn a_profile_gives_each_instruction_its_line_and_its_work() {
+    let examples = Examples::new();
+    let profile = &examples.json("run rank.hlo --profile trace.json --by line")["profile"];
+    let instructions = rows(&profile["instructions"]);
+    let of_op = |op: &str| instructions.iter().find(|row| row["op"] == op).unwrap();
+    assert_eq!(of_op("sort")["source"], "model.py:9");
+    assert_eq!(of_op("dot")["scope"], "jit(rank)/score");
+    assert!(number(&of_op("dot")["flops"]) >= 2.0 * 128.0 * 256.0 * 512.0);
+    assert!(instructions.is_sorted_by(|a, b| number(&a["ms"]) >= number(&b["ms"])));
+    assert_eq!(rows(&profile["groups"]).len(), 2);
+    assert_close(total_ms(&profile["groups"]), number(&profile["device_ms"]));
+    let trace: Value = serde_json::from_str(&examples.0.read("trace.json")).unwrap();
+    assert!(
+        rows(&trace["traceEvents"])
+            .iter()
+            .any(|event| event["ph"] == "X")
+    );
+
+    examples
+        .xlatool("run rank.hlo --profile trace.json --by scope")
+        .succeeds()
+        .says("the profile is of jax:cpu")
+        .prints("jit(rank)/score")
+        .prints("With a source line: 100.0%");
+    examples
+        .xlatool("run rank.hlo --by op")
+        .exits(2)
+        .says("--profile");
+}
+
+#[test]
+fn a_loop_is_profiled_by_the_instructions_inside_it() {
+    let examples = Examples::new();
+    // Otherwise a loop this small becomes one kernel.
+    let apart = "--xla-flag xla_disable_hlo_passes=small-while-loop-hoisting";
+    let line = format!("run drain.hlo -d jax:cpu --profile trace.json {apart}");
+    let profile = &examples.json(&line)["profile"];
+    let instructions = rows(&profile["instructions"]);
+    let step = instructions
+        .iter()
+        .find(|row| row["source"] == "model.py:21");
+    assert_close(number(&step.unwrap()["launches"]), 10.0);
+    assert!(instructions.iter().all(|row| row["op"] != "while"));
+}
+
+#[test]
+fn a_graph_is_coloured_by_a_profile() {
+    let examples = Examples::new();
+    examples
+        .xlatool("run rank.hlo -d jax:cpu --profile trace.json")
+        .succeeds();
+    examples
+        .xlatool("graph rank.hlo --profile trace.json -o timed.html")
+        .succeeds()
+        .says("the times are of the optimized `jit_rank`");
+    let page = examples.0.read("timed.html");
+    assert!(page.contains("wrapped_tanh") && (page.contains(" ms") || page.contains(" µs")));
+    examples.0.write("other.json", r#"{"traceEvents": []}"#);
+    examples
+        .xlatool("graph rank.hlo --profile other.json -o no.html")
+        .exits(1)
+        .says("is no profile");
+}
+
+#[test]
+fn the_times_of_compiling_add_up() {
+    let examples = Examples::new();
+    for device in ["cpu", "jax:cpu"] {
+        let times = examples.json(&format!("compile rank.hlo -d {device} --time-passes"));
+        let parts = [
+            "import_ms",
+            "passes_ms",
+            "autotuning_ms",
+            "code_generation_ms",
+        ];
+        let sum = parts.iter().map(|part| number(&times[part])).sum();
+        assert_close(sum, number(&times["compile_ms"]));
+        assert_close(total_ms(&times["passes"]), number(&times["passes_ms"]));
+        assert!(
+            rows(&times["passes"])
+                .iter()
+                .any(|pass| pass["name"] == "algsimp")
+        );
+    }
+    examples
+        .xlatool("compile rank.hlo --time-passes")
+        .succeeds()
+        .prints("code generation");
+}
+
+#[test]
+fn the_stages_of_compiling_are_modules_for_diff() {
+    let examples = Examples::new();
+    examples
+        .xlatool("compile third.hlo --emit passes -o stages")
+        .succeeds()
+        .prints("algsimp");
+    assert!(examples.0.read("stages/000-input.hlo").contains("divide("));
+    examples
+        .xlatool("diff stages/000-input.hlo stages/001-algsimp.hlo")
+        .exits(1)
+        .prints("multiply");
+}
+
+#[test]
+fn a_pass_that_xla_lacks_is_an_error_wherever_it_is_named() {
+    let examples = Examples::new();
+    let flag = "xla_disable_hlo_passes=algsmp";
+    for command in [
+        "run --xla-flag",
+        "compile -o no.exe --xla-flag",
+        "compare --new-flag",
+        "tune --xla-flag",
+    ] {
+        examples
+            .xlatool(&format!("{command} {flag} double.hlo"))
+            .exits(2)
+            .says("did you mean `algsimp`?");
+    }
+    let mut command = examples.0.command(common::BINARY, &["run", "double.hlo"]);
+    common::finish(command.env("XLA_FLAGS", format!("--{flag}")), b"")
+        .exits(2)
+        .says("no such pass");
+}
+
+#[test]
+fn compare_says_whether_results_agree() {
+    let examples = Examples::new();
+    let quick = "--rounds 2 --no-profile";
+    let same = examples.json(&format!("compare rank.hlo rank_top_k.hlo {quick}"));
+    assert_eq!(
+        (&same["results_agree"], &same["rounds"]),
+        (&json!(true), &json!(2))
+    );
+    let [low, high] = [0, 1].map(|end| number(&same["ratio_interval"][end]));
+    assert!((low..=high).contains(&number(&same["ratio"])));
+    assert!(number(&same["compile_ratio"]) > 0.0 && number(&same["memory_ratio"]) > 0.0);
+
+    let lossy = format!("compare maximum.hlo {WITH_A_NAN} --new-flag {LOSES_NANS} {quick}");
+    examples
+        .xlatool(&lossy)
+        .exits(1)
+        .prints("The results differ");
+    let report = examples.xlatool(&format!("{lossy} --json")).exits(1).json();
+    assert_eq!(report["results_agree"], false);
+    assert_eq!(report["new"]["flags"].as_array().map(Vec::len), Some(1));
+    examples
+        .xlatool("compare rank.hlo double.hlo")
+        .exits(1)
+        .says("parameter");
+}
+
+#[test]
+fn compare_puts_a_slowdown_down_to_its_line() {
+    let examples = Examples::new();
+    // Thousands of times the work, which no load on the machine hides.
+    let start = "x = f32[128,256] parameter(0)\nw = f32[256,512] parameter(1)";
+    let idle = format!("{start}\nROOT y = f32[128,8] slice(x), slice={{[0:128], [0:8]}}");
+    examples.0.write("idle.hlo", module("", &idle));
+    let line = "compare idle.hlo rank.hlo --atol 10 --rounds 6 --max-ratio 1.5 --json";
+    let report = examples.xlatool(line).exits(1).says("--max-ratio").json();
+    assert_eq!(report["verdict"], "slower");
+    let sort = rows(&report["instructions"]).iter().find(|shift| {
+        shift["new_instructions"][0]
+            .as_str()
+            .is_some_and(|name| name.starts_with("sort"))
+    });
+    assert_eq!(sort.unwrap()["source"], "model.py:9");
+    assert_eq!(sort.unwrap()["old_instructions"], json!([]));
+}
+
+#[test]
+fn bisect_names_a_pass_and_commands_that_show_it() {
+    let examples = Examples::new();
+    let check = "-i 5,9 --expect 1.6666666,3 --rtol 0 --atol 0";
+    let found = examples.json(&format!("bisect third.hlo --over passes {check}"));
+    assert_eq!(found["culprit"], "algsimp");
+    for (side, code) in [("before", 1), ("after", 0)] {
+        let command = found[side]["command"].as_str().unwrap();
+        examples
+            .xlatool(command.strip_prefix("xlatool ").unwrap())
+            .exits(code);
+    }
+    examples
+        .xlatool("bisect double.hlo --over passes --crash")
+        .exits(1)
+        .says("the check holds whichever passes are left out");
+}
+
+#[test]
+fn bisect_names_a_flag() {
+    let examples = Examples::new();
+    let flags = format!(
+        "--xla-flag xla_cpu_prefer_vector_width=128 --xla-flag {LOSES_NANS} --xla-flag xla_cpu_use_xnnpack=false"
+    );
+    let line = format!("bisect maximum.hlo --over flags {flags}");
+    examples
+        .xlatool(&format!("{line} {WITH_A_NAN} --reference cpu"))
+        .succeeds()
+        .prints("The check fails with the flag xla_cpu_enable_fast_min_max");
+    let mut by_command = words(&line);
+    by_command.extend(["--test", "! echo $XLA_FLAGS | grep -q vector_width"]);
+    examples
+        .0
+        .xlatool(&by_command)
+        .succeeds()
+        .prints("with the flag xla_cpu_prefer_vector_width=128");
+    examples
+        .xlatool("bisect maximum.hlo --over flags --crash")
+        .exits(2)
+        .says("needs the flags");
+}
+
+#[test]
+fn run_and_bench_take_the_file_that_tune_writes() {
+    let examples = Examples::new();
+    let tune = format!("tune maximum.hlo --budget 3 --xla-flag {LOSES_NANS} -o tuned.json");
+    let tuning = examples.json(&tune);
+    assert!(number(&tuning["speedup"]) >= 1.0);
+    assert!(rows(&tuning["tried"]).len() + number(&tuning["untried"]) as usize > 10);
+    // The user's own flag is in the file, and shows in the results.
+    let run = format!("run maximum.hlo {WITH_A_NAN} --expect 64xf32=nan");
+    examples.xlatool(&run).succeeds();
+    examples
+        .xlatool(&format!("{run} --flags-from tuned.json"))
+        .exits(1)
+        .says("differs");
+    examples
+        .0
+        .write("suite.yaml", "benchmarks: [{module: maximum.hlo}]");
+    let bench = "bench suite.yaml --max-time 0.05 --flags-from";
+    examples
+        .xlatool(&format!("{bench} tuned.json"))
+        .succeeds()
+        .prints("maximum.hlo");
+    examples.0.write(
+        "unknown.json",
+        r#"{"version": 1, "flags": {"xla_no_such_flag": 1}}"#,
+    );
+    examples
+        .xlatool(&format!("{bench} unknown.json"))
+        .exits(2)
+        .says("xla_no_such_flag");
+    examples
+        .0
+        .write("newer.json", r#"{"version": 2, "flags": {}}"#);
+    examples
+        .xlatool("run maximum.hlo --flags-from newer.json")
+        .exits(2)
+        .says("has version 2");
+}
+
+#[test]
+fn ctrl_c_keeps_what_tune_has_found() {
+    let examples = Examples::new();
+    let line = "tune double.hlo --budget 600 -o tuned.json --json";
+    let tuning = examples.interrupt(line, "the best is").json();
+    assert_eq!(tuning["interrupted"], true);
+    assert!(!rows(&tuning["tried"]).is_empty() && number(&tuning["untried"]) > 0.0);
+    examples
+        .xlatool("run double.hlo --flags-from tuned.json")
+        .succeeds();
+}
+
+#[test]
+fn a_nan_in_a_loop_has_its_iteration_and_runs_by_itself() {
+    let examples = Examples::new();
+    examples
+        .xlatool("run drain.hlo -i 100,9 --find-nan --save-repro repro")
+        .exits(1)
+        .says("`sqrt.1` is the first instruction that makes a NaN")
+        .says("in iteration 5 of `while.5`")
+        .says("at model.py:21")
+        .says("operand get-tuple-element.3 = f32[2] [55.1");
+    assert!(!examples.0.read("repro/repro.hlo").contains("while("));
+    let alone = examples.json("run repro/repro.hlo --inputs repro/inputs.npz");
+    assert_eq!(alone["results"][0]["nan_count"], 1);
+}
+
+#[test]
+fn a_difference_is_localized_inside_a_loop() {
+    let computations = "
+        step {
+        s = (s32[], f32[64], f32[64]) parameter(0)
+        i = s32[] get-tuple-element(s), index=0
+        x = f32[64] get-tuple-element(s), index=1
+        y = f32[64] get-tuple-element(s), index=2
+        one = s32[] constant(1)
+        j = s32[] add(i, one)
+        m = f32[64] maximum(y, x)
+        ROOT t = (s32[], f32[64], f32[64]) tuple(j, x, m)
+        }
+        test {
+        s = (s32[], f32[64], f32[64]) parameter(0)
+        i = s32[] get-tuple-element(s), index=0
+        n = s32[] constant(3)
+        ROOT more = pred[] compare(i, n), direction=LT
+        }";
+    let entry = "x = f32[64] parameter(0)
+        y = f32[64] parameter(1)
+        zero = s32[] constant(0)
+        start = (s32[], f32[64], f32[64]) tuple(zero, x, y)
+        loop = (s32[], f32[64], f32[64]) while(start), condition=test, body=step
+        ROOT r = f32[64] get-tuple-element(loop), index=2";
+    let flags = format!("{WITH_A_NAN} --xla-flag {LOSES_NANS} --reference cpu --localize");
+    run(&module(computations, entry), &flags)
+        .exits(1)
+        .says("`m` is the first instruction that differs")
+        .says("in iteration 0 of `loop`");
+}
+
+#[test]
+fn a_nan_that_reaches_no_result_is_passed_over() {
+    let entry = "x = f32[2] parameter(0)
+        hidden = f32[2] sqrt(x)
+        is_number = pred[2] compare(hidden, hidden), direction=EQ
+        safe = f32[2] select(is_number, hidden, x)
+        guilty = f32[2] log(safe)
+        ROOT r = f32[2] negate(guilty)";
+    run(&module("", entry), "--input=-1,4 --find-nan")
+        .exits(1)
+        .says("`guilty` is the first instruction");
+}
+
+#[test]
+fn reduce_keeps_a_nan_with_the_inputs_that_make_it() {
+    let examples = Examples::new();
+    let entry = "x = f32[2] parameter(0)
+        y = f32[2] parameter(1)
+        a = f32[2] subtract(x, y)
+        b = f32[2] tanh(a)
+        c = f32[2] sqrt(b)
+        ROOT d = f32[2] add(c, y)";
+    examples.0.write("m.hlo", module("", entry));
+    examples
+        .xlatool("reduce m.hlo --nan -i 1,5 -i 2,2 -o small.hlo")
+        .succeeds();
+    let small = examples.0.read("small.hlo");
+    assert!(
+        small.contains("sqrt(") && !small.contains("tanh(") && !small.contains("add("),
+        "{small}"
+    );
+    examples
+        .xlatool("run small.hlo --inputs small.npz --find-nan")
+        .exits(1)
+        .says("makes a NaN");
+    examples
+        .xlatool("reduce m.hlo --nan -i 5,5 -i 2,2")
+        .exits(1)
+        .says("NaN");
+}
