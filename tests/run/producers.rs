@@ -5,7 +5,7 @@ use crate::*;
 
 /// The flags that a command needs beside the file, which is `FILE`. `None` for one that reads no
 /// module.
-const COMMANDS: [(&str, Option<&str>); 19] = [
+const COMMANDS: [(&str, Option<&str>); 24] = [
     (
         "run",
         Some("FILE -i 4xf32=1,2,3,4 --expect 4xf32=2,4,6,8 --rtol 0 --atol 0"),
@@ -22,6 +22,14 @@ const COMMANDS: [(&str, Option<&str>); 19] = [
     ("migrate", Some("FILE --to typed-ffi --diff")),
     ("extract", Some("FILE --computation ENTRY --to hlo")),
     ("reduce", Some("FILE --test true --to hlo")),
+    ("memory", Some("FILE")),
+    ("compare", Some("FILE --rounds 2 --no-profile")),
+    (
+        "bisect",
+        Some("FILE --over flags --xla-flag xla_cpu_enable_fast_math=true --test sh<precise"),
+    ),
+    ("tune", Some("FILE --budget 1")),
+    ("adopt", None),
     ("trampolines", None),
     ("devices", None),
     ("cache", None),
@@ -54,14 +62,10 @@ fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 #[test]
 fn the_table_has_every_command_and_every_file() {
     let help = scratch().xlatool(&["--help"]).succeeds().stdout;
-    let listed = help
-        .split("Commands:\n")
-        .nth(1)
-        .unwrap()
-        .split("\n\n")
-        .next()
-        .unwrap();
-    let names = listed.lines().filter(|line| !line.starts_with("   "));
+    let listed = help.split("Options:\n").next().unwrap();
+    let names = listed
+        .lines()
+        .filter(|line| line.starts_with("  ") && !line.starts_with("   "));
     let names = names
         .map(|line| line.split_whitespace().next().unwrap())
         .chain(["help"]);
@@ -83,6 +87,10 @@ fn every_command_takes_every_form() {
         );
         let suite = format!("benchmarks: [{{module: {file}, inputs: [4xf32=1]}}]");
         folder.write("suite.yaml", suite);
+        folder.write(
+            "precise",
+            "case $XLA_FLAGS in *fast_math=true*) exit 1;; esac",
+        );
         let hlo = folder
             .xlatool(&words(&format!("parse {file} --to hlo {choice}")))
             .stdout;
