@@ -3,12 +3,17 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod adopting;
 mod ci;
+mod containers;
 mod edits;
 mod faults;
+mod gate;
 mod guide;
+mod native;
 mod running;
 mod trampolines;
+mod upgrading;
 mod verifying;
 
 use std::path::PathBuf;
@@ -38,13 +43,7 @@ fn kernels() -> &'static str {
         let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR"))
             .join(format!("libkernels-{}.so", &hash[..12]));
         if !library.exists() {
-            let ask = [
-                "-c",
-                "import jaxlib; print(jaxlib.__path__[0] + '/include', end='')",
-            ];
-            let include = finish(Command::new(python()).args(ask), b"")
-                .succeeds()
-                .stdout;
+            let include = xla_headers();
             let partial = library.with_extension(std::process::id().to_string());
             let flags = ["-std=c++17", "-w", "-shared", "-fPIC", "-I", &include, "-o"];
             finish(
@@ -59,6 +58,43 @@ fn kernels() -> &'static str {
         }
         library.to_string_lossy().into_owned()
     })
+}
+
+fn xla_headers() -> String {
+    let ask = "import jaxlib; print(jaxlib.__path__[0] + '/include', end='')";
+    finish(Command::new(python()).args(["-c", ask]), b"")
+        .succeeds()
+        .stdout
+}
+
+fn compile(folder: &Scratch, source: &str, library: &str) {
+    let flags = [
+        "-std=c++17",
+        "-w",
+        "-shared",
+        "-fPIC",
+        "-I",
+        &xla_headers(),
+        source,
+        "-o",
+        library,
+    ];
+    finish(&mut folder.command("c++", &flags), b"").succeeds();
+}
+
+/// Runs a command line whose words have no spaces.
+fn line(folder: &Scratch, words: &str) -> Output {
+    let words: Vec<&str> = words.split(' ').collect();
+    finish(
+        folder
+            .command(common::BINARY, &words)
+            .env("CXXFLAGS", "-O0"),
+        b"",
+    )
+}
+
+fn copy_in(folder: &Scratch, of_testdata: &str, name: &str) {
+    folder.write(name, std::fs::read(testdata(of_testdata)).unwrap());
 }
 
 /// An entry for each target, with the test library's symbol of its name.

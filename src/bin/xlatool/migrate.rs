@@ -1,14 +1,15 @@
 //! `xlatool migrate`: moves custom calls to another API version.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use xlatool::customcall::{
-    self, ApiVersion, Baseline, Batch, Folder, Kernels, Migration, Platform,
+    self, ApiVersion, Baseline, Batch, Folder, Kernels, Migration, Platform, Route,
 };
-use xlatool::diagnose::proof::Verifier;
+use xlatool::diagnose::proof::{Finding, Verdict, Verifier};
 use xlatool::exec::Inputs;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
@@ -235,7 +236,10 @@ impl Migrate {
                 ..Inputs::default()
             },
         )?;
-        let findings = verifier.verify(batch.routes())?;
+        let staged = self.staged_findings(batch, kernels);
+        let is_plain = |route: &&Route| staged.iter().all(|it| it.kernel != route.binding.kernel);
+        let mut findings = verifier.verify(batch.routes().filter(is_plain))?;
+        findings.extend(staged);
         findings.iter().for_each(terminal::note);
         if findings.is_empty() {
             terminal::note("nothing to verify: no call needs a trampoline");
@@ -251,6 +255,38 @@ impl Migrate {
                 count(failed, "kernel")
             ))),
         }
+    }
+
+    /// Handlers with stages, which abort when only `execute` is called.
+    fn staged_findings(&self, batch: &Batch, kernels: &Kernels) -> Vec<Finding> {
+        let mut verdicts = BTreeMap::new();
+        for route in batch
+            .routes()
+            .filter(|route| route.binding.version == ApiVersion::TypedFfi)
+        {
+            let verdict = if route.needs_trampoline() {
+                Verdict::Unworkable("a legacy call has no stages before `execute`".to_owned())
+            } else if route.binding.replaced.is_some() {
+                Verdict::NotRun("the new kernel has stages before `execute`".to_owned())
+            } else {
+                continue;
+            };
+            for &platform in &route.platforms {
+                verdicts.insert((&route.binding.kernel, platform), verdict.clone());
+            }
+        }
+        let finding = |((kernel, platform), verdict): ((&String, Platform), Verdict)| {
+            kernels
+                .has_stages(kernel, platform, self.timeout)
+                .then(|| Finding {
+                    kernel: kernel.clone(),
+                    platform,
+                    calls: 0,
+                    generated: 0,
+                    verdict,
+                })
+        };
+        verdicts.into_iter().filter_map(finding).collect()
     }
 
     /// Makes every output before it writes the first.

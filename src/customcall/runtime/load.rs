@@ -1,5 +1,7 @@
 //! Finds each kernel's address, and wraps it in a typed handler.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use super::{Kernels, Need, Needs, Purpose, SKIPPED, checks, jax_kernels, python, recording};
@@ -102,6 +104,18 @@ impl Kernels {
     /// The address of one kernel.
     pub(crate) fn address(&self, name: &str, platform: Platform) -> Result<Bundle> {
         self.find(name, platform, &self.open_libraries()?)
+    }
+
+    /// Whether a typed handler has stages before `execute`. One that does not load has none.
+    pub fn has_stages(&self, name: &str, platform: Platform, timeout: Duration) -> bool {
+        let ask = || {
+            Ok(self
+                .address(name, platform)?
+                .earlier
+                .iter()
+                .any(Option::is_some))
+        };
+        self.may_have(name, platform) && worker::isolate(Some(timeout), ask).unwrap_or(false)
     }
 
     fn find(&self, name: &str, platform: Platform, libraries: &[Library]) -> Result<Bundle> {
