@@ -340,8 +340,24 @@ def custom_calls() -> str:
 
 
 @check
+def old_kernels() -> str:
+    return script(ROOT / "scripts/gpu/old_kernels.py", tool)
+
+
+@check
+def memory() -> str:
+    return script(ROOT / "scripts/gpu/memory.py", tool)
+
+
+@check
+def diagnosis() -> str:
+    """Those that need no ResNet-50."""
+    return script(ROOT / "scripts/gpu/diagnosis.py", tool, "profile", "time_passes")
+
+
+@check
 def vit_speed() -> str:
-    return script(ROOT / "benches/vit_vs_jax.py", tool, "cuda:0")
+    return script(ROOT / "benches/vit_vs_jax.py", tool, "cuda:0", "tiny-4", "base-32")
 
 
 def main(names: list[str]) -> int:

@@ -12,6 +12,7 @@ from jax.experimental import export
 from jax.lax import linalg
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_hlo_source_file_canonicalization_regex", ".*/")
 
 
 def on_cpu(x):
