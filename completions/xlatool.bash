@@ -16,14 +16,23 @@ _xlatool() {
             ",$1")
                 cmd="xlatool"
                 ;;
+            xlatool,adopt)
+                cmd="xlatool__subcmd__adopt"
+                ;;
             xlatool,bench)
                 cmd="xlatool__subcmd__bench"
+                ;;
+            xlatool,bisect)
+                cmd="xlatool__subcmd__bisect"
                 ;;
             xlatool,cache)
                 cmd="xlatool__subcmd__cache"
                 ;;
             xlatool,calls)
                 cmd="xlatool__subcmd__calls"
+                ;;
+            xlatool,compare)
+                cmd="xlatool__subcmd__compare"
                 ;;
             xlatool,compile)
                 cmd="xlatool__subcmd__compile"
@@ -52,6 +61,9 @@ _xlatool() {
             xlatool,inspect)
                 cmd="xlatool__subcmd__inspect"
                 ;;
+            xlatool,memory)
+                cmd="xlatool__subcmd__memory"
+                ;;
             xlatool,migrate)
                 cmd="xlatool__subcmd__migrate"
                 ;;
@@ -73,17 +85,29 @@ _xlatool() {
             xlatool,trampolines)
                 cmd="xlatool__subcmd__trampolines"
                 ;;
+            xlatool,tune)
+                cmd="xlatool__subcmd__tune"
+                ;;
             xlatool,verify)
                 cmd="xlatool__subcmd__verify"
                 ;;
+            xlatool__subcmd__help,adopt)
+                cmd="xlatool__subcmd__help__subcmd__adopt"
+                ;;
             xlatool__subcmd__help,bench)
                 cmd="xlatool__subcmd__help__subcmd__bench"
+                ;;
+            xlatool__subcmd__help,bisect)
+                cmd="xlatool__subcmd__help__subcmd__bisect"
                 ;;
             xlatool__subcmd__help,cache)
                 cmd="xlatool__subcmd__help__subcmd__cache"
                 ;;
             xlatool__subcmd__help,calls)
                 cmd="xlatool__subcmd__help__subcmd__calls"
+                ;;
+            xlatool__subcmd__help,compare)
+                cmd="xlatool__subcmd__help__subcmd__compare"
                 ;;
             xlatool__subcmd__help,compile)
                 cmd="xlatool__subcmd__help__subcmd__compile"
@@ -109,6 +133,9 @@ _xlatool() {
             xlatool__subcmd__help,inspect)
                 cmd="xlatool__subcmd__help__subcmd__inspect"
                 ;;
+            xlatool__subcmd__help,memory)
+                cmd="xlatool__subcmd__help__subcmd__memory"
+                ;;
             xlatool__subcmd__help,migrate)
                 cmd="xlatool__subcmd__help__subcmd__migrate"
                 ;;
@@ -130,6 +157,9 @@ _xlatool() {
             xlatool__subcmd__help,trampolines)
                 cmd="xlatool__subcmd__help__subcmd__trampolines"
                 ;;
+            xlatool__subcmd__help,tune)
+                cmd="xlatool__subcmd__help__subcmd__tune"
+                ;;
             xlatool__subcmd__help,verify)
                 cmd="xlatool__subcmd__help__subcmd__verify"
                 ;;
@@ -140,7 +170,7 @@ _xlatool() {
 
     case "${cmd}" in
         xlatool)
-            opts="-v -h -V --verbose --offline --max-module-size --max-array-size --help --version run compile bench parse convert verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help"
+            opts="-v -h -V --verbose --offline --max-module-size --max-array-size --help --version run compile bench memory compare bisect tune reduce inspect graph diff verify parse convert opt extract calls migrate trampolines adopt devices setup cache completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -161,8 +191,38 @@ _xlatool() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        xlatool__subcmd__adopt)
+            opts="-o -v -h --output --verbose --offline --max-module-size --max-array-size --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --output)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-module-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-array-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         xlatool__subcmd__bench)
-            opts="-o -d -v -h --output --device --baseline --max-ratio --format --precision --max-time --warmup --plugin --xla-flag --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -d -v -h --output --device --baseline --max-ratio --format --precision --max-time --warmup --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -216,6 +276,140 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --flags-from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
+                --max-module-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-array-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        xlatool__subcmd__bisect)
+            opts="-d -i -v -h --over --from --to --device --json --expect --reference --crash --slower-than --test --input --inputs --rtol --atol --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --over)
+                    COMPREPLY=($(compgen -W "passes flags releases" -- "${cur}"))
+                    return 0
+                    ;;
+                --from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --to)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --device)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -d)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --expect)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --reference)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --slower-than)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --test)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --input)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -i)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --inputs)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rtol)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --atol)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --replicas)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --partitions)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --shape)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --export-platforms)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --seed)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --load)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --manifest)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --plugin)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --xla-flag)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --flags-from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -266,7 +460,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__calls)
-            opts="-v -h --format --manifest --emit-manifest --platform --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-v -h --format --manifest --emit-manifest --platform --exclude --respect-gitignore --ignore-unknown --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -286,6 +480,10 @@ _xlatool() {
                     ;;
                 --platform)
                     COMPREPLY=($(compgen -W "cpu gpu" -- "${cur}"))
+                    return 0
+                    ;;
+                --exclude)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --module)
@@ -311,21 +509,13 @@ _xlatool() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
-        xlatool__subcmd__compile)
-            opts="-o -d -t -v -h --output --device --target --emit --json --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+        xlatool__subcmd__compare)
+            opts="-d -i -v -h --device --old-device --new-device --old-flag --new-flag --max-ratio --rounds --max-time --no-profile --json --input --inputs --rtol --atol --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
-                --output)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                -o)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
                 --device)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -334,16 +524,52 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --target)
+                --old-device)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                -t)
+                --new-device)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --emit)
-                    COMPREPLY=($(compgen -W "executable optimized-hlo llvm ptx report vmfb hsaco" -- "${cur}"))
+                --old-flag)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --new-flag)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-ratio)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rounds)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-time)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --input)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -i)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --inputs)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rtol)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --atol)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --replicas)
@@ -379,6 +605,116 @@ _xlatool() {
                     return 0
                     ;;
                 --xla-flag)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --flags-from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
+                --max-module-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-array-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        xlatool__subcmd__compile)
+            opts="-o -d -t -v -h --output --device --target --topology --emit --time-passes --json --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --output)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --device)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -d)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --target)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -t)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --topology)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --emit)
+                    COMPREPLY=($(compgen -W "executable optimized-hlo llvm ptx report passes vmfb hsaco" -- "${cur}"))
+                    return 0
+                    ;;
+                --replicas)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --partitions)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --shape)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --export-platforms)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --seed)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --load)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --manifest)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --plugin)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --xla-flag)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --flags-from)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -496,7 +832,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__extract)
-            opts="-i -c -o -v -h --instruction --height --computation --output --to --allow-mixed-precision --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-i -c -d -o -v -h --instruction --height --computation --scope --inputs --device --output --to --allow-mixed-precision --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -519,6 +855,22 @@ _xlatool() {
                     return 0
                     ;;
                 -c)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --scope)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --inputs)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --device)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -d)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -562,7 +914,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__graph)
-            opts="-o -v -h --output --to --computation --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -v -h --output --to --computation --profile --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -581,6 +933,10 @@ _xlatool() {
                     return 0
                     ;;
                 --computation)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --profile)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -612,7 +968,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__help)
-            opts="run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help"
+            opts="run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -625,7 +981,35 @@ _xlatool() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        xlatool__subcmd__help__subcmd__adopt)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         xlatool__subcmd__help__subcmd__bench)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        xlatool__subcmd__help__subcmd__bisect)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -654,6 +1038,20 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__help__subcmd__calls)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        xlatool__subcmd__help__subcmd__compare)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -779,6 +1177,20 @@ _xlatool() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        xlatool__subcmd__help__subcmd__memory)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         xlatool__subcmd__help__subcmd__migrate)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -877,6 +1289,20 @@ _xlatool() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        xlatool__subcmd__help__subcmd__tune)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         xlatool__subcmd__help__subcmd__verify)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -892,7 +1318,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__inspect)
-            opts="-v -h --json --top --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-v -h --json --top --collectives --by --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -900,6 +1326,10 @@ _xlatool() {
             case "${prev}" in
                 --top)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --by)
+                    COMPREPLY=($(compgen -W "op scope line" -- "${cur}"))
                     return 0
                     ;;
                 --shape)
@@ -929,8 +1359,122 @@ _xlatool() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        xlatool__subcmd__memory)
+            opts="-d -t -o -v -h --device --target --topology --by --top --limit --output --json --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --device)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -d)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --target)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -t)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --topology)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --by)
+                    COMPREPLY=($(compgen -W "op scope line" -- "${cur}"))
+                    return 0
+                    ;;
+                --top)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --replicas)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --partitions)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --shape)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --export-platforms)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --seed)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --load)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --manifest)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --plugin)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --xla-flag)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --flags-from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
+                --max-module-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-array-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         xlatool__subcmd__migrate)
-            opts="-o -v -h --to --only --skip --allow-lossy --output --write --diff --check --format --trampolines --manifest --platform --no-load --verify --load --timeout --input --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -v -h --to --only --skip --allow-lossy --upgrade --output --write --diff --check --format --baseline --trampolines --manifest --platform --no-load --verify --load --timeout --input --exclude --respect-gitignore --ignore-unknown --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -960,6 +1504,10 @@ _xlatool() {
                     COMPREPLY=($(compgen -W "human json github sarif" -- "${cur}"))
                     return 0
                     ;;
+                --baseline)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --trampolines)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -981,6 +1529,10 @@ _xlatool() {
                     return 0
                     ;;
                 --input)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --exclude)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1140,7 +1692,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__reduce)
-            opts="-o -v -h --test --crash --mismatch --device --seed --rtol --atol --timeout --output --to --allow-mixed-precision --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-i -o -v -h --test --crash --nan --mismatch --device --inputs --input --seed --rtol --atol --timeout --output --to --allow-mixed-precision --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1155,6 +1707,18 @@ _xlatool() {
                     return 0
                     ;;
                 --device)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --inputs)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --input)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -i)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1214,7 +1778,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__run)
-            opts="-d -i -o -v -h --device --explain --json --input --inputs --infeed --recv --output --output-dir --warmup --repeat --profile --expect --reference --rtol --atol --localize --find-nan --check-determinism --num-nodes --node-id --coordinator --simulate --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-d -i -o -v -h --device --explain --json --input --inputs --infeed --recv --output --output-dir --warmup --repeat --profile --by --expect --reference --rtol --atol --localize --find-nan --save-repro --check-determinism --num-nodes --node-id --coordinator --simulate --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1272,6 +1836,10 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --by)
+                    COMPREPLY=($(compgen -W "op scope line" -- "${cur}"))
+                    return 0
+                    ;;
                 --expect)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1285,6 +1853,10 @@ _xlatool() {
                     return 0
                     ;;
                 --atol)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --save-repro)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1340,6 +1912,10 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --flags-from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1390,7 +1966,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__trampolines)
-            opts="-o -v -h --manifest --output --platform --no-load --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -v -h --manifest --output --native --from --platform --no-load --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1405,6 +1981,14 @@ _xlatool() {
                     return 0
                     ;;
                 -o)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --native)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --from)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1427,8 +2011,122 @@ _xlatool() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        xlatool__subcmd__tune)
+            opts="-d -o -i -v -h --device --budget --output --json --input --inputs --rtol --atol --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --device)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -d)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --budget)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --input)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -i)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --inputs)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rtol)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --atol)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --replicas)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --partitions)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --shape)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --export-platforms)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --seed)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --load)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --manifest)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --plugin)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --xla-flag)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --flags-from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
+                --max-module-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-array-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         xlatool__subcmd__verify)
-            opts="-v -h --format --allow-mixed-precision --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-v -h --format --allow-mixed-precision --exclude --respect-gitignore --ignore-unknown --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1436,6 +2134,10 @@ _xlatool() {
             case "${prev}" in
                 --format)
                     COMPREPLY=($(compgen -W "human json github" -- "${cur}"))
+                    return 0
+                    ;;
+                --exclude)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --module)

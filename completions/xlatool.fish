@@ -33,21 +33,26 @@ complete -c xlatool -n "__fish_xlatool_needs_command" -s V -l version -d 'Print 
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "run" -d 'Compile and run a module, and show its results and timings'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "compile" -d 'Compile a module for a device or a target, without running it'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "bench" -d 'Time many modules on many devices, against a baseline'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "memory" -d 'Show a program\'s peak memory on one device, the buffers that make it, and their source lines'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "compare" -d 'Say whether two modules, devices, releases or sets of flags agree, and which is faster and why'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "bisect" -d 'Name the pass, the flag or the release of jaxlib that makes a check change'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "tune" -d 'Search XLA\'s flags for a faster executable with the same results'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, or the modules of a dump folder'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "verify" -d 'Check modules, and report every error with its place'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "parse" -d 'Read a module and print it, or convert it to another format'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "convert" -d 'Read a module and print it, or convert it to another format'
-complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "verify" -d 'Check modules, and report every error with its place'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "opt" -d 'Run passes over a module'
-complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint'
-complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
-complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "extract" -d 'Cut an instruction, a computation or a layer out of a module, as a module that runs by itself'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "calls" -d 'List the custom calls of modules, each with its API version'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "trampolines" -d 'Write typed FFI trampolines from a manifest alone, for a library that emits its calls while tracing'
-complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "extract" -d 'Cut an instruction or a computation out of a module, as a module that runs by itself'
-complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "adopt" -d 'Write and build a package that makes an old JAX library work, unchanged, on today\'s JAX'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "devices" -d 'List plugins, their versions, devices and memory'
-complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "cache" -d 'Show or clear the compilation cache'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "setup" -d 'Install plugins and libraries ahead of time, with your own pip or uv'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "cache" -d 'Show or clear the compilation cache'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s d -l device -d 'cpu, cuda:N, rocm:N, jax:cpu[@RELEASE], jax:cuda:N[@RELEASE], iree:DRIVER or auto. With several files, one for all or one for each' -r
@@ -59,11 +64,15 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s o -l output -d '
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l output-dir -d 'Write out0.npy, out1.npy, ..., and all that `outfeed` and `send` give, into this folder' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l warmup -d 'Untimed executions [default: 1 with --repeat, else 0]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l repeat -d 'Timed executions [default: 1]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l profile -d 'On a GPU, show device time by kernel, and write a trace for Perfetto' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l profile -d 'Show the time of each instruction against the device\'s peaks, and write a trace for Perfetto and `graph --profile`' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l by -d 'Sum the profile\'s times' -r -f -a "op\t'The opcode, a custom call\'s target, or the op that a fusion is built around'
+scope\t'The named scopes around an instruction'
+line\t'The line of source code'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l expect -d 'What a result should be, such as @out0.npy. One for each result, in order, or one @want.npz for all' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l reference -d 'Run on this device too, without --plugin and --xla-flag, and compare the results' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l rtol -d 'The relative tolerance [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l atol -d 'The absolute tolerance [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l save-repro -d 'Write that instruction into this folder, with its real operands' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l check-determinism -d 'Compare this many executions bit for bit' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l num-nodes -d 'Share the program\'s devices among this many processes [default: SLURM\'s or Open MPI\'s count]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l node-id -d 'This process\'s number, from 0. Node 0 reports and writes the results' -r
@@ -77,6 +86,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l load -d 'A share
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
@@ -86,8 +96,8 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l max-module-size 
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l explain -d 'Show how `--device auto` chose'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l json -d 'Print one JSON object'
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l localize -d 'When the reference differs, name the first instruction that does'
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l find-nan -d 'Name the first instruction that makes a NaN'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l localize -d 'When the reference differs, name the instruction where that starts'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l find-nan -d 'When a result has a NaN, name the instruction that makes it'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l simulate -d 'Time one shard of a many-device program on one NVIDIA card. Results and communication are not real'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
@@ -96,14 +106,16 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l reoptimize -d 'U
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s o -l output -d 'Where to write; standard output by default. For hsaco, a folder' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s o -l output -d 'Where to write; standard output by default. For hsaco and passes, a folder' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s d -l device -d 'cpu, cuda:N, rocm:N, jax:cpu, jax:cuda:N or iree:DRIVER [default: cpu]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s t -l target -d 'Compile with IREE, with no card present: host, vulkan, sm_90, or an AMD key such as gfx942:sramecc+:xnack-' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s t -l target -d 'Compile with no card present. With XLA: a card such as h100, or a dump\'s gpu_target_config.pbtxt. With IREE: host, vulkan, sm_90, or an AMD key such as gfx942:xnack-' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l topology -d 'For a --target card: the machines, and the cards in each [default: as many as the module spans, eight to a machine]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l emit -d 'What to write [default: executable, or vmfb with IREE]' -r -f -a "executable\t'A file that `xlatool run` takes'
 optimized-hlo\t'The module after XLA\'s passes'
 llvm\t'The optimized LLVM IR of the kernels'
 ptx\t'The PTX of the kernels, on an NVIDIA card'
 report\t'Cost, memory use, and each array\'s layout, sharding and memory kind'
+passes\t'The passes that change the module. With -o DIR, the module after each, for `diff`'
 vmfb\t'An IREE module, which `xlatool run --device iree:DRIVER` takes'
 hsaco\t'An AMD code object for each kernel'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l replicas -d 'Run this many replicas, whatever the module says' -r
@@ -115,6 +127,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l load -d 'A s
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
@@ -122,7 +135,8 @@ partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l json -d 'Write the report as JSON'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l time-passes -d 'Show where compiling spends its time: passes, autotuning and code generation'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l json -d 'Write the report, the passes or their times as JSON'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l no-cache -d 'Neither read nor write the compilation cache'
@@ -145,6 +159,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-time -d 'S
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l warmup -d 'Untimed executions of each benchmark' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
@@ -157,6 +172,235 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l reoptimize -d 
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s d -l device -d 'The device to compile for [default: as dumped, else cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s t -l target -d 'Compile for a card that need not be here, such as h100, or for a dump\'s gpu_target_config.pbtxt' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l topology -d 'For a --target card: the machines, and the cards in each [default: as many as the module spans, eight to a machine]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l by -d 'Sum the buffers at the peak' -r -f -a "op\t'The opcode, a custom call\'s target, or the op that a fusion is built around'
+scope\t'The named scopes around an instruction'
+line\t'The line of source code'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l top -d 'How many rows to show' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l limit -d 'Exit with 1 if the peak is above this, such as 60G' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s o -l output -d 'Write a page that charts memory over the program' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l replicas -d 'Run this many replicas, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l seed -d 'The seed of every value that is made up' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l json -d 'Print one JSON object, with every list in full'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s d -l device -d 'The device of both sides' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l old-device -d 'That of the old side alone' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l new-device -d 'That of the new side alone' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l old-flag -d 'One of XLA\'s debug options, for the old side alone' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l new-flag -d 'One for the new side alone' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-ratio -d 'Exit with 1 when the new side takes more than this many times as long, beyond noise' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l rounds -d 'Run exactly this many rounds [default: from 6 to 40, until the ratio is sure]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-time -d 'Start no round past the sixth after this long' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s i -l input -d 'One for each parameter, in order, as `run` takes them. Missing ones are generated' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l inputs -d 'Take the arguments from an npz or safetensors file' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l rtol -d 'The relative tolerance of results [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l replicas -d 'Run this many replicas, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l seed -d 'The seed of every value that is made up' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l no-profile -d 'Do not profile the two sides to explain a difference'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l json -d 'Print one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l over -d 'What to search' -r -f -a "passes\t'XLA\'s passes, by leaving them out'
+flags\t'Those of --xla-flag and --flags-from'
+releases\t'Those of jaxlib, from --from to --to'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l from -d 'The release at which the search starts' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l to -d 'The release at which it ends' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s d -l device -d 'Where to run. Over releases, it chooses between the CPU and a card' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l expect -d 'The results must be these, as `run` takes them' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l reference -d 'The results must be those of this device' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l slower-than -d 'An execution must not take longer than this, such as 250us, 15ms or 2s' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l test -d 'This shell command must exit with 0, or with 125 to skip. It gets the module as $1, and the candidate in XLA_FLAGS and XLATOOL_DEVICE' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s i -l input -d 'One for each parameter, in order, as `run` takes them. Missing ones are generated' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l inputs -d 'Take the arguments from an npz or safetensors file' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l rtol -d 'The relative tolerance of results [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l replicas -d 'Run this many replicas, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l seed -d 'The seed of every value that is made up' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l json -d 'Print one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l crash -d 'It must compile and run without a crash or an error'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s d -l device -d 'The device to tune for' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l budget -d 'About how long to take, the last comparison included. Ctrl-C keeps the best so far' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s o -l output -d 'Write the flags to this file, for --flags-from' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s i -l input -d 'One for each parameter, in order, as `run` takes them. Missing ones are generated' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l inputs -d 'Take the arguments from an npz or safetensors file' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l rtol -d 'The relative tolerance of results [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l replicas -d 'Run this many replicas, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l seed -d 'The seed of every value that is made up' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l json -d 'Print one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l test -d 'A shell command that gets a candidate\'s path as $1, and exits 0 while it is interesting' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l mismatch -d 'Keep a difference between two devices\' results' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l device -d 'Where --crash and --nan run the module [default: cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l inputs -d 'Real inputs, as `run` takes them. A candidate gets the values that enter it in that run, and those of the last are saved as OUT.npz' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s i -l input -d 'One real input for each parameter, in order' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l seed -d 'The seed of the generated inputs' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l rtol -d 'Relative tolerance of --mismatch [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l atol -d 'Absolute tolerance of --mismatch [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l timeout -d 'Give up on a candidate after this long [default: 10 s more than five times the first test]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s o -l output -d 'Write here instead of stdout' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l to -d 'The language to write [default: that of the input; as text on stdout]' -r -f -a "hlo\t'HLO text'
+proto\t'A binary HloModuleProto'
+stablehlo\t'StableHLO text'
+bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l crash -d 'Keep the crash that compiling or running the module causes; with --timeout, a hang too'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l nan -d 'Keep a NaN in a result that no input has'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l top -d 'How many rows to show [default: 10 instructions or sums, and all collectives or modules]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l by -d 'Sum the costs' -r -f -a "op\t'The opcode, a custom call\'s target, or the op that a fusion is built around'
+scope\t'The named scopes around an instruction'
+line\t'The line of source code'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l json -d 'Print one JSON object, with every list in full'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l collectives -d 'List each collective. In a dump folder, those of the optimized module'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s o -l output -d 'Write here instead of to standard output' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l to -d 'What to write [default: html if OUT ends in .html, else dot]' -r -f -a "dot\t'Graphviz\'s language'
+html\t'A page with pan, zoom and search that needs no network'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l computation -d 'Start from this computation instead of the entry' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l profile -d 'Colour by the times in a trace of `run --profile`' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l json -d 'Print the changes as one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l format -d 'How to report the errors' -r -f -a "human\t'Excerpts with labels, on stderr'
+json\t'An array of {file, line, column, code, message, help, labels}, on stdout'
+github\t'Workflow commands that annotate a pull request, on stdout'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l exclude -d 'Leave out the files and folders that match, as a line of .gitignore would' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l allow-mixed-precision -d 'In HLO, let floating-point types stand in for each other, as XLA does for a TPU'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l respect-gitignore -d 'In folders, leave out what git ignores'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l ignore-unknown -d 'Pass over a named file that holds no module, as a hook that gets every file must'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l to -d 'The format to write [default: the text form of the input\'s language]' -r -f -a "hlo\t'HLO text'
 proto\t'A binary HloModuleProto'
 pbtxt\t'An HloModuleProto in protobuf\'s text format'
@@ -207,19 +451,6 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l operand-shap
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l format -d 'How to report the errors' -r -f -a "human\t'Excerpts with labels, on stderr'
-json\t'An array of {file, line, column, code, message, help, labels}, on stdout'
-github\t'Workflow commands that annotate a pull request, on stdout'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
-partitioned\t'One partition\'s program, before the other passes'
-optimized\t'After all passes'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l allow-mixed-precision -d 'In HLO, let floating-point types stand in for each other, as XLA does for a TPU'
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -s v -l verbose -d 'Show the logs of plugins and compilers'
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s p -l passes -d 'The passes to run, in order; NAME=ARGUMENT for those that take one' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l mlir-pipeline -d 'Run MLIR\'s own passes on StableHLO, before --passes' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l fold-limit -d 'The largest array that constant-fold computes' -r
@@ -249,104 +480,12 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l allow-mixed-prec
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l top -d 'How many of the costliest instructions to show' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
-partitioned\t'One partition\'s program, before the other passes'
-optimized\t'After all passes'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l json -d 'Print one JSON object, with every list in full'
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s v -l verbose -d 'Show the logs of plugins and compilers'
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
-partitioned\t'One partition\'s program, before the other passes'
-optimized\t'After all passes'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l json -d 'Print the changes as one JSON object'
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -s v -l verbose -d 'Show the logs of plugins and compilers'
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s o -l output -d 'Write here instead of to standard output' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l to -d 'What to write [default: html if OUT ends in .html, else dot]' -r -f -a "dot\t'Graphviz\'s language'
-html\t'A page with pan, zoom and search that needs no network'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l computation -d 'Start from this computation instead of the entry' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
-partitioned\t'One partition\'s program, before the other passes'
-optimized\t'After all passes'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s v -l verbose -d 'Show the logs of plugins and compilers'
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l format -r -f -a "human\t''
-json\t''"
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l manifest -d 'A manifest, for the targets that it marks as built in' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l emit-manifest -d 'Write a starter manifest for these calls, to FILE or to stdout' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l platform -d 'The platform of the starter manifest\'s kernels' -r -f -a "cpu\t''
-gpu\t''"
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
-partitioned\t'One partition\'s program, before the other passes'
-optimized\t'After all passes'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -s v -l verbose -d 'Show the logs of plugins and compilers'
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l to -d 'The version to move to, by name or as 1 to 4' -r -f -a "original\t''
-status-returning\t''
-unified\t''
-typed-ffi\t''"
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l only -d 'Move only these targets. A final `*` matches any ending' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l skip -d 'Leave these targets as they are' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s o -l output -d 'Write the module here, and not to stdout' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l format -d 'How --check lists the calls' -r -f -a "human\t''
-json\t''
-github\t'Annotations for GitHub Actions'
-sarif\t'SARIF 2.1.0, for code scanning'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l trampolines -d 'Write the trampolines\' sources, a Makefile and register.py into this folder' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l manifest -d 'Says where each target\'s kernel is' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l platform -d 'The platform of targets that the manifest does not place' -r -f -a "cpu\t''
-gpu\t''"
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l load -d 'For --verify: a library, or `py:MODULE`, with kernels named like their targets' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l timeout -d 'For --verify: how long one call, or one run of a module, may take' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l input -d 'For --verify: the module\'s inputs, as `run` takes them. Missing ones are generated' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
-partitioned\t'One partition\'s program, before the other passes'
-optimized\t'After all passes'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l allow-lossy -d 'Allow `--to original`, where a kernel\'s failure aborts the process'
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l write -d 'Change the files in place'
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l diff -d 'Print the changes as a unified diff'
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l check -d 'Change nothing; list the calls left to move, and exit with 1 if there are any'
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l no-load -d 'Do not load the manifest\'s libraries to check their symbols'
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l verify -d 'First call each kernel directly and through its built trampoline, and compare the bytes'
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s v -l verbose -d 'Show the logs of plugins and compilers'
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l manifest -d 'The kernels, each with its `api_version`' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -s o -l output -d 'The folder to write' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l platform -d 'The platform of targets that have neither `cpu` nor `gpu`' -r -f -a "cpu\t''
-gpu\t''"
-complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l no-load -d 'Do not load the manifest\'s libraries to check their symbols'
-complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -s v -l verbose -d 'Show the logs of plugins and compilers'
-complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -s h -l help -d 'Print help'
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s i -l instruction -d 'The instruction whose result the new module gives; several give a tuple' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l height -d 'Keep operands up to this many steps away, and make parameters of the rest [default: keep all]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s c -l computation -d 'The computation that becomes the entry; with --instruction, the one to look in' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l scope -d 'The instructions under a named scope, such as \'Encoder/layer_3\' or \'*/attention*\'' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l inputs -d 'For --scope: run the module on this npz or safetensors file, and save the values that enter the part beside it, as OUT.npz' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s d -l device -d 'For --inputs: the device to run on' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s o -l output -d 'Write here instead of stdout' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l to -d 'The language to write [default: that of the input; as text on stdout]' -r -f -a "hlo\t'HLO text'
 proto\t'A binary HloModuleProto'
@@ -363,30 +502,80 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l allow-mixed-
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l test -d 'A shell command that gets a candidate\'s path as $1, and exits 0 while it is interesting' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l mismatch -d 'Keep a difference between two devices\' results' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l device -d 'Where --crash runs the module [default: cpu]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l seed -d 'The seed of the generated inputs' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l rtol -d 'Relative tolerance of --mismatch [default: by element type]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l atol -d 'Absolute tolerance of --mismatch [default: by element type]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l timeout -d 'Give up on a candidate after this long [default: 10 s more than five times the first test]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s o -l output -d 'Write here instead of stdout' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l to -d 'The language to write [default: that of the input; as text on stdout]' -r -f -a "hlo\t'HLO text'
-proto\t'A binary HloModuleProto'
-stablehlo\t'StableHLO text'
-bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l format -r -f -a "human\t''
+json\t''"
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l manifest -d 'A manifest, for the targets that it marks as built in' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l emit-manifest -d 'Write a starter manifest for these calls, to FILE or to stdout' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l platform -d 'The platform of the starter manifest\'s kernels' -r -f -a "cpu\t''
+gpu\t''"
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l exclude -d 'Leave out the files and folders that match, as a line of .gitignore would' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l crash -d 'Keep the crash that compiling or running the module causes; with --timeout, a hang too'
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s v -l verbose -d 'Show the logs of plugins and compilers'
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l respect-gitignore -d 'In folders, leave out what git ignores'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l ignore-unknown -d 'Pass over a named file that holds no module, as a hook that gets every file must'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l to -d 'The version to move to, by name or as 1 to 4' -r -f -a "original\t''
+status-returning\t''
+unified\t''
+typed-ffi\t''"
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l only -d 'Move only these targets. A final `*` matches any ending' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l skip -d 'Leave these targets as they are' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s o -l output -d 'Write the module here, and not to stdout' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l format -d 'How --check lists the calls' -r -f -a "human\t''
+json\t''
+github\t'Annotations for GitHub Actions'
+sarif\t'SARIF 2.1.0, for code scanning'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l baseline -d 'For --check: accept the calls that `--check --format json` once wrote to this file' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l trampolines -d 'Add the trampolines to this folder, with a Makefile and register.py' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l manifest -d 'Says where each target\'s kernel is' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l platform -d 'The platform of targets that the manifest does not place' -r -f -a "cpu\t''
+gpu\t''"
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l load -d 'For --verify: a library, or `py:MODULE`, with kernels named like their targets' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l timeout -d 'For --verify: how long one call, or one run of a module, may take' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l input -d 'For --verify: the module\'s inputs, as `run` takes them. Missing ones are generated' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l exclude -d 'Leave out the files and folders that match, as a line of .gitignore would' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l allow-lossy -d 'Allow `--to original`, where a kernel\'s failure aborts the process'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l upgrade -d 'Move calls of kernels that jaxlib has dropped to today\'s, or to plain ops, and refresh expired exports'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l write -d 'Change the files in place'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l diff -d 'Print the changes as a unified diff'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l check -d 'Change nothing; list the calls left to move, and exit with 1 if there are any'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l no-load -d 'Do not load the manifest\'s libraries to check their symbols'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l verify -d 'First call each kernel directly and through its built trampoline, or beside the kernel that it replaces, and compare the bytes'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l respect-gitignore -d 'In folders, leave out what git ignores'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l ignore-unknown -d 'Pass over a named file that holds no module, as a hook that gets every file must'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l manifest -d 'The kernels, each with its `api_version`' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -s o -l output -d 'The folder to write. With --native, a new file or a folder for it [default: stdout]' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l native -d 'Write the typed handler that is to replace this target\'s legacy kernel, for you to fill in' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l from -d 'For --native: modules that call the target, which tell the types of its buffers' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l platform -d 'The platform of targets that have neither `cpu` nor `gpu`' -r -f -a "cpu\t''
+gpu\t''"
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l no-load -d 'Do not load the manifest\'s libraries to check their symbols'
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -s h -l help -d 'Print help'
+complete -c xlatool -n "__fish_xlatool_using_subcommand adopt" -s o -l output -d 'The package\'s folder. Its name is the one to import' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand adopt" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand adopt" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand adopt" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand adopt" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand adopt" -s h -l help -d 'Print help'
 complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -l plugin -d 'Describe this PJRT plugin alone' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
@@ -395,40 +584,45 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -l json -d 'Pri
 complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand devices" -s h -l help -d 'Print help'
-complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l json -d 'Print one JSON object'
-complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -s v -l verbose -d 'Show the logs of plugins and compilers'
-complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand setup" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand setup" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand setup" -l force -d 'Put a fresh copy in the cache, even if the component is already there or elsewhere'
 complete -c xlatool -n "__fish_xlatool_using_subcommand setup" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand setup" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand setup" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l json -d 'Print one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand cache" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -l write -d 'Write DIR/completions for bash, zsh and fish, and DIR/man/man1' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "run" -d 'Compile and run a module, and show its results and timings'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "compile" -d 'Compile a module for a device or a target, without running it'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "bench" -d 'Time many modules on many devices, against a baseline'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "parse" -d 'Read a module and print it, or convert it to another format'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "verify" -d 'Check modules, and report every error with its place'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "opt" -d 'Run passes over a module'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "calls" -d 'List the custom calls of modules, each with its API version'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "trampolines" -d 'Write typed FFI trampolines from a manifest alone, for a library that emits its calls while tracing'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "extract" -d 'Cut an instruction or a computation out of a module, as a module that runs by itself'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "devices" -d 'List plugins, their versions, devices and memory'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "cache" -d 'Show or clear the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "setup" -d 'Install plugins and libraries ahead of time, with your own pip or uv'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench parse verify opt inspect diff graph calls migrate trampolines extract reduce devices cache setup completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "run" -d 'Compile and run a module, and show its results and timings'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "compile" -d 'Compile a module for a device or a target, without running it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "bench" -d 'Time many modules on many devices, against a baseline'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "memory" -d 'Show a program\'s peak memory on one device, the buffers that make it, and their source lines'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "compare" -d 'Say whether two modules, devices, releases or sets of flags agree, and which is faster and why'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "bisect" -d 'Name the pass, the flag or the release of jaxlib that makes a check change'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "tune" -d 'Search XLA\'s flags for a faster executable with the same results'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, or the modules of a dump folder'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "verify" -d 'Check modules, and report every error with its place'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "parse" -d 'Read a module and print it, or convert it to another format'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "opt" -d 'Run passes over a module'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "extract" -d 'Cut an instruction, a computation or a layer out of a module, as a module that runs by itself'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "calls" -d 'List the custom calls of modules, each with its API version'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "trampolines" -d 'Write typed FFI trampolines from a manifest alone, for a library that emits its calls while tracing'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "adopt" -d 'Write and build a package that makes an old JAX library work, unchanged, on today\'s JAX'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "devices" -d 'List plugins, their versions, devices and memory'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "setup" -d 'Install plugins and libraries ahead of time, with your own pip or uv'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "cache" -d 'Show or clear the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::compile::pass_log::{PassLog, PassTimes};
 use super::compile::{BuildOptions, Built, Session, Shortcuts, check_pass_names, with_fallbacks};
 use super::feed;
-use super::lower::Lowered;
+use super::lower::{DISABLED_PASSES, Lowered};
 use super::read::{Code, Program};
 use super::run::report::{self, Array};
 use super::run::timing::timed;
@@ -72,16 +72,51 @@ pub fn own_module(dump: &Path) -> Option<DumpedModule> {
     dump::modules(dump).into_iter().max_by_key(ended)
 }
 
+fn lacks_algorithm(call: &hlo::Instruction) -> bool {
+    call.custom_call_target().starts_with("__cudnn$conv")
+        && memchr::memmem::find(call.backend_config(), br#""algo_id":"-1""#).is_some()
+}
+
 impl Compilation<'_> {
     /// A file that `run` takes.
     pub fn executable(&self) -> Result<Vec<u8>> {
+        if let Some(bytes) = self.runnable(self.options)? {
+            return Ok(bytes);
+        }
+        worker::note(
+            "warning: cuDNN picks a convolution's algorithm only on a card, so this executable has \
+             plain kernels for them, which are far slower; for speed, compile on the card, or give \
+             --target a dump with autotuning results",
+        );
+        let mut options = self.options.clone();
+        let theirs = options
+            .flags
+            .iter()
+            .rfind(|flag| flag.name == DISABLED_PASSES);
+        let theirs = theirs.map_or(String::new(), |flag| format!(",{}", flag.value));
+        let passes = format!("conv-rewriter{theirs}");
+        options.flags.push(XlaFlag::new(DISABLED_PASSES, &passes));
+        self.runnable(&options)?.ok_or_else(|| {
+            Error::input("the module calls cuDNN for a convolution, and names no algorithm")
+                .with_help("compile it on the card, with --device cuda:0")
+        })
+    }
+
+    /// `None` when it would fail on the card, for want of an algorithm for a convolution.
+    fn runnable(&self, options: &BuildOptions) -> Result<Option<Vec<u8>>> {
         let fills = feed::fills_of(self.program);
-        let bytes = self.with_built(self.options, |session, lowered, built, _| {
+        let bytes = self.with_built(options, |session, lowered, built, _| {
+            let is_unchosen = self.backend.describe().is_gpu
+                && (built.executable.optimized_module())
+                    .is_ok_and(|module| module.instructions().any(lacks_algorithm));
+            if is_unchosen {
+                return Ok(None);
+            }
             let mut stored = session.store(built, lowered)?;
             stored.header.fills.clone_from(&fills);
-            stored.encode().map(serde_bytes::ByteBuf::from)
+            Ok(Some(serde_bytes::ByteBuf::from(stored.encode()?)))
         });
-        Ok(bytes?.into_vec())
+        Ok(bytes?.map(serde_bytes::ByteBuf::into_vec))
     }
 
     /// The backend's own bytes, such as IREE's vmfb.

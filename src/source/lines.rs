@@ -44,5 +44,8 @@ fn columns_count_characters_across_blocks() {
     let text = format!("\u{feff}a\n{}b", "é".repeat(BLOCK));
     let lines = Lines::of(text.as_bytes());
     assert_eq!(lines.locate(text.as_bytes(), 3), (1, 1));
-    assert_eq!(lines.locate(text.as_bytes(), text.len() - 1), (2, BLOCK + 1));
+    assert_eq!(
+        lines.locate(text.as_bytes(), text.len() - 1),
+        (2, BLOCK + 1)
+    );
 }

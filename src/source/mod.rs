@@ -28,8 +28,8 @@ use compression::Compression;
 use encoding::Encoding;
 pub(crate) use format::BYTECODE_MAGIC;
 pub use format::{EXECUTABLE_MAGIC, Format};
-use lines::Lines;
 use layer::Layers;
+use lines::Lines;
 pub(crate) use several::hlo_spans;
 
 pub struct Source {

@@ -7,12 +7,20 @@ use crate::common::{scratch, testdata};
 #[test]
 fn groups_that_dwarf_the_module_are_refused() {
     let gather = |index| {
-        format!("g{index} = f32[2097152] all-gather(p), dimensions={{0}}, replica_groups=[2,2097152]<=[4194304]\n")
+        format!(
+            "g{index} = f32[2097152] all-gather(p), dimensions={{0}}, replica_groups=[2,2097152]<=[4194304]\n"
+        )
     };
     let gathers: String = (0..200).map(gather).collect();
     let folder = scratch();
-    folder.write("m.hlo", format!("ENTRY e {{\np = f32[1] parameter(0)\n{gathers}}}"));
-    folder.xlatool(&["run", "m.hlo"]).exits(1).says("838860800 devices in all");
+    folder.write(
+        "m.hlo",
+        format!("ENTRY e {{\np = f32[1] parameter(0)\n{gathers}}}"),
+    );
+    folder
+        .xlatool(&["run", "m.hlo"])
+        .exits(1)
+        .says("838860800 devices in all");
     folder.xlatool(&["parse", "m.hlo"]).succeeds();
 }
 
@@ -20,7 +28,10 @@ fn groups_that_dwarf_the_module_are_refused() {
 fn deep_yaml_is_refused_with_the_limit() {
     let folder = scratch();
     folder.write("s.yaml", format!("benchmarks: {}", "[".repeat(400_000)));
-    folder.xlatool(&["bench", "s.yaml"]).exits(1).says("128 deep");
+    folder
+        .xlatool(&["bench", "s.yaml"])
+        .exits(1)
+        .says("128 deep");
 }
 
 #[test]
@@ -40,7 +51,8 @@ fn names_stay_text() {
         testdata("mlp.hlo")
     );
     folder.write("s.yaml", suite);
-    let bench = |format| folder.xlatool(&["bench", "s.yaml", "--max-time=0.01", "--format", format]);
+    let bench =
+        |format| folder.xlatool(&["bench", "s.yaml", "--max-time=0.01", "--format", format]);
     bench("csv").succeeds().prints("\n'=1+1]]>,");
     bench("svg").succeeds().prints("=1+1]]&gt;");
     let call = r#"ENTRY e { c = f32[] custom-call(), custom_call_target="a\033[2J" }"#;
@@ -52,7 +64,10 @@ fn a_file_that_shrinks_is_an_error() {
     let folder = scratch();
     let step = |index| format!("v{} = f32[4] sine(v{index})\n", index + 1);
     let steps: String = (0..400_000).map(step).collect();
-    folder.write("m.hlo", format!("ENTRY e {{\nv0 = f32[4] parameter(0)\n{steps}}}"));
+    folder.write(
+        "m.hlo",
+        format!("ENTRY e {{\nv0 = f32[4] parameter(0)\n{steps}}}"),
+    );
     let mut command = folder.command(env!("CARGO_BIN_EXE_xlatool"), &["verify", "m.hlo"]);
     let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
     let maps = format!("/proc/{}/maps", child.id());
