@@ -55,15 +55,11 @@ fn bash_completes_a_subcommand() {
 fn every_subcommand_has_examples() {
     let folder = scratch();
     let help = folder.xlatool(&["--help"]).succeeds().stdout;
-    let listed = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
+    let listed = help.lines().take_while(|line| *line != "Options:");
     let names: Vec<_> = listed
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
         .collect();
-    assert!(names.contains(&"setup"));
+    assert!(names.contains(&"run") && names.contains(&"setup"));
     for name in names
         .into_iter()
         .filter(|name| !["", "help"].contains(name))

@@ -86,3 +86,19 @@ fn a_wrong_suite_is_named_with_its_place() {
         .says("suite.yaml:2:")
         .says("no device `tpu`");
 }
+
+#[test]
+fn ctrl_c_keeps_what_is_done_beside_the_baseline() {
+    let folder = with_suite("- {name: first, module: a.hlo}\n- {module: endless.hlo}");
+    let baseline = include_str!("../../testdata/run/baseline-version-1.json");
+    folder
+        .write("set/endless.hlo", endless())
+        .write("old.json", baseline);
+    let line = format!("bench set/suite.yaml --baseline old.json -o old.json {QUICK}");
+    interrupt(&folder, &line, "no time for first")
+        .prints("first")
+        .says("the first 1 of 2");
+    assert_eq!(folder.read("old.json"), baseline);
+    let kept: Value = serde_json::from_str(&folder.read("old.json.partial")).unwrap();
+    assert_eq!(kept["benchmarks"].as_array().unwrap().len(), 1);
+}

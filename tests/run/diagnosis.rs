@@ -1,10 +1,5 @@
 //! Why it is slow, why it changed, and why it is wrong.
 
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
-
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::*;
@@ -35,19 +30,6 @@ impl Examples {
 
     fn json(&self, line: &str) -> Value {
         self.xlatool(&format!("{line} --json")).succeeds().json()
-    }
-
-    /// Presses Ctrl-C once a line on stderr has `cue`.
-    fn interrupt(&self, line: &str, cue: &str) -> Output {
-        let mut command = self.0.command(common::BINARY, &words(line));
-        command.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        let mut notes = BufReader::new(child.stderr.take().unwrap()).lines();
-        assert!(notes.any(|note| note.unwrap().contains(cue)), "no `{cue}`");
-        kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
-        let stderr = notes.map(Result::unwrap).collect::<String>().into_bytes();
-        let done = child.wait_with_output().unwrap();
-        std::process::Output { stderr, ..done }.into()
     }
 }
 
@@ -283,6 +265,29 @@ fn bisect_names_a_flag() {
 }
 
 #[test]
+fn bisect_names_the_first_release_that_differs() {
+    let examples = Examples::new();
+    let is_old = r"echo $XLATOOL_DEVICE | grep -q '@0\.[45]\.'";
+    for (from, to, culprit) in [("0.4.30", "0.12.1", "0.6.0"), ("0.12.1", "0.4.30", "0.5.3")] {
+        let line = format!("bisect double.hlo --over releases --from {from} --to {to} --json");
+        let command = [&words(&line)[..], &["--test", is_old]].concat();
+        let found = examples.0.xlatool(&command).succeeds().json();
+        assert_eq!(found["culprit"], culprit);
+    }
+}
+
+#[test]
+fn bisect_holds_an_execution_against_a_time() {
+    let examples = Examples::new();
+    for (limit, outcome) in [("100s", "holds"), ("0.000001ms", "fails")] {
+        let flag = "--xla-flag xla_cpu_prefer_vector_width=128";
+        let line = format!("bisect double.hlo --over flags {flag} --slower-than {limit}");
+        let said = format!("the check {outcome}");
+        examples.xlatool(&line).exits(1).says(&said);
+    }
+}
+
+#[test]
 fn run_and_bench_take_the_file_that_tune_writes() {
     let examples = Examples::new();
     let tune = format!("tune maximum.hlo --budget 3 --xla-flag {LOSES_NANS} -o tuned.json");
@@ -325,7 +330,7 @@ fn run_and_bench_take_the_file_that_tune_writes() {
 fn ctrl_c_keeps_what_tune_has_found() {
     let examples = Examples::new();
     let line = "tune double.hlo --budget 600 -o tuned.json --json";
-    let tuning = examples.interrupt(line, "the best is").json();
+    let tuning = interrupt(&examples.0, line, "the best is").json();
     assert_eq!(tuning["interrupted"], true);
     assert!(!rows(&tuning["tried"]).is_empty() && number(&tuning["untried"]) > 0.0);
     examples

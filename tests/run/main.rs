@@ -19,6 +19,12 @@ mod producers;
 mod releases;
 mod worker;
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
 use common::{Output, Scratch, scratch};
 
 const DOUBLE: &str = "x = f32[2] parameter(0)\nROOT y = f32[2] add(x, x)";
@@ -58,4 +64,26 @@ fn own_cache_command(folder: &Scratch, line: &str) -> std::process::Command {
 fn cpu_plugin() -> std::path::PathBuf {
     use xlatool::components::{Component, locate};
     locate(Component::Cpu).unwrap().path
+}
+
+fn endless() -> String {
+    let computations = "\ntest {\nx = f32[] parameter(0)\nlimit = f32[] constant(inf)\nROOT c = pred[] compare(x, limit), direction=LT\n}\n\
+        step {\nx = f32[] parameter(0)\nROOT y = f32[] cosine(x)\n}";
+    module(
+        computations,
+        "x = f32[] parameter(0)\nROOT w = f32[] while(x), condition=test, body=step",
+    )
+}
+
+/// Presses Ctrl-C once a line on stderr has `cue`.
+fn interrupt(folder: &Scratch, line: &str, cue: &str) -> Output {
+    let mut command = folder.command(common::BINARY, &words(line));
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut notes = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(notes.any(|note| note.unwrap().contains(cue)), "no `{cue}`");
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+    let stderr = notes.map(Result::unwrap).collect::<String>().into_bytes();
+    let done = child.wait_with_output().unwrap();
+    std::process::Output { stderr, ..done }.into()
 }

@@ -8,15 +8,6 @@ use nix::unistd::Pid;
 
 use crate::*;
 
-fn endless() -> String {
-    let computations = "\ntest {\nx = f32[] parameter(0)\nlimit = f32[] constant(inf)\nROOT c = pred[] compare(x, limit), direction=LT\n}\n\
-        step {\nx = f32[] parameter(0)\nROOT y = f32[] cosine(x)\n}";
-    module(
-        computations,
-        "x = f32[] parameter(0)\nROOT w = f32[] while(x), condition=test, body=step",
-    )
-}
-
 #[test]
 fn an_abort_gives_exit_4_and_the_last_words() {
     let folder = scratch();
