@@ -35,12 +35,12 @@ const LAYERS: [(&str, &[&str]); 3] = [
         "customcall",
         &[
             "call builtin attributes",
-            "config ffi sites",
+            "config descriptor ffi sites",
             "record cuda",
-            "manifest",
+            "manifest upgrade",
             "migrate",
             "trampolines file",
-            "runtime batch",
+            "runtime batch adopt",
         ],
     ),
 ];

@@ -28,7 +28,8 @@ fn an_executable_runs() {
     xlatool(&folder, "compile double.hlo -o fresh.exe").succeeds();
     let hardware = |file: &[u8]| {
         let key = memchr::memmem::find(file, b"hardware").unwrap() + "hardware".len();
-        key..key + memchr::memmem::find(&file[key..], b"\xa7outline").unwrap()
+        let value: String = rmp_serde::from_slice(&file[key..]).unwrap();
+        key..key + rmp_serde::to_vec(&value).unwrap().len()
     };
     let [mut old, fresh] =
         ["double.exe", "fresh.exe"].map(|name| std::fs::read(folder.path(name)).unwrap());
