@@ -195,7 +195,7 @@ def jaxlib_kernel(folder: Path) -> None:
 x = np.float32([[4, 1], [2, 3]]); f = jax.jit(lambda x: jax.numpy.linalg.qr(x)[1])
 open('m.mlir', 'w').write(f.lower(x).as_text()); np.save('x.npy', x); np.save('want.npy', f(x))"""
     call(folder, sys.executable, "-c", dump)
-    says(run(folder, "m.mlir", "--input", "@x.npy", "--expect", "@want.npy"), "cusolver_geqrf_ffi")
+    says(run(folder, "m.mlir", "--input", "@x.npy", "--expect", "@want.npy"), "JAX's own kernels")
     run(folder, "m.mlir", "--load", "py:jax_cuda13_plugin._solver", "--input", "@x.npy", "--expect", "@want.npy")
 
 

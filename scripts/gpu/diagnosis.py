@@ -21,6 +21,8 @@ ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "benches"))
 # JAX only writes modules here.
 os.environ["JAX_PLATFORMS"] = "cpu"
+# Autotuning is among what is measured, so it takes no results from the caller's cache.
+os.environ.pop("XLA_FLAGS", None)
 
 from vit import Vit
 
@@ -144,7 +146,7 @@ def known_flags() -> str:
 @check
 def tune_resnet() -> str:
     module = resnet()
-    tuning = tune(module, 150)
+    tuning = tune(module, 120)
     comparison = compare(module, [KNOWN_FLAG], tuning["flags"])
     figure = f"tuned against the known flags: {ratio(comparison)}"
     assert comparison["ratio"] <= 1.05, figure
