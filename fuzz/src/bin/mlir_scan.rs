@@ -1,15 +1,20 @@
 //! The MLIR scanner never panics.
+//! Scanning MLIR text, and fitting it to an older compiler, never panic.
 #![no_main]
 
-use xlatool::stablehlo::scan::{self, Aliases, Dictionary, Type};
+use xlatool::stablehlo::scan::{self, Aliases, Dictionary};
+use xlatool::stablehlo::{self, Type, opaque_constants};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
+    _ = stablehlo::obstacle(text);
+    _ = stablehlo::lower(text, [1, 9, 0], &|_| Ok(()));
+    _ = opaque_constants::hide(text);
     let aliases = Aliases::new(text);
     _ = scan::module_attributes(text);
     _ = scan::entry_function(text);
     for function in scan::functions(text).flatten() {
         for value in function.arguments.iter().chain(&function.results) {
-            _ = Type::parse(aliases.resolve(value.of_type));
+            _ = Type::parse(aliases.resolve(value.of_type).text);
         }
     }
     for call in scan::custom_calls(text).unwrap_or_default() {
