@@ -24,7 +24,8 @@ from vit import ALL, Model
 
 MOST_EXECUTION_RATIO = {"cuda": 1.02, "cpu": 1.10}
 LEAST_CACHED_SPEEDUP = 2.0
-ROUNDS = 3
+# A shared CPU's speed drifts, and a card's hardly does.
+ROUNDS = {"cuda": 3, "cpu": 21}
 
 # The shortest way for JAX from the same two files to a result: nothing is traced. A third argument names its cache.
 JAX_FIRST_RESULT = """
@@ -72,7 +73,7 @@ class Contest:
         call(*command, "--expect", f"@{module.with_suffix('.npy')}", "--rtol", 1e-2, "--atol", 1e-2)
         return cls(model, module, command, compiled, arguments)
 
-    def execution_ms(self) -> tuple[float, float]:
+    def execution_ms(self, rounds: int) -> tuple[float, float]:
         """Ours and JAX's: the medians of rounds that take turns."""
 
         def once() -> float:
@@ -81,7 +82,7 @@ class Contest:
         repeat = min(200, max(5, round(400 / once())))
         warmup = max(1, repeat // 4)
         ours, theirs = [], []
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             theirs.append(statistics.median([once() for _ in range(warmup + repeat)][warmup:]))
             report = json.loads(call(*self.command, "--warmup", warmup, "--repeat", repeat, "--json"))
             ours.append(report["timing"]["execute_ms"]["median"])
@@ -112,7 +113,7 @@ def compare(tool: str, device: str, names: list[str], folder: Path) -> bool:
     print("|---" + "|--:" * 9 + "|")
     holds = True
     for contest in contests:
-        ours, theirs = contest.execution_ms()
+        ours, theirs = contest.execution_ms(ROUNDS[platform])
         cached, compiling = contest.first_result_s(cached=True), contest.first_result_s(cached=False)
         starts = " | ".join(f"{our:.2f} s | {their:.2f} s | {their / our:.1f}x" for our, their in (cached, compiling))
         name = contest.model.name.replace("-", ", ")
