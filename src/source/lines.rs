@@ -36,6 +36,9 @@ impl Lines {
 }
 
 fn count(utf8: &[u8]) -> usize {
+    if utf8.is_ascii() {
+        return utf8.len();
+    }
     utf8.iter().filter(|&&byte| byte & 0xc0 != 0x80).count()
 }
 
