@@ -62,10 +62,10 @@ impl Profile {
             .filter(|(_, plane)| !plane.lines.is_empty())
         {
             events.push(json!({"ph": "M", "pid": process, "name": "process_name", "args": {"name": plane.name}}));
-            let spans = if is_gpu {
-                HashMap::new()
+            let timeline = if is_gpu {
+                Timeline::default()
             } else {
-                plane.spans(start_ns)
+                plane.timeline(start_ns)
             };
             for (thread, line) in plane.lines.iter().enumerate() {
                 events.push(json!({"ph": "M", "pid": process, "tid": thread, "name": "thread_name", "args": {"name": line.name}}));
@@ -77,9 +77,7 @@ impl Profile {
                         .text_stat(event, "hlo_op")
                         .filter(|_| !name.starts_with(END));
                     let start_ps = line.start_ps(event, start_ns);
-                    let later = instruction
-                        .and_then(|name| spans.get(name))
-                        .and_then(|span| span.end_after(start_ps));
+                    let later = instruction.and_then(|name| timeline.end_of(name, start_ps));
                     let duration_ps = later.map_or(event.duration_ps, |end| {
                         event.duration_ps.max(end - start_ps)
                     });
@@ -136,24 +134,50 @@ fn name_of(names: &HashMap<i64, Name>, id: i64) -> &str {
 /// On the CPU, work that goes on in other threads ends with an event of this name.
 const END: &str = "end: ";
 
-/// When the executions of one instruction start and end, in order.
+/// A thread of the pool takes up a task with an event of this name.
+const TASK_START: &str = "ThreadpoolListener::StartRegion";
+
+/// When instructions start and end on the CPU. Every list of times is in order.
+#[derive(Default)]
+struct Timeline<'a> {
+    instructions: HashMap<&'a str, Spans>,
+    threads: Vec<Thread>,
+}
+
 #[derive(Default)]
 struct Spans {
     starts: Vec<i64>,
-    ends: Vec<i64>,
+    /// Each with the thread that reported it.
+    ends: Vec<(i64, usize)>,
 }
 
-impl Spans {
+#[derive(Default)]
+struct Thread {
+    task_starts: Vec<i64>,
+    instruction_starts: Vec<i64>,
+}
+
+impl Timeline<'_> {
     /// The first end from `start` on, unless the instruction starts again before it.
-    fn end_after(&self, start: i64) -> Option<i64> {
-        let end = *self
-            .ends
-            .get(self.ends.partition_point(|&end| end < start))?;
-        let next = self
-            .starts
-            .get(self.starts.partition_point(|&other| other <= start));
-        next.is_none_or(|&next| end <= next).then_some(end)
+    fn end_of(&self, instruction: &str, start: i64) -> Option<i64> {
+        let Spans { starts, ends } = self.instructions.get(instruction)?;
+        let &(reported, thread) = ends.get(ends.partition_point(|&(end, _)| end < start))?;
+        if first_after(starts, start).is_some_and(|next| next < reported) {
+            return None;
+        }
+        // The task that finishes an instruction may run its users before it reports the end.
+        let thread = &self.threads[thread];
+        let tasks = thread.task_starts.partition_point(|&task| task <= reported);
+        let task_start = thread.task_starts[..tasks].last().copied();
+        let since = task_start.map_or(start, |task| task.max(start));
+        let user_start = first_after(&thread.instruction_starts, since);
+        Some(user_start.map_or(reported, |user| user.min(reported)))
     }
+}
+
+fn first_after(times: &[i64], time: i64) -> Option<i64> {
+    let before = times.partition_point(|&other| other <= time);
+    times.get(before).copied()
 }
 
 impl Line {
@@ -165,29 +189,36 @@ impl Line {
 }
 
 impl Plane {
-    fn spans(&self, origin_ns: i64) -> HashMap<&str, Spans> {
-        let mut all: HashMap<&str, Spans> = HashMap::new();
-        for (line, event) in self
-            .lines
-            .iter()
-            .flat_map(|line| line.events.iter().map(move |event| (line, event)))
-        {
-            let name = name_of(&self.event_names, event.name_id);
-            let spans = all
-                .entry(name.strip_prefix(END).unwrap_or(name))
-                .or_default();
-            let times = if name.starts_with(END) {
-                &mut spans.ends
-            } else {
-                &mut spans.starts
-            };
-            times.push(line.start_ps(event, origin_ns));
+    fn timeline(&self, origin_ns: i64) -> Timeline<'_> {
+        let mut instructions: HashMap<&str, Spans> = HashMap::new();
+        let mut threads = Vec::new();
+        for (index, line) in self.lines.iter().enumerate() {
+            let mut thread = Thread::default();
+            for event in &line.events {
+                let name = name_of(&self.event_names, event.name_id);
+                let time = line.start_ps(event, origin_ns);
+                if let Some(name) = name.strip_prefix(END) {
+                    let spans = instructions.entry(name).or_default();
+                    spans.ends.push((time, index));
+                } else if name == TASK_START {
+                    thread.task_starts.push(time);
+                } else if self.text_stat(event, "hlo_op").is_some() {
+                    instructions.entry(name).or_default().starts.push(time);
+                    thread.instruction_starts.push(time);
+                }
+            }
+            thread.task_starts.sort_unstable();
+            thread.instruction_starts.sort_unstable();
+            threads.push(thread);
         }
-        for spans in all.values_mut() {
+        for spans in instructions.values_mut() {
             spans.starts.sort_unstable();
             spans.ends.sort_unstable();
         }
-        all
+        Timeline {
+            instructions,
+            threads,
+        }
     }
 
     /// A text is stored in place, or once among the names of the statistics.
@@ -275,6 +306,50 @@ struct Stat {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_instruction_ends_where_the_task_that_finishes_it_starts_its_user() {
+        const MS: i64 = 1_000_000_000;
+        let names = ["tanh", "other", "sort", "end: tanh", TASK_START, "hlo_op"];
+        let id = |name| names.iter().position(|&each| each == name).unwrap() as i64;
+        let table = || (0..).zip(names.map(|name| Name { name: name.into() }));
+        let event = |&(name, start, duration): &(&'static str, i64, i64)| {
+            let instruction = Stat {
+                name_id: id("hlo_op"),
+                text: Some(name.into()),
+                text_id: None,
+            };
+            let stats = (id(name) <= id("sort")).then_some(instruction);
+            Event {
+                name_id: id(name),
+                offset_ps: start * MS,
+                duration_ps: duration * MS,
+                stats: stats.into_iter().collect(),
+            }
+        };
+        let line = |events: &[_]| Line {
+            events: events.iter().map(event).collect(),
+            ..Line::default()
+        };
+        let helper = [
+            (TASK_START, 1, 0),
+            ("other", 2, 2),
+            (TASK_START, 5, 0),
+            ("sort", 8, 30),
+            ("end: tanh", 39, 0),
+        ];
+        let planes = vec![Plane {
+            name: "/host:CPU".into(),
+            lines: vec![line(&[("tanh", 0, 1)]), line(&helper)],
+            event_names: table().collect(),
+            stat_names: table().collect(),
+        }];
+        let errors = Vec::new();
+        let recording = Space { planes, errors }.encode_to_vec();
+        let kernels = Profile::read(&recording, 1, false).unwrap().kernels;
+        let times: Vec<_> = kernels.iter().map(|k| (&*k.kernel, k.ms)).collect();
+        assert_eq!(times, [("sort", 30.0), ("tanh", 8.0), ("other", 2.0)]);
+    }
 
     #[test]
     fn only_streams_count_and_times_are_for_one_execution() {
