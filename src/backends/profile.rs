@@ -73,9 +73,7 @@ impl Profile {
                     plane.name.starts_with("/device:") && line.name.starts_with("Stream");
                 for event in &line.events {
                     let name = name_of(&plane.event_names, event.name_id);
-                    let instruction = plane
-                        .text_stat(event, "hlo_op")
-                        .filter(|_| !name.starts_with(END));
+                    let instruction = plane.instruction_started_by(event);
                     let start_ps = line.start_ps(event, start_ns);
                     let later = instruction.and_then(|name| timeline.end_of(name, start_ps));
                     let duration_ps = later.map_or(event.duration_ps, |end| {
@@ -202,7 +200,7 @@ impl Plane {
                     spans.ends.push((time, index));
                 } else if name == TASK_START {
                     thread.task_starts.push(time);
-                } else if self.text_stat(event, "hlo_op").is_some() {
+                } else if self.instruction_started_by(event).is_some() {
                     instructions.entry(name).or_default().starts.push(time);
                     thread.instruction_starts.push(time);
                 }
@@ -219,6 +217,11 @@ impl Plane {
             instructions,
             threads,
         }
+    }
+
+    fn instruction_started_by<'a>(&'a self, event: &'a Event) -> Option<&'a str> {
+        let is_end = name_of(&self.event_names, event.name_id).starts_with(END);
+        self.text_stat(event, "hlo_op").filter(|_| !is_end)
     }
 
     /// A text is stored in place, or once among the names of the statistics.
