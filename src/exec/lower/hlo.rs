@@ -55,14 +55,14 @@ pub(super) fn job(
     }
     shardings::spell_out(&mut module, grid)?;
     if compiler.has_known_faults() && !options.skips_passes {
-        lowering::avoid_faults(
-            &mut module,
-            if grid.is_per_partition {
-                1
-            } else {
-                grid.partitions
-            },
-        )?;
+        let partitions = if grid.is_per_partition {
+            1
+        } else {
+            grid.partitions
+        };
+        // First, because the remedies put barriers into the reducers that it looks for.
+        lowering::speed_up(&mut module, partitions)?;
+        lowering::avoid_faults(&mut module, partitions)?;
         options
             .flags
             .push(XlaFlag::new(DISABLED_PASSES, lowering::FAULTY_PASSES));

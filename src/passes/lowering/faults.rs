@@ -3,7 +3,6 @@
 
 use rustc_hash::FxHashSet;
 
-use super::extrema::reduce_extrema_as_integers;
 use crate::hlo::*;
 use crate::support::error::Result;
 
@@ -13,7 +12,6 @@ pub const FAULTY_PASSES: &str = "constant_folding";
 
 pub fn avoid_faults(module: &mut Module, partitions: usize) -> Result<()> {
     keep_shifts_apart(module)?;
-    reduce_extrema_as_integers(module)?;
     let slices = module
         .instructions()
         .filter(|each| matches!(each.opcode, Opcode::DynamicSlice | Opcode::Gather));

@@ -6,17 +6,18 @@
 
 use rustc_hash::FxHashMap;
 
+use super::reducer::sole_op;
 use crate::hlo::*;
 use crate::support::error::Result;
 
 /// Below this, the extra instructions cost more than they save.
 const FEWEST_ELEMENTS: u64 = 4096;
 
-pub(super) fn reduce_extrema_as_integers(module: &mut Module) -> Result<()> {
+pub(super) fn reduce_as_integers(module: &mut Module) -> Result<()> {
     let reducers: Vec<CompId> = module.instructions().filter_map(reducer_of).collect();
     let mut twins = FxHashMap::default();
     for reducer in reducers {
-        if let Some(opcode) = extremum(&module[reducer]) {
+        if let Some(opcode @ (Opcode::Maximum | Opcode::Minimum)) = sole_op(&module[reducer]) {
             let twin = || (opcode, module.add(integer_reducer(opcode, reducer)));
             twins.entry(reducer).or_insert_with(twin);
         }
@@ -36,18 +37,6 @@ fn reducer_of(instruction: &Instruction) -> Option<CompId> {
     let reduces = matches!(instruction.opcode, Opcode::Reduce | Opcode::ReduceWindow);
     let is_f32 = instruction.shape.element_type() == ElementType::F32;
     instruction.to_apply().filter(|_| reduces && is_f32)
-}
-
-/// `maximum` or `minimum`, when the reducer is just that of its two parameters.
-fn extremum(reducer: &Computation) -> Option<Opcode> {
-    let root = &reducer[reducer.root()];
-    let [left, right] = root.operands[..] else {
-        return None;
-    };
-    let is_plain = left != right
-        && [left, right].map(|id| reducer[id].opcode) == [Opcode::Parameter; 2]
-        && root.shape.element_type() == ElementType::F32;
-    (is_plain && matches!(root.opcode, Opcode::Maximum | Opcode::Minimum)).then_some(root.opcode)
 }
 
 fn integer_reducer(opcode: Opcode, original: CompId) -> Computation {
