@@ -6,6 +6,7 @@ The values are small integers, so every order of summation gives the same result
 """
 
 import os
+import re
 import subprocess
 import sys
 from functools import partial
@@ -33,15 +34,18 @@ def reductions():
             rows[0, row, column], rows[1, row, column], rows[2, row, column] = np.nan, np.inf, -np.inf
         rows[0, 3], rows[0, 4], rows[0, 5] = -np.inf, np.inf, -3
         for ours, theirs in ((jnp.sum, np.sum), (jnp.max, np.max), (jnp.min, np.min)):
-            yield partial(ours, axis=-1), [rows], theirs(rows, -1)
-    rows = integers(100, 100)
-    yield lambda x, start: lax.reduce(x, start, lax.max, [1]), [-abs(rows) - 1, np.float32(0)], np.zeros(100, "f")
-    yield lambda x, start: lax.reduce(x, start, lax.add, [1]), [rows, np.float32(0)], rows.sum(1)
+            yield partial(ours, axis=-1), [rows], theirs(rows, -1), rf"{length // 32},32\]"
+    rows, zero = integers(100, 100), np.float32(0)
+    yield lambda x, start: lax.reduce(x, start, lax.max, [1]), [-abs(rows) - 1, zero], np.zeros(100, "f"), r"3,32\]"
+    yield lambda x, start: lax.reduce(x, start, lax.add, [1]), [rows, zero], rows.sum(1), r"3,32\]"
 
 
 def dots():
     x, w = integers(5, 300), integers(400, 300)
-    yield lambda x, w: x @ w.T, [x, w], x @ w.T
+    yield lambda x, w: x @ w.T, [x, w], x @ w.T, r"\[400,5\]\S* dot"
+    gradient = partial(lax.dot_general, dimension_numbers=(([0, 1], [0, 1]), ([], [])))
+    x, y = integers(3, 200, 110), integers(3, 200, 120)
+    yield gradient, [x, y], np.einsum("abm,abn->mn", x, y), r"lhs_contracting_dims=\{0}"
     cases = [
         ("mk,nk->mn", (5, 300), (400, 300), ([1], [1]), ([], [])),
         ("akb,ndk->abnd", (2, 300, 3), (20, 21, 300), ([1], [2]), ([], [])),
@@ -51,10 +55,10 @@ def dots():
     for formula, left, right, contracted, batch in cases:
         dot = partial(lax.dot_general, dimension_numbers=(contracted, batch), precision=("default", "highest"))
         operands = [integers(*left), integers(*right)]
-        yield dot, operands, np.einsum(formula, *operands)
+        yield dot, operands, np.einsum(formula, *operands), "operand_precision={highest,default}"
 
 
-for function, inputs, expected in (*reductions(), *dots()):
+for function, inputs, expected, form in (*reductions(), *dots()):
     np.savez("inputs.npz", *inputs)
     np.save("expected.npy", expected)
     Path("module.hlo").write_text(jax.jit(function).lower(*inputs).as_text("hlo"))
@@ -62,7 +66,4 @@ for function, inputs, expected in (*reductions(), *dots()):
     subprocess.run([*run, "--rtol", "0", "--atol", "0"], check=True)
     # A case that keeps its first form would test nothing.
     code = subprocess.check_output([sys.argv[1], "compile", "module.hlo", "--emit", "optimized-hlo"], text=True)
-    if len(inputs) == 2 and inputs[1].ndim:
-        assert "transpose" in code.rpartition("ROOT")[2] or "copy" in code.rpartition("ROOT")[2], code
-    else:
-        assert f"{inputs[0].shape[-1] // 32},32]" in code, code
+    assert re.search(form, code), code

@@ -1,8 +1,4 @@
-//! Swaps a dot's operands to spare the plugin a large transpose.
-//!
-//! The plugin is slow to read a right operand that is contracted along its rows, as in `x @ w.T`
-//! and in attention. On the left, that operand is read as it lies, and the two small arrays are
-//! transposed in its place.
+//! Spares the plugin the large transposes that it would make for a dot.
 
 use crate::hlo::*;
 
@@ -10,7 +6,41 @@ use crate::hlo::*;
 const FEWEST_ELEMENTS: u64 = 65536;
 
 /// For a dot of static f32 arrays.
-pub(super) fn swap_operands(computation: &mut Computation, id: InstrId) -> Option<InstrId> {
+pub(super) fn avoid_transposes(computation: &mut Computation, id: InstrId) -> Option<InstrId> {
+    join_leading_axes(computation, id).or_else(|| swap_operands(computation, id))
+}
+
+/// A weight's gradient contracts all but the last axis of both operands. The plugin reads a matrix
+/// in either direction, but copies an array of more axes.
+fn join_leading_axes(computation: &mut Computation, id: InstrId) -> Option<InstrId> {
+    let dot = &computation[id];
+    let leading: Vec<i64> = (0..dot.lhs_contracting_dims().len() as i64).collect();
+    let is_gradient = leading.len() > 1
+        && dot.shape.rank() == 2
+        && dot.lhs_batch_dims().is_empty()
+        && [dot.lhs_contracting_dims(), dot.rhs_contracting_dims()] == [&leading; 2];
+    let is_worthwhile = |&operand: &InstrId| {
+        let shape = &computation[operand].shape;
+        shape.rank() == leading.len() + 1 && shape.element_count() >= FEWEST_ELEMENTS
+    };
+    if !is_gradient || !dot.operands.iter().all(is_worthwhile) {
+        return None;
+    }
+    let mut dot = dot.clone();
+    for operand in dot.operands.iter_mut() {
+        let (&columns, rows) = computation[*operand].shape.dimensions().split_last()?;
+        let matrix = Shape::array(ElementType::F32, [rows.iter().product(), columns]);
+        *operand = computation.add_reshape(*operand, matrix);
+    }
+    dot.set(attr::LHS_CONTRACTING_DIMS, vec![0]);
+    dot.set(attr::RHS_CONTRACTING_DIMS, vec![0]);
+    Some(computation.add(dot))
+}
+
+/// The plugin is slow to read a right operand that is contracted along its rows, as in `x @ w.T`
+/// and in attention. On the left, that operand is read as it lies, and the two small arrays are
+/// transposed in its place.
+fn swap_operands(computation: &mut Computation, id: InstrId) -> Option<InstrId> {
     if !gains_by_swapping(computation, &computation[id]) {
         return None;
     }

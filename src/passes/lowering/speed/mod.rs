@@ -41,7 +41,7 @@ fn faster_form(module: &Module, computation: &mut Computation, id: InstrId) -> O
         return None;
     }
     match instruction.opcode {
-        Opcode::Dot => dots::swap_operands(computation, id),
+        Opcode::Dot => dots::avoid_transposes(computation, id),
         Opcode::Reduce => {
             let opcode = reducer::sole_op(&module[instruction.to_apply()?])?;
             lanes::reduce_in_lanes(computation, id, opcode)
