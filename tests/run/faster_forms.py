@@ -43,6 +43,8 @@ def reductions():
 def dots():
     x, w = integers(5, 300), integers(400, 300)
     yield lambda x, w: x @ w.T, [x, w], x @ w.T, r"\[400,5\]\S* dot"
+    x = integers(64, 300)
+    yield lambda x, w: x @ w.T, [x, w], x @ w.T, r"\[64,400\]\S* dot"
     gradient = partial(lax.dot_general, dimension_numbers=(([0, 1], [0, 1]), ([], [])))
     x, y = integers(3, 200, 110), integers(3, 200, 120)
     yield gradient, [x, y], np.einsum("abm,abn->mn", x, y), r"lhs_contracting_dims=\{0}"
@@ -64,6 +66,6 @@ for function, inputs, expected, form in (*reductions(), *dots()):
     Path("module.hlo").write_text(jax.jit(function).lower(*inputs).as_text("hlo"))
     run = [sys.argv[1], "run", "module.hlo", "--inputs", "inputs.npz", "--expect", "@expected.npy", "--no-cache"]
     subprocess.run([*run, "--rtol", "0", "--atol", "0"], check=True)
-    # A case that keeps its first form would test nothing.
+    # A case that gets another form than the one meant would test nothing.
     code = subprocess.check_output([sys.argv[1], "compile", "module.hlo", "--emit", "optimized-hlo"], text=True)
     assert re.search(form, code), code

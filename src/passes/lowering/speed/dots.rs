@@ -4,6 +4,10 @@ use crate::hlo::*;
 
 /// Below this, the extra instructions cost more than they save.
 const FEWEST_ELEMENTS: u64 = 65536;
+/// How many times larger the spared transpose must be than each of the two that replace it. At 4,
+/// a swap of plain matrices gains on 2 cores but loses on 16.
+const LEAST_RATIO: u64 = 12;
+const LEAST_RATIO_WITH_BATCHES: u64 = 4;
 
 /// For a dot of static f32 arrays.
 pub(super) fn avoid_transposes(computation: &mut Computation, id: InstrId) -> Option<InstrId> {
@@ -83,9 +87,13 @@ fn gains_by_swapping(computation: &Computation, dot: &Instruction) -> bool {
     // A vector has no rows to transpose, and the plugin has a fast way for it.
     let is_matrix = left_shape.element_count() > left_shape.with_axes(&contracted).element_count();
     let smaller = left_shape.element_count().max(dot.shape.element_count());
+    let ratio = match dot.lhs_batch_dims() {
+        [] => LEAST_RATIO,
+        _ => LEAST_RATIO_WITH_BATCHES,
+    };
     is_matrix
         && dot.dot_algorithm() == DotAlgorithm::Unset
-        && right_shape.element_count() >= FEWEST_ELEMENTS.max(smaller.saturating_mul(2))
+        && right_shape.element_count() >= FEWEST_ELEMENTS.max(smaller.saturating_mul(ratio))
         && minor_axis(computation, right).is_some_and(|axis| dot.rhs_contracting_dims() == [axis])
 }
 
