@@ -11,6 +11,7 @@ pub fn build() {
     println!("cargo::rerun-if-changed={FOLDER}");
     cc::Build::new()
         .cpp(true)
+        .cpp_link_stdlib(None)
         .std("c++17")
         .flag("-fvisibility=hidden")
         .files(["embedded.cc", "exports.cc"].map(|name| format!("{FOLDER}/{name}")))

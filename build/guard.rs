@@ -6,6 +6,7 @@ pub fn build() {
     println!("cargo::rerun-if-changed={SOURCE}");
     cc::Build::new()
         .cpp(true)
+        .cpp_link_stdlib(None)
         .std("c++17")
         .file(SOURCE)
         .compile("guard");

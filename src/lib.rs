@@ -43,6 +43,8 @@ pub mod hlo;
 #[doc(hidden)]
 pub mod passes;
 #[doc(hidden)]
+pub mod python;
+#[doc(hidden)]
 pub mod source;
 #[doc(hidden)]
 pub mod stablehlo;

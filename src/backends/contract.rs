@@ -1,7 +1,8 @@
 //! What every backend does, and the plain data that goes in and out.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,8 @@ use crate::backends::ffi_handler::FfiHandler;
 use crate::hlo::Module;
 use crate::stablehlo::Version;
 use crate::support::error::{Error, Result};
+use crate::support::mapping::Bytes;
+use crate::support::memo;
 use crate::tensor::Tensor;
 
 /// A compiler and its runtime. All but [`Backend::describe`] runs foreign code, and belongs in a
@@ -23,24 +26,16 @@ use crate::tensor::Tensor;
 pub trait Backend {
     fn describe(&self) -> &Description;
 
-    /// Comes before all that follows, with as many devices as the widest program spans.
-    fn start(&self, devices: usize) -> Result<Machine>;
+    /// Comes before all that follows.
+    fn start(&self, needs: &Start) -> Result<Machine>;
 
     /// This process's membership, once it has started as one of many.
     fn node(&self) -> Option<&Node> {
         None
     }
 
-    /// Makes a typed FFI handler the code of a custom call target.
-    fn register(&self, target: &str, handler: FfiHandler) -> Result<()>;
-
-    /// The HLO that the compiler makes of StableHLO, before any of its passes.
-    fn convert(&self, _job: &Job) -> Result<Module> {
-        Err(Error::environment(format!(
-            "{} does not show the HLO that it compiles",
-            self.describe().title
-        )))
-    }
+    /// Gives a custom call target its code.
+    fn register(&self, target: &str, kernel: &Kernel) -> Result<()>;
 
     fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>>;
 
@@ -52,6 +47,41 @@ pub trait Backend {
         outline: &Outline,
         interface: &Interface,
     ) -> Result<Box<dyn Executable>>;
+}
+
+/// What the programs of one worker ask of a backend.
+#[derive(Default)]
+pub struct Start {
+    /// As many as the widest program spans.
+    pub devices: usize,
+    /// Some kernel will be a [`Kernel::Handler`], so XLA must run in this process.
+    pub has_handlers: bool,
+    /// The modules of each [`Kernel::OfJaxlib`].
+    pub jaxlib_modules: BTreeSet<String>,
+    pub argument_bytes: u64,
+}
+
+/// The code of a custom call target. Only a backend with [`Description::jaxlib_kernels`] takes any
+/// but a handler.
+pub enum Kernel {
+    Handler(FfiHandler),
+    /// jaxlib's own, from this module.
+    OfJaxlib(String),
+    /// It does nothing, or fails with its target's name.
+    Stub {
+        fails: bool,
+    },
+}
+
+impl Kernel {
+    pub(super) fn handler(&self) -> Result<FfiHandler> {
+        match self {
+            Self::Handler(handler) => Ok(*handler),
+            _ => Err(Error::environment(
+                "only jaxlib's CPU client has kernels of its own",
+            )),
+        }
+    }
 }
 
 /// A compiled program on its devices.
@@ -114,6 +144,10 @@ pub struct Description {
     pub is_gpu: bool,
     /// Whether it can generate code for a module that is optimized already.
     pub takes_optimized: bool,
+    /// Nobody named this compiler, so its known faults are avoided.
+    pub is_default: bool,
+    /// For jaxlib's CPU client: each target that it has a kernel for, and the kernel's module.
+    pub jaxlib_kernels: Option<BTreeMap<String, String>>,
     pub reach: Reach,
     pub stablehlo_version: Option<Version>,
     /// Empty for a compiler that is not XLA.
@@ -124,7 +158,7 @@ pub struct Description {
 pub enum Compiler {
     /// XLA, or whatever else is behind a PJRT plugin. Several can share a worker.
     Pjrt,
-    /// XLA as a release of JAX has it, with its faults: people come for its own numbers.
+    /// XLA as a release of JAX has it. It converts HLO to StableHLO before it compiles.
     Jaxlib,
     /// Takes StableHLO alone, for one device, and does not tell the time of its transfers.
     Iree,
@@ -135,14 +169,36 @@ impl Description {
         !self.is_gpu && self.schema.is_xla()
     }
 
-    /// Whether it is the XLA of the default CPU plugin, whose faults the manual lists.
-    pub fn has_known_faults(&self) -> bool {
-        const MENDED_SINCE: Version = [1, 14, 0];
-        let is_old = self
-            .stablehlo_version
-            .is_some_and(|version| version < MENDED_SINCE);
-        self.compiler == Compiler::Pjrt && self.is_xla_cpu() && is_old
+    pub fn is_older_than(&self, stablehlo: Version) -> bool {
+        self.stablehlo_version.is_some_and(|own| own < stablehlo)
     }
+
+    /// Whether the compiler's library holds a string, such as the name of a pass, a flag or a
+    /// library call. One that cannot be read is taken to.
+    pub fn has_literal(&self, name: &str) -> bool {
+        let search = || {
+            Ok(self
+                .library
+                .as_ref()
+                .is_none_or(|library| has_literal(library, name)))
+        };
+        memo::remembered(
+            "literal-1",
+            &format!("{} {:?} {name}", self.digest, self.library),
+            search,
+        )
+        .unwrap_or(true)
+    }
+}
+
+pub fn has_literal(library: &Path, name: &str) -> bool {
+    let image = std::fs::File::open(library).and_then(|file| Bytes::of_file(&file, u64::MAX, true));
+    // The linker keeps only the longer of two literals that end alike, which a plain word may do
+    // by chance.
+    let start = if name.contains(['-', '_']) { "" } else { "\0" };
+    let literal = format!("{start}{name}\0");
+    let image = image.ok().flatten();
+    image.is_none_or(|image| memchr::memmem::find(&image, literal.as_bytes()).is_some())
 }
 
 /// What a compiler is given.

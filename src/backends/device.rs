@@ -9,9 +9,14 @@ use super::target::Target;
 use crate::components::Release;
 use crate::support::error::{Error, Result, closest};
 
+pub const DEFAULT_VARIABLE: &str = "XLATOOL_DEVICE";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum DeviceKind {
+    /// The active jaxlib, with its known faults avoided.
     Cpu,
+    /// OpenXLA's standalone plugin.
+    PjrtCpu,
     Cuda(usize),
     Rocm(usize),
     /// jaxlib's own client, for the CPU or for an NVIDIA card.
@@ -58,15 +63,24 @@ impl Device {
         self.kind == DeviceKind::Auto
     }
 
-    /// The CPU under the active jaxlib.
-    pub const JAX_CPU: Self = Self {
-        kind: DeviceKind::Jax(None, Release::Active),
+    pub const PJRT_CPU: Self = Self {
+        kind: DeviceKind::PjrtCpu,
         plugin: None,
     };
 
-    /// Whether their backends can live in one process, and so hand arrays to each other.
-    pub fn shares_worker_with(&self, other: &Self) -> bool {
-        self.takes_plugin() && other.takes_plugin()
+    /// `XLATOOL_DEVICE`, else the CPU.
+    pub fn by_default() -> Result<Self> {
+        match std::env::var(DEFAULT_VARIABLE) {
+            Ok(name) if !name.is_empty() => name
+                .parse()
+                .map_err(|error: Error| error.context(DEFAULT_VARIABLE)),
+            _ => Ok(Self::CPU),
+        }
+    }
+
+    /// The device that was named, else [`Device::by_default`].
+    pub fn or_default(named: Option<&Self>) -> Result<Self> {
+        named.cloned().map_or_else(Self::by_default, Ok)
     }
 
     pub fn is_nvidia(&self) -> bool {
@@ -74,13 +88,16 @@ impl Device {
     }
 
     pub fn can_span_processes(&self) -> bool {
-        matches!(self.kind, DeviceKind::Cuda(_) | DeviceKind::Jax(..))
+        matches!(
+            self.kind,
+            DeviceKind::Cpu | DeviceKind::Cuda(_) | DeviceKind::Jax(..)
+        )
     }
 
     fn takes_plugin(&self) -> bool {
         matches!(
             self.kind,
-            DeviceKind::Cpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_)
+            DeviceKind::PjrtCpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_)
         )
     }
 
@@ -94,15 +111,17 @@ impl Device {
 
     /// The same device through another PJRT plugin, if one is named.
     pub fn with_plugin(&self, plugin: Option<PathBuf>) -> Result<Self> {
-        if plugin.is_some() && !self.takes_plugin() {
-            return Err(Error::usage(format!(
-                "--plugin does not go with the device `{self}`"
-            )));
-        }
-        Ok(Self {
-            plugin,
-            ..self.clone()
-        })
+        let kind = match &self.kind {
+            _ if plugin.is_none() => return Ok(self.clone()),
+            DeviceKind::Cpu => DeviceKind::PjrtCpu,
+            kind if self.takes_plugin() => kind.clone(),
+            _ => {
+                return Err(Error::usage(format!(
+                    "--plugin does not go with the device `{self}`"
+                )));
+            }
+        };
+        Ok(Self { kind, plugin })
     }
 
     /// What IREE compiles for, given what the user asked for; `None` when XLA compiles.
@@ -153,6 +172,7 @@ impl FromStr for Device {
         };
         let kind = match (platform, rest) {
             ("cpu", None | Some("0")) => DeviceKind::Cpu,
+            ("pjrt", Some("cpu")) => DeviceKind::PjrtCpu,
             ("auto", None) => DeviceKind::Auto,
             ("cuda", _) => DeviceKind::Cuda(ordinal()?),
             ("rocm", _) => DeviceKind::Rocm(ordinal()?),
@@ -163,7 +183,8 @@ impl FromStr for Device {
                 let guess = guess
                     .map(|guess| format!(" (did you mean `{guess}`?)"))
                     .unwrap_or_default();
-                let choices = "cpu, cuda:N, rocm:N, jax:cpu, jax:cuda:N, iree:DRIVER or auto";
+                let choices =
+                    "cpu, cuda:N, rocm:N, jax:cpu, jax:cuda:N, pjrt:cpu, iree:DRIVER or auto";
                 return Err(Error::usage(format!(
                     "there is no device `{name}`{guess}; use {choices}"
                 )));
@@ -194,10 +215,11 @@ fn jax_kind(name: &str) -> Result<DeviceKind> {
 impl fmt::Display for Device {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.kind, &self.plugin) {
-            (DeviceKind::Cpu, Some(plugin)) => {
+            (DeviceKind::PjrtCpu, Some(plugin)) => {
                 write!(out, "{}", plugin.file_name().unwrap_or_default().display())
             }
-            (DeviceKind::Cpu, None) => out.write_str("cpu"),
+            (DeviceKind::PjrtCpu, None) => out.write_str("pjrt:cpu"),
+            (DeviceKind::Cpu, _) => out.write_str("cpu"),
             (DeviceKind::Cuda(ordinal), _) => write!(out, "cuda:{ordinal}"),
             (DeviceKind::Rocm(ordinal), _) => write!(out, "rocm:{ordinal}"),
             (DeviceKind::Iree(driver), _) => write!(out, "iree:{driver}"),

@@ -8,7 +8,7 @@ use super::contract::Backend;
 use crate::backends::device::{Device, DeviceKind};
 use crate::backends::pjrt::{DeviceDescription, PjrtBackend};
 use crate::backends::{cuda, host};
-use crate::components::{self, Component};
+use crate::components::{self, Component, Jaxlib};
 use crate::support::error::Result;
 use crate::worker;
 
@@ -76,25 +76,32 @@ pub fn survey(plugin: Option<&Path>, measures_links: bool) -> Result<Inventory> 
     };
     if let Some(path) = plugin {
         inventory.plugins.push(describe(&Device {
-            kind: DeviceKind::Cpu,
+            kind: DeviceKind::PjrtCpu,
             plugin: Some(path.to_owned()),
         })?);
         return Ok(inventory);
     }
-    inventory
-        .components
-        .extend(components::Jaxlib::active().map(|jaxlib| ComponentEntry {
-            name: "jax:cpu".to_owned(),
-            version: Some(jaxlib.version),
+    match Jaxlib::installed()? {
+        Some(jaxlib) => inventory.components.push(ComponentEntry {
+            name: "cpu".to_owned(),
+            version: Some(format!("jaxlib {}", jaxlib.version)),
             path: jaxlib.python.executable,
-        }));
+        }),
+        None => inventory.missing.push(Missing {
+            name: "cpu".to_owned(),
+            reason: "jaxlib is not installed".to_owned(),
+            fix: Some(
+                "it installs itself on first need; `xlatool setup cpu` does that now".to_owned(),
+            ),
+        }),
+    }
     let absent = |name: &str, component: Component| Missing {
         name: name.to_owned(),
         reason: format!("{} is not installed", component.title()),
         fix: Some(component.how_to_get()),
     };
     let kinds: [(&str, DeviceKind, &[Component]); 3] = [
-        ("cpu", DeviceKind::Cpu, &[Component::Cpu]),
+        ("pjrt:cpu", DeviceKind::PjrtCpu, &[Component::PjrtCpu]),
         (
             "cuda",
             DeviceKind::Cuda(0),
@@ -140,7 +147,7 @@ fn describe(device: &Device) -> Result<PluginEntry> {
         let entry = |(ordinal, description): (usize, DeviceDescription)| {
             let (name, model, memory_bytes) = match platform.as_str() {
                 "cpu" => (
-                    "cpu".to_owned(),
+                    "pjrt:cpu".to_owned(),
                     host::Processor::detect().name,
                     host::memory_bytes(),
                 ),

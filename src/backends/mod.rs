@@ -18,20 +18,19 @@ mod options;
 mod outline;
 pub mod pjrt;
 mod profile;
-pub mod python;
 mod registry;
 mod schema;
 mod signature_proto;
 pub mod target;
 
 pub use contract::{
-    Argument, Backend, CodeFormat, Compiler, Description, Executable, Job, Machine, MemoryUse,
-    Properties, Property, Residency, Resident, Traffic,
+    Argument, Backend, CodeFormat, Compiler, Description, Executable, Job, Kernel, Machine,
+    MemoryUse, Properties, Property, Residency, Resident, Start, Traffic, has_literal,
 };
 pub use ffi_handler::FfiHandler;
 pub use interface::{Interface, Slot};
 pub use options::{CompileOptions, Effort, XlaFlag};
 pub use outline::{Grid, Outline, Port};
 pub use profile::Profile;
-pub use registry::{find, find_reaching, for_cards, for_target};
+pub use registry::{find, for_cards, for_target};
 pub use schema::{OptionType, PluginSchema};

@@ -79,6 +79,8 @@ impl FromStr for XlaFlag {
 
     fn from_str(text: &str) -> Result<Self> {
         let (name, value) = text.split_once('=').unwrap_or((text, "true"));
+        let unquoted = |quote: char| value.strip_prefix(quote)?.strip_suffix(quote);
+        let value = unquoted('"').or(unquoted('\'')).unwrap_or(value);
         match name.trim_start_matches('-') {
             "" => Err(Error::usage(format!(
                 "`{text}` is no XLA flag; write NAME=VALUE"

@@ -8,15 +8,11 @@ use super::jaxlib::JaxlibBackend;
 use super::pjrt::{DevicelessBackend, PjrtBackend};
 use super::target::Target;
 use super::target::gpu::{GpuTarget, Topology};
+use crate::components::Release;
 use crate::support::error::{Error, Result};
 
 /// Installs what may install itself, and loads nothing.
-pub fn find(device: &Device) -> Result<Box<dyn Backend>> {
-    find_reaching(device, &Reach::Here)
-}
-
-/// For a program whose devices need not all be this process's.
-pub fn find_reaching(device: &Device, reach: &Reach) -> Result<Box<dyn Backend>> {
+pub fn find(device: &Device, reach: &Reach) -> Result<Box<dyn Backend>> {
     match reach {
         Reach::Simulated if !device.is_nvidia() => {
             return Err(
@@ -26,12 +22,13 @@ pub fn find_reaching(device: &Device, reach: &Reach) -> Result<Box<dyn Backend>>
         }
         Reach::Cluster(_) if !device.can_span_processes() => {
             return Err(Error::usage(format!("{device} cannot span processes"))
-                .with_help("use --device jax:cpu, cuda or jax:cuda"));
+                .with_help("use --device cpu, cuda or a jax: device"));
         }
         _ => {}
     }
     Ok(match &device.kind {
-        DeviceKind::Cpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_) => {
+        DeviceKind::Cpu => Box::new(JaxlibBackend::find(device, None, &Release::Active, reach)?),
+        DeviceKind::PjrtCpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_) => {
             Box::new(PjrtBackend::find(device, reach)?)
         }
         DeviceKind::Jax(card, release) => {
@@ -39,10 +36,10 @@ pub fn find_reaching(device: &Device, reach: &Reach) -> Result<Box<dyn Backend>>
         }
         DeviceKind::Iree(driver) => Box::new(IreeBackend::find(*driver)?),
         DeviceKind::Auto => {
-            return Err(Error::usage(format!(
-                "this needs one PJRT device, which `{device}` is not"
-            ))
-            .with_help("use cpu, cuda:N or rocm:N"));
+            return Err(
+                Error::usage(format!("this needs one device, which `{device}` is not"))
+                    .with_help("use cpu, cuda:N or rocm:N"),
+            );
         }
     })
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::pins::Pin;
-use super::python;
+use crate::python;
 use crate::support::error::{Error, Result, clip};
 use crate::support::files;
 use crate::support::interrupt;
@@ -38,14 +38,8 @@ pub(super) fn fetch(
     });
     files::write_atomic(&requirements, lines.collect::<String>().as_bytes())?;
     let machine = std::env::consts::ARCH;
-    let pip = |program: &Path, first: &[&str]| {
-        let mut command = worker::command(program);
-        command.args(first).args([
-            "download",
-            "--no-input",
-            "--disable-pip-version-check",
-            "--progress-bar=off",
-        ]);
+    let pip = |mut command: Command| {
+        command.args(["download", "--progress-bar=off"]);
         command.args(
             (17..=28)
                 .rev()
@@ -55,13 +49,9 @@ pub(super) fn fetch(
             .arg(format!("--platform=manylinux2014_{machine}"))
             .arg("--dest")
             .arg(&wheels);
-        // Nothing is installed into Python, and a pip.py in the current folder is not pip.
-        command
-            .env("PIP_REQUIRE_VIRTUALENV", "0")
-            .env("PYTHONSAFEPATH", "1");
         command
     };
-    let mut uv = worker::command("uv");
+    let mut uv = uv(staging);
     uv.args([
         "pip",
         "install",
@@ -70,13 +60,13 @@ pub(super) fn fetch(
     ]);
     uv.arg("--target").arg(tree);
 
-    let module = ["-m", "pip"];
-    let [pip3, python3] = ["pip3", "python3"].map(Path::new);
+    let mut pip3 = worker::command("pip3");
+    pip3.env("PIP_REQUIRE_VIRTUALENV", "0");
     for mut command in [
-        pip(&python::command(), &module),
+        pip(python::pip(&python::command())),
         uv,
-        pip(python3, &module),
-        pip(pip3, &[]),
+        pip(python::pip(Path::new("python3"))),
+        pip(pip3),
     ] {
         command
             .args([
@@ -105,6 +95,13 @@ pub(super) fn fetch(
     }
     Err(Error::environment("neither pip nor uv is on the PATH")
         .with_help("install one of them, or set XLATOOL_PYTHON to a Python that has pip"))
+}
+
+/// It runs in `folder`, since the working folder's `uv.toml` could name any index.
+pub(super) fn uv(folder: &Path) -> Command {
+    let mut command = worker::command("uv");
+    command.current_dir(folder);
+    command
 }
 
 /// The inner error is what a failing command printed.

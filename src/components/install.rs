@@ -80,7 +80,9 @@ fn lock(root: &Path, title: &str) -> Result<File> {
 
 fn build(root: &Path, fill: Fill<'_>) -> Result<()> {
     let failed = |error| files::cannot_write(root, &error);
-    let area = root.with_added_extension("partial");
+    let area = std::path::absolute(root)
+        .map_err(failed)?
+        .with_added_extension("partial");
     // Whatever is there was left by a process that was killed.
     let _ = std::fs::remove_dir_all(&area);
     let hold = interrupt::Hold::new();

@@ -5,10 +5,9 @@
 
 mod download;
 mod install;
-mod interpreter;
 mod jaxlib;
+mod jaxlib_cache;
 mod pins;
-mod python;
 mod unpack;
 
 use std::fmt;
@@ -16,19 +15,19 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::python::sites;
 use crate::support::error::{Error, Result};
 use crate::support::files;
 use crate::support::settings;
 pub use install::install;
-pub use interpreter::Python;
-pub use jaxlib::{Jaxlib, Release};
-pub use python::command as python_command;
+pub use jaxlib::{Jaxlib, Release, release_numbers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Component {
-    /// XLA's CPU plugin.
-    Cpu,
+    /// OpenXLA's standalone CPU plugin, for --device pjrt:cpu.
+    #[serde(rename = "pjrt-cpu")]
+    PjrtCpu,
     /// XLA's plugin for NVIDIA cards, with the CUDA 12 libraries.
     Cuda12,
     /// XLA's plugin for NVIDIA cards, with the CUDA 13 libraries (driver 580 or later).
@@ -52,7 +51,7 @@ struct Facts {
 
 impl Component {
     pub const ALL: [Self; 6] = [
-        Self::Cpu,
+        Self::PjrtCpu,
         Self::Cuda12,
         Self::Cuda13,
         Self::Rocm,
@@ -69,9 +68,9 @@ impl Component {
             variable,
         };
         match self {
-            Self::Cpu => facts(
-                "cpu",
-                "XLA's CPU plugin",
+            Self::PjrtCpu => facts(
+                "pjrt-cpu",
+                "XLA's standalone CPU plugin",
                 "xla-cpu-pjrt",
                 "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so",
                 "XLATOOL_CPU_PLUGIN",
@@ -132,7 +131,7 @@ impl Component {
 
     /// GPU plugins take gigabytes, so only `setup` fetches them.
     pub fn installs_itself(self) -> bool {
-        matches!(self, Self::Cpu | Self::Mlir | Self::Iree)
+        matches!(self, Self::PjrtCpu | Self::Mlir | Self::Iree)
     }
 
     pub fn how_to_get(self) -> String {
@@ -229,9 +228,9 @@ pub fn find_any(components: &[Component]) -> Result<Option<Found>> {
                 .find_map(|&component| in_site(component, site))
         })
     };
-    Ok(among(python::evident_sites())
+    Ok(among(sites::evident_sites())
         .or_else(|| components.iter().copied().find_map(in_cache))
-        .or_else(|| among(python::hidden_sites())))
+        .or_else(|| among(sites::hidden_sites())))
 }
 
 /// The folders of NVIDIA's shared libraries (NVRTC among them) that are installed beside a CUDA
@@ -280,7 +279,7 @@ fn from_variable(component: Component) -> Result<Option<Found>> {
 
 fn in_site(component: Component, site: &Path) -> Option<Found> {
     let path = Some(site.join(component.facts().file)).filter(|path| path.is_file())?;
-    let version = python::version_in(site, component.facts().package);
+    let version = sites::version_in(site, component.facts().package);
     // PJRT is stable across versions. MLIR's C API and IREE's module format are not.
     let needs_pinned = matches!(component, Component::Mlir | Component::Iree);
     (!needs_pinned || version.as_deref() == component.pinned_version()).then_some(Found {

@@ -20,6 +20,14 @@ pub enum Platform {
 impl Platform {
     pub const ALL: [Self; 2] = [Self::Cpu, Self::Gpu];
 
+    pub fn of(compiler: &crate::backends::Description) -> Self {
+        if compiler.is_gpu {
+            Self::Gpu
+        } else {
+            Self::Cpu
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
@@ -73,6 +81,7 @@ pub struct Call {
     pub config: Vec<u8>,
     pub has_side_effect: bool,
     pub calls_computations: bool,
+    pub operand_count: usize,
     /// Its opcode, when it was read from text.
     pub span: Option<Range<usize>>,
 }
@@ -135,6 +144,11 @@ pub trait Sites {
 
     /// Costs more than finding the call did, so it is read only on demand.
     fn signature(&self, index: usize) -> Result<CallSignature>;
+
+    /// The line of the user's program that a call comes from, as `file:line`.
+    fn source_line(&self, _index: usize) -> Option<String> {
+        None
+    }
 }
 
 /// What each changed call becomes, by its index in [`Sites::calls`].

@@ -30,7 +30,7 @@ pub use cuda::{KernelTime, kernel_times};
 pub use file::ModuleFile;
 pub use manifest::Manifest;
 pub use migrate::{Migration, Route, migrate_module};
-pub use runtime::{Handler, Kernels, Needs, Purpose};
+pub use runtime::{Handler, Kernels, Needs, Purpose, REACHED_CALLBACK};
 pub use trampolines::{Folder, build as build_trampolines, native_handler, starter_manifest};
 
 pub use crate::hlo::ApiVersion;

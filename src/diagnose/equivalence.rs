@@ -1,9 +1,6 @@
 //! Holds the file that passes wrote to the results of the file that they were given.
 
-use std::time::Duration;
-
-use crate::backends::device::Device;
-use crate::exec::{self, BuildOptions, Inputs, Program, ReadOptions, RunOptions};
+use crate::exec::{Evaluator, Inputs, Program};
 use crate::hlo::Module;
 use crate::passes::{Context, Pipeline};
 use crate::source::Source;
@@ -14,37 +11,26 @@ pub struct Equivalence {
     inputs: Vec<Tensor>,
     expected: Vec<Tensor>,
     tolerance: Tolerance,
-    options: RunOptions,
+    evaluator: Evaluator,
 }
 
 impl Equivalence {
-    /// Runs the file as it was given, on the CPU.
+    /// Runs the file as it was given.
     pub fn record(
         given: &Source,
         seed: u64,
         tolerance: Tolerance,
-        timeout: Option<Duration>,
+        evaluator: &Evaluator,
     ) -> Result<Self> {
-        let build = BuildOptions {
-            no_cache: true,
-            ..Default::default()
-        };
-        let options = RunOptions {
-            build,
-            timeout,
-            ..Default::default()
-        };
         let record = || {
-            let chain = [read(given.name(), given.bytes())?];
+            let chain =
+                [evaluator.read(Source::from_bytes(given.name(), given.bytes().to_vec())?)?];
             let inputs = Inputs {
                 seed,
                 ..Default::default()
             }
             .resolve(&chain)?;
-            Ok((
-                exec::run(&chain, &[Device::CPU], &inputs, &options)?.results,
-                inputs,
-            ))
+            Ok((evaluator.program(&chain[0], &inputs)?, inputs))
         };
         let (expected, inputs) =
             record().map_err(|error: Error| error.context("before any pass"))?;
@@ -52,7 +38,7 @@ impl Equivalence {
             inputs,
             expected,
             tolerance,
-            options,
+            evaluator: evaluator.clone(),
         })
     }
 
@@ -65,7 +51,8 @@ impl Equivalence {
         pipeline: &Pipeline,
         context: &Context,
     ) -> Result<()> {
-        let Some(difference) = self.difference(read("the output", written))? else {
+        let output = Source::from_bytes("the output", written.to_vec())?;
+        let Some(difference) = self.difference(self.evaluator.read(output))? else {
             self.expected
                 .iter()
                 .enumerate()
@@ -105,24 +92,10 @@ impl Equivalence {
     }
 
     fn difference(&self, program: Result<Program>) -> Result<Option<String>> {
-        match program
-            .and_then(|program| exec::run(&[program], &[Device::CPU], &self.inputs, &self.options))
-        {
+        match program.and_then(|program| self.evaluator.program(&program, &self.inputs)) {
             Err(error) if error.fault() == Fault::Environment => Err(error),
             Err(error) => Ok(Some(format!("it no longer runs: {}", error.message()))),
-            Ok(outcome) => Ok(first_difference(
-                &outcome.results,
-                &self.expected,
-                self.tolerance,
-            )),
+            Ok(results) => Ok(first_difference(&results, &self.expected, self.tolerance)),
         }
     }
-}
-
-fn read(name: &str, bytes: &[u8]) -> Result<Program> {
-    let options = ReadOptions {
-        platform: Device::CPU.jax_platform(),
-        ..Default::default()
-    };
-    Program::read(Source::from_bytes(name, bytes.to_vec())?, &options)
 }

@@ -2,8 +2,12 @@
 
 pub mod bench;
 pub mod bisect;
+pub mod checked_run;
+pub mod checks;
 pub mod compare;
 mod equivalence;
+pub mod expected;
+pub mod memory;
 pub mod profile;
 pub mod proof;
 pub mod reduce;

@@ -8,35 +8,18 @@ use serde::{Deserialize, Serialize};
 use super::trial::Trial;
 use crate::analysis::origin::{self, Grouping};
 use crate::backends::XlaFlag;
-use crate::backends::device::Device;
 use crate::backends::target::cards::CardModel;
 use crate::exec::placement::rates::Rates;
 use crate::exec::{Bound, InstructionTime, ProfileReport};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
-use crate::worker;
 
 /// That of what a trace holds under the key `xlatool`.
 const TRACE_VERSION: u32 = 1;
 
-/// The device whose profiler stands in for that of `device`.
-pub fn profiler_of(device: &Device) -> &Device {
-    if *device == Device::CPU {
-        &Device::JAX_CPU
-    } else {
-        device
-    }
-}
-
 /// A run of its own, since kernels can only be told apart outside of CUDA graphs.
 pub fn take(trial: &Trial<'_>, executions: usize) -> Result<ProfileReport> {
     let mut trial = trial.clone();
-    if trial.device == Device::CPU {
-        worker::note(
-            "note: the CPU plugin has no profiler, so the profile is of jax:cpu, whose code may differ",
-        );
-    }
-    trial.device = profiler_of(&trial.device).clone();
     let is_module = matches!(
         trial.program.code,
         crate::exec::Code::Hlo(_) | crate::exec::Code::Stablehlo

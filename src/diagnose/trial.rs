@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::backends::XlaFlag;
 use crate::backends::device::Device;
 use crate::exec::timing::Sampling;
-use crate::exec::{self, Compilation, Outcome, Program, RunOptions};
+use crate::exec::{self, Compilation, Destination, Outcome, Program, RunOptions};
 use crate::support::error::Result;
 use crate::tensor::Tensor;
 
@@ -61,13 +61,13 @@ impl Trial<'_> {
     }
 
     pub fn compiling<T>(&self, ask: impl FnOnce(&Compilation<'_>) -> Result<T>) -> Result<T> {
-        let backend = &*exec::compiler_for(self.program, &self.device)?;
-        ask(&Compilation {
-            program: self.program,
-            backend,
-            options: &self.options.build,
-            timeout: self.options.timeout,
-        })
+        let destination = Destination::LikeDevice(&self.device);
+        ask(&Compilation::new(
+            self.program,
+            destination,
+            &self.options.build,
+            self.options.timeout,
+        )?)
     }
 }
 

@@ -6,16 +6,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::compile::pass_log::{PassLog, PassTimes};
-use super::compile::{BuildOptions, Built, Session, Shortcuts, check_pass_names, with_fallbacks};
+use super::compile::{Built, Session, check_pass_names, explain_abort, with_retries};
 use super::feed;
-use super::lower::{DISABLED_PASSES, Lowered};
+use super::lower::DISABLED_PASSES;
+use super::plan::{BuildOptions, Destination, Plan, plan};
 use super::read::{Code, Program};
 use super::run::report::{self, Array};
 use super::run::timing::timed;
 use crate::analysis::memory::Usage;
-use crate::backends::cluster::Reach;
-use crate::backends::device::Device;
-use crate::backends::{self, Backend, MemoryUse, Properties, XlaFlag, cuda};
+use crate::backends::{self, Description, MemoryUse, Properties, XlaFlag};
 use crate::formats::dump::{self, DumpedModule, PassStage, Stage};
 use crate::hlo;
 use crate::support::error::{Error, Result};
@@ -23,10 +22,9 @@ use crate::support::files;
 use crate::worker;
 
 pub struct Compilation<'a> {
-    pub program: &'a Program,
-    pub backend: &'a dyn Backend,
-    pub options: &'a BuildOptions,
-    pub timeout: Option<Duration>,
+    plan: Plan<'a>,
+    options: BuildOptions,
+    timeout: Option<Duration>,
 }
 
 /// The field names are those of `compile --emit report --json`.
@@ -43,20 +41,6 @@ pub struct CompileReport {
     pub memory: MemoryUse,
     pub parameters: Vec<Array>,
     pub outputs: Vec<Array>,
-}
-
-/// The backend to compile with. Cards that the machine lacks are simulated, which compiling does
-/// not notice.
-pub fn compiler_for(program: &Program, device: &Device) -> Result<Box<dyn Backend>> {
-    let spanned = program.outline.grid.devices();
-    let cards = || worker::isolate(None, || Ok(cuda::cards_from(device.ordinal())?.len()));
-    if spanned == 1 || !device.is_nvidia() || cards()? >= spanned {
-        return backends::find(device);
-    }
-    worker::note(format!(
-        "note: there are too few cards, so it is compiled for {spanned} machines with one such card each"
-    ));
-    backends::find_reaching(device, &Reach::Simulated)
 }
 
 /// Autotuning compiles small modules of its own, and the program's own ends last.
@@ -77,10 +61,30 @@ fn lacks_algorithm(call: &hlo::Instruction) -> bool {
         && memchr::memmem::find(call.backend_config(), br#""algo_id":"-1""#).is_some()
 }
 
-impl Compilation<'_> {
+impl<'a> Compilation<'a> {
+    pub fn new(
+        program: &'a Program,
+        destination: Destination<'_>,
+        options: &BuildOptions,
+        timeout: Option<Duration>,
+    ) -> Result<Self> {
+        let mut options = options.clone();
+        // Only a card can load what the cache holds.
+        options.no_cache |= matches!(destination, Destination::Cards(..));
+        Ok(Self {
+            plan: plan(program, destination, &options)?,
+            options,
+            timeout,
+        })
+    }
+
+    pub fn compiler(&self) -> &Description {
+        self.plan.compiler()
+    }
+
     /// A file that `run` takes.
     pub fn executable(&self) -> Result<Vec<u8>> {
-        if let Some(bytes) = self.runnable(self.options)? {
+        if let Some(bytes) = self.runnable(&self.options)? {
             return Ok(bytes);
         }
         worker::note(
@@ -104,15 +108,15 @@ impl Compilation<'_> {
 
     /// `None` when it would fail on the card, for want of an algorithm for a convolution.
     fn runnable(&self, options: &BuildOptions) -> Result<Option<Vec<u8>>> {
-        let fills = feed::fills_of(self.program);
-        let bytes = self.with_built(options, |session, lowered, built, _| {
-            let is_unchosen = self.backend.describe().is_gpu
+        let fills = feed::fills_of(self.plan.program);
+        let bytes = self.with_built(options, |session, plan, built, _| {
+            let is_unchosen = self.compiler().is_gpu
                 && (built.executable.optimized_module())
                     .is_ok_and(|module| module.instructions().any(lacks_algorithm));
             if is_unchosen {
                 return Ok(None);
             }
-            let mut stored = session.store(built, lowered)?;
+            let mut stored = session.store(built, plan)?;
             stored.header.fills.clone_from(&fills);
             Ok(Some(serde_bytes::ByteBuf::from(stored.encode()?)))
         });
@@ -121,16 +125,16 @@ impl Compilation<'_> {
 
     /// The backend's own bytes, such as IREE's vmfb.
     pub fn code(&self) -> Result<Vec<u8>> {
-        let code = self.with_built(self.options, |session, lowered, built, _| {
+        let code = self.with_built(&self.options, |session, plan, built, _| {
             Ok(serde_bytes::ByteBuf::from(
-                session.store(built, lowered)?.executable,
+                session.store(built, plan)?.executable,
             ))
         });
         Ok(code?.into_vec())
     }
 
     pub fn optimized_hlo(&self) -> Result<String> {
-        self.with_built(self.options, |_, _, built, _| {
+        self.with_built(&self.options, |_, _, built, _| {
             Ok(hlo::text::print(&built.executable.optimized_module()?))
         })
     }
@@ -142,7 +146,7 @@ impl Compilation<'_> {
             ..self.options.clone()
         };
         self.with_built(&options, |session, _, built, compile_ms| {
-            let outline = &self.program.outline;
+            let outline = &self.plan.program.outline;
             let mut cost = built.executable.costs()?;
             let memory = built.executable.memory_use()?;
             let interface = built.executable.interface();
@@ -188,7 +192,7 @@ impl Compilation<'_> {
     }
 
     pub fn ptx(&self) -> Result<String> {
-        let compiler = self.backend.describe();
+        let compiler = self.compiler();
         if !compiler.is_gpu {
             return Err(Error::usage(format!("{} makes no PTX", compiler.device))
                 .with_help("add --device cuda:0 or --target h100, or use --emit llvm"));
@@ -200,7 +204,7 @@ impl Compilation<'_> {
     /// milliseconds that compiling took.
     pub fn dump(&self, flags: &[(&str, &str)]) -> Result<(tempfile::TempDir, f64)> {
         self.check_is_for_xla()?;
-        let schema = &self.backend.describe().schema;
+        let schema = &self.compiler().schema;
         let folder = files::scratch_folder()?;
         let path = folder.path().to_string_lossy();
         let always = [
@@ -221,23 +225,23 @@ impl Compilation<'_> {
     }
 
     fn check_is_for_xla(&self) -> Result<()> {
-        if !matches!(self.program.code, Code::Hlo(_) | Code::Stablehlo) {
-            self.program.module()?;
+        if !matches!(self.plan.program.code, Code::Hlo(_) | Code::Stablehlo) {
+            self.plan.program.module()?;
         }
-        let compiler = self.backend.describe();
+        let compiler = self.compiler();
         match compiler.schema.is_xla() {
             true => Ok(()),
             false => Err(
                 Error::usage(format!("this needs XLA, which {} is not", compiler.title))
-                    .with_help("use --device cpu, jax:cpu or cuda:0"),
+                    .with_help("use --device cpu or cuda:0"),
             ),
         }
     }
 
     pub fn pass_log(&self) -> Result<PassLog> {
         self.check_is_for_xla()?;
-        check_pass_names(self.backend, &self.options.flags)?;
-        PassLog::record(self.backend, self.program, self.options, self.timeout)
+        check_pass_names(&self.plan, &self.options.flags)?;
+        PassLog::record(&self.plan, &self.options, self.timeout)
     }
 
     pub fn pass_times(&self) -> Result<PassTimes> {
@@ -273,7 +277,7 @@ impl Compilation<'_> {
         usage.ok_or_else(|| {
             Error::environment(format!(
                 "{} dumped no buffer assignment",
-                self.backend.describe().title
+                self.compiler().title
             ))
         })
     }
@@ -307,20 +311,22 @@ impl Compilation<'_> {
     fn with_built<T: Serialize + serde::de::DeserializeOwned>(
         &self,
         options: &BuildOptions,
-        read: impl Fn(&Session<'_>, &Lowered<'_>, &Built, f64) -> Result<T>,
+        read: impl Fn(&Session<'_>, &Plan<'_>, &Built, f64) -> Result<T>,
     ) -> Result<T> {
-        check_pass_names(self.backend, &options.flags)?;
-        let attempt = |options: &BuildOptions, shortcuts: &Shortcuts| {
-            let lowered = options.lower(self.program, self.backend.describe())?;
-            worker::isolate(self.timeout, || {
-                let session =
-                    Session::open(self.backend, self.program.outline.grid.devices(), shortcuts)?;
-                session.register(&lowered, &options.kernels)?;
-                let mut compile_ms = 0.0;
-                let built = timed(&mut compile_ms, || session.build(&lowered, options))?;
-                read(&session, &lowered, &built, compile_ms)
-            })
-        };
-        with_fallbacks(options, &attempt)
+        check_pass_names(&self.plan, &options.flags)?;
+        with_retries(
+            std::slice::from_ref(&self.plan),
+            options,
+            &|plans, options, shortcuts| {
+                let plan = &plans[0];
+                worker::isolate_explaining(self.timeout, &explain_abort, || {
+                    let session = Session::open(&[plan], options, 0, shortcuts)?;
+                    session.register(plan, options)?;
+                    let mut compile_ms = 0.0;
+                    let built = timed(&mut compile_ms, || session.build(plan, options))?;
+                    read(&session, plan, &built, compile_ms)
+                })
+            },
+        )
     }
 }

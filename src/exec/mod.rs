@@ -1,4 +1,4 @@
-//! Runs programs, a folder a step: `read`, `feed`, `lower`, `compile` (with the cache) and `run`
+//! Runs programs, a folder a step: `read`, `feed`, `lower`, `plan`, `compile` (with the cache) and `run`
 //! (with timing).
 //!
 //! Invariant: a step imports only from those before it.
@@ -9,83 +9,108 @@ mod emit;
 mod feed;
 mod lower;
 pub mod placement;
+mod plan;
 mod read;
 mod run;
 
 use std::time::Duration;
 
 use crate::backends::device::Device;
-use crate::customcall::Kernels;
 use crate::hlo::Module;
 use crate::source::Source;
 use crate::support::error::Result;
 use crate::tensor::Tensor;
+pub use compile::cache;
 pub use compile::pass_log::PassTimes;
-pub use compile::{BuildOptions, cache};
-pub use emit::{Compilation, CompileReport, compiler_for, own_module};
+pub use emit::{Compilation, CompileReport, own_module};
 pub use feed::host_channels::Feeds;
 pub use feed::{Inputs, generate};
+pub use lower::DISABLED_PASSES;
+use placement::Placement;
+pub use plan::{BuildOptions, Destination, Route};
 pub use read::{Code, Program, ReadOptions};
 pub use run::profile::{Bound, InstructionTime, ProfileReport};
 pub use run::report::{Array, HloPasses, ModuleReport, Outcome};
-pub use run::{RunOptions, run, timing};
+pub use run::{RunOptions, timing};
 
-/// Runs a module once, past the cache. Tuples are flattened on both sides.
-pub fn evaluate(
-    module: &Module,
+/// Runs a chain of modules, each one's results feeding the next. `devices` has one for each module,
+/// and `inputs` is what [`Inputs::resolve`] gives.
+pub fn run(
+    chain: &[Program],
+    devices: &[Device],
     inputs: &[Tensor],
-    device: &Device,
-    timeout: Option<Duration>,
-) -> Result<Vec<Tensor>> {
-    let build = BuildOptions {
-        no_cache: true,
-        reoptimize: module.header.is_scheduled,
-        ..Default::default()
-    };
-    let options = RunOptions {
-        timeout,
-        build,
-        ..Default::default()
-    };
-    Ok(run(
-        &[Program::from_module(module.clone())?],
-        std::slice::from_ref(device),
-        inputs,
-        &options,
-    )?
-    .results)
+    options: &RunOptions,
+) -> Result<Outcome> {
+    run_placed(chain, devices, inputs, options).map(|placed| placed.outcome)
 }
 
-/// Runs a file once, past the cache.
-pub fn run_once(
-    source: Source,
-    kernels: &Kernels,
-    device: &Device,
-    inputs: &Inputs,
-    timeout: Option<Duration>,
-) -> Result<Vec<Tensor>> {
-    let chain = [Program::read(
-        source,
-        &ReadOptions {
-            platform: device.jax_platform(),
+pub struct PlacedRun {
+    pub outcome: Outcome,
+    /// With no `auto` among them.
+    pub devices: Vec<Device>,
+    /// How each `auto` was decided.
+    pub placements: Vec<Placement>,
+}
+
+/// As [`run`], and says where each module went.
+pub fn run_placed(
+    chain: &[Program],
+    devices: &[Device],
+    inputs: &[Tensor],
+    options: &RunOptions,
+) -> Result<PlacedRun> {
+    run::check_chain(chain, options)?;
+    let mut plan_ms = 0.0;
+    let placed = timing::timed(&mut plan_ms, || placement::place(chain, devices, options))?;
+    let mut outcome = run::run_plans(&placed.plans, inputs, options)?;
+    outcome.stages[0].timing.load_ms += plan_ms;
+    Ok(PlacedRun {
+        outcome,
+        devices: placed.devices,
+        placements: placed.placements,
+    })
+}
+
+/// Runs modules that were made a moment ago, once each and past the cache.
+#[derive(Clone)]
+pub struct Evaluator {
+    pub device: Device,
+    pub build: BuildOptions,
+    pub timeout: Option<Duration>,
+}
+
+impl Evaluator {
+    /// Tuples are flattened on both sides.
+    pub fn module(&self, module: &Module, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let mut evaluator = self.clone();
+        evaluator.build.reoptimize |= module.header.is_scheduled;
+        evaluator.program(&Program::from_module(module.clone())?, inputs)
+    }
+
+    /// Reads a file as `run` does.
+    pub fn read(&self, source: Source) -> Result<Program> {
+        let options = ReadOptions {
+            platform: self.device.jax_platform(),
             ..Default::default()
-        },
-    )?];
-    let build = BuildOptions {
-        kernels: kernels.clone(),
-        no_cache: true,
-        ..Default::default()
-    };
-    let options = RunOptions {
-        build,
-        timeout,
-        ..Default::default()
-    };
-    Ok(run(
-        &chain,
-        std::slice::from_ref(device),
-        &inputs.resolve(&chain)?,
-        &options,
-    )?
-    .results)
+        };
+        Program::read(source, &options)
+    }
+
+    pub fn program(&self, program: &Program, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let options = RunOptions {
+            build: BuildOptions {
+                no_cache: true,
+                ..self.build.clone()
+            },
+            timeout: self.timeout,
+            ..Default::default()
+        };
+        Ok(run(
+            std::slice::from_ref(program),
+            std::slice::from_ref(&self.device),
+            inputs,
+            &options,
+        )?
+        .results)
+    }
 }

@@ -66,19 +66,28 @@ impl StackFrames {
         };
         let stated = (!metadata.source_file.is_empty())
             .then_some((&*metadata.source_file, metadata.source_line));
-        let mut places = stated
-            .into_iter()
-            .chain(frames.take(DEEPEST).filter_map(place));
-        let is_installed = |file: &str| {
-            ["/site-packages/", "/dist-packages/", "/lib/python3"]
-                .iter()
-                .any(|part| file.contains(part))
-        };
-        places
-            .clone()
-            .find(|(file, _)| !is_installed(file) && !file.starts_with("<frozen"))
-            .or_else(|| places.next())
+        users_place(
+            stated
+                .into_iter()
+                .chain(frames.take(DEEPEST).filter_map(place)),
+        )
     }
+}
+
+/// Of a stack's files and lines, innermost first, the first outside of installed packages. Else the
+/// innermost.
+pub fn users_place<'a>(
+    mut places: impl Iterator<Item = (&'a str, i32)> + Clone,
+) -> Option<(&'a str, i32)> {
+    let is_installed = |file: &str| {
+        ["/site-packages/", "/dist-packages/", "/lib/python3"]
+            .iter()
+            .any(|part| file.contains(part))
+    };
+    places
+        .clone()
+        .find(|(file, _)| !is_installed(file) && !file.starts_with("<frozen"))
+        .or_else(|| places.next())
 }
 
 /// Figures that a graph viewer can colour an instruction by.

@@ -28,6 +28,22 @@ pub fn has_strings(module: &Module) -> bool {
         .contains_key("xla.sdy.meshes")
 }
 
+/// The devices of the largest mesh in such strings, which JAX's `as_text("hlo")` states nowhere else.
+pub fn devices_in_strings(module: &Module) -> Option<i64> {
+    let meshes = module.header.frontend_attributes.get("xla.sdy.meshes")?;
+    let devices = |mesh: &str| {
+        // Every other part lies between quotes, and is the name of an axis.
+        let unquoted: String = mesh.split('"').step_by(2).collect();
+        let (axes, _) = unquoted.split_once(']')?;
+        let mut sizes = axes
+            .split('=')
+            .skip(1)
+            .map(|size| size.trim_matches([',', ' ', '\\']).parse::<i64>());
+        sizes.try_fold(1_i64, |product, size| product.checked_mul(size.ok()?))
+    };
+    meshes.split("mesh<[").skip(1).filter_map(devices).max()
+}
+
 /// Whether it has unreduced axes, or a `shard_map` over only some axes of its mesh. GSPMD sums
 /// nothing along the former, and needs a sharding on every instruction of the latter.
 pub fn is_beyond_gspmd(module: &Module) -> bool {

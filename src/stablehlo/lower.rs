@@ -48,6 +48,9 @@ const NEWER_CHLO_SINCE: Version = [1, 20, 0];
 /// From this version on, MLIR stores a boolean in a byte.
 const BYTE_MASKS_SINCE: Version = [1, 20, 0];
 
+/// From this version on, MLIR reads `"f.py":3:4 to :9`.
+const LOCATION_RANGES_SINCE: Version = [1, 9, 0];
+
 /// The code of the error for a program that needs a newer compiler.
 pub const NEWER_THAN_PLUGIN: &str = "prepare::newer_than_plugin";
 
@@ -68,12 +71,29 @@ pub fn lower<'t>(text: &'t str, version: Version, expander: Expander) -> Result<
     }
     let mut edits = edit(&text, version)?;
     call_expansions(&text, version, expander, &mut edits)?;
+    if version < LOCATION_RANGES_SINCE {
+        drop_location_ranges(&text, &mut edits);
+    }
     masks::spell_out(&text, version >= BYTE_MASKS_SINCE, &mut edits);
     Ok(if edits.is_empty() {
         text
     } else {
         edits.apply(&text).into()
     })
+}
+
+/// Keeps where each range starts.
+fn drop_location_ranges(text: &str, edits: &mut Edits) {
+    const TO: &str = " to ";
+    for at in scan::find_outside_strings(text, TO) {
+        let is_place = |c: char| c.is_ascii_digit() || c == ':';
+        let end = text[at + TO.len()..].trim_start_matches(is_place);
+        let span = at..text.len() - end.len();
+        if text[..at].trim_end_matches(is_place).ends_with('"') && text[span.clone()].contains(':')
+        {
+            edits.delete(span);
+        }
+    }
 }
 
 fn for_compiler(text: &str) -> Cow<'_, str> {
@@ -255,10 +275,10 @@ fn edit(text: &str, version: Version) -> Result<Edits> {
             let [needed, present] =
                 [since, version].map(|[major, minor, _]| format!("{major}.{minor}"));
             return Err(error(format!(
-                "`{word}` needs StableHLO {needed}, and the plugin has {present}"
+                "`{word}` needs StableHLO {needed}, and this compiler has {present}"
             ))
             .with_code(NEWER_THAN_PLUGIN)
-            .with_help("use --device jax:cpu, or a newer plugin with --plugin"));
+            .with_help("use a newer one, such as --device jax:cpu@0.12.2"));
         }
         let written = Cursor::new(text, at).term().unwrap_or(token);
         let groups = mesh::read_groups(&MlirAttr::parse(written), |name| find_mesh(text, name));

@@ -9,6 +9,7 @@ mod dialects;
 mod entry;
 mod expand;
 mod exported;
+mod faults;
 mod input;
 mod lower;
 mod masks;
@@ -16,7 +17,6 @@ mod masks;
 mod mlir;
 mod newer;
 mod normalize;
-pub mod opaque_constants;
 mod portable;
 mod refine;
 pub mod scan;
@@ -29,6 +29,7 @@ use std::borrow::Cow;
 pub use convert::shape_of;
 pub use dialects::{Obstacle, obstacle};
 pub use exported::Exported;
+pub use faults::avoid_folding_faults;
 pub use lower::{NEWER_THAN_PLUGIN, Version, lower};
 pub use portable::NEWEST;
 pub use refine::Specialization;
@@ -47,7 +48,7 @@ const DEEPEST_NESTING: usize = 500;
 /// The code of an error that MLIR reports.
 const INVALID: &str = "mlir::invalid";
 
-/// What `--to bytecode` writes unless the program needs more. The default CPU plugin reads it.
+/// What `--to bytecode` writes unless the program needs more. The standalone CPU plugin reads it.
 const PORTABLE_VERSION: Version = [1, 13, 0];
 
 /// A module as a file stores it.

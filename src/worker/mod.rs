@@ -24,7 +24,9 @@ use crate::support::{interrupt, parallel};
 pub use command::command;
 use log::Log;
 use process::{Child, Fork};
-pub use process::{log_to, memory_file, reap, set_default_variable};
+pub use process::{
+    end_like, exit, log_to, memory_file, reap, set_default_variable, set_variable, wait_at_exit,
+};
 
 /// The code of the error for a job that ran out of time.
 pub const TIMEOUT: &str = "worker::timeout";
@@ -148,6 +150,7 @@ fn start<T: Serialize>(job: impl FnOnce() -> Result<T>) -> Result<Started> {
     }
     process::release_output();
     tell(&Event::End);
+    process::end_servers();
     process::exit(0)
 }
 

@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, PoisonError};
 
 use nix::fcntl::OFlag;
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::signal::{SigHandler, Signal, kill, signal};
+use nix::sys::signal::{SigHandler, Signal, kill, raise, signal};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
 
@@ -15,6 +17,9 @@ use crate::support::parallel::Alone;
 
 /// Workers that have answered and may still be freeing their memory.
 static LEAVING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+
+/// In a worker: a socket for each process that serves it.
+static SERVED_BY: Mutex<Vec<UnixStream>> = Mutex::new(Vec::new());
 
 pub enum Fork {
     Parent(Child),
@@ -82,10 +87,19 @@ pub fn fork(_alone: Alone) -> io::Result<Fork> {
 /// has set it.
 /// Once that code has threads of its own it is too late, and nothing happens.
 pub fn set_default_variable(name: &str, value: impl AsRef<std::ffi::OsStr>) {
-    if std::env::var_os(name).is_none() && is_single_threaded() {
+    if std::env::var_os(name).is_none() {
+        set_variable(name, value);
+    }
+}
+
+/// Says whether it was in time: no foreign code had started a thread yet.
+pub fn set_variable(name: &str, value: impl AsRef<std::ffi::OsStr>) -> bool {
+    let is_in_time = is_single_threaded();
+    if is_in_time {
         // SAFETY: no other thread exists that could read the environment.
         unsafe { std::env::set_var(name, value) };
     }
+    is_in_time
 }
 
 fn is_single_threaded() -> bool {
@@ -99,6 +113,40 @@ pub fn release_output() {
         libc::fflush(std::ptr::null_mut());
         libc::close(libc::STDOUT_FILENO);
     }
+}
+
+/// The process behind `socket` ends when the socket is shut, and may hold a device. A worker that
+/// has answered waits for that, so that [`reap`] covers both.
+pub fn wait_at_exit(socket: &UnixStream) -> io::Result<()> {
+    let mut sockets = SERVED_BY.lock().unwrap_or_else(PoisonError::into_inner);
+    sockets.push(socket.try_clone()?);
+    Ok(())
+}
+
+pub fn end_servers() {
+    for mut socket in SERVED_BY
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .drain(..)
+    {
+        let _ = socket
+            .shutdown(Shutdown::Write)
+            .and_then(|()| socket.read(&mut [0; 4]));
+    }
+}
+
+/// Ends this worker as another process ended. `status` is what `waitpid` gave.
+pub fn end_like(status: i32) -> ! {
+    if libc::WIFSIGNALED(status)
+        && let Ok(fatal) = Signal::try_from(libc::WTERMSIG(status))
+    {
+        // The other process has left the core that is worth having.
+        let _ = nix::sys::prctl::set_dumpable(false);
+        // SAFETY: the default action runs no code of this process.
+        let _ = unsafe { signal(fatal, SigHandler::SigDfl) };
+        let _ = raise(fatal);
+    }
+    exit(libc::WEXITSTATUS(status))
 }
 
 /// Leaves without running the parent's destructors, or a plugin's slow ones.
@@ -152,9 +200,8 @@ pub fn log_to(mut file: &File, variables: &[(&str, &str)]) -> std::io::Result<()
     file.set_len(0)?;
     std::io::Seek::rewind(&mut file)?;
     nix::unistd::dup2_stderr(file)?;
-    for (name, value) in variables.iter().filter(|_| is_single_threaded()) {
-        // SAFETY: no other thread exists that could read the environment.
-        unsafe { std::env::set_var(name, value) };
+    for (name, value) in variables {
+        set_variable(name, value);
     }
     Ok(())
 }

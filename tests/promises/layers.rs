@@ -9,7 +9,9 @@ const LAYERS: [(&str, &[&str]); 3] = [
         &[
             "support",
             "source worker hlo",
-            "tensor components",
+            "tensor",
+            "python",
+            "components",
             "stablehlo",
             "formats backends",
             "customcall",
@@ -25,6 +27,7 @@ const LAYERS: [(&str, &[&str]); 3] = [
             "read",
             "feed",
             "lower",
+            "plan",
             "compile",
             "run",
             "emit",
@@ -204,9 +207,13 @@ fn threads_forks_and_kinds_of_device_stay_in_their_places() {
     let places: [(&[&str], &[&str]); 3] = [
         (
             &["thread::spawn", "thread::scope", "thread::Builder"],
-            &["support::parallel", "backends::pjrt::staging"],
+            &[
+                "support::parallel",
+                "backends::pjrt::staging",
+                "python::embedded",
+            ],
         ),
-        (&["fork("], &["worker"]),
+        (&["fork("], &["worker", "python"]),
         (&["DeviceKind"], &["backends"]),
     ];
     for (module, code) in modules() {

@@ -3,6 +3,7 @@
 mod assignment;
 mod liveness;
 mod page;
+pub mod tables;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -4,14 +4,15 @@
 
 mod launchers;
 mod node;
+mod request;
 mod share;
 
 use std::net::{IpAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use crate::support::error::{Error, Fault, Result, clip};
-pub use launchers::Launch;
 pub use node::Node;
+pub use request::ReachRequest;
 pub(super) use share::Share;
 
 /// Where a program's devices are.

@@ -7,8 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::Cluster;
-use crate::backends::python::{Blob, Interpreter};
-use crate::components::Jaxlib;
+use crate::python::{Blob, Interpreter, Setup};
 use crate::support::error::{Error, Fault, Result};
 use crate::worker;
 
@@ -25,7 +24,10 @@ pub struct Node {
 
 impl Node {
     /// Waits until every node has come. Node 0 serves the others.
-    pub(in crate::backends) fn join(cluster: &Cluster, jaxlib: &Jaxlib) -> Result<&'static Self> {
+    pub(in crate::backends) fn join(
+        cluster: &Cluster,
+        python: &dyn Fn() -> Result<&'static Interpreter>,
+    ) -> Result<&'static Self> {
         let loopback = cluster.loopback();
         if loopback.is_some() {
             worker::set_default_variable("NCCL_SOCKET_IFNAME", "lo");
@@ -37,8 +39,8 @@ impl Node {
             .rsplit_once(':')
             .map_or("", |(host, _)| host);
         worker::set_default_variable("no_grpc_proxy", host);
-        let python = Interpreter::with_jaxlib(jaxlib)?;
-        python.define("xlatool_node", include_str!("node.py"))?;
+        let python = python()?;
+        python.prepare(&Setup::default().define("xlatool_node", include_str!("node.py")))?;
         worker::stage(format!(
             "waiting for {} nodes at {}",
             cluster.nodes, cluster.coordinator
@@ -65,7 +67,7 @@ impl Node {
         self.python.call(
             "xlatool_node.put",
             json!({"key": key}),
-            &[Blob::Copied(value)],
+            &[Blob::Bytes(value)],
         )
     }
 
@@ -82,7 +84,7 @@ impl Node {
         self.python.call(
             "xlatool_node.send",
             json!({"key": key}),
-            &[Blob::Copied(&bytes)],
+            &[Blob::Bytes(&bytes)],
         )
     }
 

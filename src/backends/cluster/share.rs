@@ -8,7 +8,7 @@ use crate::backends::contract::Property;
 use crate::backends::cuda;
 use crate::backends::interface::Slot;
 use crate::backends::outline::{Grid, Port};
-use crate::components::Jaxlib;
+use crate::python::Interpreter;
 use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 
@@ -21,17 +21,18 @@ pub enum Share {
 }
 
 impl Share {
-    /// Joins the cluster, if there is one, through `jaxlib`.
-    pub fn take(reach: &Reach, devices: usize, jaxlib: Option<&Jaxlib>) -> Result<Self> {
-        match (reach, jaxlib) {
-            (Reach::Here, _) => Ok(Self::All),
-            (Reach::Simulated, _) => Ok(Self::Simulated),
-            (Reach::Cluster(cluster), Some(jaxlib)) => {
+    /// Joins the cluster, if there is one, through the jaxlib of the Python that `python` starts.
+    pub fn take(
+        reach: &Reach,
+        devices: usize,
+        python: &dyn Fn() -> Result<&'static Interpreter>,
+    ) -> Result<Self> {
+        match reach {
+            Reach::Here => Ok(Self::All),
+            Reach::Simulated => Ok(Self::Simulated),
+            Reach::Cluster(cluster) => {
                 cluster.check_devices(devices)?;
-                Node::join(cluster, jaxlib).map(Self::OfNode)
-            }
-            (Reach::Cluster(_), None) => {
-                Err(Error::environment("processes can meet only through jaxlib"))
+                Node::join(cluster, python).map(Self::OfNode)
             }
         }
     }

@@ -10,13 +10,13 @@ use crate::backends::contract::{
     Argument, Backend, Compiler, Description, Executable, Job, Machine, MemoryUse, Properties,
     Residency, Resident, Traffic,
 };
-use crate::backends::ffi_handler::FfiHandler;
 use crate::backends::host::Processor;
 use crate::backends::interface::Interface;
 use crate::backends::options::CompileOptions;
 use crate::backends::outline::{Grid, Outline, Port};
 use crate::backends::profile::Profile;
 use crate::backends::target::Target;
+use crate::backends::{Kernel, Start};
 use crate::components::{self, Component};
 use crate::hlo::Module;
 use crate::support::error::{Error, Result};
@@ -50,6 +50,8 @@ impl IreeBackend {
             library: None,
             is_gpu: target != Target::Host,
             takes_optimized: false,
+            is_default: false,
+            jaxlib_kernels: None,
             reach: Default::default(),
             stablehlo_version: None,
             schema: Default::default(),
@@ -99,7 +101,7 @@ impl Backend for IreeBackend {
         &self.description
     }
 
-    fn start(&self, _devices: usize) -> Result<Machine> {
+    fn start(&self, _needs: &Start) -> Result<Machine> {
         // A compiled module runs where there is no compiler.
         let compiler = components::find(Component::Mlir)?.map(|found| found.path);
         let modified = compiler
@@ -115,7 +117,7 @@ impl Backend for IreeBackend {
         })
     }
 
-    fn register(&self, target: &str, _handler: FfiHandler) -> Result<()> {
+    fn register(&self, target: &str, _kernel: &Kernel) -> Result<()> {
         Err(
             Error::input(format!("IREE cannot call the kernel of `{target}`"))
                 .with_help("use --device cpu"),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import importlib
 import re
 import sys
 import time
@@ -10,6 +12,10 @@ from typing import Any
 import numpy as np
 import xlatool_releases as releases
 from xlatool_releases import xla
+
+LEGACY, TYPED_FFI = 0, 1
+# How long executions go on before xlatool hears of them.
+BATCH_SECONDS = 0.1
 
 
 class Started:
@@ -49,10 +55,21 @@ class Loaded:
 started = Started()
 executables: list[Loaded] = []
 results: list[list[Any]] = []
+stubs: list[object] = []
 
 
 def abilities() -> list[object]:
-    return [[int(part) for part in releases.stablehlo_version().split(".")], releases.can_swap_modules()]
+    version = [int(part) for part in releases.stablehlo_version().split(".")]
+    modules = releases.kernel_modules()
+    kernels = {target: name for name in modules for target in importlib.import_module(name).registrations()}
+    return [version, releases.can_swap_modules(), kernels]
+
+
+def import_kernels(modules: list[str]) -> None:
+    for module in map(importlib.import_module, modules):
+        # It finds LAPACK's routines in SciPy, and the kernels crash without them.
+        if hasattr(module, "initialize"):
+            module.initialize()
 
 
 def start_cpu(devices: int) -> list[object]:
@@ -74,14 +91,44 @@ def _describe() -> list[object]:
     return [[device.id for device in devices], devices[0].device_kind, started.client.platform_version]
 
 
-def register(target: str, address: int) -> None:
-    import ctypes
-
-    releases.check_ffi()
+def _register_typed(target: str, address: int | None) -> None:
     signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
-    typed_ffi = 1
     capsule = signature(("PyCapsule_New", ctypes.pythonapi))(address, None, None)
-    xla.register_custom_call_target(target, capsule, "Host", typed_ffi)
+    xla.register_custom_call_target(target, capsule, "Host", TYPED_FFI)
+
+
+def register_handler(target: str, address: int) -> None:
+    releases.check_ffi()
+    _register_typed(target, address)
+
+
+def register_own(target: str, module: str) -> None:
+    kernel = sys.modules[module].registrations()[target]
+    xla.register_custom_call_target(target, kernel, "Host", TYPED_FFI if target.endswith("_ffi") else LEGACY)
+
+
+def register_stub(target: str, fails: bool) -> None:
+    """A handler that does nothing, or fails with its target's name. customcall/cpp/ffi_abi.h has the layouts."""
+    function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
+    message = ctypes.create_string_buffer(target.encode())
+    version_0_1, internal_error = 1 << 32, 13
+
+    def words(address: int, count: int) -> Any:
+        return (ctypes.c_uint64 * count).from_address(address)
+
+    def handle(frame: int) -> object:
+        _, metadata_query, api = words(frame, 3)
+        if metadata_query:
+            words(words(metadata_query, 4)[3], 4)[1:] = [24, 0, version_0_1]
+            return None
+        if not fails:
+            return None
+        arguments = (ctypes.c_uint64 * 4)(32, 0, ctypes.addressof(message), internal_error)
+        return function(words(api, releases.ERROR_CREATE_AT + 1)[-1])(ctypes.addressof(arguments))
+
+    handler = function(handle)
+    stubs.append(handler)
+    _register_typed(target, ctypes.cast(handler, ctypes.c_void_p).value)
 
 
 def _keep(executable: Any, devices: int) -> int:
@@ -157,7 +204,7 @@ def _is_shared(shard: Any, array: Any) -> bool:
 
 
 def add_argument(
-    *buffers: memoryview,
+    *buffers: memoryview | bytes,
     handle: int,
     element: str,
     dims: list[int],
@@ -165,7 +212,7 @@ def add_argument(
     memory_kind: str | None,
     is_donated: bool,
 ) -> int:
-    def shard(buffer: memoryview) -> Any:
+    def shard(buffer: memoryview | bytes) -> Any:
         if element == "token":
             return np.zeros(0, bool)
         array = np.frombuffer(buffer, _dtype(element)).reshape(dims)
@@ -177,9 +224,16 @@ def add_argument(
     return loaded.arguments[-1].send()
 
 
-def execute(handle: int) -> float:
+def execute(handle: int, most: int) -> list[float]:
+    end = time.perf_counter() + BATCH_SECONDS
+    times = [_execute(executables[handle])]
+    while len(times) < most and time.perf_counter() < end:
+        times.append(_execute(executables[handle]))
+    return times
+
+
+def _execute(loaded: Loaded) -> float:
     """The milliseconds from the call until every device has finished."""
-    loaded = executables[handle]
     loaded.results = None
     for argument in loaded.arguments:
         if argument.is_donated and loaded.has_run:

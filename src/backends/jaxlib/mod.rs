@@ -1,11 +1,12 @@
 //! jaxlib's own client as a [`Backend`], in any release.
 //!
-//! `client.py` drives it, and `python/releases.py` has all that differs between releases.
+//! `client.py` drives it, and `releases.py` has all that differs between releases.
 
 mod running;
 mod stub;
 
 use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -13,17 +14,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::cluster::{Node, Reach, Share};
-use super::contract::{Backend, CodeFormat, Compiler, Description, Executable, Job, Machine};
+use super::contract::{
+    Backend, CodeFormat, Compiler, Description, Executable, Job, Kernel, Machine, Start,
+};
 use super::device::Device;
-use super::ffi_handler::FfiHandler;
 use super::host::Processor;
 use super::interface::Interface;
 use super::options::CompileOptions;
 use super::outline::Outline;
 use super::pjrt;
-use super::python::{Blob, Interpreter};
 use super::schema::PluginSchema;
 use crate::components::{Jaxlib, Release};
+use crate::python::{Blob, Interpreter, Process, Setup};
 use crate::stablehlo::Version;
 use crate::support::error::{Error, Fault, Result};
 use crate::support::{files, memo};
@@ -50,6 +52,7 @@ struct Abilities {
     digest: String,
     stablehlo_version: Version,
     takes_optimized: bool,
+    kernels: BTreeMap<String, String>,
     schema: PluginSchema,
 }
 
@@ -78,6 +81,7 @@ impl JaxlibBackend {
             digest,
             stablehlo_version,
             takes_optimized,
+            kernels,
             schema,
         } = Abilities::of(&jaxlib)?;
         let description = Description {
@@ -90,6 +94,8 @@ impl JaxlibBackend {
                 .or(Some(jaxlib.library.clone())),
             is_gpu: card.is_some(),
             takes_optimized,
+            is_default: *device == Device::CPU,
+            jaxlib_kernels: card.is_none().then_some(kernels),
             reach: reach.clone(),
             stablehlo_version: Some(stablehlo_version),
             schema,
@@ -126,8 +132,9 @@ impl Abilities {
         );
         let probe = || {
             worker::stage(format!("examining jaxlib {}", jaxlib.version));
-            let abilities = client(jaxlib)?.call("xlatool_client.abilities", json!({}), &[]);
-            let (stablehlo_version, takes_optimized) =
+            let python = start_python(jaxlib, Process::Separate, &BTreeSet::new())?;
+            let abilities = python.call("xlatool_client.abilities", json!({}), &[]);
+            let (stablehlo_version, takes_optimized, kernels) =
                 abilities.map_err(|error| undrivable(jaxlib, error))?;
             let image = std::fs::read(path).map_err(|error| files::cannot_read(path, &error))?;
             let digest = blake3::hash(&image).to_hex()[..32].to_owned();
@@ -135,19 +142,47 @@ impl Abilities {
                 digest,
                 stablehlo_version,
                 takes_optimized,
+                kernels,
                 schema: PluginSchema::find_in(&image),
             })
         };
-        memo::remembered("jaxlib-2", &identity, || worker::isolate(None, probe))
+        memo::remembered("jaxlib-3", &identity, || worker::isolate(None, probe))
     }
 }
 
-fn client(jaxlib: &Jaxlib) -> Result<&'static Interpreter> {
-    let python = Interpreter::with_jaxlib(jaxlib)?;
-    python
+/// The worker's Python, with jaxlib and these of its kernel modules imported.
+pub(super) fn start_python(
+    jaxlib: &Jaxlib,
+    process: Process,
+    modules: &BTreeSet<String>,
+) -> Result<&'static Interpreter> {
+    let setup = Setup::default()
+        .define("xlatool_imports", include_str!("imports.py"))
+        .call(
+            "xlatool_imports.import_jaxlib",
+            json!({"version": jaxlib.version}),
+        )
+        .define("xlatool_releases", include_str!("releases.py"))
         .define("xlatool_client", include_str!("client.py"))
-        .map_err(|error| undrivable(jaxlib, error))?;
-    Ok(python)
+        .call("xlatool_client.import_kernels", json!({"modules": modules}));
+    Interpreter::start(&jaxlib.python, process, &setup).map_err(|error| match error.help() {
+        Some(_) => error,
+        None => undrivable(jaxlib, error)
+            .with_help("check that it imports in its Python, or name another release"),
+    })
+}
+
+/// A process of its own starts sooner, since its imports are done already.
+fn process_for(needs: &Start) -> Process {
+    /// Copying this much takes as long as the imports, and doubles what is worth saving.
+    const LARGE_BYTES: u64 = 256 << 20;
+    if needs.has_handlers {
+        Process::Worker
+    } else if needs.argument_bytes >= LARGE_BYTES {
+        Process::WorkerIfPossible
+    } else {
+        Process::Separate
+    }
 }
 
 fn undrivable(jaxlib: &Jaxlib, error: Error) -> Error {
@@ -161,12 +196,14 @@ impl Backend for JaxlibBackend {
         &self.description
     }
 
-    fn start(&self, devices: usize) -> Result<Machine> {
+    fn start(&self, needs: &Start) -> Result<Machine> {
+        let devices = needs.devices;
         worker::stage(format!("starting {}", self.description.device));
         self.plugin()
             .inspect(|plugin| pjrt::announce_mosaic_runtime(plugin));
-        let share = Share::take(&self.description.reach, devices, Some(&self.jaxlib))?;
-        let python = client(&self.jaxlib)?;
+        let python = || start_python(&self.jaxlib, process_for(needs), &needs.jaxlib_modules);
+        let share = Share::take(&self.description.reach, devices, &python)?;
+        let python = python()?;
         let started = match self.card {
             None => python.call(
                 "xlatool_client.start_cpu",
@@ -212,14 +249,30 @@ impl Backend for JaxlibBackend {
         self.started.get()?.share.node()
     }
 
-    fn register(&self, target: &str, handler: FfiHandler) -> Result<()> {
-        if let Some(plugin) = self.plugin() {
-            return pjrt::register_with_cuda(plugin, target, handler);
-        }
-        let request = json!({"target": target, "address": handler.address().expose_provenance()});
-        self.started()?
-            .python
-            .call("xlatool_client.register", request, &[])
+    fn register(&self, target: &str, kernel: &Kernel) -> Result<()> {
+        let python = self.started()?.python;
+        let (function, request) = match (kernel, self.plugin()) {
+            (_, Some(plugin)) => {
+                python.check_is_in_worker()?;
+                return pjrt::register_with_cuda(plugin, target, kernel.handler()?);
+            }
+            (Kernel::Handler(handler), None) => {
+                python.check_is_in_worker()?;
+                let address = handler.address().expose_provenance();
+                (
+                    "register_handler",
+                    json!({"target": target, "address": address}),
+                )
+            }
+            (Kernel::OfJaxlib(module), None) => {
+                ("register_own", json!({"target": target, "module": module}))
+            }
+            (Kernel::Stub { fails }, None) => {
+                ("register_stub", json!({"target": target, "fails": fails}))
+            }
+        };
+        python
+            .call(&format!("xlatool_client.{function}"), request, &[])
             .map_err(|error| error.with_fault(Fault::Environment))
     }
 
@@ -233,7 +286,7 @@ impl Backend for JaxlibBackend {
         let handle = if job.options.skips_passes {
             let stub = stub::of(job)?;
             let options = stub.options.encode(&device_ids[..devices]);
-            let blobs = [&stub.code, &options, &job.code].map(|bytes| Blob::Copied(bytes));
+            let blobs = [&stub.code, &options, &job.code].map(|bytes| Blob::Bytes(bytes));
             python.call(
                 "xlatool_client.compile_in_place_of",
                 json!({"devices": devices}),
@@ -245,7 +298,7 @@ impl Backend for JaxlibBackend {
             python.call(
                 "xlatool_client.compile_code",
                 request,
-                &[Blob::Copied(&job.code), Blob::Copied(&options)],
+                &[Blob::Bytes(&job.code), Blob::Bytes(&options)],
             )?
         };
         Ok(Box::new(Running::compiled(
@@ -267,7 +320,7 @@ impl Backend for JaxlibBackend {
         } = self.started()?;
         let devices = outline.grid.devices();
         let options = options.encode(&device_ids[..devices]);
-        let blobs = [Blob::Copied(code), Blob::Copied(&options)];
+        let blobs = [Blob::Bytes(code), Blob::Bytes(&options)];
         let handle = python.call("xlatool_client.load", json!({"devices": devices}), &blobs)?;
         Ok(Box::new(Running::new(
             python,

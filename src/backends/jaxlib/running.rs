@@ -1,5 +1,7 @@
 //! An executable that jaxlib holds, with its arguments and its latest results.
 
+use std::io::Read;
+use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 
 use serde_json::{Value, json};
@@ -11,9 +13,9 @@ use crate::backends::contract::{
 use crate::backends::interface::{Interface, Slot};
 use crate::backends::outline::{Grid, Outline, Port};
 use crate::backends::profile::Profile;
-use crate::backends::python::{Blob, Interpreter};
 use crate::hlo::{self, ElementType, Module};
-use crate::support::error::Result;
+use crate::python::{Blob, Interpreter};
+use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 
 pub(super) struct Running {
@@ -121,10 +123,13 @@ impl Executable for Running {
                 "memory_kind": slot.in_host_memory.then(|| slot.memory_kind()),
                 "is_donated": slot.is_donated,
             });
-            let blobs: Vec<Blob<'_>> = shards.iter().map(Blob::Lent).collect();
-            let copied_bytes: u64 =
+            let blobs: Vec<Blob<'_>> = shards.iter().map(Blob::Array).collect();
+            let mut copied_bytes: u64 =
                 self.python
                     .call("xlatool_client.add_argument", request, &blobs)?;
+            if !self.python.is_in_worker() {
+                copied_bytes = shards.iter().map(|shard| shard.bytes().len() as u64).sum();
+            }
             traffic.to_device_bytes += copied_bytes;
             residencies.push(if copied_bytes == 0 {
                 Residency::Unified
@@ -135,12 +140,15 @@ impl Executable for Running {
         Ok(residencies)
     }
 
-    fn execute(&mut self, _most: usize) -> Result<Vec<f64>> {
-        Ok(vec![self.python.call(
-            "xlatool_client.execute",
-            self.request(),
-            &[],
-        )?])
+    fn execute(&mut self, most: usize) -> Result<Vec<f64>> {
+        // The caller rewinds the host's channels between executions.
+        let most = if self.outline.channels.is_empty() {
+            most
+        } else {
+            1
+        };
+        let request = json!({"handle": self.handle, "most": most});
+        self.python.call("xlatool_client.execute", request, &[])
     }
 
     fn profile(&mut self, executions: usize, before_each: &dyn Fn()) -> Result<Profile> {
@@ -194,26 +202,34 @@ impl Resident for Kept {
     fn to_host(&self, traffic: &mut Traffic) -> Result<Tensor> {
         let element = self.port.element;
         let is_packed = element != ElementType::Pred && element.bit_width() < 8;
+        let read = |dims: Vec<usize>, data: &mut std::io::Take<&UnixStream>| {
+            let size = data.limit();
+            let array = Tensor::build(element, &dims, |bytes| {
+                if bytes.len() as u64 != size {
+                    return Err(Error::environment(format!(
+                        "jaxlib gave {size} bytes for {}",
+                        self.port.ty()
+                    )));
+                }
+                data.read_exact(bytes)
+                    .map_err(|error| self.python.lost(&error))?;
+                if is_packed {
+                    // NumPy leaves the high bits to chance.
+                    let low_bits = (1 << element.bit_width()) - 1;
+                    bytes.iter_mut().for_each(|byte| *byte &= low_bits);
+                }
+                Ok(())
+            });
+            array.map(|array| (array, size))
+        };
         self.share
             .gather(&self.slot, &self.port, self.grid, |shard| {
                 let request = json!({"handle": self.handle, "shard": shard});
-                self.python.call_with(
-                    "xlatool_client.fetch",
-                    request,
-                    &[],
-                    |dims: Vec<usize>, bytes| {
-                        traffic.to_host_bytes += bytes.len() as u64;
-                        if !is_packed {
-                            return Tensor::from_bytes(element, &dims, bytes);
-                        }
-                        // NumPy leaves the high bits to chance.
-                        let low_bits: Vec<u8> = bytes
-                            .iter()
-                            .map(|byte| byte & ((1 << element.bit_width()) - 1))
-                            .collect();
-                        Tensor::from_bytes(element, &dims, &low_bits)
-                    },
-                )
+                let (array, size) =
+                    self.python
+                        .call_with("xlatool_client.fetch", request, &[], read)?;
+                traffic.to_host_bytes += size;
+                Ok(array)
             })
     }
 }

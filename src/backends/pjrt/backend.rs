@@ -8,17 +8,18 @@ use super::running::Running;
 use super::{Client, DeviceDescription, PjrtDevice, Plugin};
 use crate::backends::cluster::{Node, Reach, Share};
 use crate::backends::contract::{
-    Backend, Compiler, Description, Executable, Job, Machine, Property,
+    Backend, Compiler, Description, Executable, Job, Kernel, Machine, Property, Start,
 };
 use crate::backends::cuda;
 use crate::backends::device::{Device, DeviceKind};
 use crate::backends::ffi_handler::FfiHandler;
 use crate::backends::host::Processor;
 use crate::backends::interface::Interface;
-use crate::backends::options::{CompileOptions, XlaFlag};
+use crate::backends::jaxlib;
+use crate::backends::options::CompileOptions;
 use crate::backends::outline::Outline;
 use crate::components::{self, Component, Jaxlib, Release};
-use crate::hlo::{self, Module};
+use crate::python::Process;
 use crate::support::error::{Error, Result};
 use crate::worker;
 
@@ -44,7 +45,7 @@ impl PjrtBackend {
             is_gpu,
             schema,
         } = Capabilities::of(&path)?;
-        if device.kind != DeviceKind::Cpu && !is_gpu {
+        if device.kind != DeviceKind::PjrtCpu && !is_gpu {
             return Err(Error::usage(format!(
                 "{} is no GPU plugin, so it has no {device}",
                 path.display()
@@ -68,6 +69,8 @@ impl PjrtBackend {
             library: Some(path.clone()),
             is_gpu,
             takes_optimized: schema.is_xla(),
+            is_default: false,
+            jaxlib_kernels: None,
             reach: reach.clone(),
             stablehlo_version,
             schema,
@@ -154,9 +157,18 @@ impl Backend for PjrtBackend {
         &self.description
     }
 
-    fn start(&self, device_count: usize) -> Result<Machine> {
+    fn start(&self, needs: &Start) -> Result<Machine> {
+        let device_count = needs.devices;
         announce_mosaic_runtime(&self.path);
-        let share = Share::take(&self.description.reach, device_count, self.jaxlib.as_ref())?;
+        // In the worker, so that it can end one that waits for a node which has failed.
+        let python = || {
+            let jaxlib = self
+                .jaxlib
+                .as_ref()
+                .ok_or_else(|| Error::environment("processes can meet only through jaxlib"))?;
+            jaxlib::start_python(jaxlib, Process::Worker, &Default::default())
+        };
+        let share = Share::take(&self.description.reach, device_count, &python)?;
         let client: &Client = Box::leak(Box::new(self.connect(share, device_count, true)?));
         self.started.get_or_init(|| (client, share));
         let devices = client.devices()?;
@@ -190,7 +202,7 @@ impl Backend for PjrtBackend {
         self.started.get()?.1.node()
     }
 
-    fn register(&self, target: &str, handler: FfiHandler) -> Result<()> {
+    fn register(&self, target: &str, kernel: &Kernel) -> Result<()> {
         let client = self.client()?;
         let platform = client.platform()?;
         let platform = if platform == "cpu" {
@@ -198,42 +210,9 @@ impl Backend for PjrtBackend {
         } else {
             platform.to_uppercase()
         };
-        client.plugin().register_handler(&platform, target, handler)
-    }
-
-    /// PJRT has no call for it. XLA's CPU compiler dumps the module first, and then refuses
-    /// several partitions without a partitioner, so no pass runs.
-    fn convert(&self, job: &Job) -> Result<Module> {
-        let failed =
-            |error| Error::environment(format!("cannot use the temporary folder: {error}"));
-        let folder = tempfile::tempdir().map_err(failed)?;
-        let mut options = job.options.clone();
-        options.grid.partitions = options.grid.partitions.max(2);
-        options.uses_spmd = false;
-        options.flags = vec![
-            XlaFlag::new("xla_dump_to", &folder.path().to_string_lossy()),
-            XlaFlag::new("xla_dump_hlo_module_re", ".*"),
-            XlaFlag::new("xla_dump_max_hlo_modules", "-1"),
-            XlaFlag::new("xla_dump_hlo_as_proto", "true"),
-            XlaFlag::new("xla_dump_compress_protos", "false"),
-        ];
-        let refusal = self
-            .client()?
-            .compile(job.format, &job.code, &self.encode(&options)?)
-            .err();
-        let mut files = std::fs::read_dir(&folder)
-            .map_err(failed)?
-            .flatten()
-            .map(|file| file.path());
-        match files.find(|path| {
-            path.to_string_lossy()
-                .ends_with(".before_optimizations.hlo.pb")
-        }) {
-            Some(path) => hlo::proto::decode(&std::fs::read(path).map_err(failed)?),
-            None => {
-                Err(refusal.unwrap_or_else(|| Error::environment("the plugin dumped no module")))
-            }
-        }
+        client
+            .plugin()
+            .register_handler(&platform, target, kernel.handler()?)
     }
 
     fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>> {
@@ -295,7 +274,7 @@ fn locate(device: &Device) -> Result<(PathBuf, Option<String>)> {
             }
         }
         DeviceKind::Rocm(_) => components::locate(Component::Rocm)?,
-        _ => components::locate(Component::Cpu)?,
+        _ => components::locate(Component::PjrtCpu)?,
     };
     Ok((found.path, found.version))
 }

@@ -7,12 +7,12 @@ use super::{PjrtBackend, Plugin, backend};
 use crate::backends::cluster::Reach;
 use crate::backends::contract::*;
 use crate::backends::device::Device;
-use crate::backends::ffi_handler::FfiHandler;
 use crate::backends::interface::Interface;
 use crate::backends::options::{CompileOptions, XlaFlag};
 use crate::backends::outline::Outline;
 use crate::backends::profile::Profile;
 use crate::backends::target::gpu::{GpuTarget, Topology};
+use crate::backends::{Kernel, Start};
 use crate::components::{self, Component};
 use crate::hlo::Module;
 use crate::support::error::{Error, Result};
@@ -77,7 +77,8 @@ impl Backend for DevicelessBackend {
         &self.description
     }
 
-    fn start(&self, devices: usize) -> Result<Machine> {
+    fn start(&self, needs: &Start) -> Result<Machine> {
+        let devices = needs.devices;
         let Topology { hosts, cards } = self.topology;
         if devices > hosts * cards {
             let message = format!(
@@ -122,8 +123,8 @@ impl Backend for DevicelessBackend {
         })
     }
 
-    fn register(&self, target: &str, handler: FfiHandler) -> Result<()> {
-        backend::register_with_cuda(&self.plugin.path, target, handler)
+    fn register(&self, target: &str, kernel: &Kernel) -> Result<()> {
+        backend::register_with_cuda(&self.plugin.path, target, kernel.handler()?)
     }
 
     fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>> {

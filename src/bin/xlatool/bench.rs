@@ -82,7 +82,8 @@ impl Bench {
         let mut cases = suite::read(&self.suite, &self.dump.selection(), &self.device)?;
         cases.iter_mut().try_for_each(|case| {
             self.compiler
-                .with_plugin(&case.device)
+                .route
+                .device(Some(&case.device))
                 .map(|device| case.device = device)
         })?;
         let baseline = self.baseline.as_deref().map(Results::read).transpose()?;

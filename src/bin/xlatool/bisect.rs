@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use xlatool::backends::device::Device;
 use xlatool::diagnose::bisect::{Bisection, Bisector, Check, Witness};
+use xlatool::diagnose::expected::Expected;
 use xlatool::exec::Outcome;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::table::shell_word;
 use xlatool::tensor::{self, InputSpec};
 
-use crate::run::expected::Expected;
 use crate::terminal;
 use crate::trial_args::TrialArgs;
 
@@ -32,9 +32,9 @@ pub struct Bisect {
     /// The release at which it ends.
     #[arg(long, value_name = "RELEASE", required_if_eq("over", "releases"))]
     to: Option<String>,
-    /// Where to run. Over releases, it chooses between the CPU and a card.
-    #[arg(short, long, default_value = "cpu")]
-    device: Device,
+    /// Where to run. Over releases, it chooses between the CPU and a card [default: XLATOOL_DEVICE, else cpu].
+    #[arg(short, long)]
+    device: Option<Device>,
     /// Print one JSON object.
     #[arg(long)]
     json: bool,
@@ -99,11 +99,12 @@ fn milliseconds(text: &str) -> Result<f64, &'static str> {
 
 impl Bisect {
     pub fn run(self) -> Result<ExitCode> {
+        let device = Device::or_default(self.device.as_ref())?;
         if self.over != Over::Releases && (self.from.is_some() || self.to.is_some()) {
             return Err(Error::usage("--from and --to go with --over releases"));
         }
-        let (program, arguments) = self.trial.open(&self.file, &self.device)?;
-        let trial = self.trial.trial(&program, &arguments, &self.device)?;
+        let (program, arguments) = self.trial.open(&self.file, &device)?;
+        let trial = self.trial.trial(&program, &arguments, &device)?;
         let expected = Expected::read(&self.expect)?;
         let reference = self.reference.as_ref().map(|device| {
             let mut plain = self.trial.trial(&program, &arguments, device)?;

@@ -29,13 +29,13 @@ pub struct Compare {
     old: PathBuf,
     /// Another with the same parameters [default: the same].
     new: Option<PathBuf>,
-    /// The device of both sides.
-    #[arg(short, long, default_value = "cpu")]
-    device: Device,
-    /// That of the old side alone.
+    /// The device of both sides [default: XLATOOL_DEVICE, else cpu].
+    #[arg(short, long)]
+    device: Option<Device>,
+    /// The device of the old side.
     #[arg(long, value_name = "DEVICE")]
     old_device: Option<Device>,
-    /// That of the new side alone.
+    /// The device of the new side.
     #[arg(long, value_name = "DEVICE")]
     new_device: Option<Device>,
     /// One of XLA's debug options, for the old side alone.
@@ -65,8 +65,9 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(self) -> Result<ExitCode> {
+        let device = Device::or_default(self.device.as_ref())?;
         let devices =
-            [&self.old_device, &self.new_device].map(|own| own.as_ref().unwrap_or(&self.device));
+            [&self.old_device, &self.new_device].map(|own| own.as_ref().unwrap_or(&device));
         let paths: Vec<PathBuf> = std::iter::once(&self.old)
             .chain(&self.new)
             .cloned()

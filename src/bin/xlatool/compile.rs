@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use xlatool::backends::device::Device;
 use xlatool::backends::target::Target;
 use xlatool::backends::target::gpu::GpuTarget;
-use xlatool::backends::{self, Property, iree};
+use xlatool::backends::{Property, iree};
 use xlatool::customcall::Purpose;
 use xlatool::exec::timing::show_ms;
-use xlatool::exec::{self, Compilation, CompileReport, Program, placement};
+use xlatool::exec::{Compilation, CompileReport, Destination, Program};
 use xlatool::hlo::Joined;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
@@ -42,7 +42,7 @@ pub struct Compile {
     /// Where to write; standard output by default. For hsaco and passes, a folder.
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
-    /// cpu, cuda:N, rocm:N, jax:cpu, jax:cuda:N or iree:DRIVER [default: cpu].
+    /// A device as `run` takes it [default: XLATOOL_DEVICE, else cpu].
     #[arg(short, long)]
     device: Option<Device>,
     /// Compile with no card present. With XLA: a card such as h100, or a dump's
@@ -117,25 +117,19 @@ enum Emit {
 impl Compile {
     pub fn run(self) -> Result<ExitCode> {
         let (cards, target) = self.targets()?;
-        let default = if cards.is_some() {
-            &Device::CUDA
-        } else {
-            &Device::CPU
-        };
-        let device = self
-            .compiler
-            .with_plugin(self.device.as_ref().unwrap_or(default))?;
+        let device = self.compiler.route.device(match &self.target {
+            Some(AnyTarget::Xla(_)) => Some(&Device::CUDA),
+            _ => self.device.as_ref(),
+        })?;
         let emit = self.emit(target)?;
         let purpose = match (cards, emit) {
             (None, _) => Purpose::Running,
             (Some(_), Emit::Executable) => Purpose::Storing,
             (Some(_), _) => Purpose::Inspecting,
         };
-        let mut options = self
+        let options = self
             .compiler
-            .build_options(self.program.kernels()?.for_purpose(purpose));
-        // Only a card can load what the cache holds.
-        options.no_cache |= cards.is_some();
+            .build_options(self.program.kernels.read()?.for_purpose(purpose));
         let mut read = self.program.read_options(&device, Vec::new());
         read.platform = match target {
             Some(Target::Cuda(_)) => "cuda",
@@ -144,20 +138,19 @@ impl Compile {
         };
         let program = Program::read(self.dump.read(&self.file)?, &read)?;
         self.program.check_shapes(&program)?;
-        let backend = &*match (cards, target) {
-            (Some(cards), _) => self.topology.backend(&device, cards, &program)?,
-            (_, Some(target)) => backends::for_target(target),
-            _ => exec::compiler_for(
-                &program,
-                &placement::faithful_device(&program, &device, &options)?,
-            )?,
+        let destination = match (cards, target) {
+            (Some(cards), _) => Destination::Cards(&device, cards, self.topology.topology),
+            (_, Some(target)) => Destination::Iree(target),
+            _ => Destination::LikeDevice(&device),
         };
-        let compilation = Compilation {
-            program: &program,
-            backend,
-            options: &options,
-            timeout: self.compiler.timeout,
-        };
+        self.write(
+            &Compilation::new(&program, destination, &options, self.compiler.timeout)?,
+            emit,
+        )?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn write(&self, compilation: &Compilation<'_>, emit: Emit) -> Result<()> {
         let product = match emit {
             Emit::Report if self.time_passes && self.json => {
                 terminal::json(&compilation.pass_times()?)?.into()
@@ -189,8 +182,7 @@ impl Compile {
                 .as_deref()
                 .filter(|_| ![Emit::Hsaco, Emit::Passes].contains(&emit)),
             &product,
-        )?;
-        Ok(ExitCode::SUCCESS)
+        )
     }
 
     /// The cards for XLA, or the target for IREE.
@@ -202,7 +194,7 @@ impl Compile {
             }
             Some(AnyTarget::Xla(cards)) => return Ok((Some(cards), None)),
             Some(AnyTarget::Iree(_))
-                if self.topology.topology.is_some() || self.compiler.plugin.is_some() =>
+                if self.topology.topology.is_some() || self.compiler.route.plugin.is_some() =>
             {
                 return Err(Error::usage("IREE takes neither --topology nor --plugin")
                     .with_help("for XLA, name a card: --target h100"));
@@ -210,10 +202,10 @@ impl Compile {
             Some(AnyTarget::Iree(target)) => Some(*target),
             None => None,
         };
-        let target = self
-            .device
-            .as_ref()
-            .map_or(Ok(for_iree), |device| device.iree_target(for_iree))?;
+        let target = match (&self.device, for_iree) {
+            (None, Some(target)) => Some(target),
+            (named, _) => Device::or_default(named.as_ref())?.iree_target(for_iree)?,
+        };
         Ok((None, target))
     }
 

@@ -56,14 +56,14 @@ fn describe(inventory: &Inventory) -> String {
                 .map(|bytes| format!(", {}", Size(bytes)))
                 .unwrap_or_default();
             lines.push(format!(
-                "{:8}{}{memory}; memories: {}",
+                "{:10}{}{memory}; memories: {}",
                 device.name,
                 device.model,
                 device.description.memories.join(", ")
             ));
         }
         lines.push(format!(
-            "{:8}{}{stablehlo}\n{:8}{}",
+            "{:10}{}{stablehlo}\n{:10}{}",
             "",
             plugin.name,
             "",
@@ -72,7 +72,7 @@ fn describe(inventory: &Inventory) -> String {
     }
     if let Some(driver) = &inventory.nvidia_driver {
         lines.push(format!(
-            "{:8}NVIDIA's, for CUDA {}",
+            "{:10}NVIDIA's, for CUDA {}",
             "driver", driver.cuda_version
         ));
         for card in &driver.cards {
@@ -81,7 +81,7 @@ fn describe(inventory: &Inventory) -> String {
                 .map(|rate| format!(", {:.1} GB/s from pinned memory", rate / 1e9));
             let memory = Size(card.memory_bytes as u64);
             lines.push(format!(
-                "{:8}{} ({}), {memory}{}",
+                "{:10}{} ({}), {memory}{}",
                 "",
                 card.name,
                 card.architecture,
@@ -91,7 +91,7 @@ fn describe(inventory: &Inventory) -> String {
     }
     for component in &inventory.components {
         lines.push(format!(
-            "{:8}{}\n{:8}{}",
+            "{:10}{}\n{:10}{}",
             component.name,
             component.version.as_deref().unwrap_or("installed"),
             "",
@@ -100,10 +100,10 @@ fn describe(inventory: &Inventory) -> String {
     }
     for missing in &inventory.missing {
         lines.push(format!(
-            "{:8}not available: {}",
+            "{:10}not available: {}",
             missing.name, missing.reason
         ));
-        lines.extend(missing.fix.iter().map(|fix| format!("{:8}{fix}", "")));
+        lines.extend(missing.fix.iter().map(|fix| format!("{:10}{fix}", "")));
     }
     lines.join("\n") + "\n"
 }

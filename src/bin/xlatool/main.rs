@@ -199,5 +199,6 @@ fn main() -> ExitCode {
         ExitCode::from(code)
     });
     xlatool::worker::reap();
+    xlatool::python::stop_all();
     code
 }

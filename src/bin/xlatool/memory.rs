@@ -3,20 +3,19 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use serde::Serialize;
-use xlatool::analysis::memory::{self, Buffer, Group, Usage};
-use xlatool::analysis::origin::{Grouping, keep_end};
-use xlatool::backends::cuda;
+use xlatool::analysis::memory::tables::{buffer_table, group_table};
+use xlatool::analysis::memory::{self, Buffer};
+use xlatool::analysis::origin::Grouping;
 use xlatool::backends::device::Device;
 use xlatool::backends::target::gpu::GpuTarget;
 use xlatool::customcall::Purpose;
-use xlatool::exec::{self, Compilation, Program, placement};
-use xlatool::formats::dump::{DumpedModule, Stage};
+use xlatool::diagnose::memory::MemoryReport;
+use xlatool::exec::{Destination, Program};
+use xlatool::formats::dump::Stage;
 use xlatool::source::Source;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::settings::Size;
-use xlatool::support::table::{Table, printable};
-use xlatool::worker;
+use xlatool::support::table::printable;
 
 use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, ProgramArgs};
@@ -33,7 +32,7 @@ use crate::terminal::{self, count};
 pub struct Memory {
     /// A module or a dump folder; `-` is standard input.
     file: PathBuf,
-    /// The device to compile for [default: as dumped, else cpu].
+    /// The device to compile for [default: as dumped, else XLATOOL_DEVICE, else cpu].
     #[arg(short, long, conflicts_with = "target")]
     device: Option<Device>,
     /// Compile for a card that need not be here, such as h100, or for a dump's
@@ -65,44 +64,9 @@ pub struct Memory {
     dump: DumpArgs,
 }
 
-#[derive(Serialize)]
-struct Report {
-    /// `None` for a dump that does not say.
-    device: Option<String>,
-    /// `None` when the assignment is a dump's own.
-    plugin: Option<String>,
-    capacity_bytes: Option<u64>,
-    fits: Option<bool>,
-    /// It was compiled without autotuning.
-    is_estimate: bool,
-    #[serde(flatten)]
-    usage: Usage,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    groups: Option<Vec<Group>>,
-}
-
-impl Report {
-    fn new(usage: Usage, device: Option<String>, capacity_bytes: Option<u64>) -> Self {
-        let fits = capacity_bytes.map(|capacity| usage.peak_bytes <= capacity);
-        Self {
-            device,
-            plugin: None,
-            capacity_bytes,
-            fits,
-            is_estimate: false,
-            usage,
-            groups: None,
-        }
-    }
-}
-
 impl Memory {
     pub fn run(self) -> Result<ExitCode> {
-        let source = self.dump.read(&self.file)?;
-        let mut report = match self.as_dumped(&source)? {
-            Some(report) => report,
-            None => self.compiled(source)?,
-        };
+        let mut report = self.report(self.dump.read(&self.file)?)?;
         report.groups = self.by.map(|by| report.usage.groups(by));
         if let Some(path) = &self.output {
             let by = self.by.unwrap_or_else(|| report.usage.finest_grouping());
@@ -125,91 +89,52 @@ impl Memory {
         }
     }
 
-    /// `None` unless the file has an assignment, and no flag asks for another compilation.
-    fn as_dumped(&self, source: &Source) -> Result<Option<Report>> {
-        let is_earlier_stage = self
-            .dump
-            .selection()
-            .stage
-            .is_some_and(|stage| stage != Stage::Optimized);
-        if self.device.is_some()
+    fn asks_to_compile(&self) -> bool {
+        let stage = self.dump.selection().stage;
+        self.device.is_some()
             || self.target.is_some()
-            || is_earlier_stage
+            || stage.is_some_and(|stage| stage != Stage::Optimized)
             || self.compiler.changes_the_code()
             || self.program.changes_the_code()
-        {
-            return Ok(None);
-        }
-        let dumped = source
-            .path()
-            .and_then(DumpedModule::around)
-            .map(|(dumped, _)| dumped);
-        let usage = match &dumped {
-            Some(dumped) => Usage::of_dump(dumped)?,
-            None => Usage::of_proto(source)?,
-        };
-        let config = dumped.and_then(|dumped| dumped.companion("gpu_target_config.pbtxt"));
-        let card = config.as_deref().map(GpuTarget::read).transpose()?;
-        if usage.is_none()
-            && let Some(config) = &config
-        {
-            terminal::note(format!(
-                "note: the dump has no buffer assignment; for its own card, add --target {}",
-                config.display()
-            ));
-        }
-        let capacity = card.as_ref().and_then(GpuTarget::memory_bytes);
-        Ok(usage
-            .map(|usage| Report::new(usage, card.map(|card| card.title().to_owned()), capacity)))
     }
 
-    fn compiled(&self, source: Source) -> Result<Report> {
-        let default = if self.target.is_some() {
-            &Device::CUDA
-        } else {
-            &Device::CPU
-        };
+    fn report(&self, source: Source) -> Result<MemoryReport> {
+        if !self.asks_to_compile()
+            && let Some(report) = MemoryReport::as_dumped(&source)?
+        {
+            if self.compiler.route.explain {
+                terminal::note(format_args!(
+                    "{} is not compiled: its dump has a buffer assignment",
+                    source.name()
+                ));
+            }
+            return Ok(report);
+        }
+        let for_cards = self.target.as_ref().map(|_| &Device::CUDA);
         let device = self
             .compiler
-            .with_plugin(self.device.as_ref().unwrap_or(default))?;
-        let options = self
-            .compiler
-            .build_options(self.program.kernels()?.for_purpose(Purpose::Inspecting));
+            .route
+            .device(for_cards.or(self.device.as_ref()))?;
+        let kernels = self
+            .program
+            .kernels
+            .read()?
+            .for_purpose(Purpose::Inspecting);
         let program = Program::read(source, &self.program.read_options(&device, Vec::new()))?;
         self.program.check_shapes(&program)?;
-        let backend = &*match &self.target {
-            Some(target) => self.topology.backend(&device, target, &program)?,
-            None => exec::compiler_for(
-                &program,
-                &placement::faithful_device(&program, &device, &options)?,
-            )?,
+        let destination = match &self.target {
+            Some(target) => Destination::Cards(&device, target, self.topology.topology),
+            None => Destination::LikeDevice(&device),
         };
-        let usage = Compilation {
-            program: &program,
-            backend,
-            options: &options,
-            timeout: self.compiler.timeout,
-        }
-        .memory()?;
-        let (name, capacity) = match &self.target {
-            Some(target) => (target.title().to_owned(), target.memory_bytes()),
-            None if device.is_nvidia() => {
-                let card = worker::isolate(None, || cuda::card(device.ordinal()))?;
-                (card.name, Some(card.memory_bytes as u64))
-            }
-            None => (backend.describe().device.clone(), None),
-        };
-        Ok(Report {
-            plugin: Some(backend.describe().title.clone()),
-            is_estimate: self
-                .target
-                .as_ref()
-                .is_some_and(|target| target.autotuning.is_none()),
-            ..Report::new(usage, Some(name), capacity)
-        })
+        MemoryReport::compiled(
+            &program,
+            destination,
+            &self.compiler.build_options(kernels),
+            self.compiler.timeout,
+        )
     }
 
-    fn describe(&self, report: &Report) -> String {
+    fn describe(&self, report: &MemoryReport) -> String {
         let usage = &report.usage;
         let device = report
             .device
@@ -286,96 +211,5 @@ fn verdict(peak: u64, capacity: u64) -> String {
             format!("fits: {share}, if XLA_PYTHON_CLIENT_MEM_FRACTION allows more than JAX's 0.75")
         }
         _ => format!("does not fit: {share}"),
-    }
-}
-
-pub fn buffer_table(buffers: &[Buffer], most: usize) -> String {
-    let mut table = Table::new(&[
-        "      size",
-        "shape",
-        "kind",
-        "instruction",
-        "scope",
-        "source",
-    ]);
-    for buffer in buffers.iter().take(most) {
-        let padding = Some(buffer.padding_bytes).filter(|&bytes| bytes > 0);
-        let end_of = |text: &Option<String>| keep_end(text.as_deref().unwrap_or_default(), 44);
-        table.row([
-            format!("{:>10}", Size(buffer.bytes).to_string()),
-            buffer.shape.clone()
-                + &padding
-                    .map(|bytes| format!(" + {} padding", Size(bytes)))
-                    .unwrap_or_default(),
-            format!("{:?}", buffer.kind).to_lowercase(),
-            keep_both_ends(buffer.name.as_ref().unwrap_or(&buffer.instruction)),
-            end_of(&buffer.provenance.scope),
-            end_of(&buffer.provenance.source),
-        ]);
-    }
-    table.to_string() + &rest(buffers.iter().skip(most).map(|buffer| buffer.bytes))
-}
-
-/// A weight and the optimizer's copies of it differ only in how their names start.
-fn keep_both_ends(name: &str) -> String {
-    const START: usize = 22;
-    const END: usize = 26;
-    let (start, rest) = name.split_at(name.floor_char_boundary(START));
-    start.to_owned() + &keep_end(rest, END)
-}
-
-fn group_table(groups: &[Group], by: Grouping, most: usize) -> String {
-    let mut table = Table::new(&[by.name(), "size", "buffers"]).numbers_from(1);
-    for group in groups.iter().take(most) {
-        table.row([
-            keep_end(&group.key, 100),
-            Size(group.bytes).to_string(),
-            group.buffers.to_string(),
-        ]);
-    }
-    table.to_string() + &rest(groups.iter().skip(most).map(|group| group.bytes))
-}
-
-fn rest(sizes: impl ExactSizeIterator<Item = u64>) -> String {
-    match sizes.len() {
-        0 => String::new(),
-        more => format!(
-            "and {more} more, {}\n",
-            Size(sizes.fold(0, u64::saturating_add))
-        ),
-    }
-}
-
-/// Adds the largest buffers to an error that says that a run is out of memory.
-pub fn explain_exhaustion(
-    error: Error,
-    program: &Program,
-    device: &Device,
-    options: &exec::RunOptions,
-) -> Error {
-    const SHOWN: usize = 5;
-    let message = error.message().to_lowercase();
-    if !["out of memory", "resource_exhausted", "bad_alloc"]
-        .iter()
-        .any(|words| message.contains(words))
-    {
-        return error;
-    }
-    let usage = exec::compiler_for(program, device).and_then(|backend| {
-        Compilation {
-            program,
-            backend: &*backend,
-            options: &options.build,
-            timeout: options.timeout,
-        }
-        .memory()
-    });
-    match usage {
-        Ok(usage) => error.with_help(format!(
-            "it needs {} on each device; `xlatool memory` tells more. The largest buffers at its peak:\n{}",
-            Size(usage.peak_bytes),
-            buffer_table(&usage.buffers, SHOWN).trim_end()
-        )),
-        Err(_) => error,
     }
 }

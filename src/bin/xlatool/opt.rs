@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use xlatool::backends::device::Device;
 use xlatool::diagnose::Equivalence;
-use xlatool::exec;
 use xlatool::formats::{self, Language};
 use xlatool::hlo::text;
 use xlatool::passes::{Context, PASSES, Pipeline, Step};
@@ -17,7 +16,7 @@ use xlatool::tensor::Tolerance;
 
 use crate::dump_args::DumpArgs;
 use crate::module_io::ModuleOptions;
-use crate::runtime_args::{not_negative, seconds};
+use crate::runtime_args::{KernelArgs, RouteArgs, not_negative, seconds};
 use crate::shape_args::ShapeArgs;
 use crate::terminal;
 
@@ -62,7 +61,7 @@ pub struct Opt {
     /// Treat the parts between lines of `// -----` as modules of their own.
     #[arg(long)]
     split_input_file: bool,
-    /// Run the input and the output on the CPU; name the first pass that changes a result.
+    /// Run the input and the output, and name the first pass that changes a result.
     #[arg(long, requires = "passes", help_heading = "Equivalence")]
     check_equivalence: bool,
     /// The seed of the generated inputs.
@@ -79,7 +78,10 @@ pub struct Opt {
     /// Absolute tolerance [default: by element type].
     #[arg(long, value_parser = not_negative, requires = "check_equivalence", help_heading = "Equivalence")]
     atol: Option<f64>,
-    /// Give up on a run on the CPU after this long.
+    /// Where constant-fold and --check-equivalence run [default: XLATOOL_DEVICE, else cpu].
+    #[arg(short, long, requires = "passes")]
+    device: Option<Device>,
+    /// Give up on such a run after this long.
     #[arg(long, value_name = "SECONDS", value_parser = seconds, requires = "passes")]
     timeout: Option<Duration>,
     #[command(flatten)]
@@ -88,6 +90,10 @@ pub struct Opt {
     shapes: ShapeArgs,
     #[command(flatten)]
     dump: DumpArgs,
+    #[command(flatten, next_help_heading = "Compiler")]
+    route: RouteArgs,
+    #[command(flatten)]
+    kernels: KernelArgs,
 }
 
 impl Opt {
@@ -147,11 +153,14 @@ impl Opt {
             return formats::convert(source, language);
         }
         let mut module = self.module.read_verified(source)?;
+        let evaluator = self
+            .route
+            .evaluator(self.device.as_ref(), &self.kernels, self.timeout)?;
         let context = Context {
             fast_math: self.fast_math,
             fold_limit: self.fold_limit.0,
             verify: self.module.verify_options(),
-            evaluate: &|module, inputs| exec::evaluate(module, inputs, &Device::CPU, self.timeout),
+            evaluate: &|module, inputs| evaluator.module(module, inputs),
             note: &|line| terminal::note(line),
         };
         let tolerance = Tolerance {
@@ -159,7 +168,7 @@ impl Opt {
             atol: self.atol,
         };
         let record = || {
-            Equivalence::record(given, self.seed, tolerance, self.timeout)
+            Equivalence::record(given, self.seed, tolerance, &evaluator)
                 .map(|recorded| (recorded, module.clone()))
         };
         let before = self.check_equivalence.then(record).transpose()?;

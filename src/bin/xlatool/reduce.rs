@@ -6,22 +6,22 @@ use std::time::Duration;
 
 use xlatool::backends::device::Device;
 use xlatool::diagnose::reduce::{
-    CandidateInputs, Crash, MakesNan, Mismatch, ModuleSize, Progress, Reducer, Runner, ShellTest,
-    Test,
+    CandidateInputs, Crash, MakesNan, Mismatch, ModuleSize, Progress, Reducer, ShellTest, Test,
+    runner,
 };
 use xlatool::diagnose::trace::Tracer;
-use xlatool::exec::{Inputs, Program, ReadOptions};
+use xlatool::exec::{Evaluator, Inputs, Program, ReadOptions};
 use xlatool::formats::{self, Language};
 use xlatool::hlo::Module;
 use xlatool::source::Source;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
 use xlatool::tensor::{Archive, InputSpec, Tolerance};
-use xlatool::{exec, worker};
+use xlatool::worker;
 
 use crate::dump_args::DumpArgs;
 use crate::module_io::ModuleOptions;
-use crate::runtime_args::{not_negative, seconds};
+use crate::runtime_args::{KernelArgs, RouteArgs, not_negative, seconds};
 use crate::shape_args::ShapeArgs;
 use crate::terminal;
 
@@ -39,7 +39,7 @@ pub struct Reduce {
     /// An HLO or StableHLO file, or - for stdin.
     file: PathBuf,
     /// A shell command that gets a candidate's path as $1, and exits 0 while it is interesting.
-    #[arg(long, value_name = "COMMAND", group = "interest")]
+    #[arg(long, value_name = "COMMAND", group = "interest", conflicts_with_all = ["RouteArgs", "KernelArgs"])]
     test: Option<String>,
     /// Keep the crash that compiling or running the module causes; with --timeout, a hang too.
     #[arg(long, group = "interest")]
@@ -55,7 +55,7 @@ pub struct Reduce {
         group = "interest"
     )]
     mismatch: Vec<Device>,
-    /// Where --crash and --nan run the module [default: cpu].
+    /// Where --crash and --nan run the module [default: XLATOOL_DEVICE, else cpu].
     #[arg(long, conflicts_with_all = ["test", "mismatch"])]
     device: Option<Device>,
     /// Real inputs, as `run` takes them. A candidate gets the values that enter it in that run, and
@@ -83,6 +83,10 @@ pub struct Reduce {
     shapes: ShapeArgs,
     #[command(flatten)]
     dump: DumpArgs,
+    #[command(flatten, next_help_heading = "Compiler")]
+    route: RouteArgs,
+    #[command(flatten)]
+    kernels: KernelArgs,
 }
 
 impl Reduce {
@@ -118,16 +122,11 @@ impl Reduce {
             .as_ref()
             .map(|(program, arguments)| Tracer::new(program, arguments))
             .transpose()?;
-        let trusted = self
-            .mismatch
-            .last()
-            .or(self.device.as_ref())
-            .unwrap_or(&Device::CPU);
-        let inputs = CandidateInputs::new(
-            self.seed,
-            tracer.as_ref().map(|tracer| (tracer, trusted.clone())),
-        );
-        let mut test = self.interest(language, &encode, &inputs)?;
+        let evaluators = self.evaluators()?;
+        let trusted = evaluators[evaluators.len() - 1].clone();
+        let inputs =
+            CandidateInputs::new(self.seed, tracer.as_ref().map(|tracer| (tracer, trusted)));
+        let mut test = self.interest(language, &evaluators, &encode, &inputs)?;
         let mut observe = |progress: Progress| {
             let tests = progress.tests;
             let instructions = progress.size.instructions;
@@ -169,6 +168,27 @@ impl Reduce {
         Ok(ExitCode::SUCCESS)
     }
 
+    /// The device under test, and for --mismatch the reference, which has none of the flags.
+    fn evaluators(&self) -> Result<Vec<Evaluator>> {
+        let tested = self.mismatch.first().or(self.device.as_ref());
+        let tested = self.route.evaluator(tested, &self.kernels, None)?;
+        let mut reference = tested.clone();
+        reference.build.flags.clear();
+        match &self.mismatch[..] {
+            [] => Ok(vec![tested]),
+            [_, device] => Ok(vec![
+                tested,
+                Evaluator {
+                    device: device.clone(),
+                    ..reference
+                },
+            ]),
+            _ => Err(Error::usage(
+                "--mismatch takes two devices, such as cuda:0,cpu",
+            )),
+        }
+    }
+
     fn real_run(&self, source: &Source) -> Result<(Program, Vec<xlatool::tensor::Tensor>)> {
         let archive = self.inputs.as_deref().map(Archive::read).transpose()?;
         let inputs = Inputs {
@@ -186,48 +206,32 @@ impl Reduce {
     fn interest<'a>(
         &'a self,
         language: Language,
+        evaluators: &'a [Evaluator],
         encode: &'a dyn Fn(&Module) -> Result<Vec<u8>>,
         inputs: &'a CandidateInputs<'a>,
     ) -> Result<Box<dyn Test + 'a>> {
-        let on = |device: Device| -> Runner {
-            Box::new(move |module, timeout| {
-                exec::evaluate(module, &inputs.of(module)?, &device, timeout)
-            })
-        };
+        let on = |evaluator: &'a Evaluator| runner(evaluator, language, inputs);
         let extension = match language {
             Language::Hlo => "hlo",
             Language::Proto => "pb",
             Language::Stablehlo => "mlir",
             Language::Bytecode => "mlirbc",
         };
-        Ok(match (&self.test, &self.mismatch[..]) {
+        let tolerance = Tolerance {
+            rtol: self.rtol,
+            atol: self.atol,
+        };
+        Ok(match (&self.test, evaluators) {
             (Some(command), _) => {
                 Box::new(ShellTest::new(command, extension, encode, self.timeout))
             }
-            (None, []) if self.nan => {
-                let run = on(self.device.clone().unwrap_or(Device::CPU));
-                Box::new(MakesNan::new(run, inputs, self.timeout))
-            }
-            (None, []) => Box::new(Crash::new(
-                on(self.device.clone().unwrap_or(Device::CPU)),
+            (None, [tested, reference]) => Box::new(Mismatch::new(
+                [on(tested), on(reference)],
+                tolerance,
                 self.timeout,
             )),
-            (None, [first, second]) => {
-                let tolerance = Tolerance {
-                    rtol: self.rtol,
-                    atol: self.atol,
-                };
-                Box::new(Mismatch::new(
-                    [on(first.clone()), on(second.clone())],
-                    tolerance,
-                    self.timeout,
-                ))
-            }
-            (None, _) => {
-                return Err(Error::usage(
-                    "--mismatch takes two devices, such as cuda:0,cpu",
-                ));
-            }
+            _ if self.nan => Box::new(MakesNan::new(on(&evaluators[0]), inputs, self.timeout)),
+            _ => Box::new(Crash::new(on(&evaluators[0]), self.timeout)),
         })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use xlatool::backends::XlaFlag;
 use xlatool::backends::device::Device;
 use xlatool::customcall::Kernels;
-use xlatool::exec::{BuildOptions, ReadOptions};
+use xlatool::exec::{BuildOptions, Evaluator, ReadOptions};
 use xlatool::support::error::{Error, Result};
 
 /// How a file becomes a program.
@@ -32,6 +32,13 @@ pub struct ProgramArgs {
     /// The seed of every value that is made up.
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
+    #[command(flatten)]
+    pub kernels: KernelArgs,
+}
+
+/// Where the kernels of custom calls are.
+#[derive(clap::Args)]
+pub struct KernelArgs {
     /// A shared library, or py:MODULE, with kernels for custom calls. A target's name is its
     /// symbol.
     #[arg(long, value_name = "LIB")]
@@ -39,7 +46,7 @@ pub struct ProgramArgs {
     /// A manifest that binds custom call targets to kernels.
     #[arg(long, value_name = "FILE")]
     manifest: Option<PathBuf>,
-    /// Leave out Python callbacks that return nothing, such as jax.debug.print.
+    /// Run past Python callbacks that return nothing, such as jax.debug.print.
     #[arg(long)]
     skip_callbacks: bool,
 }
@@ -51,15 +58,8 @@ pub struct Dimensions(pub Option<Vec<usize>>);
 #[derive(clap::Args)]
 #[command(next_help_heading = "Compiler")]
 pub struct CompilerArgs {
-    /// Any PJRT plugin, in place of the device's own.
-    #[arg(long, value_name = "PATH")]
-    pub plugin: Option<PathBuf>,
-    /// Set one of XLA's debug options. XLA_FLAGS is honoured too.
-    #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true)]
-    xla_flag: Vec<XlaFlag>,
-    /// Take debug options from a file that `tune -o` wrote.
-    #[arg(long, value_name = "FILE", value_parser = flags_file)]
-    flags_from: Option<FlagsFile>,
+    #[command(flatten)]
+    pub route: RouteArgs,
     /// Neither read nor write the compilation cache.
     #[arg(long)]
     no_cache: bool,
@@ -69,6 +69,23 @@ pub struct CompilerArgs {
     /// Stop compiling and running after this long, with exit code 4.
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
+}
+
+/// What chooses and sets up the compiler.
+#[derive(clap::Args)]
+pub struct RouteArgs {
+    /// Any PJRT plugin, in place of the device's own.
+    #[arg(long, value_name = "PATH")]
+    pub plugin: Option<PathBuf>,
+    /// Set one of XLA's debug options, spelled as in XLA_FLAGS, which is honoured too.
+    #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true)]
+    xla_flag: Vec<XlaFlag>,
+    /// Take debug options from a file that `tune -o` wrote.
+    #[arg(long, value_name = "FILE", value_parser = flags_file)]
+    flags_from: Option<FlagsFile>,
+    /// Show the route on stderr: the compiler, and each step before it.
+    #[arg(long)]
+    pub explain: bool,
 }
 
 #[derive(Clone)]
@@ -127,40 +144,61 @@ impl ProgramArgs {
     pub fn changes_the_code(&self) -> bool {
         self.replicas.is_some() || self.partitions.is_some() || !self.shape.is_empty()
     }
+}
 
-    pub fn kernels(&self) -> Result<Kernels> {
+impl KernelArgs {
+    pub fn read(&self) -> Result<Kernels> {
         Ok(Kernels::new(&self.load, self.manifest.as_deref())?
             .skipping_callbacks(self.skip_callbacks))
+    }
+}
+
+impl RouteArgs {
+    pub fn build_options(&self, kernels: Kernels) -> BuildOptions {
+        let from_file = self.flags_from.iter().flat_map(|file| &file.0);
+        BuildOptions {
+            flags: from_file.chain(&self.xla_flag).cloned().collect(),
+            kernels,
+            explains: self.explain,
+            ..BuildOptions::default()
+        }
+    }
+
+    /// The device that was named, else the default one, with --plugin.
+    pub fn device(&self, named: Option<&Device>) -> Result<Device> {
+        Device::or_default(named)?.with_plugin(self.plugin.clone())
+    }
+
+    pub fn evaluator(
+        &self,
+        named: Option<&Device>,
+        kernels: &KernelArgs,
+        timeout: Option<Duration>,
+    ) -> Result<Evaluator> {
+        Ok(Evaluator {
+            device: self.device(named)?,
+            build: self.build_options(kernels.read()?),
+            timeout,
+        })
     }
 }
 
 impl CompilerArgs {
     pub fn build_options(&self, kernels: Kernels) -> BuildOptions {
         BuildOptions {
-            flags: self
-                .flags_from
-                .iter()
-                .flat_map(|file| &file.0)
-                .chain(&self.xla_flag)
-                .cloned()
-                .collect(),
-            cache_folder: None,
-            kernels,
             no_cache: self.no_cache,
             reoptimize: self.reoptimize,
+            ..self.route.build_options(kernels)
         }
     }
 
     /// Whether any flag asks for another compilation than a dump had.
     pub fn changes_the_code(&self) -> bool {
-        self.plugin.is_some()
-            || self.flags_from.is_some()
-            || !self.xla_flag.is_empty()
+        let route = &self.route;
+        route.plugin.is_some()
+            || route.flags_from.is_some()
+            || !route.xla_flag.is_empty()
             || self.reoptimize
-    }
-
-    pub fn with_plugin(&self, device: &Device) -> Result<Device> {
-        device.with_plugin(self.plugin.clone())
     }
 }
 

@@ -1,8 +1,11 @@
 //! `xlatool setup`: installs components ahead of time.
 
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
-use xlatool::components::{self, Component, Found, Origin};
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
+use xlatool::components::{self, Component, Found, Jaxlib, Origin, Release};
 use xlatool::support::error::Result;
 
 use crate::terminal;
@@ -19,43 +22,101 @@ Examples:
 pub struct Setup {
     /// What to install. With none, every component's state is shown.
     #[arg(value_name = "COMPONENT")]
-    components: Vec<Component>,
+    components: Vec<Installable>,
     /// Put a fresh copy in the cache, even if the component is already there or elsewhere.
     #[arg(long, requires = "components")]
     force: bool,
 }
 
+#[derive(Clone, Copy)]
+enum Installable {
+    Jaxlib,
+    Component(Component),
+}
+
+impl ValueEnum for Installable {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<Installable>> = LazyLock::new(|| {
+            let components = Component::ALL.map(Installable::Component);
+            [&[Installable::Jaxlib][..], &components].concat()
+        });
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Self::Jaxlib => Some(PossibleValue::new("cpu").help("jaxlib, for the default device")),
+            Self::Component(component) => component.to_possible_value(),
+        }
+    }
+}
+
 impl Setup {
     pub fn run(self) -> Result<ExitCode> {
         if self.components.is_empty() {
+            terminal::print(describe_jaxlib(Jaxlib::installed()?))?;
             for component in Component::ALL {
                 terminal::print(
                     components::find(component)?.map_or_else(|| missing(component), describe),
                 )?;
             }
         }
-        for component in self.components {
-            let found = match components::find(component)? {
-                Some(found) if !self.force => found,
-                Some(found) if found.origin != Origin::Cache => {
-                    terminal::note(format_args!(
-                        "The copy from {} comes before the cache's.",
-                        found.origin
-                    ));
-                    components::install(component, true)?
+        for &wanted in &self.components {
+            terminal::print(match wanted {
+                Installable::Jaxlib if self.force => describe_jaxlib(Some(Jaxlib::reinstall()?)),
+                Installable::Jaxlib => {
+                    describe_jaxlib(Some(Jaxlib::locate(&Release::Active, false)?))
                 }
-                _ => components::install(component, self.force)?,
-            };
-            terminal::print(describe(found))?;
+                Installable::Component(component) => describe(self.install(component)?),
+            })?;
         }
         Ok(ExitCode::SUCCESS)
     }
+
+    fn install(&self, component: Component) -> Result<Found> {
+        match components::find(component)? {
+            Some(found) if !self.force => return Ok(found),
+            Some(found) if found.origin != Origin::Cache => {
+                terminal::note(format_args!(
+                    "The copy from {} comes before the cache's.",
+                    found.origin
+                ));
+            }
+            _ => {}
+        }
+        components::install(component, self.force)
+    }
+}
+
+fn describe_jaxlib(found: Option<Jaxlib>) -> String {
+    let Some(Jaxlib {
+        version,
+        library,
+        python,
+        ..
+    }) = found
+    else {
+        return format!(
+            "{:8} {:8} jaxlib is not installed; it installs itself on first need\n",
+            "cpu", "-"
+        );
+    };
+    let origin = if python.first_site.is_some() {
+        Origin::Cache
+    } else {
+        Origin::Python
+    };
+    format!(
+        "{:8} {version:8} from {origin}: {}\n",
+        "cpu",
+        library.display()
+    )
 }
 
 fn describe(found: Found) -> String {
     let version = found.version.as_deref().unwrap_or("-");
     format!(
-        "{:7} {version:8} from {}: {}\n",
+        "{:8} {version:8} from {}: {}\n",
         found.component.name(),
         found.origin,
         found.path.display()
@@ -70,7 +131,7 @@ fn missing(component: Component) -> String {
         format!("run `xlatool setup {name}`")
     };
     format!(
-        "{name:7} {:8} {} is not installed; {next}\n",
+        "{name:8} {:8} {} is not installed; {next}\n",
         "-",
         component.title()
     )

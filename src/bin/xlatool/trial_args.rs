@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use xlatool::backends::device::Device;
 use xlatool::diagnose::trial::Trial;
-use xlatool::exec::{Inputs, Program, RunOptions, placement};
+use xlatool::exec::{Inputs, Program, RunOptions};
 use xlatool::source::Source;
 use xlatool::support::error::{Error, Result};
 use xlatool::tensor::{Archive, InputSpec, Tensor, Tolerance};
@@ -74,11 +74,10 @@ impl TrialArgs {
     ) -> Result<Trial<'a>> {
         if device.is_auto() {
             return Err(Error::usage("this needs one device, which `auto` is not")
-                .with_help("use cpu, jax:cpu or cuda:N"));
+                .with_help("use cpu or cuda:N"));
         }
-        let build = self.compiler.build_options(self.program.kernels()?);
-        let device =
-            placement::faithful_device(program, &self.compiler.with_plugin(device)?, &build)?;
+        let build = self.compiler.build_options(self.program.kernels.read()?);
+        let device = self.compiler.route.device(Some(device))?;
         let options = RunOptions {
             build,
             timeout: self.compiler.timeout,

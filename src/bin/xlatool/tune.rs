@@ -24,9 +24,9 @@ use crate::trial_args::TrialArgs;
 pub struct Tune {
     /// A module or a dump folder.
     file: PathBuf,
-    /// The device to tune for.
-    #[arg(short, long, default_value = "cpu")]
-    device: Device,
+    /// The device to tune for [default: XLATOOL_DEVICE, else cpu].
+    #[arg(short, long)]
+    device: Option<Device>,
     /// About how long to take, the last comparison included. Ctrl-C keeps the best so far.
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "120")]
     budget: Duration,
@@ -42,8 +42,9 @@ pub struct Tune {
 
 impl Tune {
     pub fn run(self) -> Result<ExitCode> {
-        let (program, arguments) = self.trial.open(&self.file, &self.device)?;
-        let trial = self.trial.trial(&program, &arguments, &self.device)?;
+        let device = Device::or_default(self.device.as_ref())?;
+        let (program, arguments) = self.trial.open(&self.file, &device)?;
+        let trial = self.trial.trial(&program, &arguments, &device)?;
         let _hold = interrupt::Hold::new();
         let tuning = tune::tune(&trial, self.trial.tolerance(), self.budget)?;
         // The search has kept the user's own flags as they were.

@@ -11,7 +11,6 @@ use serde::Deserialize;
 
 use super::trampolines::{self, MARK, manifest_header, yaml_scalar};
 use super::{Folder, Manifest, Platform};
-use crate::components;
 use crate::support::error::{Error, Fault, Result};
 use crate::support::files;
 use crate::worker;
@@ -70,7 +69,7 @@ impl Survey {
             files::write_atomic(&package.join(name), text.as_bytes())?;
         }
         let answer = scratch.path().join("answer.json");
-        let python = components::python_command();
+        let python = crate::python::command();
         let start = "import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module('xlatool_survey', run_name='__main__')";
         worker::stage(format!("importing {}", modules.join(", ")));
         let output = worker::command(&python)

@@ -3,10 +3,11 @@
 use serde_json::json;
 
 use super::python;
-use crate::backends::python::Interpreter;
-use crate::components;
-use crate::customcall::Platform;
+use crate::backends::{Compiler, Description};
+use crate::components::{self, Jaxlib};
 use crate::customcall::ffi::abi::Bundle;
+use crate::customcall::{Call, Platform, record, upgrade};
+use crate::python::Interpreter;
 use crate::support::error::{Error, Result};
 use crate::worker;
 
@@ -61,22 +62,29 @@ pub(super) fn modules(target: &str, platform: Platform) -> Vec<String> {
         .collect()
 }
 
-/// Whether the user's JAX is a 0.4, which has the legacy kernels and lacks some of today's.
-pub(super) fn has_dropped_ones() -> bool {
-    static IS_OLD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-        let python = components::Python::describe(&components::python_command(), None);
-        let jaxlib = python.ok().and_then(|python| python.jaxlib);
-        let version =
-            jaxlib.and_then(|folder| std::fs::read_to_string(folder.join("version.py")).ok());
-        version.is_some_and(|text| text.contains("\n_version = \"0.4."))
-    });
-    *IS_OLD
+/// Whether the jaxlib that will serve a call of a dropped kernel is old enough to have it.
+pub(super) fn still_has(call: &Call, compiler: &Description) -> bool {
+    /// The last release whose `trsm` took a factor.
+    const LAST_WITH_FACTOR: [u32; 3] = [0, 5, 2];
+    let is_trsm = upgrade::is_trsm_with_factor(call);
+    let version = match &compiler.jaxlib_kernels {
+        _ if upgrade::is_fft(call) => return false,
+        Some(kernels) if !is_trsm => return kernels.contains_key(record::kernel_name(call)),
+        _ if compiler.compiler == Compiler::Jaxlib => {
+            compiler.title.strip_prefix("jaxlib ").map(str::to_owned)
+        }
+        _ => Jaxlib::active().map(|jaxlib| jaxlib.version),
+    };
+    version.is_some_and(|version| match is_trsm {
+        true => components::release_numbers(&version)[..] <= LAST_WITH_FACTOR[..],
+        false => version.starts_with("0.4."),
+    })
 }
 
 /// Takes a kernel from the user's JAX, and says so.
 pub(super) fn load(target: &str, modules: &[String], platform: Platform) -> Result<Bundle> {
-    let python = Interpreter::any().map_or_else(
-        |_| components::python_command(),
+    let python = Interpreter::in_worker().map_or_else(
+        |_| crate::python::command(),
         |running| running.executable.clone(),
     );
     let mut why = String::new();

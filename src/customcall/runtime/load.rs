@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Kernels, Need, Needs, Purpose, SKIPPED, checks, jax_kernels, python, recording};
-use crate::backends::FfiHandler;
+use super::{
+    CALLBACK, Kernels, Need, Needs, Purpose, SKIPPED, checks, jax_kernels, python, recording,
+};
+use crate::backends::{Description, FfiHandler, Kernel};
 use crate::customcall::ffi::abi::{Bundle, RawKernel};
 use crate::customcall::ffi::handler;
 use crate::customcall::ffi::library::Library;
@@ -15,24 +17,52 @@ use crate::hlo::ApiVersion;
 use crate::support::error::{Error, Result};
 use crate::worker;
 
-/// A typed FFI execute handler, valid for the life of the process.
+/// A target, and code for it that stays valid for the life of the process.
 pub struct Handler {
     pub name: String,
-    pub function: FfiHandler,
+    pub kernel: Kernel,
 }
 
 impl Kernels {
+    /// Whether any of the kernels is loaded into the worker, where XLA must then run too.
+    pub fn needs_handlers(&self, needs: &Needs, compiler: &Description) -> bool {
+        let mut all = needs.0.iter();
+        all.any(|(name, need)| self.in_jaxlib(name, need, compiler).is_none())
+    }
+
+    /// What jaxlib's CPU client provides by itself.
+    fn in_jaxlib(&self, name: &str, need: &Need, compiler: &Description) -> Option<Kernel> {
+        compiler.jaxlib_kernels.as_ref()?;
+        match &need.jaxlib_module {
+            Some(module) => Some(Kernel::OfJaxlib(module.clone())),
+            None => self.stub_fails(name).map(|fails| Kernel::Stub { fails }),
+        }
+    }
+
+    /// `None` for a target that needs real code.
+    fn stub_fails(&self, name: &str) -> Option<bool> {
+        let fails = name.starts_with(CALLBACK);
+        (fails || name == SKIPPED || self.purpose != Purpose::Running).then_some(fails)
+    }
+
     /// Reports all that is missing at once, with labels in the prepared program's source.
-    pub fn load(&self, needs: &Needs, platform: Platform) -> Result<Vec<Handler>> {
+    pub fn load(&self, needs: &Needs, compiler: &Description) -> Result<Vec<Handler>> {
         // A mistaken --load is an error even when the program needs nothing from it.
         let libraries = self.open_libraries()?;
         let mut handlers = Vec::new();
         let mut errors = Vec::<Error>::new();
         for (name, need) in &needs.0 {
-            match self.handler(name, need, platform, &libraries) {
-                Ok(function) => handlers.push(Handler {
+            let handler = || {
+                self.handler(name, need, Platform::of(compiler), &libraries)
+                    .map(Kernel::Handler)
+            };
+            match self
+                .in_jaxlib(name, need, compiler)
+                .map_or_else(handler, Ok)
+            {
+                Ok(kernel) => handlers.push(Handler {
                     name: name.clone(),
-                    function,
+                    kernel,
                 }),
                 Err(error)
                     if errors
@@ -58,8 +88,11 @@ impl Kernels {
         let owned = name.to_owned();
         let command_buffer =
             platform == Platform::Gpu && target.is_some_and(|target| target.command_buffer);
-        if name == SKIPPED || self.purpose != Purpose::Running {
-            return handler::native(platform, false, None, |_| Ok(()));
+        if let Some(fails) = self.stub_fails(name) {
+            return handler::native(platform, false, None, move |_| match fails {
+                true => Err(Error::input(&owned)),
+                false => Ok(()),
+            });
         }
         let Some(number) = need.version else {
             return handler::native(platform, false, None, move |frame| {

@@ -6,24 +6,25 @@
 mod checks;
 mod jax_kernels;
 mod load;
+mod needs;
 mod python;
 pub(crate) mod recording;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::path::{Path, PathBuf};
-
-use serde::{Deserialize, Serialize};
 
 use super::call::{Rewrites, Sites};
 use super::manifest::KernelOrigin;
 use super::migrate::{self, Migration};
 use super::sites::{MlirSites, ModuleSites};
 use super::{Builtin, Call, Manifest, Platform, attributes, config, record, upgrade};
+use crate::backends::Description;
 use crate::hlo::{ApiVersion, Module};
 use crate::support::error::{Error, Result, closest};
 pub use load::Handler;
+use needs::{CALLBACK, Need, SKIPPED};
+pub use needs::{Needs, REACHED_CALLBACK};
 
 /// Where kernels are. Nothing is loaded yet.
 #[derive(Clone, Default)]
@@ -46,27 +47,6 @@ pub enum Purpose {
     Storing,
     /// It never runs.
     Inspecting,
-}
-
-/// The target that stands in for a skipped callback, and does nothing.
-const SKIPPED: &str = "xlatool.skipped";
-
-/// The handlers that a prepared program calls.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Needs(BTreeMap<String, Need>);
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct Need {
-    /// The number of the kernel's API version; `None` for one of our own handlers.
-    version: Option<i32>,
-    /// Of its first call.
-    span: Option<Range<usize>>,
-}
-
-impl Needs {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
 }
 
 impl Kernels {
@@ -118,11 +98,11 @@ impl Kernels {
     }
 
     /// Moves every call to typed FFI. Reports all calls that cannot run, with labels.
-    pub fn prepare_hlo(&self, module: &mut Module, platform: Platform) -> Result<Needs> {
+    pub fn prepare_hlo(&self, module: &mut Module, compiler: &Description) -> Result<Needs> {
         let sites = ModuleSites::new(module);
-        let (rewrites, needs) = self.prepare(&sites, platform)?;
+        let (rewrites, needs) = self.prepare(&sites, compiler)?;
         sites.locate(rewrites).apply(module);
-        upgrade::upgrade_module(module, &|call| self.upgrades(call))?;
+        upgrade::upgrade_module(module, &|call| self.upgrades(call, compiler))?;
         Ok(needs)
     }
 
@@ -130,15 +110,15 @@ impl Kernels {
     pub fn prepare_mlir<'t>(
         &self,
         text: &'t str,
-        platform: Platform,
+        compiler: &Description,
     ) -> Result<(Cow<'t, str>, Needs)> {
         let sites = MlirSites::new(text)?;
-        let (rewrites, needs) = self.prepare(&sites, platform)?;
+        let (rewrites, needs) = self.prepare(&sites, compiler)?;
         let typed: Cow<'t, str> = match rewrites.is_empty() {
             true => text.into(),
             false => sites.rewrite(&rewrites).into(),
         };
-        let upgrades = |call: &Call| self.upgrades(call);
+        let upgrades = |call: &Call| self.upgrades(call, compiler);
         if !sites.calls().iter().any(upgrades) {
             return Ok((typed, needs));
         }
@@ -152,7 +132,7 @@ impl Kernels {
     }
 
     /// Whether a call is of a kernel that jaxlib has dropped, and the user has no old one for it.
-    fn upgrades(&self, call: &Call) -> bool {
+    fn upgrades(&self, call: &Call, compiler: &Description) -> bool {
         let kernel = record::kernel_name(call);
         let has_name = |library: &PathBuf| {
             let name = format!("{kernel}\0");
@@ -162,10 +142,11 @@ impl Kernels {
         upgrade::is_dropped(call)
             && self.manifest.target(kernel).is_none()
             && !self.libraries.iter().any(has_name)
-            && !jax_kernels::has_dropped_ones()
+            && !jax_kernels::still_has(call, compiler)
     }
 
-    fn prepare(&self, sites: &dyn Sites, platform: Platform) -> Result<(Rewrites, Needs)> {
+    fn prepare(&self, sites: &dyn Sites, compiler: &Description) -> Result<(Rewrites, Needs)> {
+        let platform = Platform::of(compiler);
         let migration = Migration::new(ApiVersion::TypedFfi, &self.manifest, platform);
         let mut rewrites = Rewrites::new();
         let mut routes = Vec::new();
@@ -177,34 +158,48 @@ impl Kernels {
                 self.manifest.origin(&call.target, platform),
                 Some(KernelOrigin::Cuda(_))
             );
-            let mut need = |name: &str, version: Option<ApiVersion>| {
-                let need = Need {
-                    version: version.map(ApiVersion::number),
-                    span: call.span.clone(),
-                };
-                needs.0.entry(name.to_owned()).or_insert(need);
+            let mut need = |name: &str, need: Need| needs.add(name, need);
+            // Unless the user has kernels, one of which may have the name, jaxlib registers its own.
+            let of_jaxlib = |target: &str| {
+                let kernels = compiler.jaxlib_kernels.as_ref()?;
+                let module = kernels
+                    .get(target)
+                    .filter(|_| !self.may_have(target, platform))?;
+                Some(Need::of_jaxlib(call, module))
             };
+            let is_as_jax_wrote =
+                (call.version == ApiVersion::TypedFfi) == call.target.ends_with("_ffi");
             let prepared = match Builtin::of(&call.target)
                 .filter(|_| self.manifest.target(&call.target).is_none())
             {
-                Some(Builtin::PythonCallback) => self.skipped(sites, index).map(|skipped| {
-                    need(SKIPPED, None);
-                    rewrites.push((index, skipped));
+                Some(Builtin::PythonCallback) => self.stand_in(sites, index).map(|stub| {
+                    need(
+                        &stub.target,
+                        Need::own(call).called_at(sites.source_line(index)),
+                    );
+                    rewrites.push((index, stub));
                 }),
                 Some(Builtin::Check) => typed_check(call).map(|typed| {
-                    need(&call.target, None);
+                    need(&call.target, Need::own(call));
                     rewrites.push((index, typed));
                 }),
                 Some(Builtin::Compiler) => refuse_other_device(call, platform),
                 _ if self.manifest.is_builtin(&call.target) => Ok(()),
-                _ if self.upgrades(call) => {
+                _ if self.upgrades(call, compiler) => {
                     if let Some(target) = upgrade::new_target(call) {
-                        need(&target, Some(ApiVersion::TypedFfi));
+                        need(
+                            &target,
+                            of_jaxlib(&target).unwrap_or(Need::kernel(call, ApiVersion::TypedFfi)),
+                        );
                     }
                     Ok(())
                 }
+                _ if is_as_jax_wrote && let Some(own) = of_jaxlib(&call.target) => {
+                    need(&call.target, own);
+                    Ok(())
+                }
                 _ if is_cuda => retyped(call).map(|typed| {
-                    need(&call.target, Some(ApiVersion::TypedFfi));
+                    need(&call.target, Need::kernel(call, ApiVersion::TypedFfi));
                     rewrites.push((index, typed));
                 }),
                 _ => migration.route(sites, index).and_then(|route| {
@@ -217,7 +212,7 @@ impl Kernels {
                         }
                         stubbed.insert(kernel.clone());
                     }
-                    need(kernel, Some(route.binding.version));
+                    need(kernel, Need::kernel(call, route.binding.version));
                     routes.push(route);
                     Ok(())
                 }),
@@ -284,35 +279,23 @@ impl Kernels {
         .with_help(help)
     }
 
-    fn skipped(&self, sites: &dyn Sites, index: usize) -> Result<Call> {
-        let call = &sites.calls()[index];
-        let gives_arrays = sites
-            .signature(index)?
-            .result
-            .leaves()
-            .iter()
-            .any(|leaf| leaf.is_array());
-        if self.skips_callbacks && !gives_arrays || self.purpose == Purpose::Inspecting {
-            return Ok(Call {
-                target: SKIPPED.to_owned(),
-                version: ApiVersion::TypedFfi,
-                config: b"{}".to_vec(),
-                ..call.clone()
-            });
-        }
-        let help = match gives_arrays {
-            true => {
-                "the program needs what it returns: remove pure_callback or io_callback, and dump it again"
-            }
-            false => {
-                "--skip-callbacks runs past those that return nothing, such as jax.debug.print"
-            }
-        };
-        let message = format!(
-            "`{}` is a Python callback, and the process that held its function is gone",
-            call.target
-        );
-        Err(call.label(Error::input(message).with_help(help), "called here"))
+    /// A Python callback's function went with its process. Its call fails if it is reached, unless
+    /// it may be skipped.
+    fn stand_in(&self, sites: &dyn Sites, index: usize) -> Result<Call> {
+        let result = sites.signature(index)?.result;
+        let gives_arrays = result.leaves().iter().any(|leaf| leaf.is_array());
+        Ok(Call {
+            target: match self.skips_callbacks && !gives_arrays {
+                true => SKIPPED.to_owned(),
+                false => format!(
+                    "{CALLBACK}{index}.{}",
+                    if gives_arrays { "result" } else { "effect" }
+                ),
+            },
+            version: ApiVersion::TypedFfi,
+            config: b"{}".to_vec(),
+            ..sites.calls()[index].clone()
+        })
     }
 }
 

@@ -3,10 +3,10 @@
 
 use serde_json::{Value, json};
 
-use crate::backends::python::Interpreter;
 use crate::customcall::Platform;
 use crate::customcall::ffi::abi::{Bundle, Function};
 use crate::customcall::trampolines::LOADER;
+use crate::python::{Interpreter, Setup};
 use crate::support::error::Result;
 
 /// Answers each request of `python/embedded.py` with a kernel, with none, or with what went
@@ -15,10 +15,13 @@ pub fn find(wanted: &[Value], platform: Platform) -> Result<Vec<Result<Option<Bu
     if wanted.is_empty() {
         return Ok(Vec::new());
     }
-    let python =
-        Interpreter::any().map_err(|error| error.context("cannot load kernels from Python"))?;
-    python.define("xlatool_loader", LOADER)?;
-    python.define("xlatool_embedded", include_str!("../python/embedded.py"))?;
+    let python = Interpreter::in_worker()
+        .map_err(|error| error.context("cannot load kernels from Python"))?;
+    python.prepare(
+        &Setup::default()
+            .define("xlatool_loader", LOADER)
+            .define("xlatool_embedded", include_str!("../python/embedded.py")),
+    )?;
     let request = json!({"requests": wanted, "platform": platform});
     let answers: Vec<Result<Option<[usize; 4]>, String>> =
         python.call("xlatool_embedded.answer", request, &[])?;

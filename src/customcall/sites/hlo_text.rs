@@ -183,9 +183,25 @@ impl<'t> Site<'t> {
             calls_computations: value("called_computations")
                 .or_else(|| value("to_apply"))
                 .is_some_and(has_items),
+            operand_count: count_operands(&text[self.0.operands.clone()]),
             span: Some(self.0.opcode.clone()),
         })
     }
+}
+
+/// Of a list in parentheses, whose operands may have their shapes before them.
+fn count_operands(list: &str) -> usize {
+    let mut depth = 0;
+    let mut commas = 0;
+    for byte in list.bytes() {
+        match byte {
+            b'(' | b'[' | b'{' => depth += 1,
+            b')' | b']' | b'}' => depth -= 1,
+            b',' if depth == 1 => commas += 1,
+            _ => {}
+        }
+    }
+    commas + usize::from(list.contains(|c: char| c.is_alphanumeric()))
 }
 
 /// Keeps any comment between the comma and the name.

@@ -72,6 +72,7 @@ impl<'t> MlirSites<'t> {
             calls_computations: self
                 .value(site, "called_computations")
                 .is_some_and(|list| list.text.contains('@')),
+            operand_count: site.operand_types.len(),
             span: Some(site.op.span()),
         })
     }
@@ -271,6 +272,13 @@ impl<'t> MlirSites<'t> {
 impl Sites for MlirSites<'_> {
     fn calls(&self) -> &[Call] {
         &self.calls
+    }
+
+    fn source_line(&self, index: usize) -> Option<String> {
+        let places = scan::places_after(self.text, self.sites[index].end, &self.aliases);
+        let (file, line) =
+            crate::hlo::users_place(places.iter().map(|(file, line)| (&**file, *line)))?;
+        Some(format!("{file}:{line}"))
     }
 
     fn signature(&self, index: usize) -> Result<CallSignature> {

@@ -32,6 +32,7 @@ impl<'m> ModuleSites<'m> {
                     config: instruction.backend_config().to_vec(),
                     has_side_effect: instruction.custom_call_has_side_effect(),
                     calls_computations: !instruction.called_computations().is_empty(),
+                    operand_count: instruction.operands.len(),
                     span: instruction.opcode_span(),
                 });
             }
@@ -72,6 +73,13 @@ impl Changes {
 impl Sites for ModuleSites<'_> {
     fn calls(&self) -> &[Call] {
         &self.calls
+    }
+
+    fn source_line(&self, index: usize) -> Option<String> {
+        let (computation, id) = self.ids[index];
+        let metadata = self.module[computation][id].metadata()?;
+        let (file, line) = self.module.header.stack_frames.source_of(metadata)?;
+        Some(format!("{file}:{line}"))
     }
 
     fn signature(&self, index: usize) -> Result<CallSignature> {

@@ -10,7 +10,7 @@ mod rules;
 
 pub use in_hlo::{upgrade_hlo_text, upgrade_module};
 pub use in_mlir::upgrade_mlir;
-pub use rules::{is_dropped, new_target};
+pub use rules::{is_dropped, is_fft, is_trsm_with_factor, new_target};
 
 /// Says whether a call of a dropped kernel is to move.
 pub type Choice<'c> = &'c dyn Fn(&super::Call) -> bool;

@@ -48,7 +48,21 @@ const ON_GPUS: [(&str, &str); 12] = [
 const PIVOTS: &str = "_lu_pivots_to_permutation";
 
 pub fn is_dropped(call: &Call) -> bool {
-    FFTS.contains(&record::kernel_name(call)) || new_target(call).is_some()
+    is_fft(call) || new_target(call).is_some()
+}
+
+/// No jaxlib that xlatool drives has a kernel for it.
+pub fn is_fft(call: &Call) -> bool {
+    FFTS.contains(&record::kernel_name(call))
+}
+
+/// Up to JAX 0.5.2, the typed `trsm` took a factor as its third operand.
+pub fn is_trsm_with_factor(call: &Call) -> bool {
+    let routine = call
+        .target
+        .strip_prefix("lapack_")
+        .and_then(|rest| rest.get(1..));
+    routine == Some("trsm_ffi") && call.version == ApiVersion::TypedFfi && call.operand_count == 3
 }
 
 /// Today's kernel for a call of a dropped one. `None` too where a plain op does the work.
@@ -58,6 +72,9 @@ pub fn new_target(call: &Call) -> Option<String> {
 
 /// A kernel's name without its library and element type, and today's target.
 fn routine(call: &Call) -> Option<(&str, String)> {
+    if is_trsm_with_factor(call) {
+        return Some(("trsm_ffi", call.target.clone()));
+    }
     let kernel = record::kernel_name(call);
     let is_type = |letter| "sdcz".contains(letter);
     let on_cpu = |library: &str, routines: &[&str]| {
@@ -95,7 +112,7 @@ impl OldCall<'_> {
         successor.ok_or_else(|| {
             let kernel = record::kernel_name(self.call);
             let error = Error::input(format!(
-                "`{kernel}` cannot be upgraded: it is not called as jaxlib 0.4 called it, \
+                "`{kernel}` cannot be upgraded: it is not called as jaxlib called it, \
                  with constant flags and static lengths"
             ))
             .with_help(format!(
@@ -166,6 +183,12 @@ impl OldCall<'_> {
             }
             "gehrd" => (vec![6], first(3), vec![bound("high", 2)?, bound("low", 1)?]),
             "sytrd" | "hetrd" => (vec![5], first(5), vec![chosen("uplo", 1, b"UL")?]),
+            "trsm_ffi" => {
+                let flags = std::str::from_utf8(&self.call.config).ok()?;
+                let flags = flags.trim().strip_prefix('{')?.strip_suffix('}')?;
+                self.is_one(2)
+                    .then(|| (first(2), first(1), vec![flags.to_owned()]))?
+            }
             _ => {
                 let flags = vec![
                     chosen("diag", 3, b"NU")?,

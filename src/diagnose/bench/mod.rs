@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::customcall::Kernels;
 use crate::exec::timing::Timing;
-use crate::exec::{BuildOptions, ModuleReport, Program, ReadOptions, RunOptions, placement, run};
+use crate::exec::{BuildOptions, ModuleReport, Program, ReadOptions, RunOptions, run};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
 use suite::Case;
@@ -160,8 +160,7 @@ fn time(case: &Case, options: &RunOptions) -> Result<ModuleReport> {
         ..Default::default()
     };
     let chain = [Program::read(case.selection.read(&case.module)?, &read)?];
-    let mut devices = [case.device.clone()];
-    placement::place(&chain, &mut devices, &options)?;
+    let devices = [case.device.clone()];
     Ok(run(&chain, &devices, &inputs.resolve(&chain)?, &options)?
         .stages
         .remove(0))

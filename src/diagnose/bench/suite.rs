@@ -150,7 +150,7 @@ impl Benchmark {
             .map(|name| name.parse())
             .collect::<Result<Vec<Device>>>()
             .map_err(|error| at(error, "devices"))?;
-        let devices = [devices, &listed, &[Device::CPU]]
+        let devices = [devices, &listed, &[Device::by_default()?]]
             .into_iter()
             .find(|list| !list.is_empty())
             .unwrap_or_default()

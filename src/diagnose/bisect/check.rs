@@ -114,9 +114,10 @@ fn run_command(command: &str, module: &Path, trial: &Trial<'_>) -> Result<Findin
         .arg(module)
         .stdin(Stdio::null())
         .process_group(0);
-    shell
-        .env("XLA_FLAGS", (inherited + &flags).trim())
-        .env("XLATOOL_DEVICE", trial.device.to_string());
+    shell.env("XLA_FLAGS", (inherited + &flags).trim()).env(
+        crate::backends::device::DEFAULT_VARIABLE,
+        trial.device.to_string(),
+    );
     match crate::support::settings::get().verbose {
         true => shell.stdout(std::io::stderr()),
         false => shell.stdout(Stdio::null()).stderr(Stdio::null()),

@@ -9,11 +9,10 @@ use serde::Serialize;
 use super::trial::Trial;
 use crate::backends::XlaFlag;
 use crate::components::Release;
+use crate::exec::DISABLED_PASSES;
 use crate::support::error::{Error, Result};
 use crate::worker;
 pub use check::{Check, Finding};
-
-const DISABLED_PASSES: &str = "xla_disable_hlo_passes";
 
 /// The field names are those of `bisect --json`.
 #[derive(Serialize)]

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::components;
+use crate::python;
 use crate::support::error::{Error, Result};
 use crate::support::settings;
 use crate::worker;
@@ -45,8 +45,8 @@ pub fn between(from: &str, to: &str) -> Result<Vec<String>> {
 }
 
 fn published() -> String {
-    let mut pip = worker::command(components::python_command());
-    pip.args(["-m", "pip", "index", "versions", "jaxlib"])
+    let mut pip = python::pip(&python::command());
+    pip.args(["index", "versions", "jaxlib"])
         .stdin(Stdio::null());
     let listed = (!settings::get().offline)
         .then(|| pip.output().ok())

@@ -18,7 +18,7 @@ use crate::customcall::ffi::driver;
 use crate::customcall::migrate::{CallLayout, Route};
 use crate::customcall::record::{Binding, Tuples};
 use crate::customcall::{self, Batch, Folder, Kernels, Platform, attributes, config, manifest};
-use crate::exec::{self, Inputs};
+use crate::exec::{BuildOptions, Evaluator, Inputs};
 use crate::hlo::ApiVersion;
 use crate::support::error::{Error, Fault, Result};
 use crate::worker;
@@ -108,15 +108,21 @@ impl<'k> Verifier<'k> {
                 .into_iter()
                 .filter(|&platform| self.wants_operands(routes, platform))
             {
-                let device = if platform == Platform::Cpu {
-                    Device::CPU
-                } else {
-                    Device::CUDA
+                let evaluator = Evaluator {
+                    device: device_for(platform)?,
+                    build: BuildOptions {
+                        kernels: kernels.clone(),
+                        ..BuildOptions::default()
+                    },
+                    timeout: Some(self.timeout),
+                };
+                let run = |source| {
+                    let chain = [evaluator.read(source)?];
+                    evaluator.program(&chain[0], &inputs.resolve(&chain)?)
                 };
                 let name = file.source().name();
                 for source in file.runnable()? {
-                    if let Err(error) =
-                        exec::run_once(source, &kernels, &device, inputs, Some(self.timeout))
+                    if let Err(error) = run(source)
                         && self.wants_operands(routes, platform)
                     {
                         let why = first_line(&error);
@@ -338,4 +344,14 @@ fn first_line(error: &Error) -> String {
         .next()
         .unwrap_or_default()
         .to_owned()
+}
+
+/// The default device where it is of that platform.
+fn device_for(platform: Platform) -> Result<Device> {
+    let default = Device::by_default()?;
+    Ok(match (platform, default.is_nvidia()) {
+        (Platform::Cpu, true) => Device::CPU,
+        (Platform::Gpu, false) => Device::CUDA,
+        _ => default,
+    })
 }

@@ -6,23 +6,22 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use crate::backends::device::Device;
 use crate::diagnose::trace::Tracer;
-use crate::exec::{self, RunOptions};
+use crate::exec::{self, Evaluator, RunOptions};
 use crate::hlo::{CompId, InstrId, Module};
 use crate::support::error::Result;
 use crate::tensor::Tensor;
 
 pub struct CandidateInputs<'a> {
     seed: u64,
-    real: Option<(&'a Tracer<'a>, Device)>,
+    real: Option<(&'a Tracer<'a>, Evaluator)>,
     /// The leaves of each instruction that has been asked for, by its name.
     known: RefCell<FxHashMap<String, Vec<Tensor>>>,
 }
 
 impl<'a> CandidateInputs<'a> {
-    /// `real` is a run of the whole module, and the device to compute its values on.
-    pub fn new(seed: u64, real: Option<(&'a Tracer<'a>, Device)>) -> Self {
+    /// `real` is a run of the whole module, and what computes its values.
+    pub fn new(seed: u64, real: Option<(&'a Tracer<'a>, Evaluator)>) -> Self {
         Self {
             seed,
             real,
@@ -68,7 +67,7 @@ impl<'a> CandidateInputs<'a> {
     }
 
     fn learn<'n>(&self, names: impl Iterator<Item = &'n str>) {
-        let Some((tracer, device)) = &self.real else {
+        let Some((tracer, evaluator)) = &self.real else {
             return;
         };
         let mut known = self.known.borrow_mut();
@@ -83,7 +82,11 @@ impl<'a> CandidateInputs<'a> {
         }
         for (computation, ids) in places {
             // What comes after the very crash that is being reduced has no real value.
-            let values = tracer.first_values(computation, &ids, device, &RunOptions::default());
+            let options = RunOptions {
+                build: evaluator.build.clone(),
+                ..RunOptions::default()
+            };
+            let values = tracer.first_values(computation, &ids, &evaluator.device, &options);
             let mut values = values.unwrap_or_default().into_iter();
             for instruction in ids.iter().map(|&id| &tracer.module[computation][id]) {
                 let leaves = values.by_ref().take(instruction.shape.leaves().len());

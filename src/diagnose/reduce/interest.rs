@@ -7,7 +7,10 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
+use crate::exec::Evaluator;
+use crate::formats::{self, Language};
 use crate::hlo::Module;
+use crate::source::Source;
 use crate::support::error::{Error, Fault, Result, clip};
 use crate::support::files;
 use crate::support::interrupt;
@@ -25,6 +28,27 @@ pub trait Test {
 
 /// Runs a module within a time limit, on the same inputs for the same module.
 pub type Runner<'a> = Box<dyn Fn(&Module, Option<Duration>) -> Result<Vec<Tensor>> + 'a>;
+
+/// Runs a candidate in the language that it will be written in, so that `run` on the reduced file
+/// takes the same route.
+pub fn runner<'a>(
+    evaluator: &'a Evaluator,
+    language: Language,
+    inputs: &'a super::CandidateInputs<'a>,
+) -> Runner<'a> {
+    Box::new(move |module, timeout| {
+        let evaluator = Evaluator {
+            timeout,
+            ..evaluator.clone()
+        };
+        let inputs = inputs.of(module)?;
+        if language.is_hlo() {
+            return evaluator.module(module, &inputs);
+        }
+        let text = Source::from_bytes(&module.name, formats::write(module, Language::Stablehlo)?)?;
+        evaluator.program(&evaluator.read(text)?, &inputs)
+    })
+}
 
 /// A candidate may loop for ever. Unless the user sets a limit, it comes from how long the first
 /// test took.

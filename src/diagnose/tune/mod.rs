@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::compare::{Ratio, Rounds, Verdict};
 use super::trial::{Trial, median_ms};
-use crate::backends::{self, XlaFlag};
+use crate::backends::XlaFlag;
 use crate::exec::timing::show_ms;
 use crate::support::error::{Result, clip};
 use crate::support::{files, interrupt};
@@ -77,9 +77,9 @@ pub fn tune(trial: &Trial<'_>, tolerance: Tolerance, budget: Duration) -> Result
     let start = Instant::now();
     let cache = files::scratch_folder()?;
     let autotuning = files::scratch_folder()?;
-    let backend = backends::find(&trial.device)?;
+    let compiler = trial.compiling(|compilation| Ok(compilation.compiler().clone()))?;
     let mut base = trial.cached_in(cache.path());
-    if backend.describe().is_gpu && backend.describe().schema.option(AUTOTUNING).is_some() {
+    if compiler.is_gpu && compiler.schema.option(AUTOTUNING).is_some() {
         base = base.with_flags(&[XlaFlag::new(
             AUTOTUNING,
             &autotuning.path().to_string_lossy(),
@@ -103,7 +103,7 @@ pub fn tune(trial: &Trial<'_>, tolerance: Tolerance, budget: Duration) -> Result
 
     let spans_devices = trial.program.outline.grid.devices() > 1;
     let mut pending = VecDeque::from(candidates::list(
-        backend.describe(),
+        &compiler,
         &Defaults::read(config.as_deref()),
         spans_devices,
     ));
@@ -129,12 +129,7 @@ pub fn tune(trial: &Trial<'_>, tolerance: Tolerance, budget: Duration) -> Result
     };
     // Compiling takes several cores of its own on a GPU.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let side_by_side = (if backend.describe().is_gpu {
-        cores / 4
-    } else {
-        cores
-    })
-    .clamp(1, 8);
+    let side_by_side = (if compiler.is_gpu { cores / 4 } else { cores }).clamp(1, 8);
     let confirming = one_timing * 2 * CONFIRMING_ROUNDS as u32;
     let deadline = start + budget.saturating_sub(confirming).max(budget / 2);
     while !pending.is_empty() && Instant::now() < deadline && !interrupt::is_pending() {

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use crate::backends::{CompileOptions, Machine, Outline};
+use crate::exec::plan::BuildOptions;
 use crate::exec::read::stored::StoredExecutable;
 use crate::support::error::{Error, Result};
 use crate::support::files;
@@ -43,7 +44,7 @@ impl Key {
         machine: &Machine,
         environment: &str,
     ) -> Self {
-        // Part of the lowering comes after the key, so our own build counts too.
+        // Our own build decides how a job reaches the compiler, and what the header holds.
         let own_build = std::env::current_exe()
             .and_then(|path| path.metadata()?.modified())
             .ok();
@@ -100,10 +101,14 @@ struct CachedFile {
 }
 
 impl Cache {
-    pub(super) fn unlimited(folder: PathBuf) -> Self {
-        Self {
-            folder,
-            limit_bytes: u64::MAX,
+    /// The folder that the options name, with no limit, else the user's cache.
+    pub(super) fn of(options: &BuildOptions) -> Result<Self> {
+        match options.cache_folder.clone() {
+            Some(folder) => Ok(Self {
+                folder,
+                limit_bytes: u64::MAX,
+            }),
+            None => Self::open(),
         }
     }
 

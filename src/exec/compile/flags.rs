@@ -1,14 +1,33 @@
 //! The debug options of one compilation. Each source overrides those before it:
 //! our defaults, the dump's options, `XLA_FLAGS`, and `--xla-flag`.
 
+use super::xla_flags::{ONLY_PASSES, environment};
 use crate::backends::cluster::Reach;
 use crate::backends::host::Processor;
 use crate::backends::{CompileOptions, Compiler, Description, Effort, OptionType, XlaFlag};
-use crate::exec::lower::DISABLED_PASSES;
+use crate::exec::lower::{DISABLED_PASSES, Input};
+use crate::exec::plan::{BuildOptions, Plan};
 use crate::exec::read::Program;
 use crate::formats::dump::CompilerOptions;
 use crate::support::error::{Error, Result};
 use crate::worker;
+
+/// All that a plan's program is compiled or loaded with.
+pub(super) fn of_plan(plan: &Plan<'_>, options: &BuildOptions) -> Result<Vec<XlaFlag>> {
+    Ok(match &plan.lowered.input {
+        Input::Job(job) => {
+            settle(
+                job.options.clone(),
+                plan.program,
+                plan.compiler(),
+                &options.flags,
+            )?
+            .flags
+        }
+        Input::Stored(stored) => for_loading(&stored.header.flags),
+        Input::Bare(_) => Vec::new(),
+    })
+}
 
 /// `options` come from lowering, with the flags that it needs.
 pub(super) fn settle(
@@ -49,7 +68,7 @@ pub(super) fn settle(
             .rfind(|flag| flag.name == name)
     };
     // XLA aborts when it has both lists.
-    if !disabling.is_empty() && latest("xla_enable_hlo_passes_only").is_none() {
+    if !disabling.is_empty() && latest(ONLY_PASSES).is_none() {
         let lists = disabling
             .iter()
             .chain(latest(DISABLED_PASSES))
@@ -59,17 +78,6 @@ pub(super) fn settle(
             .collect::<Vec<_>>()
             .join(",");
         options.flags.push(XlaFlag::new(DISABLED_PASSES, &all));
-    }
-    let fuses_reductions = |flag: &XlaFlag| flag.value.contains("LIBRARY_FUSION_TYPE_REDUCE");
-    if compiler.has_known_faults()
-        && environment
-            .iter()
-            .chain(&options.flags)
-            .any(fuses_reductions)
-    {
-        worker::note(
-            "warning: with LIBRARY_FUSION_TYPE_REDUCE, this plugin's reductions by `max` lose NaNs",
-        );
     }
     let CompilerOptions {
         optimization_level,
@@ -172,11 +180,7 @@ fn is_about_files(flag: &XlaFlag) -> bool {
 }
 
 fn can_set(flag: &XlaFlag, compiler: &Description) -> bool {
-    const HARMLESS_TEXTS: [&str; 3] = [
-        DISABLED_PASSES,
-        "xla_enable_hlo_passes_only",
-        "xla_cpu_max_isa",
-    ];
+    const HARMLESS_TEXTS: [&str; 3] = [DISABLED_PASSES, ONLY_PASSES, "xla_cpu_max_isa"];
     match compiler.schema.option(&flag.name) {
         Some(OptionType::Boolean | OptionType::Number) => true,
         Some(OptionType::Choice(words) | OptionType::Choices(words)) => flag
@@ -234,20 +238,4 @@ pub(super) fn shares_autotuning(flags: &[XlaFlag]) -> bool {
     ];
     let is_source = |flag: &XlaFlag| SOURCES.contains(&flag.name.as_str());
     environment().iter().chain(flags).any(is_source)
-}
-
-/// `XLA_FLAGS`, which may also name a file of flags.
-pub(super) fn environment_text() -> String {
-    let value = std::env::var("XLA_FLAGS").unwrap_or_default();
-    std::fs::read_to_string(value.trim()).unwrap_or(value)
-}
-
-pub(super) fn environment() -> Vec<XlaFlag> {
-    let text = environment_text();
-    let flags = text
-        .split_whitespace()
-        .filter(|word| word.starts_with("--"));
-    flags
-        .filter_map(|word| word.replace(['"', '\''], "").parse().ok())
-        .collect()
 }

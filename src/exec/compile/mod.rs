@@ -3,57 +3,32 @@
 //! Invariant: a [`Session`] exists only inside a worker.
 
 pub mod cache;
-mod fallback;
 mod flags;
 pub mod pass_log;
 mod pass_names;
 mod refusal;
+mod retry;
+mod xla_flags;
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 
 use super::feed::host_channels;
-use super::lower::{self, Input, Lowered};
+use super::lower::Input;
+use super::plan::{BuildOptions, Plan};
 use super::read::Program;
 use super::read::stored::{ExecutableHeader, StoredExecutable};
 use crate::backends::cluster::Reach;
 use crate::backends::{
-    Backend, CompileOptions, Description, Executable, Interface, Job, Machine, Traffic, XlaFlag,
+    Backend, CompileOptions, Executable, Interface, Job, Machine, Start, Traffic, XlaFlag,
 };
-use crate::customcall::Kernels;
+use crate::customcall::Platform;
 use crate::support::error::{Error, Result};
 use crate::worker;
 use cache::{Cache, Key, Lookup};
-pub(super) use fallback::{Shortcuts, with_fallbacks};
 pub(super) use pass_names::check_pass_names;
-
-/// What shapes a compilation besides the program.
-#[derive(Clone, Default)]
-pub struct BuildOptions {
-    pub flags: Vec<XlaFlag>,
-    pub kernels: Kernels,
-    pub no_cache: bool,
-    /// A cache of its own, in place of the user's.
-    pub cache_folder: Option<std::path::PathBuf>,
-    /// An optimized module is compiled anew, even where it could run as it is.
-    pub reoptimize: bool,
-}
-
-impl BuildOptions {
-    fn cache(&self) -> Result<Cache> {
-        self.cache_folder
-            .clone()
-            .map_or_else(Cache::open, |folder| Ok(Cache::unlimited(folder)))
-    }
-
-    pub(super) fn lower<'p>(
-        &self,
-        program: &'p Program,
-        compiler: &Description,
-    ) -> Result<Lowered<'p>> {
-        lower::lower(program, compiler, &self.kernels, self.reoptimize)
-    }
-}
+pub(super) use retry::{Shortcuts, with_retries};
+pub(super) use xla_flags::explain_abort;
 
 pub(super) struct Session<'a> {
     pub backend: &'a dyn Backend,
@@ -72,47 +47,61 @@ pub(super) struct Built {
 }
 
 impl<'a> Session<'a> {
-    /// With as many devices as the widest program spans.
+    /// Starts the backend of the first plan, for all of them. `argument_bytes` will be sent to it.
     pub fn open(
-        backend: &'a dyn Backend,
-        devices: usize,
+        plans: &[&'a Plan<'_>],
+        options: &BuildOptions,
+        argument_bytes: u64,
         shortcuts: &'a Shortcuts,
     ) -> Result<Self> {
+        let backend = &*plans[0].backend;
+        let mut needs = Start {
+            argument_bytes,
+            ..Start::default()
+        };
+        for plan in plans {
+            let (outline, kernels) = (&plan.program.outline, &plan.lowered.needs);
+            needs.devices = needs.devices.max(outline.grid.devices());
+            needs.has_handlers |= !outline.channels.is_empty()
+                || options.kernels.needs_handlers(kernels, plan.compiler());
+            needs.jaxlib_modules.extend(kernels.jaxlib_modules());
+            xla_flags::export(&flags::of_plan(plan, options)?, plan.compiler())?;
+        }
         Ok(Self {
             backend,
-            machine: backend.start(devices)?,
+            machine: backend.start(&needs)?,
             shortcuts,
             registered: RefCell::default(),
         })
     }
 
     /// Loads the kernels that a program calls, and hands them to the backend.
-    pub fn register(&self, lowered: &Lowered<'_>, kernels: &Kernels) -> Result<()> {
-        let program = lowered.program;
-        let platform = lower::platform(self.backend.describe());
+    pub fn register(&self, plan: &Plan<'_>, options: &BuildOptions) -> Result<()> {
+        let program = plan.program;
         let mut handlers = Vec::new();
-        if !lowered.needs.is_empty() {
+        if !plan.lowered.needs.is_empty() {
             worker::stage("loading kernels");
-            handlers = kernels
-                .load(&lowered.needs, platform)
+            handlers = options
+                .kernels
+                .load(&plan.lowered.needs, plan.compiler())
                 .map_err(|error| error.in_source(&program.source))?;
         }
         if !program.outline.channels.is_empty() {
-            handlers.extend(host_channels::handlers(platform)?);
+            handlers.extend(host_channels::handlers(Platform::of(plan.compiler()))?);
         }
         handlers.retain(|handler| self.registered.borrow_mut().insert(handler.name.clone()));
         handlers
             .iter()
-            .try_for_each(|handler| self.backend.register(&handler.name, handler.function))
+            .try_for_each(|handler| self.backend.register(&handler.name, &handler.kernel))
     }
 
     /// Compiles a program, or loads it from the cache or from its own file.
-    pub fn build(&self, lowered: &Lowered<'_>, choices: &BuildOptions) -> Result<Built> {
-        let program = lowered.program;
-        let outline = &lowered.program.outline;
+    pub fn build(&self, plan: &Plan<'_>, choices: &BuildOptions) -> Result<Built> {
+        let program = plan.program;
+        let outline = &program.outline;
         let mut options = CompileOptions::new(outline.grid);
-        let loaded = match &lowered.input {
-            Input::Job(job) => return self.compile_or_fetch(job, lowered, choices),
+        let loaded = match &plan.lowered.input {
+            Input::Job(job) => return self.compile_or_fetch(job, plan, choices),
             _ if !choices.flags.is_empty() || choices.reoptimize => {
                 let flag = if choices.reoptimize {
                     "--reoptimize"
@@ -126,7 +115,7 @@ impl<'a> Session<'a> {
                 options.flags = flags::for_loading(&stored.header.flags);
                 self.machine
                     .accept(&stored.header.made_for)
-                    .and_then(|()| self.load(stored, &options, program))
+                    .and_then(|()| self.load(stored, &options, plan))
             }
             Input::Bare(code) => self
                 .backend
@@ -144,28 +133,26 @@ impl<'a> Session<'a> {
     fn compile_or_fetch(
         &self,
         job: &Job,
-        lowered: &Lowered<'_>,
+        plan: &Plan<'_>,
         choices: &BuildOptions,
     ) -> Result<Built> {
-        let program = lowered.program;
+        let program = plan.program;
         let compiler = self.backend.describe();
-        let settle =
-            |job: &Job| flags::settle(job.options.clone(), program, compiler, &choices.flags);
-        let options = settle(job)?;
+        let options = flags::settle(job.options.clone(), program, compiler, &choices.flags)?;
         // The nodes of a cluster tune their kernels together, so all must compile.
         let is_shared = matches!(compiler.reach, Reach::Cluster(_));
         // Whoever asks for a dump needs the compiler to run.
         let mut cache = if choices.no_cache || is_shared || flags::asks_for_dump(&options) {
             None
         } else {
-            Some(choices.cache()?)
+            Some(Cache::of(choices)?)
         };
         let key = Key::of(
             &job.code,
             &options,
             &program.outline,
             &self.machine,
-            &flags::environment_text(),
+            &xla_flags::text(),
         );
         match cache.as_ref().map(|cache| cache.get(&key)) {
             Some(Lookup::Hit(stored)) => {
@@ -174,7 +161,7 @@ impl<'a> Session<'a> {
                     flags: stored.header.flags.clone(),
                     ..options.clone()
                 };
-                if let Ok(built) = self.load(&stored, &options, program) {
+                if let Ok(built) = self.load(&stored, &options, plan) {
                     return Ok(built);
                 }
                 self.shortcuts.use_cache(None);
@@ -184,33 +171,27 @@ impl<'a> Session<'a> {
         }
 
         if !is_shared && flags::shares_autotuning(&options.flags) {
-            self.start_cudnn(&options.flags)?;
+            self.start_cudnn(plan, &options.flags)?;
         }
         worker::stage(format!(
             "compiling {} for {}",
             program.outline.name, compiler.device
         ));
-        let refused = |error: Error| refusal::explain(&error, job, compiler, lowered.source());
-        let finished = match lower::finish(job, self.backend).map_err(refused)? {
-            Some(finished) => Job {
-                options: settle(&finished)?,
-                ..finished
-            },
-            None => Job {
-                options,
-                ..job.clone()
-            },
-        };
-        let skipped_passes = finished.options.skips_passes;
+        let refused = |error: Error| refusal::explain(&error, job, compiler, plan.source());
+        let skipped_passes = options.skips_passes;
         // One node alone cannot try again.
         if skipped_passes && !is_shared {
             self.shortcuts.skip_passes();
         }
+        let settled = Job {
+            options: xla_flags::without_exported(&options, compiler),
+            ..job.clone()
+        };
         let executable = self
             .backend
-            .compile(&finished, &program.outline)
+            .compile(&settled, &program.outline)
             .map_err(refused)?;
-        let flags = flags::to_store(finished.options.flags, compiler);
+        let flags = flags::to_store(options.flags, compiler);
         let built = Built {
             executable,
             loaded_from: None,
@@ -220,7 +201,7 @@ impl<'a> Session<'a> {
         if let Some(cache) = cache {
             // Serializing is the plugin's code too, and can crash.
             self.shortcuts.use_cache(Some(&key));
-            cache.offer(&key, self.store(&built, lowered).as_ref());
+            cache.offer(&key, self.store(&built, plan).as_ref());
             self.shortcuts.use_cache(None);
         }
         Ok(built)
@@ -230,18 +211,22 @@ impl<'a> Session<'a> {
         &self,
         stored: &StoredExecutable,
         options: &CompileOptions,
-        program: &Program,
+        plan: &Plan<'_>,
     ) -> Result<Built> {
         worker::stage("loading the executable");
-        self.start_cudnn(&options.flags)?;
+        self.start_cudnn(plan, &options.flags)?;
         let StoredExecutable {
             header,
             executable: code,
         } = stored;
+        let options = xla_flags::without_exported(options, plan.compiler());
         Ok(Built {
-            executable: self
-                .backend
-                .load(code, options, &program.outline, &header.interface)?,
+            executable: self.backend.load(
+                code,
+                &options,
+                &plan.program.outline,
+                &header.interface,
+            )?,
             loaded_from: Some(code.clone()),
             skipped_passes: header.skipped_passes,
             flags: header.flags.clone(),
@@ -250,7 +235,7 @@ impl<'a> Session<'a> {
 
     /// cuDNN cannot start while a CUDA graph is recorded, and only autotuning starts it earlier. So
     /// a convolution runs outside of a graph first.
-    fn start_cudnn(&self, flags: &[XlaFlag]) -> Result<()> {
+    fn start_cudnn(&self, beside: &Plan<'_>, flags: &[XlaFlag]) -> Result<()> {
         const CONVOLUTION: &str = "HloModule start_cudnn
             ENTRY main {
               x = f32[1,4,4,8] iota(), iota_dimension=1
@@ -269,12 +254,13 @@ impl<'a> Session<'a> {
             ],
             ..BuildOptions::default()
         };
-        let lowered = options.lower(&program, self.backend.describe())?;
-        let ran = self.build(&lowered, &options).and_then(|mut built| {
-            let executable = &mut built.executable;
-            executable.supply(Vec::new(), false, &mut Traffic::default())?;
-            executable.execute(1)
-        });
+        let ran = self
+            .build(&beside.with(&program, &options)?, &options)
+            .and_then(|mut built| {
+                let executable = &mut built.executable;
+                executable.supply(Vec::new(), false, &mut Traffic::default())?;
+                executable.execute(1)
+            });
         // The program itself may have no convolution.
         if let Err(error) = ran {
             worker::note(format!("note: cuDNN did not start: {}", error.message()));
@@ -282,12 +268,12 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    pub fn store(&self, built: &Built, lowered: &Lowered<'_>) -> Result<StoredExecutable> {
+    pub fn store(&self, built: &Built, plan: &Plan<'_>) -> Result<StoredExecutable> {
         let header = ExecutableHeader {
             made_for: self.machine.clone(),
-            outline: lowered.program.outline.clone(),
+            outline: plan.program.outline.clone(),
             interface: built.executable.interface().clone(),
-            needs: lowered.needs.clone(),
+            needs: plan.lowered.needs.clone(),
             fills: Vec::new(),
             flags: built.flags.clone(),
             skipped_passes: built.skipped_passes,

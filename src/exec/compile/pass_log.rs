@@ -6,9 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::{BuildOptions, Session, with_fallbacks};
-use crate::backends::Backend;
-use crate::exec::read::Program;
+use super::{Session, with_retries};
+use crate::exec::plan::{BuildOptions, Plan};
 use crate::support::error::{Error, Result};
 use crate::worker;
 
@@ -54,8 +53,7 @@ pub struct PassTime {
 impl PassLog {
     /// A compilation that fails still has the passes up to there.
     pub fn record(
-        backend: &dyn Backend,
-        program: &Program,
+        plan: &Plan<'_>,
         options: &BuildOptions,
         timeout: Option<Duration>,
     ) -> Result<Self> {
@@ -65,26 +63,28 @@ impl PassLog {
             no_cache: true,
             ..options.clone()
         };
-        let outcome = with_fallbacks(&options, &|options, shortcuts| {
-            let lowered = options.lower(program, backend.describe())?;
-            worker::isolate(timeout, || {
-                worker::log_to(
-                    &file,
-                    &[
-                        ("TF_CPP_MIN_LOG_LEVEL", "0"),
-                        ("TF_CPP_VMODULE", "hlo_pass_pipeline=1"),
-                        ("TZ", "UTC"),
-                    ],
-                )
-                .map_err(failed)?;
-                let session = Session::open(backend, program.outline.grid.devices(), shortcuts)?;
-                session.register(&lowered, &options.kernels)?;
-                let start = now();
-                session
-                    .build(&lowered, options)
-                    .map(|_built| [start, now()])
-            })
-        });
+        let outcome = with_retries(
+            std::slice::from_ref(plan),
+            &options,
+            &|plans, options, shortcuts| {
+                let plan = &plans[0];
+                worker::isolate(timeout, || {
+                    worker::log_to(
+                        &file,
+                        &[
+                            ("TF_CPP_MIN_LOG_LEVEL", "0"),
+                            ("TF_CPP_VMODULE", "hlo_pass_pipeline=1"),
+                            ("TZ", "UTC"),
+                        ],
+                    )
+                    .map_err(failed)?;
+                    let session = Session::open(&[plan], options, 0, shortcuts)?;
+                    session.register(plan, options)?;
+                    let start = now();
+                    session.build(plan, options).map(|_built| [start, now()])
+                })
+            },
+        );
         let mut log = Vec::new();
         file.rewind()
             .and_then(|()| file.read_to_end(&mut log))

@@ -1,25 +1,21 @@
 //! Refuses the names of passes that a compiler does not have. XLA would ignore them.
 
-use std::path::Path;
-
 use super::pass_log::PassLog;
-use super::{BuildOptions, flags};
-use crate::backends::{Backend, XlaFlag};
+use super::xla_flags::{self, ONLY_PASSES};
+use crate::backends::{XlaFlag, has_literal};
 use crate::components::{self, Component};
 use crate::exec::lower::DISABLED_PASSES;
+use crate::exec::plan::{BuildOptions, Plan};
 use crate::exec::read::Program;
 use crate::support::error::{Error, Result, closest};
-use crate::support::mapping::Bytes;
 use crate::support::memo;
 
-const ONLY_PASSES: &str = "xla_enable_hlo_passes_only";
-
-pub(in crate::exec) fn check_pass_names(backend: &dyn Backend, given: &[XlaFlag]) -> Result<()> {
-    let compiler = backend.describe();
-    let (Some(library), true) = (&compiler.library, compiler.schema.is_xla()) else {
+pub(in crate::exec) fn check_pass_names(plan: &Plan<'_>, given: &[XlaFlag]) -> Result<()> {
+    let compiler = plan.compiler();
+    if !compiler.schema.is_xla() {
         return Ok(());
-    };
-    let environment = flags::environment();
+    }
+    let environment = xla_flags::environment();
     let lists = environment
         .iter()
         .chain(given)
@@ -39,12 +35,13 @@ pub(in crate::exec) fn check_pass_names(backend: &dyn Backend, given: &[XlaFlag]
                 !given.contains(flag)
                     && plugin.is_some_and(|plugin| has_literal(&plugin.path, name))
             };
-            let usual = usual_passes(backend)?;
+            let usual = usual_passes(plan)?;
             let near = closest(name, usual.iter().map(String::as_str));
             let is_misspelt = near.is_some_and(|near| {
                 near != name && near.replace('_', "-") == name.replace('_', "-")
             });
-            if near == Some(name) || !is_misspelt && (has_literal(library, name) || in_gpu_plugin())
+            // A pass that runs only on some modules still has its name in the library.
+            if near == Some(name) || !is_misspelt && (compiler.has_literal(name) || in_gpu_plugin())
             {
                 continue;
             }
@@ -60,19 +57,20 @@ pub(in crate::exec) fn check_pass_names(backend: &dyn Backend, given: &[XlaFlag]
 }
 
 /// Those that run on any module.
-fn usual_passes(backend: &dyn Backend) -> Result<Vec<String>> {
+fn usual_passes(beside: &Plan<'_>) -> Result<Vec<String>> {
     const SMALLEST: &str =
         "HloModule m\nENTRY main {\n x = f32[2] parameter(0)\n ROOT y = f32[2] negate(x)\n}";
-    let compiler = backend.describe();
+    let compiler = beside.compiler();
     let identity = format!(
         "{} {} {}",
         compiler.digest,
         compiler.is_gpu,
-        flags::environment_text()
+        xla_flags::text()
     );
     memo::remembered("passes-1", &identity, || {
         let program = Program::from_module(crate::hlo::text::parse(SMALLEST)?)?;
-        let log = PassLog::record(backend, &program, &BuildOptions::default(), None)?;
+        let options = BuildOptions::default();
+        let log = PassLog::record(&beside.with(&program, &options)?, &options, None)?;
         let names = log.names(true);
         log.outcome.map(|_| names).or_else(|error| {
             if error.fault() == crate::support::error::Fault::Input {
@@ -82,20 +80,4 @@ fn usual_passes(backend: &dyn Backend) -> Result<Vec<String>> {
             }
         })
     })
-}
-
-/// A pass that runs only on some modules still has its name in the library.
-fn has_literal(library: &Path, name: &str) -> bool {
-    let image = std::fs::File::open(library).and_then(|file| Bytes::of_file(&file, u64::MAX, true));
-    let literal = format!("\0{name}\0");
-    // The linker keeps only the longer of two literals that end alike.
-    let literal = if name.contains(['-', '_']) {
-        &literal[1..]
-    } else {
-        &literal
-    };
-    image
-        .ok()
-        .flatten()
-        .is_none_or(|image| memchr::memmem::find(&image, literal.as_bytes()).is_some())
 }

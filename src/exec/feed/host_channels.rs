@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::backends::Kernel;
 use crate::customcall::ffi::frame::Frame;
 use crate::customcall::ffi::handler;
 use crate::customcall::{Handler, Platform};
@@ -99,7 +100,7 @@ pub(in crate::exec) fn handlers(platform: Platform) -> Result<[Handler; 2]> {
     let handler = |name: &str, work: fn(&Frame<'_>) -> Result<()>| {
         Ok(Handler {
             name: name.to_owned(),
-            function: handler::native(platform, false, None, work)?,
+            kernel: Kernel::Handler(handler::native(platform, false, None, work)?),
         })
     };
     Ok([

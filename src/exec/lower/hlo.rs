@@ -1,72 +1,118 @@
 //! Lowers HLO.
 
-use super::{DISABLED_PASSES, host_transfers, optimized, platform, shardings, stablehlo};
-use crate::backends::{CodeFormat, CompileOptions, Description, Grid, Job, PluginSchema, XlaFlag};
-use crate::customcall::{Kernels, Needs};
-use crate::exec::read::Program;
+use super::{DISABLED_PASSES, Lowering, host_transfers, optimized, shardings};
+use crate::backends::{
+    CodeFormat, CompileOptions, Compiler, Description, Grid, Job, PluginSchema, XlaFlag,
+};
 use crate::hlo::proto::schema::Described;
 use crate::hlo::proto::xla_hlo::{HloInstructionProto, HloModuleProto};
-use crate::hlo::{self, CPU_COMPILER_MARK, Module, Opcode, Shape, Signature, shardy};
+use crate::hlo::{self, CPU_COMPILER_MARK, Module, Opcode, Shape, Signature, shardy, verify};
 use crate::passes::lowering;
 use crate::stablehlo::{NEWER_THAN_PLUGIN, Version};
 use crate::support::error::{Error, Result};
 
 /// The StableHLO version from which on every XLA takes ids of 64 bits.
 const LARGE_IDS_SINCE: Version = [1, 12, 0];
+/// The StableHLO version from which on jaxlib's own conversion keeps donated parameters.
+const KEEPS_DONATION_SINCE: Version = [1, 9, 0];
 
-pub(super) fn lower(
-    module: &Module,
-    program: &Program,
-    compiler: &Description,
-    kernels: &Kernels,
-    reoptimize: bool,
-) -> Result<(Job, Needs)> {
-    let mut module = module.clone();
-    let grid = program.outline.grid;
-    refuse_unknown_ops(&module, compiler)?;
-    let skips_passes = optimized::keep_or_undo(&mut module, compiler, reoptimize)?;
-    let needs = kernels.prepare_hlo(&mut module, platform(compiler))?;
-    host_transfers::replace(&mut module, grid)?;
-    if grid.partitions > 1 && !grid.is_per_partition && shardy::is_beyond_gspmd(&module) {
-        // Shardy takes these shardings only as StableHLO.
-        let text = crate::stablehlo::unchecked_from_hlo(&module)?;
-        return Ok((stablehlo::job(&text, grid, compiler)?, needs));
+impl Lowering<'_> {
+    pub(super) fn hlo(&mut self, module: &Module, reoptimize: bool) -> Result<Job> {
+        let (compiler, grid) = (self.compiler, self.program.outline.grid);
+        let mut module = module.clone();
+        refuse_unknown_ops(&module, compiler)?;
+        let undoing = optimized::reason_to_undo(&module, compiler, reoptimize);
+        if let Some(reason) = &undoing {
+            lowering::unoptimize(&mut module)?;
+            self.record(
+                &module,
+                &format!("undo the earlier compiler's passes, since {reason}"),
+            )?;
+        }
+        let skips_passes = module.header.is_scheduled;
+        self.needs = self.kernels.prepare_hlo(&mut module, compiler)?;
+        if !self.needs.is_empty() {
+            self.record(&module, &self.calls_step())?;
+        }
+        if !self.program.outline.channels.is_empty() {
+            host_transfers::replace(&mut module, grid)?;
+            self.record(&module, "serve transfers with the host from files")?;
+        }
+        if let Some(version) = compiler.stablehlo_version
+            && lowering::expand_newer_ops(&mut module, version)?
+        {
+            self.record(&module, "write ops that the compiler lacks with older ones")?;
+        }
+        // That conversion is part of our way to any jaxlib, so its faults are ours to avoid.
+        let is_converted = compiler.compiler == Compiler::Jaxlib && !skips_passes;
+        if is_converted && lowering::avoid_conversion_faults(&mut module)? {
+            self.record(
+                &module,
+                "rewrite ops that jaxlib converts to StableHLO wrongly",
+            )?;
+        }
+        if grid.partitions > 1 && !grid.is_per_partition && shardy::is_beyond_gspmd(&module) {
+            let why = "only Shardy takes these shardings";
+            return self.as_stablehlo(&module, CompileOptions::new(grid), why);
+        }
+        if shardings::spell_out(&mut module, grid)? {
+            self.record(&module, "list the devices of shardings and replica groups")?;
+        }
+        let header = &module.header;
+        let mut options = CompileOptions {
+            alias_passthrough_params: header.alias_passthrough_params,
+            propagate_to_parameters: header.allow_spmd_sharding_propagation_to_parameters.clone(),
+            propagate_to_output: header.allow_spmd_sharding_propagation_to_output.clone(),
+            skips_passes,
+            layouts: special_layouts(&module, grid),
+            ..CompileOptions::new(grid)
+        };
+        choose_partitioner(&module, &mut options, compiler);
+        let donates = !header.aliases.is_empty() || !header.donors.is_empty();
+        if is_converted && donates && compiler.is_older_than(KEEPS_DONATION_SINCE) {
+            return self.as_stablehlo(
+                &module,
+                options,
+                "this jaxlib's own conversion forgets donations",
+            );
+        }
+        if is_converted {
+            self.steps.push(
+                "let jaxlib convert it to StableHLO, which is all that it compiles".to_owned(),
+            );
+        }
+        encode(module, options, compiler)
     }
-    let header = &module.header;
-    let options = CompileOptions {
-        alias_passthrough_params: header.alias_passthrough_params,
-        propagate_to_parameters: header.allow_spmd_sharding_propagation_to_parameters.clone(),
-        propagate_to_output: header.allow_spmd_sharding_propagation_to_output.clone(),
-        skips_passes,
-        ..CompileOptions::new(grid)
-    };
-    Ok((job(module, options, compiler)?, needs))
+
+    fn record(&mut self, module: &Module, step: &str) -> Result<()> {
+        self.steps.push(step.to_owned());
+        verify_after(module, step)
+    }
+
+    fn as_stablehlo(&mut self, module: &Module, options: CompileOptions, why: &str) -> Result<Job> {
+        self.steps
+            .push(format!("convert to StableHLO, since {why}"));
+        self.stablehlo_job(&crate::stablehlo::unchecked_from_hlo(module)?, options)
+    }
 }
 
-/// For a module whose custom calls and entry are ready.
-pub(super) fn job(
-    mut module: Module,
-    mut options: CompileOptions,
-    compiler: &Description,
-) -> Result<Job> {
-    let grid = options.grid;
-    if let Some(version) = compiler.stablehlo_version {
-        lowering::expand_newer_ops(&mut module, version)?;
-    }
-    shardings::spell_out(&mut module, grid)?;
-    if compiler.has_known_faults() && !options.skips_passes {
-        let partitions = if grid.is_per_partition {
-            1
-        } else {
-            grid.partitions
-        };
-        // First, because the remedies put barriers into the reducers that it looks for.
-        lowering::speed_up(&mut module, partitions)?;
-        lowering::avoid_faults(&mut module, partitions)?;
-        options
-            .flags
-            .push(XlaFlag::new(DISABLED_PASSES, lowering::FAULTY_PASSES));
-    }
+/// A compiler may make wrong code of an invalid module, and say nothing.
+pub(super) fn verify_after(module: &Module, step: &str) -> Result<()> {
+    let lenient = verify::Options {
+        unknown_opcodes: true,
+        ..Default::default()
+    };
+    Error::all(verify::verify_with(module, lenient)).map_err(|error| {
+        error
+            .context(format!(
+                "xlatool made the module invalid in the step `{step}`"
+            ))
+            .with_code("lower::invalid")
+            .with_help("this is a fault of xlatool; please report it with the module")
+    })
+}
+
+fn encode(mut module: Module, options: CompileOptions, compiler: &Description) -> Result<Job> {
     if compiler.is_xla_cpu() {
         // It comes out with the optimized module, and tells later that this compiler made it.
         module.header.frontend_attributes.insert(
@@ -74,11 +120,9 @@ pub(super) fn job(
             optimized::mark_of(compiler).into(),
         );
     }
-    choose_partitioner(&module, &mut options, compiler);
-    options.layouts = special_layouts(&module, grid);
-    let code = match compiler.stablehlo_version {
-        Some(version) if version < LARGE_IDS_SINCE => hlo::proto::encode(&module)?,
-        _ => hlo::proto::encode_with_large_ids(&module)?,
+    let code = match compiler.is_older_than(LARGE_IDS_SINCE) {
+        true => hlo::proto::encode(&module)?,
+        false => hlo::proto::encode_with_large_ids(&module)?,
     };
     refuse_dropped_fields(&code, &compiler.schema)?;
     Ok(Job {
@@ -184,9 +228,9 @@ fn refuse_dropped_fields(module: &[u8], schema: &PluginSchema) -> Result<()> {
         return Ok(());
     }
     Err(Error::input(format!(
-        "the module is newer than the plugin, which would silently ignore {}",
+        "the module is newer than the compiler, which would silently ignore {}",
         dropped.join(", ")
     ))
     .with_code(NEWER_THAN_PLUGIN)
-    .with_help("use --device jax:cpu, or a newer plugin with --plugin"))
+    .with_help("use a newer one, such as --device jax:cpu@0.12.2"))
 }

@@ -1,31 +1,32 @@
-//! Lowers a program to what one compiler understands and gets right, or refuses it.
+//! Lowers a program to what one compiler understands, or refuses it. Only `plan` comes here.
 //!
 //! Invariant: a compiler is never handed a field that it would silently drop.
 
 mod hlo;
 mod host_transfers;
-pub(super) mod optimized;
+mod optimized;
 mod shardings;
 mod stablehlo;
 
 use super::read::stored::StoredExecutable;
 use super::read::{Code, Program};
-use crate::backends::{Backend, CodeFormat, CompileOptions, Compiler, Description, Job};
-use crate::customcall::{Kernels, Needs, Platform};
+use crate::backends::{CodeFormat, CompileOptions, Compiler, Description, Job};
+use crate::customcall::{Kernels, Needs};
 use crate::formats::{self, Language};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
 
 /// The flag that lists passes to leave out. Lowering adds to what the user lists.
-pub(super) const DISABLED_PASSES: &str = "xla_disable_hlo_passes";
+pub const DISABLED_PASSES: &str = "xla_disable_hlo_passes";
 
 pub(super) struct Lowered<'p> {
-    pub program: &'p Program,
     pub input: Input<'p>,
     /// The kernels to register first.
     pub needs: Needs,
+    /// What was done to the program, in order.
+    pub steps: Vec<String>,
     /// The text that the compiler reads, where the program had to be converted for it.
-    converted: Option<Source>,
+    pub converted: Option<Source>,
 }
 
 pub(super) enum Input<'p> {
@@ -35,11 +36,13 @@ pub(super) enum Input<'p> {
     Bare(&'p [u8]),
 }
 
-impl Lowered<'_> {
-    /// What the compiler's errors point into.
-    pub fn source(&self) -> &Source {
-        self.converted.as_ref().unwrap_or(&self.program.source)
-    }
+/// One program's way to one compiler.
+struct Lowering<'a> {
+    program: &'a Program,
+    compiler: &'a Description,
+    kernels: &'a Kernels,
+    needs: Needs,
+    steps: Vec<String>,
 }
 
 /// With `reoptimize`, an optimized module is compiled anew even where it could run as it is.
@@ -49,24 +52,22 @@ pub(super) fn lower<'p>(
     kernels: &Kernels,
     reoptimize: bool,
 ) -> Result<Lowered<'p>> {
-    let plain = |input, needs| Lowered {
+    let mut lowering = Lowering {
         program,
-        input,
-        needs,
-        converted: None,
+        compiler,
+        kernels,
+        needs: Needs::default(),
+        steps: Vec::new(),
     };
-    let as_job = |(job, needs)| plain(Input::Job(job), needs);
-    let lowered = match (&program.code, compiler.compiler) {
-        (Code::Vmfb, Compiler::Iree) => {
-            Ok(plain(Input::Bare(program.source.bytes()), Needs::default()))
-        }
-        (_, Compiler::Iree) => for_iree(program),
-        (Code::Hlo(module), _) => {
-            hlo::lower(module, program, compiler, kernels, reoptimize).map(as_job)
-        }
-        (Code::Stablehlo, _) => stablehlo::lower(program, compiler, kernels).map(as_job),
+    let mut converted = None;
+    let input = match (&program.code, compiler.compiler) {
+        (Code::Vmfb, Compiler::Iree) => Ok(Input::Bare(program.source.bytes())),
+        (_, Compiler::Iree) => lowering.for_iree(&mut converted).map(Input::Job),
+        (Code::Hlo(module), _) => lowering.hlo(module, reoptimize).map(Input::Job),
+        (Code::Stablehlo, _) => lowering.stablehlo().map(Input::Job),
         (Code::Executable(stored), _) => {
-            Ok(plain(Input::Stored(stored), stored.header.needs.clone()))
+            lowering.needs = stored.header.needs.clone();
+            Ok(Input::Stored(stored))
         }
         (Code::Vmfb, _) => Err(Error::usage(format!(
             "it was compiled by IREE, which {} does not run",
@@ -74,54 +75,40 @@ pub(super) fn lower<'p>(
         ))
         .with_help("name the driver that it was built for, such as --device iree:local-task")),
     };
-    lowered.map_err(|error| error.in_source(&program.source))
-}
-
-/// The rest of the lowering, which needs the running backend. It is left until the cache has
-/// missed.
-pub(super) fn finish(job: &Job, backend: &dyn Backend) -> Result<Option<Job>> {
-    let is_at_risk = job.format == CodeFormat::Mlir && backend.describe().has_known_faults();
-    is_at_risk
-        .then(|| stablehlo::as_hlo(job, backend))
-        .transpose()
-}
-
-pub(super) fn platform(compiler: &Description) -> Platform {
-    if compiler.is_gpu {
-        Platform::Gpu
-    } else {
-        Platform::Cpu
-    }
-}
-
-fn for_iree(program: &Program) -> Result<Lowered<'_>> {
-    let grid = program.outline.grid;
-    if grid.replicas > 1 || grid.is_per_partition {
-        return Err(
-            Error::input("IREE runs one program on one device").with_help("use --device cpu")
-        );
-    }
-    let converted = match program.code {
-        Code::Stablehlo => None,
-        _ => {
-            let text = formats::write(&*program.module()?, Language::Stablehlo)?;
-            Some(Source::from_bytes(
-                &format!("{} (as StableHLO)", program.source.name()),
-                text,
-            )?)
-        }
-    };
-    let text = converted.as_ref().unwrap_or(&program.source).text()?;
-    let code = stablehlo::for_iree(text)?.into_bytes();
-    let job = Job {
-        format: CodeFormat::Mlir,
-        code,
-        options: CompileOptions::new(grid),
-    };
     Ok(Lowered {
-        program,
-        input: Input::Job(job),
-        needs: Needs::default(),
+        input: input.map_err(|error| error.in_source(&program.source))?,
+        needs: lowering.needs,
+        steps: lowering.steps,
         converted,
     })
+}
+
+impl Lowering<'_> {
+    fn calls_step(&self) -> String {
+        let targets: Vec<&str> = self.needs.targets().collect();
+        format!("bind custom calls to their kernels: {}", targets.join(", "))
+    }
+
+    fn for_iree(&mut self, converted: &mut Option<Source>) -> Result<Job> {
+        let program = self.program;
+        let grid = program.outline.grid;
+        if grid.replicas > 1 || grid.is_per_partition {
+            return Err(
+                Error::input("IREE runs one program on one device").with_help("use --device cpu")
+            );
+        }
+        if !matches!(program.code, Code::Stablehlo) {
+            let text = formats::write(&*program.module()?, Language::Stablehlo)?;
+            let name = format!("{} (as StableHLO)", program.source.name());
+            *converted = Some(Source::from_bytes(&name, text)?);
+            self.steps
+                .push("convert to StableHLO, which is all that IREE reads".to_owned());
+        }
+        let text = converted.as_ref().unwrap_or(&program.source).text()?;
+        Ok(Job {
+            format: CodeFormat::Mlir,
+            code: self.text_for_iree(text)?.into_bytes(),
+            options: CompileOptions::new(grid),
+        })
+    }
 }

@@ -4,28 +4,13 @@
 //! missing or a layout changed, gives wrong numbers and no error, so every doubt means compiling
 //! anew.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::backends::{Compiler, Description};
+use crate::customcall::Builtin;
 use crate::hlo::*;
 use crate::passes::lowering;
-use crate::support::error::Result;
 use crate::worker;
-
-const FOR_OTHER_DEVICE: &str = "not for this kind of device";
-const FROM_NEWER_XLA: &str = "by a newer XLA than this one";
-
-/// Whether a module is optimized, and could run as it is.
-pub(in crate::exec) fn runs_as_it_is(module: &Module, compiler: &Description) -> bool {
-    module.header.is_scheduled && obstacle(module, compiler).is_none()
-}
-
-/// Whether JAX optimized a module for the CPU, which this compiler would have to compile anew.
-pub(in crate::exec) fn loses_jaxs_work(module: &Module, compiler: &Description) -> bool {
-    let is_for_later_cpu =
-        |why| why == FROM_NEWER_XLA || (is_from_jax(module) && why != FOR_OTHER_DEVICE);
-    module.header.is_scheduled && obstacle(module, compiler).is_some_and(is_for_later_cpu)
-}
 
 /// JAX leaves no mark, but it states how shardings propagate, as nobody does by hand.
 fn is_from_jax(module: &Module) -> bool {
@@ -42,33 +27,31 @@ fn is_for_gpu(module: &Module) -> bool {
         || module.instructions().any(is_from_gpu_passes)
 }
 
-/// Says whether the compiler's passes are to be skipped. If not, their earlier work is undone.
-pub(super) fn keep_or_undo(
-    module: &mut Module,
+/// Why an earlier compiler's work must be undone. `None` for a module that has seen none, or that
+/// runs as it is.
+pub(super) fn reason_to_undo(
+    module: &Module,
     compiler: &Description,
     reoptimize: bool,
-) -> Result<bool> {
+) -> Option<String> {
     if !module.header.is_scheduled {
-        // XLA's CPU compiler expects to make fusions and bitcasts itself, and aborts on many that
-        // it is given.
+        // XLA's CPU compiler expects to make these itself, and aborts on many that it is given.
         let is_lowered = |instruction: &Instruction| {
             matches!(instruction.opcode, Opcode::Fusion | Opcode::Bitcast)
+                || lowering::is_onednn_call(instruction)
         };
-        if (reoptimize || !compiler.is_gpu) && module.instructions().any(is_lowered) {
-            lowering::unoptimize(module)?;
-        }
-        return Ok(false);
+        let is_undone = (reoptimize || !compiler.is_gpu) && module.instructions().any(is_lowered);
+        return is_undone
+            .then(|| "it has fusions, bitcasts or library calls, and no schedule".to_owned());
     }
-    let reason = match obstacle(module, compiler) {
-        _ if reoptimize => String::new(),
-        Some(obstacle) => format!(", but {obstacle}"),
-        None => return Ok(true),
+    let reason = match reoptimize {
+        true => "it is to be optimized again".to_owned(),
+        false => obstacle(module, compiler)?,
     };
-    lowering::unoptimize(module)?;
     worker::note(format!(
-        "note: the module is optimized already{reason}; it is compiled anew, so its numbers and timing may differ"
+        "note: the module is optimized already, but {reason}; it is compiled anew, so its numbers and timing may differ"
     ));
-    Ok(false)
+    Some(reason)
 }
 
 /// What a CPU compiler's modules carry as [`CPU_COMPILER_MARK`].
@@ -76,41 +59,60 @@ pub(super) fn mark_of(compiler: &Description) -> &str {
     compiler.digest.get(..16).unwrap_or_default()
 }
 
-fn obstacle(module: &Module, compiler: &Description) -> Option<&'static str> {
+fn obstacle(module: &Module, compiler: &Description) -> Option<String> {
     let marks = &module.header.frontend_attributes;
-    let is_marked = match compiler.is_gpu {
-        false if compiler.compiler == Compiler::Jaxlib && is_from_jax(module) => true,
+    let is_own = match compiler.is_gpu {
         true => marks.contains_key(GPU_COMPILER_MARK),
         false => marks
             .get(CPU_COMPILER_MARK)
             .is_some_and(|mark| mark == mark_of(compiler)),
     };
-    if is_for_gpu(module) != compiler.is_gpu || lowering::is_for_tpu(module) {
-        return Some(FOR_OTHER_DEVICE);
-    }
-    if !compiler.takes_optimized {
-        return Some("this compiler cannot be handed one");
-    }
-    let has_newer_ops = compiler
-        .stablehlo_version
-        .is_some_and(|version| lowering::has_newer_ops(module, version));
-    let is_from_newer_cpu =
-        || compiler.has_known_faults() && !is_marked && has_newer_fusions(module);
-    if has_newer_ops || is_from_newer_cpu() {
-        return Some(FROM_NEWER_XLA);
-    }
-    if module
-        .instructions()
-        .any(|instruction| crate::exec::read::channel(instruction).is_some())
-    {
-        return Some("its transfers with the host must be rewritten");
-    }
-    let is_safe = is_marked
+    let is_jaxs = !compiler.is_gpu && is_from_jax(module);
+    let is_safe = is_own
+        || (is_jaxs && compiler.compiler == Compiler::Jaxlib)
         || (!writes_in_place(module)
             && has_results_of_its_own(module)
             && is_only_fused(module, compiler));
-    (!is_safe || !has_its_entry_layout(module))
-        .then_some("nothing shows that this compiler's passes made it")
+    let has_newer_ops = compiler
+        .stablehlo_version
+        .is_some_and(|version| lowering::has_newer_ops(module, version));
+    let has_channel = |instruction| crate::exec::read::channel(instruction).is_some();
+    let reason = if is_for_gpu(module) != compiler.is_gpu || lowering::is_for_tpu(module) {
+        "that was not for this kind of device"
+    } else if !compiler.takes_optimized {
+        "this compiler cannot be handed such a module"
+    } else if has_newer_ops {
+        "a newer XLA than this one did that"
+    } else if let Some(name) = library_calls(module).find(|name| !compiler.has_literal(name)) {
+        return Some(format!("this compiler does not know its call of `{name}`"));
+    } else if !is_own && module.instructions().any(lowering::is_onednn_call) {
+        "its calls of oneDNN fit only the release of XLA that made them"
+    } else if module.instructions().any(has_channel) {
+        "its transfers with the host must be rewritten"
+    } else if !is_safe || !has_its_entry_layout(module) {
+        "nothing shows that this compiler's passes did that"
+    } else {
+        return None;
+    };
+    Some(reason.to_owned())
+}
+
+/// The targets of the calls that passes make, and the libraries that fusions are handed to.
+fn library_calls(module: &Module) -> impl Iterator<Item = String> {
+    let name = |instruction: &Instruction| match instruction.fusion_kind() {
+        Some(FusionKind::Custom) => {
+            let config: serde_json::Value =
+                serde_json::from_slice(instruction.backend_config()).ok()?;
+            let kind = |key: &str| config[key]["kind"].as_str();
+            kind("fusion_config")
+                .or(kind("fusion_backend_config"))
+                .map(str::to_owned)
+        }
+        _ => Builtin::of(instruction.custom_call_target())
+            .map(|_| instruction.custom_call_target().to_owned()),
+    };
+    let names: BTreeSet<String> = module.instructions().filter_map(name).collect();
+    names.into_iter().filter(|name| name.starts_with("__"))
 }
 
 fn is_from_gpu_passes(instruction: &Instruction) -> bool {
@@ -123,21 +125,6 @@ fn is_from_gpu_passes(instruction: &Instruction) -> bool {
         || ["operation_queue_id", "fusion_backend_config"]
             .into_iter()
             .any(mentions)
-}
-
-/// Later CPU compilers fuse what the default plugin cannot emit, or hand fusions to other
-/// libraries.
-fn has_newer_fusions(module: &Module) -> bool {
-    let fusions = module
-        .instructions()
-        .filter(|instruction| instruction.opcode == Opcode::Fusion);
-    fusions.into_iter().any(|fusion| {
-        let mut fused = fusion
-            .callees()
-            .flat_map(|callee| module[callee].instructions());
-        fusion.fusion_kind() == Some(FusionKind::Custom)
-            || fused.any(|(_, inner)| inner.opcode == Opcode::Dot)
-    })
 }
 
 /// Such ops are right only with the copies that a compiler puts around them.

@@ -5,7 +5,11 @@ use crate::hlo::*;
 use crate::support::error::Result;
 
 /// Lists the devices of every group and sharding. One partition's program keeps no sharding.
-pub(super) fn spell_out(module: &mut Module, grid: Grid) -> Result<()> {
+/// Says whether there were any.
+pub(super) fn spell_out(module: &mut Module, grid: Grid) -> Result<bool> {
+    let has_any = module
+        .instructions()
+        .any(|each| each.sharding().is_some() || each.replica_groups().is_some());
     let is_for_gspmd = !shardy::has_strings(module);
     for computation in module.computations_mut() {
         if is_for_gspmd {
@@ -40,7 +44,7 @@ pub(super) fn spell_out(module: &mut Module, grid: Grid) -> Result<()> {
         module.header.spmd_parameter_shardings,
         module.header.spmd_output_sharding,
     ) = Default::default();
-    Ok(())
+    Ok(has_any)
 }
 
 /// Shardy's markers take many arrays at once and have side effects; GSPMD's take one and have none.

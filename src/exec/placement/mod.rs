@@ -1,20 +1,19 @@
 //! Chooses devices. `--device auto` puts each module where its compute and the transfers that it
 //! implies cost least.
 
-mod newer;
 pub mod rates;
 
 use serde::Serialize;
 
 use super::emit::Compilation;
+use super::plan::{BuildOptions, Destination, Plan, plan};
 use super::read::Program;
 use super::run::RunOptions;
 use crate::analysis::inspect::inspect;
 use crate::backends::device::Device;
-use crate::backends::{self, Port, Property, cuda};
+use crate::backends::{Port, Property, cuda};
 use crate::support::error::{Error, Result};
 use crate::worker;
-pub use newer::faithful_device;
 use rates::Rates;
 
 /// Estimates are rough, so data leaves its device only for a gain of more than this and a launch
@@ -52,61 +51,107 @@ struct Job {
     returned_bytes: f64,
 }
 
-/// Replaces each `auto` among `devices`, and says how it chose. A `cpu` may become `jax:cpu`.
-pub fn place(
-    chain: &[Program],
-    devices: &mut [Device],
+/// A plan for each module of a chain.
+pub(super) struct Placed<'p> {
+    pub plans: Vec<Plan<'p>>,
+    /// With no `auto` among them.
+    pub devices: Vec<Device>,
+    /// How each `auto` was decided.
+    pub placements: Vec<Placement>,
+}
+
+pub(super) fn place<'p>(
+    chain: &'p [Program],
+    devices: &[Device],
     options: &RunOptions,
-) -> Result<Vec<Placement>> {
-    let mut placements = Vec::new();
-    for (index, program) in chain.iter().enumerate() {
-        if !devices[index].is_auto() {
-            devices[index] = faithful_device(program, &devices[index], &options.build)?;
-            continue;
-        }
-        let before = index.checked_sub(1).map(|before| devices[before].clone());
-        let gpu = before
-            .clone()
-            .filter(|device| device.cuda_ordinal().is_some())
-            .unwrap_or(Device::CUDA);
-        let can_run = |device: &Device| {
-            options
-                .build
-                .lower(program, backends::find(device)?.describe())
-                .map(drop)
+) -> Result<Placed<'p>> {
+    let mut placed = Placed {
+        plans: Vec::new(),
+        devices: Vec::new(),
+        placements: Vec::new(),
+    };
+    for (index, (program, device)) in chain.iter().zip(devices).enumerate() {
+        let device = match device.is_auto() {
+            true => placed.add_cheapest(chain, index, options)?,
+            false => {
+                placed.plans.push(plan(
+                    program,
+                    Destination::Device(device, &options.reach),
+                    &options.build,
+                )?);
+                device.clone()
+            }
         };
-        let card = worker::isolate(None, || {
-            cuda::card(gpu.ordinal() + program.outline.grid.devices() - 1)
-        });
+        placed.devices.push(device);
+    }
+    Ok(placed)
+}
+
+impl<'p> Placed<'p> {
+    /// Plans a module for the CPU or for a card, and gives that device.
+    fn add_cheapest(
+        &mut self,
+        chain: &'p [Program],
+        index: usize,
+        options: &RunOptions,
+    ) -> Result<Device> {
+        const CPU: usize = 0;
+        const GPU: usize = 1;
+        let program = &chain[index];
+        let card_before = self
+            .devices
+            .last()
+            .filter(|device| device.cuda_ordinal().is_some());
+        let holder = if card_before.is_some() { GPU } else { CPU };
+        let candidates = [Device::CPU, card_before.cloned().unwrap_or(Device::CUDA)];
+        let last_card = candidates[GPU].ordinal() + program.outline.grid.devices() - 1;
+        let card = worker::isolate(None, || cuda::card(last_card));
+        let quiet = BuildOptions {
+            explains: false,
+            ..options.build.clone()
+        };
+        let plan_on = |on: usize| {
+            plan(
+                program,
+                Destination::Device(&candidates[on], &options.reach),
+                &quiet,
+            )
+        };
+        let is_out =
+            |on: usize, why: Error| Some(format!("{} is out: {}", candidates[on], why.message()));
         let mut estimates = Vec::new();
-        let mut reason = None;
-        let mut only = |device: &Device, other: &Device, why: Error| {
-            reason = Some(format!("{other} is out: {}", why.message()));
-            device.clone()
-        };
-        devices[index] = match card.and_then(|card| can_run(&gpu).map(|()| card)) {
-            Err(why) => only(&Device::CPU, &gpu, why),
-            Ok(card) => match can_run(&Device::CPU) {
-                Err(why) => only(&gpu, &Device::CPU, why),
-                Ok(()) => {
-                    let rates = [Rates::of(&Device::CPU, "")?, Rates::of(&gpu, &card.name)?];
-                    let holder = usize::from(before.as_ref() == Some(&gpu));
-                    let candidates = [Device::CPU, gpu];
+        let (chosen, plan, reason) = match card.and_then(|card| Ok((card, plan_on(GPU)?))) {
+            Err(why) => (CPU, plan_on(CPU)?, is_out(GPU, why)),
+            Ok((card, on_gpu)) => match plan_on(CPU) {
+                Err(why) => (GPU, on_gpu, is_out(CPU, why)),
+                Ok(on_cpu) => {
+                    let rates = [
+                        Rates::of(&candidates[CPU], "")?,
+                        Rates::of(&candidates[GPU], &card.name)?,
+                    ];
                     let job = Job::of(chain, index, options)?;
-                    estimates
-                        .extend((0..2).map(|on| job.estimate(&candidates[on], &rates, on, holder)));
-                    candidates[choose(&estimates, &rates, holder)].clone()
+                    estimates.extend(
+                        [CPU, GPU].map(|on| job.estimate(&candidates[on], &rates, on, holder)),
+                    );
+                    match choose(&estimates, &rates, holder) {
+                        CPU => (CPU, on_cpu, None),
+                        _ => (GPU, on_gpu, None),
+                    }
                 }
             },
         };
-        placements.push(Placement {
+        if options.build.explains {
+            worker::note(plan.route.to_string());
+        }
+        self.plans.push(plan);
+        self.placements.push(Placement {
             module: program.outline.name.clone(),
-            chosen: devices[index].to_string(),
+            chosen: candidates[chosen].to_string(),
             estimates,
             reason,
         });
+        Ok(candidates[chosen].clone())
     }
-    Ok(placements)
 }
 
 fn choose(estimates: &[Estimate], rates: &[Rates], holder: usize) -> usize {
@@ -186,13 +231,12 @@ fn work(program: &Program, options: &RunOptions) -> Result<(f64, f64)> {
         return Ok((total.flops as f64, total.bytes as f64));
     }
     // Without MLIR, only a compiler can look into StableHLO.
-    let backend = &*backends::find(&Device::CPU)?;
-    let report = Compilation {
+    let report = Compilation::new(
         program,
-        backend,
-        options: &options.build,
-        timeout: options.timeout,
-    }
+        Destination::LikeDevice(&Device::CPU),
+        &options.build,
+        options.timeout,
+    )?
     .report()?;
     let figure = |name: &str| {
         if let Some(Property::Float(value)) = report.cost.get(name) {

@@ -3,12 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::backends;
+use crate::backends::cluster::Reach;
 use crate::backends::device::Device;
 use crate::backends::host::Processor;
 use crate::exec::feed::Inputs;
+use crate::exec::plan::{Destination, plan};
 use crate::exec::read::{Program, ReadOptions};
 use crate::exec::run::timing::{Sampling, Timing};
-use crate::exec::run::{RunOptions, run};
+use crate::exec::run::{RunOptions, run_plans};
 use crate::source::Source;
 use crate::support::error::Result;
 use crate::support::memo;
@@ -34,7 +36,7 @@ pub struct Link {
 impl Rates {
     /// `card` names the hardware where it is not this processor.
     pub fn of(device: &Device, card: &str) -> Result<Self> {
-        let backend = backends::find(device)?;
+        let backend = backends::find(device, &Reach::Here)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let identity = format!(
             "{} {card} {} {cores}",
@@ -97,10 +99,13 @@ fn time(device: &Device, parameter: &str, root: &str) -> Result<Timing> {
         ..RunOptions::default()
     };
     let inputs = Inputs::default().resolve(&chain)?;
-    Ok(
-        run(&chain, std::slice::from_ref(device), &inputs, &options)?
-            .stages
-            .remove(0)
-            .timing,
-    )
+    let plan = plan(
+        &chain[0],
+        Destination::Device(device, &Reach::Here),
+        &options.build,
+    )?;
+    Ok(run_plans(&[plan], &inputs, &options)?
+        .stages
+        .remove(0)
+        .timing)
 }

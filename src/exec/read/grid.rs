@@ -17,8 +17,12 @@ pub(super) fn settle(module: &mut Module, stage: Stage, options: &ReadOptions) -
     let replicas = options
         .replicas
         .unwrap_or_else(|| own(module.header.replica_count, &implied_replicas));
+    let in_strings = shardy::devices_in_strings(module);
     let own_partitions = own(module.header.num_partitions, &|instruction| {
-        instruction.sharding()?.device_count()
+        instruction
+            .sharding()
+            .and_then(Sharding::device_count)
+            .max(in_strings)
     });
     let partitions = options.partitions.unwrap_or(own_partitions);
     let is_manual = module.instructions().any(shardy::is_edge);

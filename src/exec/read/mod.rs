@@ -38,6 +38,8 @@ pub struct Program {
     pub unused_arguments: Vec<usize>,
     /// What its dump says that it was compiled with.
     pub dumped_options: CompilerOptions,
+    /// How it was read, for its route.
+    pub steps: Vec<String>,
 }
 
 pub enum Code {
@@ -107,15 +109,20 @@ impl Program {
     }
 
     fn new(source: Source, code: Code, outline: Outline) -> Self {
-        let (recorded, unused_arguments, dumped_options) = Default::default();
+        let form = match code {
+            Code::Hlo(_) => "read as HLO, and verify",
+            Code::Stablehlo => "read as StableHLO",
+            Code::Executable(_) | Code::Vmfb => "read as compiled code",
+        };
         Self {
             source,
             code,
             outline,
-            recorded,
+            recorded: Vec::new(),
             platform: None,
-            unused_arguments,
-            dumped_options,
+            unused_arguments: Vec::new(),
+            dumped_options: CompilerOptions::default(),
+            steps: vec![form.to_owned()],
         }
     }
 

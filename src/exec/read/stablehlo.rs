@@ -54,10 +54,11 @@ pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
         options,
     )
     .map_err(|error| several::explain(readable, error.in_source(readable)))?;
+    let is_specialized = specialized.is_some();
     let source = specialized.or(decoded).unwrap_or(source);
     let outline = outline(source.text()?, options).map_err(|error| error.in_source(&source))?;
     let convert = || crate::formats::read_hlo(&source);
-    let program = match (outline, stablehlo::obstacle(source.text()?)) {
+    let mut program = match (outline, stablehlo::obstacle(source.text()?)) {
         (Some(outline), None) => Program::new(source, Code::Stablehlo, outline),
         (Some(outline), Some(Obstacle::ForeignOps)) => match convert() {
             Ok(module) => through_hlo(module, source, &unused_arguments, options)?,
@@ -66,6 +67,11 @@ pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
         },
         _ => through_hlo(convert()?, source, &unused_arguments, options)?,
     };
+    if is_specialized {
+        program
+            .steps
+            .insert(0, "fix its platform and its symbolic shapes".to_owned());
+    }
     Ok(Program {
         platform: (!platforms.is_empty()).then_some(options.platform),
         unused_arguments,
@@ -95,6 +101,10 @@ fn through_hlo(
         },
     )?;
     copy_names(&named, &mut program.outline);
+    program.steps = vec![
+        "convert from StableHLO to HLO, since XLA does not take its types or ops as they are"
+            .to_owned(),
+    ];
     Ok(program)
 }
 

@@ -11,7 +11,7 @@ use crate::backends::{Argument, Compiler, Executable, Traffic};
 use crate::customcall;
 use crate::exec::compile::Session;
 use crate::exec::feed::host_channels;
-use crate::exec::lower::Lowered;
+use crate::exec::plan::Plan;
 use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 use crate::worker::{self, Event};
@@ -22,11 +22,11 @@ const EXECUTIONS_THAT_CONFIRM: usize = 3;
 /// The results stay on the devices.
 pub(super) fn stage(
     session: &Session<'_>,
-    lowered: &Lowered<'_>,
+    plan: &Plan<'_>,
     arguments: Vec<Argument>,
     options: &RunOptions,
 ) -> Result<(Vec<Argument>, ModuleReport)> {
-    let outline = &lowered.program.outline;
+    let outline = &plan.program.outline;
     let compiler = session.backend.describe();
     let mut timing = Timing::default();
     let mut traffic = Traffic::default();
@@ -37,13 +37,13 @@ pub(super) fn stage(
             "{} + {:?} + {}",
             options.warmup, options.sampling, options.determinism_runs
         );
-        nodes::refuse_differences(node, lowered, compiler, executions)?;
+        nodes::refuse_differences(node, plan, compiler, executions)?;
     }
     timed(&mut timing.load_ms, || {
-        session.register(lowered, &options.build.kernels)
+        session.register(plan, &options.build)
     })?;
     let mut built = timed(&mut timing.compile_ms, || {
-        session.build(lowered, &options.build)
+        session.build(plan, &options.build)
     })?;
 
     worker::stage(format!("sending arguments to {}", compiler.device));
@@ -62,7 +62,7 @@ pub(super) fn stage(
     node.map(|node| node.exchange("ready", &())).transpose()?;
     let mut runner = Runner {
         session,
-        lowered,
+        plan,
         executable: &mut *built.executable,
         executions: 0,
     };
@@ -95,6 +95,7 @@ pub(super) fn stage(
         device: compiler.device.clone(),
         hardware: session.machine.device.clone(),
         plugin: session.machine.plugin.clone(),
+        route: plan.route.clone(),
         replicas: outline.grid.replicas,
         partitions: outline.grid.partitions,
         cached: built.loaded_from.is_some(),
@@ -133,7 +134,7 @@ impl RunOptions {
 
 struct Runner<'a> {
     session: &'a Session<'a>,
-    lowered: &'a Lowered<'a>,
+    plan: &'a Plan<'a>,
     executable: &'a mut dyn Executable,
     executions: usize,
 }
@@ -142,9 +143,10 @@ impl Runner<'_> {
     fn step<T>(&mut self, execute: impl FnOnce(&mut dyn Executable) -> Result<T>) -> Result<T> {
         host_channels::rewind();
         let failed = |error: Error| {
-            error
-                .context("the run failed")
-                .in_source(&self.lowered.program.source)
+            let explained = self.plan.lowered.needs.reached_callback(&error);
+            explained
+                .unwrap_or_else(|| error.context("the run failed"))
+                .in_source(&self.plan.program.source)
         };
         let outcome = execute(self.executable).map_err(failed)?;
         self.executions += 1;

@@ -7,19 +7,19 @@ pub(super) mod profile;
 pub(super) mod report;
 pub mod timing;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::compile::{BuildOptions, Session, Shortcuts, check_pass_names, with_fallbacks};
+use super::compile::{Session, Shortcuts, check_pass_names, explain_abort, with_retries};
 use super::feed::host_channels::{self, Feeds};
-use super::lower::Lowered;
+use super::plan::{BuildOptions, Plan};
 use super::read::Program;
 use crate::backends::cluster::Reach;
-use crate::backends::device::Device;
-use crate::backends::{self, Argument, Backend, Port};
+use crate::backends::{Argument, Compiler, Port};
 use crate::support::error::{Error, Result};
 use crate::tensor::{self, Tensor};
 use crate::worker;
-use report::{ModuleReport, Outcome};
+use report::Outcome;
 use timing::{Sampling, timed};
 
 #[derive(Clone)]
@@ -38,15 +38,14 @@ pub struct RunOptions {
 /// One execution.
 impl Default for RunOptions {
     fn default() -> Self {
-        let (build, feeds) = Default::default();
         Self {
-            build,
+            build: BuildOptions::default(),
             warmup: 0,
             sampling: Sampling::Exactly(1),
             timeout: None,
             profile: false,
             determinism_runs: 0,
-            feeds,
+            feeds: Feeds::default(),
             reach: Reach::Here,
         }
     }
@@ -64,44 +63,32 @@ impl RunOptions {
     }
 }
 
-/// `devices` has one for each module, and `inputs` is what [`super::Inputs::resolve`] gives.
-pub fn run(
-    chain: &[Program],
-    devices: &[Device],
+/// `inputs` is what [`super::Inputs::resolve`] gives.
+pub(super) fn run_plans(
+    plans: &[Plan<'_>],
     inputs: &[Tensor],
     options: &RunOptions,
 ) -> Result<Outcome> {
-    check_chain(chain, options)?;
-    let steps: Vec<(&Program, &Device)> = chain.iter().zip(devices).collect();
-
-    let mut outcome = Outcome {
-        results: Vec::new(),
-        stages: Vec::new(),
-        sent: Vec::new(),
-    };
+    let mut outcome = Outcome::default();
     let mut inputs = inputs.iter().cloned();
-    // Neighbours share a worker where they can, so that arrays can stay on a device.
-    for group in steps.chunk_by(|(_, a), (_, b)| a.shares_worker_with(b)) {
+    // Plugins share a worker, so that arrays can stay on a device between neighbours.
+    let is_plugin = |plan: &Plan<'_>| plan.compiler().compiler == Compiler::Pjrt;
+    for group in plans.chunk_by(|a, b| is_plugin(a) && is_plugin(b)) {
         let mut fed = outcome.results.len();
         let mut arguments: Vec<Vec<Tensor>> = Vec::new();
-        for (program, _) in group {
+        for Plan { program, .. } in group {
             let open = program.outline.parameters.len() - fed;
             arguments.push(inputs.by_ref().take(open).collect());
             fed = program.outline.results.len();
         }
         arguments[0].splice(..0, outcome.results);
-        let attempt = |build: &BuildOptions, shortcuts: &Shortcuts| {
-            run_together(
-                group,
-                &arguments,
-                &RunOptions {
-                    build: build.clone(),
-                    ..options.clone()
-                },
-                shortcuts,
-            )
-        };
-        let part = with_fallbacks(&options.build, &attempt)?;
+        let part = with_retries(group, &options.build, &|plans, build, shortcuts| {
+            let options = RunOptions {
+                build: build.clone(),
+                ..options.clone()
+            };
+            run_together(plans, &arguments, &options, shortcuts)
+        })?;
         outcome.results = part.results;
         outcome.stages.extend(part.stages);
         outcome.sent.extend(part.sent);
@@ -109,7 +96,7 @@ pub fn run(
     Ok(outcome)
 }
 
-fn check_chain(chain: &[Program], options: &RunOptions) -> Result<()> {
+pub(super) fn check_chain(chain: &[Program], options: &RunOptions) -> Result<()> {
     for program in chain {
         let bytes = program
             .outline
@@ -153,96 +140,75 @@ fn check_chain(chain: &[Program], options: &RunOptions) -> Result<()> {
 
 /// Runs modules in one worker. `arguments` has those of each that the one before does not feed.
 fn run_together(
-    steps: &[(&Program, &Device)],
+    plans: &[Plan<'_>],
     arguments: &[Vec<Tensor>],
     options: &RunOptions,
     shortcuts: &Shortcuts,
 ) -> Result<Outcome> {
-    let mut load_ms = 0.0;
-    let mut backends: Vec<(&Device, Box<dyn Backend>)> = Vec::new();
-    let mut plan: Vec<(usize, Lowered<'_>)> = Vec::new();
-    for &(program, device) in steps {
-        let index = backends
-            .iter()
-            .position(|(known, _)| *known == device)
-            .unwrap_or(backends.len());
-        if index == backends.len() {
-            backends.push((
-                device,
-                timed(&mut load_ms, || {
-                    backends::find_reaching(device, &options.reach)
-                })?,
-            ));
-        }
-        plan.push((
-            index,
-            timed(&mut load_ms, || {
-                options.build.lower(program, backends[index].1.describe())
-            })?,
-        ));
-    }
-    if matches!(options.reach, Reach::Here) {
-        backends
-            .iter()
-            .try_for_each(|(_, backend)| check_pass_names(&**backend, &options.build.flags))?;
-    }
-    let mut run_all = || {
-        let mut sessions = Vec::new();
-        for (index, (_, backend)) in backends.iter().enumerate() {
-            let programs = plan
-                .iter()
-                .filter(|(on, _)| *on == index)
-                .map(|(_, lowered)| lowered.program);
-            let widest = programs
-                .map(|program| program.outline.grid.devices())
-                .max()
-                .unwrap_or(1);
-            sessions.push(timed(&mut load_ms, || {
-                Session::open(&**backend, widest, shortcuts)
-            })?);
-        }
-        let mut values = Vec::new();
-        let mut stages = Vec::<ModuleReport>::new();
-        let mut sent = Vec::new();
-        for ((index, lowered), given) in plan.iter().zip(arguments) {
-            values.extend(given.iter().cloned().map(Argument::Host));
-            host_channels::open(&options.feeds);
-            let (results, stage) = execute::stage(&sessions[*index], lowered, values, options)?;
-            sent.extend(host_channels::take_sent());
-            values = results;
-            stages.push(stage);
-        }
-        stages[0].timing.load_ms += load_ms;
-        worker::stage("fetching results");
-        let (
-            ModuleReport {
-                timing, transfers, ..
-            },
-            mut fetch_ms,
-        ) = (&mut stages[plan.len() - 1], 0.0);
-        let results = timed(&mut fetch_ms, || {
-            values
-                .iter()
-                .map(|value| value.to_host(transfers))
-                .collect::<Result<_>>()
-        })?;
-        timing.to_host_ms = timing.to_host_ms.and(Some(fetch_ms));
-        Ok(Outcome {
-            results,
-            stages,
-            sent,
-        })
-    };
+    let job = || in_worker(plans, arguments, options, shortcuts);
     let Reach::Cluster(cluster) = &options.reach else {
-        return worker::isolate(options.timeout, run_all);
+        if matches!(options.reach, Reach::Here) {
+            plans
+                .iter()
+                .try_for_each(|plan| check_pass_names(plan, &options.build.flags))?;
+        }
+        return worker::isolate_explaining(options.timeout, &explain_abort, job);
     };
     let as_node = || {
-        let outcome = run_all();
-        match backends[0].1.node() {
+        let outcome = job();
+        match plans[0].backend.node() {
             Some(node) => node.leave(outcome),
             None => outcome,
         }
     };
-    let outcome = worker::isolate_explaining(options.timeout, &|log| cluster.blame(log), as_node);
+    let explain = |log: &str| cluster.blame(log).or_else(|| explain_abort(log));
+    let outcome = worker::isolate_explaining(options.timeout, &explain, as_node);
     outcome.map_err(|error| cluster.blame(error.message()).unwrap_or(error))
+}
+
+fn in_worker(
+    plans: &[Plan<'_>],
+    arguments: &[Vec<Tensor>],
+    options: &RunOptions,
+    shortcuts: &Shortcuts,
+) -> Result<Outcome> {
+    let argument_bytes = arguments
+        .iter()
+        .flatten()
+        .map(|array| array.bytes().len() as u64)
+        .sum();
+    let mut sessions: BTreeMap<&str, Session<'_>> = BTreeMap::new();
+    let mut outcome = Outcome::default();
+    let mut values = Vec::new();
+    for (plan, given) in plans.iter().zip(arguments) {
+        let device = plan.compiler().device.as_str();
+        let mut load_ms = 0.0;
+        if !sessions.contains_key(device) {
+            let on_device: Vec<&Plan<'_>> = plans
+                .iter()
+                .filter(|other| other.compiler().device == device)
+                .collect();
+            let open = || Session::open(&on_device, &options.build, argument_bytes, shortcuts);
+            sessions.insert(device, timed(&mut load_ms, open)?);
+        }
+        values.extend(given.iter().cloned().map(Argument::Host));
+        host_channels::open(&options.feeds);
+        let (results, mut stage) = execute::stage(&sessions[device], plan, values, options)?;
+        stage.timing.load_ms += load_ms;
+        values = results;
+        outcome.sent.extend(host_channels::take_sent());
+        outcome.stages.push(stage);
+    }
+    worker::stage("fetching results");
+    let last = &mut outcome.stages[plans.len() - 1];
+    let mut fetch_ms = 0.0;
+    let fetch = || {
+        values
+            .iter()
+            .map(|value| value.to_host(&mut last.transfers))
+            .collect::<Result<_>>()
+    };
+    outcome.results = timed(&mut fetch_ms, fetch)?;
+    last.timing.to_host_ms = last.timing.to_host_ms.and(Some(fetch_ms));
+    Ok(outcome)
 }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::timing::Spread;
 use crate::backends::cluster::Node;
 use crate::backends::{Description, Machine};
-use crate::exec::lower::{Input, Lowered};
+use crate::exec::lower::Input;
+use crate::exec::plan::Plan;
 use crate::support::error::{Error, Result};
 
 /// One node's own times.
@@ -20,7 +21,7 @@ pub struct NodeReport {
 /// Collectives would hang or mix up arrays between programs that differ.
 pub(super) fn refuse_differences(
     node: &Node,
-    lowered: &Lowered<'_>,
+    plan: &Plan<'_>,
     compiler: &Description,
     executions: String,
 ) -> Result<()> {
@@ -30,12 +31,12 @@ pub(super) fn refuse_differences(
         "holds another module",
         "was asked for other executions",
     ];
-    let code = match &lowered.input {
+    let code = match &plan.lowered.input {
         Input::Job(job) => &job.code[..],
         Input::Stored(stored) => &stored.executable,
         Input::Bare(code) => code,
     };
-    let outline = &lowered.program.outline;
+    let outline = &plan.program.outline;
     let module = format!(
         "{} on {} devices, {}",
         outline.name,

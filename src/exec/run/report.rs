@@ -6,10 +6,11 @@ use super::nodes::NodeReport;
 use super::timing::Timing;
 use crate::backends::{Grid, Port, Residency, Slot, Traffic};
 use crate::customcall::KernelTime;
+use crate::exec::plan::Route;
 use crate::hlo::ElementType;
 use crate::tensor::{ArrayName, Tensor};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
     /// Those of the last module.
     pub results: Vec<Tensor>,
@@ -25,6 +26,7 @@ pub struct ModuleReport {
     pub device: String,
     pub hardware: String,
     pub plugin: String,
+    pub route: Route,
     pub replicas: usize,
     pub partitions: usize,
     /// The executable was loaded, not compiled.

@@ -10,7 +10,7 @@ use crate::hlo::{Direction, ElementType, Opcode};
 pub(super) fn fma<'f, 'c>(a: Term<'f, 'c>, b: Term<'f, 'c>, c: Term<'f, 'c>) -> Term<'f, 'c> {
     let element = a.element();
     if element == ElementType::F64 {
-        return in_halves(a, b, c);
+        return scaled(a, b, c);
     }
     // The wider type holds the product exactly, and has two bits to spare for the rounding.
     let wider = if element.bit_width() < 16 {
@@ -28,6 +28,32 @@ pub(super) fn fma<'f, 'c>(a: Term<'f, 'c>, b: Term<'f, 'c>, c: Term<'f, 'c>) -> 
         .unary(Opcode::Sign)
         .convert(ElementType::F32);
     to_odd(nearest, error).convert(element)
+}
+
+/// The halves of a tiny product would underflow, and those of a huge one overflow. Powers of two
+/// move the operands away from both ends, and change no digit.
+fn scaled<'f, 'c>(a: Term<'f, 'c>, b: Term<'f, 'c>, c: Term<'f, 'c>) -> Term<'f, 'c> {
+    let is_below = |x: Term<'f, 'c>, power: i32| x.abs().is(Direction::Lt, 2f64.powi(power));
+    let is_above = |x: Term<'f, 'c>, power: i32| x.abs().is(Direction::Gt, 2f64.powi(power));
+    let times =
+        |x: Term<'f, 'c>, when: Term<'f, 'c>, power: i32| when.select(x * 2f64.powi(power), x);
+    let is_ordered = a.abs().compare(Direction::Le, b.abs());
+    let (small, large) = (is_ordered.select(a, b), is_ordered.select(b, a));
+    let is_lopsided = is_below(small, -500)
+        .binary(Opcode::And, is_above(large, 0))
+        .binary(Opcode::Or, is_above(large, 1000));
+    let (small, large) = (
+        times(small, is_lopsided, 250),
+        times(large, is_lopsided, -250),
+    );
+
+    let is_tiny = is_below(a * b, -800).binary(Opcode::And, is_below(c, -600));
+    let is_huge = is_above(a * b, 1000);
+    // Beside a huge product, a small addend only breaks a tie, and its size does not matter.
+    let shrinks_addend = is_huge.binary(Opcode::And, is_above(c, 0));
+    let c = times(times(c, is_tiny, 400), shrinks_addend, -64);
+    let sum = in_halves(times(small, is_tiny, 400), times(large, is_huge, -64), c);
+    times(times(sum, is_tiny, -400), is_huge, 64)
 }
 
 fn in_halves<'f, 'c>(a: Term<'f, 'c>, b: Term<'f, 'c>, c: Term<'f, 'c>) -> Term<'f, 'c> {

@@ -1,9 +1,9 @@
 //! Elementary functions from older ones, in forms that neither cancel near zero nor overflow early.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, LN_2, LOG2_E};
 
 use super::term::Term;
-use crate::hlo::Direction::{Ge, Gt, Lt};
+use crate::hlo::Direction::{Eq, Ge, Gt, Lt};
 use crate::hlo::{ElementType, Opcode};
 
 /// From here on, a square swallows the 1 that is added to it, even in `f64`.
@@ -62,11 +62,7 @@ fn of_complex<'f, 'c>(opcode: Opcode, z: Term<'f, 'c>) -> Term<'f, 'c> {
             let (real, imaginary) = of_complex(Opcode::Asin, y.complex(x)).parts();
             imaginary.complex(real)
         }
-        Opcode::Atanh => {
-            let below = x.constant(1.0) - x;
-            let real = (x * 4.0 / (below * below + y * y)).unary(Opcode::Log1p) * 0.25;
-            real.complex((y * 2.0).binary(Opcode::Atan2, below * (x + 1.0) - y * y) * 0.5)
-        }
+        Opcode::Atanh => complex_atanh(x, y),
         Opcode::Cosh => (cosh(x) * y.unary(Opcode::Cos)).complex(sinh(x) * y.unary(Opcode::Sin)),
         Opcode::Sinh => (sinh(x) * y.unary(Opcode::Cos)).complex(cosh(x) * y.unary(Opcode::Sin)),
         Opcode::Exp2 => (x * LN_2).complex(y * LN_2).unary(Opcode::Exp),
@@ -75,6 +71,27 @@ fn of_complex<'f, 'c>(opcode: Opcode, z: Term<'f, 'c>) -> Term<'f, 'c> {
             (real * LOG2_E).complex(imaginary * LOG2_E)
         }
     }
+}
+
+/// It is odd in each part, and the formula cancels only for a negative one.
+fn complex_atanh<'f, 'c>(x: Term<'f, 'c>, y: Term<'f, 'c>) -> Term<'f, 'c> {
+    let (a, b) = (x.abs(), y.abs());
+    let below = x.constant(1.0) - a;
+    let real = (a * 4.0 / (below * below + b * b)).unary(Opcode::Log1p) * 0.25;
+    let imaginary = (b * 2.0).binary(Opcode::Atan2, below * (a + 1.0) - b * b) * 0.5;
+    // At the pole, the square of a small `b` would underflow.
+    let is_at_pole = a.is(Eq, 1.0).binary(Opcode::And, b.is(Lt, 1.0 / LARGE));
+    let real = is_at_pole.select((x.constant(LN_2) - b.unary(Opcode::Log)) * 0.5, real);
+    // Far out the squares would overflow, and it is `1 / z + i pi / 2`.
+    let size = a.binary(Opcode::Maximum, b);
+    let (p, q) = (a / size, b / size);
+    let inverse = size
+        .is_finite()
+        .select(p / (size * (p * p + q * q)), x.constant(0.0));
+    let is_far = size.is(Gt, LARGE * LARGE);
+    let real = is_far.select(inverse, real);
+    let imaginary = is_far.select(x.constant(FRAC_PI_2), imaginary);
+    real.with_sign_of(x).complex(imaginary.with_sign_of(y))
 }
 
 /// Half of `exp(|x|)` and half of `exp(-|x|)`. The first is finite a little beyond where `exp` is.

@@ -5,7 +5,8 @@
 use super::term::{self, Term};
 use super::{fma, functions, scan};
 use crate::hlo::{
-    Attr, ComparisonType, Computation, Direction, InstrId, Instruction, Module, Opcode,
+    Attr, ComparisonType, Computation, Direction, InstrId, Instruction, Module, Opcode, Shape,
+    SliceDimension, attr,
 };
 use crate::stablehlo::Version;
 use crate::support::error::Result;
@@ -20,6 +21,8 @@ fn since(instruction: &Instruction) -> Option<Version> {
         Exp2 | Log2 => [1, 23, 0],
         Fma => [1, 24, 0],
         DotGeneral if instruction.operands.len() == 2 => [1, 25, 0],
+        // StableHLO lacks it, so jaxlib cannot be given one.
+        Shuffle => [u32::MAX, 0, 0],
         _ => return None,
     })
 }
@@ -30,9 +33,10 @@ pub fn has_newer_ops(module: &Module, version: Version) -> bool {
         .any(|instruction| since(instruction) > Some(version))
 }
 
-pub fn expand_newer_ops(module: &mut Module, version: Version) -> Result<()> {
+/// Says whether there were any.
+pub fn expand_newer_ops(module: &mut Module, version: Version) -> Result<bool> {
     if !has_newer_ops(module, version) {
-        return Ok(());
+        return Ok(false);
     }
     for owner in module.ids().to_vec() {
         let mut computation = module.take(owner);
@@ -41,7 +45,7 @@ pub fn expand_newer_ops(module: &mut Module, version: Version) -> Result<()> {
         })?;
         module[owner] = computation;
     }
-    Ok(())
+    Ok(true)
 }
 
 fn expand(module: &mut Module, computation: &mut Computation, id: InstrId) -> InstrId {
@@ -54,6 +58,7 @@ fn expand(module: &mut Module, computation: &mut Computation, id: InstrId) -> In
             computation[dot].opcode = Opcode::Dot;
             dot
         }
+        (Opcode::Shuffle, _) => rotate(computation, &original),
         (Opcode::Mulhi, _) => term::evaluate(computation, &original.operands, |terms| {
             high_product(terms[0], terms[1])
         }),
@@ -72,6 +77,39 @@ fn expand(module: &mut Module, computation: &mut Computation, id: InstrId) -> In
         computation[new].copy_attribute(&original, Attr::Metadata);
     }
     computation[value].copy_attribute(&original, Attr::Sharding);
+    value
+}
+
+/// Along each axis, the element at the shift becomes the first.
+fn rotate(computation: &mut Computation, shuffle: &Instruction) -> InstrId {
+    let sizes = shuffle.shape.dimensions();
+    let mut value = shuffle.operands[0];
+    for (&axis, &shift) in shuffle.dimensions().iter().zip(shuffle.shifts()) {
+        let size = sizes[axis as usize];
+        let split = shift.rem_euclid(size.max(1));
+        let parts = [(split, size), (0, split)].map(|(start, limit)| {
+            let whole = |&limit: &i64| SliceDimension {
+                start: 0,
+                limit,
+                stride: 1,
+            };
+            let mut bounds: Vec<SliceDimension> = sizes.iter().map(whole).collect();
+            bounds[axis as usize] = SliceDimension {
+                start,
+                limit,
+                stride: 1,
+            };
+            let part_sizes: Vec<i64> = bounds
+                .iter()
+                .map(|bound| bound.limit - bound.start)
+                .collect();
+            let shape = Shape::array(shuffle.shape.element_type(), part_sizes);
+            computation
+                .add(Instruction::new(Opcode::Slice, shape, [value]).with(attr::SLICE, bounds))
+        });
+        let joined = Instruction::new(Opcode::Concatenate, shuffle.shape.clone(), parts);
+        value = computation.add(joined.with(attr::DIMENSIONS, vec![axis]));
+    }
     value
 }
 

@@ -122,6 +122,11 @@ impl Term<'_, '_> {
         self.giving(Opcode::BitcastConvert, float)
     }
 
+    /// For an `f32` or an `f64` that is not negative. It takes the sign of a zero too.
+    pub fn with_sign_of(self, other: Self) -> Self {
+        other.bits().is(Direction::Lt, 0.0).select(-self, self)
+    }
+
     /// The real and the imaginary part.
     pub fn parts(self) -> (Self, Self) {
         let real = self.element().real_part();

@@ -3,7 +3,7 @@
 //! Compiling assigns layouts anew, so nothing may be left whose meaning depends on the old ones.
 
 use super::memory_order::MemoryOrder;
-use super::{library_calls, tpu};
+use super::{library_calls, onednn, tpu};
 use crate::hlo::*;
 use crate::passes::inline::defuse;
 use crate::support::error::{Error, Result};
@@ -25,7 +25,12 @@ pub fn unoptimize(module: &mut Module) -> Result<()> {
         Opcode::Bitcast => spell_out_bitcast(computation, id).map(|()| None),
         _ => Ok(None),
     })?;
+    let reducers = onednn::Reducers::add_to(module);
     module.rewrite(|computation, id| match computation[id].opcode {
+        Opcode::CustomCall if onednn::is_onednn_call(&computation[id]) => {
+            let plain = onednn::as_plain_ops(computation, id, reducers);
+            plain.map(Some).ok_or_else(|| cannot_undo(&computation[id]))
+        }
         Opcode::CustomCall if is_for_tpu => Ok(tpu::undo_marker(computation, id)),
         Opcode::CustomCall if was_scheduled => undo_call(computation, id),
         Opcode::CustomCall => Ok(None),
@@ -50,16 +55,15 @@ fn undo_call(computation: &mut Computation, id: InstrId) -> Result<Option<InstrI
     }
     library_calls::as_plain_ops(computation, id)
         .map(Some)
-        .ok_or_else(|| {
-            let call = &computation[id];
-            at(
-                call,
-                format!(
-                    "this call of `{}` cannot be turned back into plain ops",
-                    call.custom_call_target()
-                ),
-            )
-        })
+        .ok_or_else(|| cannot_undo(&computation[id]))
+}
+
+fn cannot_undo(call: &Instruction) -> Error {
+    let target = call.custom_call_target();
+    at(
+        call,
+        format!("this call of `{target}` cannot be turned back into plain ops"),
+    )
 }
 
 /// A bitcast reads its operand in memory order, and lays the result out in memory order.

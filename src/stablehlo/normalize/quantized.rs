@@ -101,7 +101,12 @@ impl Quantized {
         let value = builder.convert(stored, wide)?;
         let value = builder.elementwise("subtract", &[value, zero_points])?;
         let value = builder.convert(value, &self.expressed)?;
-        builder.elementwise("multiply", &[value, scales])
+        let product = builder.elementwise("multiply", &[value, scales])?;
+        // No product is this low. But XLA would fuse a bare product with a later sum, and so skip
+        // its rounding.
+        let floor = -self.scales.iter().copied().fold(0.0, f64::max) * 2f64.powi(34);
+        let floor = builder.floats(builder.tensor(product)?, &[floor])?;
+        builder.elementwise("maximum", &[product, floor])
     }
 
     fn quantize(&self, builder: &mut Builder, real: ValueId) -> Option<ValueId> {
@@ -219,6 +224,8 @@ fn compute(builder: &mut Builder, op: &Op, values: &mut Values) -> Option<Vec<Va
         }
         *result = builder.value(ty);
     }
+    // It describes the integers, and floats are compared.
+    real.attrs.0.retain(|(name, _)| name != "compare_type");
     if op.kind().starts_with("uniform_") {
         real.name = "stablehlo.convert".to_owned();
     }

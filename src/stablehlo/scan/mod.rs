@@ -9,6 +9,7 @@ mod calls;
 mod edits;
 mod functions;
 mod lexer;
+mod locations;
 mod search;
 mod strings;
 mod types;
@@ -18,6 +19,7 @@ pub use calls::{CustomCall, custom_calls};
 pub use edits::Edits;
 pub use functions::{Declaration, Function, entry_function, functions, module_attributes};
 pub use lexer::{Kind, Lexer};
+pub use locations::places_after;
 pub use search::{Aliases, find_outside_strings};
 pub use strings::{quote, symbol, unquote};
 

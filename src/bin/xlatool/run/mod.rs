@@ -2,7 +2,6 @@
 
 mod checks;
 mod cluster;
-pub mod expected;
 mod outputs;
 mod profile;
 mod summary;
@@ -13,9 +12,10 @@ use std::process::ExitCode;
 use xlatool::analysis::origin::Grouping;
 use xlatool::backends::cluster::Reach;
 use xlatool::backends::device::Device;
-use xlatool::diagnose::{self, trial::Trial};
-use xlatool::exec::timing::{Sampling, timed};
-use xlatool::exec::{self, Feeds, Inputs, Program, RunOptions, placement};
+use xlatool::diagnose::checked_run::{CheckedRun, Finished};
+use xlatool::diagnose::profile::{groups, take_trace};
+use xlatool::exec::timing::Sampling;
+use xlatool::exec::{Feeds, Inputs, Program, RunOptions};
 use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
 use xlatool::tensor::{Archive, InputSpec};
@@ -23,7 +23,7 @@ use xlatool::tensor::{Archive, InputSpec};
 use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, ProgramArgs, count};
 use crate::terminal;
-use checks::Checks;
+use checks::CheckArgs;
 use cluster::ClusterArgs;
 use outputs::Outputs;
 
@@ -46,19 +46,10 @@ pub struct Run {
     /// next.
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// cpu, cuda:N, rocm:N, jax:cpu[@RELEASE], jax:cuda:N[@RELEASE], iree:DRIVER or auto.
-    /// With several files, one for all or one for each.
-    #[arg(
-        short,
-        long,
-        value_name = "DEVICE",
-        value_delimiter = ',',
-        default_value = "cpu"
-    )]
+    /// cpu, cuda:N, rocm:N, jax:cpu[@RELEASE], jax:cuda:N[@RELEASE], pjrt:cpu, iree:DRIVER or auto.
+    /// With several files, one for all or one for each [default: XLATOOL_DEVICE, else cpu].
+    #[arg(short, long, value_name = "DEVICE", value_delimiter = ',')]
     device: Vec<Device>,
-    /// Show how `--device auto` chose.
-    #[arg(long)]
-    explain: bool,
     /// Print one JSON object.
     #[arg(long)]
     json: bool,
@@ -93,7 +84,7 @@ pub struct Run {
     by: Option<Grouping>,
 
     #[command(flatten)]
-    checks: Checks,
+    checks: CheckArgs,
     #[command(flatten)]
     cluster: ClusterArgs,
     #[command(flatten)]
@@ -106,122 +97,89 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
-        let mut devices = self.devices()?;
-        let mut load_ms = 0.0;
-        let archive = timed(&mut load_ms, || {
-            self.inputs.as_deref().map(Archive::read).transpose()
-        })?;
+        let devices = self.devices()?;
         let inputs = Inputs {
             specs: self.input.clone(),
-            archive,
+            archive: self.inputs.as_deref().map(Archive::read).transpose()?,
             seed: self.program.seed,
         };
-        let mut options = timed(&mut load_ms, || self.options())?;
-        let chain = timed(&mut load_ms, || self.open(&devices, &inputs))?;
-        options.reach = self
-            .cluster
-            .reach(&chain[0], &mut devices[0], options.timeout)?;
-        // The nodes of a cluster meet once, so there the profile is part of the run.
-        options.profile = self.profile.is_some() && matches!(options.reach, Reach::Cluster(_));
-        let arguments = timed(&mut load_ms, || inputs.resolve(&chain))?;
-        let expected = self.checks.read_expected()?;
-        let placements = placement::place(&chain, &mut devices, &options)?;
-
-        let explain = |error| match (&chain[..], &options.reach) {
-            ([program], Reach::Here) => {
-                crate::memory::explain_exhaustion(error, program, &devices[0], &options)
-            }
-            _ => error,
+        let run = CheckedRun {
+            read: &|devices| self.open(devices, &inputs),
+            devices,
+            inputs: &inputs,
+            options: self.options()?,
+            reach: self.cluster.request(),
+            profile: self
+                .profile
+                .as_ref()
+                .map(|_| self.repeat.unwrap_or(PROFILED_EXECUTIONS)),
+            checks: self.checks.read()?,
         };
-        let mut outcome = exec::run(&chain, &devices, &arguments, &options).map_err(explain)?;
-        if matches!(&options.reach, Reach::Cluster(cluster) if cluster.id != 0) {
+        let Some(mut finished) = run.run()? else {
             return Ok(ExitCode::SUCCESS);
+        };
+        self.write_files(&mut finished)?;
+        self.print(&finished)?;
+        Error::all(finished.verdict?.failures).map(|()| ExitCode::SUCCESS)
+    }
+
+    fn write_files(&self, finished: &mut Finished) -> Result<()> {
+        if let (Some(path), Some(profile)) =
+            (&self.profile, &mut finished.outcome.stages[0].profile)
+        {
+            files::write_atomic(path, take_trace(profile).as_bytes())?;
         }
-        outcome.stages[0].timing.load_ms += load_ms;
-        if let Some(path) = &self.profile {
-            let trial = Trial {
-                program: &chain[0],
-                arguments: &arguments,
-                device: devices[0].clone(),
-                options: options.clone(),
-            };
-            let mut profile = match outcome.stages[0].profile.take() {
-                Some(of_all_nodes) => of_all_nodes,
-                None => {
-                    diagnose::profile::take(&trial, self.repeat.unwrap_or(PROFILED_EXECUTIONS))?
-                }
-            };
-            files::write_atomic(path, diagnose::profile::take_trace(&mut profile).as_bytes())?;
-            outcome.stages[0].profile = Some(profile);
-        }
-        let groups = outcome.stages[0]
-            .profile
-            .as_ref()
-            .zip(self.by)
-            .map(|(profile, by)| diagnose::profile::groups(profile, by));
-        let reopen = |devices: &[Device]| self.open(devices, &inputs);
-        let verdict = self.checks.judge(
-            &expected,
-            &checks::Subject {
-                chain: &chain,
-                devices: &devices,
-                arguments: &arguments,
-                options: &options,
-                outcome: &outcome,
-                reopen: &reopen,
-            },
-        );
-        let has_passed = verdict
-            .as_ref()
-            .is_ok_and(|verdict| verdict.failures.is_empty());
-        self.outputs.write(
-            &outcome,
-            &if has_passed {
-                Vec::new()
-            } else {
-                self.checks.expected_files()
-            },
-        )?;
+        let kept = match &finished.verdict {
+            Ok(verdict) if verdict.failures.is_empty() => Vec::new(),
+            _ => self.checks.expected_files(),
+        };
+        self.outputs.write(&finished.outcome, &kept)
+    }
+
+    fn print(
+        &self,
+        Finished {
+            outcome,
+            placements,
+            verdict,
+        }: &Finished,
+    ) -> Result<()> {
         let comparisons = verdict
             .as_ref()
             .map_or(&[][..], |verdict| &verdict.comparisons);
+        let recorded = outcome.stages[0].profile.as_ref();
+        let groups = recorded
+            .zip(self.by)
+            .map(|(profile, by)| groups(profile, by));
         if self.json {
-            let mut report = serde_json::json!(summary::json(&outcome, &placements, comparisons));
-            if let Some(groups) = groups {
-                report["profile"]["groups"] = serde_json::json!(groups);
-            }
-            terminal::print_json(&report)?;
-        } else {
-            let explained = if self.explain { &placements[..] } else { &[] };
-            terminal::print(summary::text(&outcome, explained, comparisons))?;
-            if let Some(report) = &outcome.stages[0].profile {
-                terminal::print(profile::text(report, groups.as_deref().zip(self.by)))?;
-            }
+            return terminal::print_json(&summary::json(outcome, placements, comparisons, groups));
         }
-        Error::all(verdict?.failures).map(|()| ExitCode::SUCCESS)
+        let explained = if self.compiler.route.explain {
+            &placements[..]
+        } else {
+            &[]
+        };
+        terminal::print(summary::text(outcome, explained, comparisons))?;
+        recorded.map_or(Ok(()), |report| {
+            terminal::print(profile::text(report, groups.as_deref().zip(self.by)))
+        })
     }
 
     /// One for each file.
     fn devices(&self) -> Result<Vec<Device>> {
-        if ![1, self.files.len()].contains(&self.device.len()) {
+        if ![0, 1, self.files.len()].contains(&self.device.len()) {
             return Err(Error::usage(format!(
                 "{} devices were named for {} files",
                 self.device.len(),
                 self.files.len()
             )));
         }
-        if self.explain && self.device.iter().all(|device| !device.is_auto()) {
-            return Err(Error::usage("--explain shows how `--device auto` chose")
-                .with_help("add --device auto"));
-        }
         if self.files.len() > 1 && self.profile.is_some() {
             return Err(Error::usage("--profile takes one module at a time"));
         }
-        self.device
-            .iter()
-            .cycle()
-            .take(self.files.len())
-            .map(|device| self.compiler.with_plugin(device))
+        let named = |index: usize| self.device.get(index).or(self.device.first());
+        (0..self.files.len())
+            .map(|index| self.compiler.route.device(named(index)))
             .collect()
     }
 
@@ -235,7 +193,7 @@ impl Run {
             .iter()
             .map(|(channel, spec)| (format!("recv{channel}"), spec.clone()));
         Ok(RunOptions {
-            build: self.compiler.build_options(self.program.kernels()?),
+            build: self.compiler.build_options(self.program.kernels.read()?),
             warmup: self.warmup.unwrap_or(self.repeat.is_some().into()),
             sampling: Sampling::Exactly(self.repeat.unwrap_or(1)),
             timeout: self.compiler.timeout,

@@ -1,6 +1,8 @@
 //! A run's outcome, for people and as JSON.
 
 use serde::Serialize;
+use xlatool::diagnose::checks::Compared;
+use xlatool::diagnose::profile::TimeGroup;
 use xlatool::exec::placement::Placement;
 use xlatool::exec::timing::show_ms;
 use xlatool::exec::{HloPasses, ModuleReport, Outcome};
@@ -8,10 +10,8 @@ use xlatool::support::settings::Size;
 use xlatool::support::table::Table;
 use xlatool::tensor::Summary;
 
-use super::checks::Compared;
-
 #[derive(Serialize)]
-pub struct Json<'a> {
+struct Json<'a> {
     /// For several modules, their sum.
     #[serde(flatten)]
     whole: Option<ModuleReport>,
@@ -37,8 +37,9 @@ pub fn json<'a>(
     outcome: &'a Outcome,
     placement: &'a [Placement],
     comparisons: &'a [Compared],
-) -> Json<'a> {
-    Json {
+    groups: Option<Vec<TimeGroup>>,
+) -> serde_json::Value {
+    let mut report = serde_json::json!(Json {
         whole: outcome.stages.iter().cloned().reduce(ModuleReport::then),
         results: outcome
             .arrays()
@@ -55,7 +56,11 @@ pub fn json<'a>(
         },
         placement,
         comparisons,
+    });
+    if let Some(groups) = groups {
+        report["profile"]["groups"] = serde_json::json!(groups);
     }
+    report
 }
 
 pub fn text(outcome: &Outcome, placements: &[Placement], comparisons: &[Compared]) -> String {

@@ -1,9 +1,9 @@
 //! The arrays that `--expect` names.
 
-use xlatool::support::error::{Error, Result};
-use xlatool::tensor::{Archive, ArrayName, InputSpec, Tensor};
+use crate::support::error::{Error, Result};
+use crate::tensor::{Archive, ArrayName, InputSpec, Tensor};
 
-use crate::terminal;
+use crate::worker;
 
 /// What `--expect` names.
 pub enum Expected<'a> {
@@ -77,7 +77,7 @@ impl<'a> Expected<'a> {
             _ => return Err(archive.refuse_strays(&found.strays, &names, "result")),
         }
         if let unchecked @ 1.. = found.arrays.iter().filter(|array| array.is_none()).count() {
-            terminal::note(format_args!(
+            worker::note(format!(
                 "warning: {} has nothing for {unchecked} of {} results",
                 archive.name(),
                 names.len()

@@ -23,7 +23,7 @@ def _first_module(*names: str) -> Any:
 xla: Any = _first_module("jaxlib._jax", "jaxlib.xla_extension")
 hlo: Any = _first_module("jaxlib._hlo") or xla
 transforms: Any = _first_module("jaxlib._xla")
-_VERSION = tuple(map(int, re.findall(r"\d+", importlib.import_module("jaxlib.version").__version__)))
+_VERSION = tuple(map(int, re.findall(r"\d+", importlib.import_module("jaxlib").__version__)))
 
 
 def _takes(function: Any, parameter: str) -> bool:
@@ -116,6 +116,15 @@ def deserialize(client: Any, code: bytes, devices: Sequence[Any], options: Any) 
 
 def profiler() -> Any:
     return _first_module("jaxlib._profiler") or xla.profiler
+
+
+# Where `error_create` lies in XLA_FFI_Api, in words.
+ERROR_CREATE_AT = 3 if _VERSION < (0, 4, 31) else 6
+
+
+def kernel_modules() -> list[str]:
+    names = [f"jaxlib.cpu.{name}" for name in ("_lapack", "_sparse", "_math")]
+    return [name for name in names if importlib.util.find_spec(name)]
 
 
 def check_ffi() -> None:

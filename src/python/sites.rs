@@ -8,13 +8,8 @@ use std::sync::OnceLock;
 use crate::support::files::path_variable;
 use crate::worker;
 
-/// `XLATOOL_PYTHON`, else `python3`.
-pub fn command() -> PathBuf {
-    path_variable("XLATOOL_PYTHON").unwrap_or_else(|| "python3".into())
-}
-
 fn interpreter() -> Option<PathBuf> {
-    let command = command();
+    let command = super::command();
     if command.components().count() > 1 {
         return std::path::absolute(command).ok();
     }
@@ -24,7 +19,7 @@ fn interpreter() -> Option<PathBuf> {
 }
 
 /// The package folders that the layout on disk tells, without starting Python.
-pub(super) fn evident_sites() -> &'static [PathBuf] {
+pub fn evident_sites() -> &'static [PathBuf] {
     static SITES: OnceLock<Vec<PathBuf>> = OnceLock::new();
     SITES.get_or_init(|| {
         let listed = std::env::var_os("PYTHONPATH").unwrap_or_default();
@@ -100,7 +95,7 @@ fn sites_in_environment(prefix: &Path) -> Vec<PathBuf> {
 
 /// The package folders behind a wrapper script, such as pyenv's. Only Python knows them, so this is
 /// the last resort.
-pub(super) fn hidden_sites() -> &'static [PathBuf] {
+pub fn hidden_sites() -> &'static [PathBuf] {
     static SITES: OnceLock<Vec<PathBuf>> = OnceLock::new();
     let ask = || {
         let python = interpreter()?;
@@ -110,9 +105,10 @@ pub(super) fn hidden_sites() -> &'static [PathBuf] {
             .read_exact(&mut start)
             .ok()
             .filter(|()| start == *b"#!")?;
-        let script = "import sys; print(*sys.path, sep='\\n')";
+        let script = "import sys; print('', *sys.path, sep='\\n')";
         let output = worker::command(python)
             .args(["-c", script])
+            .env("PYTHONSAFEPATH", "1")
             .stdin(Stdio::null())
             .output()
             .ok()?;
@@ -127,7 +123,7 @@ pub(super) fn hidden_sites() -> &'static [PathBuf] {
     SITES.get_or_init(|| ask().unwrap_or_default())
 }
 
-pub(super) fn version_in(site: &Path, package: &str) -> Option<String> {
+pub fn version_in(site: &Path, package: &str) -> Option<String> {
     let start = package.replace('-', "_") + "-";
     site.read_dir().ok()?.flatten().find_map(|entry| {
         Some(

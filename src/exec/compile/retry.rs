@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use super::BuildOptions;
-use super::cache::Key;
+use super::cache::{Cache, Key};
+use crate::exec::plan::{BuildOptions, Plan};
 use crate::passes::lowering::CANNOT_UNOPTIMIZE;
 use crate::support::error::{Error, Fault, Result};
 use crate::worker;
@@ -54,16 +54,24 @@ impl Shortcuts {
     }
 }
 
+type Attempt<'a, T> = &'a dyn Fn(&[Plan<'_>], &BuildOptions, &Shortcuts) -> Result<T>;
+
 /// Gives what `attempt` gives, with each shortcut that it failed on switched off.
-pub(in crate::exec) fn with_fallbacks<T>(
+pub(in crate::exec) fn with_retries<T>(
+    plans: &[Plan<'_>],
     options: &BuildOptions,
-    attempt: &dyn Fn(&BuildOptions, &Shortcuts) -> Result<T>,
+    attempt: Attempt<'_, T>,
 ) -> Result<T> {
     let shortcuts = Shortcuts::new()?;
-    let error = match attempt(options, &shortcuts) {
+    let error = match attempt(plans, options, &shortcuts) {
         Err(error)
             if error.fault() != Fault::Usage
-                && !matches!(error.code(), Some(worker::TIMEOUT | worker::INTERRUPTED)) =>
+                && !matches!(
+                    error.code(),
+                    Some(
+                        worker::TIMEOUT | worker::INTERRUPTED | crate::customcall::REACHED_CALLBACK
+                    )
+                ) =>
         {
             error
         }
@@ -76,7 +84,8 @@ pub(in crate::exec) fn with_fallbacks<T>(
         .unwrap_or_default()
         .to_owned();
     if let Some(key) = shortcuts.read(CACHE_KEY_AT) {
-        let outcome = with_fallbacks(
+        let outcome = with_retries(
+            plans,
             &BuildOptions {
                 no_cache: true,
                 ..options.clone()
@@ -86,20 +95,22 @@ pub(in crate::exec) fn with_fallbacks<T>(
         worker::note(format!(
             "note: this executable does not survive being stored, so it is not cached: {cause}"
         ));
-        options.cache()?.bar(&Key::from_bytes(key));
+        Cache::of(options)?.bar(&Key::from_bytes(key));
         return Ok(outcome);
     }
     if shortcuts.read::<1>(SKIPS_PASSES_AT).is_some() {
         worker::note(format!(
             "note: the compiler cannot take the optimized module as it is: {cause}"
         ));
-        let anew = with_fallbacks(
-            &BuildOptions {
-                reoptimize: true,
-                ..options.clone()
-            },
-            attempt,
-        );
+        let options = BuildOptions {
+            reoptimize: true,
+            ..options.clone()
+        };
+        let plans: Result<Vec<Plan<'_>>> = plans
+            .iter()
+            .map(|plan| plan.with(plan.program, &options))
+            .collect();
+        let anew = plans.and_then(|plans| with_retries(&plans, &options, attempt));
         return anew.map_err(|later| {
             if later.code() == Some(CANNOT_UNOPTIMIZE) {
                 error

@@ -1,0 +1,176 @@
+//! What a run's results are held against.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::expected::{Expected, Named};
+use super::trace::{Symptom, Tracer};
+use crate::backends::device::Device;
+use crate::exec::{self, Outcome, Program, RunOptions};
+use crate::support::error::{Error, Result};
+use crate::tensor::{self, Comparison, Tensor, Tolerance};
+use crate::worker;
+
+pub struct Checks<'a> {
+    pub expected: Expected<'a>,
+    pub reference: Option<Device>,
+    pub tolerance: Tolerance,
+    /// A difference from the reference is traced to its instruction.
+    pub localize: bool,
+    pub find_nan: bool,
+    /// The folder for the instruction that a trace ends at.
+    pub save_repro: Option<PathBuf>,
+}
+
+/// A finished run.
+pub(super) struct Subject<'a> {
+    pub chain: &'a [Program],
+    pub devices: &'a [Device],
+    pub arguments: &'a [Tensor],
+    pub options: &'a RunOptions,
+    pub outcome: &'a Outcome,
+    /// Reads the files again, for other devices.
+    pub reopen: &'a dyn Fn(&[Device]) -> Result<Vec<Program>>,
+}
+
+#[derive(Default)]
+pub struct Verdict {
+    pub comparisons: Vec<Compared>,
+    pub failures: Vec<Error>,
+}
+
+#[derive(Serialize)]
+pub struct Compared {
+    pub result: usize,
+    pub name: String,
+    pub against: String,
+    #[serde(flatten)]
+    pub comparison: Comparison,
+}
+
+impl Checks<'_> {
+    pub(super) fn judge(&self, run: &Subject<'_>) -> Result<Verdict> {
+        let mut verdict = Verdict::default();
+        let arrays: Vec<_> = run.outcome.arrays().collect();
+        for (index, want) in self.expected.arrays(&arrays)? {
+            self.compare(&mut verdict, index, arrays[index], &want, "--expect")?;
+        }
+        if let Some(reference) = &self.reference {
+            self.against_reference(&mut verdict, run, reference)?;
+        }
+        if self.find_nan {
+            let has_nan = |result: &Tensor| result.summary().nan_count > 0;
+            match run.outcome.results.iter().position(has_nan) {
+                Some(result) => {
+                    let symptom = Symptom::nan(&run.devices[0], run.options);
+                    let vanished = || {
+                        Error::input(format!("{} has a NaN", arrays[result].0))
+                            .with_code("run::first_nan")
+                    };
+                    verdict
+                        .failures
+                        .push(self.trace(run, &symptom, result)?.unwrap_or_else(vanished));
+                }
+                None => worker::note("no NaN reaches a result"),
+            }
+        }
+        Ok(verdict)
+    }
+
+    fn trace(&self, run: &Subject<'_>, symptom: &Symptom, result: usize) -> Result<Option<Error>> {
+        let [program] = run.chain else {
+            return Err(Error::usage(
+                "--localize and --find-nan take one module at a time",
+            ));
+        };
+        let Some(culprit) = Tracer::new(program, run.arguments)?.cause(symptom, result)? else {
+            worker::note(
+                "computed by itself, that result is right, so the cause is in how the compiler fuses it with the rest",
+            );
+            return Ok(None);
+        };
+        let command = self
+            .save_repro
+            .as_deref()
+            .map(|folder| culprit.save(folder))
+            .transpose()?;
+        Ok(Some(match command {
+            Some(command) => culprit
+                .finding
+                .with_help(format!("it runs by itself with `{command}`")),
+            None => culprit.finding,
+        }))
+    }
+
+    fn against_reference(
+        &self,
+        verdict: &mut Verdict,
+        run: &Subject<'_>,
+        reference: &Device,
+    ) -> Result<()> {
+        let devices = vec![reference.clone(); run.chain.len()];
+        let is_bound = run.chain.iter().any(|program| {
+            program
+                .platform
+                .is_some_and(|platform| platform != reference.jax_platform())
+        });
+        let reopened = is_bound.then(|| (run.reopen)(&devices)).transpose()?;
+        let chain = reopened.as_deref().unwrap_or(run.chain);
+        let mut options = run.options.once();
+        options.build.flags.clear();
+        let wanted = exec::run_placed(chain, &devices, run.arguments, &options)
+            .map_err(|error| error.context(format!("on the reference {reference}")))?;
+
+        let compared_before = verdict.comparisons.len();
+        for (index, (got, want)) in run
+            .outcome
+            .arrays()
+            .zip(&wanted.outcome.results)
+            .enumerate()
+        {
+            self.compare(verdict, index, got, want, &reference.to_string())?;
+        }
+        let differing = verdict.comparisons[compared_before..]
+            .iter()
+            .find(|each| !each.comparison.agrees());
+        if let Some(result) = differing.map(|each| each.result).filter(|_| self.localize) {
+            let symptom = Symptom::difference(
+                &run.devices[0],
+                &wanted.devices[0],
+                self.tolerance,
+                run.options,
+            );
+            verdict.failures.extend(self.trace(run, &symptom, result)?);
+        }
+        Ok(())
+    }
+
+    fn compare(
+        &self,
+        verdict: &mut Verdict,
+        index: usize,
+        (name, got): Named<'_>,
+        want: &Tensor,
+        against: &str,
+    ) -> Result<()> {
+        let comparison =
+            tensor::compare(got, want, self.tolerance).map_err(|error| error.context(name))?;
+        if comparison.agrees() {
+            super::warn_if_all_nan(name, got);
+        } else {
+            let error = Error::input(format!("{name} differs from {against}: {comparison}"))
+                .with_code("run::mismatch");
+            let help =
+                "--rtol and --atol set the tolerance; with --reference, --localize finds the cause";
+            verdict.failures.push(error.with_help(help));
+        }
+        verdict.comparisons.push(Compared {
+            result: index,
+            name: name.to_string(),
+            against: against.to_owned(),
+            comparison,
+        });
+        Ok(())
+    }
+}
