@@ -12,7 +12,7 @@ build:
 	$(WITH_LLVM) cargo build --release --locked --features mlir
 
 test: lint
-	$(WITH_LLVM) $(WITH_VENV) cargo run --quiet --locked --features mlir -- setup cpu mlir iree
+	$(WITH_LLVM) $(WITH_VENV) cargo run --quiet --locked --features mlir -- setup pjrt-cpu mlir iree
 	$(WITH_LLVM) $(WITH_VENV) cargo test --locked --features mlir
 	$(WITH_VENV) cargo test --locked
 	# The compiler has miscompiled a release build before, and no debug build would show that.

@@ -187,7 +187,7 @@ fn our_fields_are_those_of_the_plugin_and_of_jaxlib() {
         .succeeds()
         .stdout;
     let (older, newer) = (
-        compare_with(&components::locate(Component::Cpu).unwrap().path),
+        compare_with(&components::locate(Component::PjrtCpu).unwrap().path),
         compare_with(Path::new(jaxlib.trim())),
     );
     let unconfirmed: Vec<_> = older.intersection(&newer).collect();

@@ -63,7 +63,7 @@ fn own_cache_command(folder: &Scratch, line: &str) -> std::process::Command {
 
 fn cpu_plugin() -> std::path::PathBuf {
     use xlatool::components::{Component, locate};
-    locate(Component::Cpu).unwrap().path
+    locate(Component::PjrtCpu).unwrap().path
 }
 
 fn endless() -> String {

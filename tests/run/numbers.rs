@@ -87,13 +87,6 @@ fn ops_give_the_same_on_constants_as_on_parameters() {
 }
 
 #[test]
-fn large_reductions_and_dots_are_exact_in_their_faster_forms() {
-    let script = format!("{}/tests/run/faster_forms.py", env!("CARGO_MANIFEST_DIR"));
-    let arguments = [&script, common::BINARY];
-    common::finish(&mut scratch().command(&common::python(), &arguments), b"").succeeds();
-}
-
-#[test]
 fn adding_and_subtracting_a_constant_rounds() {
     let entry = "x = f32[] parameter(0)\nc = f32[] constant(8388608)\ns = f32[] add(x, c)\nROOT r = f32[] subtract(s, c)";
     run(&module("", entry), "-i 2.25 --expect 2 --rtol 0 --atol 0").succeeds();

@@ -29,6 +29,8 @@ def import_jaxlib(version: str) -> None:
     if "jaxlib" in sys.modules:
         return
     _import_numpy()
+    # jaxlib asks for it at the first array.
+    importlib.import_module("ml_dtypes")
     # The real module imports `subprocess` and `pathlib`, for builds from source.
     stand_in = sys.modules["jaxlib.version"] = types.ModuleType("jaxlib.version")
     vars(stand_in).update(__version__=version)
