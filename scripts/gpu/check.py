@@ -2,10 +2,11 @@
 
 usage: check.py XLATOOL [CHECK...]
 
-Needs JAX with its CUDA plugin in this Python, nvcc, g++ and make. `auto` and `reference` also need the CPU
-plugin, and `iree` IREE's runtime and its compiler, or VMFB naming testdata/mlp.hlo compiled for CUDA.
+Needs JAX with its CUDA plugin in this Python, nvcc, g++ and make. `solver` also needs diffrax, and `iree` IREE's
+runtime and its compiler, or VMFB naming testdata/mlp.hlo compiled for CUDA.
 """
 
+import importlib
 import json
 import os
 import socket
@@ -260,6 +261,35 @@ def newer_ops() -> str:
     given = ("-i", "4097,1", "-i", "4097,3", "--input=-16785408,2")
     xlatool("run", module("newer", *lines), *GPU, *given, "--expect", "1,5", "--expect", "inf,8")
     return "fma rounds once"
+
+
+@check
+def solver() -> str:
+    diffrax = importlib.import_module("diffrax")
+
+    def solve(start: jax.Array, rate: jax.Array) -> Any:
+        term, steps = diffrax.ODETerm(lambda t, y, _: -rate * y), diffrax.PIDController(1e-5, 1e-5)
+        return diffrax.diffeqsolve(term, diffrax.Tsit5(), 0, 1, 0.1, start, stepsize_controller=steps).ys
+
+    arguments = np.ones(3, np.float32), np.float32(2)
+    Path("ode.mlir").write_text(jax.jit(solve).lower(*arguments).as_text(debug_info=True))
+    np.save("ode.npy", jax.jit(solve)(*arguments))
+    for device in ("cuda:0", "jax:cuda:0"):
+        xlatool("run", "ode.mlir", "--device", device, "-i", 1, "-i", 2, "--expect", "@ode.npy")
+        said = xlatool("run", "ode.mlir", "--device", device, "-i", 1, "-i", "nan", exits=1)
+        assert "reached a Python callback" in said and "check.py:" in said, said
+    return "a diffrax solve gives JAX's result, and one that fails names its line"
+
+
+@check
+def flag_spellings() -> str:
+    edit = ("--xla-flag", "xla_gpu_enable_command_buffer=+WHILE,-CUBLAS")
+    for device in ("cuda:0", "jax:cuda:0"):
+        xlatool("compile", MLP, "--device", device, *edit, "-o", "edited.exe")
+        xlatool("run", "edited.exe", "--device", device)
+        wrong = xlatool("run", MLP, "--device", device, "--xla-flag", "xla_gpu_enable_command_buffer=+NONE", exits=2)
+        assert "NONE" in wrong, wrong
+    return "a list takes edits, as in XLA_FLAGS"
 
 
 @check

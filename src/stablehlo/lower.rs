@@ -16,7 +16,7 @@ use super::scan::{self, Edits};
 use super::sdy::{forms, mesh};
 use super::syntax::{self, Cursor, join};
 use super::tree::{MlirAttr, Type};
-use super::{convert, dialects, masks, mlir, portable};
+use super::{convert, dialects, masks, mlir, old_releases, portable};
 use crate::hlo::{
     self, Arity, ComparisonType, Computation, Direction, Instruction, Mesh, Opcode, attr,
 };
@@ -31,7 +31,8 @@ pub type Version = [u32; 3];
 const TOP_K: &str = "chlo.top_k";
 
 /// What changed since the oldest supported plugin: a token, and the version that brought it.
-const NEWER: [(&str, Version); 7] = [
+const NEWER: [(&str, Version); 8] = [
+    ("result_accuracy", [1, 9, 0]),
     ("stablehlo.async_start", [1, 15, 0]),
     ("stablehlo.async_done", [1, 15, 0]),
     (mesh::GROUPS, [1, 16, 0]),
@@ -47,9 +48,6 @@ const NEWER_CHLO_SINCE: Version = [1, 20, 0];
 
 /// From this version on, MLIR stores a boolean in a byte.
 const BYTE_MASKS_SINCE: Version = [1, 20, 0];
-
-/// From this version on, MLIR reads `"f.py":3:4 to :9`.
-const LOCATION_RANGES_SINCE: Version = [1, 9, 0];
 
 /// The code of the error for a program that needs a newer compiler.
 pub const NEWER_THAN_PLUGIN: &str = "prepare::newer_than_plugin";
@@ -71,29 +69,13 @@ pub fn lower<'t>(text: &'t str, version: Version, expander: Expander) -> Result<
     }
     let mut edits = edit(&text, version)?;
     call_expansions(&text, version, expander, &mut edits)?;
-    if version < LOCATION_RANGES_SINCE {
-        drop_location_ranges(&text, &mut edits);
-    }
+    old_releases::edit(&text, version, &mut edits);
     masks::spell_out(&text, version >= BYTE_MASKS_SINCE, &mut edits);
     Ok(if edits.is_empty() {
         text
     } else {
         edits.apply(&text).into()
     })
-}
-
-/// Keeps where each range starts.
-fn drop_location_ranges(text: &str, edits: &mut Edits) {
-    const TO: &str = " to ";
-    for at in scan::find_outside_strings(text, TO) {
-        let is_place = |c: char| c.is_ascii_digit() || c == ':';
-        let end = text[at + TO.len()..].trim_start_matches(is_place);
-        let span = at..text.len() - end.len();
-        if text[..at].trim_end_matches(is_place).ends_with('"') && text[span.clone()].contains(':')
-        {
-            edits.delete(span);
-        }
-    }
 }
 
 fn for_compiler(text: &str) -> Cow<'_, str> {

@@ -17,6 +17,7 @@ mod masks;
 mod mlir;
 mod newer;
 mod normalize;
+mod old_releases;
 mod portable;
 mod refine;
 pub mod scan;

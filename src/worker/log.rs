@@ -32,7 +32,7 @@ impl Log {
         };
         Error::new(Fault::Crash, message)
             .with_code("worker::crash")
-            .with_help("-v shows the whole log; `xlatool reduce --crash` shrinks a module that crashes the plugin")
+            .with_help("-v shows the whole log; `xlatool reduce --crash` shrinks a module that crashes XLA")
     }
 }
 

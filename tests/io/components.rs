@@ -45,7 +45,7 @@ fn a_variable_comes_before_python_and_python_before_the_cache() {
         .write(&format!("{site}/{PLUGIN}"), "")
         .write(&format!("{site}/xla_cpu_pjrt-7.0.dist-info/RECORD"), "");
     folder.write("own.so", "");
-    let mut command = setup(&folder, &["cpu", "--offline"]);
+    let mut command = setup(&folder, &["pjrt-cpu", "--offline"]);
     finish(&mut command, b"")
         .succeeds()
         .prints("0.0.1    from the cache");
@@ -67,7 +67,7 @@ fn a_wheel_with_another_checksum_is_never_unpacked() {
         "index/xla_cpu_pjrt-0.0.1-py3-none-any.whl",
         "not the pinned wheel",
     );
-    finish(&mut setup(&folder, &["cpu"]), b"")
+    finish(&mut setup(&folder, &["pjrt-cpu"]), b"")
         .exits(3)
         .says("wrong checksum");
     assert_eq!(cached(&folder), [""; 0]);
@@ -76,14 +76,14 @@ fn a_wheel_with_another_checksum_is_never_unpacked() {
 #[test]
 fn what_stops_an_install_is_named() {
     let folder = scratch();
-    finish(&mut setup(&folder, &["cpu", "--offline"]), b"")
+    finish(&mut setup(&folder, &["pjrt-cpu", "--offline"]), b"")
         .exits(3)
         .says("--offline forbids");
-    finish(&mut setup(&folder, &["cpu"]), b"")
+    finish(&mut setup(&folder, &["pjrt-cpu"]), b"")
         .exits(3)
         .says("xla-cpu-pjrt==0.0.1");
     finish(
-        setup(&folder, &["cpu"])
+        setup(&folder, &["pjrt-cpu"])
             .env("PATH", "")
             .env_remove("XLATOOL_PYTHON"),
         b"",
@@ -91,7 +91,7 @@ fn what_stops_an_install_is_named() {
     .exits(3)
     .says("neither pip nor uv");
     finish(
-        setup(&folder, &["cpu"]).env("XLATOOL_CACHE", "/dev/null/cache"),
+        setup(&folder, &["pjrt-cpu"]).env("XLATOOL_CACHE", "/dev/null/cache"),
         b"",
     )
     .exits(3)
@@ -106,10 +106,10 @@ fn an_interrupted_install_leaves_nothing() {
     let folder = scratch();
     folder.write(
         "python",
-        "#!/bin/sh\n[ \"$2\" = pip ] || exit\nkill -INT $PPID\nexec sleep 60\n",
+        "#!/bin/sh\n[ \"$3\" = download ] || exit\nkill -INT $PPID\nexec sleep 60\n",
     );
     std::fs::set_permissions(folder.path("python"), PermissionsExt::from_mode(0o755)).unwrap();
-    let status = setup(&folder, &["cpu"])
+    let status = setup(&folder, &["pjrt-cpu"])
         .env("XLATOOL_PYTHON", folder.path("python"))
         .output()
         .unwrap()

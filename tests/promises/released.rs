@@ -25,7 +25,7 @@ fn xlatool(folder: &Scratch, line: &str) -> Output {
 fn an_executable_runs() {
     // Its code is plain x86-64, so only the processor that it names has to become this one.
     let folder = released();
-    xlatool(&folder, "compile double.hlo -o fresh.exe").succeeds();
+    xlatool(&folder, "compile double.hlo -d pjrt:cpu -o fresh.exe").succeeds();
     let hardware = |file: &[u8]| {
         let key = memchr::memmem::find(file, b"hardware").unwrap() + "hardware".len();
         let value: String = rmp_serde::from_slice(&file[key..]).unwrap();

@@ -11,7 +11,7 @@ fn scan_becomes_a_loop() {
         );
         run(
             &module(step, &entry),
-            &format!("--input 2x3xf32=1,2,3,4,5,6 --input 2xf32=10,20 --expect 2x3xf32={sums} --expect 2xf32=16,35"),
+            &format!("-d pjrt:cpu --input 2x3xf32=1,2,3,4,5,6 --input 2xf32=10,20 --expect 2x3xf32={sums} --expect 2xf32=16,35"),
         )
         .succeeds();
     }
@@ -49,7 +49,7 @@ fn mulhi_becomes_a_long_multiplication() {
         run(
             &module("", &entry),
             &format!(
-                "--input 4x{name}={} --input 4x{name}={} --expect 4x{name}={}",
+                "-d pjrt:cpu --input 4x{name}={} --input 4x{name}={} --expect 4x{name}={}",
                 list(&a),
                 list(&b),
                 list(&high)
@@ -96,13 +96,11 @@ fn an_optimized_module_keeps_the_meaning_of_its_bitcasts() {
 
 #[test]
 fn all_missing_targets_are_named_before_compiling() {
-    let entry = "x = f32[2] parameter(0)\na = f32[2] custom-call(x), custom_call_target=\"one\"\nb = f32[2] custom-call(a), custom_call_target=\"two\"\n\
-        ROOT c = f32[2] custom-call(b), custom_call_target=\"xla_python_cpu_callback\"";
+    let entry = "x = f32[2] parameter(0)\na = f32[2] custom-call(x), custom_call_target=\"one\"\nb = f32[2] custom-call(a), custom_call_target=\"two\"";
     run(&module("", entry), "")
         .exits(1)
         .says("`one`")
-        .says("`two`")
-        .says("Python callback");
+        .says("`two`");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `run`, `compile`, `bench`, `cache` and `devices`, on the real CPU plugin.
+//! `run`, `compile`, `bench`, `cache` and `devices`, on real jaxlib and the real CPU plugin.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -16,7 +16,9 @@ mod lowering;
 mod memory;
 mod numbers;
 mod producers;
+mod pythons;
 mod releases;
+mod routes;
 mod worker;
 
 use std::io::{BufRead, BufReader};

@@ -14,7 +14,7 @@ fn on(file: &str, line: &str) -> Output {
 }
 
 #[test]
-fn known_faults_are_avoided() {
+fn the_default_device_gives_the_right_numbers() {
     let cases = [
         (
             "after-spmd-dump.hlo",
@@ -60,6 +60,24 @@ fn known_faults_are_avoided() {
             "partitioned-unscheduled.hlo",
             "-i 2x2xf32=1,2,3,4 --expect 2xf32=10,10",
         ),
+        ("bf16-dot-transposed.mlir", "-i 1 -i 2 --expect 16"),
+        ("ducc-fft.mlir", "-i 1,2,3,4 --expect 10,-2,-2"),
+        (
+            "int4-transpose-in-tuple.mlir",
+            "-i 1,2,3,4,5,6 -i 1 --expect 1,4,2,5,3,6 --expect 2",
+        ),
+        ("loop-overshoot.hlo", "--expect 3"),
+        ("shard-map-as-hlo.hlo", "-i 1,2,3,4 --expect 10"),
+        (
+            "sharded-scatter-padding.mlir",
+            "-i 5,1,2,2,3,4,5,5 --expect 0,1,2,1,1,2",
+        ),
+        (
+            "sharded-window-padding.mlir",
+            "-i 1,2,3,4,5,6,7,8 --expect 2,3,4,5,6,7,8,8 --expect 3,6,9,12,15,18,21,15",
+        ),
+        ("trsm-with-factor.mlir", "-i 2,0,1,4 -i 2,9 --expect 1,2"),
+        ("while-trip-count.mlir", "-i 1 --expect 2 --expect 16"),
         ("unreduced.hlo", "-i 1,2 -i 3,4 --expect 11"),
         ("unreduced.mlir", "-i 1,2 -i 3,4 --expect 11"),
     ];
@@ -226,7 +244,7 @@ fn an_executable_that_cannot_be_stored_still_runs() {
     for _ in 0..3 {
         with_own_cache(
             &folder,
-            "run m.hlo -i 0,0,1,1 --expect 0.5,0.5,0.5,0.5",
+            "run m.hlo -d pjrt:cpu -i 0,0,1,1 --expect 0.5,0.5,0.5,0.5",
             &[],
         )
         .succeeds();
@@ -264,7 +282,7 @@ fn an_unknown_op_is_carried_by_all_that_needs_no_meaning() {
 }
 
 #[test]
-fn the_plugins_own_optimized_module_runs_as_it_is() {
+fn the_compilers_own_optimized_module_runs_as_it_is() {
     let folder = scratch();
     let source = testdata("hlo/recurrent.hlo");
     folder
@@ -286,4 +304,72 @@ fn the_plugins_own_optimized_module_runs_as_it_is() {
         ))
         .succeeds();
     assert_eq!(passes("run edited.hlo --json --expect @want.npz"), "ran");
+}
+
+#[test]
+fn only_the_default_device_avoids_jaxlibs_folding_faults() {
+    for file in ["constant-or.mlir", "constant-total.mlir"] {
+        on(file, "run FILE --expect true,true --explain")
+            .succeeds()
+            .says("folding");
+        on(file, "run FILE --expect true,true --device jax:cpu").exits(1);
+    }
+    let entry = "t = pred[] constant(true)\nsum = pred[] add(t, t)\nnan = f32[] constant(nan)
+        same = pred[] compare(nan, nan), direction=EQ, type=TOTALORDER\nROOT r = tuple(sum, same)";
+    run(&module("", entry), "--expect true --expect true").succeeds();
+    // A sort compares in the total order too, and must stay as it is.
+    let sort = "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+      %0 = \"stablehlo.sort\"(%x) ({ ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+        %less = stablehlo.compare LT, %a, %b, TOTALORDER : (tensor<f32>, tensor<f32>) -> tensor<i1>
+        stablehlo.return %less : tensor<i1>
+      }) {dimension = 0 : i64} : (tensor<2xf32>) -> tensor<2xf32>
+      return %0 : tensor<2xf32> }";
+    let sorted = run(sort, "-i 2,1 --expect 1,2 --explain").succeeds();
+    assert!(!sorted.stderr.contains("folding"), "{}", sorted.stderr);
+}
+
+#[test]
+fn a_library_call_of_another_compiler_never_runs_as_it_is() {
+    let arrays = "-i 0,0,1,1 --expect 0.5,0.5,0.5,0.5";
+    on("cache-crash.hlo", &format!("run FILE {arrays}"))
+        .succeeds()
+        .says("oneDNN");
+    let call = |target: &str, operands: &str, config: &str| {
+        let entry = format!(
+            "x = f32[1,2] parameter(0)\nrow = f32[2] parameter(1)
+            ROOT y = f32[1,2] custom-call({operands}), custom_call_target=\"{target}\", backend_config={config}"
+        );
+        module(", is_scheduled=true", &entry)
+    };
+    let config =
+        r#"{"onednn_layer_norm_config":{"rescale":"SCALE_AND_SHIFT","epsilon_typecast":0}}"#;
+    run(
+        &call("__onednn$layernorm", "x, row, row", config),
+        "-i 1,5 -i 2,3 --expect 0,6",
+    )
+    .succeeds();
+    run(&call("__onednn$future", "x", "{}"), "")
+        .exits(1)
+        .says("does not know")
+        .says("before_optimizations");
+}
+
+#[test]
+fn expanded_ops_are_exact_at_the_edges() {
+    let script = format!("{}/tests/run/expansions.py", env!("CARGO_MANIFEST_DIR"));
+    let quantized = cfg!(feature = "mlir").then(|| testdata("numbers/quantized-add-ties.mlir"));
+    let arguments: Vec<&str> = [&script, common::BINARY]
+        .into_iter()
+        .chain(quantized.as_deref())
+        .collect();
+    common::finish(&mut scratch().command(&common::python(), &arguments), b"").succeeds();
+    if cfg!(feature = "mlir") {
+        on(
+            "quantized-compare-signed.mlir",
+            "run FILE -i 5,7 -i 0,3 --expect false,true",
+        )
+        .succeeds();
+    }
+    let entry = "x = s32[2,3] parameter(0)\nROOT y = s32[2,3] shuffle(x), dimensions={1,0}, mode=rotate, shifts={1,-1}";
+    run(&module("", entry), "-i 1,2,3,4,5,6 --expect 5,6,4,2,3,1").succeeds();
 }

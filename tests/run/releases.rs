@@ -78,28 +78,15 @@ fn arrays_of_every_kind_cross() {
         "--device jax:cpu -i 1,2 --expect 2,4 --repeat 3 --check-determinism 2",
     )
     .succeeds();
-    let report = run(&module("", DOUBLE), "--device jax:cpu --json")
-        .succeeds()
-        .json();
-    assert_eq!(report["parameters"][0]["residency"], "unified");
-}
-
-#[test]
-fn jax_itself_is_not_imported() {
-    let folder = scratch();
-    folder.write("m.hlo", module("", DOUBLE));
-    let output = with_own_cache(
-        &folder,
-        "-v run m.hlo --device jax:cpu",
-        &[("PYTHONPROFILEIMPORTTIME", "1")],
-    );
-    assert!(
-        !output
+    // A small array is copied to Python's process, and a large one is used in place.
+    for (count, residency) in [(2, "host"), (1 << 26, "unified")] {
+        let entry =
+            format!("x = f32[{count}] parameter(0)\nROOT y = f32[1] slice(x), slice={{[1:2]}}");
+        let report = run(&module("", &entry), "-i 7 --expect 7 --json")
             .succeeds()
-            .says("numpy")
-            .stderr
-            .contains("jax._src.api")
-    );
+            .json();
+        assert_eq!(report["parameters"][0]["residency"], residency);
+    }
 }
 
 #[test]
@@ -111,9 +98,7 @@ fn the_cache_products_and_flags_work() {
         [0; 2].map(|_| xlatool("run m.hlo -d jax:cpu --json").succeeds().json()["cached"].clone());
     assert_eq!(cached, [json!(false), json!(true)]);
     xlatool("compile m.hlo -d jax:cpu -o m.exe").succeeds();
-    xlatool("run m.exe -i 1,2 --expect 2,4")
-        .succeeds()
-        .says("goes to jax:cpu");
+    xlatool("run m.exe -i 1,2 --expect 2,4").succeeds();
     xlatool("compile m.hlo -d jax:cpu --emit llvm")
         .succeeds()
         .prints("define ");
@@ -131,9 +116,7 @@ fn the_cache_products_and_flags_work() {
     xlatool("bench suite.yaml --max-time 0.05 -o old.json").succeeds();
     folder.write(
         "old.json",
-        folder
-            .read("old.json")
-            .replace("xla_cpu_pjrt", "another_plugin"),
+        folder.read("old.json").replace("jaxlib", "another_plugin"),
     );
     xlatool("bench suite.yaml --max-time 0.05 --baseline old.json")
         .succeeds()
@@ -182,12 +165,10 @@ fn an_optimized_module_of_jax_keeps_its_numbers() {
         );
     }
     let arrays = "-i 0,1,2,3,4,5,6,7 --expect 12,16,12,16";
-    let report = run_file("numbers/combined-all-reduce.hlo", arrays)
-        .says("goes to jax:cpu")
-        .json();
+    let report = run_file("numbers/combined-all-reduce.hlo", arrays).json();
     assert_eq!(
         [&report["hlo_passes"], &report["device"]],
-        ["skipped", "jax:cpu"]
+        ["skipped", "cpu"]
     );
     let named = format!("{arrays} --plugin {}", cpu_plugin().display());
     assert_eq!(
@@ -205,4 +186,73 @@ fn a_release_that_cannot_be_had_is_the_environments_fault() {
     on("jax:cpu@0.9.99").exits(3).says("--offline");
     on("jax:cpu@./no/python").exits(3).says("does not start");
     on("jax:tpu").exits(2).says("jax:cuda:N");
+}
+
+#[test]
+fn an_old_release_takes_what_todays_jax_prints() {
+    let folder = scratch();
+    let program = "import jax, jax.numpy as jnp
+lowered = jax.jit(lambda x: jnp.tan(x - 1) + jnp.square(x)).lower(jnp.ones(2))
+open('m.mlir', 'w').write(lowered.as_text(debug_info=True))";
+    common::finish(
+        &mut folder.command(&common::python(), &["-c", program]),
+        b"",
+    )
+    .succeeds();
+    assert!(folder.read("m.mlir").contains(" to :"));
+    folder
+        .xlatool(&words(
+            "run m.mlir -d jax:cpu@0.4.30 -i 1,2 --expect 1,5.5574077",
+        ))
+        .succeeds();
+}
+
+#[test]
+fn every_release_keeps_donation_and_takes_lists() {
+    let donating = module(", input_output_alias={ {}: (0, {}, may-alias) }", DOUBLE);
+    let removable = "x = f32[2] parameter(0)\na = f32[2] exponential(x)\nROOT y = f32[2] log(a)";
+    for (device, _) in RELEASES {
+        let report = run(&donating, &format!("-d {device} --json"))
+            .succeeds()
+            .json();
+        assert_eq!(report["parameters"][0]["donated"], true, "{device}");
+        for (flags, want) in [
+            ("", "95"),
+            ("--xla-flag xla_disable_hlo_passes=algsimp,cse", "inf"),
+        ] {
+            run(
+                &module("", removable),
+                &format!("-d {device} -i 95 --expect {want} {flags}"),
+            )
+            .succeeds();
+        }
+    }
+}
+
+#[test]
+fn a_flag_may_be_spelled_as_in_xla_flags() {
+    let folder = scratch();
+    let entry = "x = f32[512,512] parameter(0)\nzero = f32[] constant(0)
+        ROOT s = f32[512] reduce(x, zero), dimensions={1}, to_apply=sum";
+    folder.write("m.hlo", module(&format!("\n{SUM}"), entry));
+    let compile = |flag: &str| {
+        folder.xlatool(&words(&format!(
+            "compile m.hlo --emit optimized-hlo --xla-flag {flag}"
+        )))
+    };
+    for harmless in [
+        "--xla_cpu_enable_fast_math=0",
+        "xla_cpu_max_isa=sse4_2",
+        "xla_backend_extra_options='a=1,b'",
+    ] {
+        compile(harmless).succeeds().prints("ynn_fusion");
+    }
+    let edited = compile("xla_cpu_experimental_ynn_fusion_type=-reduce").succeeds();
+    assert!(!edited.stdout.contains("ynn_fusion"), "{}", edited.stdout);
+    compile("xla_cpu_enable_fast_math=perhaps")
+        .exits(2)
+        .says("perhaps");
+    compile("xla_cpu_enable_fast_maths")
+        .exits(2)
+        .says("did you mean");
 }

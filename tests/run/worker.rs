@@ -10,12 +10,18 @@ use crate::*;
 
 #[test]
 fn an_abort_gives_exit_4_and_the_last_words() {
+    let both = "--xla-flag xla_disable_hlo_passes=cse --xla-flag xla_enable_hlo_passes_only=dce";
+    run(&module("", DOUBLE), &format!("-d pjrt:cpu {both}"))
+        .exits(4)
+        .says("last words");
+}
+
+#[test]
+fn a_flag_that_xla_aborts_on_is_wrong_usage() {
     let folder = scratch();
     folder.write("m.hlo", module("", DOUBLE));
-    let mut command = folder.command(common::BINARY, &words("run m.hlo"));
-    common::finish(command.env("XLA_FLAGS", "--xla_no_such_flag"), b"")
-        .exits(4)
-        .says("last words")
+    with_own_cache(&folder, "run m.hlo", &[("XLA_FLAGS", "--xla_no_such_flag")])
+        .exits(2)
         .says("xla_no_such_flag");
 }
 
@@ -27,11 +33,11 @@ fn a_hang_ends_at_the_timeout() {
 }
 
 #[test]
-fn the_plugins_log_shows_only_on_request() {
+fn the_compilers_log_shows_only_on_request() {
     assert_eq!(run(&module("", DOUBLE), "").succeeds().stderr, "");
     run(&module("", DOUBLE), "-v")
         .succeeds()
-        .says("cpu_device_count");
+        .says("device count");
 }
 
 #[test]
@@ -52,21 +58,28 @@ fn an_interrupt_leaves_no_process_and_no_file() {
             })
         })
     };
-    let children = format!("/proc/{0}/task/{0}/children", parent.id());
-    let worker = soon(&|| {
-        std::fs::read_to_string(&children)
-            .ok()?
-            .split_whitespace()
-            .next()
-            .map(str::to_owned)
-    })
-    .unwrap();
+    let children = |pid: &str| {
+        let listed = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children"));
+        Vec::from_iter(
+            listed
+                .unwrap_or_default()
+                .split_whitespace()
+                .map(str::to_owned),
+        )
+    };
+    // The worker, the fork server, and the Python that runs the loop.
+    let family = soon(&|| {
+        let mut found = children(&parent.id().to_string());
+        found.extend(found.clone().iter().flat_map(|child| children(child)));
+        (found.len() == 3).then(|| found.join(" "))
+    });
     kill(Pid::from_raw(parent.id().cast_signed()), Signal::SIGINT).unwrap();
     assert!(!parent.wait().unwrap().success());
-    let is_gone = || {
-        std::fs::read_to_string(format!("/proc/{worker}/stat"))
+    let is_gone = |pid: &str| {
+        std::fs::read_to_string(format!("/proc/{pid}/stat"))
             .map_or(true, |stat| stat.contains(") Z "))
     };
-    assert!(soon(&|| is_gone().then(String::new)).is_some());
+    let family = family.unwrap();
+    assert!(soon(&|| family.split(' ').all(is_gone).then(String::new)).is_some());
     assert!(!folder.path("out").exists());
 }

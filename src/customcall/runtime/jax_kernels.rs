@@ -81,6 +81,22 @@ pub(super) fn still_has(call: &Call, compiler: &Description) -> bool {
     })
 }
 
+/// Refuses a kernel of JAX's that the device's own jaxlib lacks.
+pub(super) fn check_release(target: &str, compiler: &Description) -> Result<()> {
+    let lacks = compiler
+        .jaxlib_kernels
+        .as_ref()
+        .is_some_and(|own| !own.contains_key(target));
+    if !lacks || modules(target, Platform::Cpu).is_empty() {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "`{target}` is one of JAX's own kernels, and {} does not have it",
+        compiler.title
+    ))
+    .with_help("run it on the release that made the module, as in --device jax:cpu@0.12.2"))
+}
+
 /// Takes a kernel from the user's JAX, and says so.
 pub(super) fn load(target: &str, modules: &[String], platform: Platform) -> Result<Bundle> {
     let python = Interpreter::in_worker().map_or_else(

@@ -204,6 +204,10 @@ impl Kernels {
                 }),
                 _ => migration.route(sites, index).and_then(|route| {
                     let kernel = &route.binding.kernel;
+                    if self.purpose == Purpose::Running && !self.may_have(kernel, platform) {
+                        jax_kernels::check_release(kernel, compiler)
+                            .map_err(|error| call.label(error, "called here"))?;
+                    }
                     if !self.may_have(kernel, platform)
                         && jax_kernels::modules(kernel, platform).is_empty()
                     {

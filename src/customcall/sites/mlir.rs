@@ -275,7 +275,7 @@ impl Sites for MlirSites<'_> {
     }
 
     fn source_line(&self, index: usize) -> Option<String> {
-        let places = scan::places_after(self.text, self.sites[index].end, &self.aliases);
+        let places = scan::call_stack(self.text, self.sites[index].end, &self.aliases);
         let (file, line) =
             crate::hlo::users_place(places.iter().map(|(file, line)| (&**file, *line)))?;
         Some(format!("{file}:{line}"))

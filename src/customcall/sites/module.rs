@@ -76,9 +76,22 @@ impl Sites for ModuleSites<'_> {
     }
 
     fn source_line(&self, index: usize) -> Option<String> {
-        let (computation, id) = self.ids[index];
-        let metadata = self.module[computation][id].metadata()?;
-        let (file, line) = self.module.header.stack_frames.source_of(metadata)?;
+        let module = self.module;
+        let caller = |&(callee, _): &(CompId, InstrId)| {
+            module.computations().find_map(|(owner, computation)| {
+                let mut all = computation.instructions();
+                let (id, _) = all.find(|(_, each)| each.callees().any(|each| each == callee))?;
+                Some((owner, id))
+            })
+        };
+        let callers = std::iter::successors(Some(self.ids[index]), caller).take(module.ids().len());
+        let places = callers.filter_map(|(owner, id)| {
+            module
+                .header
+                .stack_frames
+                .source_of(module[owner][id].metadata()?)
+        });
+        let (file, line) = crate::hlo::users_place(places)?;
         Some(format!("{file}:{line}"))
     }
 

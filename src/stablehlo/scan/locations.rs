@@ -2,14 +2,34 @@
 
 use std::borrow::Cow;
 
-use super::{Aliases, Kind, Lexer, strings};
+use super::{Aliases, Kind, Lexer, find_outside_strings, functions, strings};
 
-/// Those of the `loc(...)` that follows `offset`, the innermost call first.
-pub fn places_after<'t>(
-    text: &'t str,
-    offset: usize,
-    aliases: &Aliases<'t>,
-) -> Vec<(Cow<'t, str>, i32)> {
+type Place<'t> = (Cow<'t, str>, i32);
+
+/// The call stack of the op that ends at `offset`, the innermost place first. A location has only
+/// the frames inside the op's function, so that of a call to the function comes next.
+pub fn call_stack<'t>(text: &'t str, mut offset: usize, aliases: &Aliases<'t>) -> Vec<Place<'t>> {
+    let all = functions(text).unwrap_or_default();
+    let mut stack = Vec::new();
+    // No chain of calls is longer, unless it is a circle.
+    for _ in 0..all.len() {
+        stack.extend(places_after(text, offset, aliases));
+        let Some(function) = all.iter().rfind(|function| function.start < offset) else {
+            break;
+        };
+        let call = format!("call {}(", function.name_piece.text);
+        let line = find_outside_strings(text, &call).next().and_then(|at| {
+            let line = text[at..].lines().next()?;
+            Some(at + line.rfind(" loc(").unwrap_or(line.len()))
+        });
+        let Some(call_end) = line else { break };
+        offset = call_end;
+    }
+    stack
+}
+
+/// Those of the `loc(...)` that follows `offset`.
+fn places_after<'t>(text: &'t str, offset: usize, aliases: &Aliases<'t>) -> Vec<Place<'t>> {
     /// It ends a circle of aliases, and a tree of them that doubles at each step.
     const MOST_TOKENS: usize = 20_000;
     let mut after = Lexer::at(text, offset);

@@ -19,7 +19,7 @@ pub use calls::{CustomCall, custom_calls};
 pub use edits::Edits;
 pub use functions::{Declaration, Function, entry_function, functions, module_attributes};
 pub use lexer::{Kind, Lexer};
-pub use locations::places_after;
+pub use locations::call_stack;
 pub use search::{Aliases, find_outside_strings};
 pub use strings::{quote, symbol, unquote};
 
