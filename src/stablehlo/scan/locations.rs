@@ -9,7 +9,7 @@ type Place<'t> = (Cow<'t, str>, i32);
 /// The call stack of the op that ends at `offset`, the innermost place first. A location has only
 /// the frames inside the op's function, so that of a call to the function comes next.
 pub fn call_stack<'t>(text: &'t str, mut offset: usize, aliases: &Aliases<'t>) -> Vec<Place<'t>> {
-    let all = functions(text).unwrap_or_default();
+    let all: Vec<_> = functions(text).map_while(Result::ok).collect();
     let mut stack = Vec::new();
     // No chain of calls is longer, unless it is a circle.
     for _ in 0..all.len() {
