@@ -4,17 +4,18 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::Reference;
 use super::expected::{Expected, Named};
 use super::trace::{Symptom, Tracer};
 use crate::backends::device::Device;
-use crate::exec::{self, Outcome, Program, RunOptions};
+use crate::exec::{Outcome, Program, RunOptions};
 use crate::support::error::{Error, Result};
 use crate::tensor::{self, Comparison, Tensor, Tolerance};
 use crate::worker;
 
 pub struct Checks<'a> {
     pub expected: Expected<'a>,
-    pub reference: Option<Device>,
+    pub reference: Option<Reference>,
     pub tolerance: Tolerance,
     /// A difference from the reference is traced to its instruction.
     pub localize: bool,
@@ -107,40 +108,28 @@ impl Checks<'_> {
         &self,
         verdict: &mut Verdict,
         run: &Subject<'_>,
-        reference: &Device,
+        reference: &Reference,
     ) -> Result<()> {
-        let devices = vec![reference.clone(); run.chain.len()];
-        let is_bound = run.chain.iter().any(|program| {
+        let devices = Vec::from_iter(run.devices.iter().map(|tested| reference.device(tested)));
+        let is_bound = run.chain.iter().zip(&devices).any(|(program, device)| {
             program
                 .platform
-                .is_some_and(|platform| platform != reference.jax_platform())
+                .is_some_and(|platform| platform != device.jax_platform())
         });
         let reopened = is_bound.then(|| (run.reopen)(&devices)).transpose()?;
         let chain = reopened.as_deref().unwrap_or(run.chain);
-        let mut options = run.options.once();
-        options.build.flags.clear();
-        let wanted = exec::run_placed(chain, &devices, run.arguments, &options)
-            .map_err(|error| error.context(format!("on the reference {reference}")))?;
+        let wanted = reference.run(chain, run.devices, run.arguments, run.options)?;
 
         let compared_before = verdict.comparisons.len();
-        for (index, (got, want)) in run
-            .outcome
-            .arrays()
-            .zip(&wanted.outcome.results)
-            .enumerate()
-        {
+        for (index, (got, want)) in run.outcome.arrays().zip(&wanted.results).enumerate() {
             self.compare(verdict, index, got, want, &reference.to_string())?;
         }
         let differing = verdict.comparisons[compared_before..]
             .iter()
             .find(|each| !each.comparison.agrees());
         if let Some(result) = differing.map(|each| each.result).filter(|_| self.localize) {
-            let symptom = Symptom::difference(
-                &run.devices[0],
-                &wanted.devices[0],
-                self.tolerance,
-                run.options,
-            );
+            let symptom =
+                Symptom::difference(&run.devices[0], reference, self.tolerance, run.options);
             verdict.failures.extend(self.trace(run, &symptom, result)?);
         }
         Ok(())

@@ -11,11 +11,13 @@ pub mod memory;
 pub mod profile;
 pub mod proof;
 pub mod reduce;
+mod reference;
 pub mod trace;
 pub mod trial;
 pub mod tune;
 
 pub use equivalence::Equivalence;
+pub use reference::{Precision, Reference};
 
 use crate::tensor::Tensor;
 use crate::worker;

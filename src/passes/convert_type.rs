@@ -17,7 +17,8 @@ use crate::support::error::{Error, Result};
 
 #[derive(Clone, Copy)]
 struct Conversion {
-    from: ElementType,
+    /// `None` is every floating-point type, and the parts of complex numbers too.
+    from: Option<ElementType>,
     to: ElementType,
     /// The entry takes and gives the new type too.
     changes_signature: bool,
@@ -37,12 +38,12 @@ pub(super) fn action(argument: Option<&str>) -> Result<Action> {
     };
     let conversion = match argument.split(':').collect::<Vec<_>>()[..] {
         [from, to] => Conversion {
-            from: float(from)?,
+            from: Some(float(from)?),
             to: float(to)?,
             changes_signature: false,
         },
         [from, to, "all"] => Conversion {
-            from: float(from)?,
+            from: Some(float(from)?),
             to: float(to)?,
             changes_signature: true,
         },
@@ -55,12 +56,32 @@ pub(super) fn action(argument: Option<&str>) -> Result<Action> {
     Ok(Box::new(move |module, _| conversion.apply(module)))
 }
 
+/// Computes everything in f64 or c128, behind the same signature.
+pub(super) fn widen(module: &mut Module) -> Result<bool> {
+    let conversion = Conversion {
+        from: None,
+        to: ElementType::F64,
+        changes_signature: false,
+    };
+    conversion.apply(module)
+}
+
 impl Conversion {
+    /// The new type, if it changes.
+    fn element(self, old: ElementType) -> Option<ElementType> {
+        let new = match self.from {
+            Some(from) if old == from => self.to,
+            None if old.is_float() => self.to,
+            None if old.is_complex() => ElementType::C128,
+            _ => old,
+        };
+        (new != old).then_some(new)
+    }
+
     fn apply(self, module: &mut Module) -> Result<bool> {
-        if self.from == self.to
-            || !module
-                .instructions()
-                .any(|instruction| self.touches(&instruction.shape))
+        if !module
+            .instructions()
+            .any(|instruction| self.touches(&instruction.shape))
         {
             return Ok(false);
         }
@@ -95,7 +116,7 @@ impl Conversion {
     }
 
     fn touches(self, shape: &Shape) -> bool {
-        shape.element_type() == self.from
+        self.element(shape.element_type()).is_some()
             || shape
                 .tuple_elements()
                 .iter()
@@ -107,11 +128,8 @@ impl Conversion {
             return shape.clone();
         }
         shape.map_arrays(&mut |array| {
-            if self.touches(array) {
-                array.with_element_type(self.to)
-            } else {
-                array.clone()
-            }
+            let old = array.element_type();
+            array.with_element_type(self.element(old).unwrap_or(old))
         })
     }
 
@@ -148,6 +166,19 @@ impl Conversion {
         for id in order {
             let keeps_type = match computation[id].opcode {
                 Opcode::Parameter => keeps_signature,
+                // These exist in f64 and c128, but not in every narrow type.
+                Opcode::Abs
+                | Opcode::Cholesky
+                | Opcode::Complex
+                | Opcode::Fft
+                | Opcode::Imag
+                | Opcode::Real
+                | Opcode::TriangularSolve
+                    if self.from.is_none() =>
+                {
+                    false
+                }
+                Opcode::ScaledDot if self.from.is_none() => true,
                 _ => needs_exact_type(&computation, id),
             };
             for index in 0..computation[id].operands.len() {
@@ -198,6 +229,11 @@ impl Conversion {
             return Ok(Literal::elided(shape));
         }
         let mut bytes = Vec::with_capacity(shape.byte_size() as usize);
+        if shape.element_type().is_complex() {
+            let parts = literal.bytes().unwrap_or_default().as_chunks().0.iter();
+            bytes.extend(parts.flat_map(|&part| f64::from(f32::from_le_bytes(part)).to_le_bytes()));
+            return Literal::array(shape, bytes);
+        }
         for value in (0..).map_while(|index| literal.float(index)) {
             // A mask of the least finite value would make NaNs if it became infinite.
             let value = if value.is_finite() {

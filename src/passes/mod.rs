@@ -18,6 +18,7 @@ pub mod lowering;
 mod migrate_custom_calls;
 mod names;
 mod pipeline;
+pub mod reference;
 mod rewrite;
 mod strip;
 mod stub_custom_calls;

@@ -34,7 +34,7 @@ pub use faults::avoid_folding_faults;
 pub use lower::{NEWER_THAN_PLUGIN, Version, lower};
 pub use portable::NEWEST;
 pub use refine::Specialization;
-pub use sdy::check::check_hlo as check_meshes;
+pub use sdy::check::{check_hlo as check_meshes, shardings_in_string};
 pub use tree::{DYNAMIC, Type};
 
 use crate::hlo;

@@ -5,9 +5,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use xlatool::backends::device::Device;
+use xlatool::diagnose::Reference;
 use xlatool::diagnose::reduce::{
     CandidateInputs, Crash, MakesNan, Mismatch, ModuleSize, Progress, Reducer, ShellTest, Test,
-    runner,
+    reference_runner, runner,
 };
 use xlatool::diagnose::trace::Tracer;
 use xlatool::exec::{Evaluator, Inputs, Program, ReadOptions};
@@ -47,14 +48,14 @@ pub struct Reduce {
     /// Keep a NaN in a result that no input has.
     #[arg(long, group = "interest")]
     nan: bool,
-    /// Keep a difference between two devices' results.
+    /// Keep a difference between two devices' results. The second may be `unoptimized` or `exact`.
     #[arg(
         long,
-        value_name = "DEVICE,DEVICE",
+        value_name = "DEVICE,REFERENCE",
         value_delimiter = ',',
         group = "interest"
     )]
-    mismatch: Vec<Device>,
+    mismatch: Vec<Reference>,
     /// Where --crash and --nan run the module [default: XLATOOL_DEVICE, else cpu].
     #[arg(long, conflicts_with_all = ["test", "mismatch"])]
     device: Option<Device>,
@@ -170,23 +171,23 @@ impl Reduce {
 
     /// The device under test, and for --mismatch the reference, which has none of the flags.
     fn evaluators(&self) -> Result<Vec<Evaluator>> {
-        let tested = self.mismatch.first().or(self.device.as_ref());
-        let tested = self.route.evaluator(tested, &self.kernels, None)?;
-        let mut reference = tested.clone();
-        reference.build.flags.clear();
-        match &self.mismatch[..] {
-            [] => Ok(vec![tested]),
-            [_, device] => Ok(vec![
-                tested,
-                Evaluator {
-                    device: device.clone(),
-                    ..reference
-                },
-            ]),
-            _ => Err(Error::usage(
-                "--mismatch takes two devices, such as cuda:0,cpu",
-            )),
-        }
+        let (named, reference) = match &self.mismatch[..] {
+            [] => (self.device.as_ref(), None),
+            [Reference::Device(device), reference] => (Some(device), Some(reference)),
+            _ => {
+                return Err(Error::usage(
+                    "--mismatch takes two devices, such as cuda:0,cpu, or a device and a reference, such as cpu,unoptimized",
+                ));
+            }
+        };
+        let tested = self.route.evaluator(named, &self.kernels, None)?;
+        let Some(reference) = reference else {
+            return Ok(vec![tested]);
+        };
+        let mut plain = tested.clone();
+        plain.device = reference.device(&tested.device);
+        plain.build.flags.clear();
+        Ok(vec![tested, plain])
     }
 
     fn real_run(&self, source: &Source) -> Result<(Program, Vec<xlatool::tensor::Tensor>)> {
@@ -225,11 +226,13 @@ impl Reduce {
             (Some(command), _) => {
                 Box::new(ShellTest::new(command, extension, encode, self.timeout))
             }
-            (None, [tested, reference]) => Box::new(Mismatch::new(
-                [on(tested), on(reference)],
-                tolerance,
-                self.timeout,
-            )),
+            (None, [tested, plain]) => {
+                let wanted = match &self.mismatch[1] {
+                    Reference::Device(_) => on(plain),
+                    op_by_op => reference_runner(op_by_op, tested, inputs),
+                };
+                Box::new(Mismatch::new([on(tested), wanted], tolerance, self.timeout))
+            }
             _ if self.nan => Box::new(MakesNan::new(on(&evaluators[0]), inputs, self.timeout)),
             _ => Box::new(Crash::new(on(&evaluators[0]), self.timeout)),
         })

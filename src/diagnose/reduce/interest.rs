@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use crate::exec::Evaluator;
+use crate::diagnose::Reference;
+use crate::exec::{Evaluator, Program, RunOptions};
 use crate::formats::{self, Language};
 use crate::hlo::Module;
 use crate::source::Source;
@@ -47,6 +48,27 @@ pub fn runner<'a>(
         }
         let text = Source::from_bytes(&module.name, formats::write(module, Language::Stablehlo)?)?;
         evaluator.program(&evaluator.read(text)?, &inputs)
+    })
+}
+
+/// Runs a candidate op by op. `tested` is the evaluator that it is compared with.
+pub fn reference_runner<'a>(
+    reference: &'a Reference,
+    tested: &'a Evaluator,
+    inputs: &'a super::CandidateInputs<'a>,
+) -> Runner<'a> {
+    Box::new(move |module, timeout| {
+        let mut options = RunOptions {
+            build: tested.build.clone(),
+            timeout,
+            ..RunOptions::default()
+        };
+        options.build.no_cache = true;
+        let chain = [Program::from_module(module.clone())?];
+        let devices = std::slice::from_ref(&tested.device);
+        Ok(reference
+            .run(&chain, devices, &inputs.of(module)?, &options)?
+            .results)
     })
 }
 

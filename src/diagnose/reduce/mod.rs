@@ -18,7 +18,7 @@ use crate::passes;
 use crate::support::error::{Error, Result};
 pub use inputs::CandidateInputs;
 pub(super) use interest::wait;
-pub use interest::{Crash, MakesNan, Mismatch, Runner, ShellTest, Test, runner};
+pub use interest::{Crash, MakesNan, Mismatch, Runner, ShellTest, Test, reference_runner, runner};
 
 /// Smaller is better, field by field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

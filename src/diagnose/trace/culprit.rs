@@ -63,7 +63,7 @@ impl Culprit {
                 let probe =
                     |module: &mut Module, id| vec![module[id].add_leaves(node.id)[node.leaf]];
                 let comparison = symptom.comparisons(tracer, frame, &probe)?.remove(0);
-                let (device, reference) = (&symptom.side.device, &reference.device);
+                let device = &symptom.side;
                 (
                     format!(
                         "is the first instruction that differs between {device} and {reference}: {comparison}"

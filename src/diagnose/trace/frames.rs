@@ -2,6 +2,7 @@
 
 use crate::analysis::subgraph::subgraph_and_inputs;
 use crate::backends::device::Device;
+use crate::diagnose::Reference;
 use crate::exec::{self, Program, RunOptions};
 use crate::hlo::*;
 use crate::passes;
@@ -20,6 +21,8 @@ pub struct Tracer<'a> {
 pub struct Side {
     pub device: Device,
     options: RunOptions,
+    /// What runs in the device's place.
+    pub(super) reference: Option<Reference>,
 }
 
 /// One execution of a computation.
@@ -40,14 +43,35 @@ impl Side {
         Self {
             device: device.clone(),
             options,
+            reference: None,
         }
     }
 
-    /// A reference is compiled without the flags under test.
-    pub fn reference(&self, device: &Device) -> Self {
-        let mut side = Self::new(device, &self.options);
-        side.options.build.flags.clear();
-        side
+    pub(super) fn with_reference(&self, reference: &Reference) -> Self {
+        Self {
+            reference: Some(reference.clone()),
+            ..self.clone()
+        }
+    }
+
+    fn run(&self, program: Program, arguments: &[Tensor], reoptimize: bool) -> Result<Vec<Tensor>> {
+        let mut options = self.options.clone();
+        options.build.reoptimize = reoptimize;
+        let devices = std::slice::from_ref(&self.device);
+        let outcome = match &self.reference {
+            Some(reference) => reference.run(&[program], devices, arguments, &options),
+            None => exec::run(&[program], devices, arguments, &options),
+        };
+        Ok(outcome?.results)
+    }
+}
+
+impl std::fmt::Display for Side {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.reference {
+            Some(reference) => write!(out, "{reference}"),
+            None => write!(out, "{}", self.device),
+        }
     }
 }
 
@@ -109,19 +133,11 @@ impl<'a> Tracer<'a> {
             .cloned()
             .collect();
         part.header.is_scheduled = module.header.is_scheduled;
-        let mut options = side.options.clone();
-        options.build.reoptimize = module.header.is_scheduled;
         let program = Program {
             dumped_options: self.program.dumped_options.clone(),
             ..Program::from_module(part)?
         };
-        Ok(exec::run(
-            &[program],
-            std::slice::from_ref(&side.device),
-            &arguments,
-            &options,
-        )?
-        .results)
+        side.run(program, &arguments, module.header.is_scheduled)
     }
 
     /// The leaves of each of these instructions.

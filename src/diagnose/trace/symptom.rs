@@ -1,7 +1,8 @@
-//! What makes a value wrong: a NaN in it, or a difference between two devices.
+//! What makes a value wrong: a NaN in it, or a difference from a reference.
 
 use super::frames::{Frame, Probe, Side, Tracer};
 use crate::backends::device::Device;
+use crate::diagnose::Reference;
 use crate::exec::RunOptions;
 use crate::hlo::*;
 use crate::support::error::Result;
@@ -23,13 +24,13 @@ impl Symptom {
 
     pub fn difference(
         device: &Device,
-        reference: &Device,
+        reference: &Reference,
         tolerance: Tolerance,
         options: &RunOptions,
     ) -> Self {
         let side = Side::new(device, options);
         Self {
-            reference: Some((side.reference(reference), tolerance)),
+            reference: Some((side.with_reference(reference), tolerance)),
             side,
         }
     }

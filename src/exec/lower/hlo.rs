@@ -68,6 +68,12 @@ impl Lowering<'_> {
             ..CompileOptions::new(grid)
         };
         choose_partitioner(&module, &mut options, compiler);
+        if self.program.keeps_barriers && compiler.is_xla_cpu() {
+            // Some releases drop barriers before they optimize, and none can make one kernel of a
+            // loop that still has them.
+            let passes = "cse_barrier_expander,small-while-loop-hoisting";
+            options.flags.push(XlaFlag::new(DISABLED_PASSES, passes));
+        }
         let donates = !header.aliases.is_empty() || !header.donors.is_empty();
         if is_converted && donates && compiler.is_older_than(KEEPS_DONATION_SINCE) {
             return self.as_stablehlo(

@@ -40,6 +40,8 @@ pub struct Program {
     pub dumped_options: CompilerOptions,
     /// How it was read, for its route.
     pub steps: Vec<String>,
+    /// Its optimization barriers must hold through all of a compiler's passes.
+    pub keeps_barriers: bool,
 }
 
 pub enum Code {
@@ -123,6 +125,7 @@ impl Program {
             unused_arguments: Vec::new(),
             dumped_options: CompilerOptions::default(),
             steps: vec![form.to_owned()],
+            keeps_barriers: false,
         }
     }
 

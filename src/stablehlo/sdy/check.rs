@@ -27,13 +27,27 @@ pub fn check_text(text: &str) -> Result<()> {
     Error::all(problems(text, &meshes).map(|(span, error)| error.with_label(span, "")))
 }
 
-pub fn check_hlo(module: &Module) -> Vec<Error> {
+fn meshes_in_string(module: &Module) -> Meshes {
     let listed = module.header.frontend_attributes.get("xla.sdy.meshes");
     let entries = listed.and_then(|listed| Cursor::new(listed, 0).group('{'));
-    let meshes: Meshes = syntax::entries(entries.unwrap_or_default())
+    syntax::entries(entries.unwrap_or_default())
         .into_iter()
         .filter_map(|(name, body)| Some((syntax::unquote_text(name), mesh::parse_mesh(body)?)))
-        .collect();
+        .collect()
+}
+
+/// Reads a `#sdy.sharding_per_value` that an HLO module holds as a string.
+pub fn shardings_in_string(module: &Module, text: &str) -> Option<Vec<crate::hlo::Sharding>> {
+    let meshes = meshes_in_string(module);
+    let read = |text| {
+        let named = mesh::parse_sharding(text, |name| meshes.get(name).cloned())?;
+        Some(crate::hlo::ShardingKind::Named(Box::new(named)).into())
+    };
+    mesh::per_value(text)?.into_iter().map(read).collect()
+}
+
+pub fn check_hlo(module: &Module) -> Vec<Error> {
+    let meshes = meshes_in_string(module);
     let mut errors = Vec::new();
     for instruction in module.instructions() {
         for (key, value) in instruction.frontend_attributes().into_iter().flatten() {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use xlatool::backends::device::Device;
+use xlatool::diagnose::Reference;
 use xlatool::diagnose::checks::Checks;
 use xlatool::diagnose::expected::Expected;
 use xlatool::support::error::Result;
@@ -17,9 +17,10 @@ pub struct CheckArgs {
     /// for all.
     #[arg(long, value_name = "SPEC", group = "compared")]
     expect: Vec<InputSpec>,
-    /// Run on this device too, without --plugin and --xla-flag, and compare the results.
-    #[arg(long, value_name = "DEVICE", group = "compared")]
-    reference: Option<Device>,
+    /// Compare the results with those of another device, without --plugin and --xla-flag; or of the
+    /// program op by op on one device: `unoptimized` in its own types, `exact` in f64.
+    #[arg(long, value_name = "REFERENCE", group = "compared")]
+    reference: Option<Reference>,
     /// The relative tolerance [default: by element type].
     #[arg(long, value_parser = not_negative, requires = "compared")]
     rtol: Option<f64>,
