@@ -45,7 +45,7 @@ fn failures_keep_their_messages() {
     .says("a failure of long ago");
     run(
         &call(r#""wants_extension", api_version=API_VERSION_TYPED_FFI"#),
-        &[],
+        &["--device", "pjrt:cpu"],
     )
     .exits(1)
     .says("use a newer plugin");
@@ -118,13 +118,12 @@ fn an_unused_call_runs_only_for_its_side_effect() {
 fn every_missing_target_is_named_with_its_place() {
     let calls = r#"a = f32[4] custom-call(x), custom_call_target="first"
   ROOT b = f32[4] custom-call(a), custom_call_target="SECOND""#;
-    let callback = hlo(&calls.replace("SECOND", "xla_ffi_python_cpu_callback"));
     scratch()
-        .pipe(&["run", "-"], callback)
+        .pipe(&["run", "-"], hlo(calls))
         .exits(1)
         .says("`first`")
         .says(":5:")
-        .says("Python callback")
+        .says("`SECOND`")
         .says(":6:");
     // The C library has `abs`, but it is no kernel.
     run(&hlo(&calls.replace("SECOND", "abs")), &[])
@@ -145,6 +144,8 @@ fn a_jax_dump_runs_on_jaxlibs_lapack() {
     let known = [
         "run", "m.mlir", "--input", "4,2,2,10", "--expect", "2,0,1,3",
     ];
+    folder.xlatool(&known).succeeds();
+    let known = [&known[..], &["--device", "pjrt:cpu"]].concat();
     folder
         .xlatool(&known)
         .succeeds()

@@ -48,14 +48,24 @@ fn a_crash_of_the_plugin_is_reduced() {
     let folder = scratch();
     folder.write("m.hlo", CHAIN.replace("b = f32[8] tanh(a)", CRASH));
     folder
-        .xlatool(&["reduce", "m.hlo", "--crash", "-o", "small.hlo"])
+        .xlatool(&[
+            "reduce",
+            "m.hlo",
+            "--crash",
+            "-d",
+            "pjrt:cpu",
+            "-o",
+            "small.hlo",
+        ])
         .succeeds();
     assert!(
         instructions(&folder.read("small.hlo")) <= 4,
         "{}",
         folder.read("small.hlo")
     );
-    folder.xlatool(&["run", "small.hlo"]).exits(4);
+    folder
+        .xlatool(&["run", "small.hlo", "-d", "pjrt:cpu"])
+        .exits(4);
     folder
         .pipe(&["reduce", "-", "--crash"], CHAIN)
         .exits(1)

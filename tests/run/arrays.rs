@@ -119,14 +119,14 @@ fn a_donated_argument_is_supplied_again() {
 }
 
 #[test]
-fn the_cpu_reads_inputs_in_place_and_a_chain_keeps_its_results() {
+fn the_cpu_plugin_reads_inputs_in_place_and_a_chain_keeps_its_results() {
     let folder = scratch();
     folder
         .write("m.hlo", module("", DOUBLE))
         .write("wide.hlo", module("", "ROOT x = f32[3] parameter(0)"));
     let report = folder
         .xlatool(&words(
-            "run m.hlo m.hlo --input 2xf32=1,2 --expect 2xf32=4,8 --json",
+            "run m.hlo m.hlo -d pjrt:cpu --input 2xf32=1,2 --expect 2xf32=4,8 --json",
         ))
         .succeeds()
         .json();

@@ -14,7 +14,7 @@ fn devices_describes_the_cpu_and_what_is_missing() {
     let cpu = &inventory["plugins"][0];
     assert_eq!(
         (&cpu["path"], &cpu["topology"]["devices"][0]["name"]),
-        (&json!(plugin), &json!("cpu"))
+        (&json!(plugin), &json!("pjrt:cpu"))
     );
     assert!(
         cpu["topology"]["devices"][0]["memories"]

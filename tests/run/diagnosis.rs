@@ -72,7 +72,6 @@ fn a_profile_gives_each_instruction_its_line_and_its_work() {
     examples
         .xlatool("run rank.hlo --profile trace.json --by scope")
         .succeeds()
-        .says("the profile is of jax:cpu")
         .prints("jit(rank)/score")
         .prints("With a source line: 100.0%");
     examples

@@ -162,7 +162,7 @@ fn passes_write_no_wrong_value() {
 fn conversion_keeps_or_names_what_it_is_given() {
     let lost_mesh = on(
         "equivalence-skips-output.hlo",
-        "opt FILE --passes dce --to stablehlo --check-equivalence",
+        "opt FILE --passes dce --to stablehlo --check-equivalence -d pjrt:cpu",
     );
     lost_mesh.exits(1).says("writing the module changes them");
     on("boolean-mask-text.packed.mlir", "verify FILE").succeeds();

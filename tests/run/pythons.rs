@@ -82,7 +82,11 @@ sys.addaudithook(log)";
 
 #[test]
 fn a_crash_in_pythons_process_is_a_crash_of_the_worker() {
-    let abort_in_fork = "import os\nos.register_at_fork(after_in_child=lambda: os.abort())";
+    let abort_in_fork = "import os, sys
+def abort(frame, *_):
+    if frame.f_code.co_name == 'compile_code':
+        os.abort()
+os.register_at_fork(after_in_child=lambda: sys.setprofile(abort))";
     run(&module("", DOUBLE), "").succeeds();
     starting_with(&scratch(), abort_in_fork, "run m.hlo")
         .exits(4)

@@ -170,11 +170,13 @@ fn an_optimized_module_of_jax_keeps_its_numbers() {
         [&report["hlo_passes"], &report["device"]],
         ["skipped", "cpu"]
     );
-    let named = format!("{arrays} --plugin {}", cpu_plugin().display());
     assert_eq!(
-        run_file("numbers/combined-all-reduce.hlo", &named)
-            .says("may differ")
-            .json()["hlo_passes"],
+        run_file(
+            "numbers/combined-all-reduce.hlo",
+            &format!("{arrays} --reoptimize")
+        )
+        .says("may differ")
+        .json()["hlo_passes"],
         "ran"
     );
 }
@@ -210,21 +212,21 @@ open('m.mlir', 'w').write(lowered.as_text(debug_info=True))";
 #[test]
 fn every_release_keeps_donation_and_takes_lists() {
     let donating = module(", input_output_alias={ {}: (0, {}, may-alias) }", DOUBLE);
-    let removable = "x = f32[2] parameter(0)\na = f32[2] exponential(x)\nROOT y = f32[2] log(a)";
+    let third = "x = f32[] parameter(0)\nc = f32[] constant(3)\nROOT y = f32[] divide(x, c)";
     for (device, _) in RELEASES {
         let report = run(&donating, &format!("-d {device} --json"))
             .succeeds()
             .json();
         assert_eq!(report["parameters"][0]["donated"], true, "{device}");
-        for (flags, want) in [
-            ("", "95"),
-            ("--xla-flag xla_disable_hlo_passes=algsimp,cse", "inf"),
+        for (flags, opcode) in [
+            ("", "multiply("),
+            ("--xla-flag xla_disable_hlo_passes=algsimp,cse", "divide("),
         ] {
-            run(
-                &module("", removable),
-                &format!("-d {device} -i 95 --expect {want} {flags}"),
-            )
-            .succeeds();
+            let command = format!("compile - --emit optimized-hlo -d {device} {flags}");
+            scratch()
+                .pipe(&words(&command), module("", third))
+                .succeeds()
+                .prints(opcode);
         }
     }
 }
@@ -243,7 +245,7 @@ fn a_flag_may_be_spelled_as_in_xla_flags() {
     for harmless in [
         "--xla_cpu_enable_fast_math=0",
         "xla_cpu_max_isa=sse4_2",
-        "xla_backend_extra_options='a=1,b'",
+        "xla_backend_extra_options='xla_cpu_a=1,xla_cpu_b'",
     ] {
         compile(harmless).succeeds().prints("ynn_fusion");
     }

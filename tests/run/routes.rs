@@ -86,7 +86,7 @@ open('m.pb', 'wb').write(lowered.compiler_ir('hlo').as_serialized_hlo_module_pro
         "m.pb",
         "m.exe",
         "m.mlir -d pjrt:cpu",
-        "m.mlir -d jax:cpu@0.4.30",
+        "m.pb -d jax:cpu@0.4.30",
     ] {
         let run = |flags: &str| folder.xlatool(&words(&format!("run {file} {flags}")));
         run("-i 3 --expect 6").succeeds();

@@ -69,7 +69,7 @@ fn lowered(
     version: xlatool::stablehlo::Version,
 ) -> xlatool::support::error::Result<String> {
     lower(text, version, &|module| {
-        xlatool::passes::lowering::expand_newer_ops(module, version)
+        xlatool::passes::lowering::expand_newer_ops(module, version).map(drop)
     })
     .map(String::from)
 }

@@ -20,7 +20,11 @@ pub(super) fn explain(
     if compiler.compiler == Compiler::Iree || refusal.help().is_some() {
         return refusal.clone().in_source(source);
     }
-    let message = refusal.message();
+    // jaxlib ends every complaint about MLIR with a guess that the module is too new.
+    let message = refusal.message().trim_start_matches("UNKNOWN: ");
+    let message = message
+        .split_once("\n<unknown>:0: error: Failed to parse using StableHLO")
+        .map_or(message, |(complaint, _)| complaint);
     if message.contains("compile option") || message.contains("While setting option") {
         return Error::usage(message)
             .with_help("--xla-flag takes the names and values of XLA's DebugOptions");

@@ -58,6 +58,11 @@ impl Lowering<'_> {
         if shardings::spell_out(&mut module, grid)? {
             self.record(&module, "list the devices of shardings and replica groups")?;
         }
+        if self.needs_whole_results() && !skips_passes {
+            shardings::replicate_results(&mut module);
+            let step = "gather the results, since jaxlib cannot hold sharded results of replicas";
+            self.record(&module, step)?;
+        }
         let header = &module.header;
         let mut options = CompileOptions {
             alias_passthrough_params: header.alias_passthrough_params,

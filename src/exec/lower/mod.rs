@@ -64,6 +64,10 @@ pub(super) fn lower<'p>(
         (Code::Vmfb, Compiler::Iree) => Ok(Input::Bare(program.source.bytes())),
         (_, Compiler::Iree) => lowering.for_iree(&mut converted).map(Input::Job),
         (Code::Hlo(module), _) => lowering.hlo(module, reoptimize).map(Input::Job),
+        (Code::Stablehlo, _) if lowering.needs_whole_results() => program
+            .module()
+            .and_then(|module| lowering.hlo(&module, reoptimize))
+            .map(Input::Job),
         (Code::Stablehlo, _) => lowering.stablehlo().map(Input::Job),
         (Code::Executable(stored), _) => {
             lowering.needs = stored.header.needs.clone();
@@ -84,6 +88,13 @@ pub(super) fn lower<'p>(
 }
 
 impl Lowering<'_> {
+    /// jaxlib aborts when a result's sharding spans fewer devices than the program.
+    fn needs_whole_results(&self) -> bool {
+        let grid = self.program.outline.grid;
+        let is_sharded = grid.partitions > 1 && !grid.is_per_partition;
+        self.compiler.compiler == Compiler::Jaxlib && is_sharded && grid.replicas > 1
+    }
+
     fn calls_step(&self) -> String {
         let targets: Vec<&str> = self.needs.targets().collect();
         format!("bind custom calls to their kernels: {}", targets.join(", "))

@@ -47,6 +47,28 @@ pub(super) fn spell_out(module: &mut Module, grid: Grid) -> Result<bool> {
     Ok(has_any)
 }
 
+/// Makes every partition hold every result whole.
+pub(super) fn replicate_results(module: &mut Module) {
+    let entry = module.entry_mut();
+    let shape = entry[entry.root()].shape.clone();
+    let replicated = Sharding::from(ShardingKind::Replicated);
+    let mut leaves = entry.add_leaves(entry.root());
+    for leaf in &mut leaves {
+        *leaf = entry.add_elementwise(Opcode::Copy, &[*leaf]);
+        entry[*leaf].set(attr::SHARDING, replicated.clone());
+    }
+    let root = entry.add_nested(&shape, &mut leaves.into_iter());
+    entry[root].set(
+        attr::SHARDING,
+        replicated.for_leaves_of(&shape).into_owned(),
+    );
+    entry.set_root(root);
+    module
+        .header
+        .allow_spmd_sharding_propagation_to_output
+        .clear();
+}
+
 /// Shardy's markers take many arrays at once and have side effects; GSPMD's take one and have none.
 fn translate_shardy_calls(computation: &mut Computation) {
     for id in computation.ids().to_vec() {

@@ -30,6 +30,11 @@ pub fn avoid_conversion_faults(module: &mut Module) -> Result<bool> {
                     None
                 }
                 Opcode::Compare => return Ok(None),
+                // StableHLO has no constant tuples.
+                Opcode::Constant => {
+                    let literal = computation[id].literal().cloned();
+                    literal.map(|literal| add_leaf_by_leaf(computation, &literal))
+                }
                 // The compiler crashes on it.
                 opcode => Some(term::evaluate(computation, &operands, |terms| {
                     functions::function(opcode, terms[0])
@@ -48,8 +53,18 @@ fn is_at_risk(instruction: &Instruction) -> bool {
         Opcode::Add => element == ElementType::Pred,
         Opcode::Compare => instruction.comparison_type() == Some(ComparisonType::TotalOrder),
         Opcode::Atanh => element.is_complex(),
+        Opcode::Constant => instruction.shape.is_tuple(),
         _ => false,
     }
+}
+
+fn add_leaf_by_leaf(computation: &mut Computation, literal: &Literal) -> InstrId {
+    if !literal.shape().is_tuple() {
+        return computation.add(Instruction::constant(literal.clone()));
+    }
+    let elements = literal.tuple_elements().iter();
+    let elements = Vec::from_iter(elements.map(|each| add_leaf_by_leaf(computation, each)));
+    computation.add_tuple(&elements)
 }
 
 /// By index, whether the conversion might turn an instruction into a constant.

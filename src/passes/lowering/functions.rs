@@ -84,10 +84,10 @@ fn complex_atanh<'f, 'c>(x: Term<'f, 'c>, y: Term<'f, 'c>) -> Term<'f, 'c> {
     let real = is_at_pole.select((x.constant(LN_2) - b.unary(Opcode::Log)) * 0.5, real);
     // Far out the squares would overflow, and it is `1 / z + i pi / 2`.
     let size = a.binary(Opcode::Maximum, b);
-    let (p, q) = (a / size, b / size);
-    let inverse = size
-        .is_finite()
-        .select(p / (size * (p * p + q * q)), x.constant(0.0));
+    // The select also keeps the compiler from joining the two divisions.
+    let scaled = |part: Term<'f, 'c>| size.is_finite().select(part / size, x.constant(1.0));
+    let (p, q) = (scaled(a), scaled(b));
+    let inverse = p / (size * (p * p + q * q));
     let is_far = size.is(Gt, LARGE * LARGE);
     let real = is_far.select(inverse, real);
     let imaginary = is_far.select(x.constant(FRAC_PI_2), imaginary);
