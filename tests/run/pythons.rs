@@ -84,7 +84,7 @@ sys.addaudithook(log)";
 fn a_crash_in_pythons_process_is_a_crash_of_the_worker() {
     let abort_in_fork = "import os, sys
 def abort(frame, *_):
-    if frame.f_code.co_name == 'compile_code':
+    if frame.f_code.co_name == 'execute':
         os.abort()
 os.register_at_fork(after_in_child=lambda: sys.setprofile(abort))";
     run(&module("", DOUBLE), "").succeeds();
