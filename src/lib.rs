@@ -45,6 +45,8 @@ pub mod passes;
 #[doc(hidden)]
 pub mod python;
 #[doc(hidden)]
+pub mod script;
+#[doc(hidden)]
 pub mod source;
 #[doc(hidden)]
 pub mod stablehlo;

@@ -1,5 +1,6 @@
 //! Statistics, diff, extract, reduce and graphs.
 
+pub mod capture;
 pub mod diff;
 pub mod extract;
 pub mod graph;

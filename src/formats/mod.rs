@@ -2,6 +2,7 @@
 //!
 //! Invariant: an error from a function that takes a [`Source`] is already tied to it.
 
+pub mod capture;
 pub mod container;
 pub mod dump;
 mod saved_model;

@@ -10,7 +10,7 @@ const LAYERS: [(&str, &[&str]); 3] = [
             "support",
             "source worker hlo",
             "tensor",
-            "python",
+            "python script",
             "components",
             "stablehlo",
             "formats backends",

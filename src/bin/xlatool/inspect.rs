@@ -5,11 +5,13 @@ use std::process::ExitCode;
 
 use indicatif::HumanBytes;
 use serde::Serialize;
+use xlatool::analysis::capture::summarize;
 use xlatool::analysis::inspect::{
     self, CollectiveInstruction, CostGroup, Inspection, ModuleSummary, metric,
 };
 use xlatool::analysis::origin::{Grouping, keep_end};
 use xlatool::formats;
+use xlatool::formats::capture::{self, Capture};
 use xlatool::formats::dump::{self, DumpedModule, Stage};
 use xlatool::hlo::{Joined, Module};
 use xlatool::source::Source;
@@ -17,11 +19,12 @@ use xlatool::support::error::Result;
 use xlatool::support::table::Table;
 
 use crate::dump_args::DumpArgs;
+use crate::gate_args::GateArgs;
 use crate::shape_args::ShapeArgs;
-use crate::terminal;
+use crate::{capture_report, terminal};
 
-/// Show a module's signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, or
-/// the modules of a dump folder.
+/// Show a module's signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, the
+/// modules of a dump folder, or the compile times and recompilations of a capture.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -29,9 +32,10 @@ Examples:
   xlatool inspect model.mlir --json | jq .flops
   xlatool inspect dump/
   xlatool inspect dump/ --module train_step --collectives
-  xlatool inspect model.hlo --by line")]
+  xlatool inspect model.hlo --by line
+  xlatool inspect run1 --baseline xla-baseline.json")]
 pub struct Inspect {
-    /// The module in any format, a dump folder, or `-` for standard input.
+    /// The module in any format, a dump folder, a capture, or `-` for standard input.
     file: PathBuf,
     /// Print one JSON object, with every list in full.
     #[arg(long)]
@@ -49,6 +53,8 @@ pub struct Inspect {
     shapes: ShapeArgs,
     #[command(flatten)]
     dump: DumpArgs,
+    #[command(flatten)]
+    gate: GateArgs,
 }
 
 #[derive(Serialize)]
@@ -66,6 +72,9 @@ impl Inspect {
         const USUAL_ROWS: usize = 10;
         let mut selection = self.dump.selection();
         let is_plain = selection.is_empty() && !self.collectives && self.by.is_none();
+        if self.gate.baseline.is_some() || (is_plain && capture::is_capture(&self.file)) {
+            return self.show_capture().map(|()| ExitCode::SUCCESS);
+        }
         if is_plain && let dumped @ [_, ..] = &dump::modules(&self.file)[..] {
             return self
                 .show_overview(inspect::overview(dumped))
@@ -98,6 +107,21 @@ impl Inspect {
             (false, false) => terminal::print(tables.join("\n"))?,
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn show_capture(&self) -> Result<()> {
+        let capture = Capture::read(&self.file)?;
+        if let Some(baseline) = &self.gate.baseline {
+            return self.gate.run(&capture, baseline, self.json);
+        }
+        let summary = summarize(&capture)?;
+        match self.json {
+            true => terminal::print_json(&summary),
+            false => terminal::print(capture_report::text(
+                &summary,
+                self.top.unwrap_or(usize::MAX),
+            )),
+        }
     }
 
     fn show_overview(&self, modules: Vec<ModuleSummary>) -> Result<()> {

@@ -6,6 +6,8 @@ mod bisect;
 mod cache;
 mod call_report;
 mod calls;
+mod capture;
+mod capture_report;
 mod compare;
 mod compile;
 mod completions;
@@ -15,6 +17,7 @@ mod dump_args;
 mod extract;
 mod filter_args;
 mod findings;
+mod gate_args;
 mod graph;
 mod inspect;
 mod memory;
@@ -111,6 +114,7 @@ macro_rules! commands {
 commands! {
     "Run a program": [
         run::Run,
+        capture::Capture,
         compile::Compile,
         bench::Bench,
     ]

@@ -7,6 +7,7 @@ mod passes;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::capture::{Capture, Record, is_capture};
 use super::{container, saved_model, several, walk};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
@@ -162,6 +163,11 @@ impl DumpedModule {
         options::read(&self.folder, &self.stem)
     }
 
+    /// `None` unless its folder is a capture.
+    pub fn record(&self) -> Result<Option<Record>> {
+        Record::of_module(&self.folder, &self.stem)
+    }
+
     fn is_called(&self, wanted: &str) -> bool {
         let by_number = wanted
             .trim_start_matches("module_")
@@ -290,6 +296,9 @@ impl Selection {
     }
 
     fn among(&self, modules: Vec<DumpedModule>, path: &Path) -> Result<Vec<DumpedModule>> {
+        if modules.is_empty() && is_capture(path) {
+            Capture::read(path)?;
+        }
         if modules.is_empty() {
             let message = format!("{} is a folder with no dumped module in it", path.display());
             return Err(Error::input(message).with_help("name a module's file"));

@@ -1,11 +1,12 @@
 //! The options that a dumped module was compiled with: `NAME.debug_options`, and `compile_options`
-//! as text or proto.
+//! as text or proto. A capture has the `XLA_FLAGS` of its process too.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use prost::Message;
 
+use crate::formats::capture::Record;
 use crate::source::Source;
 use crate::support::error::{Error, Result};
 use crate::support::files;
@@ -26,6 +27,15 @@ pub(super) fn read(folder: &Path, stem: &str) -> Result<CompilerOptions> {
     let debug_options = folder.join(format!("{stem}.debug_options"));
     if debug_options.metadata().is_ok_and(|file| file.len() > 0) {
         options.add_debug_options(Source::read(&debug_options)?.text()?);
+    }
+    for flag in Record::of_module(folder, stem)?
+        .iter()
+        .flat_map(|record| &record.xla_flags)
+    {
+        if let Some(flag) = flag.strip_prefix("--") {
+            let (name, value) = flag.split_once('=').unwrap_or((flag, "true"));
+            options.flags.insert(name.to_owned(), value.to_owned());
+        }
     }
     let [text, binary] = ["textproto", "pb"]
         .map(|ending| folder.join(stem).join(format!("compile_options.{ending}")));

@@ -1,0 +1,33 @@
+"""Records the JAX programs of the process that imports it. docs/capture.md has the folder's format."""
+
+from __future__ import annotations
+
+import os
+
+import jax
+
+from . import private
+from .folder import Folder
+from .recorder import Recorder
+
+
+def install(path: str) -> None:
+    folder = Folder(path)
+    recorder = Recorder(folder)
+    jax_title = f"JAX {jax.__version__}"
+    for role, wrap, consequence in [
+        ("compile", recorder.wrap_compile, "no program is recorded"),
+        ("lower", recorder.wrap_lower, "causes of recompilations and lowering times are missing"),
+        ("execute", recorder.wrap_execute, "arguments, results and calls are missing"),
+        ("fast path", recorder.wrap_fast_path, "only the first call of each program is seen"),
+    ]:
+        if not private.replace(role, wrap):
+            folder.report(f"{jax_title} lacks {private.NAMES[role][0]}, so {consequence}; try a newer xlatool")
+    private.replace("fast path of pmap", recorder.wrap_fast_path)
+    with folder.guard("tracing times are missing"):
+        jax.monitoring.register_event_duration_secs_listener(recorder.on_duration)
+        jax.monitoring.register_event_listener(recorder.on_event)
+    # Else JAX takes our frames for the user's, in tracebacks and in a module's locations.
+    for role in ("hide from tracebacks", "hide from locations"):
+        if hide := private.find(role):
+            hide(os.path.dirname(__file__))
