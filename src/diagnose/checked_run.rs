@@ -42,7 +42,11 @@ impl CheckedRun<'_> {
         )?;
         // The nodes of a cluster meet once, so there the profile is part of the run.
         options.profile = self.profile.is_some() && matches!(options.reach, Reach::Cluster(_));
-        let arguments = timed(&mut load_ms, || self.inputs.resolve(&chain))?;
+        let inputs = Inputs {
+            is_checked: self.checks.has_any(),
+            ..self.inputs.clone()
+        };
+        let arguments = timed(&mut load_ms, || inputs.resolve(&chain))?;
         let explain = |error| match (&chain[..], &options.reach) {
             ([program], Reach::Here) => {
                 memory::explain_exhaustion(error, program, &self.devices[0], options)

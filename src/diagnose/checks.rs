@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::Reference;
 use super::expected::{Expected, Named};
 use super::trace::{Symptom, Tracer};
+use super::{Reference, require_evidence};
 use crate::backends::device::Device;
 use crate::exec::{Outcome, Program, RunOptions};
 use crate::support::error::{Error, Result};
@@ -51,6 +51,11 @@ pub struct Compared {
 }
 
 impl Checks<'_> {
+    /// Whether the values of the results matter.
+    pub fn has_any(&self) -> bool {
+        !self.expected.is_empty() || self.reference.is_some() || self.find_nan
+    }
+
     pub(super) fn judge(&self, run: &Subject<'_>) -> Result<Verdict> {
         let mut verdict = Verdict::default();
         let arrays: Vec<_> = run.outcome.arrays().collect();
@@ -87,7 +92,7 @@ impl Checks<'_> {
         };
         let Some(culprit) = Tracer::new(program, run.arguments)?.cause(symptom, result)? else {
             worker::note(
-                "computed by itself, that result is right, so the cause is in how the compiler fuses it with the rest",
+                "computed by itself, that result is right, so the cause is in how the compiler fuses or partitions it with the rest; `xlatool bisect --over passes` names the pass",
             );
             return Ok(None);
         };
@@ -121,13 +126,26 @@ impl Checks<'_> {
         let wanted = reference.run(chain, run.devices, run.arguments, run.options)?;
 
         let compared_before = verdict.comparisons.len();
-        for (index, (got, want)) in run.outcome.arrays().zip(&wanted.results).enumerate() {
+        let (count, wanted_count) = (run.outcome.arrays().count(), wanted.arrays().count());
+        if count != wanted_count {
+            return Err(Error::input(format!(
+                "the run gives {count} arrays, and the reference {reference} gives {wanted_count}"
+            ))
+            .with_code("run::mismatch"));
+        }
+        for (index, (got, (_, want))) in run.outcome.arrays().zip(wanted.arrays()).enumerate() {
             self.compare(verdict, index, got, want, &reference.to_string())?;
         }
         let differing = verdict.comparisons[compared_before..]
             .iter()
             .find(|each| !each.comparison.agrees());
-        if let Some(result) = differing.map(|each| each.result).filter(|_| self.localize) {
+        let Some(result) = differing.map(|each| each.result) else {
+            let evidence = require_evidence(run.outcome.arrays(), self.tolerance);
+            verdict.failures.extend(evidence.err());
+            return Ok(());
+        };
+        // What was sent to the host is no result to trace.
+        if self.localize && result < run.outcome.results.len() {
             let symptom =
                 Symptom::difference(&run.devices[0], reference, self.tolerance, run.options);
             verdict.failures.extend(self.trace(run, &symptom, result)?);
@@ -145,9 +163,7 @@ impl Checks<'_> {
     ) -> Result<()> {
         let comparison =
             tensor::compare(got, want, self.tolerance).map_err(|error| error.context(name))?;
-        if comparison.agrees() {
-            super::warn_if_all_nan(name, got);
-        } else {
+        if !comparison.agrees() {
             let error = Error::input(format!("{name} differs from {against}: {comparison}"))
                 .with_code("run::mismatch");
             let help =

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::profile;
 use super::trial::{Trial, median_ms};
+use super::{pairing, profile, require_evidence};
 use crate::analysis::origin::Provenance;
 use crate::exec::Outcome;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::support::interrupt;
 use crate::tensor::{self, Tolerance};
 use crate::worker::{self, Event};
@@ -26,6 +26,17 @@ pub struct Rounds {
     pub fewest: usize,
     pub most: usize,
     pub budget: Duration,
+}
+
+impl Rounds {
+    /// Exactly `count` rounds, or else until the ratio is sure or the budget is spent.
+    pub fn new(count: Option<usize>, budget: Duration) -> Self {
+        Self {
+            fewest: count.unwrap_or(6),
+            most: count.unwrap_or(40),
+            budget,
+        }
+    }
 }
 
 /// The new time over the old.
@@ -79,7 +90,7 @@ impl Ratio {
             });
             let ratio = Self::of(&times);
             let [low, high] = ratio.ratio_interval;
-            // Far from 1, the same width says more.
+            // A ratio far from 1 needs a less narrow interval to be sure.
             let is_narrow = (high / low).ln() < NARROW.ln().max(ratio.ratio.ln().abs() / 2.0);
             if times.len() >= rounds.most
                 || times.len() >= rounds.fewest && (is_narrow || start.elapsed() > rounds.budget)
@@ -156,6 +167,29 @@ pub struct Comparison {
     pub instructions: Vec<Shift>,
 }
 
+impl Comparison {
+    /// Fails when the results differ, or when the whole interval lies above `max_ratio`.
+    pub fn check(&self, max_ratio: Option<f64>) -> Result<()> {
+        let mut failures = Vec::new();
+        if let Some(how) = &self.difference {
+            let error = Error::input(format!("the results differ: {how}"));
+            failures.push(error.with_code("compare::mismatch").with_help(
+                "--rtol and --atol set the tolerance; `xlatool bisect` names the pass, flag or release",
+            ));
+        }
+        if let Some(limit) = max_ratio
+            && self.time.ratio_interval[0] > limit
+        {
+            let message = format!(
+                "the new side takes {:.2} times as long, and --max-ratio is {limit}",
+                self.time.ratio
+            );
+            failures.push(Error::input(message).with_code("compare::regression"));
+        }
+        Error::all(failures)
+    }
+}
+
 #[derive(Serialize)]
 pub struct Costs {
     pub module: String,
@@ -172,7 +206,7 @@ pub struct Costs {
 /// over between them.
 #[derive(Default, Serialize)]
 pub struct Shift {
-    /// That of the new side's slowest, if it has any.
+    /// The source of the new side's slowest instruction, if it has any.
     #[serde(flatten)]
     pub provenance: Provenance,
     pub old_ms: f64,
@@ -199,11 +233,11 @@ pub fn compare(
             .map_err(|error| error.context(["the old side", "the new side"][side]))
     };
     let first: [Outcome; 2] = [first_run(0)?, first_run(1)?];
-    let difference = tensor::first_difference(&first[1].results, &first[0].results, tolerance);
+    let results = Vec::from_iter(first[1].arrays().map(|(_, array)| array.clone()));
+    let wanted = pairing::counterparts(&first[0], &first[1]);
+    let difference = tensor::first_difference(&results, &wanted, tolerance);
     if difference.is_none() {
-        first[1]
-            .arrays()
-            .for_each(|(name, array)| super::warn_if_all_nan(name, array));
+        require_evidence(first[1].arrays(), tolerance)?;
     }
     let time = Ratio::measure(trials.each_ref(), first.each_ref().map(median_ms), rounds)?;
     let [old, new] = [0, 1].map(|side| {
@@ -225,7 +259,7 @@ pub fn compare(
         }
     });
     let verdict = time.verdict();
-    let unexplained = |error: crate::support::error::Error| {
+    let unexplained = |error: Error| {
         worker::note(format!(
             "note: there is no profile to explain the difference: {}",
             error.message()

@@ -18,16 +18,16 @@ impl Equivalence {
     /// Runs the file as it was given.
     pub fn record(
         given: &Source,
-        seed: u64,
+        inputs: &Inputs,
         tolerance: Tolerance,
         evaluator: &Evaluator,
     ) -> Result<Self> {
         let record = || {
-            let chain =
-                [evaluator.read(Source::from_bytes(given.name(), given.bytes().to_vec())?)?];
+            let copy = Source::from_bytes(given.name(), given.bytes().to_vec())?;
+            let chain = [evaluator.read(copy)?];
             let inputs = Inputs {
-                seed,
-                ..Default::default()
+                is_checked: true,
+                ..inputs.clone()
             }
             .resolve(&chain)?;
             Ok((evaluator.program(&chain[0], &inputs)?, inputs))
@@ -53,13 +53,8 @@ impl Equivalence {
     ) -> Result<()> {
         let output = Source::from_bytes("the output", written.to_vec())?;
         let Some(difference) = self.difference(self.evaluator.read(output))? else {
-            self.expected
-                .iter()
-                .enumerate()
-                .for_each(|(index, result)| {
-                    super::warn_if_all_nan(format!("result {index}"), result)
-                });
-            return Ok(());
+            let names = (0..).map(|index| format!("result {index}"));
+            return super::require_evidence(names.zip(&self.expected), self.tolerance);
         };
         let failure = |message| Error::input(message).with_code("opt::not_equivalent");
         let differs = |module: &Module| self.difference(Program::from_module(module.clone()));

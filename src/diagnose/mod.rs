@@ -6,8 +6,10 @@ pub mod checked_run;
 pub mod checks;
 pub mod compare;
 mod equivalence;
+mod evidence;
 pub mod expected;
 pub mod memory;
+pub mod pairing;
 pub mod profile;
 pub mod proof;
 pub mod reduce;
@@ -17,16 +19,5 @@ pub mod trial;
 pub mod tune;
 
 pub use equivalence::Equivalence;
+pub use evidence::require_evidence;
 pub use reference::{Precision, Reference};
-
-use crate::tensor::Tensor;
-use crate::worker;
-
-/// NaNs match each other, so an agreement on nothing else shows nothing.
-pub fn warn_if_all_nan(name: impl std::fmt::Display, agreed: &Tensor) {
-    if agreed.is_all_nan() {
-        worker::note(format!(
-            "warning: {name} is all NaN on both sides, so their agreement shows nothing; try other inputs"
-        ));
-    }
-}

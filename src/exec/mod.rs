@@ -28,7 +28,7 @@ pub use feed::{Inputs, generate};
 pub use lower::DISABLED_PASSES;
 use placement::Placement;
 pub use plan::{BuildOptions, Destination, Route};
-pub use read::{Code, Program, ReadOptions};
+pub use read::{Arguments, Code, Program, ReadOptions};
 pub use run::profile::{Bound, InstructionTime, ProfileReport};
 pub use run::report::{Array, HloPasses, ModuleReport, Outcome};
 pub use run::{RunOptions, timing};
@@ -89,7 +89,13 @@ impl Evaluator {
 
     /// Reads a file as `run` does.
     pub fn read(&self, source: Source) -> Result<Program> {
+        self.read_for(source, &Inputs::default())
+    }
+
+    /// The inputs fix its symbolic and bounded shapes.
+    pub fn read_for(&self, source: Source, inputs: &Inputs) -> Result<Program> {
         let options = ReadOptions {
+            arguments: inputs.given.clone(),
             platform: self.device.jax_platform(),
             ..Default::default()
         };

@@ -74,31 +74,30 @@ impl Archive {
     /// Finds the array for each of `names`, which are those of a `role` such as "parameter".
     ///
     /// Arrays are matched by name, else by a number that ends every key, else in an npz file's own
-    /// order.
-    pub fn arrange(&self, names: &[ArrayName<'_>], role: &str) -> Result<Arrangement> {
+    /// order, unless someone chose the names.
+    pub fn arrange(&self, names: &[ArrayName<'_>], role: &str) -> Result<Arrangement<'_>> {
         let keys: Vec<&str> = self.arrays().map(|(key, _)| key).collect();
         let index = NameIndex::new(names);
         let mut positions: Vec<Option<usize>> =
             keys.iter().map(|key| index.position(key)).collect();
-        let mut is_guessed = false;
         if positions.iter().all(Option::is_none) {
             let has_order = (self.keeps_order || keys.len() == 1) && keys.len() == names.len();
+            let are_chosen = names.iter().any(ArrayName::is_from_python)
+                || names.len() > 1 && names.iter().any(ArrayName::is_from_author);
             if let Some(numbers) = names::numbered(&keys, names.len()) {
                 positions = numbers.into_iter().map(Some).collect();
-            } else if has_order && !names.iter().any(ArrayName::is_from_python) {
+            } else if has_order && !are_chosen {
                 positions = (0..names.len()).map(Some).collect();
-                is_guessed = names.len() > 1 && names.iter().any(ArrayName::is_from_author);
             }
         }
         let mut arrangement = Arrangement {
             arrays: vec![None; names.len()],
             strays: Vec::new(),
-            is_guessed,
         };
         for (position, (key, array)) in positions.into_iter().zip(&self.arrays) {
             match position.map(|position| arrangement.arrays.get_mut(position)) {
                 None => arrangement.strays.push(key.clone()),
-                Some(Some(place @ None)) => *place = Some(array.clone()),
+                Some(Some(place @ None)) => *place = Some(array),
                 Some(_) => {
                     let message = format!(
                         "{}: none of the {} {role}s is left for `{key}`",
@@ -151,13 +150,11 @@ impl Archive {
 }
 
 /// Where an archive's arrays go.
-pub struct Arrangement {
+pub struct Arrangement<'a> {
     /// One for each name that was asked for.
-    pub arrays: Vec<Option<StoredArray>>,
+    pub arrays: Vec<Option<&'a StoredArray>>,
     /// The keys that fit no name.
     pub strays: Vec<String>,
-    /// The order decided, although both sides have names.
-    pub is_guessed: bool,
 }
 
 fn naming_help(names: &[ArrayName<'_>], role: &str) -> String {

@@ -16,6 +16,8 @@ use crate::support::error::{Error, Result};
 pub struct Tolerance {
     pub rtol: Option<f64>,
     pub atol: Option<f64>,
+    /// A check accepts a result that is all NaN on both sides.
+    pub allows_all_nan: bool,
 }
 
 impl Tolerance {

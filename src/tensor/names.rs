@@ -24,7 +24,22 @@ impl fmt::Display for ArrayName<'_> {
     }
 }
 
-impl ArrayName<'_> {
+impl<'a> ArrayName<'a> {
+    /// Whether JAX gave both a name, and not the same one.
+    pub fn contradicts(self, other: Self) -> bool {
+        self.is_from_python() && other.is_from_python() && self.words() != other.words()
+    }
+
+    /// The words of a name that someone chose.
+    fn words(&self) -> Option<Vec<&'a str>> {
+        match self.jax {
+            Some(jax) => self.is_from_python().then(|| path(jax)),
+            None => self
+                .is_from_author()
+                .then(|| path(stem(self.own).unwrap_or(self.own))),
+        }
+    }
+
     /// Whether someone's Python chose it. `result[1]` and `args[0]` only tell a position.
     pub(super) fn is_from_python(&self) -> bool {
         let is_chosen = |word: &str| !["result", "args"].contains(&word) && !is_number(word);
@@ -41,6 +56,33 @@ impl ArrayName<'_> {
         self.jax.is_none()
             && !["", "arg", "out", "p", "param", "parameter"].contains(&word.as_str())
     }
+}
+
+/// The one position that has this name, in any spelling.
+pub fn position_of(key: &str, names: &[ArrayName<'_>]) -> Option<usize> {
+    NameIndex::new(names).position(key)
+}
+
+/// For each of `new`, its position in `old`, which is as long. Equal names are paired, and the rest
+/// in order.
+pub fn pair_by_name(old: &[ArrayName<'_>], new: &[ArrayName<'_>]) -> Vec<usize> {
+    let mut positions: FxHashMap<Vec<&str>, Vec<usize>> = FxHashMap::default();
+    for (position, name) in old.iter().enumerate().rev() {
+        if let Some(words) = name.words() {
+            positions.entry(words).or_default().push(position);
+        }
+    }
+    let named = new
+        .iter()
+        .map(|name| positions.get_mut(&name.words()?)?.pop());
+    let named: Vec<Option<usize>> = named.collect();
+    let mut is_taken = vec![false; old.len()];
+    named.iter().flatten().for_each(|&at| is_taken[at] = true);
+    let mut left = (0..old.len()).filter(|&at| !is_taken[at]);
+    named
+        .into_iter()
+        .filter_map(|position| position.or_else(|| left.next()))
+        .collect()
 }
 
 /// Finds a position by any spelling of its name.
@@ -60,12 +102,7 @@ impl<'a> NameIndex<'a> {
             endings: Default::default(),
         };
         for (position, name) in names.iter().enumerate() {
-            let stem = name
-                .own
-                .rsplit_once('.')
-                .filter(|(_, id)| is_number(id))
-                .map(|(stem, _)| stem);
-            for own in std::iter::once(name.own).chain(stem) {
+            for own in std::iter::once(name.own).chain(stem(name.own)) {
                 index.exact.entry(own).or_default().push(position);
             }
             let words = name.jax.map(path).unwrap_or_default();
@@ -109,6 +146,12 @@ pub(super) fn numbered(keys: &[&str], count: usize) -> Option<Vec<usize>> {
     }
     // `x1` and `x2` may count from either end, unless there is one for every position.
     (numbers.len() == count).then(|| numbers.iter().map(|number| number - 1).collect())
+}
+
+/// `x` of `x.1`.
+fn stem(name: &str) -> Option<&str> {
+    let (stem, id) = name.rsplit_once('.')?;
+    is_number(id).then_some(stem)
 }
 
 fn path(name: &str) -> Vec<&str> {

@@ -41,6 +41,38 @@ impl FromStr for InputSpec {
     }
 }
 
+/// `SPEC` or `NAME=SPEC`.
+#[derive(Clone, Debug)]
+pub struct NamedSpec {
+    pub name: Option<String>,
+    pub spec: InputSpec,
+}
+
+impl FromStr for NamedSpec {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        // `2x2xf33=1` is a misspelt type, and no name.
+        let has_dimensions = |name: &str| {
+            name.split_once('x')
+                .is_some_and(|(size, _)| size.parse::<u64>().is_ok())
+        };
+        let (name, spec) = match (text.parse(), text.split_once('=')) {
+            (Ok(spec), _) => (None, spec),
+            (Err(_), Some((name, spec))) if !has_dimensions(name) && !is_array_type(name) => {
+                (Some(name.trim().to_owned()), spec.parse()?)
+            }
+            (Err(error), _) => return Err(error),
+        };
+        Ok(Self { name, spec })
+    }
+}
+
+/// As in `f32[2]`. A bare `pred` may be a parameter's name too.
+fn is_array_type(text: &str) -> bool {
+    text.ends_with(']') && parse_type(text).is_ok()
+}
+
 impl InputSpec {
     fn parse(text: &str, shown: &str) -> Result<Self, String> {
         let (stated, values) = match text.split_once('=') {
@@ -73,6 +105,10 @@ impl InputSpec {
 
     fn stored(&self, name: &str) -> Result<StoredArray> {
         self.stored.get_or_init(|| read_named(name)).clone()
+    }
+
+    pub fn is_random(&self) -> bool {
+        matches!(self.values, Values::Random)
     }
 
     /// The file that it names, whole or in part.

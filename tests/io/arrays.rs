@@ -281,8 +281,17 @@ fn generated_values_are_seeded_finite_and_constrained() {
 fn a_comparison_counts_and_locates_differences() {
     let floats = |text| spec(text, F32, &[2, 2]).unwrap();
     let want = floats("1,nan,inf,4");
-    let outcome =
-        |text, rtol| compare(&floats(text), &want, Tolerance { rtol, atol: None }).unwrap();
+    let outcome = |text, rtol| {
+        compare(
+            &floats(text),
+            &want,
+            Tolerance {
+                rtol,
+                ..Tolerance::default()
+            },
+        )
+        .unwrap()
+    };
     assert!(
         outcome("1.00001,nan,inf,4", None).agrees() && outcome("1,nan,inf,5", Some(0.3)).agrees()
     );
@@ -347,7 +356,7 @@ fn arrange(
     let names: Vec<_> = parameters.iter().map(|&name| name.into()).collect();
     let found = archive.arrange(&names, "parameter")?;
     if found.strays.is_empty() {
-        Ok(found.arrays)
+        Ok(found.arrays.into_iter().map(Option::<&_>::cloned).collect())
     } else {
         Err(archive.refuse_strays(&found.strays, &names, "parameter"))
     }

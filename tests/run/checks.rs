@@ -18,7 +18,7 @@ fn a_mismatch_shows_the_count_the_worst_error_and_its_place() {
 #[test]
 fn localize_names_the_first_instruction_that_differs() {
     let entry = "x = f32[64] parameter(0)\ny = f32[64] parameter(1)\nn = f32[64] negate(x)\nm = f32[64] maximum(y, n)\nROOT r = f32[64] negate(m)";
-    let flags = "--input 64xf32=nan --input 64xf32=1 --reference cpu --localize";
+    let flags = "--input 64xf32=nan --input 64xf32=1 --reference cpu --localize --allow-nan";
     run(&module("", entry), flags)
         .succeeds()
         .prints("agrees with cpu");

@@ -140,6 +140,9 @@ fn a_dump_has_modules_stages_options_and_names() {
         .exits(1)
         .says("p['w']");
     xlatool("run dump --module jit__lambda -i @x.npy")
+        .exits(1)
+        .says("jax.const");
+    xlatool("run dump --module jit__lambda -i @x.npy --fill-elided")
         .succeeds()
         .says("constants are made up");
 

@@ -19,6 +19,7 @@ mod producers;
 mod pythons;
 mod releases;
 mod routes;
+mod trust_checks;
 mod worker;
 
 use std::io::{BufRead, BufReader};

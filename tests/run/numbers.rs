@@ -205,19 +205,6 @@ fn generated_variances_are_positive() {
 }
 
 #[test]
-fn agreeing_on_nans_alone_is_a_warning() {
-    let nans = module(
-        "",
-        "x = f32[2] parameter(0)\nz = f32[2] subtract(x, x)\nROOT r = f32[2] divide(z, z)",
-    );
-    run(&nans, "--reference cpu").succeeds().says("all NaN");
-    scratch()
-        .pipe(&words("opt - --passes dce --check-equivalence"), &nans)
-        .succeeds()
-        .says("all NaN");
-}
-
-#[test]
 fn a_wrong_result_does_not_replace_the_expected_one() {
     let folder = scratch();
     folder

@@ -6,12 +6,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use xlatool::backends::device::Device;
-use xlatool::diagnose::bench::{Measurement, Results, formats, suite};
+use xlatool::diagnose::bench::{self, Gate, Measurement, Results, formats, suite};
 use xlatool::exec::RunOptions;
 use xlatool::exec::timing::{Sampling, show_ms};
 use xlatool::support::error::{Error, Result};
 use xlatool::support::interrupt;
-use xlatool::support::table::printable;
 
 use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, not_negative, seconds};
@@ -45,6 +44,9 @@ pub struct Bench {
     /// Exit 1 when a benchmark takes more than this many times its baseline, beyond noise.
     #[arg(long, value_name = "R", value_parser = not_negative, requires = "baseline")]
     max_ratio: Option<f64>,
+    /// Pass although the suite lacks some of the baseline's benchmarks.
+    #[arg(long, requires = "baseline")]
+    allow_missing: bool,
     /// What to print.
     #[arg(long, default_value = "table")]
     format: Format,
@@ -80,14 +82,34 @@ enum Format {
 impl Bench {
     pub fn run(self) -> Result<ExitCode> {
         let mut cases = suite::read(&self.suite, &self.dump.selection(), &self.device)?;
-        cases.iter_mut().try_for_each(|case| {
-            self.compiler
-                .route
-                .device(Some(&case.device))
-                .map(|device| case.device = device)
+        for case in &mut cases {
+            case.device = self.compiler.route.device(Some(&case.device))?;
+        }
+        let gate = self.baseline.as_deref().map(|baseline| Gate {
+            baseline,
+            max_ratio: self.max_ratio,
+            allows_missing: self.allow_missing,
+        });
+        let _hold = interrupt::Hold::new();
+        let report = bench::measure(&cases, &self.options(), gate, &|index, measurement| {
+            show_progress(index, cases.len(), measurement)
         })?;
-        let baseline = self.baseline.as_deref().map(Results::read).transpose()?;
-        let options = RunOptions {
+        terminal::print(self.render(&report.results)?)?;
+        if let Some(asked) = &self.output {
+            let path = report.destination(asked);
+            terminal::emit(Some(&path), terminal::json(&report.results)?.as_bytes())?;
+            if path != *asked {
+                let (asked, path) = (asked.display(), path.display());
+                terminal::note(format!(
+                    "{asked} is left as it was; the times are saved in {path}"
+                ));
+            }
+        }
+        Error::all(report.failures).map(|()| ExitCode::SUCCESS)
+    }
+
+    fn options(&self) -> RunOptions {
+        RunOptions {
             build: self.compiler.build_options(Default::default()),
             warmup: self.warmup,
             sampling: Sampling::UntilStable {
@@ -96,84 +118,7 @@ impl Bench {
             },
             timeout: self.compiler.timeout,
             ..RunOptions::default()
-        };
-        let mut measurements = Vec::new();
-        let mut failures = Vec::new();
-        let _hold = interrupt::Hold::new();
-        for (index, case) in cases.iter().enumerate() {
-            let (measurement, failure) = Measurement::take(case, &options, baseline.as_ref());
-            if interrupt::is_pending() {
-                terminal::note(format!(
-                    "interrupted: these are the first {index} of {} benchmarks",
-                    cases.len()
-                ));
-                break;
-            }
-            let title = format!("{} on {}", printable(&case.name), case.device);
-            if std::io::stderr().is_terminal() {
-                let time = measurement
-                    .timing
-                    .as_ref()
-                    .map_or("failed".to_owned(), |timing| {
-                        show_ms(timing.execute_ms.median)
-                    });
-                terminal::note(format!("[{}/{}] {title}: {time}", index + 1, cases.len()));
-            }
-            match measurement
-                .counterpart(baseline.as_ref())
-                .and_then(|old| old.hardware.as_ref())
-            {
-                Some(old) if measurement.hardware.as_ref().is_some_and(|new| new != old) => {
-                    terminal::note(format!("note: the baseline of {title} is from {old}"))
-                }
-                None if baseline.is_some() => {
-                    terminal::note(format!("note: the baseline has no time for {title}"))
-                }
-                _ => {}
-            }
-            let old_compiler = measurement
-                .counterpart(baseline.as_ref())
-                .and_then(|old| old.plugin.as_ref());
-            if let Some((old, new)) = old_compiler
-                .zip(measurement.plugin.as_ref())
-                .filter(|(old, new)| old != new)
-            {
-                terminal::note(format!(
-                    "note: the baseline of {title} was compiled by {old}, and this run by {new}"
-                ));
-            }
-            failures.extend(
-                failure
-                    .or_else(|| self.regression(&measurement))
-                    .map(|error| error.context(title)),
-            );
-            measurements.push(measurement);
         }
-        let results = Results::new(measurements);
-        terminal::print(self.render(&results)?)?;
-        // A part of the suite must not replace a whole baseline.
-        let partial = |path: &PathBuf| match interrupt::is_pending() && path.is_file() {
-            true => path.with_added_extension("partial"),
-            false => path.clone(),
-        };
-        if let Some(path) = &self.output.as_ref().map(partial) {
-            if interrupt::is_pending() {
-                terminal::note(format!("they are saved in {}", path.display()));
-            }
-            terminal::emit(Some(path), terminal::json(&results)?.as_bytes())?;
-        }
-        Error::all(failures).map(|()| ExitCode::SUCCESS)
-    }
-
-    fn regression(&self, measurement: &Measurement) -> Option<Error> {
-        let change = measurement.baseline?;
-        let limit = self.max_ratio?;
-        let message = format!(
-            "it takes {:.2} times the baseline's {}, and --max-ratio is {limit}",
-            change.ratio,
-            show_ms(change.previous_ms)
-        );
-        (change.least_ratio > limit).then(|| Error::input(message).with_code("bench::regression"))
     }
 
     fn render(&self, results: &Results) -> Result<String> {
@@ -186,4 +131,16 @@ impl Bench {
             Format::Svg => formats::svg(results),
         })
     }
+}
+
+fn show_progress(index: usize, total: usize, measurement: &Measurement) {
+    if !std::io::stderr().is_terminal() {
+        return;
+    }
+    let time = match &measurement.timing {
+        Some(timing) => show_ms(timing.execute_ms.median),
+        None => "failed".to_owned(),
+    };
+    let title = measurement.title();
+    terminal::note(format!("[{}/{total}] {title}: {time}", index + 1));
 }

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use xlatool::backends::device::Device;
 use xlatool::diagnose::bisect::{Bisection, Bisector, Check, Witness};
-use xlatool::diagnose::expected::Expected;
+use xlatool::diagnose::expected::{Expectation, Expected};
 use xlatool::exec::Outcome;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::table::shell_word;
-use xlatool::tensor::{self, InputSpec};
+use xlatool::tensor;
 
 use crate::terminal;
 use crate::trial_args::TrialArgs;
@@ -40,7 +40,10 @@ pub struct Bisect {
     json: bool,
     /// The results must be these, as `run` takes them.
     #[arg(long, value_name = "SPEC", group = "check", help_heading = "The check")]
-    expect: Vec<InputSpec>,
+    expect: Vec<Expectation>,
+    /// Leave the results that --expect has no array for unchecked.
+    #[arg(long, requires = "expect", help_heading = "The check")]
+    expect_partial: bool,
     /// The results must be those of this device.
     #[arg(
         long,
@@ -105,7 +108,7 @@ impl Bisect {
         }
         let (program, arguments) = self.trial.open(&self.file, &device)?;
         let trial = self.trial.trial(&program, &arguments, &device)?;
-        let expected = Expected::read(&self.expect)?;
+        let expected = Expected::read(&self.expect, self.expect_partial, self.trial.tolerance())?;
         let reference = self.reference.as_ref().map(|device| {
             let mut plain = self.trial.trial(&program, &arguments, device)?;
             plain.options.build.flags.clear();

@@ -7,10 +7,10 @@ use std::time::Duration;
 use xlatool::backends::XlaFlag;
 use xlatool::backends::device::Device;
 use xlatool::diagnose::compare::{self, Comparison, Costs, Rounds, Verdict};
-use xlatool::exec::Program;
+use xlatool::diagnose::pairing;
 use xlatool::exec::timing::show_ms;
 use xlatool::source::Source;
-use xlatool::support::error::{Error, Result, clip};
+use xlatool::support::error::{Result, clip};
 use xlatool::support::settings::Size;
 use xlatool::support::table::{Table, printable};
 
@@ -41,7 +41,7 @@ pub struct Compare {
     /// One of XLA's debug options, for the old side alone.
     #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true)]
     old_flag: Vec<XlaFlag>,
-    /// One for the new side alone.
+    /// One of XLA's debug options, for the new side alone.
     #[arg(long, value_name = "NAME=VALUE", allow_hyphen_values = true)]
     new_flag: Vec<XlaFlag>,
     /// Exit with 1 when the new side takes more than this many times as long, beyond noise.
@@ -68,10 +68,31 @@ impl Compare {
         let device = Device::or_default(self.device.as_ref())?;
         let devices =
             [&self.old_device, &self.new_device].map(|own| own.as_ref().unwrap_or(&device));
-        let paths: Vec<PathBuf> = std::iter::once(&self.old)
-            .chain(&self.new)
-            .cloned()
-            .collect();
+        let inputs = self.trial.inputs()?;
+        let [old, new] = self.sources()?;
+        let old = self.trial.program(old, devices[0], &inputs)?;
+        let new = self.trial.program(new, devices[1], &inputs)?;
+        let arguments = pairing::shared_arguments(&old, &new, &inputs)?;
+        let old = self.trial.trial(&old, &arguments[0], devices[0])?;
+        let new = self.trial.trial(&new, &arguments[1], devices[1])?;
+        let comparison = compare::compare(
+            [
+                &old.with_flags(&self.old_flag),
+                &new.with_flags(&self.new_flag),
+            ],
+            self.trial.tolerance(),
+            Rounds::new(self.rounds.map(|count| count as usize), self.max_time),
+            !self.no_profile,
+        )?;
+        match self.json {
+            true => terminal::print_json(&comparison)?,
+            false => terminal::print(describe(&comparison))?,
+        }
+        comparison.check(self.max_ratio).map(|()| ExitCode::SUCCESS)
+    }
+
+    fn sources(&self) -> Result<[Source; 2]> {
+        let paths = Vec::from_iter(std::iter::once(&self.old).chain(&self.new).cloned());
         let mut sources = self.trial.dump.selection().each(&paths)?;
         let old = sources.remove(0);
         let new = match (sources.pop(), old.path()) {
@@ -79,80 +100,8 @@ impl Compare {
             (None, Some(_)) => self.trial.dump.read(&self.old)?,
             (None, None) => Source::from_bytes(old.name(), old.bytes().to_vec())?,
         };
-        let inputs = self.trial.inputs()?;
-        let old = self.trial.program(old, devices[0], &inputs)?;
-        let new = self.trial.program(new, devices[1], &inputs)?;
-        check_parameters(&old, &new)?;
-        let arguments = inputs.resolve(std::slice::from_ref(&old))?;
-        let old = self
-            .trial
-            .trial(&old, &arguments, devices[0])?
-            .with_flags(&self.old_flag);
-        let new = self
-            .trial
-            .trial(&new, &arguments, devices[1])?
-            .with_flags(&self.new_flag);
-        let (fewest, most) = self
-            .rounds
-            .map_or((6, 40), |rounds| (rounds as usize, rounds as usize));
-        let rounds = Rounds {
-            fewest,
-            most,
-            budget: self.max_time,
-        };
-        let comparison = compare::compare(
-            [&old, &new],
-            self.trial.tolerance(),
-            rounds,
-            !self.no_profile,
-        )?;
-        match self.json {
-            true => terminal::print_json(&comparison)?,
-            false => terminal::print(describe(&comparison))?,
-        }
-        let differs = comparison.difference.as_ref().map(|how| {
-            Error::input(format!("the results differ: {how}")).with_code("compare::mismatch").with_help(
-                "--rtol and --atol set the tolerance; `xlatool bisect` names the pass, flag or release",
-            )
-        });
-        let too_slow = self
-            .max_ratio
-            .filter(|&limit| comparison.time.ratio_interval[0] > limit)
-            .map(|limit| {
-                let message = format!(
-                    "the new side takes {:.2} times as long, and --max-ratio is {limit}",
-                    comparison.time.ratio
-                );
-                Error::input(message).with_code("compare::regression")
-            });
-        Error::all(differs.into_iter().chain(too_slow)).map(|()| ExitCode::SUCCESS)
+        Ok([old, new])
     }
-}
-
-fn check_parameters(old: &Program, new: &Program) -> Result<()> {
-    let types = |program: &Program| -> Vec<String> {
-        program
-            .outline
-            .parameters
-            .iter()
-            .map(|port| port.whole(program.outline.grid).ty().to_string())
-            .collect()
-    };
-    let (ours, theirs) = (types(old), types(new));
-    let Some(at) = (0..ours.len().max(theirs.len())).find(|&at| ours.get(at) != theirs.get(at))
-    else {
-        return Ok(());
-    };
-    let [ours, theirs] =
-        [ours, theirs].map(|types| types.get(at).cloned().unwrap_or("missing".to_owned()));
-    Err(Error::input(format!(
-        "parameter {at} is {ours} in {}, and {theirs} in {}",
-        old.source.name(),
-        new.source.name()
-    ))
-    .with_help(
-        "both sides get the same inputs; `xlatool bench` times modules that take different ones",
-    ))
 }
 
 fn describe(comparison: &Comparison) -> String {

@@ -130,7 +130,7 @@ impl Compile {
         let options = self
             .compiler
             .build_options(self.program.kernels.read()?.for_purpose(purpose));
-        let mut read = self.program.read_options(&device, Vec::new());
+        let mut read = self.program.read_options(&device);
         read.platform = match target {
             Some(Target::Cuda(_)) => "cuda",
             Some(Target::Amdgpu(_)) => "rocm",

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use xlatool::analysis::extract;
 use xlatool::backends::device::Device;
 use xlatool::diagnose::trace::Tracer;
-use xlatool::exec::{Inputs, Program, ReadOptions, RunOptions};
+use xlatool::exec::{Program, ReadOptions, RunOptions};
 use xlatool::hlo::{Module, verify};
 use xlatool::source::Source;
 use xlatool::support::error::{Error, Result};
@@ -15,6 +15,7 @@ use xlatool::tensor::Archive;
 use xlatool::{formats, passes};
 
 use crate::dump_args::DumpArgs;
+use crate::input_args::InputArgs;
 use crate::module_io::ModuleOptions;
 use crate::shape_args::ShapeArgs;
 use crate::terminal;
@@ -29,6 +30,10 @@ Examples:
 /// Cut an instruction, a computation or a layer out of a module, as a module that runs by itself.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
+#[command(
+    mut_arg("input", |input| input.short(None)),
+    mut_group("InputArgs", |group| group.requires_all(["scope", "output"]))
+)]
 pub struct Extract {
     /// An HLO or StableHLO file, or - for stdin.
     file: PathBuf,
@@ -48,15 +53,14 @@ pub struct Extract {
     /// The computation that becomes the entry; with --instruction, the one to look in.
     #[arg(short, long, value_name = "NAME")]
     computation: Option<String>,
-    /// The instructions under a named scope, such as 'Encoder/layer_3' or '*/attention*'.
+    /// The instructions under a named scope, such as 'Encoder/layer_3' or '*/attention*'. With inputs,
+    /// the module runs, and the values that enter the part are saved beside it as OUT.npz.
     #[arg(long, value_name = "GLOB", conflicts_with_all = ["instruction", "computation"])]
     scope: Option<String>,
-    /// For --scope: run the module on this npz or safetensors file, and save the values that enter
-    /// the part beside it, as OUT.npz.
-    #[arg(long, value_name = "FILE", requires_all = ["scope", "output"])]
-    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    input: InputArgs,
     /// For --inputs: the device to run on.
-    #[arg(short, long, default_value = "cpu", requires = "inputs")]
+    #[arg(short, long, default_value = "cpu", requires = "InputArgs")]
     device: Device,
     #[command(flatten)]
     module: ModuleOptions,
@@ -69,8 +73,10 @@ pub struct Extract {
 impl Extract {
     pub fn run(self) -> Result<ExitCode> {
         let source = self.shapes.apply(self.dump.read(&self.file)?)?;
-        if let Some((pattern, inputs)) = self.scope.as_ref().zip(self.inputs.as_ref()) {
-            return self.with_real_inputs(source, pattern, Archive::read(inputs)?);
+        if let Some(pattern) = &self.scope
+            && !self.input.is_empty()
+        {
+            return self.with_real_inputs(source, pattern);
         }
         let mut module = self.module.read_verified(&source)?;
         let part = match (self.computation.as_deref(), &self.instruction[..]) {
@@ -84,31 +90,23 @@ impl Extract {
         self.write(&part, &source, self.module.language(&source)?)
     }
 
-    fn with_real_inputs(
-        &self,
-        source: Source,
-        pattern: &str,
-        archive: Archive,
-    ) -> Result<ExitCode> {
+    fn with_real_inputs(&self, source: Source, pattern: &str) -> Result<ExitCode> {
         let saved = self
             .module
             .output
             .clone()
             .unwrap_or_default()
             .with_extension("npz");
-        keep_inputs(&saved, self.inputs.as_deref())?;
+        keep_inputs(&saved, &self.input)?;
+        let inputs = self.input.read(0)?;
         let language = self.module.language(&source)?;
         let read = ReadOptions {
             platform: self.device.jax_platform(),
-            archive: Some(archive.clone()),
+            arguments: inputs.given.clone(),
             ..ReadOptions::default()
         };
         let chain = [Program::read(source, &read)?];
-        let arguments = Inputs {
-            archive: Some(archive),
-            ..Inputs::default()
-        }
-        .resolve(&chain)?;
+        let arguments = inputs.resolve(&chain)?;
         let tracer = Tracer::new(&chain[0], &arguments)?;
         let layer = extract::scope(&tracer.module, pattern)?;
         let values = tracer.first_values(
@@ -152,16 +150,16 @@ impl Extract {
 }
 
 /// Refuses to save a part's inputs over those of the whole.
-pub fn keep_inputs(saved: &Path, given: Option<&Path>) -> Result<()> {
-    match saved
-        .canonicalize()
-        .ok()
-        .zip(given.and_then(|given| given.canonicalize().ok()))
+pub fn keep_inputs(saved: &Path, given: &InputArgs) -> Result<()> {
+    let Ok(place) = saved.canonicalize() else {
+        return Ok(());
+    };
+    if given
+        .files()
+        .any(|file| file.canonicalize().is_ok_and(|file| file == place))
     {
-        Some((new, old)) if new == old => {
-            let message = format!("the part's inputs would replace {}", saved.display());
-            Err(Error::usage(message).with_help("give -o another name"))
-        }
-        _ => Ok(()),
+        let message = format!("the part's inputs would replace {}", saved.display());
+        return Err(Error::usage(message).with_help("give -o another name"));
     }
+    Ok(())
 }

@@ -19,6 +19,7 @@ mod filter_args;
 mod findings;
 mod gate_args;
 mod graph;
+mod input_args;
 mod inspect;
 mod memory;
 mod migrate;

@@ -120,7 +120,7 @@ impl Memory {
             .kernels
             .read()?
             .for_purpose(Purpose::Inspecting);
-        let program = Program::read(source, &self.program.read_options(&device, Vec::new()))?;
+        let program = Program::read(source, &self.program.read_options(&device))?;
         self.program.check_shapes(&program)?;
         let destination = match &self.target {
             Some(target) => Destination::Cards(&device, target, self.topology.topology),

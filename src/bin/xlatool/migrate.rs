@@ -10,7 +10,6 @@ use xlatool::customcall::{
     self, ApiVersion, Baseline, Batch, Folder, Kernels, Migration, Platform, Route,
 };
 use xlatool::diagnose::proof::{Finding, Verdict, Verifier};
-use xlatool::exec::Inputs;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
 use xlatool::support::parallel;
@@ -18,6 +17,7 @@ use xlatool::support::parallel;
 use crate::call_report::{self, Format};
 use crate::dump_args::DumpArgs;
 use crate::filter_args::FilterArgs;
+use crate::input_args::InputArgs;
 use crate::terminal::{self, count};
 use crate::trampolines;
 
@@ -30,6 +30,10 @@ use crate::trampolines;
   xlatool migrate models/ --write --manifest calls.yaml --trampolines gen --verify
   xlatool migrate old.jaxexport --upgrade -o new.jaxexport
   xlatool migrate model.hlo --to unified --platform gpu --trampolines gen -o old.hlo")]
+#[command(
+    mut_arg("input", |input| input.allow_hyphen_values(true)),
+    mut_group("InputArgs", |group| group.requires("verify"))
+)]
 pub struct Migrate {
     /// Modules in any format, folders of them, or `-`.
     #[arg(required = true, value_name = "PATH")]
@@ -110,15 +114,8 @@ pub struct Migrate {
     /// For --verify: how long one call, or one run of a module, may take.
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = crate::runtime_args::seconds, help_heading = "Kernels", requires = "verify")]
     timeout: Duration,
-    /// For --verify: the module's inputs, as `run` takes them. Missing ones are generated.
-    #[arg(
-        long,
-        value_name = "SPEC",
-        help_heading = "Kernels",
-        requires = "verify",
-        allow_hyphen_values = true
-    )]
-    input: Vec<String>,
+    #[command(flatten)]
+    input: InputArgs,
     #[command(flatten)]
     files: FilterArgs,
     #[command(flatten)]
@@ -224,18 +221,7 @@ impl Migrate {
 
     fn prove(&self, batch: &Batch, folder: &Folder<'_>, kernels: &Kernels) -> Result<()> {
         let verifier = Verifier::new(kernels, folder, self.timeout)?;
-        let specs = self
-            .input
-            .iter()
-            .map(|spec| spec.parse())
-            .collect::<Result<_>>()?;
-        verifier.record_operands(
-            batch,
-            &Inputs {
-                specs,
-                ..Inputs::default()
-            },
-        )?;
+        verifier.record_operands(batch, &self.input.read(0)?)?;
         let staged = self.staged_findings(batch, kernels);
         let is_plain = |route: &&Route| staged.iter().all(|it| it.kernel != route.binding.kernel);
         let mut findings = verifier.verify(batch.routes().filter(is_plain))?;

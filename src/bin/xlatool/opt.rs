@@ -15,6 +15,7 @@ use xlatool::support::settings::Size;
 use xlatool::tensor::Tolerance;
 
 use crate::dump_args::DumpArgs;
+use crate::input_args::InputArgs;
 use crate::module_io::ModuleOptions;
 use crate::runtime_args::{KernelArgs, RouteArgs, not_negative, seconds};
 use crate::shape_args::ShapeArgs;
@@ -33,6 +34,7 @@ const SEPARATOR: &str = "// -----";
 /// Run passes over a module.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
+#[command(mut_group("InputArgs", |group| group.requires("check_equivalence")))]
 pub struct Opt {
     /// An HLO or StableHLO file, or - for stdin.
     #[arg(required_unless_present = "list_passes")]
@@ -78,6 +80,11 @@ pub struct Opt {
     /// Absolute tolerance [default: by element type].
     #[arg(long, value_parser = not_negative, requires = "check_equivalence", help_heading = "Equivalence")]
     atol: Option<f64>,
+    /// Accept a result that is all NaN on both sides.
+    #[arg(long, requires = "check_equivalence", help_heading = "Equivalence")]
+    allow_nan: bool,
+    #[command(flatten)]
+    input: InputArgs,
     /// Where constant-fold and --check-equivalence run [default: XLATOOL_DEVICE, else cpu].
     #[arg(short, long, requires = "passes")]
     device: Option<Device>,
@@ -166,9 +173,10 @@ impl Opt {
         let tolerance = Tolerance {
             rtol: self.rtol,
             atol: self.atol,
+            allows_all_nan: self.allow_nan,
         };
         let record = || {
-            Equivalence::record(given, self.seed, tolerance, &evaluator)
+            Equivalence::record(given, &self.input.read(self.seed)?, tolerance, &evaluator)
                 .map(|recorded| (recorded, module.clone()))
         };
         let before = self.check_equivalence.then(record).transpose()?;

@@ -11,16 +11,17 @@ use xlatool::diagnose::reduce::{
     reference_runner, runner,
 };
 use xlatool::diagnose::trace::Tracer;
-use xlatool::exec::{Evaluator, Inputs, Program, ReadOptions};
+use xlatool::exec::{Evaluator, Program, ReadOptions};
 use xlatool::formats::{self, Language};
 use xlatool::hlo::Module;
 use xlatool::source::Source;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
-use xlatool::tensor::{Archive, InputSpec, Tolerance};
+use xlatool::tensor::{Archive, Tolerance};
 use xlatool::worker;
 
 use crate::dump_args::DumpArgs;
+use crate::input_args::InputArgs;
 use crate::module_io::ModuleOptions;
 use crate::runtime_args::{KernelArgs, RouteArgs, not_negative, seconds};
 use crate::shape_args::ShapeArgs;
@@ -36,6 +37,7 @@ Examples:
 /// Shrink a module for as long as it still shows a bug.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, group = clap::ArgGroup::new("interest").required(true))]
+#[command(mut_group("InputArgs", |group| group.conflicts_with("test")))]
 pub struct Reduce {
     /// An HLO or StableHLO file, or - for stdin.
     file: PathBuf,
@@ -59,13 +61,8 @@ pub struct Reduce {
     /// Where --crash and --nan run the module [default: XLATOOL_DEVICE, else cpu].
     #[arg(long, conflicts_with_all = ["test", "mismatch"])]
     device: Option<Device>,
-    /// Real inputs, as `run` takes them. A candidate gets the values that enter it in that run, and
-    /// those of the last are saved as OUT.npz.
-    #[arg(long, value_name = "FILE", conflicts_with = "test")]
-    inputs: Option<PathBuf>,
-    /// One real input for each parameter, in order.
-    #[arg(short, long, value_name = "SPEC", conflicts_with = "test")]
-    input: Vec<InputSpec>,
+    #[command(flatten)]
+    input: InputArgs,
     /// The seed of the generated inputs.
     #[arg(long, default_value_t = 0, conflicts_with = "test")]
     seed: u64,
@@ -109,13 +106,13 @@ impl Reduce {
                 .with_help("give -o another path"));
         }
         let encode = |module: &Module| formats::write(module, language);
-        let has_real_inputs = self.inputs.is_some() || !self.input.is_empty();
+        let has_real_inputs = !self.input.is_empty();
         let saved_inputs = output
             .filter(|_| has_real_inputs)
             .map(|path| path.with_extension("npz"));
         saved_inputs
             .iter()
-            .try_for_each(|saved| crate::extract::keep_inputs(saved, self.inputs.as_deref()))?;
+            .try_for_each(|saved| crate::extract::keep_inputs(saved, &self.input))?;
         let real_run = has_real_inputs
             .then(|| self.real_run(&source))
             .transpose()?;
@@ -191,12 +188,7 @@ impl Reduce {
     }
 
     fn real_run(&self, source: &Source) -> Result<(Program, Vec<xlatool::tensor::Tensor>)> {
-        let archive = self.inputs.as_deref().map(Archive::read).transpose()?;
-        let inputs = Inputs {
-            specs: self.input.clone(),
-            archive,
-            seed: self.seed,
-        };
+        let inputs = self.input.read(self.seed)?;
         let copy = Source::from_bytes(source.name(), source.bytes().to_vec())?;
         let chain = [Program::read(copy, &ReadOptions::default())?];
         let arguments = inputs.resolve(&chain)?;
@@ -221,6 +213,7 @@ impl Reduce {
         let tolerance = Tolerance {
             rtol: self.rtol,
             atol: self.atol,
+            ..Tolerance::default()
         };
         Ok(match (&self.test, evaluators) {
             (Some(command), _) => {

@@ -6,8 +6,10 @@ use std::time::Duration;
 use xlatool::backends::XlaFlag;
 use xlatool::backends::device::Device;
 use xlatool::customcall::Kernels;
-use xlatool::exec::{BuildOptions, Evaluator, ReadOptions};
+use xlatool::exec::{BuildOptions, Evaluator, Inputs, ReadOptions};
 use xlatool::support::error::{Error, Result};
+
+use crate::input_args::InputArgs;
 
 /// How a file becomes a program.
 #[derive(clap::Args)]
@@ -26,7 +28,7 @@ pub struct ProgramArgs {
     /// The platforms of a multi-platform JAX export, in the order of the export.
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     export_platforms: Vec<String>,
-    /// Make up the values of constants that were printed as {...}.
+    /// Make up the values of constants that were printed as {...}, or that JAX captured.
     #[arg(long)]
     fill_elided: bool,
     /// The seed of every value that is made up.
@@ -96,12 +98,14 @@ fn flags_file(path: &str) -> Result<FlagsFile> {
 }
 
 impl ProgramArgs {
-    /// `given` has the dimensions of the inputs, which count where `--shape` is silent.
-    pub fn read_options(&self, device: &Device, mut given: Vec<Option<Vec<usize>>>) -> ReadOptions {
-        given.resize(given.len().max(self.shape.len()), None);
-        for (slot, Dimensions(stated)) in given.iter_mut().zip(&self.shape) {
-            *slot = stated.clone().or(slot.take());
-        }
+    pub fn inputs(&self, given: &InputArgs) -> Result<Inputs> {
+        Ok(Inputs {
+            fills_constants: self.fill_elided,
+            ..given.read(self.seed)?
+        })
+    }
+
+    pub fn read_options(&self, device: &Device) -> ReadOptions {
         ReadOptions {
             replicas: self.replicas,
             partitions: self.partitions,
@@ -109,8 +113,8 @@ impl ProgramArgs {
             seed: self.seed,
             export_platforms: self.export_platforms.clone(),
             platform: device.jax_platform(),
-            shapes: given,
-            archive: None,
+            shapes: self.shape.iter().map(|stated| stated.0.clone()).collect(),
+            arguments: Default::default(),
         }
     }
 

@@ -1,31 +1,31 @@
 //! What `compare`, `bisect` and `tune` share: a module's inputs, and when results are the same.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use xlatool::backends::device::Device;
 use xlatool::diagnose::trial::Trial;
 use xlatool::exec::{Inputs, Program, RunOptions};
 use xlatool::source::Source;
 use xlatool::support::error::{Error, Result};
-use xlatool::tensor::{Archive, InputSpec, Tensor, Tolerance};
+use xlatool::tensor::{Tensor, Tolerance};
 
 use crate::dump_args::DumpArgs;
+use crate::input_args::InputArgs;
 use crate::runtime_args::{CompilerArgs, ProgramArgs, not_negative};
 
 #[derive(clap::Args)]
 pub struct TrialArgs {
-    /// One for each parameter, in order, as `run` takes them. Missing ones are generated.
-    #[arg(short, long, value_name = "SPEC", help_heading = "Arrays")]
-    input: Vec<InputSpec>,
-    /// Take the arguments from an npz or safetensors file.
-    #[arg(long, value_name = "FILE", help_heading = "Arrays")]
-    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    pub input: InputArgs,
     /// The relative tolerance of results [default: by element type].
     #[arg(long, value_parser = not_negative, help_heading = "Arrays")]
     rtol: Option<f64>,
     /// The absolute tolerance of results [default: by element type].
     #[arg(long, value_parser = not_negative, help_heading = "Arrays")]
     atol: Option<f64>,
+    /// Accept a result that is all NaN on both sides.
+    #[arg(long, help_heading = "Arrays")]
+    allow_nan: bool,
     #[command(flatten)]
     program: ProgramArgs,
     #[command(flatten)]
@@ -39,21 +39,20 @@ impl TrialArgs {
         Tolerance {
             rtol: self.rtol,
             atol: self.atol,
+            allows_all_nan: self.allow_nan,
         }
     }
 
     pub fn inputs(&self) -> Result<Inputs> {
-        let archive = self.inputs.as_deref().map(Archive::read).transpose()?;
         Ok(Inputs {
-            specs: self.input.clone(),
-            archive,
-            seed: self.program.seed,
+            is_checked: true,
+            ..self.program.inputs(&self.input)?
         })
     }
 
     pub fn program(&self, source: Source, device: &Device, inputs: &Inputs) -> Result<Program> {
-        let mut options = self.program.read_options(device, inputs.dims()?);
-        options.archive.clone_from(&inputs.archive);
+        let mut options = self.program.read_options(device);
+        options.arguments.clone_from(&inputs.given);
         let program = Program::read(source, &options)?;
         self.program.check_shapes(&program).map(|()| program)
     }

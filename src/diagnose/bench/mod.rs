@@ -1,141 +1,107 @@
 //! Times many modules on many devices, and holds the times against a baseline.
 
+mod baseline;
 mod chart;
 pub mod formats;
+mod names;
+mod results;
 pub mod suite;
 
-use std::path::Path;
-
-use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
 
 use crate::customcall::Kernels;
-use crate::exec::timing::Timing;
 use crate::exec::{BuildOptions, ModuleReport, Program, ReadOptions, RunOptions, run};
-use crate::source::Source;
 use crate::support::error::{Error, Result};
+use crate::support::interrupt;
+use crate::worker;
+use baseline::Baseline;
+pub use results::{Change, Measurement, Results};
 use suite::Case;
 
-const VERSION: u32 = 1;
-
-/// What `bench -o` stores, and `--baseline` reads.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Results {
-    pub version: u32,
-    pub xlatool: String,
-    pub benchmarks: Vec<Measurement>,
+/// What the times are held against.
+pub struct Gate<'a> {
+    pub baseline: &'a Path,
+    pub max_ratio: Option<f64>,
+    /// The suite may lack some of the baseline's benchmarks.
+    pub allows_missing: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Measurement {
-    pub name: String,
-    pub device: String,
-    pub hardware: Option<String>,
-    pub plugin: Option<String>,
-    /// `None` when it failed.
-    pub timing: Option<Timing>,
-    pub error: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub baseline: Option<Change>,
+pub struct Report {
+    pub results: Results,
+    pub failures: Vec<Error>,
+    /// Every case has a time.
+    is_complete: bool,
+    baseline: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Change {
-    pub previous_ms: f64,
-    /// The current median over the previous one.
-    pub ratio: f64,
-    /// The least that the two confidence intervals allow.
-    pub least_ratio: f64,
-}
-
-impl Results {
-    pub fn new(benchmarks: Vec<Measurement>) -> Self {
-        Self {
-            version: VERSION,
-            xlatool: env!("CARGO_PKG_VERSION").to_owned(),
-            benchmarks,
-        }
+/// Goes on after a failure, and ends early on Ctrl-C. `observe` sees each measurement with its index.
+pub fn measure(
+    cases: &[Case],
+    options: &RunOptions,
+    gate: Option<Gate<'_>>,
+    observe: &dyn Fn(usize, &Measurement),
+) -> Result<Report> {
+    let mut failures = Vec::new();
+    let mut baseline = None;
+    if let Some(gate) = &gate {
+        let read = Baseline::read(gate.baseline, cases, gate.max_ratio)?;
+        failures.extend(read.check_coverage(cases, gate.allows_missing).err());
+        baseline = Some(read);
     }
-
-    pub fn read(path: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
+    let mut measurements = Vec::new();
+    for (index, case) in cases.iter().enumerate() {
+        let timed = time(case, options);
+        if interrupt::is_pending() {
+            worker::note(format!(
+                "interrupted: these are the first {index} of {} benchmarks",
+                cases.len()
+            ));
+            break;
         }
-        let source = Source::read(path)?;
-        let unreadable = |error| {
-            Error::input(format!("it is no baseline: {error}"))
-                .with_help("`xlatool bench SUITE -o results.json` writes one")
-                .in_source(&source)
+        let mut measurement = record(case, &timed);
+        observe(index, &measurement);
+        let verdict = match (timed, &baseline) {
+            (Ok(_), Some(baseline)) => baseline.judge(&mut measurement),
+            (timed, _) => timed.map(drop),
         };
-        match serde_json::from_str::<Versioned>(source.text()?)
-            .map_err(unreadable)?
-            .version
-        {
-            VERSION => serde_json::from_str(source.text()?).map_err(unreadable),
-            other => Err(Error::input(format!(
-                "{} has version {other}, and this xlatool reads version {VERSION}",
-                source.name()
-            ))
-            .with_help("upgrade xlatool")),
+        failures.extend(
+            verdict
+                .map_err(|error| error.context(measurement.title()))
+                .err(),
+        );
+        measurements.push(measurement);
+    }
+    let timed = measurements.iter().filter(|each| each.timing.is_some());
+    Ok(Report {
+        is_complete: timed.count() == cases.len(),
+        results: Results::new(measurements),
+        failures,
+        baseline: gate.and_then(|gate| gate.baseline.canonicalize().ok()),
+    })
+}
+
+impl Report {
+    /// Where to store it. A part of a suite replaces no earlier results, and times that failed
+    /// against a baseline do not become that baseline: the next run would pass.
+    pub fn destination(&self, asked: &Path) -> PathBuf {
+        let is_baseline = self.baseline.is_some() && asked.canonicalize().ok() == self.baseline;
+        if asked.is_file() && (!self.is_complete || is_baseline && !self.failures.is_empty()) {
+            return asked.with_added_extension("partial");
         }
+        asked.to_owned()
     }
 }
 
-impl Measurement {
-    /// A failure is recorded, and given too.
-    pub fn take(
-        case: &Case,
-        options: &RunOptions,
-        baseline: Option<&Results>,
-    ) -> (Self, Option<Error>) {
-        let name = case.name.clone();
-        let device = case.device.to_string();
-        let mut measurement = Self {
-            name,
-            device,
-            hardware: None,
-            plugin: None,
-            timing: None,
-            error: None,
-            baseline: None,
-        };
-        let stage = match time(case, options) {
-            Ok(stage) => stage,
-            Err(error) => {
-                return (
-                    Self {
-                        error: Some(error.to_string()),
-                        ..measurement
-                    },
-                    Some(error),
-                );
-            }
-        };
-        let now = stage.timing.execute_ms;
-        measurement.baseline = measurement
-            .counterpart(baseline)
-            .and_then(|old| old.timing.as_ref())
-            .map(|old| Change {
-                previous_ms: old.execute_ms.median,
-                ratio: now.median / old.execute_ms.median,
-                least_ratio: now.median_interval[0] / old.execute_ms.median_interval[1],
-            });
-        (
-            Self {
-                hardware: Some(stage.hardware),
-                plugin: Some(stage.plugin),
-                timing: Some(stage.timing),
-                ..measurement
-            },
-            None,
-        )
-    }
-
-    pub fn counterpart<'b>(&self, baseline: Option<&'b Results>) -> Option<&'b Self> {
-        baseline?
-            .benchmarks
-            .iter()
-            .find(|old| old.name == self.name && old.device == self.device)
+fn record(case: &Case, timed: &Result<ModuleReport>) -> Measurement {
+    let stage = timed.as_ref().ok();
+    Measurement {
+        name: case.name.clone(),
+        device: case.device.to_string(),
+        hardware: stage.map(|stage| stage.hardware.clone()),
+        plugin: stage.map(|stage| stage.plugin.clone()),
+        timing: stage.map(|stage| stage.timing.clone()),
+        error: timed.as_ref().err().map(Error::to_string),
+        baseline: None,
     }
 }
 
@@ -150,13 +116,11 @@ fn time(case: &Case, options: &RunOptions) -> Result<ModuleReport> {
         },
         ..options.clone()
     };
-    // A copy, so that the arrays that it reads are freed before the next case.
-    let inputs = case.inputs.clone();
+    let inputs = case.read_inputs()?;
     let read = ReadOptions {
         seed: inputs.seed,
         platform: case.device.jax_platform(),
-        shapes: inputs.dims()?,
-        archive: inputs.archive.clone(),
+        arguments: inputs.given.clone(),
         ..Default::default()
     };
     let chain = [Program::read(case.selection.read(&case.module)?, &read)?];

@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::names::Names;
 use crate::backends::XlaFlag;
 use crate::backends::device::Device;
-use crate::exec::Inputs;
+use crate::exec::{Arguments, Inputs};
 use crate::formats::dump::{self, Selection};
 use crate::formats::walk;
 use crate::source::Source;
 use crate::source::yaml;
 use crate::support::error::{Error, Result};
-use crate::tensor::InputSpec;
+use crate::tensor::{Archive, NamedSpec};
 
 const VERSION: u32 = 1;
 
@@ -24,9 +25,25 @@ pub struct Case {
     /// Which module that means, when it is a dump or holds several.
     pub selection: Selection,
     pub device: Device,
-    pub inputs: Inputs,
     pub flags: Vec<XlaFlag>,
     pub manifest: Option<PathBuf>,
+    inputs: Vec<NamedSpec>,
+    input_files: Vec<PathBuf>,
+    fills_missing: bool,
+    seed: u64,
+}
+
+impl Case {
+    /// Read for each case in turn, so that its arrays are freed before the next.
+    pub(super) fn read_inputs(&self) -> Result<Inputs> {
+        let archives = self.input_files.iter().map(|path| Archive::read(path));
+        Ok(Inputs {
+            given: Arguments::new(self.inputs.clone(), archives.collect::<Result<_>>()?)?,
+            seed: self.seed,
+            fills_missing: self.fills_missing,
+            ..Inputs::default()
+        })
+    }
 }
 
 #[derive(Deserialize)]
@@ -45,6 +62,9 @@ struct Benchmark {
     devices: Vec<String>,
     #[serde(default)]
     inputs: Vec<String>,
+    #[serde(default)]
+    input_files: Vec<PathBuf>,
+    fill_missing: Option<bool>,
     #[serde(default)]
     seed: u64,
     #[serde(default)]
@@ -70,16 +90,13 @@ pub fn read(path: &Path, selection: &Selection, devices: &[Device]) -> Result<Ve
     let mut cases: Vec<Case> = Vec::new();
     if path.is_dir() {
         let is_dump = !selection.is_empty() || !dump::modules(path).is_empty();
+        let mut names = Names::default();
         for module in if is_dump {
             selection.in_folder(path)?
         } else {
             walk::programs(&[path.to_owned()], &walk::Filter::default())?
         } {
-            let name = module
-                .strip_prefix(path)
-                .unwrap_or(&module)
-                .to_string_lossy()
-                .into_owned();
+            let name = names.next(module.strip_prefix(path).unwrap_or(&module));
             cases.extend(
                 Benchmark {
                     name: Some(name),
@@ -155,15 +172,15 @@ impl Benchmark {
             .find(|list| !list.is_empty())
             .unwrap_or_default()
             .to_vec();
-        let spec = |text: &String| match text.strip_prefix('@') {
-            Some(file) => format!("@{}", folder.join(file).display()).parse(),
+        let spec = |text: &String| match text.split_once('@') {
+            Some((before, file)) => format!("{before}@{}", folder.join(file).display()).parse(),
             None => text.parse(),
         };
         let specs = self
             .inputs
             .iter()
             .map(spec)
-            .collect::<Result<Vec<InputSpec>>>()
+            .collect::<Result<Vec<NamedSpec>>>()
             .map_err(|error| at(error, "inputs"))?;
         let show = |value: &serde_yaml::Value| {
             value.as_str().map_or_else(
@@ -191,11 +208,15 @@ impl Benchmark {
             module: folder.join(&self.module),
             selection: Selection::default(),
             device,
-            inputs: Inputs {
-                specs: specs.clone(),
-                archive: None,
-                seed: self.seed,
-            },
+            inputs: specs.clone(),
+            input_files: self
+                .input_files
+                .iter()
+                .map(|file| folder.join(file))
+                .collect(),
+            // The format lets `inputs` list only the first parameters.
+            fills_missing: self.fill_missing.unwrap_or(self.input_files.is_empty()),
+            seed: self.seed,
             flags: flags.clone(),
             manifest: self.manifest.as_ref().map(|manifest| folder.join(manifest)),
         };

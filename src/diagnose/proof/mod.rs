@@ -117,7 +117,7 @@ impl<'k> Verifier<'k> {
                     timeout: Some(self.timeout),
                 };
                 let run = |source| {
-                    let chain = [evaluator.read(source)?];
+                    let chain = [evaluator.read_for(source, inputs)?];
                     evaluator.program(&chain[0], &inputs.resolve(&chain)?)
                 };
                 let name = file.source().name();
@@ -125,6 +125,9 @@ impl<'k> Verifier<'k> {
                     if let Err(error) = run(source)
                         && self.wants_operands(routes, platform)
                     {
+                        if !inputs.given.is_empty() {
+                            return Err(error.context(format!("{name} did not run on the inputs")));
+                        }
                         let why = first_line(&error);
                         worker::note(format!(
                             "warning: {name} did not run, so some operands are generated: {why}"

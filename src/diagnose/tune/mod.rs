@@ -90,9 +90,7 @@ pub fn tune(trial: &Trial<'_>, tolerance: Tolerance, budget: Duration) -> Result
     let config = crate::exec::own_module(dump.path())
         .and_then(|module| std::fs::read_to_string(module.companion("config.pbtxt")?).ok());
     let first = base.run(1, 1)?;
-    first
-        .arrays()
-        .for_each(|(name, array)| super::warn_if_all_nan(name, array));
+    super::require_evidence(first.arrays(), tolerance)?;
     let timing = Instant::now();
     let baseline_ms = base.time(median_ms(&first))?;
     let one_timing = timing.elapsed();

@@ -20,7 +20,8 @@ use super::read::Program;
 use super::read::stored::{ExecutableHeader, StoredExecutable};
 use crate::backends::cluster::Reach;
 use crate::backends::{
-    Backend, CompileOptions, Executable, Interface, Job, Machine, Start, Traffic, XlaFlag,
+    Backend, CompileOptions, Executable, Interface, Job, Machine, MemoryUse, Start, Traffic,
+    XlaFlag,
 };
 use crate::customcall::Platform;
 use crate::support::error::{Error, Result};
@@ -43,6 +44,7 @@ pub(super) struct Built {
     /// without its code.
     pub loaded_from: Option<Vec<u8>>,
     pub skipped_passes: bool,
+    pub memory_bytes: Option<u64>,
     flags: Vec<XlaFlag>,
 }
 
@@ -124,6 +126,7 @@ impl<'a> Session<'a> {
                     executable,
                     loaded_from: Some(code.to_vec()),
                     skipped_passes: false,
+                    memory_bytes: None,
                     flags: Vec::new(),
                 }),
         };
@@ -193,6 +196,7 @@ impl<'a> Session<'a> {
             .map_err(refused)?;
         let flags = flags::to_store(options.flags, compiler);
         let built = Built {
+            memory_bytes: executable.memory_use().ok().map(MemoryUse::total_bytes),
             executable,
             loaded_from: None,
             skipped_passes,
@@ -229,6 +233,7 @@ impl<'a> Session<'a> {
             )?,
             loaded_from: Some(code.clone()),
             skipped_passes: header.skipped_passes,
+            memory_bytes: header.memory_bytes,
             flags: header.flags.clone(),
         })
     }
@@ -277,6 +282,7 @@ impl<'a> Session<'a> {
             fills: Vec::new(),
             flags: built.flags.clone(),
             skipped_passes: built.skipped_passes,
+            memory_bytes: built.memory_bytes,
         };
         let executable = built
             .loaded_from

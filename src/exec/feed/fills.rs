@@ -5,6 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::backends::Port;
 use crate::hlo::*;
 use crate::tensor::Fill;
 
@@ -52,6 +53,44 @@ pub fn for_parameters(module: &Module) -> Vec<Fill> {
         .iter()
         .map(|wants| wants.get(&0).copied().unwrap_or(Fill::Default))
         .collect()
+}
+
+/// Whether StableHLO text has an op that can convert to one that [`Flow::visit`] has a rule for.
+pub fn may_apply_to_stablehlo(text: &str, parameters: &[Port]) -> bool {
+    const ANY_TYPE: [&str; 11] = [
+        "hlo.batch_norm",
+        "hlo.log",
+        "hlo.power",
+        "hlo.rsqrt",
+        "hlo.sort",
+        "hlo.sqrt",
+        "hlo.while",
+        "hlo.topk",
+        "hlo.dynamic_",
+        "TopK",
+        // Most of these expand to several ops.
+        "chlo.",
+    ];
+    // An index may be a converted float.
+    const INDEXING: [&str; 4] = [
+        "gather",
+        "scatter",
+        "_index_select",
+        "hlo.set_dimension_size",
+    ];
+    const DIVIDING: [&str; 2] = ["hlo.divide", "hlo.remainder"];
+    let count = |word: &str| memchr::memmem::find_iter(text.as_bytes(), word).count();
+    let has_any = |words: &[&str]| words.iter().any(|word| count(word) > 0);
+    let has_integers = parameters.iter().any(|port| port.element.is_integer());
+    // Only such a parameter is likely to start a reduction.
+    let has_scalars = parameters
+        .iter()
+        .any(|port| port.dims.iter().all(|&size| size == 1));
+    has_any(&ANY_TYPE)
+        || has_any(&INDEXING)
+        || has_integers && has_any(&DIVIDING)
+        || has_scalars && has_any(&["hlo.reduce"])
+        || count("hlo.convolution") >= DEEP_NETWORK
 }
 
 /// Carries wants from users to operands, within one computation.

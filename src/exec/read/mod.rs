@@ -3,6 +3,7 @@
 //!
 //! Invariant: nothing here depends on a backend.
 
+pub(super) mod arguments;
 mod elided;
 pub(super) mod entry;
 mod grid;
@@ -20,8 +21,8 @@ use crate::hlo::Module;
 use crate::source::{Format, Source};
 use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
+pub use arguments::Arguments;
 pub(super) use hlo::channel;
-pub(super) use options::Positions;
 pub use options::ReadOptions;
 use stored::StoredExecutable;
 

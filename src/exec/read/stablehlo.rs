@@ -97,6 +97,7 @@ fn through_hlo(
         &None,
         &ReadOptions {
             shapes,
+            arguments: Default::default(),
             ..options.clone()
         },
     )?;

@@ -33,6 +33,9 @@ pub struct ExecutableHeader {
     /// It was made of an optimized module as it was.
     #[serde(default)]
     pub skipped_passes: bool,
+    /// What the compiler said it needs, which a loaded executable does not tell.
+    #[serde(default)]
+    pub memory_bytes: Option<u64>,
 }
 
 impl StoredExecutable {

@@ -23,6 +23,7 @@ pub(super) fn check(
                 Tolerance {
                     rtol: Some(0.0),
                     atol: Some(0.0),
+                    ..Tolerance::default()
                 },
             )?;
             let how = if comparison.agrees() {

@@ -107,12 +107,7 @@ pub(super) fn stage(
         warmup: options.warmup,
         timing,
         transfers: traffic,
-        memory_bytes: built
-            .loaded_from
-            .is_none()
-            .then(|| built.executable.memory_use().ok())
-            .flatten()
-            .map(|memory| memory.total_bytes()),
+        memory_bytes: built.memory_bytes,
         parameters,
         outputs: report::arrays(&outline.results, &interface.results, outline.grid),
         simulated: matches!(compiler.reach, Reach::Simulated),

@@ -35,8 +35,7 @@ pub struct ModuleReport {
     pub warmup: usize,
     pub timing: Timing,
     pub transfers: Traffic,
-    /// Arguments, results and temporaries on one device. Only a compilation tells.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Arguments, results and temporaries on one device. `None` where the compiler did not tell.
     pub memory_bytes: Option<u64>,
     pub parameters: Vec<Array>,
     pub outputs: Vec<Array>,

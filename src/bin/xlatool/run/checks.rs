@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use xlatool::diagnose::Reference;
 use xlatool::diagnose::checks::Checks;
-use xlatool::diagnose::expected::Expected;
+use xlatool::diagnose::expected::{Expectation, Expected};
 use xlatool::support::error::Result;
-use xlatool::tensor::{InputSpec, Tolerance};
+use xlatool::tensor::Tolerance;
 
 use crate::runtime_args::not_negative;
 
@@ -14,9 +14,12 @@ use crate::runtime_args::not_negative;
 #[command(next_help_heading = "Checks", group = clap::ArgGroup::new("compared").multiple(true), group = clap::ArgGroup::new("traced").multiple(true))]
 pub struct CheckArgs {
     /// What a result should be, such as @out0.npy. One for each result, in order, or one @want.npz
-    /// for all.
+    /// for all. `_` skips a result.
     #[arg(long, value_name = "SPEC", group = "compared")]
-    expect: Vec<InputSpec>,
+    expect: Vec<Expectation>,
+    /// Leave the results that --expect has no array for unchecked.
+    #[arg(long, requires = "expect")]
+    expect_partial: bool,
     /// Compare the results with those of another device, without --plugin and --xla-flag; or of the
     /// program op by op on one device: `unoptimized` in its own types, `exact` in f64.
     #[arg(long, value_name = "REFERENCE", group = "compared")]
@@ -27,6 +30,9 @@ pub struct CheckArgs {
     /// The absolute tolerance [default: by element type].
     #[arg(long, value_parser = not_negative, requires = "compared")]
     atol: Option<f64>,
+    /// Accept a result that is all NaN on both sides.
+    #[arg(long, requires = "compared")]
+    allow_nan: bool,
     /// When the reference differs, name the instruction where that starts.
     #[arg(long, requires = "reference", group = "traced")]
     localize: bool,
@@ -47,17 +53,19 @@ impl CheckArgs {
     }
 
     pub fn expected_files(&self) -> Vec<&Path> {
-        self.expect.iter().filter_map(InputSpec::file).collect()
+        self.expect.iter().filter_map(Expectation::file).collect()
     }
 
     pub fn read(&self) -> Result<Checks<'_>> {
+        let tolerance = Tolerance {
+            rtol: self.rtol,
+            atol: self.atol,
+            allows_all_nan: self.allow_nan,
+        };
         Ok(Checks {
-            expected: Expected::read(&self.expect)?,
+            expected: Expected::read(&self.expect, self.expect_partial, tolerance)?,
             reference: self.reference.clone(),
-            tolerance: Tolerance {
-                rtol: self.rtol,
-                atol: self.atol,
-            },
+            tolerance,
             localize: self.localize,
             find_nan: self.find_nan,
             save_repro: self.save_repro.clone(),

@@ -18,9 +18,10 @@ use xlatool::exec::timing::Sampling;
 use xlatool::exec::{Feeds, Inputs, Program, RunOptions};
 use xlatool::support::error::{Error, Result};
 use xlatool::support::files;
-use xlatool::tensor::{Archive, InputSpec};
+use xlatool::tensor::InputSpec;
 
 use crate::dump_args::DumpArgs;
+use crate::input_args::InputArgs;
 use crate::runtime_args::{CompilerArgs, ProgramArgs, count};
 use crate::terminal;
 use checks::CheckArgs;
@@ -35,6 +36,7 @@ Examples:
   xlatool run model.mlir --device cuda:0 --repeat 100    time it on a GPU
   xlatool run add.hlo --input @x.npy --input 2xf32=1,2 --output-dir out
   xlatool run dump/ --module train_step --inputs args.npz --expect @want.npz
+  xlatool run model.mlir --inputs weights.safetensors --input tokens=@x.npy --reference exact
   xlatool run model.hlo --device cuda:0 --reference cpu --localize
   xlatool run encode.hlo decode.hlo --device auto --explain";
 
@@ -54,12 +56,8 @@ pub struct Run {
     #[arg(long)]
     json: bool,
 
-    /// One for each parameter, in order: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random.
-    #[arg(short, long, value_name = "SPEC", help_heading = "Arrays")]
-    input: Vec<InputSpec>,
-    /// Take the arguments from an npz or safetensors file, by their names, such as p['w'] or p/w.
-    #[arg(long, value_name = "FILE", help_heading = "Arrays")]
-    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    input: InputArgs,
     /// The next array that `infeed` reads.
     #[arg(long, value_name = "SPEC", help_heading = "Arrays")]
     infeed: Vec<InputSpec>,
@@ -98,11 +96,7 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let devices = self.devices()?;
-        let inputs = Inputs {
-            specs: self.input.clone(),
-            archive: self.inputs.as_deref().map(Archive::read).transpose()?,
-            seed: self.program.seed,
-        };
+        let inputs = self.program.inputs(&self.input)?;
         let run = CheckedRun {
             read: &|devices| self.open(devices, &inputs),
             devices,
@@ -217,7 +211,7 @@ impl Run {
             .into_iter()
             .zip(devices)
         {
-            let mut options = self.program.read_options(device, inputs.dims()?);
+            let mut options = self.program.read_options(device);
             match chain.last().map(|before| &before.outline) {
                 Some(before) => {
                     let arrays = before.results.iter().filter(|port| !port.is_token());
@@ -225,7 +219,7 @@ impl Run {
                         .map(|port| Some(port.whole(before.grid).dims))
                         .collect();
                 }
-                None => options.archive.clone_from(&inputs.archive),
+                None => options.arguments.clone_from(&inputs.given),
             }
             chain.push(Program::read(source, &options)?);
         }
