@@ -106,6 +106,7 @@ impl<'a> Expected<'a> {
                     arrays.push((index, want));
                 }
                 Wanted::Skipped => {}
+                Wanted::Missing if got.count() == 0 => {}
                 Wanted::Missing => missing.push(name.to_string()),
             }
         }
