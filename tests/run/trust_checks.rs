@@ -353,6 +353,12 @@ fn one_device_is_the_reference_of_many() {
     for file in files {
         line(&folder, &format!("run {file} --reference unoptimized")).succeeds();
     }
+    line(
+        &folder,
+        "run collectives.hlo --reference exact --rtol 0 --atol 0 --localize",
+    )
+    .exits(1)
+    .says("the end of a shard_map");
 }
 
 #[test]

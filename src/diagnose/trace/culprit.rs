@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::frames::{Frame, Tracer};
+use super::region;
 use super::search::Node;
 use super::symptom::Symptom;
 use crate::analysis::origin::Provenance;
@@ -34,7 +35,9 @@ impl Culprit {
         let computation = &module[frame.computation];
         let instruction = &computation[node.id];
         let mut is_kept = vec![false; computation.id_limit()];
-        is_kept[node.id.index()] = true;
+        for id in region::ending_at(computation, node.id).instructions {
+            is_kept[id.index()] = true;
+        }
         for id in instruction
             .operands
             .iter()

@@ -5,6 +5,7 @@
 
 mod culprit;
 mod frames;
+mod region;
 mod search;
 mod symptom;
 

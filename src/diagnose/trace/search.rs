@@ -3,6 +3,7 @@
 
 use super::culprit::Culprit;
 use super::frames::{Frame, Tracer, add_limited_loop};
+use super::region;
 use super::symptom::Symptom;
 use crate::hlo::*;
 use crate::support::error::Result;
@@ -149,6 +150,14 @@ impl<'a> Search<'a> {
 
     /// Those that can be wrong, the deepest first.
     fn operands(&self, user: InstrId) -> Vec<Edge> {
+        let entrances = region::ending_at(self.computation, user).entrances;
+        let mut edges = Vec::from_iter(entrances.into_iter().flat_map(|id| self.edges(id)));
+        edges.retain(|edge| self.depths[edge.operand.id.index()].is_some());
+        edges.sort_by_key(|edge| std::cmp::Reverse(self.depths[edge.operand.id.index()]));
+        edges
+    }
+
+    fn edges(&self, user: InstrId) -> Vec<Edge> {
         let mut edges = Vec::new();
         let mut operands = &self.computation[user].operands[..];
         // What is in flight cannot be looked at.
@@ -166,8 +175,6 @@ impl<'a> Search<'a> {
                 operand: self.node(id, leaf),
             }));
         }
-        edges.retain(|edge| self.depths[edge.operand.id.index()].is_some());
-        edges.sort_by_key(|edge| std::cmp::Reverse(self.depths[edge.operand.id.index()]));
         edges
     }
 
@@ -275,6 +282,12 @@ impl<'a> Search<'a> {
                         && let Some(operand) = self.wrong_operand(node.id)? =>
                 {
                     node = operand
+                }
+                Found::Nothing if region::ends_shard_map(instruction) => {
+                    return self.blame(
+                        node,
+                        Some("the end of a shard_map, which is traced as a whole".to_owned()),
+                    );
                 }
                 Found::Nothing => return self.blame(node, None),
                 cause => return Ok(cause),
