@@ -66,9 +66,7 @@ impl Baseline {
         let mut entries = self.entries.iter();
         let old = entries.find(|old| old.name == new.name && old.device == new.device);
         let Some(old) = old else {
-            worker::note(format!(
-                "note: {title} is new: the baseline has no time for it"
-            ));
+            worker::note(format!("note: the baseline has no time for {title}"));
             return Ok(());
         };
         if let (Some(before), Some(now)) = (&old.hardware, &new.hardware)
