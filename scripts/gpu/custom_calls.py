@@ -109,7 +109,8 @@ def fails(library: Path, module: str, folder: Path) -> None:
 def migrates(library: Path, to: str, folder: Path) -> None:
     """Three directions at once, since the modules call a kernel of each version."""
     modules = [shutil.copy(DATA / name, folder) for name in ["versions.hlo", "versions.mlir", *FAILING]]
-    flags = ["--to", to, "--allow-lossy", "--manifest", library_manifest(folder, library), "--trampolines", "gen"]
+    lossy = ["--allow-lossy"] if to == "original" else []
+    flags = ["--to", to, *lossy, "--manifest", library_manifest(folder, library), "--trampolines", "gen"]
     call(folder, XLATOOL, "migrate", *modules, "--write", *flags)
     call(folder, "make", "-C", "gen", "CXXFLAGS=-O2 -Wall -Wextra -Werror")
     under_jax = [sys.executable, ROOT / "tests/calls/under_jax.py", "cuda", "gen"]

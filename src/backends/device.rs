@@ -121,6 +121,9 @@ impl Device {
                 )));
             }
         };
+        plugin
+            .as_deref()
+            .map_or(Ok(()), crate::support::inputs::protect)?;
         Ok(Self { kind, plugin })
     }
 

@@ -29,6 +29,7 @@ pub use contract::{
 };
 pub use ffi_handler::FfiHandler;
 pub use interface::{Interface, Slot};
+pub use jaxlib::hlo_from_jaxlib;
 pub use options::{CompileOptions, Effort, XlaFlag};
 pub use outline::{Grid, Outline, Port};
 pub use profile::Profile;

@@ -1,17 +1,15 @@
 //! Fetches wheels with the user's own pip or uv, so that their mirrors and proxies apply.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::process::Command;
 
 use super::pins::Pin;
 use crate::python;
 use crate::support::error::{Error, Result, clip};
 use crate::support::files;
 use crate::support::interrupt;
-use crate::worker::{self, Event};
+use crate::worker;
 
 /// Wheels are chosen for this Python whatever the user has, so that one hash fits everyone.
 const PYTHON_VERSION: &str = "--python-version=3.12";
@@ -110,35 +108,13 @@ pub(super) fn run(
     staging: &Path,
     hold: &interrupt::Hold,
 ) -> io::Result<Result<(), String>> {
-    let log = staging.join("log");
+    hold.check()?;
     // Gigabytes may not fit in the usual temporary folder.
     command.env("TMPDIR", std::path::absolute(staging)?);
-    let mut child = command
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(File::create(&log)?)
-        .spawn()?;
-    loop {
-        match (child.try_wait()?, hold.check()) {
-            (Some(status), _) if status.success() => return Ok(Ok(())),
-            (Some(status), _) => {
-                return Ok(Err(format!(
-                    "{}({status})",
-                    String::from_utf8_lossy(&std::fs::read(log)?)
-                )));
-            }
-            (None, Ok(())) => {
-                worker::tell(&Event::Tick);
-                std::thread::sleep(Duration::from_millis(20));
-            }
-            (None, Err(interrupted)) => {
-                return child
-                    .kill()
-                    .and_then(|()| child.wait())
-                    .and(Err(interrupted));
-            }
-        }
-    }
+    Ok(match worker::run_quietly(command)? {
+        (status, _) if status.success() => Ok(()),
+        (status, said) => Err(format!("{said}({status})")),
+    })
 }
 
 pub(super) fn failure(command: &Command, said: &str) -> Error {

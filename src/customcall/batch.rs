@@ -1,6 +1,6 @@
 //! Lists or migrates the calls of many files at once.
 //!
-//! Invariant: nothing is written here, so a fault in one file leaves them all as they were.
+//! Invariant: no file is replaced here, so a fault in one file leaves them all as they were.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use super::call::Sites;
 use super::{Call, Folder, Manifest, Migration, ModuleFile, Route, record, upgrade};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
+use crate::support::files::Replacements;
 use crate::support::parallel;
 
 /// A call, as reports show it.
@@ -118,6 +119,39 @@ pub fn list(
     (calls, errors)
 }
 
+/// A misspelt `--only` would select no call, and every check would pass.
+pub fn check_only_selects(paths: &[PathBuf], migration: &Migration<'_>) -> Result<()> {
+    let mut names: Vec<&String> = migration
+        .only
+        .iter()
+        .filter(|name| !name.ends_with('*'))
+        .collect();
+    // A pipe can be read only once.
+    if names.is_empty() || !paths.iter().all(|path| path.is_file()) {
+        return Ok(());
+    }
+    let (calls, errors) = list(paths, migration.manifest, None);
+    let kernels = || {
+        calls.iter().map(|call| {
+            call.kernel
+                .as_ref()
+                .map_or(&*call.target, |kernel| &kernel.name)
+        })
+    };
+    names.retain(|name| !kernels().any(|kernel| kernel == *name));
+    match names.first() {
+        Some(name) if errors.is_empty() => {
+            let error = Error::usage(format!(
+                "--only names `{name}`, and no module calls such a kernel"
+            ));
+            Err(error
+                .with_help("`xlatool calls` lists the targets")
+                .suggesting(name, kernels()))
+        }
+        _ => Ok(()),
+    }
+}
+
 fn listed(stored: &ModuleFile, module: Option<&str>, call: &Call, manifest: &Manifest) -> Listed {
     let place = stored.place(call);
     let builtin = manifest.is_builtin(&call.target);
@@ -160,6 +194,31 @@ impl Batch {
             }
         }
         Error::all(errors).map(|()| Self { files })
+    }
+
+    fn changed(&self) -> Vec<&ModuleFile> {
+        let files = self.files.iter().map(|(file, _)| file);
+        files.filter(|file| file.is_changed()).collect()
+    }
+
+    /// A unified diff of all files.
+    pub fn diff(&self) -> Result<String> {
+        parallel::map(&self.changed(), |file| file.diff())
+            .into_iter()
+            .collect()
+    }
+
+    /// The new content of each changed file, ready to take its place.
+    pub fn replacements(&self) -> Result<Replacements> {
+        let changed = self.changed();
+        let contents = parallel::map(&changed, |file| file.bytes(true));
+        let mut replacements = Replacements::default();
+        for (file, content) in changed.iter().zip(contents) {
+            if let Some(path) = file.source().path() {
+                replacements.prepare(path, &content?)?;
+            }
+        }
+        Ok(replacements)
     }
 
     pub fn routes(&self) -> impl Iterator<Item = &Route> {

@@ -243,6 +243,12 @@ impl ModuleFile {
         self.is_refreshed
     }
 
+    /// An output with the ending of this file is also stored like it.
+    pub fn bytes_for(&self, output: Option<&Path>) -> Result<Vec<u8>> {
+        let own = self.source.path().and_then(Path::extension);
+        self.bytes(output.is_some_and(|output| output.extension() == own))
+    }
+
     /// The file in its own format. `as_stored` keeps its compression and encoding too.
     pub fn bytes(&self, as_stored: bool) -> Result<Vec<u8>> {
         let source = &self.source;

@@ -23,7 +23,7 @@ mod sites;
 mod trampolines;
 mod upgrade;
 
-pub use batch::{Baseline, Batch, Listed, list};
+pub use batch::{Baseline, Batch, Listed, check_only_selects, list};
 pub use builtin::Builtin;
 pub use call::{Call, Platform, VERSIONS, parse_version, version_name};
 pub use cuda::{KernelTime, kernel_times};

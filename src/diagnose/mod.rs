@@ -15,9 +15,10 @@ pub mod proof;
 pub mod reduce;
 mod reference;
 pub mod trace;
+pub mod transform;
 pub mod trial;
 pub mod tune;
 
-pub use equivalence::Equivalence;
+use equivalence::Equivalence;
 pub use evidence::require_evidence;
 pub use reference::{Precision, Reference};

@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::compile::pass_log::{PassLog, PassTimes};
-use super::compile::{Built, Session, check_pass_names, explain_abort, with_retries};
+use super::compile::{
+    Built, Session, check_pass_names, explain_abort, with_retries, without_dumps,
+};
 use super::feed;
 use super::lower::DISABLED_PASSES;
 use super::plan::{BuildOptions, Destination, Plan, plan};
@@ -18,7 +20,7 @@ use crate::backends::{self, Description, MemoryUse, Properties, XlaFlag};
 use crate::formats::dump::{self, DumpedModule, PassStage, Stage};
 use crate::hlo;
 use crate::support::error::{Error, Result};
-use crate::support::files;
+use crate::support::files::{self, ScratchFolder};
 use crate::worker;
 
 pub struct Compilation<'a> {
@@ -84,7 +86,14 @@ impl<'a> Compilation<'a> {
 
     /// A file that `run` takes.
     pub fn executable(&self) -> Result<Vec<u8>> {
-        if let Some(bytes) = self.runnable(&self.options)? {
+        let mut options = self.options.clone();
+        // XLA keeps the dump flags in an executable, and whoever ran it would write their inputs
+        // into that folder. So the dump comes from a compilation of its own.
+        if let Some(flags) = without_dumps(&options.flags, self.compiler()) {
+            self.with_built(&options, |_, _, _, _| Ok(()))?;
+            options.flags = flags;
+        }
+        if let Some(bytes) = self.runnable(&options)? {
             return Ok(bytes);
         }
         worker::note(
@@ -92,7 +101,6 @@ impl<'a> Compilation<'a> {
              plain kernels for them, which are far slower; for speed, compile on the card, or give \
              --target a dump with autotuning results",
         );
-        let mut options = self.options.clone();
         let theirs = options
             .flags
             .iter()
@@ -202,7 +210,7 @@ impl<'a> Compilation<'a> {
 
     /// Has the compiler dump into a new folder, with those of `flags` that it knows. Also gives the
     /// milliseconds that compiling took.
-    pub fn dump(&self, flags: &[(&str, &str)]) -> Result<(tempfile::TempDir, f64)> {
+    pub fn dump(&self, flags: &[(&str, &str)]) -> Result<(ScratchFolder, f64)> {
         self.check_is_for_xla()?;
         let schema = &self.compiler().schema;
         let folder = files::scratch_folder()?;
@@ -221,6 +229,7 @@ impl<'a> Compilation<'a> {
             .flags
             .extend(known.map(|(name, value)| XlaFlag::new(name, value)));
         let compile_ms = self.with_built(&options, |_, _, _, compile_ms| Ok(compile_ms))?;
+        folder.check_is_complete()?;
         Ok((folder, compile_ms))
     }
 
@@ -252,7 +261,7 @@ impl<'a> Compilation<'a> {
     }
 
     /// The module as the passes get it, and after each that changes it.
-    pub fn stages(&self) -> Result<(tempfile::TempDir, Vec<PassStage>)> {
+    pub fn stages(&self) -> Result<(ScratchFolder, Vec<PassStage>)> {
         let (folder, _) = self.dump(&[
             ("xla_dump_hlo_pass_re", ".*"),
             ("xla_dump_hlo_as_text", "true"),
@@ -287,7 +296,7 @@ impl<'a> Compilation<'a> {
         // Newer plugins dump code only when asked by this flag.
         let (folder, _) = self.dump(&[("xla_dump_emitter_re", "^(llvm|ptx)$")])?;
         let failed = |error| files::cannot_read(folder.path(), &error);
-        let mut names: Vec<String> = std::fs::read_dir(&folder)
+        let mut names: Vec<String> = std::fs::read_dir(folder.path())
             .map_err(failed)?
             .flatten()
             .map(|file| file.file_name().to_string_lossy().into_owned())

@@ -33,6 +33,11 @@ impl Container {
         let bytes = source.bytes();
         let modules = match self {
             Self::Bytecode => vec![bytes],
+            Self::SavedModel if saved_model::is_cut_short(bytes) => {
+                return Err(Error::input("the SavedModel is damaged or cut short")
+                    .with_help("copy or save it again")
+                    .in_source(source));
+            }
             Self::SavedModel => saved_model::modules(bytes),
             Self::Export => {
                 let all = Exported::with_vjps(bytes).map_err(|error| error.in_source(source))?;

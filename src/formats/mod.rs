@@ -5,6 +5,7 @@
 pub mod capture;
 pub mod container;
 pub mod dump;
+mod form;
 mod saved_model;
 pub mod several;
 pub mod walk;
@@ -15,6 +16,7 @@ use crate::hlo::{self, Module};
 use crate::source::{Format, Source};
 use crate::stablehlo::{self, Specialization};
 use crate::support::error::{Error, Result};
+pub use form::{is_export, map_export, verified_export, write_like};
 
 /// A form in which a program can be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -49,6 +51,16 @@ impl Language {
         matches!(self, Self::Hlo | Self::Proto)
     }
 
+    /// The usual ending of its files.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Hlo => "hlo",
+            Self::Proto => "pb",
+            Self::Stablehlo => "mlir",
+            Self::Bytecode => "mlirbc",
+        }
+    }
+
     /// The text form of the same IR.
     pub fn as_text(self) -> Self {
         if self.is_hlo() {
@@ -64,6 +76,14 @@ pub fn read_hlo(source: &Source) -> Result<Module> {
     read_quietly(source)
         .map_err(|error| several::explain(source, error))
         .inspect(warn_of_unknown_ops)
+}
+
+/// [`read_hlo`], and HLO's verifier.
+pub fn read_verified(source: &Source, options: hlo::verify::Options) -> Result<Module> {
+    let module = read_hlo(source)?;
+    Error::all(hlo::verify::verify_with(&module, options))
+        .map_err(|error| error.in_source(source))?;
+    Ok(module)
 }
 
 fn warn_of_unknown_ops(module: &Module) {

@@ -82,6 +82,10 @@ pub fn is_one(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0x08, 0x01, 0x12])
 }
 
+pub fn is_cut_short(bytes: &[u8]) -> bool {
+    !wire::is_whole(bytes)
+}
+
 /// Its portable artifacts, in the order of the file.
 pub fn modules(bytes: &[u8]) -> Vec<&[u8]> {
     let mut found = Vec::new();

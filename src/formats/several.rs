@@ -3,6 +3,9 @@
 use crate::source::Source;
 use crate::support::error::{Error, Result};
 
+/// The line between two modules in one file, as in MLIR's tools.
+pub const SEPARATOR: &str = "// -----";
+
 /// The module with this name, or with this number from 1.
 pub fn choose(source: Source, wanted: &str) -> Result<Source> {
     let names = source.module_names();
@@ -36,6 +39,31 @@ pub fn explain(source: &Source, error: Error) -> Error {
         listed(&names)
     );
     Error::input(message).with_help("choose one by name or number with --module")
+}
+
+/// The parts between separators, each after as many empty lines as come before it, so that errors have the file's line
+/// numbers.
+pub fn split(source: &Source) -> Result<Vec<Source>> {
+    let mut parts = vec![String::new()];
+    let mut offset = 0;
+    for line in source.text()?.split_inclusive('\n') {
+        if line.trim() == SEPARATOR {
+            parts.push("\n".repeat(source.place(offset).line));
+        } else if let Some(part) = parts.last_mut() {
+            part.push_str(line);
+        }
+        offset += line.len();
+    }
+    let has_code = |part: &String| {
+        part.lines()
+            .map(str::trim)
+            .any(|line| !line.is_empty() && !line.starts_with("//"))
+    };
+    Ok(parts
+        .into_iter()
+        .filter(has_code)
+        .map(|part| Source::from_text(source.name(), part))
+        .collect())
 }
 
 fn listed(names: &[&str]) -> String {

@@ -136,7 +136,11 @@ fn is_program(path: &Path) -> bool {
         |test: fn(&[u8]) -> bool| Source::read(path).is_ok_and(|source| test(source.bytes()));
     match head[..] {
         _ if head.starts_with(BYTECODE_MAGIC) || source::starts_as_module(&head) => true,
-        _ if saved_model::is_one(&head) => whole(|bytes| !saved_model::modules(bytes).is_empty()),
+        _ if plain_name.ends_with(saved_model::GRAPHS) => {
+            !saved_model::is_one(&head)
+                || whole(|bytes| saved_model::is_cut_short(bytes) || holds_bytecode(bytes))
+        }
+        _ if saved_model::is_one(&head) => whole(holds_bytecode),
         [root, _, 0, 0, ..] if root % 4 == 0 && !plain_name.ends_with(".safetensors") => {
             whole(is_export)
         }
@@ -145,8 +149,19 @@ fn is_program(path: &Path) -> bool {
     }
 }
 
+/// Of a SavedModel that is cut short, only the bytes tell.
+fn holds_bytecode(model: &[u8]) -> bool {
+    match saved_model::is_cut_short(model) {
+        true => memchr::memmem::find(model, BYTECODE_MAGIC).is_some(),
+        false => !saved_model::modules(model).is_empty(),
+    }
+}
+
 fn is_export(bytes: &[u8]) -> bool {
-    Exported::read(bytes).is_ok_and(|exported| exported.module.starts_with(BYTECODE_MAGIC))
+    match Exported::read(bytes) {
+        Ok(exported) => exported.module.starts_with(BYTECODE_MAGIC),
+        Err(_) => Exported::starts_as_one(bytes),
+    }
 }
 
 /// A module, bare or in an `HloProto` or a snapshot, has a computation with a shaped instruction.

@@ -53,6 +53,16 @@ impl Pipeline {
         })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.stages.is_empty()
+    }
+
+    /// Whether it runs this pass, by itself or as a part of another.
+    pub fn has(&self, pass: &str) -> bool {
+        let mut actions = self.stages.iter().flat_map(|stage| &stage.actions);
+        actions.any(|(name, _)| *name == pass)
+    }
+
     /// The module must be valid. `observe` sees every step, and ends the run by failing.
     pub fn run(
         &self,

@@ -136,7 +136,7 @@ impl Drop for ForkServer {
     fn drop(&mut self) {
         if self.owner == std::process::id() {
             let child = self.child.get_mut().unwrap_or_else(PoisonError::into_inner);
-            let _ = child.kill().and_then(|()| child.wait());
+            let _ = worker::stop(child);
         }
     }
 }

@@ -246,6 +246,11 @@ impl Interpreter {
     /// Python has gone. If it crashed, the worker ends the same way, so that its parent reports a
     /// crash with the log that both have written.
     pub fn lost(&self, error: &io::Error) -> Error {
+        // The kernel could not read a mapped array, and Python still waits for the rest of it.
+        if error.raw_os_error() == Some(libc::EFAULT) {
+            return Error::input("an input file shrank while it was being read")
+                .with_help("wait until it is completely written, and run again");
+        }
         let Some(server) = &self.server else {
             return Error::environment(format!("the connection to Python broke: {error}"));
         };

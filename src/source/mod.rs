@@ -2,7 +2,7 @@
 //!
 //! Invariant: knows no IR.
 //! Invariant: spans refer to the cleaned text, and places to the file as the user sees it.
-//! Invariant: a plain UTF-8 file is never copied.
+//! Invariant: a file is read once, so a later change to it changes nothing here.
 
 mod compression;
 mod encoding;
@@ -21,9 +21,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::support::error::{Document, Error, Place, Result, closest};
-use crate::support::files;
 use crate::support::mapping::{Bytes, Text, read_limited};
-use crate::support::settings;
+use crate::support::{files, inputs, settings};
 use compression::Compression;
 use encoding::Encoding;
 pub(crate) use format::BYTECODE_MAGIC;
@@ -31,6 +30,9 @@ pub use format::{EXECUTABLE_MAGIC, Format};
 use layer::Layers;
 use lines::Lines;
 pub(crate) use several::hlo_spans;
+
+/// The file behind `-`, if there is one.
+pub const STDIN: &str = "/dev/stdin";
 
 pub struct Source {
     name: String,
@@ -52,15 +54,13 @@ impl Source {
     /// Reads a file, or standard input for `-`.
     pub fn read(path: &Path) -> Result<Self> {
         let limit = settings::get().module_limit().0;
-        let (name, bytes) = match path == Path::new("-") {
-            true => (
-                "<stdin>".into(),
-                read_limited(std::io::stdin(), limit).map(|bytes| bytes.map(Bytes::Owned)),
-            ),
-            false => (
-                path.to_string_lossy(),
-                File::open(path).and_then(|file| Bytes::of_file(&file, limit, true)),
-            ),
+        let (name, bytes) = if path == Path::new("-") {
+            inputs::record(Path::new(STDIN))?;
+            let bytes = read_limited(std::io::stdin(), limit);
+            ("<stdin>".into(), bytes.map(|bytes| bytes.map(Bytes::Owned)))
+        } else {
+            let bytes = files::open(path)?.and_then(|file| Bytes::copy_of_file(&file, limit));
+            (path.to_string_lossy(), bytes)
         };
         let bytes = bytes
             .map_err(|error| unreadable(path, &error))?

@@ -44,6 +44,17 @@ impl<'b> Exported<'b> {
         Self::try_read(bytes, Table::root(bytes)).ok_or_else(damaged)
     }
 
+    /// Whether the table is an export's, whatever has become of the bytes after it.
+    pub fn starts_as_one(bytes: &[u8]) -> bool {
+        let table = Table::root(bytes);
+        let is_version = |field| (1..64).contains(&table.scalar(field, 2));
+        is_version(VERSION)
+            && is_version(CALLING_CONVENTION)
+            && [PLATFORMS, MODULE, KEPT_ARGUMENTS]
+                .into_iter()
+                .all(|field| table.field(field).is_some())
+    }
+
     /// The function, then its VJP, the VJP of that, and so on.
     pub fn with_vjps(bytes: &'b [u8]) -> Result<Vec<Self>> {
         /// Offsets point forwards, so only a damaged file comes near this.

@@ -22,6 +22,7 @@ mod portable;
 mod refine;
 pub mod scan;
 mod sdy;
+mod signature;
 mod syntax;
 mod tree;
 
@@ -210,9 +211,39 @@ pub fn bytecode_from_hlo(module: &hlo::Module) -> Result<Vec<u8>> {
     with_exported(module, |input| portable_artifact(input, PORTABLE_VERSION))
 }
 
+/// As [`from_hlo`], for a module that was made of `original`. It gets the names of that entry's
+/// parameters and results back.
+pub fn from_hlo_like(module: &hlo::Module, original: &Source) -> Result<String> {
+    Error::all(hlo::verify::verify(module))?;
+    let mut exported = convert::export(module)?;
+    signature::copy_names(&tree_of(original)?, &mut exported)?;
+    with_checked(exported, |input| mlir::print(input, ""))
+}
+
+/// Whether both take and give the same types, on as many devices.
+pub fn has_same_signature(first: &Source, second: &Source) -> Result<bool> {
+    signature::is_same(&tree_of(first)?, &tree_of(second)?)
+}
+
+/// The types of the entry's parameters.
+pub fn parameter_types(source: &Source) -> Result<Vec<Type>> {
+    signature::parameters(&tree_of(source)?).map_err(|error| error.in_source(source))
+}
+
+fn tree_of(source: &Source) -> Result<tree::MlirModule> {
+    with_stored(source, |stored| match stored {
+        Encoded::Portable(bytes, _) => portable::decode(bytes),
+        _ => stored.input()?.placing_errors(read),
+    })
+}
+
 fn with_exported<T>(module: &hlo::Module, job: impl Fn(&Input) -> Result<T>) -> Result<T> {
     Error::all(hlo::verify::verify(module))?;
-    Input::with_module(convert::export(module)?, job).map_err(|error| match error.code() {
+    with_checked(convert::export(module)?, job)
+}
+
+fn with_checked<T>(module: tree::MlirModule, job: impl Fn(&Input) -> Result<T>) -> Result<T> {
+    Input::with_module(module, job).map_err(|error| match error.code() {
         Some(INVALID) => error.context("StableHLO is stricter than HLO here"),
         _ => error,
     })

@@ -1,11 +1,13 @@
-//! A file's content, mapped into memory when that is cheaper than copying it.
+//! A file's content: mapped where any bytes will do, and copied where they must stay as they are.
+//!
+//! Invariant: no [`Text`] lies in a mapped file, which another process could make invalid UTF-8.
 #![allow(unsafe_code)]
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Deref;
 
-use memmap2::{Mmap, MmapOptions};
+use memmap2::{Advice, Mmap, MmapMut, MmapOptions};
 use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::error::Fault;
@@ -15,10 +17,37 @@ const SMALLEST_MAPPED: u64 = 64 << 10;
 
 pub(crate) enum Bytes {
     Owned(Vec<u8>),
+    /// Pages of our own.
+    Copied(Mmap),
+    /// The file's pages, which change when it does.
     Mapped(Mmap),
 }
 
 impl Bytes {
+    /// A copy of all of `file`, or `None` when it holds more than `limit` bytes.
+    pub(crate) fn copy_of_file(mut file: &File, limit: u64) -> io::Result<Option<Self>> {
+        let before = file.metadata()?;
+        if !before.is_file() || before.len() < SMALLEST_MAPPED {
+            return Ok(read_limited(file, limit)?.map(Self::Owned));
+        }
+        if before.len() > limit {
+            return Ok(None);
+        }
+        let mut pages = MmapMut::map_anon(before.len() as usize)?;
+        // Page faults would cost more than the copy. Both are only hints.
+        let _ = pages.advise(Advice::HugePage);
+        let _ = pages.advise(Advice::PopulateWrite);
+        let outcome = file.read_exact(&mut pages);
+        let after = file.metadata()?;
+        if (after.len(), after.modified()?) != (before.len(), before.modified()?) {
+            return Err(io::Error::other(
+                "it changed while it was being read; wait until it is completely written",
+            ));
+        }
+        outcome?;
+        Ok(Some(Self::Copied(pages.make_read_only()?)))
+    }
+
     /// All of `file`, or `None` when it holds more than `limit` bytes. `eager` maps every page at
     /// once.
     pub(crate) fn of_file(file: &File, limit: u64, eager: bool) -> io::Result<Option<Self>> {
@@ -53,7 +82,7 @@ impl Deref for Bytes {
     fn deref(&self) -> &[u8] {
         match self {
             Self::Owned(bytes) => bytes,
-            Self::Mapped(mapped) => mapped,
+            Self::Copied(pages) | Self::Mapped(pages) => pages,
         }
     }
 }
@@ -95,6 +124,10 @@ pub(crate) struct Text(Bytes);
 impl Text {
     /// Gives the bytes back when they are not UTF-8.
     pub(crate) fn new(bytes: Bytes) -> Result<Self, Bytes> {
+        let bytes = match bytes {
+            Bytes::Mapped(pages) => Bytes::Owned(pages.to_vec()),
+            ours => ours,
+        };
         if simdutf8::basic::from_utf8(&bytes).is_ok() {
             Ok(Self(bytes))
         } else {
@@ -113,7 +146,7 @@ impl Deref for Text {
     type Target = str;
 
     fn deref(&self) -> &str {
-        // SAFETY: both constructors ensure UTF-8, and the bytes never change.
+        // SAFETY: both constructors ensure UTF-8, and the bytes are ours, so they never change.
         unsafe { std::str::from_utf8_unchecked(&self.0) }
     }
 }

@@ -6,6 +6,7 @@ pub mod error;
 pub mod files;
 pub(crate) mod flatbuffer;
 pub(crate) mod heap;
+pub mod inputs;
 pub mod interrupt;
 pub(crate) mod mapping;
 pub mod memo;

@@ -39,6 +39,11 @@ pub fn write(path: &Path, tensor: &Tensor) -> Result<()> {
     files::write_parts(path, &[&header(tensor), tensor.bytes()])
 }
 
+/// As [`write`], for one of several files.
+pub fn prepare(files: &mut files::Replacements, path: &Path, tensor: &Tensor) -> Result<()> {
+    files.prepare_parts(path, &[&header(tensor), tensor.bytes()])
+}
+
 /// Whether NumPy saves the type as bytes with no meaning.
 pub(super) fn is_opaque(element: ElementType) -> bool {
     code(element).is_none()

@@ -1,6 +1,5 @@
 //! Shared bytes that never change or move: allocated here, or a region of a file.
 
-use std::fs::File;
 use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
@@ -8,7 +7,7 @@ use std::sync::Arc;
 use memmap2::{Advice, MmapMut};
 
 use crate::support::error::{Error, Result};
-use crate::support::files::cannot_read;
+use crate::support::files::{self, cannot_read};
 use crate::support::mapping::Bytes;
 use crate::support::settings::{self, Size};
 
@@ -48,7 +47,7 @@ impl Storage {
         let mut pages = MmapMut::map_anon(size).map_err(refused)?;
         let _ = pages.advise(Advice::HugePage);
         fill(&mut pages)?;
-        let owner = Arc::new(Bytes::Mapped(pages.make_read_only().map_err(refused)?));
+        let owner = Arc::new(Bytes::Copied(pages.make_read_only().map_err(refused)?));
         Ok(Self {
             owner,
             range: 0..size,
@@ -57,8 +56,9 @@ impl Storage {
     }
 
     pub(super) fn of_file(path: &Path) -> Result<Self> {
+        let file = files::open(path)?;
         let read = || {
-            let file = File::open(path)?;
+            let file = file?;
             // A mapped file takes no memory of its own, so only a stream is limited.
             let limit = if file.metadata()?.is_file() {
                 u64::MAX

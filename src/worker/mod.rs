@@ -5,6 +5,7 @@
 //! Invariant: the parent never loads foreign code.
 
 mod command;
+mod keeper;
 mod log;
 mod process;
 
@@ -21,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::support::error::{Error, Fault, Result};
 use crate::support::{interrupt, parallel};
-pub use command::command;
+pub use command::{command, run_quietly, stop, wait};
 use log::Log;
 use process::{Child, Fork};
 pub use process::{

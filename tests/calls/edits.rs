@@ -40,18 +40,7 @@ fn going_back_to_the_kernels_version_restores_the_text() {
             for to in VERSIONS {
                 let step = |module: &str, to| {
                     scratch()
-                        .pipe(
-                            &[
-                                "migrate",
-                                "-",
-                                "--only",
-                                kernel,
-                                "--to",
-                                to,
-                                "--allow-lossy",
-                            ],
-                            module,
-                        )
+                        .pipe(&migration(&["-", "--only", kernel], to), module)
                         .succeeds()
                         .stdout
                 };

@@ -134,11 +134,20 @@ fn under_jax(folder: &Scratch, modules: &[&str]) -> Output {
     run_python(folder, &[&[script, "cpu", "gen"], modules].concat())
 }
 
+/// The arguments of a migration to any version.
+fn migration<'a>(arguments: &[&'a str], to: &'a str) -> Vec<&'a str> {
+    let mut all = [&["migrate", "--to", to], arguments].concat();
+    if to == "original" {
+        all.push("--allow-lossy");
+    }
+    all
+}
+
 /// What `migrate` prints for a module.
 #[track_caller]
 fn migrated(module: &str, to: &str) -> String {
     scratch()
-        .pipe(&["migrate", "-", "--to", to, "--allow-lossy"], module)
+        .pipe(&migration(&["-"], to), module)
         .succeeds()
         .stdout
 }

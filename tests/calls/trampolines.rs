@@ -31,18 +31,17 @@ fn migrate_all(to: &str) -> Scratch {
         .write("nested.hlo", running::tuples("nested"))
         .write("flat.hlo", running::tuples("flat"));
     folder
-        .xlatool(&[
-            "migrate",
-            ".",
-            "--write",
-            "--to",
+        .xlatool(&migration(
+            &[
+                ".",
+                "--write",
+                "--manifest",
+                "calls.yaml",
+                "--trampolines",
+                "gen",
+            ],
             to,
-            "--allow-lossy",
-            "--manifest",
-            "calls.yaml",
-            "--trampolines",
-            "gen",
-        ])
+        ))
         .succeeds();
     make(&folder, "gen");
 

@@ -22,18 +22,23 @@ fn verify(modules: &[String], flags: &[&str]) -> (Output, bool) {
 }
 
 #[test]
-fn kernels_are_checked_or_not_run() {
+fn a_kernel_that_does_not_run_changes_no_file() {
+    let (output, changed) = verify(&[text("versions.hlo"), text("fails_v2.hlo")], &[]);
+    output
+        .exits(1)
+        .says("fail_v2 (cpu): not run: the kernel failed: out of luck");
+    assert!(!changed);
+}
+
+#[test]
+fn kernels_are_checked() {
     let modules = [
         text("versions.hlo"),
         text("token.hlo"),
         running::tuples("nested"),
-        text("fails_v2.hlo"),
     ];
     let (output, changed) = verify(&modules, &[]);
-    let output = output
-        .succeeds()
-        .says("axpy_v3 (cpu): checked on 2 calls")
-        .says("fail_v2 (cpu): not run: the kernel failed: out of luck");
+    let output = output.succeeds().says("axpy_v3 (cpu): checked on 2 calls");
     assert_eq!(
         (output.stderr.matches("checked").count(), changed),
         (5, true)

@@ -411,7 +411,7 @@ fn a_dump_folder_gives_an_overview_with_the_largest_first() {
             &RECURRENT[..200],
         )
         .xlatool(&["inspect", "dump", "--json"])
-        .succeeds()
+        .exits(1)
         .says("cut is left out");
     let modules = &output.json()["modules"];
     assert_eq!(

@@ -35,15 +35,6 @@ fn deep_yaml_is_refused_with_the_limit() {
 }
 
 #[test]
-fn older_results_are_named_and_kept() {
-    let folder = scratch();
-    folder.write("out1.npy", "old").write("outline.npy", "mine");
-    let run = folder.xlatool(&["run", &testdata("mlp.hlo"), "--output-dir", "."]);
-    run.succeeds().says("results of an earlier run: out1.npy\n");
-    assert_eq!(folder.read("out1.npy"), "old");
-}
-
-#[test]
 fn names_stay_text() {
     let folder = scratch();
     let suite = format!(
@@ -60,21 +51,20 @@ fn names_stay_text() {
 }
 
 #[test]
-fn a_file_that_shrinks_is_an_error() {
+fn a_mapped_array_that_shrinks_is_an_error() {
     let folder = scratch();
-    let step = |index| format!("v{} = f32[4] sine(v{index})\n", index + 1);
-    let steps: String = (0..400_000).map(step).collect();
-    folder.write(
-        "m.hlo",
-        format!("ENTRY e {{\nv0 = f32[4] parameter(0)\n{steps}}}"),
-    );
-    let mut command = folder.command(env!("CARGO_BIN_EXE_xlatool"), &["verify", "m.hlo"]);
+    let module = "ENTRY e { x = f32[65536] parameter(0) ROOT y = f32[65536] negate(x) }";
+    folder
+        .write("m.hlo", module)
+        .write("x.bin", vec![0; 4 << 16]);
+    let line = ["run", "m.hlo", "-i", "65536xf32=@x.bin"];
+    let mut command = folder.command(env!("CARGO_BIN_EXE_xlatool"), &line);
     let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
     let maps = format!("/proc/{}/maps", child.id());
-    while !std::fs::read_to_string(&maps).unwrap().contains("m.hlo") {
+    while !std::fs::read_to_string(&maps).unwrap().contains("x.bin") {
         assert!(child.try_wait().unwrap().is_none(), "it was never mapped");
     }
-    folder.write("m.hlo", "");
+    folder.write("x.bin", "");
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("shrank"));

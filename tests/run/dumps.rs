@@ -27,7 +27,7 @@ fn files_from_jax_give_its_results() {
     let text = dumped("table", ".before_optimizations.txt");
     run(&text, "table")
         .succeeds()
-        .says("hlo.pb runs in its place");
+        .says("constants are taken from");
     for file in [
         "table.mlir",
         "table.mlirbc",
@@ -52,7 +52,7 @@ fn files_from_jax_give_its_results() {
     std::fs::remove_file(folder.path(dumped("table", "before_optimizations.hlo.pb"))).unwrap();
     run("dump --module table", "table")
         .succeeds()
-        .says("module.mlir runs in its place");
+        .says("module.mlir");
 
     folder.write("alone.txt", folder.read(&text));
     folder

@@ -20,6 +20,7 @@ mod pythons;
 mod releases;
 mod routes;
 mod trust_checks;
+mod trust_files;
 mod worker;
 
 use std::io::{BufRead, BufReader};

@@ -7,7 +7,7 @@ use crate::analysis::memory::Usage;
 use crate::formats;
 use crate::formats::dump::{DumpedModule, Stage};
 use crate::source::Source;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 
 #[derive(Serialize)]
 pub struct ModuleSummary {
@@ -24,24 +24,18 @@ pub struct ModuleSummary {
     pub peak_bytes: Option<u64>,
 }
 
-/// The largest first. A module that cannot be read is named, and left out.
-pub fn overview(modules: &[DumpedModule]) -> Vec<ModuleSummary> {
-    let warn = |dumped: &DumpedModule, error: crate::support::error::Error| {
-        crate::worker::note(format!(
-            "warning: {} is left out: {}",
-            dumped.name(),
-            error.message()
-        ));
-    };
-    let summary = |dumped| {
-        summary(dumped)
-            .map_err(|error| warn(dumped, error))
-            .ok()
-            .flatten()
-    };
-    let mut summaries: Vec<ModuleSummary> = modules.iter().filter_map(summary).collect();
+/// The largest first, and the errors of the modules that cannot be read.
+pub fn overview(modules: &[DumpedModule]) -> (Vec<ModuleSummary>, Vec<Error>) {
+    let mut summaries = Vec::new();
+    let mut errors = Vec::new();
+    for dumped in modules {
+        match summary(dumped) {
+            Ok(found) => summaries.extend(found),
+            Err(error) => errors.push(error.context(format!("{} is left out", dumped.name()))),
+        }
+    }
     summaries.sort_by_key(|each| std::cmp::Reverse((each.peak_bytes, each.cost.bytes)));
-    summaries
+    (summaries, errors)
 }
 
 fn summary(dumped: &DumpedModule) -> Result<Option<ModuleSummary>> {

@@ -1,9 +1,10 @@
 //! XLA's buffer assignment, from its text or its proto: where each value lies.
 
 use prost::Message;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::hlo::proto::wire::{self, Payload};
+use crate::hlo::{Module, Opcode};
 use crate::support::error::{Error, Result};
 
 /// The memory space of buffers that are offloaded to the host.
@@ -45,8 +46,8 @@ fn kind(is_parameter: bool, is_constant: bool, is_live_out: bool) -> Kind {
     }
 }
 
-/// Reads `*-buffer-assignment.txt`.
-pub fn from_text(text: &str) -> Result<Vec<Allocation>> {
+/// Reads the `*-buffer-assignment.txt` of a module.
+pub fn from_text(text: &str, module: &Module) -> Result<Vec<Allocation>> {
     let mut allocations: Vec<Allocation> = Vec::new();
     let mut is_thread_local = false;
     let mut start = 0;
@@ -72,13 +73,45 @@ pub fn from_text(text: &str) -> Result<Vec<Allocation>> {
         }
         start += line.len();
     }
-    match text.ends_with('\n') && !allocations.is_empty() {
-        true => Ok(allocations),
-        false => {
-            Err(Error::input("the buffer assignment is cut short")
-                .with_help("dump the program again"))
+    // Newer releases write no last line, so only the module can tell what is missing.
+    if !text.ends_with('\n') || allocations.is_empty() || lacks_a_value(&allocations, module) {
+        return Err(cut_short());
+    }
+    Ok(allocations)
+}
+
+fn cut_short() -> Error {
+    Error::input("the buffer assignment is cut short, or is of another module")
+        .with_help("dump the program again")
+}
+
+/// Whether an instruction that always has a buffer of its own has none.
+fn lacks_a_value(allocations: &[Allocation], module: &Module) -> bool {
+    let values = allocations.iter().flat_map(|each| &each.values);
+    let assigned: FxHashSet<&str> = values.map(|value| &*value.instruction).collect();
+    let mut pending = vec![module.entry_id()];
+    let mut seen = FxHashSet::default();
+    while let Some(id) = pending.pop() {
+        for (_, instruction) in module[id].instructions() {
+            let has_buffer = match instruction.opcode {
+                Opcode::While | Opcode::Conditional | Opcode::Call => {
+                    pending.extend(instruction.callees().filter(|&callee| seen.insert(callee)));
+                    false
+                }
+                Opcode::Parameter | Opcode::Tuple => id == module.entry_id(),
+                Opcode::Fusion | Opcode::Copy | Opcode::Dot | Opcode::Convolution => true,
+                Opcode::CustomCall | Opcode::Sort => true,
+                other => other.is_elementwise(),
+            };
+            if has_buffer
+                && instruction.shape.byte_size() > 0
+                && !assigned.contains(instruction.name())
+            {
+                return true;
+            }
         }
     }
+    false
 }
 
 fn number_after(text: &str, word: &str) -> Option<u64> {
@@ -125,6 +158,11 @@ fn value(rest: &str) -> Option<Value> {
 pub fn from_proto(bytes: &[u8]) -> Result<Option<Vec<Allocation>>> {
     const MODULE: u32 = 1;
     const ASSIGNMENT: u32 = 3;
+    if !wire::is_whole(bytes) {
+        return Err(
+            Error::input("the proto is damaged or cut short").with_help("dump the program again")
+        );
+    }
     let module = wire::children(bytes, MODULE).next().unwrap_or_default();
     let names = instruction_names(module);
     let Some(assignment) = wire::children(bytes, ASSIGNMENT)

@@ -116,7 +116,7 @@ impl Usage {
 
     /// From the text of a dump's buffer assignment.
     pub fn of_text(module: &Module, assignment: &str) -> Result<Self> {
-        Self::new(module, &assignment::from_text(assignment)?)
+        Self::new(module, &assignment::from_text(assignment, module)?)
     }
 
     /// `None` for a file that is no `HloProto` with a buffer assignment.

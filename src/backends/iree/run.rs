@@ -2,19 +2,16 @@
 //! Python.
 //!
 //! Invariant: arrays travel in memory files, so nothing is left behind however a run ends.
-#![allow(unsafe_code)]
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::{Driver, VmfbSignature};
@@ -64,7 +61,7 @@ pub fn run(
             .map(|_| memory_file(&[]))
             .collect::<Result<Vec<_>>>()?;
         let command = |program: &Path| {
-            let mut command = Command::new(program);
+            let mut command = crate::worker::command(program);
             command
                 .arg(format!("--module={}", path_of(&module)))
                 .arg(format!("--device={}", driver.uri()));
@@ -205,8 +202,6 @@ fn time(command: &mut Command, driver: Driver, repetitions: Repetitions) -> Resu
 
 /// Gives what the program printed.
 fn finish(command: &mut Command, driver: Driver) -> Result<Vec<u8>> {
-    // SAFETY: between fork and exec this makes one system call, and allocates nothing.
-    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
     let output = command.stdin(Stdio::null()).output().map_err(|error| {
         Error::environment(format!(
             "cannot start {}: {error}",

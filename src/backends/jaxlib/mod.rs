@@ -172,6 +172,19 @@ pub(super) fn start_python(
     })
 }
 
+/// The `HloModuleProto` that the active jaxlib makes of StableHLO text, as it does before compiling.
+pub fn hlo_from_jaxlib(stablehlo: &str) -> Result<Vec<u8>> {
+    let jaxlib = Jaxlib::locate(&Release::Active, false)?;
+    let convert = || {
+        let python = start_python(&jaxlib, Process::Separate, &BTreeSet::new())?;
+        let blobs = [Blob::Bytes(stablehlo.as_bytes())];
+        python
+            .call_for_bytes("xlatool_releases.to_hlo", json!({}), &blobs)
+            .map(serde_bytes::ByteBuf::from)
+    };
+    worker::isolate(None, convert).map(serde_bytes::ByteBuf::into_vec)
+}
+
 /// A process of its own starts sooner, since its imports are done already.
 fn process_for(needs: &Start) -> Process {
     /// Copying this much takes as long as the imports, and doubles what is worth saving.

@@ -96,6 +96,11 @@ def stored(client: Any, key: str, milliseconds: int) -> bytes:
     return bytes(client.blocking_key_value_get_bytes(key, milliseconds))
 
 
+def to_hlo(stablehlo: bytes) -> bytes:
+    computation = xla.mlir.mlir_module_to_xla_computation(stablehlo.decode(), False, False)
+    return bytes(computation.as_serialized_hlo_module_proto())
+
+
 def to_mlir(proto: bytes) -> bytes | str:
     if hasattr(xla.mlir, "hlo_to_stablehlo"):
         return bytes(xla.mlir.hlo_to_stablehlo(proto))

@@ -10,7 +10,7 @@ use xlatool::diagnose::bench::{self, Gate, Measurement, Results, formats, suite}
 use xlatool::exec::RunOptions;
 use xlatool::exec::timing::{Sampling, show_ms};
 use xlatool::support::error::{Error, Result};
-use xlatool::support::interrupt;
+use xlatool::support::{inputs, interrupt};
 
 use crate::dump_args::DumpArgs;
 use crate::runtime_args::{CompilerArgs, not_negative, seconds};
@@ -84,6 +84,9 @@ impl Bench {
         let mut cases = suite::read(&self.suite, &self.dump.selection(), &self.device)?;
         for case in &mut cases {
             case.device = self.compiler.route.device(Some(&case.device))?;
+        }
+        if let Some(baseline) = &self.baseline {
+            inputs::allow_replacing(baseline);
         }
         let gate = self.baseline.as_deref().map(|baseline| Gate {
             baseline,

@@ -66,6 +66,16 @@ impl Calls {
         };
         let libraries: Vec<String> = self.paths.iter().filter_map(as_library).collect();
         if libraries.len() == self.paths.len() {
+            let for_files = [
+                "manifest",
+                "platform",
+                "exclude",
+                "respect_gitignore",
+                "ignore_unknown",
+                "dumped_module",
+                "stage",
+            ];
+            crate::given_flags::refuse(&for_files, "on a Python library")?;
             return self
                 .list_kernels(&Survey::of(&libraries)?)
                 .map(|()| ExitCode::SUCCESS);

@@ -14,7 +14,7 @@ use xlatool::support::error::{Result, clip};
 use xlatool::support::settings::Size;
 use xlatool::support::table::{Table, printable};
 
-use crate::runtime_args::{not_negative, seconds};
+use crate::runtime_args::{ProgramArgs, not_negative, seconds};
 use crate::terminal;
 use crate::trial_args::TrialArgs;
 
@@ -65,6 +65,9 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(self) -> Result<ExitCode> {
+        if self.old_device.is_some() && self.new_device.is_some() {
+            crate::given_flags::refuse(&["device"], "when each side has its own")?;
+        }
         let device = Device::or_default(self.device.as_ref())?;
         let devices =
             [&self.old_device, &self.new_device].map(|own| own.as_ref().unwrap_or(&device));
@@ -72,6 +75,7 @@ impl Compare {
         let [old, new] = self.sources()?;
         let old = self.trial.program(old, devices[0], &inputs)?;
         let new = self.trial.program(new, devices[1], &inputs)?;
+        ProgramArgs::refuse_unused_shapes(&[&old, &new])?;
         let arguments = pairing::shared_arguments(&old, &new, &inputs)?;
         let old = self.trial.trial(&old, &arguments[0], devices[0])?;
         let new = self.trial.trial(&new, &arguments[1], devices[1])?;

@@ -19,6 +19,7 @@ use xlatool::support::table::Table;
 use xlatool::tensor::ArrayType;
 
 use crate::dump_args::DumpArgs;
+use crate::module_io::output_file;
 use crate::runtime_args::{CompilerArgs, ProgramArgs};
 use crate::target_args::TopologyArgs;
 use crate::{pass_report, terminal};
@@ -116,6 +117,7 @@ enum Emit {
 
 impl Compile {
     pub fn run(self) -> Result<ExitCode> {
+        self.program.refuse_unused_seed()?;
         let (cards, target) = self.targets()?;
         let device = self.compiler.route.device(match &self.target {
             Some(AnyTarget::Xla(_)) => Some(&Device::CUDA),
@@ -138,6 +140,7 @@ impl Compile {
         };
         let program = Program::read(self.dump.read(&self.file)?, &read)?;
         self.program.check_shapes(&program)?;
+        ProgramArgs::refuse_unused_shapes(&[&program])?;
         let destination = match (cards, target) {
             (Some(cards), _) => Destination::Cards(&device, cards, self.topology.topology),
             (_, Some(target)) => Destination::Iree(target),
@@ -159,10 +162,12 @@ impl Compile {
                 pass_report::times(&compilation.pass_times()?).into()
             }
             Emit::Passes => {
+                let folder = output_file(&self.output);
+                let earlier = folder.map(pass_report::earlier_stages).transpose()?;
                 let (_dump, stages) = compilation.stages()?;
-                self.output
-                    .iter()
-                    .try_for_each(|folder| pass_report::write_stages(&stages, folder))?;
+                if let Some((folder, earlier)) = folder.zip(earlier) {
+                    pass_report::write_stages(&stages, folder, earlier)?;
+                }
                 match self.json {
                     true => terminal::json(&serde_json::json!({"stages": stages}))?.into(),
                     false => pass_report::stages(&stages).into(),
@@ -227,7 +232,7 @@ impl Compile {
                 "compiled code is no text for a terminal",
                 "name a file with -o",
             ),
-            (Emit::Hsaco, Some(Target::Amdgpu(_))) if self.output.is_none() => {
+            (Emit::Hsaco, Some(Target::Amdgpu(_))) if output_file(&self.output).is_none() => {
                 ("code objects go into a folder", "name it with -o")
             }
             (Emit::Hsaco, Some(Target::Amdgpu(_))) | (Emit::Vmfb, Some(_)) => return Ok(emit),
@@ -254,12 +259,27 @@ impl Compile {
                 "the module has no AMD kernel: it computes nothing, or was compiled for another target",
             ));
         }
+        let names: Vec<String> = objects
+            .iter()
+            .map(|object| format!("{}.hsaco", object.name))
+            .collect();
+        let is_foreign = |name: &String| name.ends_with(".hsaco") && !names.contains(name);
+        if let Some(other) = files::names_in(&folder).into_iter().find(is_foreign) {
+            return Err(Error::usage(format!(
+                "{} holds {other}, a kernel of another module",
+                folder.display()
+            ))
+            .with_help("remove it, or give -o a new folder"));
+        }
         files::create_folder(&folder)?;
-        let write = |object: &iree::CodeObject| {
-            let path = folder.join(format!("{}.hsaco", object.name));
-            files::write_atomic(&path, object.bytes).map(|()| format!("{}\n", path.display()))
-        };
-        objects.iter().map(write).collect()
+        let mut replacements = files::Replacements::default();
+        let mut listing = String::new();
+        for (object, name) in objects.iter().zip(names) {
+            let path = folder.join(name);
+            replacements.prepare(&path, object.bytes)?;
+            listing += &format!("{}\n", path.display());
+        }
+        replacements.commit(terminal::note).map(|()| listing)
     }
 }
 

@@ -40,14 +40,8 @@ impl Diff {
                 "only one of the two modules can come from standard input",
             ));
         }
-        let files = self
-            .dump
-            .selection()
-            .each(&[self.old, self.new])?
-            .into_iter();
-        let files = files
-            .map(|file| self.shapes.apply(file))
-            .collect::<Result<Vec<_>>>()?;
+        let files = self.dump.selection().each(&[self.old, self.new])?;
+        let files = self.shapes.apply_to_some(files)?;
         let read = formats::read_hlo;
         // The process ends next, and freeing large modules is slow.
         let modules = std::mem::ManuallyDrop::new((read(&files[0])?, read(&files[1])?));

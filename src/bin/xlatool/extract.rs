@@ -1,6 +1,6 @@
 //! `xlatool extract`: cuts a part out of a module.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use xlatool::analysis::extract;
@@ -16,7 +16,7 @@ use xlatool::{formats, passes};
 
 use crate::dump_args::DumpArgs;
 use crate::input_args::InputArgs;
-use crate::module_io::ModuleOptions;
+use crate::module_io::{ModuleOptions, arrays_beside};
 use crate::shape_args::ShapeArgs;
 use crate::terminal;
 
@@ -59,9 +59,9 @@ pub struct Extract {
     scope: Option<String>,
     #[command(flatten)]
     input: InputArgs,
-    /// For --inputs: the device to run on.
-    #[arg(short, long, default_value = "cpu", requires = "InputArgs")]
-    device: Device,
+    /// For --inputs: the device to run on [default: XLATOOL_DEVICE, else cpu].
+    #[arg(short, long, requires = "InputArgs")]
+    device: Option<Device>,
     #[command(flatten)]
     module: ModuleOptions,
     #[command(flatten)]
@@ -87,21 +87,23 @@ impl Extract {
             (Some(name), []) => extract::computation(&module, name)?,
             (within, names) => extract::instructions(&module, within, names, self.height)?,
         };
-        self.write(&part, &source, self.module.language(&source)?)
+        let content = self.encode(&part, &source, self.module.language(&source)?)?;
+        terminal::emit(self.module.file(), &content)?;
+        Ok(ExitCode::SUCCESS)
     }
 
     fn with_real_inputs(&self, source: Source, pattern: &str) -> Result<ExitCode> {
-        let saved = self
-            .module
-            .output
-            .clone()
-            .unwrap_or_default()
-            .with_extension("npz");
-        keep_inputs(&saved, &self.input)?;
+        let Some(output) = self.module.file() else {
+            return Err(Error::usage(
+                "--inputs saves arrays beside the part, so -o must name a file",
+            ));
+        };
+        let saved = arrays_beside(output)?;
         let inputs = self.input.read(0)?;
+        let device = Device::or_default(self.device.as_ref())?;
         let language = self.module.language(&source)?;
         let read = ReadOptions {
-            platform: self.device.jax_platform(),
+            platform: device.jax_platform(),
             arguments: inputs.given.clone(),
             ..ReadOptions::default()
         };
@@ -112,11 +114,16 @@ impl Extract {
         let values = tracer.first_values(
             layer.computation,
             &layer.inputs,
-            &self.device,
+            &device,
             &RunOptions::default(),
         )?;
-        self.write(&layer.part, &chain[0].source, language)?;
-        files::write_atomic(&saved, &Archive::encode_in_order(&values)?)?;
+        let mut both = files::Replacements::default();
+        both.prepare(
+            output,
+            &self.encode(&layer.part, &chain[0].source, language)?,
+        )?;
+        both.prepare(&saved, &Archive::encode_in_order(&values)?)?;
+        both.commit(terminal::note)?;
         let when = if layer.computation == tracer.module.entry_id() {
             ""
         } else {
@@ -129,37 +136,18 @@ impl Extract {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn write(
+    fn encode(
         &self,
         part: &Module,
         source: &Source,
         language: formats::Language,
-    ) -> Result<ExitCode> {
+    ) -> Result<Vec<u8>> {
         let errors = verify::verify_with(part, self.module.verify_options());
         Error::all(errors).map_err(|error| {
             error
                 .context("this part is not valid by itself")
                 .in_source(source)
         })?;
-        terminal::emit(
-            self.module.output.as_deref(),
-            &formats::write(part, language)?,
-        )?;
-        Ok(ExitCode::SUCCESS)
+        formats::write(part, language)
     }
-}
-
-/// Refuses to save a part's inputs over those of the whole.
-pub fn keep_inputs(saved: &Path, given: &InputArgs) -> Result<()> {
-    let Ok(place) = saved.canonicalize() else {
-        return Ok(());
-    };
-    if given
-        .files()
-        .any(|file| file.canonicalize().is_ok_and(|file| file == place))
-    {
-        let message = format!("the part's inputs would replace {}", saved.display());
-        return Err(Error::usage(message).with_help("give -o another name"));
-    }
-    Ok(())
 }

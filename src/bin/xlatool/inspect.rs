@@ -15,13 +15,13 @@ use xlatool::formats::capture::{self, Capture};
 use xlatool::formats::dump::{self, DumpedModule, Stage};
 use xlatool::hlo::{Joined, Module};
 use xlatool::source::Source;
-use xlatool::support::error::Result;
+use xlatool::support::error::{Error, Result};
 use xlatool::support::table::Table;
 
 use crate::dump_args::DumpArgs;
 use crate::gate_args::GateArgs;
 use crate::shape_args::ShapeArgs;
-use crate::{capture_report, terminal};
+use crate::{capture_report, given_flags, terminal};
 
 /// Show a module's signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, the
 /// modules of a dump folder, or the compile times and recompilations of a capture.
@@ -76,9 +76,10 @@ impl Inspect {
             return self.show_capture().map(|()| ExitCode::SUCCESS);
         }
         if is_plain && let dumped @ [_, ..] = &dump::modules(&self.file)[..] {
-            return self
-                .show_overview(inspect::overview(dumped))
-                .map(|()| ExitCode::SUCCESS);
+            given_flags::refuse(&["shape"], "on the list of a dump's modules")?;
+            let (modules, errors) = inspect::overview(dumped);
+            self.show_overview(modules)?;
+            return Error::all(errors).map(|()| ExitCode::SUCCESS);
         }
         if self.collectives && selection.stage.is_none() && self.file.is_dir() {
             // Most collectives do not exist before partitioning.
@@ -126,6 +127,7 @@ impl Inspect {
 
     fn show_overview(&self, modules: Vec<ModuleSummary>) -> Result<()> {
         if self.json {
+            given_flags::refuse(&["top"], "with --json, which lists every module")?;
             return terminal::print_json(&serde_json::json!({"version": 1, "modules": modules}));
         }
         let heading = [

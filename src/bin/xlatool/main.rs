@@ -18,6 +18,7 @@ mod extract;
 mod filter_args;
 mod findings;
 mod gate_args;
+mod given_flags;
 mod graph;
 mod input_args;
 mod inspect;
@@ -40,10 +41,12 @@ mod trial_args;
 mod tune;
 mod verify;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
 use xlatool::support::error::Result;
+use xlatool::support::inputs;
 use xlatool::support::settings::{self, Settings, Size};
 
 /// Read, verify, transform, compile, run and time HLO and StableHLO, and migrate XLA custom calls.
@@ -167,23 +170,37 @@ fn with_grouped_help(cli: clap::Command) -> clap::Command {
 
 /// Describing every subcommand's options costs start-up time and memory, so only help and mistakes
 /// pay for it.
-fn parse_arguments() -> Cli {
+fn parse_arguments() -> (Cli, ArgMatches) {
     let quickly = || {
         let chosen = Command::describe(std::env::args_os().nth(1)?.to_str()?)?;
         let matches = Global::augment_args(clap::Command::new("xlatool"))
             .subcommand(chosen)
             .try_get_matches()
             .ok()?;
-        Cli::from_arg_matches(&matches).ok()
+        Some((Cli::from_arg_matches(&matches).ok()?, matches))
     };
     quickly().unwrap_or_else(|| {
         let matches = with_grouped_help(Cli::command()).get_matches();
-        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+        let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        (cli, matches)
     })
 }
 
+/// Every command's `-o` is announced here, so reading that file is refused before any long work.
+fn run(command: Command, matches: &ArgMatches) -> Result<ExitCode> {
+    if let Some((_, flags)) = matches.subcommand() {
+        given_flags::remember(flags);
+        if let Ok(Some(output)) = flags.try_get_one::<PathBuf>("output") {
+            inputs::reserve_output(output)?;
+        }
+    }
+    command.run()
+}
+
 fn main() -> ExitCode {
-    let cli = parse_arguments();
+    // Some flags read their files as they are parsed.
+    inputs::track();
+    let (cli, matches) = parse_arguments();
     let Global {
         verbose,
         offline,
@@ -198,7 +215,7 @@ fn main() -> ExitCode {
     });
     xlatool::support::report_shrinking();
     xlatool::worker::observe(progress::show);
-    let code = cli.command.run().unwrap_or_else(|error| {
+    let code = run(cli.command, &matches).unwrap_or_else(|error| {
         let code = error.fault() as u8;
         terminal::report(error);
         ExitCode::from(code)

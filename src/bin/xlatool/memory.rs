@@ -18,6 +18,7 @@ use xlatool::support::settings::Size;
 use xlatool::support::table::printable;
 
 use crate::dump_args::DumpArgs;
+use crate::given_flags::{self, KERNELS};
 use crate::runtime_args::{CompilerArgs, ProgramArgs};
 use crate::target_args::TopologyArgs;
 use crate::terminal::{self, count};
@@ -45,7 +46,7 @@ pub struct Memory {
     #[arg(long)]
     by: Option<Grouping>,
     /// How many rows to show.
-    #[arg(long, value_name = "N", default_value_t = 10)]
+    #[arg(long, value_name = "N", default_value_t = 10, conflicts_with = "json")]
     top: usize,
     /// Exit with 1 if the peak is above this, such as 60G.
     #[arg(long, value_name = "SIZE")]
@@ -66,6 +67,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn run(self) -> Result<ExitCode> {
+        self.program.refuse_unused_seed()?;
         let mut report = self.report(self.dump.read(&self.file)?)?;
         report.groups = self.by.map(|by| report.usage.groups(by));
         if let Some(path) = &self.output {
@@ -102,6 +104,14 @@ impl Memory {
         if !self.asks_to_compile()
             && let Some(report) = MemoryReport::as_dumped(&source)?
         {
+            let for_compiling = [KERNELS, &["fill_elided", "export_platforms"]].concat();
+            given_flags::refuse(
+                &for_compiling,
+                "where a dump's own buffer assignment is read",
+            )
+            .map_err(|error| {
+                error.with_help("leave it out, or compile the module with --device")
+            })?;
             if self.compiler.route.explain {
                 terminal::note(format_args!(
                     "{} is not compiled: its dump has a buffer assignment",
@@ -122,6 +132,7 @@ impl Memory {
             .for_purpose(Purpose::Inspecting);
         let program = Program::read(source, &self.program.read_options(&device))?;
         self.program.check_shapes(&program)?;
+        ProgramArgs::refuse_unused_shapes(&[&program])?;
         let destination = match &self.target {
             Some(target) => Destination::Cards(&device, target, self.topology.topology),
             None => Destination::LikeDevice(&device),

@@ -1,25 +1,23 @@
 //! `xlatool migrate`: moves custom calls to another API version.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use xlatool::customcall::{
-    self, ApiVersion, Baseline, Batch, Folder, Kernels, Migration, Platform, Route,
+    self, ApiVersion, Baseline, Batch, Folder, Kernels, Migration, Platform,
 };
-use xlatool::diagnose::proof::{Finding, Verdict, Verifier};
+use xlatool::diagnose::proof;
 use xlatool::support::error::{Error, Result};
-use xlatool::support::files;
-use xlatool::support::parallel;
+use xlatool::support::{files, inputs};
 
 use crate::call_report::{self, Format};
 use crate::dump_args::DumpArgs;
 use crate::filter_args::FilterArgs;
 use crate::input_args::InputArgs;
 use crate::terminal::{self, count};
-use crate::trampolines;
+use crate::{given_flags, trampolines};
 
 /// Move custom calls to another API version, and write the trampolines that keep their kernels as
 /// they are.
@@ -132,32 +130,21 @@ fn versions() -> impl TypedValueParser<Value = ApiVersion> {
 
 impl Migrate {
     pub fn run(self) -> Result<ExitCode> {
-        let paths = self
-            .dump
-            .selection()
-            .all(&self.paths, &self.files.filter())?;
+        self.refuse_unused_flags()?;
+        let paths = self.modules()?;
         let kernels = Kernels::new(&self.load, self.manifest.as_deref())?;
-        let Self {
-            to,
-            platform,
-            allow_lossy,
-            ref only,
-            ref skip,
-            ..
-        } = self;
         let migration = Migration {
-            to,
+            to: self.to,
             manifest: kernels.manifest(),
-            platform,
-            only,
-            skip,
-            allow_lossy,
+            platform: self.platform,
+            only: &self.only,
+            skip: &self.skip,
+            allow_lossy: self.allow_lossy,
             upgrade: self.upgrade,
         };
-        if self.upgrade && to != ApiVersion::TypedFfi {
-            return Err(Error::usage(
-                "today's kernels are typed, so --upgrade cannot go with that --to",
-            ));
+        // A hook gets a few files at a time, and an upgraded call has another name.
+        if !self.files.filter().ignores_unknown && !self.upgrade {
+            customcall::check_only_selects(&paths, &migration)?;
         }
         if self.check && !self.diff {
             return self.list_pending(&paths, &migration);
@@ -184,6 +171,33 @@ impl Migrate {
         } else {
             ExitCode::SUCCESS
         })
+    }
+
+    fn refuse_unused_flags(&self) -> Result<()> {
+        if self.upgrade && self.to != ApiVersion::TypedFfi {
+            return Err(Error::usage(
+                "today's kernels are typed, so --upgrade cannot go with that --to",
+            ));
+        }
+        if self.to != ApiVersion::Original {
+            given_flags::refuse(&["allow_lossy"], "without --to original")?;
+        }
+        if self.check || self.manifest.is_none() {
+            given_flags::refuse(&["no_load"], "with --check, or without --manifest")?;
+        }
+        Ok(())
+    }
+
+    /// The files to migrate, which the result may replace.
+    fn modules(&self) -> Result<Vec<PathBuf>> {
+        let allow = |paths: &[PathBuf]| paths.iter().for_each(|path| inputs::allow_replacing(path));
+        allow(&self.paths);
+        let paths = self
+            .dump
+            .selection()
+            .all(&self.paths, &self.files.filter())?;
+        allow(&paths);
+        Ok(paths)
     }
 
     fn list_pending(&self, paths: &[PathBuf], migration: &Migration<'_>) -> Result<ExitCode> {
@@ -220,59 +234,10 @@ impl Migrate {
     }
 
     fn prove(&self, batch: &Batch, folder: &Folder<'_>, kernels: &Kernels) -> Result<()> {
-        let verifier = Verifier::new(kernels, folder, self.timeout)?;
-        verifier.record_operands(batch, &self.input.read(0)?)?;
-        let staged = self.staged_findings(batch, kernels);
-        let is_plain = |route: &&Route| staged.iter().all(|it| it.kernel != route.binding.kernel);
-        let mut findings = verifier.verify(batch.routes().filter(is_plain))?;
-        findings.extend(staged);
+        let inputs = self.input.read(0)?;
+        let findings = proof::check(batch, folder, kernels, &inputs, self.timeout)?;
         findings.iter().for_each(terminal::note);
-        if findings.is_empty() {
-            terminal::note("nothing to verify: no call needs a trampoline");
-        }
-        match findings
-            .iter()
-            .filter(|finding| finding.verdict.is_failure())
-            .count()
-        {
-            0 => Ok(()),
-            failed => Err(Error::input(format!(
-                "{} failed verification, so no file was changed",
-                count(failed, "kernel")
-            ))),
-        }
-    }
-
-    /// Handlers with stages, which abort when only `execute` is called.
-    fn staged_findings(&self, batch: &Batch, kernels: &Kernels) -> Vec<Finding> {
-        let mut verdicts = BTreeMap::new();
-        for route in batch
-            .routes()
-            .filter(|route| route.binding.version == ApiVersion::TypedFfi)
-        {
-            let verdict = if route.needs_trampoline() {
-                Verdict::Unworkable("a legacy call has no stages before `execute`".to_owned())
-            } else if route.binding.replaced.is_some() {
-                Verdict::NotRun("the new kernel has stages before `execute`".to_owned())
-            } else {
-                continue;
-            };
-            for &platform in &route.platforms {
-                verdicts.insert((&route.binding.kernel, platform), verdict.clone());
-            }
-        }
-        let finding = |((kernel, platform), verdict): ((&String, Platform), Verdict)| {
-            kernels
-                .has_stages(kernel, platform, self.timeout)
-                .then(|| Finding {
-                    kernel: kernel.clone(),
-                    platform,
-                    calls: 0,
-                    generated: 0,
-                    verdict,
-                })
-        };
-        verdicts.into_iter().filter_map(finding).collect()
+        proof::conclude(&findings)
     }
 
     /// Makes every output before it writes the first.
@@ -282,40 +247,20 @@ impl Migrate {
         folder: Option<(&Folder<'_>, &Path)>,
         prints_module: bool,
     ) -> Result<()> {
-        let modules: Vec<_> = batch
-            .files
-            .iter()
-            .map(|(stored, _)| stored)
-            .filter(|stored| prints_module || stored.is_changed())
-            .collect();
-        let diffs = parallel::map(if self.diff { &modules } else { &[] }, |stored| {
-            stored.diff()
-        });
-        let diff = diffs.into_iter().collect::<Result<String>>()?;
-        let contents = parallel::map(
-            if self.write || prints_module {
-                &modules
-            } else {
-                &[]
-            },
-            |stored| {
-                let ending = |path: Option<&Path>| Some(path?.extension()?.to_owned());
-                stored.bytes(
-                    self.write
-                        || self.output.is_some()
-                            && ending(self.output.as_deref()) == ending(stored.source().path()),
-                )
-            },
-        );
-        let contents = contents.into_iter().collect::<Result<Vec<_>>>()?;
-
-        let mut replacements = files::Replacements::default();
-        for (stored, content) in modules.iter().zip(&contents).filter(|_| self.write) {
-            stored
-                .source()
-                .path()
-                .map_or(Ok(()), |path| replacements.prepare(path, content))?;
-        }
+        let diff = if self.diff {
+            batch.diff()?
+        } else {
+            String::new()
+        };
+        let printed = match batch.files.first() {
+            Some((file, _)) if prints_module => Some(file.bytes_for(self.output.as_deref())?),
+            _ => None,
+        };
+        let replacements = if self.write {
+            batch.replacements()?
+        } else {
+            files::Replacements::default()
+        };
         let mut targets = 0;
         if let Some((folder, place)) = folder {
             // It must exist to be locked against a batch that runs beside this one.
@@ -324,8 +269,8 @@ impl Migrate {
         }
         terminal::print(diff)?;
         replacements.commit(terminal::note)?;
-        for content in contents.iter().filter(|_| !self.write) {
-            terminal::emit(self.output.as_deref(), content)?;
+        if let Some(content) = printed {
+            terminal::emit(self.output.as_deref(), &content)?;
         }
         self.summarize(batch);
         let is_needed = batch
@@ -344,14 +289,6 @@ impl Migrate {
     fn summarize(&self, batch: &Batch) {
         let files = || batch.files.iter().map(|(file, _)| file);
         let upgraded = || files().flat_map(|file| file.upgraded());
-        let kernels = || upgraded().chain(batch.routes().map(|route| &route.binding.kernel));
-        let is_called =
-            |name: &&String| name.ends_with('*') || kernels().any(|kernel| kernel == *name);
-        for name in self.only.iter().filter(|name| !is_called(name)) {
-            terminal::note(format!(
-                "warning: --only names `{name}`, and no module calls such a kernel"
-            ));
-        }
         for file in files().filter(|file| file.is_refreshed() && !self.diff) {
             terminal::note(format!(
                 "{} had expired, and today's JAX now loads it",

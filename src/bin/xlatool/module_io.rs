@@ -1,11 +1,15 @@
 //! What the commands that turn one module into another share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use xlatool::formats::{self, Language};
-use xlatool::hlo::{Module, verify};
-use xlatool::source::Source;
+use xlatool::hlo::{Module, proto, verify};
+use xlatool::source::{Format, STDIN, Source};
 use xlatool::support::error::{Error, Result};
+use xlatool::support::inputs;
+
+use crate::dump_args::DumpArgs;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct ModuleOptions {
@@ -32,21 +36,95 @@ impl ModuleOptions {
     }
 
     pub fn read_verified(&self, source: &Source) -> Result<Module> {
-        let module = formats::read_hlo(source)?;
-        Error::all(verify::verify_with(&module, self.verify_options()))
-            .map_err(|error| error.in_source(source))?;
-        Ok(module)
+        formats::read_verified(source, self.verify_options())
+    }
+
+    /// `None` for standard output.
+    pub fn file(&self) -> Option<&Path> {
+        output_file(&self.output)
     }
 
     /// A binary input gives a binary file, but text on stdout.
     pub fn language(&self, source: &Source) -> Result<Language> {
-        let is_file = self
-            .output
-            .as_ref()
-            .is_some_and(|path| path.as_os_str() != "-");
         let same = Language::of(source)?;
-        Ok(self
-            .to
-            .unwrap_or(if is_file { same } else { same.as_text() }))
+        let default = if self.file().is_some() {
+            same
+        } else {
+            same.as_text()
+        };
+        Ok(self.to.unwrap_or(default))
     }
+
+    /// Whether the input's own form goes to a file.
+    pub fn keeps_form(&self) -> bool {
+        self.file().is_some() && self.to.is_none()
+    }
+}
+
+pub fn output_file(output: &Option<PathBuf>) -> Option<&Path> {
+    output.as_deref().filter(|path| *path != Path::new("-"))
+}
+
+/// A module that `-o` may replace, as long as the whole file comes back in its own form.
+pub struct Editable {
+    pub source: Source,
+    /// `None` if the module is only a part of what the user named.
+    file: Option<PathBuf>,
+}
+
+impl Editable {
+    pub fn read(path: &Path, dump: &DumpArgs) -> Result<Self> {
+        let is_stdin = path == Path::new("-");
+        let file = if is_stdin { Path::new(STDIN) } else { path };
+        inputs::allow_replacing(file);
+        let source = dump.read(path)?;
+        let is_wrapped = source.format()? == Format::HloProto && proto::is_wrapped(source.bytes());
+        let is_named = source.path() == Some(path) || is_stdin && dump.selection().is_empty();
+        let is_whole = is_named && !is_wrapped;
+        if !is_whole {
+            inputs::protect(file).map_err(|error| {
+                error
+                    .with_help("the module is only a part of that file, so write it somewhere else")
+            })?;
+        }
+        Ok(Self {
+            source,
+            file: is_whole.then(|| file.to_owned()),
+        })
+    }
+
+    /// For an output that is in another form, or leaves something out.
+    pub fn protect(&self) -> Result<()> {
+        let help = "the output does not hold all that the input does, in the same form; write it somewhere else";
+        let outcome = self.file.as_deref().map_or(Ok(()), inputs::protect);
+        outcome.map_err(|error| error.with_help(help))
+    }
+
+    /// A file that is edited in place keeps its compression.
+    pub fn write(&self, output: Option<&Path>, mut content: Vec<u8>) -> Result<()> {
+        if let (Some(output), Some(file)) = (output, &self.file)
+            && inputs::is_same_file(output, file)
+        {
+            content = self.source.compress_like_original(content)?;
+        }
+        terminal::emit(output, &content)
+    }
+}
+
+pub fn export_with_fixed_shapes() -> Error {
+    Error::usage("an export states its symbolic shapes, so --shape cannot give one back")
+        .with_help("write the module alone, with --to bytecode or --to stablehlo")
+}
+
+/// Where the inputs of the module at `output` go.
+pub fn arrays_beside(output: &Path) -> Result<PathBuf> {
+    let arrays = output.with_extension("npz");
+    if arrays == output {
+        return Err(Error::usage(format!(
+            "the module and its inputs would both go to {}",
+            output.display()
+        ))
+        .with_help("give -o another ending"));
+    }
+    inputs::reserve_output(&arrays).map(|()| arrays)
 }

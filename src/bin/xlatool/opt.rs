@@ -5,18 +5,19 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use xlatool::backends::device::Device;
-use xlatool::diagnose::Equivalence;
-use xlatool::formats::{self, Language};
+use xlatool::diagnose::transform::Transform;
+use xlatool::formats::{self, Language, several};
 use xlatool::hlo::text;
-use xlatool::passes::{Context, PASSES, Pipeline, Step};
+use xlatool::passes::{PASSES, Pipeline, Step};
 use xlatool::source::Source;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::settings::Size;
 use xlatool::tensor::Tolerance;
 
 use crate::dump_args::DumpArgs;
+use crate::given_flags::{self, COMPILER, KERNELS};
 use crate::input_args::InputArgs;
-use crate::module_io::ModuleOptions;
+use crate::module_io::{Editable, ModuleOptions, export_with_fixed_shapes};
 use crate::runtime_args::{KernelArgs, RouteArgs, not_negative, seconds};
 use crate::shape_args::ShapeArgs;
 use crate::terminal;
@@ -27,9 +28,6 @@ Examples:
   xlatool opt model.hlo --passes convert-type=f32:bf16,dce --check-equivalence --rtol 0.05
   xlatool opt dump.txt --passes stub-custom-calls,bound-loops=10 | xlatool run -
   xlatool opt model.mlir --mlir-pipeline canonicalize,cse";
-
-/// The line between two modules in one file, as in MLIR's tools.
-const SEPARATOR: &str = "// -----";
 
 /// Run passes over a module.
 #[derive(clap::Args)]
@@ -43,7 +41,7 @@ pub struct Opt {
     #[arg(short, long, value_delimiter = ',', value_name = "PASS")]
     passes: Vec<String>,
     /// Show every pass.
-    #[arg(long, conflicts_with = "file")]
+    #[arg(long, exclusive = true)]
     list_passes: bool,
     /// Run MLIR's own passes on StableHLO, before --passes.
     #[arg(long, value_name = "PIPELINE")]
@@ -108,93 +106,86 @@ impl Opt {
         let Some(file) = &self.file else {
             return list_passes();
         };
-        let pipeline = Pipeline::from_names(&self.passes)?;
-        let source = self.shapes.apply(self.dump.read(file)?)?;
+        let transform = self.transform()?;
+        let input = Editable::read(file, &self.dump)?;
+        let specialized = self.shapes.specialize(&input.source)?;
+        let source = specialized.as_ref().unwrap_or(&input.source);
+        let language = self.module.language(&input.source)?;
+        let is_export = formats::is_export(&input.source);
+        let keeps_export = is_export && self.module.keeps_form();
+        if keeps_export && specialized.is_some() {
+            return Err(export_with_fixed_shapes());
+        }
+        if language != Language::of(&input.source)? || is_export != keeps_export {
+            input.protect()?;
+        }
+        if self.passes.is_empty() && !Language::of(source)?.is_hlo() {
+            given_flags::refuse(&["allow_mixed_precision"], "on StableHLO without --passes")?;
+        }
         let mut times = Times::default();
-        let mut transform = |source: &Source| self.transform(source, &pipeline, &mut times);
+        let observe = &mut |step: &Step| self.show(step, &mut times);
         let (output, failures) = if self.split_input_file {
-            let mut outputs = Vec::new();
-            let mut failures = Vec::new();
-            for part in parts(&source)? {
-                outputs.push(
-                    transform(&part)
-                        .map_err(|error| failures.push(error))
-                        .unwrap_or_default(),
-                );
-            }
-            (outputs.join(format!("{SEPARATOR}\n").as_bytes()), failures)
+            each_part(&transform, source, &self.module, observe)?
+        } else if keeps_export {
+            (transform.export(source, observe)?, Vec::new())
         } else {
-            (transform(&source)?, Vec::new())
+            (transform.module(source, language, observe)?, Vec::new())
         };
         if self.time_passes {
             times.print();
         }
         // The parts that worked are still shown, but no file is left incomplete.
-        if failures.is_empty() || self.module.output.is_none() {
-            terminal::emit(self.module.output.as_deref(), &output)?;
+        if failures.is_empty() || self.module.file().is_none() {
+            input.write(self.module.file(), output)?;
         }
         Error::all(failures).map(|()| ExitCode::SUCCESS)
     }
 
-    fn transform(
-        &self,
-        source: &Source,
-        pipeline: &Pipeline,
-        times: &mut Times,
-    ) -> Result<Vec<u8>> {
-        let language = self.module.language(source)?;
-        if self.split_input_file && language != language.as_text() {
-            return Err(Error::usage("--split-input-file writes text only"));
-        }
-        let piped = self
-            .mlir_pipeline
-            .as_ref()
-            .map(|passes| formats::run_mlir_pipeline(source, passes))
-            .transpose()?;
-        let piped = piped.map(|text| {
-            Source::from_text(&format!("{} after --mlir-pipeline", source.name()), text)
-        });
-        let given = source;
-        let source = piped.as_ref().unwrap_or(source);
-        if self.passes.is_empty() && !Language::of(source)?.is_hlo() {
-            return formats::convert(source, language);
-        }
-        let mut module = self.module.read_verified(source)?;
-        let evaluator = self
-            .route
-            .evaluator(self.device.as_ref(), &self.kernels, self.timeout)?;
-        let context = Context {
-            fast_math: self.fast_math,
-            fold_limit: self.fold_limit.0,
-            verify: self.module.verify_options(),
-            evaluate: &|module, inputs| evaluator.module(module, inputs),
-            note: &|line| terminal::note(line),
-        };
+    fn transform(&self) -> Result<Transform<'_>> {
+        let pipeline = Pipeline::from_names(&self.passes)?;
+        self.refuse_unused_flags(&pipeline)?;
         let tolerance = Tolerance {
             rtol: self.rtol,
             atol: self.atol,
             allows_all_nan: self.allow_nan,
         };
-        let record = || {
-            Equivalence::record(given, &self.input.read(self.seed)?, tolerance, &evaluator)
-                .map(|recorded| (recorded, module.clone()))
-        };
-        let before = self.check_equivalence.then(record).transpose()?;
-        let placed = |error: Error| error.in_source(source);
-        pipeline
-            .run(&mut module, &context, |step| {
-                self.show(&step, times);
-                Ok(())
-            })
-            .map_err(placed)?;
-        let written = formats::write(&module, language)?;
-        if let Some((equivalence, original)) = before {
-            equivalence
-                .check(&written, original, pipeline, &context)
-                .map_err(placed)?;
-            terminal::note("The results before and after the passes agree.");
+        Ok(Transform {
+            mlir_pipeline: self.mlir_pipeline.as_deref(),
+            pipeline,
+            fast_math: self.fast_math,
+            fold_limit: self.fold_limit.0,
+            verify: self.module.verify_options(),
+            evaluator: self
+                .route
+                .evaluator(self.device.as_ref(), &self.kernels, self.timeout)?,
+            equivalence: self
+                .check_equivalence
+                .then_some((self.input.read(self.seed)?, tolerance)),
+        })
+    }
+
+    fn refuse_unused_flags(&self, pipeline: &Pipeline) -> Result<()> {
+        let folds = pipeline.has("constant-fold");
+        if !pipeline.has("algebraic-simplify") {
+            given_flags::refuse(
+                &["fast_math"],
+                "without the pass simplify or algebraic-simplify",
+            )?;
         }
-        Ok(written)
+        if !folds {
+            given_flags::refuse(&["fold_limit"], "without the pass constant-fold")?;
+        }
+        if !self.check_equivalence {
+            given_flags::refuse(KERNELS, "without --check-equivalence")?;
+        }
+        if !self.check_equivalence && !folds {
+            let flags = [COMPILER, &["explain", "timeout"]].concat();
+            given_flags::refuse(
+                &flags,
+                "without --check-equivalence or the pass constant-fold",
+            )?;
+        }
+        Ok(())
     }
 
     fn show(&self, step: &Step, times: &mut Times) {
@@ -223,29 +214,32 @@ fn list_passes() -> Result<ExitCode> {
     terminal::print(lines.collect::<String>()).map(|()| ExitCode::SUCCESS)
 }
 
-/// Each part after as many empty lines as come before it, so that errors have the file's line
-/// numbers.
-fn parts(source: &Source) -> Result<Vec<Source>> {
-    let mut parts = vec![String::new()];
-    let mut offset = 0;
-    for line in source.text()?.split_inclusive('\n') {
-        if line.trim() == SEPARATOR {
-            parts.push("\n".repeat(source.place(offset).line));
-        } else if let Some(part) = parts.last_mut() {
-            part.push_str(line);
-        }
-        offset += line.len();
+/// The text of all parts, in which one that failed is empty, and their errors.
+fn each_part(
+    transform: &Transform<'_>,
+    source: &Source,
+    options: &ModuleOptions,
+    observe: &mut dyn FnMut(&Step),
+) -> Result<(Vec<u8>, Vec<Error>)> {
+    let mut outputs = Vec::new();
+    let mut failures = Vec::new();
+    for part in several::split(source)? {
+        let output = options.language(&part).and_then(|language| {
+            if language != language.as_text() {
+                return Err(Error::usage("--split-input-file writes text only"));
+            }
+            transform.module(&part, language, observe)
+        });
+        outputs.push(
+            output
+                .map_err(|error| failures.push(error))
+                .unwrap_or_default(),
+        );
     }
-    let has_code = |part: &String| {
-        part.lines()
-            .map(str::trim)
-            .any(|line| !line.is_empty() && !line.starts_with("//"))
-    };
-    Ok(parts
-        .into_iter()
-        .filter(has_code)
-        .map(|part| Source::from_text(source.name(), part))
-        .collect())
+    Ok((
+        outputs.join(format!("{}\n", several::SEPARATOR).as_bytes()),
+        failures,
+    ))
 }
 
 /// For each pass in the order of its first run: its runs, how many changed the module, and their

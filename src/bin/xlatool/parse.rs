@@ -9,8 +9,9 @@ use xlatool::hlo::{Module, json, proto, text};
 use xlatool::support::error::{Error, Result};
 
 use crate::dump_args::DumpArgs;
+use crate::module_io::{Editable, export_with_fixed_shapes, output_file};
 use crate::shape_args::ShapeArgs;
-use crate::terminal;
+use crate::{given_flags, terminal};
 
 /// Read a module and print it, or convert it to another format.
 ///
@@ -29,7 +30,8 @@ Examples:
 pub struct Parse {
     /// The module in any format, or `-` for standard input.
     file: PathBuf,
-    /// The format to write [default: the text form of the input's language].
+    /// The format to write [default: the text form of the input's language; a JAX export stays one,
+    /// unless OUT is standard output or ends in .mlir or .txt].
     #[arg(long, value_name = "FORMAT")]
     to: Option<Target>,
     /// Write here instead of to standard output.
@@ -60,6 +62,17 @@ enum Target {
     Stablehlo,
     /// A StableHLO portable artifact.
     Bytecode,
+}
+
+impl Target {
+    fn of(language: Language) -> Self {
+        match language {
+            Language::Hlo => Self::Hlo,
+            Language::Proto => Self::Proto,
+            Language::Stablehlo => Self::Stablehlo,
+            Language::Bytecode => Self::Bytecode,
+        }
+    }
 }
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -127,23 +140,42 @@ impl Print {
 
 impl Parse {
     pub fn run(self) -> Result<ExitCode> {
-        let source = self.shapes.apply(self.dump.read(&self.file)?)?;
-        let is_hlo = Language::of(&source)?.is_hlo();
-        let target = self.to.unwrap_or(if is_hlo {
-            Target::Hlo
-        } else {
-            Target::Stablehlo
-        });
+        let input = Editable::read(&self.file, &self.dump)?;
+        let specialized = self.shapes.specialize(&input.source)?;
+        let source = specialized.as_ref().unwrap_or(&input.source);
+        let language = Language::of(&input.source)?;
+        let is_hlo = language.is_hlo();
+        let target = self.to.unwrap_or(Target::of(language.as_text()));
         self.print.check_applies_to(target)?;
+        if !is_hlo {
+            given_flags::refuse(&["allow_lossy"], "on StableHLO")?;
+        }
+        let is_export = formats::is_export(&input.source);
+        let keeps_export = is_export && self.to.is_none() && self.writes_binary_file();
+        if keeps_export && specialized.is_some() {
+            return Err(export_with_fixed_shapes());
+        }
+        if !keeps_export && (is_export || target != Target::of(language)) {
+            input.protect()?;
+        }
         let bytes = match target {
-            Target::Stablehlo if !is_hlo => formats::convert(&source, Language::Stablehlo)?,
-            Target::Bytecode if !is_hlo => formats::convert(&source, Language::Bytecode)?,
+            _ if keeps_export => formats::verified_export(source)?,
+            Target::Stablehlo if !is_hlo => formats::convert(source, Language::Stablehlo)?,
+            Target::Bytecode if !is_hlo => formats::convert(source, Language::Bytecode)?,
             _ => self
-                .write(formats::read_hlo(&source)?, target)
-                .map_err(|error| error.in_source(&source))?,
+                .write(formats::read_hlo(source)?, target)
+                .map_err(|error| error.in_source(source))?,
         };
-        terminal::emit(self.output.as_deref(), &bytes)?;
+        input.write(output_file(&self.output), bytes)?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// Whether `-o` names a file, and its ending does not promise text.
+    fn writes_binary_file(&self) -> bool {
+        output_file(&self.output).is_some_and(|path| {
+            let ending = path.extension().unwrap_or_default();
+            ending != "mlir" && ending != "txt"
+        })
     }
 
     fn write(&self, mut module: Module, target: Target) -> Result<Vec<u8>> {

@@ -5,9 +5,9 @@ use std::path::Path;
 use xlatool::exec::PassTimes;
 use xlatool::exec::timing::show_ms;
 use xlatool::formats::dump::PassStage;
-use xlatool::support::error::Result;
-use xlatool::support::files;
+use xlatool::support::error::{Error, Result};
 use xlatool::support::table::Table;
+use xlatool::support::{files, inputs};
 
 pub fn times(times: &PassTimes) -> String {
     const MOST_PASSES: usize = 15;
@@ -75,12 +75,43 @@ pub fn stages(stages: &[PassStage]) -> String {
     table.to_string()
 }
 
-pub fn write_stages(stages: &[PassStage], folder: &Path) -> Result<()> {
-    files::create_folder(folder)?;
-    for (number, stage) in stages.iter().enumerate() {
-        let text =
-            std::fs::read(&stage.file).map_err(|error| files::cannot_read(&stage.file, &error))?;
-        files::write_atomic(&folder.join(file_name(number, stage)), &text)?;
+/// The stages that an earlier command wrote into the folder. Files that only look like some are an
+/// error, since they can be neither removed nor told from the new ones.
+pub fn earlier_stages(folder: &Path) -> Result<Vec<String>> {
+    fn number(name: &str) -> Option<&str> {
+        let (number, _) = name.strip_suffix(".hlo")?.split_once('-')?;
+        (number.len() >= 3 && number.bytes().all(|byte| byte.is_ascii_digit())).then_some(number)
     }
-    Ok(())
+    let mut names = files::names_in(folder);
+    names.retain(|name| number(name).is_some());
+    let is_one_series = names.first().is_none_or(|first| first == "000-input.hlo")
+        && names
+            .windows(2)
+            .all(|pair| number(&pair[0]) != number(&pair[1]));
+    if !is_one_series {
+        return Err(Error::usage(format!(
+            "{} holds files that are named like stages, but are not those of one module",
+            folder.display()
+        ))
+        .with_help("move them away, or give -o a new folder"));
+    }
+    for name in &names {
+        inputs::reserve_output(&folder.join(name))?;
+    }
+    Ok(names)
+}
+
+/// They take the place of the `earlier` ones.
+pub fn write_stages(stages: &[PassStage], folder: &Path, mut earlier: Vec<String>) -> Result<()> {
+    files::create_folder(folder)?;
+    let mut replacements = files::Replacements::default();
+    for (number, stage) in stages.iter().enumerate() {
+        let name = file_name(number, stage);
+        replacements.prepare(&folder.join(&name), &files::read(&stage.file)?)?;
+        earlier.retain(|old| *old != name);
+    }
+    for name in earlier {
+        replacements.remove(&folder.join(name))?;
+    }
+    replacements.commit(crate::terminal::note)
 }

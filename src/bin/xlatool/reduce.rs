@@ -6,23 +6,14 @@ use std::time::Duration;
 
 use xlatool::backends::device::Device;
 use xlatool::diagnose::Reference;
-use xlatool::diagnose::reduce::{
-    CandidateInputs, Crash, MakesNan, Mismatch, ModuleSize, Progress, Reducer, ShellTest, Test,
-    reference_runner, runner,
-};
-use xlatool::diagnose::trace::Tracer;
-use xlatool::exec::{Evaluator, Program, ReadOptions};
-use xlatool::formats::{self, Language};
-use xlatool::hlo::Module;
-use xlatool::source::Source;
+use xlatool::diagnose::reduce::{Bug, ModuleSize, Reduction};
+use xlatool::formats;
 use xlatool::support::error::{Error, Result};
-use xlatool::support::files;
-use xlatool::tensor::{Archive, Tolerance};
-use xlatool::worker;
+use xlatool::tensor::Tolerance;
 
 use crate::dump_args::DumpArgs;
 use crate::input_args::InputArgs;
-use crate::module_io::ModuleOptions;
+use crate::module_io::{ModuleOptions, arrays_beside};
 use crate::runtime_args::{KernelArgs, RouteArgs, not_negative, seconds};
 use crate::shape_args::ShapeArgs;
 use crate::terminal;
@@ -91,74 +82,34 @@ impl Reduce {
     pub fn run(self) -> Result<ExitCode> {
         let source = self.shapes.apply(self.dump.read(&self.file)?)?;
         let module = self.module.read_verified(&source)?;
-        let language = self.module.language(&source)?;
-        let before = ModuleSize::of(&module);
-        let output = self
-            .module
-            .output
-            .as_deref()
-            .filter(|path| path.as_os_str() != "-");
-        if output
-            .and_then(|path| path.canonicalize().ok())
-            .is_some_and(|path| Some(path) == source.path().and_then(|own| own.canonicalize().ok()))
-        {
-            return Err(Error::usage("the output would replace the module itself")
-                .with_help("give -o another path"));
-        }
-        let encode = |module: &Module| formats::write(module, language);
-        let has_real_inputs = !self.input.is_empty();
-        let saved_inputs = output
-            .filter(|_| has_real_inputs)
-            .map(|path| path.with_extension("npz"));
-        saved_inputs
-            .iter()
-            .try_for_each(|saved| crate::extract::keep_inputs(saved, &self.input))?;
-        let real_run = has_real_inputs
-            .then(|| self.real_run(&source))
-            .transpose()?;
-        let tracer = real_run
-            .as_ref()
-            .map(|(program, arguments)| Tracer::new(program, arguments))
-            .transpose()?;
-        let evaluators = self.evaluators()?;
-        let trusted = evaluators[evaluators.len() - 1].clone();
-        let inputs =
-            CandidateInputs::new(self.seed, tracer.as_ref().map(|tracer| (tracer, trusted)));
-        let mut test = self.interest(language, &evaluators, &encode, &inputs)?;
-        let mut observe = |progress: Progress| {
-            let tests = progress.tests;
-            let instructions = progress.size.instructions;
-            if progress.improved {
-                // Saved at once, so that Ctrl-C loses nothing.
-                output.map_or(Ok(()), |path| {
-                    files::write_atomic(path, &encode(progress.best)?)
-                })?;
-                if let Some(path) = &saved_inputs {
-                    files::write_atomic(
-                        path,
-                        &Archive::encode_in_order(&inputs.of(progress.best)?)?,
-                    )?;
-                }
-                worker::note(format!("test {tests}: {instructions} instructions"));
-            }
-            worker::stage(format!(
-                "reducing: {instructions} instructions after {tests} tests"
-            ));
-            Ok(())
+        let real_inputs = match self.input.is_empty() {
+            true => None,
+            false => Some(self.input.read(self.seed)?),
         };
-        let reduced = Reducer::new(
-            module,
-            self.module.verify_options(),
-            test.as_mut(),
-            &mut observe,
-        )
-        .run();
-        worker::tell(&worker::Event::End);
-        let (best, tests) = reduced?;
-        if output.is_none() {
-            terminal::print(encode(&best)?)?;
+        let inputs_file = match (self.module.file(), &real_inputs) {
+            (Some(file), Some(_)) => Some(arrays_beside(file)?),
+            _ => None,
+        };
+        let tested = match self.mismatch.first() {
+            Some(Reference::Device(device)) => Some(device),
+            _ => self.device.as_ref(),
+        };
+        let reduction = Reduction {
+            bug: self.bug()?,
+            evaluator: self.route.evaluator(tested, &self.kernels, None)?,
+            real_inputs,
+            seed: self.seed,
+            language: self.module.language(&source)?,
+            verify: self.module.verify_options(),
+            timeout: self.timeout,
+            module_file: self.module.file(),
+            inputs_file: inputs_file.as_deref(),
+        };
+        let before = ModuleSize::of(&module).instructions;
+        let (best, tests) = reduction.run(&source, module)?;
+        if self.module.file().is_none() {
+            terminal::print(formats::write(&best, reduction.language)?)?;
         }
-        let before = before.instructions;
         let after = ModuleSize::of(&best).instructions;
         terminal::note(format_args!(
             "Reduced {before} instructions to {after} in {tests} tests."
@@ -166,68 +117,20 @@ impl Reduce {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// The device under test, and for --mismatch the reference, which has none of the flags.
-    fn evaluators(&self) -> Result<Vec<Evaluator>> {
-        let (named, reference) = match &self.mismatch[..] {
-            [] => (self.device.as_ref(), None),
-            [Reference::Device(device), reference] => (Some(device), Some(reference)),
-            _ => {
-                return Err(Error::usage(
-                    "--mismatch takes two devices, such as cuda:0,cpu, or a device and a reference, such as cpu,unoptimized",
-                ));
-            }
-        };
-        let tested = self.route.evaluator(named, &self.kernels, None)?;
-        let Some(reference) = reference else {
-            return Ok(vec![tested]);
-        };
-        let mut plain = tested.clone();
-        plain.device = reference.device(&tested.device);
-        plain.build.flags.clear();
-        Ok(vec![tested, plain])
-    }
-
-    fn real_run(&self, source: &Source) -> Result<(Program, Vec<xlatool::tensor::Tensor>)> {
-        let inputs = self.input.read(self.seed)?;
-        let copy = Source::from_bytes(source.name(), source.bytes().to_vec())?;
-        let chain = [Program::read(copy, &ReadOptions::default())?];
-        let arguments = inputs.resolve(&chain)?;
-        let [program] = chain;
-        Ok((program, arguments))
-    }
-
-    fn interest<'a>(
-        &'a self,
-        language: Language,
-        evaluators: &'a [Evaluator],
-        encode: &'a dyn Fn(&Module) -> Result<Vec<u8>>,
-        inputs: &'a CandidateInputs<'a>,
-    ) -> Result<Box<dyn Test + 'a>> {
-        let on = |evaluator: &'a Evaluator| runner(evaluator, language, inputs);
-        let extension = match language {
-            Language::Hlo => "hlo",
-            Language::Proto => "pb",
-            Language::Stablehlo => "mlir",
-            Language::Bytecode => "mlirbc",
-        };
+    fn bug(&self) -> Result<Bug<'_>> {
         let tolerance = Tolerance {
             rtol: self.rtol,
             atol: self.atol,
             ..Tolerance::default()
         };
-        Ok(match (&self.test, evaluators) {
-            (Some(command), _) => {
-                Box::new(ShellTest::new(command, extension, encode, self.timeout))
-            }
-            (None, [tested, plain]) => {
-                let wanted = match &self.mismatch[1] {
-                    Reference::Device(_) => on(plain),
-                    op_by_op => reference_runner(op_by_op, tested, inputs),
-                };
-                Box::new(Mismatch::new([on(tested), wanted], tolerance, self.timeout))
-            }
-            _ if self.nan => Box::new(MakesNan::new(on(&evaluators[0]), inputs, self.timeout)),
-            _ => Box::new(Crash::new(on(&evaluators[0]), self.timeout)),
-        })
+        match (&self.test, &self.mismatch[..]) {
+            (Some(command), _) => Ok(Bug::Test(command)),
+            (None, []) if self.nan => Ok(Bug::Nan),
+            (None, []) => Ok(Bug::Crash),
+            (None, [Reference::Device(_), reference]) => Ok(Bug::Mismatch(reference, tolerance)),
+            _ => Err(Error::usage(
+                "--mismatch takes two devices, such as cuda:0,cpu, or a device and a reference, such as cpu,unoptimized",
+            )),
+        }
     }
 }

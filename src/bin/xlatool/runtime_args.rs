@@ -145,6 +145,22 @@ impl ProgramArgs {
         Ok(())
     }
 
+    /// For a command that makes up no inputs.
+    pub fn refuse_unused_seed(&self) -> Result<()> {
+        if self.fill_elided {
+            return Ok(());
+        }
+        crate::given_flags::refuse(&["seed"], "here without --fill-elided")
+    }
+
+    /// Modules that share their inputs also share `--shape`, so one of them must need it.
+    pub fn refuse_unused_shapes(programs: &[&xlatool::exec::Program]) -> Result<()> {
+        if programs.iter().any(|program| program.has_open_shapes) {
+            return Ok(());
+        }
+        crate::given_flags::refuse(&["shape"], "on a module whose shapes are all static")
+    }
+
     pub fn changes_the_code(&self) -> bool {
         self.replicas.is_some() || self.partitions.is_some() || !self.shape.is_empty()
     }

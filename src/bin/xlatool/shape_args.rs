@@ -2,7 +2,7 @@
 
 use xlatool::formats::Language;
 use xlatool::source::Source;
-use xlatool::stablehlo::{self, Specialization};
+use xlatool::stablehlo::{self, Specialization, Type};
 use xlatool::support::error::{Error, Result};
 
 use crate::runtime_args::{Dimensions, dimensions};
@@ -17,22 +17,81 @@ pub struct ShapeArgs {
 
 impl ShapeArgs {
     pub fn apply(&self, source: Source) -> Result<Source> {
+        Ok(self.specialize(&source)?.unwrap_or(source))
+    }
+
+    /// The module with static shapes; `None` without `--shape`.
+    pub fn specialize(&self, source: &Source) -> Result<Option<Source>> {
         if self.shape.is_empty() {
-            return Ok(source);
+            return Ok(None);
         }
-        if Language::of(&source)?.is_hlo() {
-            return Err(Error::usage(
-                "--shape applies to StableHLO, and this is HLO",
-            ));
+        match self.specialize_if_symbolic(source)? {
+            None => Err(no_effect(source.name())),
+            specialized => Ok(specialized),
+        }
+    }
+
+    /// For modules that are compared: one with symbolic shapes is enough.
+    pub fn apply_to_some(&self, mut sources: Vec<Source>) -> Result<Vec<Source>> {
+        if self.shape.is_empty() {
+            return Ok(sources);
+        }
+        let mut has_effect = false;
+        for source in &mut sources {
+            if let Some(specialized) = self.specialize_if_symbolic(source)? {
+                (*source, has_effect) = (specialized, true);
+            }
+        }
+        if !has_effect {
+            return Err(no_effect("either module"));
+        }
+        Ok(sources)
+    }
+
+    fn specialize_if_symbolic(&self, source: &Source) -> Result<Option<Source>> {
+        if Language::of(source)?.is_hlo() {
+            return Ok(None);
+        }
+        let parameters = stablehlo::parameter_types(source)?;
+        if !parameters.iter().any(Type::is_symbolic) {
+            return Ok(None);
         }
         let sizes = |Dimensions(sizes): &Dimensions| {
             Some(sizes.as_ref()?.iter().map(|&size| size as i64).collect())
         };
+        let shapes: Vec<Option<Vec<i64>>> = self.shape.iter().map(sizes).collect();
+        check_fits(&shapes, &parameters)?;
         let specialization = Specialization {
             platform_index: None,
-            shapes: self.shape.iter().map(sizes).collect(),
+            shapes,
         };
-        let text = stablehlo::specialize(&source, &specialization)?;
-        Ok(Source::from_text(source.name(), text))
+        let text = stablehlo::specialize(source, &specialization)?;
+        Ok(Some(Source::from_text(source.name(), text)))
     }
+}
+
+/// Beside symbolic parameters, the shape of a static one may be stated, but not changed.
+fn check_fits(shapes: &[Option<Vec<i64>>], parameters: &[Type]) -> Result<()> {
+    if shapes.len() > parameters.len() {
+        return Err(Error::usage(format!(
+            "--shape was given {} times for {} parameters",
+            shapes.len(),
+            parameters.len()
+        )));
+    }
+    for (index, (stated, parameter)) in shapes.iter().zip(parameters).enumerate() {
+        let is_true =
+            |dims: &Vec<i64>| matches!(parameter, Type::Tensor(tensor) if tensor.dims == *dims);
+        if !parameter.is_symbolic() && !stated.as_ref().is_none_or(is_true) {
+            return Err(Error::usage(format!(
+                "--shape cannot change parameter {index}, which is {parameter}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn no_effect(name: &str) -> Error {
+    Error::usage(format!("--shape has no effect: it applies to StableHLO's symbolic shapes, and there are none in {name}"))
+        .with_help("leave it out, or export the function with jax.export.symbolic_shape")
 }

@@ -61,6 +61,7 @@ impl TrialArgs {
     pub fn open(&self, file: &Path, device: &Device) -> Result<(Program, Vec<Tensor>)> {
         let inputs = self.inputs()?;
         let program = self.program(self.dump.read(file)?, device, &inputs)?;
+        ProgramArgs::refuse_unused_shapes(&[&program])?;
         let arguments = inputs.resolve(std::slice::from_ref(&program))?;
         Ok((program, arguments))
     }

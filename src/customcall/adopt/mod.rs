@@ -5,7 +5,6 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::process::Stdio;
 
 use serde::Deserialize;
 
@@ -72,16 +71,15 @@ impl Survey {
         let python = crate::python::command();
         let start = "import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module('xlatool_survey', run_name='__main__')";
         worker::stage(format!("importing {}", modules.join(", ")));
-        let output = worker::command(&python)
+        let mut survey = worker::command(&python);
+        survey
             .args(["-B", "-X", "faulthandler", "-c", start])
             .args([scratch.path(), &answer])
-            .args(modules)
-            .stdin(Stdio::null())
-            .output()
-            .map_err(|error| {
-                Error::environment(format!("{} does not start: {error}", python.display()))
-                    .with_help("set XLATOOL_PYTHON to the Python that has the library and JAX")
-            })?;
+            .args(modules);
+        let (status, log) = worker::run_quietly(&mut survey).map_err(|error| {
+            Error::environment(format!("{} does not start: {error}", python.display()))
+                .with_help("set XLATOOL_PYTHON to the Python that has the library and JAX")
+        })?;
         let outcome = std::fs::read(&answer).ok();
         let outcome =
             outcome.and_then(|json| serde_json::from_slice::<Result<Self, String>>(&json).ok());
@@ -92,8 +90,7 @@ impl Survey {
         match outcome {
             Some(survey) => survey.map_err(|why| Error::input(why).with_help(help)),
             None => {
-                let log = String::from_utf8_lossy(&output.stderr);
-                let fault = if output.status.code().is_some() {
+                let fault = if status.code().is_some() {
                     Fault::Environment
                 } else {
                     Fault::Crash
@@ -103,11 +100,7 @@ impl Survey {
                     |line: &&str| fault == Fault::Crash && line.starts_with("  File \"/");
                 let frame = log.lines().find(is_frame).map(str::trim);
                 let last = frame.or(log.trim().lines().last()).unwrap_or_default();
-                let message = format!(
-                    "cannot import {} ({}): {last}",
-                    modules.join(", "),
-                    output.status
-                );
+                let message = format!("cannot import {} ({}): {last}", modules.join(", "), status);
                 Err(Error::new(fault, message).with_help(help))
             }
         }

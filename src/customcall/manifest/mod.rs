@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Platform;
-use super::cuda::CudaKernel;
+use super::cuda::{Code, CudaKernel};
 use super::descriptor::Descriptor;
 use crate::hlo::{ApiVersion, Shape};
 use crate::source::Source;
@@ -113,7 +113,23 @@ impl Manifest {
             }
         }
         Error::all(errors)?;
+        manifest
+            .kernel_files()
+            .try_for_each(crate::support::inputs::protect)?;
         Ok(manifest)
+    }
+
+    fn kernel_files(&self) -> impl Iterator<Item = &Path> {
+        let targets = self.targets.values();
+        let origins =
+            targets.flat_map(|target| target.origins.values().chain(target.replaces.values()));
+        origins.filter_map(|origin| match origin {
+            KernelOrigin::Symbol { library, .. } => Some(&*library.as_ref()?.path),
+            KernelOrigin::Python(_) => None,
+            KernelOrigin::Cuda(kernel) => match &kernel.code {
+                Code::Cuda { path, .. } | Code::Ptx(path) => Some(path),
+            },
+        })
     }
 
     pub fn target(&self, name: &str) -> Option<&CallTarget> {

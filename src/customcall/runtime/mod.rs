@@ -52,7 +52,11 @@ pub enum Purpose {
 impl Kernels {
     /// Each of `load` is a shared library, or `py:MODULE`.
     pub fn new(load: &[String], manifest: Option<&Path>) -> Result<Self> {
-        Ok(Self::with_manifest(load, Manifest::read(manifest)?))
+        let kernels = Self::with_manifest(load, Manifest::read(manifest)?);
+        for library in &kernels.libraries {
+            crate::support::inputs::protect(library)?;
+        }
+        Ok(kernels)
     }
 
     fn with_manifest(load: &[String], manifest: Manifest) -> Self {

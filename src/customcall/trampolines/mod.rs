@@ -251,7 +251,7 @@ impl<'m> Folder<'m> {
             .filter(|folder| folder.lock().is_ok());
         match Listing::read(place)? {
             Some(earlier) => listing.add_earlier(earlier),
-            None => warn_of_lost_kernels(place, &listing),
+            None => check_loses_no_kernel(place, &listing)?,
         }
         let mut files = CONVENTIONS
             .map(|(name, text)| (name, text.to_owned()))
@@ -277,7 +277,7 @@ impl<'m> Folder<'m> {
 }
 
 /// A folder without a listing cannot be added to.
-fn warn_of_lost_kernels(place: &Path, listing: &Listing) {
+fn check_loses_no_kernel(place: &Path, listing: &Listing) -> Result<()> {
     let source = std::fs::read_to_string(place.join("trampolines.cc")).unwrap_or_default();
     let names = source
         .lines()
@@ -286,14 +286,16 @@ fn warn_of_lost_kernels(place: &Path, listing: &Listing) {
     let lost: BTreeSet<&str> = names
         .filter(|name| !listing.kernels.contains_key(*name))
         .collect();
-    if !lost.is_empty() {
-        crate::worker::note(format!(
-            "warning: {} has no {}, so it loses {}; migrate their modules again to add them",
-            place.display(),
-            listing::FILE,
-            Vec::from_iter(lost).join(", ")
-        ));
+    if lost.is_empty() {
+        return Ok(());
     }
+    Err(Error::input(format!(
+        "{} has no {}, so it would lose {}",
+        place.display(),
+        listing::FILE,
+        Vec::from_iter(lost).join(", ")
+    ))
+    .with_help("migrate their modules in the same command, or name a new folder"))
 }
 
 /// The files that differ from those on disk. The others keep their times, so `make` stays quiet.
@@ -323,9 +325,11 @@ impl Files {
     /// Gives the number of targets that the folder now holds.
     pub fn write(self) -> Result<usize> {
         files::create_folder(&self.place)?;
+        let mut replacements = files::Replacements::default();
         for (name, text) in &self.changed {
-            files::write_atomic(&self.place.join(name), text.as_bytes())?;
+            replacements.prepare(&self.place.join(name), text.as_bytes())?;
         }
+        replacements.commit(crate::worker::note)?;
         Ok(self.target_count)
     }
 }
@@ -336,14 +340,11 @@ pub fn build(place: &Path) -> Result<()> {
         Error::environment(format!("cannot build the trampolines: {}", why.trim()))
             .with_help("this needs make and a C++17 compiler")
     };
-    let built = crate::worker::command("make")
-        .arg("-sC")
-        .arg(place)
-        .output();
-    let built = built.map_err(|error| cannot_build(&format!("make: {error}")))?;
-    match built.status.success() {
+    let built = crate::worker::run_quietly(crate::worker::command("make").arg("-sC").arg(place));
+    let (status, said) = built.map_err(|error| cannot_build(&format!("make: {error}")))?;
+    match status.success() {
         true => Ok(()),
-        false => Err(cannot_build(&String::from_utf8_lossy(&built.stderr))),
+        false => Err(cannot_build(&said)),
     }
 }
 

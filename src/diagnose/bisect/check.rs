@@ -1,13 +1,11 @@
 //! What a bisection asks of each candidate.
 
 use std::fmt;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Stdio;
 
 use serde::Serialize;
 
-use crate::diagnose::reduce::wait;
 use crate::diagnose::trial::{Trial, median_ms};
 use crate::exec::Outcome;
 use crate::exec::timing::{Spread, show_ms};
@@ -112,8 +110,7 @@ fn run_command(command: &str, module: &Path, trial: &Trial<'_>) -> Result<Findin
     shell
         .args(["-c", command, "test"])
         .arg(module)
-        .stdin(Stdio::null())
-        .process_group(0);
+        .stdin(Stdio::null());
     shell.env("XLA_FLAGS", (inherited + &flags).trim()).env(
         crate::backends::device::DEFAULT_VARIABLE,
         trial.device.to_string(),
@@ -122,7 +119,7 @@ fn run_command(command: &str, module: &Path, trial: &Trial<'_>) -> Result<Findin
         true => shell.stdout(std::io::stderr()),
         false => shell.stdout(Stdio::null()).stderr(Stdio::null()),
     };
-    let status = wait(&mut shell, trial.options.timeout, &interrupt::Hold::new());
+    let status = worker::wait(&mut shell, trial.options.timeout, &interrupt::Hold::new());
     let status =
         status.map_err(|error| Error::environment(format!("cannot run the test: {error}")))?;
     Ok(Finding {

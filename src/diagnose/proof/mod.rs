@@ -21,6 +21,8 @@ use crate::customcall::{self, Batch, Folder, Kernels, Platform, attributes, conf
 use crate::exec::{BuildOptions, Evaluator, Inputs};
 use crate::hlo::ApiVersion;
 use crate::support::error::{Error, Fault, Result};
+use crate::support::files::ScratchFolder;
+use crate::support::interrupt;
 use crate::worker;
 use buffers::{Buffers, CallOutcome};
 use invoke::Invocation;
@@ -49,16 +51,55 @@ pub struct Finding {
     pub verdict: Verdict,
 }
 
-pub struct Verifier<'k> {
+struct Verifier<'k> {
     kernels: &'k Kernels,
     timeout: Duration,
-    scratch: tempfile::TempDir,
+    scratch: ScratchFolder,
 }
 
-impl Verdict {
-    pub fn is_failure(&self) -> bool {
-        !matches!(self, Self::Checked | Self::NotRun(_))
+/// A finding for each kernel of the batch that has a trampoline or a predecessor. `inputs` are for
+/// the run of each module that gives the kernels their operands.
+pub fn check(
+    batch: &Batch,
+    folder: &Folder<'_>,
+    kernels: &Kernels,
+    inputs: &Inputs,
+    timeout: Duration,
+) -> Result<Vec<Finding>> {
+    let verifier = Verifier::new(kernels, folder, timeout)?;
+    verifier.record_operands(batch, inputs)?;
+    let staged = verifier.staged_findings(batch);
+    let is_plain = |route: &&Route| staged.iter().all(|it| it.kernel != route.binding.kernel);
+    let mut findings = verifier.verify(batch.routes().filter(is_plain))?;
+    findings.extend(staged);
+    Ok(findings)
+}
+
+/// Fails unless there are kernels, and every one was checked.
+pub fn conclude(findings: &[Finding]) -> Result<()> {
+    if findings.is_empty() {
+        return Err(Error::input(
+            "--verify compared nothing, since no call needs a trampoline; no file was changed",
+        )
+        .with_help("leave --verify out"));
     }
+    let verdicts = || findings.iter().map(|finding| &finding.verdict);
+    let failed = verdicts()
+        .filter(|verdict| **verdict != Verdict::Checked)
+        .count();
+    if failed == 0 {
+        return Ok(());
+    }
+    let plural = if failed == 1 { "" } else { "s" };
+    let error = Error::input(format!(
+        "{failed} kernel{plural} failed verification, so no file was changed"
+    ));
+    if verdicts().any(|verdict| matches!(verdict, Verdict::NotRun(_))) {
+        return Err(error.with_help(
+            "name a kernel with --load or --manifest and its operands with --input, or --skip it and migrate it without --verify",
+        ));
+    }
+    Err(error)
 }
 
 impl fmt::Display for Finding {
@@ -88,7 +129,7 @@ impl fmt::Display for Finding {
 
 impl<'k> Verifier<'k> {
     /// Builds the trampolines in a folder of its own, so that a failed proof changes no file.
-    pub fn new(kernels: &'k Kernels, folder: &Folder<'_>, timeout: Duration) -> Result<Self> {
+    fn new(kernels: &'k Kernels, folder: &Folder<'_>, timeout: Duration) -> Result<Self> {
         let scratch = crate::support::files::scratch_folder()?;
         folder.render(scratch.path())?.write()?;
         customcall::build_trampolines(scratch.path())?;
@@ -101,7 +142,7 @@ impl<'k> Verifier<'k> {
 
     /// Runs each module, so that its kernels are checked on the sizes and indices that they really
     /// get.
-    pub fn record_operands(&self, batch: &Batch, inputs: &Inputs) -> Result<()> {
+    fn record_operands(&self, batch: &Batch, inputs: &Inputs) -> Result<()> {
         let kernels = self.kernels.recording_in(self.scratch.path());
         for (file, routes) in &batch.files {
             for platform in Platform::ALL
@@ -125,6 +166,9 @@ impl<'k> Verifier<'k> {
                     if let Err(error) = run(source)
                         && self.wants_operands(routes, platform)
                     {
+                        if interrupt::is_pending() {
+                            return Err(error);
+                        }
                         if !inputs.given.is_empty() {
                             return Err(error.context(format!("{name} did not run on the inputs")));
                         }
@@ -139,6 +183,38 @@ impl<'k> Verifier<'k> {
         Ok(())
     }
 
+    /// Handlers with stages, which abort when only `execute` is called.
+    fn staged_findings(&self, batch: &Batch) -> Vec<Finding> {
+        let mut verdicts = BTreeMap::new();
+        for route in batch
+            .routes()
+            .filter(|route| route.binding.version == ApiVersion::TypedFfi)
+        {
+            let verdict = if route.needs_trampoline() {
+                Verdict::Unworkable("a legacy call has no stages before `execute`".to_owned())
+            } else if route.binding.replaced.is_some() {
+                Verdict::NotRun("the new kernel has stages before `execute`".to_owned())
+            } else {
+                continue;
+            };
+            for &platform in &route.platforms {
+                verdicts.insert((&route.binding.kernel, platform), verdict.clone());
+            }
+        }
+        let finding = |((kernel, platform), verdict): ((&String, Platform), Verdict)| {
+            self.kernels
+                .has_stages(kernel, platform, self.timeout)
+                .then(|| Finding {
+                    kernel: kernel.clone(),
+                    platform,
+                    calls: 0,
+                    generated: 0,
+                    verdict,
+                })
+        };
+        verdicts.into_iter().filter_map(finding).collect()
+    }
+
     /// Whether the operands of some call on `platform` are yet to be recorded.
     fn wants_operands(&self, routes: &[Route], platform: Platform) -> bool {
         self.cases(routes.iter()).iter().any(|case| {
@@ -149,7 +225,7 @@ impl<'k> Verifier<'k> {
     }
 
     /// A finding for each kernel that has a trampoline. A kernel that does not load is an error.
-    pub fn verify<'r>(&self, routes: impl Iterator<Item = &'r Route>) -> Result<Vec<Finding>> {
+    fn verify<'r>(&self, routes: impl Iterator<Item = &'r Route>) -> Result<Vec<Finding>> {
         let mut findings = BTreeMap::new();
         for case in self.cases(routes) {
             let kernel = &case.route.binding.kernel;

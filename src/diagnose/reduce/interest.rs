@@ -1,11 +1,7 @@
 //! What makes a module interesting: a user's command, a crash, a NaN, or two devices that disagree.
 
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
-
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 
 use crate::diagnose::Reference;
 use crate::exec::{Evaluator, Program, RunOptions};
@@ -132,7 +128,7 @@ impl Test for ShellTest<'_> {
         };
         let failed = |error| Error::environment(format!("cannot run the test: {error}"));
         let hold = interrupt::Hold::new();
-        let folder = tempfile::tempdir().map_err(failed)?;
+        let folder = files::scratch_folder()?;
         let path = folder.path().join(&self.file_name);
         let log = folder.path().join("log");
         std::fs::write(&path, content).map_err(|error| files::cannot_write(&path, &error))?;
@@ -141,8 +137,7 @@ impl Test for ShellTest<'_> {
         shell
             .args(["-c", &self.command, "test"])
             .arg(&path)
-            .stdin(Stdio::null())
-            .process_group(0);
+            .stdin(Stdio::null());
         if settings::get().verbose {
             shell.stdout(std::io::stderr());
         } else {
@@ -152,7 +147,7 @@ impl Test for ShellTest<'_> {
         }
         let status = self
             .patience
-            .within(|timeout| wait(&mut shell, timeout, &hold))
+            .within(|timeout| crate::worker::wait(&mut shell, timeout, &hold))
             .map_err(failed)?;
         let said = if is_first {
             std::fs::read_to_string(&log).unwrap_or_default()
@@ -170,31 +165,6 @@ impl Test for ShellTest<'_> {
 
     fn why_not(&self) -> String {
         self.last_ending.clone()
-    }
-}
-
-/// `None` when time ran out. The command and all that it started are gone afterwards, also on
-/// Ctrl-C.
-pub(in crate::diagnose) fn wait(
-    command: &mut Command,
-    timeout: Option<Duration>,
-    hold: &interrupt::Hold,
-) -> std::io::Result<Option<std::process::ExitStatus>> {
-    let mut child = command.spawn()?;
-    let start = Instant::now();
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(Some(status));
-        }
-        if hold.check().is_err() || timeout.is_some_and(|timeout| start.elapsed() > timeout) {
-            // It may have ended by itself just now.
-            let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
-            child.wait()?;
-            return hold.check().map(|()| None);
-        }
-        std::thread::sleep(
-            (start.elapsed() / 10).clamp(Duration::from_micros(200), Duration::from_millis(20)),
-        );
     }
 }
 

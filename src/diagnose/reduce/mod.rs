@@ -7,6 +7,7 @@
 mod candidates;
 mod inputs;
 mod interest;
+mod reduction;
 
 use std::hash::BuildHasher;
 
@@ -16,9 +17,9 @@ use crate::analysis::subgraph::promoted;
 use crate::hlo::{CompId, InstrId, Module, Opcode, text, verify};
 use crate::passes;
 use crate::support::error::{Error, Result};
-pub use inputs::CandidateInputs;
-pub(super) use interest::wait;
-pub use interest::{Crash, MakesNan, Mismatch, Runner, ShellTest, Test, reference_runner, runner};
+use inputs::CandidateInputs;
+pub use interest::{Mismatch, Runner, Test};
+pub use reduction::{Bug, Reduction};
 
 /// Smaller is better, field by field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -113,8 +113,10 @@ impl Culprit {
     pub fn save(&self, folder: &Path) -> Result<String> {
         let [module, inputs] = ["repro.hlo", "inputs.npz"].map(|name| folder.join(name));
         files::create_folder(folder)?;
-        files::write_atomic(&module, hlo::text::print(&self.alone).as_bytes())?;
-        files::write_atomic(&inputs, &Archive::encode_in_order(&self.arguments)?)?;
+        let mut both = files::Replacements::default();
+        both.prepare(&module, hlo::text::print(&self.alone).as_bytes())?;
+        both.prepare(&inputs, &Archive::encode_in_order(&self.arguments)?)?;
+        both.commit(crate::worker::note)?;
         Ok(format!(
             "xlatool run {} --inputs {}",
             shell_word(&module.to_string_lossy()),

@@ -193,11 +193,29 @@ fn can_set(flag: &XlaFlag, compiler: &Description) -> bool {
 }
 
 pub(super) fn asks_for_dump(options: &CompileOptions) -> bool {
-    options
-        .flags
-        .iter()
-        .chain(&environment())
-        .any(|flag| flag.name.starts_with("xla_dump"))
+    options.flags.iter().chain(&environment()).any(is_for_dumps)
+}
+
+fn is_for_dumps(flag: &XlaFlag) -> bool {
+    flag.name.starts_with("xla_dump")
+}
+
+/// The user's flags with every dump turned off, those of `XLA_FLAGS` too. `None` if none is on.
+pub(in crate::exec) fn without_dumps(
+    user: &[XlaFlag],
+    compiler: &Description,
+) -> Option<Vec<XlaFlag>> {
+    let inherited: Vec<XlaFlag> = environment().into_iter().filter(is_for_dumps).collect();
+    if inherited.is_empty() && !user.iter().any(is_for_dumps) {
+        return None;
+    }
+    let turn_off = |flag: &XlaFlag| match compiler.schema.option(&flag.name)? {
+        OptionType::Boolean => Some(XlaFlag::new(&flag.name, "false")),
+        OptionType::Text => Some(XlaFlag::new(&flag.name, "")),
+        _ => None,
+    };
+    let kept = user.iter().filter(|flag| !is_for_dumps(flag)).cloned();
+    Some(kept.chain(inherited.iter().filter_map(turn_off)).collect())
 }
 
 /// All that an executable must be loaded with, wherever it was set.

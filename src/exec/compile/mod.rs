@@ -27,6 +27,7 @@ use crate::customcall::Platform;
 use crate::support::error::{Error, Result};
 use crate::worker;
 use cache::{Cache, Key, Lookup};
+pub(super) use flags::without_dumps;
 pub(super) use pass_names::check_pass_names;
 pub(super) use retry::{Shortcuts, with_retries};
 pub(super) use xla_flags::explain_abort;
@@ -155,7 +156,7 @@ impl<'a> Session<'a> {
             &options,
             &program.outline,
             &self.machine,
-            &xla_flags::text(),
+            xla_flags::text(),
         );
         match cache.as_ref().map(|cache| cache.get(&key)) {
             Some(Lookup::Hit(stored)) => {

@@ -12,8 +12,9 @@ pub fn first(module: &Module) -> Option<&Instruction> {
         .find(|instruction| is_elided(instruction))
 }
 
-/// Makes their values up if the user allows it, and refuses the module otherwise.
-pub fn fill(module: &mut Module, options: &ReadOptions) -> Result<()> {
+/// Makes their values up if the user allows it, and refuses the module otherwise. `reasons` say why
+/// its dump could not supply them.
+pub fn fill(module: &mut Module, options: &ReadOptions, reasons: &[String]) -> Result<()> {
     let Some(example) = first(module) else {
         return Ok(());
     };
@@ -27,12 +28,15 @@ pub fn fill(module: &mut Module, options: &ReadOptions) -> Result<()> {
         format!("{count} constants")
     };
     if !options.fill_elided {
-        let error = Error::input(format!("the values of {constants} were elided from this dump"))
-            .with_code("prepare::elided")
-            .with_help(
-                "keep the file beside its dump's module.mlir, dump again with --xla_dump_large_constants, \
-             or run on made-up values with --fill-elided",
-            );
+        let reasons: String = reasons.iter().map(|reason| format!("\n{reason}")).collect();
+        let error = Error::input(format!(
+            "the values of {constants} were elided from this dump{reasons}"
+        ))
+        .with_code("prepare::elided")
+        .with_help(
+            "name the dump's module.mlir, dump again with --xla_dump_large_constants, \
+                 or run on made-up values with --fill-elided",
+        );
         return Err(error.at(example.span(), "printed as {...}"));
     }
     let mut seed = !options.seed;

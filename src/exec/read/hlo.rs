@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 
-use super::{Code, DumpOrigin, Program, ReadOptions, elided, entry, grid, stablehlo, whole_arrays};
+use super::{
+    Code, DumpOrigin, Program, ReadOptions, elided, entry, grid, siblings, stablehlo, whole_arrays,
+};
 use crate::backends::{Outline, Port};
-use crate::formats::{self, dump::Stage};
-use crate::hlo::{self, Instruction, Module, Opcode, Shape, verify};
+use crate::formats;
+use crate::hlo::{self, Instruction, Module, Opcode, verify};
 use crate::source::{Format, Source};
 use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
-use crate::worker;
 
 pub(super) fn read(source: Source, origin: &DumpOrigin, options: &ReadOptions) -> Result<Program> {
     if source.format()? != Format::HloProto {
@@ -45,11 +46,10 @@ pub(super) fn from_module(
     Error::all(verify::verify_with(&module, lenient)).map_err(placed)?;
     module.remove_unreachable();
     if elided::first(&module).is_some()
-        && let Some(complete) = with_constants(&module, &source, origin, options)?
+        && let Err(reasons) = siblings::lend_constants(&mut module, &source, origin)
     {
-        return Ok(complete);
+        elided::fill(&mut module, options, &reasons).map_err(placed)?;
     }
-    elided::fill(&mut module, options).map_err(placed)?;
 
     entry::flatten(&mut module);
     let channels = module.instructions().filter_map(channel).collect();
@@ -66,54 +66,20 @@ pub(super) fn from_module(
         stablehlo::lend_names(original, &mut outline);
     }
     let given = options.dims_of(&outline.parameters, &[]);
+    let is_bounded = !module
+        .entry()
+        .signature()
+        .parameters
+        .iter()
+        .all(hlo::Shape::is_static);
     entry::fix_bounds(&mut module, &given, &mut outline.parameters).map_err(placed)?;
     if grid.is_per_partition {
         whole_arrays::adopt(&module, origin, &given, &mut outline);
     }
-    Ok(Program::new(source, Code::Hlo(Box::new(module)), outline))
-}
-
-/// The same program from another file of its dump, which has the constants that the text elides.
-fn with_constants(
-    module: &Module,
-    source: &Source,
-    origin: &DumpOrigin,
-    options: &ReadOptions,
-) -> Result<Option<Program>> {
-    let Some((dump, stage)) = origin else {
-        return Ok(None);
-    };
-    // The StableHLO compiles anew, and whoever fills an optimized module wants its timing.
-    let original = dump
-        .stablehlo()
-        .filter(|_| *stage == Stage::Before || !options.fill_elided);
-    let Some(other) = dump
-        .proto(*stage)
-        .or(original)
-        .filter(|&other| Some(other) != source.path())
-    else {
-        return Ok(None);
-    };
-    let options = ReadOptions {
-        fill_elided: false,
-        ..options.clone()
-    };
-    let complete = Program::read(Source::read(other)?, &options)?;
-    let own = module.entry().signature().parameters;
-    let is_same = Some(other) != original
-        || own.iter().map(Shape::sizes).eq(complete
-            .outline
-            .parameters
-            .iter()
-            .map(|port| port.dims.clone()));
-    if is_same {
-        let name = source.name();
-        let other = other.display();
-        worker::note(format!(
-            "note: {name} has elided constants, so {other} runs in its place"
-        ));
-    }
-    Ok(is_same.then_some(complete))
+    Ok(Program {
+        has_open_shapes: is_bounded || grid.is_per_partition,
+        ..Program::new(source, Code::Hlo(Box::new(module)), outline)
+    })
 }
 
 fn parameters(module: &Module) -> Vec<Port> {

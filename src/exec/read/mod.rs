@@ -1,7 +1,7 @@
 //! A program as it was read: its code, the arrays that it takes and gives, and the devices that it
 //! spans.
 //!
-//! Invariant: nothing here depends on a backend.
+//! Invariant: nothing here depends on the device that will run it.
 
 pub(super) mod arguments;
 mod elided;
@@ -9,6 +9,7 @@ pub(super) mod entry;
 mod grid;
 mod hlo;
 mod options;
+mod siblings;
 mod stablehlo;
 pub(super) mod stored;
 mod whole_arrays;
@@ -37,6 +38,8 @@ pub struct Program {
     pub platform: Option<&'static str>,
     /// The arguments of an exported function that JAX left out of its module.
     pub unused_arguments: Vec<usize>,
+    /// Whether the user had a say in its parameters' dimensions.
+    pub has_open_shapes: bool,
     /// What its dump says that it was compiled with.
     pub dumped_options: CompilerOptions,
     /// How it was read, for its route.
@@ -124,6 +127,7 @@ impl Program {
             recorded: Vec::new(),
             platform: None,
             unused_arguments: Vec::new(),
+            has_open_shapes: false,
             dumped_options: CompilerOptions::default(),
             steps: vec![form.to_owned()],
             keeps_barriers: false,

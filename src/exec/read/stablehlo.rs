@@ -55,6 +55,12 @@ pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
     )
     .map_err(|error| several::explain(readable, error.in_source(readable)))?;
     let is_specialized = specialized.is_some();
+    let has_symbolic_shapes = is_specialized && {
+        let arguments = scan::entry_function(readable.text()?)?.arguments;
+        arguments
+            .iter()
+            .any(|argument| argument.of_type.text.contains('?'))
+    };
     let source = specialized.or(decoded).unwrap_or(source);
     let outline = outline(source.text()?, options).map_err(|error| error.in_source(&source))?;
     let convert = || crate::formats::read_hlo(&source);
@@ -67,6 +73,7 @@ pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
         },
         _ => through_hlo(convert()?, source, &unused_arguments, options)?,
     };
+    program.has_open_shapes |= has_symbolic_shapes;
     if is_specialized {
         program
             .steps

@@ -11,6 +11,7 @@ use super::capture::{Capture, Record, is_capture};
 use super::{container, saved_model, several, walk};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
+use crate::support::inputs;
 use names::{Form, Role};
 pub use options::CompilerOptions;
 pub use passes::PassStage;
@@ -73,6 +74,7 @@ pub fn modules(folder: &Path) -> Vec<DumpedModule> {
         module.files.insert((role.stage, role.form), path);
     }
     let mut found: Vec<DumpedModule> = found.into_values().collect();
+    found.iter_mut().for_each(DumpedModule::forget_earlier_dump);
     found.sort_by_key(DumpedModule::number);
     found
 }
@@ -84,6 +86,24 @@ impl DumpedModule {
             stem: stem.to_owned(),
             files: BTreeMap::new(),
         }
+    }
+
+    /// A folder that was used twice keeps the forms that only the earlier program was dumped in.
+    fn forget_earlier_dump(&mut self) {
+        let has = |wanted| self.files.keys().any(|&(_, form)| form == wanted);
+        if has(Form::Text)
+            && has(Form::Proto)
+            && let Some(unwritten) = options::form_left_out(&self.folder, &self.stem)
+        {
+            self.files.retain(|&(_, form), _| form != unwritten);
+        }
+    }
+
+    /// Whether the file is one of its stages, and not left over from an earlier dump.
+    pub fn has_file(&self, file: &Path) -> bool {
+        self.files
+            .values()
+            .any(|own| inputs::is_same_file(own, file))
     }
 
     /// The module that a file of a dump belongs to, and the file's stage.
@@ -236,7 +256,15 @@ impl Selection {
         let path = if graphs.is_file() { &graphs } else { path };
         let is_plain_file = !path.is_dir() && DumpedModule::around(path).is_none();
         if !is_plain_file || self.stage.is_some() {
-            return Source::read(&self.file(path)?);
+            let file = self.file(path)?;
+            // The other files of its module may lend it constants, names or shardings.
+            if let Some((module, _)) = DumpedModule::around(&file) {
+                module
+                    .files
+                    .values()
+                    .try_for_each(|file| inputs::record(file))?;
+            }
+            return Source::read(&file);
         }
         let source = Source::read(path)?;
         if saved_model::is_one(source.bytes()) {

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use prost::Message;
 
+use super::names::Form;
 use crate::formats::capture::Record;
 use crate::source::Source;
 use crate::support::error::{Error, Result};
@@ -39,14 +40,31 @@ pub(super) fn read(folder: &Path, stem: &str) -> Result<CompilerOptions> {
     }
     let [text, binary] = ["textproto", "pb"]
         .map(|ending| folder.join(stem).join(format!("compile_options.{ending}")));
-    if text.is_file() {
+    let is_left_over = binary.is_file() && options.flags.contains_key("xla_dump_hlo_as_proto");
+    if text.is_file() && !is_left_over {
         options.add_text(Source::read(&text)?.text()?);
     } else if binary.is_file() {
-        let bytes = std::fs::read(&binary).map_err(|error| files::cannot_read(&binary, &error))?;
+        let bytes = files::read(&binary)?;
         let damaged = |error| Error::input(format!("{} is damaged: {error}", binary.display()));
         options.add_proto(CompileOptionsProto::decode(&bytes[..]).map_err(damaged)?);
     }
     Ok(options)
+}
+
+/// Of text and proto, the form that the latest dump did not write. Each dump rewrites its options.
+pub(super) fn form_left_out(folder: &Path, stem: &str) -> Option<Form> {
+    let text = std::fs::read_to_string(folder.join(format!("{stem}.debug_options"))).ok()?;
+    let is_set =
+        |name: &str| scalars(&text).any(|(path, value)| path == [name] && value != "false");
+    match (
+        is_set("xla_dump_hlo_as_text"),
+        is_set("xla_dump_hlo_as_proto"),
+    ) {
+        _ if !is_set("xla_dump_to") => None,
+        (_, false) => Some(Form::Proto),
+        (false, true) => Some(Form::Text),
+        (true, true) => None,
+    }
 }
 
 impl CompilerOptions {

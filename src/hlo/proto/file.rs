@@ -91,6 +91,11 @@ pub fn decode_file(bytes: &[u8]) -> Result<ProtoFile> {
     Ok(file)
 }
 
+/// Whether the file holds more than its module, such as a snapshot's arguments.
+pub fn is_wrapped(bytes: &[u8]) -> bool {
+    find_module(bytes).is_ok_and(|(depth, _)| depth > 0)
+}
+
 /// The file `original` with its module replaced, and whatever wraps it kept.
 pub fn replace_module(original: &[u8], module: &Module) -> Result<Vec<u8>> {
     fn rewrap(wrapper: &[u8], depth: usize, module: Vec<u8>) -> Vec<u8> {

@@ -23,7 +23,7 @@ use prost::Message;
 use prost::bytes::Bytes;
 
 pub use encode::{encode, encode_with_large_ids, losses};
-pub use file::{ProtoFile, decode_file, replace_module};
+pub use file::{ProtoFile, decode_file, is_wrapped, replace_module};
 pub use text_read::{decode_text, text_to_binary};
 pub use text_write::binary_to_text;
 

@@ -53,6 +53,14 @@ pub fn fields(mut bytes: &[u8]) -> impl Iterator<Item = RawField<'_>> {
     })
 }
 
+/// Whether its fields end where it does, as those of a message that was cut short do not.
+pub fn is_whole(message: &[u8]) -> bool {
+    fields(message)
+        .map(|field| field.encoded.len())
+        .sum::<usize>()
+        == message.len()
+}
+
 /// The contents of each length-delimited field with this number.
 pub fn children(message: &[u8], number: u32) -> impl Iterator<Item = &[u8]> {
     fields(message).filter_map(move |field| match field.payload {

@@ -17,7 +17,7 @@ use xlatool::diagnose::profile::{groups, take_trace};
 use xlatool::exec::timing::Sampling;
 use xlatool::exec::{Feeds, Inputs, Program, RunOptions};
 use xlatool::support::error::{Error, Result};
-use xlatool::support::files;
+use xlatool::support::{files, inputs};
 use xlatool::tensor::InputSpec;
 
 use crate::dump_args::DumpArgs;
@@ -95,6 +95,7 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
+        self.reserve_outputs()?;
         let devices = self.devices()?;
         let inputs = self.program.inputs(&self.input)?;
         let run = CheckedRun {
@@ -115,6 +116,31 @@ impl Run {
         self.write_files(&mut finished)?;
         self.print(&finished)?;
         Error::all(finished.verdict?.failures).map(|()| ExitCode::SUCCESS)
+    }
+
+    /// Results that pass may refresh the file that they were held to, unless it is also an input.
+    fn reserve_outputs(&self) -> Result<()> {
+        let is_trace = |file| {
+            self.profile
+                .as_deref()
+                .is_some_and(|trace| inputs::is_same_file(trace, file))
+        };
+        for file in self.checks.expected_files() {
+            if !is_trace(file) {
+                inputs::allow_replacing(file);
+            }
+        }
+        let fed = self
+            .infeed
+            .iter()
+            .chain(self.recv.iter().map(|(_, spec)| spec));
+        for file in fed.filter_map(InputSpec::file).chain(self.input.files()) {
+            inputs::protect(file)?;
+        }
+        if let Some(trace) = &self.profile {
+            inputs::reserve_output(trace)?;
+        }
+        self.outputs.reserve()
     }
 
     fn write_files(&self, finished: &mut Finished) -> Result<()> {
@@ -224,6 +250,7 @@ impl Run {
             chain.push(Program::read(source, &options)?);
         }
         self.program.check_shapes(&chain[0])?;
+        ProgramArgs::refuse_unused_shapes(&[&chain[0]])?;
         Ok(chain)
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use xlatool::exec::Outcome;
 use xlatool::support::error::Result;
-use xlatool::support::files;
+use xlatool::support::{files, inputs};
 use xlatool::tensor::{Archive, npy};
 
 use crate::terminal;
@@ -21,77 +21,85 @@ pub struct Outputs {
 }
 
 impl Outputs {
+    /// Announces the results of an earlier run, which this one replaces or removes.
+    pub fn reserve(&self) -> Result<()> {
+        self.earlier_results()
+            .iter()
+            .try_for_each(|path| inputs::reserve_output(path))
+    }
+
     /// `kept` files are left alone: were a wrong result written over its expected value, the next
     /// run would pass.
     pub fn write(&self, outcome: &Outcome, kept: &[&Path]) -> Result<()> {
-        let kept: Vec<PathBuf> = kept
-            .iter()
-            .filter_map(|path| path.canonicalize().ok())
-            .collect();
-        let may_write = |path: &Path| {
-            let is_kept = path.canonicalize().is_ok_and(|path| kept.contains(&path));
-            if is_kept {
+        let holds_kept = |outputs: &[PathBuf]| {
+            let is_kept =
+                |path: &&PathBuf| kept.iter().any(|kept| inputs::is_same_file(kept, path));
+            let found = outputs.iter().find(is_kept);
+            if let Some(path) = found {
                 terminal::note(format_args!(
                     "note: {} holds expected values, so it is left as it was",
                     path.display()
                 ));
             }
-            !is_kept
+            found.is_some()
         };
-        if let Some(path) = self.output.as_deref().filter(|path| may_write(path)) {
+        let mut replacements = files::Replacements::default();
+        if let Some(path) = &self.output
+            && !holds_kept(std::slice::from_ref(path))
+        {
             let arrays = outcome
                 .arrays()
                 .filter(|(_, array)| array.element().is_array());
-            files::write_atomic(
-                path,
-                &Archive::encode(arrays.map(|(name, array)| (name.to_string(), array)))?,
-            )?;
+            let archive = Archive::encode(arrays.map(|(name, array)| (name.to_string(), array)))?;
+            replacements.prepare(path, &archive)?;
         }
-        let Some(folder) = &self.output_dir else {
-            return Ok(());
-        };
-        files::create_folder(folder)?;
-        let mut written = HashSet::new();
-        for (name, array) in outcome.arrays() {
-            let file = format!("{}.npy", name.own);
-            let path = folder.join(&file);
-            if may_write(&path) {
-                npy::write(&path, array)?;
+        // The folder holds the results of one run, so it changes as a whole or not at all.
+        let mut earlier = self.earlier_results();
+        if let Some(folder) = &self.output_dir
+            && !holds_kept(&earlier)
+        {
+            files::create_folder(folder)?;
+            let mut written = HashSet::new();
+            for (name, array) in outcome.arrays() {
+                let path = folder.join(format!("{}.npy", name.own));
+                npy::prepare(&mut replacements, &path, array)?;
+                written.insert(path);
             }
-            written.insert(file);
+            earlier.retain(|path| !written.contains(path));
+            earlier
+                .iter()
+                .try_for_each(|path| replacements.remove(path))?;
         }
-        name_older_results(folder, &written);
-        Ok(())
+        replacements.commit(terminal::note)
+    }
+
+    fn earlier_results(&self) -> Vec<PathBuf> {
+        let Some(folder) = &self.output_dir else {
+            return Vec::new();
+        };
+        let names = files::names_in(folder)
+            .into_iter()
+            .filter(|name| is_result(name));
+        names.map(|name| folder.join(name)).collect()
     }
 }
 
-/// They would pass for results of this run, and they are the user's to delete.
-fn name_older_results(folder: &Path, written: &HashSet<String>) {
-    const MOST_NAMED: usize = 10;
-    let is_result = |file: &str| {
-        let numbered = ["outfeed", "out", "send"]
-            .into_iter()
-            .find_map(|kind| file.strip_suffix(".npy")?.strip_prefix(kind));
-        numbered.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+/// Whether it is named as `out0.npy`, `outfeed_0.npy` or `send1_0.npy` is.
+fn is_result(file: &str) -> bool {
+    let is_number = |text: &str| {
+        text.parse::<u64>()
+            .is_ok_and(|number| number.to_string() == text)
     };
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let mut older: Vec<String> = entries
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .filter(|file| is_result(file) && !written.contains(file))
-        .collect();
-    if older.is_empty() {
-        return;
+    let Some(stem) = file.strip_suffix(".npy") else {
+        return false;
+    };
+    match stem.split_once('_') {
+        None => stem.strip_prefix("out").is_some_and(is_number),
+        Some((channel, index)) => {
+            is_number(index)
+                && (channel == "outfeed" || channel.strip_prefix("send").is_some_and(is_number))
+        }
     }
-    older.sort();
-    if older.len() > MOST_NAMED {
-        let others = older.split_off(MOST_NAMED).len();
-        older.push(format!("and {others} more"));
-    }
-    terminal::note(format_args!(
-        "warning: {} also holds results of an earlier run: {}",
-        folder.display(),
-        older.join(", ")
-    ));
 }
 
 fn npz_path(text: &str) -> Result<PathBuf, &'static str> {

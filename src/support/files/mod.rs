@@ -1,4 +1,6 @@
-//! Writes files whole or not at all, and finds the user's cache.
+//! Opens inputs, writes files whole or not at all, and finds the user's cache.
+
+mod scratch;
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Write};
@@ -10,7 +12,20 @@ use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::unistd::{AccessFlags, access, linkat};
 
 use crate::support::error::{Error, Result};
-use crate::support::interrupt;
+use crate::support::{inputs, interrupt};
+pub use scratch::{ScratchFolder, scratch_folder};
+
+/// Opens an input, which no output may then replace. The inner error is the system's.
+pub fn open(path: &Path) -> Result<io::Result<File>> {
+    inputs::record(path)?;
+    Ok(File::open(path))
+}
+
+/// All of a small input.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    inputs::record(path)?;
+    std::fs::read(path).map_err(|error| cannot_read(path, &error))
+}
 
 /// Replaces `path` in one step, keeping its permissions and any symbolic link to it.
 pub fn write_atomic(path: &Path, content: &[u8]) -> Result<()> {
@@ -19,20 +34,14 @@ pub fn write_atomic(path: &Path, content: &[u8]) -> Result<()> {
 
 /// Like [`write_atomic`], for content that lies in several pieces.
 pub fn write_parts(path: &Path, parts: &[&[u8]]) -> Result<()> {
+    inputs::check_output(path)?;
     replace(path, parts).map_err(|error| cannot_write(path, &error))
 }
 
 fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     let write = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
     let existing = path.metadata().ok();
-    let names_open_file = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
-        .iter()
-        .any(|name| path.starts_with(name));
-    if names_open_file
-        || existing
-            .as_ref()
-            .is_some_and(|metadata| !metadata.is_file())
-    {
+    if is_stream(path) {
         return match write(&File::options().append(true).open(path)?) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
             result => result,
@@ -46,10 +55,7 @@ fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
         write(file).and_then(|()| existing.as_ref().map_or(Ok(()), |old| inherit(file, old)))
     };
     let target = follow_links(path)?;
-    let folder = target
-        .parent()
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .unwrap_or(Path::new("."));
+    let folder = folder_of(&target);
 
     // A file with no name vanishes however the process ends. Not every file system has them.
     if let Ok(file) = File::options()
@@ -74,12 +80,32 @@ fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
         }
     }
     let hold = interrupt::Hold::new();
-    let create = |name: &Path| File::options().write(true).create_new(true).open(name);
-    let file = tempfile::Builder::new().make_in(folder, create)?;
+    let file = temporary_in(folder)?;
     fill(file.as_file())?;
     hold.check()?;
     file.persist(&target)?;
     Ok(())
+}
+
+/// Whether it is written to, and cannot be replaced.
+fn is_stream(path: &Path) -> bool {
+    let names_open_file = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+        .iter()
+        .any(|name| path.starts_with(name));
+    names_open_file || path.metadata().is_ok_and(|metadata| !metadata.is_file())
+}
+
+fn folder_of(file: &Path) -> &Path {
+    match file.parent() {
+        Some(folder) if !folder.as_os_str().is_empty() => folder,
+        _ => Path::new("."),
+    }
+}
+
+/// With the permissions of any new file.
+fn temporary_in(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let create = |name: &Path| File::options().write(true).create_new(true).open(name);
+    tempfile::Builder::new().make_in(folder, create)
 }
 
 fn inherit(file: &File, old: &Metadata) -> io::Result<()> {
@@ -106,9 +132,14 @@ pub fn create_folder(path: &Path) -> Result<()> {
     std::fs::create_dir_all(path).map_err(|error| cannot_write(path, &error))
 }
 
-/// A new folder that is removed when it is dropped.
-pub fn scratch_folder() -> Result<tempfile::TempDir> {
-    tempfile::tempdir().map_err(|error| cannot_write(&std::env::temp_dir(), &error))
+/// The names in a folder, sorted; none if it does not exist.
+pub fn names_in(folder: &Path) -> Vec<String> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let mut names: Vec<String> = entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
+    names.sort();
+    names
 }
 
 pub fn cannot_write(path: &Path, error: &io::Error) -> Error {
@@ -160,25 +191,44 @@ pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
 pub struct Replacements {
     /// Each file as it was named, the file that this leads to, and its successor.
     prepared: Vec<(PathBuf, PathBuf, tempfile::TempPath)>,
+    obsolete: Vec<PathBuf>,
     /// Declared last, so that it outlasts the temporary files.
     hold: Option<interrupt::Hold>,
 }
 
 impl Replacements {
-    /// `path` must exist.
     pub fn prepare(&mut self, path: &Path, content: &[u8]) -> Result<()> {
+        self.prepare_parts(path, &[content])
+    }
+
+    pub fn prepare_parts(&mut self, path: &Path, parts: &[&[u8]]) -> Result<()> {
+        if is_stream(path) {
+            return write_parts(path, parts);
+        }
+        inputs::check_output(path)?;
         let hold = self.hold.get_or_insert_with(interrupt::Hold::new);
         let prepare = || {
             hold.check()?;
-            access(path, AccessFlags::W_OK)?;
             let target = std::path::absolute(follow_links(path)?)?;
-            let mut file = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
-            file.write_all(content)?;
-            inherit(file.as_file(), &path.metadata()?)?;
+            let mut file = temporary_in(folder_of(&target))?;
+            if let Ok(old) = path.metadata() {
+                access(path, AccessFlags::W_OK)?;
+                inherit(file.as_file(), &old)?;
+            }
+            parts
+                .iter()
+                .try_for_each(|part| file.as_file_mut().write_all(part))?;
             Ok((path.to_owned(), target, file.into_temp_path()))
         };
         let unchanged = |error| cannot_write(path, &error).context("no file was changed");
         self.prepared.push(prepare().map_err(unchanged)?);
+        Ok(())
+    }
+
+    /// An earlier output that has no successor. It goes once the others are replaced.
+    pub fn remove(&mut self, path: &Path) -> Result<()> {
+        inputs::check_output(path)?;
+        self.obsolete.push(path.to_owned());
         Ok(())
     }
 
@@ -206,6 +256,9 @@ impl Replacements {
                 .iter()
                 .for_each(|path| tell(format!("changed {}", path.display())));
         }
-        outcome
+        outcome?;
+        self.obsolete.iter().try_for_each(|path| {
+            std::fs::remove_file(path).map_err(|error| cannot_write(path, &error))
+        })
     }
 }
