@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from . import private
 from .folder import NoRoomError
 
 Array = np.ndarray[Any, Any]
@@ -22,13 +23,9 @@ def to_host(arrays: Sequence[Any], copy: bool = False) -> list[Array | None]:
 
 
 def _to_host(array: Any, copy: bool) -> Array:
-    # JAX keeps what it has fetched. That would take memory, and stop the array from being donated.
-    parts = [array, *(array._arrays if len(array.sharding.device_set) > 1 else ())]
-    unfetched = [part for part in parts if part._npy_value is None]
-    value = np.array(array, order="C") if copy else np.asarray(array, order="C")
-    for part in unfetched:
-        part._npy_value = None
-    return value
+    # An array keeps what it has fetched. That would take memory, and stop it from being donated.
+    twin = private.twin(array)
+    return np.array(twin, order="C") if copy else np.asarray(twin, order="C")
 
 
 def worst_value(arrays: Iterable[Array | None]) -> str | None:

@@ -67,7 +67,7 @@ class Folder:
             yield
         except Exception as error:  # noqa: BLE001
             reason = error.strerror if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
-            self.report(f"{consequence} ({str(reason)[:300]})")
+            self.report(f"{consequence} ({' '.join(str(reason).split())[:300]})")
 
     @contextlib.contextmanager
     def _ledger(self) -> Iterator[list[int]]:

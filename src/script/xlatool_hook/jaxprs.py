@@ -43,7 +43,7 @@ def _traced_lines(equation: Any) -> list[tuple[str, int]]:
         for index, frame in enumerate(frames)
         if frame.function_name.startswith("trace_to_") and places.is_in_jax(frame.file_name)
     ]
-    return [(frame.file_name, frame.line_num) for frame in frames[: max(tracing, default=0)]]
+    return [(frame.file_name, frame.line_num) for frame in frames[: max(tracing, default=None)]]
 
 
 @functools.cache

@@ -59,3 +59,12 @@ def jit_call(variables: Mapping[str, Any]) -> tuple[Any, Any, tuple[Any, ...], d
 def plain_array(value: Any) -> Any:
     """A key is an array of `uint32` in its module."""
     return getattr(value, "_base_array", value)
+
+
+def twin(array: Any) -> Any:
+    """Another array object for the same buffers."""
+    return type(array)(array.aval, array.sharding, list(array._arrays), True, True)
+
+
+def is_committed(array: Any) -> bool:
+    return bool(getattr(array, "_committed", False))

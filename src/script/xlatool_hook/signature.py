@@ -45,7 +45,7 @@ def of_call(info: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Signatu
         for path, leaf in leaves:
             leaf_name = name + jax.tree_util.keystr(path)
             _add_type(signature, leaf_name, private.find("abstract value")(leaf))
-            is_placed = not isinstance(leaf, jax.core.Tracer) and getattr(leaf, "_committed", False)
+            is_placed = not isinstance(leaf, jax.core.Tracer) and private.is_committed(leaf)
             signature["sharding", leaf_name] = str(leaf.sharding) if is_placed else "not committed to a device"
     return signature
 
