@@ -124,7 +124,8 @@ fn numpy_files_are_read_and_written_alike() {
         arranged("named.npz", &["x.1", "b", "w.1"]).unwrap(),
         [x.clone(), None, w.clone()]
     );
-    assert_eq!(arranged("named.npz", &["a", "b"]).unwrap(), [w, x]);
+    assert_eq!(arranged("named.npz", &["p0", "p1"]).unwrap(), [w, x]);
+    refuses(arranged("named.npz", &["a", "b"]), "cannot tell");
     refuses(
         arranged("named.npz", &["x", "v"]),
         "cannot tell which parameter takes `w`",

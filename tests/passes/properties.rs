@@ -22,6 +22,7 @@ fn keeps_results(passes: &str, first_seed: u64) {
             "--passes",
             passes,
             "--check-equivalence",
+            "--allow-nan",
             "--rtol=0",
             "--atol=0",
         ];

@@ -26,7 +26,7 @@ fn the_default_device_gives_the_right_numbers() {
         ),
         (
             "combined-all-reduce.hlo",
-            "-i 0,1,2,3,4,5,6,7 --expect 12,16,12,16",
+            "-i 0,1,2,3,4,5,6,7 --expect 12,16,12,16 --expect 36,49,36,49 --expect 56,68,68,84,56,68,68,84",
         ),
         (
             "compare-loses-sign.untyped.mlir",
