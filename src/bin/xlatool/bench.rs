@@ -83,6 +83,8 @@ impl Bench {
     pub fn run(self) -> Result<ExitCode> {
         let mut cases = suite::read(&self.suite, &self.dump.selection(), &self.device)?;
         for case in &mut cases {
+            // They are read one case at a time, which is too late to refuse -o.
+            case.files().try_for_each(inputs::protect)?;
             case.device = self.compiler.route.device(Some(&case.device))?;
         }
         if let Some(baseline) = &self.baseline {

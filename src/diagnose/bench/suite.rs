@@ -34,6 +34,16 @@ pub struct Case {
 }
 
 impl Case {
+    /// The files that it names.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let named = [&self.module]
+            .into_iter()
+            .chain(&self.manifest)
+            .chain(&self.input_files);
+        let arrays = self.inputs.iter().filter_map(|each| each.spec.file());
+        named.map(PathBuf::as_path).chain(arrays)
+    }
+
     /// Read for each case in turn, so that its arrays are freed before the next.
     pub(super) fn read_inputs(&self) -> Result<Inputs> {
         let archives = self.input_files.iter().map(|path| Archive::read(path));
