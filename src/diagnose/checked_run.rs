@@ -34,6 +34,9 @@ impl CheckedRun<'_> {
     pub fn run(mut self) -> Result<Option<Finished>> {
         let mut load_ms = 0.0;
         let chain = timed(&mut load_ms, || (self.read)(&self.devices))?;
+        let is_replay = self.inputs.given.is_empty()
+            && matches!(&chain[..], [program] if program.has_captured_arguments());
+        self.checks.refuse_idle_tolerance(is_replay)?;
         let options = &mut self.options;
         options.reach = self.reach.settle(
             chain[0].outline.grid.devices(),
@@ -78,6 +81,7 @@ impl CheckedRun<'_> {
             arguments: &arguments,
             options,
             outcome: &outcome,
+            is_replay,
             reopen: self.read,
         });
         Ok(Some(Finished {

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::evidence::NOTHING_COMPARED;
 use super::expected::{Expected, Named};
 use super::trace::{Symptom, Tracer};
 use super::{Reference, require_evidence};
 use crate::backends::device::Device;
 use crate::exec::{Outcome, Program, RunOptions};
+use crate::formats::capture::NonFinite;
 use crate::support::error::{Error, Result};
 use crate::tensor::{self, Comparison, Tensor, Tolerance};
 use crate::worker;
@@ -19,7 +21,8 @@ pub struct Checks<'a> {
     pub tolerance: Tolerance,
     /// A difference from the reference is traced to its instruction.
     pub localize: bool,
-    pub find_nan: bool,
+    /// What is traced to its instruction, if a result has it.
+    pub sought: Option<NonFinite>,
     /// The folder for the instruction that a trace ends at.
     pub save_repro: Option<PathBuf>,
 }
@@ -31,6 +34,8 @@ pub(super) struct Subject<'a> {
     pub arguments: &'a [Tensor],
     pub options: &'a RunOptions,
     pub outcome: &'a Outcome,
+    /// The arguments are all those of a captured call.
+    pub is_replay: bool,
     /// Reads the files again, for other devices.
     pub reopen: &'a dyn Fn(&[Device]) -> Result<Vec<Program>>,
 }
@@ -53,7 +58,20 @@ pub struct Compared {
 impl Checks<'_> {
     /// Whether the values of the results matter.
     pub fn has_any(&self) -> bool {
-        !self.expected.is_empty() || self.reference.is_some() || self.find_nan
+        !self.expected.is_empty() || self.reference.is_some() || self.sought.is_some()
+    }
+
+    pub(super) fn refuse_idle_tolerance(&self, is_replay: bool) -> Result<()> {
+        let compares = !self.expected.is_empty()
+            || self.reference.is_some()
+            || (is_replay && self.sought.is_none());
+        if compares || self.tolerance.rtol.or(self.tolerance.atol).is_none() {
+            return Ok(());
+        }
+        Err(
+            Error::usage("--rtol and --atol have no effect when nothing is compared")
+                .with_help("add --expect or --reference"),
+        )
     }
 
     pub(super) fn judge(&self, run: &Subject<'_>) -> Result<Verdict> {
@@ -65,29 +83,86 @@ impl Checks<'_> {
         if let Some(reference) = &self.reference {
             self.against_reference(&mut verdict, run, reference)?;
         }
-        if self.find_nan {
-            let has_nan = |result: &Tensor| result.summary().nan_count > 0;
-            match run.outcome.results.iter().position(has_nan) {
-                Some(result) => {
-                    let symptom = Symptom::nan(&run.devices[0], run.options);
-                    let vanished = || {
-                        Error::input(format!("{} has a NaN", arrays[result].0))
-                            .with_code("run::first_nan")
-                    };
-                    verdict
-                        .failures
-                        .push(self.trace(run, &symptom, result)?.unwrap_or_else(vanished));
-                }
-                None => worker::note("no NaN reaches a result"),
-            }
+        if let Some(sought) = self.sought {
+            verdict.failures.extend(self.find(sought, run)?);
+        }
+        if run.is_replay && !self.has_any() {
+            self.against_recorded(&mut verdict, run)?;
         }
         Ok(verdict)
+    }
+
+    fn find(&self, asked: NonFinite, run: &Subject<'_>) -> Result<Option<Error>> {
+        let first_with = |sought| {
+            run.outcome
+                .results
+                .iter()
+                .map(Tensor::summary)
+                .position(|summary| match sought {
+                    NonFinite::Nan => summary.nan_count > 0,
+                    NonFinite::Inf => summary.infinity_count > 0,
+                })
+        };
+        // `capture --on-nan` may have kept the step before the first NaN.
+        let kept = run.chain[0].recorded_call().and_then(|call| call.made);
+        let sought = match kept {
+            Some(NonFinite::Inf) if run.is_replay && first_with(asked).is_none() => NonFinite::Inf,
+            _ => asked,
+        };
+        let Some(result) = first_with(sought) else {
+            if run.is_replay && kept == Some(sought) {
+                let message = format!("the recorded call made {sought}, and its replay makes none");
+                return Err(Error::input(message).with_help(where_recorded(&run.chain[0])));
+            }
+            worker::note(match sought {
+                NonFinite::Nan => "no NaN reaches a result",
+                NonFinite::Inf => "no infinity reaches a result",
+            });
+            return Ok(None);
+        };
+        let symptom = Symptom::non_finite(sought, &run.devices[0], run.options);
+        let vanished = || {
+            let name = run.outcome.arrays().nth(result).map(|(name, _)| name);
+            let name = name.unwrap_or_default();
+            Error::input(format!("{name} has {sought}")).with_code(symptom.code())
+        };
+        Ok(Some(
+            self.trace(run, &symptom, result)?.unwrap_or_else(vanished),
+        ))
+    }
+
+    fn against_recorded(&self, verdict: &mut Verdict, run: &Subject<'_>) -> Result<()> {
+        let program = &run.chain[0];
+        let Some(wanted) = program.recorded_results()? else {
+            let reason = program
+                .record
+                .as_ref()
+                .map(|record| record.why_without("results"));
+            let message = format!("the replay is unchecked: {}", reason.unwrap_or_default());
+            let error = Error::input(message).with_code(NOTHING_COMPARED);
+            verdict
+                .failures
+                .push(error.with_help("check it with --reference, or capture it again"));
+            return Ok(());
+        };
+        for (index, (got, want)) in run.outcome.arrays().zip(&wanted).enumerate() {
+            if let Some(want) = want {
+                self.compare(verdict, index, got, want, "the recorded result")?;
+            }
+        }
+        let help = format!(
+            "{}; --rtol and --atol set the tolerance",
+            where_recorded(program)
+        );
+        let failures = std::mem::take(&mut verdict.failures).into_iter();
+        verdict.failures = failures.map(|error| error.with_help(&help)).collect();
+        Ok(())
     }
 
     fn trace(&self, run: &Subject<'_>, symptom: &Symptom, result: usize) -> Result<Option<Error>> {
         let [program] = run.chain else {
             return Err(Error::usage(
-                "--localize and --find-nan take one module at a time",
+                "--localize, --find-nan and --find-inf take one module at a time",
             ));
         };
         let Some(culprit) = Tracer::new(program, run.arguments)?.cause(symptom, result)? else {
@@ -178,4 +253,19 @@ impl Checks<'_> {
         });
         Ok(())
     }
+}
+
+fn where_recorded(program: &Program) -> String {
+    let Some(record) = &program.record else {
+        return String::new();
+    };
+    let (release, device) = (&record.jaxlib, &record.device);
+    let kind = if record.platform == "cpu" {
+        "cpu"
+    } else {
+        "cuda:0"
+    };
+    format!(
+        "it was recorded by jaxlib {release} on {device}, which is --device jax:{kind}@{release}"
+    )
 }

@@ -236,7 +236,12 @@ pub fn compare(
     let results = Vec::from_iter(first[1].arrays().map(|(_, array)| array.clone()));
     let wanted = pairing::counterparts(&first[0], &first[1]);
     let difference = tensor::first_difference(&results, &wanted, tolerance);
-    if difference.is_none() {
+    // A NaN that the script itself made is a result like any other.
+    let made_nan = trials[0]
+        .program
+        .recorded_call()
+        .is_some_and(|call| call.made.is_some());
+    if difference.is_none() && !made_nan {
         require_evidence(first[1].arrays(), tolerance)?;
     }
     let time = Ratio::measure(trials.each_ref(), first.each_ref().map(median_ms), rounds)?;

@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod bisect;
+pub mod by_function;
 pub mod checked_run;
 pub mod checks;
 pub mod compare;

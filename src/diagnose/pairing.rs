@@ -6,10 +6,15 @@ use crate::support::error::{Error, Result};
 use crate::tensor::{self, ArrayName, Tensor};
 
 /// The arguments of two programs. Parameters of the same name get the same array, and the rest are
-/// paired in order.
+/// paired in order. A captured function keeps its own constants, which are part of it.
 pub fn shared_arguments(old: &Program, new: &Program, inputs: &Inputs) -> Result<[Vec<Tensor>; 2]> {
+    let is_shared = |port: &Port| !(port.is_jax_constant && new.has_captured_arguments());
     let [ours, theirs] = [old, new].map(|program| {
-        let ports = program.outline.parameters.iter();
+        let ports = program
+            .outline
+            .parameters
+            .iter()
+            .filter(|port| is_shared(port));
         Vec::from_iter(ports.map(|port| port.whole(program.outline.grid)))
     });
     let [old_file, new_file] = [old, new].map(|program| program.source.name());
@@ -52,10 +57,16 @@ pub fn shared_arguments(old: &Program, new: &Program, inputs: &Inputs) -> Result
     if theirs.iter().zip(&order).any(is_new_constant) {
         inputs.resolve(std::slice::from_ref(new))?;
     }
-    let reordered = order
-        .iter()
-        .map(|&index| arguments[index].clone())
-        .collect();
+    let shared = arguments.iter().zip(&old.outline.parameters);
+    let shared = Vec::from_iter(shared.filter(|(_, port)| is_shared(port)));
+    let mut paired = order.iter().map(|&index| shared[index].0);
+    let own = new.recorded_arguments()?;
+    let ports = new.outline.parameters.iter().enumerate();
+    let reordered = ports.filter_map(|(index, port)| match is_shared(port) {
+        true => paired.next().cloned(),
+        false => own.get(index).cloned(),
+    });
+    let reordered = reordered.collect();
     Ok([arguments, reordered])
 }
 

@@ -137,6 +137,23 @@ impl Baseline {
         Ok(baseline)
     }
 
+    /// A baseline in a merge conflict may be replaced, so the file need not be JSON.
+    pub fn refuse_to_replace_other(path: &Path) -> Result<()> {
+        let held = if path.is_file() {
+            std::fs::read(path).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        if held.is_empty() || memchr::memmem::find(&held, b"\"capture_baseline\"").is_some() {
+            return Ok(());
+        }
+        let message = format!(
+            "{} is no baseline of a capture, and would be lost",
+            path.display()
+        );
+        Err(Error::usage(message).with_help("give --baseline another name"))
+    }
+
     /// `tolerance` is the fraction by which a figure may grow. It does not apply to compilations.
     pub fn judge(&self, capture: &Capture, tolerance: f64) -> Result<Vec<Verdict>> {
         let new = Self::of(capture)?;

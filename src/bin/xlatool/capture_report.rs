@@ -6,7 +6,7 @@ use std::path::Path;
 use indicatif::HumanBytes;
 use xlatool::analysis::capture::{Function, Recompilation, Summary, Times};
 use xlatool::exec::timing::show_ms;
-use xlatool::formats::capture::{Cause, NonFinite};
+use xlatool::formats::capture::Cause;
 use xlatool::support::table::{Table, printable_lines};
 
 use crate::terminal::count;
@@ -194,11 +194,7 @@ fn non_finite_calls(summary: &Summary) -> String {
     let mut text = String::new();
     for function in &summary.functions {
         for module in &function.modules {
-            let made = match module.made {
-                Some(NonFinite::Nan) => "a NaN",
-                Some(NonFinite::Inf) => "an infinity",
-                None => continue,
-            };
+            let Some(made) = module.made else { continue };
             let call = module
                 .recorded_call
                 .map_or("A call".to_owned(), |call| format!("Call {call}"));

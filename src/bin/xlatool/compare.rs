@@ -1,16 +1,18 @@
 //! `xlatool compare`: two modules, devices, releases or sets of flags on the same inputs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use xlatool::backends::XlaFlag;
 use xlatool::backends::device::Device;
+use xlatool::diagnose::by_function::{self, Function, Status};
 use xlatool::diagnose::compare::{self, Comparison, Costs, Rounds, Verdict};
 use xlatool::diagnose::pairing;
 use xlatool::exec::timing::show_ms;
+use xlatool::formats::capture::is_capture;
 use xlatool::source::Source;
-use xlatool::support::error::{Result, clip};
+use xlatool::support::error::{Error, Result, clip};
 use xlatool::support::settings::Size;
 use xlatool::support::table::{Table, printable};
 
@@ -23,9 +25,10 @@ use crate::trial_args::TrialArgs;
 #[command(after_help = "Examples:
   xlatool compare before.mlir after.mlir --max-ratio 1.05
   xlatool compare model.mlir --old-device jax:cpu@0.11.2 --new-device jax:cpu@0.12.1
-  xlatool compare model.hlo --device cuda:0 --new-flag xla_gpu_enable_triton_gemm=false")]
+  xlatool compare model.hlo --device cuda:0 --new-flag xla_gpu_enable_triton_gemm=false
+  xlatool compare run1 --new-device jax:cpu@0.12.2")]
 pub struct Compare {
-    /// A module or a dump folder.
+    /// A module, a dump folder, or a capture, of which every function is compared.
     old: PathBuf,
     /// Another with the same parameters [default: the same].
     new: Option<PathBuf>,
@@ -56,6 +59,9 @@ pub struct Compare {
     /// Do not profile the two sides to explain a difference.
     #[arg(long)]
     no_profile: bool,
+    /// Pass although the new capture lacks some of the old one's functions.
+    #[arg(long)]
+    allow_missing: bool,
     /// Print one JSON object.
     #[arg(long)]
     json: bool,
@@ -68,31 +74,63 @@ impl Compare {
         if self.old_device.is_some() && self.new_device.is_some() {
             crate::given_flags::refuse(&["device"], "when each side has its own")?;
         }
+        if self.is_by_function() {
+            return self.each_function().map(|()| ExitCode::SUCCESS);
+        }
+        crate::given_flags::refuse(&["allow_missing"], "unless two captures are compared")?;
+        let comparison = self.compare(self.sources()?, !self.no_profile)?;
+        match self.json {
+            true => terminal::print_json(&comparison)?,
+            false => terminal::print(describe(&comparison))?,
+        }
+        comparison.check(self.max_ratio).map(|()| ExitCode::SUCCESS)
+    }
+
+    fn is_by_function(&self) -> bool {
+        let mut paths = std::iter::once(&self.old).chain(&self.new);
+        self.trial.dump.selection().module.is_none() && paths.all(|path| is_capture(path))
+    }
+
+    fn compare(&self, [old, new]: [Source; 2], explains: bool) -> Result<Comparison> {
         let device = Device::or_default(self.device.as_ref())?;
         let devices =
             [&self.old_device, &self.new_device].map(|own| own.as_ref().unwrap_or(&device));
         let inputs = self.trial.inputs()?;
-        let [old, new] = self.sources()?;
         let old = self.trial.program(old, devices[0], &inputs)?;
         let new = self.trial.program(new, devices[1], &inputs)?;
         ProgramArgs::refuse_unused_shapes(&[&old, &new])?;
         let arguments = pairing::shared_arguments(&old, &new, &inputs)?;
         let old = self.trial.trial(&old, &arguments[0], devices[0])?;
         let new = self.trial.trial(&new, &arguments[1], devices[1])?;
-        let comparison = compare::compare(
+        compare::compare(
             [
                 &old.with_flags(&self.old_flag),
                 &new.with_flags(&self.new_flag),
             ],
             self.trial.tolerance(),
             Rounds::new(self.rounds.map(|count| count as usize), self.max_time),
-            !self.no_profile,
-        )?;
-        match self.json {
-            true => terminal::print_json(&comparison)?,
-            false => terminal::print(describe(&comparison))?,
+            explains,
+        )
+    }
+
+    fn each_function(&self) -> Result<()> {
+        crate::given_flags::refuse(&["input", "inputs"], "without --module")?;
+        if self.new.is_none() {
+            crate::given_flags::refuse(&["allow_missing"], "with one capture")?;
         }
-        comparison.check(self.max_ratio).map(|()| ExitCode::SUCCESS)
+        let new = self.new.as_ref().unwrap_or(&self.old);
+        let pairs = by_function::pairs(&self.old, new, &self.trial.dump.selection())?;
+        // Only JSON has room for the profiles.
+        let explains = self.json && !self.no_profile;
+        let compare = |old: &Path, new: &Path| {
+            self.compare([Source::read(old)?, Source::read(new)?], explains)
+        };
+        let report = by_function::compare_all(pairs, &compare, self.max_ratio, self.allow_missing)?;
+        match self.json {
+            true => terminal::print_json(&report)?,
+            false => terminal::print(function_table(&report.functions).to_string())?,
+        }
+        Error::all(report.failures)
     }
 
     fn sources(&self) -> Result<[Source; 2]> {
@@ -106,6 +144,52 @@ impl Compare {
         };
         Ok([old, new])
     }
+}
+
+fn function_table(functions: &[Function]) -> Table {
+    let heading = [
+        "function",
+        "results",
+        "time",
+        "old",
+        "new",
+        "ratio",
+        "compile ratio",
+        "memory ratio",
+    ];
+    let mut table = Table::new(&heading).numbers_from(3);
+    for Function {
+        name,
+        status,
+        comparison,
+    } in functions
+    {
+        let status = match status {
+            Status::Agrees => "agree",
+            Status::Differs => "DIFFER",
+            Status::Failed => "FAILED",
+            Status::Missing => "missing",
+            Status::New => "new",
+        };
+        let figures = comparison.iter().flat_map(|each| {
+            let verdict = match each.verdict {
+                Verdict::Faster => "faster",
+                Verdict::Slower => "slower",
+                Verdict::NoDifference => "same",
+            };
+            [
+                verdict.to_owned(),
+                show_ms(each.old.execute_ms),
+                show_ms(each.new.execute_ms),
+                format!("{:.2}", each.time.ratio),
+                format!("{:.2}", each.compile_ratio),
+                each.memory_ratio
+                    .map_or("-".to_owned(), |ratio| format!("{ratio:.2}")),
+            ]
+        });
+        table.row([name.clone(), status.to_owned()].into_iter().chain(figures));
+    }
+    table
 }
 
 fn describe(comparison: &Comparison) -> String {

@@ -52,15 +52,16 @@ impl Culprit {
 
         let (what, code) = match &symptom.reference {
             None if instruction.opcode == Opcode::Parameter => (
-                format!("is given a NaN: {}", own.summary()),
-                "run::first_nan",
+                format!("is given {}: {}", symptom.sought, own.summary()),
+                symptom.code(),
             ),
             None => (
                 format!(
-                    "is the first instruction that makes a NaN: {}",
+                    "is the first instruction that makes {}: {}",
+                    symptom.sought,
                     own.summary()
                 ),
-                "run::first_nan",
+                symptom.code(),
             ),
             Some((reference, _)) => {
                 let probe =

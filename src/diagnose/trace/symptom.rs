@@ -1,24 +1,27 @@
-//! What makes a value wrong: a NaN in it, or a difference from a reference.
+//! What makes a value wrong: a NaN or an infinity in it, or a difference from a reference.
 
 use super::frames::{Frame, Probe, Side, Tracer};
 use crate::backends::device::Device;
 use crate::diagnose::Reference;
 use crate::exec::RunOptions;
+use crate::formats::capture::NonFinite;
 use crate::hlo::*;
 use crate::support::error::Result;
 use crate::tensor::{self, Comparison, Tolerance};
 
 pub struct Symptom {
     pub(super) side: Side,
-    /// `None` to look for NaNs.
+    /// `None` to look for what is `sought`.
     pub(super) reference: Option<(Side, Tolerance)>,
+    pub(super) sought: NonFinite,
 }
 
 impl Symptom {
-    pub fn nan(device: &Device, options: &RunOptions) -> Self {
+    pub fn non_finite(sought: NonFinite, device: &Device, options: &RunOptions) -> Self {
         Self {
             side: Side::new(device, options),
             reference: None,
+            sought,
         }
     }
 
@@ -32,6 +35,15 @@ impl Symptom {
         Self {
             reference: Some((side.with_reference(reference), tolerance)),
             side,
+            sought: NonFinite::Nan,
+        }
+    }
+
+    /// Of the finding, when it is no difference.
+    pub fn code(&self) -> &'static str {
+        match self.sought {
+            NonFinite::Nan => "run::first_nan",
+            NonFinite::Inf => "run::first_inf",
         }
     }
 
@@ -55,8 +67,10 @@ impl Symptom {
         use Opcode::*;
         let passes_all_on = match instruction.opcode {
             Select | Power | Compare => false,
-            Broadcast | Reshape | Transpose | Concatenate | Reverse | Dot | Convolution
-            | Bitcast => true,
+            Broadcast | Reshape | Transpose | Concatenate | Reverse | Bitcast => true,
+            // Most arithmetic can make a number or a NaN of an infinity.
+            _ if self.sought == NonFinite::Inf => false,
+            Dot | Convolution => true,
             opcode => opcode.is_elementwise(),
         };
         self.reference.is_none() && !passes_all_on
@@ -82,7 +96,7 @@ impl Symptom {
             let or = module.add(reducer());
             arrays
                 .into_iter()
-                .map(|array| add_has_nan(&mut module[id], array, or))
+                .map(|array| add_has(self.sought, &mut module[id], array, or))
                 .collect()
         })?;
         Ok(flags
@@ -123,14 +137,36 @@ fn reducer() -> Computation {
     computation
 }
 
-fn add_has_nan(computation: &mut Computation, array: InstrId, or: CompId) -> InstrId {
+fn add_has(
+    sought: NonFinite,
+    computation: &mut Computation,
+    array: InstrId,
+    or: CompId,
+) -> InstrId {
     let axes: Vec<i64> = (0..computation[array].shape.rank() as i64).collect();
-    let is_nan = computation.add_compare(Direction::Ne, array, array);
+    let is_sought = match sought {
+        NonFinite::Nan => computation.add_compare(Direction::Ne, array, array),
+        NonFinite::Inf => add_is_infinite(computation, array),
+    };
     let none = computation.add_scalar(ElementType::Pred, 0);
     let any = Instruction::new(
         Opcode::Reduce,
         Shape::scalar(ElementType::Pred),
-        [is_nan, none],
+        [is_sought, none],
     );
     computation.add(any.with(attr::DIMENSIONS, axes).with(attr::TO_APPLY, or))
+}
+
+fn add_is_infinite(computation: &mut Computation, array: InstrId) -> InstrId {
+    let element = computation[array].shape.element_type();
+    if element.is_complex() {
+        let parts = [Opcode::Real, Opcode::Imag].map(|opcode| {
+            let part = computation.add_with_type(opcode, element.real_part(), &[array]);
+            add_is_infinite(computation, part)
+        });
+        return computation.add_elementwise(Opcode::Or, &parts);
+    }
+    let is_finite = computation.add_with_type(Opcode::IsFinite, ElementType::Pred, &[array]);
+    let is_number = computation.add_compare(Direction::Eq, array, array);
+    computation.add_elementwise(Opcode::Xor, &[is_finite, is_number])
 }

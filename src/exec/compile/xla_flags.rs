@@ -86,6 +86,7 @@ pub(super) fn export(flags: &[XlaFlag], compiler: &Description) -> Result<()> {
         .filter(|flag| is_exported(flag, flags, compiler))
         .collect();
     if exported.is_empty() {
+        log(text());
         return Ok(());
     }
     let mut all: Vec<String> = words(text()).map(str::to_owned).collect();
@@ -110,6 +111,7 @@ pub(super) fn export(flags: &[XlaFlag], compiler: &Description) -> Result<()> {
         ));
     }
     let all = all.join(" ");
+    log(&all);
     if std::env::var(VARIABLE).is_ok_and(|set| set == all) || worker::set_variable(VARIABLE, all) {
         return Ok(());
     }
@@ -117,6 +119,13 @@ pub(super) fn export(flags: &[XlaFlag], compiler: &Description) -> Result<()> {
         Error::usage("the modules of this chain need different XLA_FLAGS")
             .with_help("run them one at a time"),
     )
+}
+
+/// XLA does not always name a flag that it refuses, so the worker's log lists them.
+fn log(flags: &str) {
+    if !flags.is_empty() {
+        eprintln!("{VARIABLE}={}", Vec::from_iter(words(flags)).join(" "));
+    }
 }
 
 const HELP: &str = "--xla-flag and XLA_FLAGS take the names and values of XLA's DebugOptions";
@@ -129,7 +138,8 @@ pub(in crate::exec) fn explain_abort(log: &str) -> Option<Error> {
             .find(|line| signs.iter().any(|sign| line.contains(sign)))?;
         Some(line.split_once("] ").map_or(line, |(_, text)| text))
     };
+    let listed = || log.lines().rfind(|line| line.starts_with(VARIABLE));
     let complaint = complaint(&["Couldn't interpret value", "Unknown flag"])
-        .or_else(|| complaint(&["Flag parsing failed"]))?;
+        .or_else(|| complaint(&["Flag parsing failed"]).map(|vague| listed().unwrap_or(vague)))?;
     Some(Error::usage(format!("XLA refuses a flag: {complaint}")).with_help(HELP))
 }

@@ -2,6 +2,7 @@
 
 use super::Inputs;
 use crate::backends::Port;
+use crate::exec::read::Program;
 use crate::exec::read::arguments::{Assignment, Given, describe};
 use crate::support::error::{Error, Result, clip};
 use crate::worker;
@@ -20,6 +21,24 @@ pub(super) fn check(inputs: &Inputs, assignment: &Assignment<'_>, missing: &[&Po
     }
     check_arguments(inputs, assignment, &arguments)?;
     check_constants(inputs, &constants)
+}
+
+/// A capture promises the script's own arguments.
+pub(super) fn check_capture(inputs: &Inputs, program: &Program, missing: &[&Port]) -> Result<()> {
+    let Some(record) = &program.record else {
+        return Ok(());
+    };
+    if program.has_captured_arguments() || missing.is_empty() || !inputs.given.is_empty() {
+        return Ok(());
+    }
+    let message = format!("{}: {}", record.stem, record.why_without("arguments"));
+    if inputs.fills_missing {
+        worker::note(format!("note: {message}; they are generated"));
+        return Ok(());
+    }
+    Err(Error::input(message)
+        .with_code("feed::missing")
+        .with_help("capture it again with its arrays, give them with --inputs, or generate them with --fill-missing"))
 }
 
 fn check_arguments(inputs: &Inputs, assignment: &Assignment<'_>, missing: &[&Port]) -> Result<()> {

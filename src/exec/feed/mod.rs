@@ -1,4 +1,4 @@
-//! Finds an array for every parameter: from the user, from a snapshot, or from a seed.
+//! Finds an array for every parameter: from the user, from a capture or a snapshot, or from a seed.
 
 mod fills;
 pub(super) mod host_channels;
@@ -92,14 +92,17 @@ impl Inputs {
                 Vec::from_iter(dropped).join(", ")
             ));
         }
+        let recorded = chain.iter().map(Program::recorded_arguments);
+        let recorded = recorded.collect::<Result<Vec<_>>>()?;
         let is_given = |position: usize| {
             let Open { stage, index } = open[position];
             ports[position].is_token()
                 || assignment.arrays[position].is_some()
-                || index < chain[stage].recorded.len()
+                || index < recorded[stage].len()
         };
         let lacking = (0..ports.len()).filter(|&position| !is_given(position));
         let lacking = Vec::from_iter(lacking.map(|position| &ports[position]));
+        missing::check_capture(self, &chain[0], &lacking)?;
         missing::check(self, &assignment, &lacking)?;
 
         let fills: Vec<_> = chain
@@ -131,10 +134,7 @@ impl Inputs {
                 let made = ready[position].take();
                 made.unwrap_or_else(|| recipe(position).generate())
             };
-            let array = match (
-                assignment.arrays[position],
-                chain[stage].recorded.get(index),
-            ) {
+            let array = match (assignment.arrays[position], recorded[stage].get(index)) {
                 _ if port.is_token() => Ok(Tensor::token()),
                 (Some(Given::Spec(spec)), _) => spec.resolve(port.element, &port.dims, random),
                 (Some(Given::Stored(_, stored)), _) => stored.expect(port.element, &port.dims),

@@ -17,14 +17,14 @@ pub(super) fn read(source: Source, origin: &DumpOrigin, options: &ReadOptions) -
         return from_module(formats::read_hlo(&source)?, source, origin, options);
     }
     let file = hlo::proto::decode_file(source.bytes()).map_err(|error| error.in_source(&source))?;
-    let recorded = file
+    let snapshot = file
         .arguments
         .iter()
         .map(Tensor::from_literal)
         .collect::<Result<Vec<_>>>()?
         .concat();
     Ok(Program {
-        recorded,
+        snapshot,
         ..from_module(file.module, source, origin, options)?
     })
 }

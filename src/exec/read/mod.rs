@@ -9,6 +9,7 @@ pub(super) mod entry;
 mod grid;
 mod hlo;
 mod options;
+mod recorded;
 mod siblings;
 mod stablehlo;
 pub(super) mod stored;
@@ -17,6 +18,7 @@ mod whole_arrays;
 use std::borrow::Cow;
 
 use crate::backends::{Outline, iree};
+use crate::formats::capture::Record;
 use crate::formats::dump::{CompilerOptions, DumpedModule, Stage};
 use crate::hlo::Module;
 use crate::source::{Format, Source};
@@ -33,7 +35,9 @@ pub struct Program {
     pub code: Code,
     pub outline: Outline,
     /// The arguments that a snapshot recorded.
-    pub recorded: Vec<Tensor>,
+    pub snapshot: Vec<Tensor>,
+    /// What its capture knows of it.
+    pub record: Option<Record>,
     /// The platform that an export was made, or specialized, for.
     pub platform: Option<&'static str>,
     /// The arguments of an exported function that JAX left out of its module.
@@ -76,8 +80,10 @@ impl Program {
             partitions,
             ..options.clone()
         };
+        let record = origin.as_ref().map(|(dump, _)| dump.record());
         Ok(Self {
             dumped_options,
+            record: record.transpose()?.flatten(),
             ..Self::read_code(source, &origin, &options)?
         })
     }
@@ -124,7 +130,8 @@ impl Program {
             source,
             code,
             outline,
-            recorded: Vec::new(),
+            snapshot: Vec::new(),
+            record: None,
             platform: None,
             unused_arguments: Vec::new(),
             has_open_shapes: false,

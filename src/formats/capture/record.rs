@@ -111,6 +111,15 @@ pub enum NonFinite {
     Inf,
 }
 
+impl std::fmt::Display for NonFinite {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::Nan => "a NaN",
+            Self::Inf => "an infinity",
+        })
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
 pub struct RecordedArray {
     /// The digest that names its file. `None` for a token, and for a mutable array's new value.
@@ -152,8 +161,13 @@ impl Record {
         name.strip_prefix("jit_").unwrap_or(name)
     }
 
-    pub fn module_file(&self) -> PathBuf {
-        self.folder.join(&self.stem).join("module.mlir")
+    /// A clause that says why it has no `arguments` or no `results`.
+    pub fn why_without(&self, what: &str) -> String {
+        let stated = self.lacks.iter().rfind(|lack| lack.contains(what));
+        stated.cloned().unwrap_or_else(|| match self.call {
+            None => format!("it has no {what}, since it was never called"),
+            Some(_) => format!("it has no {what}, since its call did not finish"),
+        })
     }
 
     pub fn calls(&self) -> Result<u64> {

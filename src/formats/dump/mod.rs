@@ -4,7 +4,7 @@ mod names;
 mod options;
 mod passes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::capture::{Capture, Record, is_capture};
@@ -203,7 +203,7 @@ impl DumpedModule {
     }
 
     /// Without a stage, the earliest that was dumped.
-    fn chosen_file(&self, stage: Option<Stage>) -> Result<PathBuf> {
+    pub fn chosen_file(&self, stage: Option<Stage>) -> Result<PathBuf> {
         let earliest = self.files.keys().next().map(|&(stage, _)| stage);
         let stage = stage.or(earliest).unwrap_or_default();
         let (missing, help) = match stage {
@@ -232,7 +232,8 @@ impl Selection {
     /// The one file that is meant by a dump folder, or by another of its files.
     pub fn file(&self, path: &Path) -> Result<PathBuf> {
         if path.is_dir() && !path.join(STABLEHLO).is_file() {
-            return only(self.among(modules(path), path)?, path)?.chosen_file(self.stage);
+            let matching = with_first_fault(self.modules_in(path)?)?;
+            return only(matching, path)?.chosen_file(self.stage);
         }
         let file = if path.is_dir() {
             path.join(STABLEHLO)
@@ -311,7 +312,7 @@ impl Selection {
 
     /// A file for each matching module that has the stage.
     pub fn in_folder(&self, folder: &Path) -> Result<Vec<PathBuf>> {
-        let matching = self.among(modules(folder), folder)?;
+        let matching = self.modules_in(folder)?;
         let files: Vec<Result<PathBuf>> = matching
             .iter()
             .map(|module| module.chosen_file(self.stage))
@@ -323,10 +324,21 @@ impl Selection {
             .collect()
     }
 
-    fn among(&self, modules: Vec<DumpedModule>, path: &Path) -> Result<Vec<DumpedModule>> {
-        if modules.is_empty() && is_capture(path) {
-            Capture::read(path)?;
+    /// Those that match. A capture's eager ops count only when they are named, or are all it has.
+    pub fn modules_in(&self, folder: &Path) -> Result<Vec<DumpedModule>> {
+        let mut found = modules(folder);
+        if is_capture(folder) {
+            let programs = Capture::read(folder)?.programs;
+            let own = programs.iter().filter(|record| !record.eager);
+            let own = BTreeSet::from_iter(own.map(|record| &record.stem));
+            if self.module.is_none() && !own.is_empty() {
+                found.retain(|module| own.contains(&module.stem));
+            }
         }
+        self.among(found, folder)
+    }
+
+    fn among(&self, modules: Vec<DumpedModule>, path: &Path) -> Result<Vec<DumpedModule>> {
         if modules.is_empty() {
             let message = format!("{} is a folder with no dumped module in it", path.display());
             return Err(Error::input(message).with_help("name a module's file"));
@@ -347,6 +359,28 @@ impl Selection {
         }
         Ok(matching)
     }
+}
+
+/// Of several modules, the one whose call `capture --on-nan` kept: the first NaN, else the first
+/// infinity.
+fn with_first_fault(mut modules: Vec<DumpedModule>) -> Result<Vec<DumpedModule>> {
+    let mut faults = Vec::new();
+    for (index, module) in modules.iter().enumerate().filter(|_| modules.len() > 1) {
+        let call = module.record()?.and_then(|record| record.call);
+        faults.extend(call.and_then(|call| Some((call.made?, call.started, index))));
+    }
+    let first = faults
+        .iter()
+        .min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    let Some(&(made, _, index)) = first else {
+        return Ok(modules);
+    };
+    let module = modules.swap_remove(index);
+    crate::worker::note(format!(
+        "note: taking {}, the first to make {made}",
+        module.stem
+    ));
+    Ok(vec![module])
 }
 
 fn only(mut modules: Vec<DumpedModule>, folder: &Path) -> Result<DumpedModule> {

@@ -26,50 +26,54 @@ class Origin(NamedTuple):
     source: str | None = None
     defined: str | None = None
     eager: bool = False
-    recompile: Difference | None = None
 
 
-class _Compilation(NamedTuple):
-    function: Callable[[], Any]
+class Compilation(NamedTuple):
+    origin: Origin
+    # What all compilations of one function share.
+    key: object
+    # Gives the function object while that lives. `None` where its identity does not matter.
+    function: Callable[[], Any] | None
     signature: Signature
 
 
 class History:
     def __init__(self) -> None:
-        self._earlier: dict[object, collections.deque[_Compilation]] = {}
+        self._earlier: dict[object, collections.deque[Compilation]] = {}
         self._latest: dict[str, Origin] = {}
 
-    def add(self, name: str, types: Signature) -> Origin:
-        """For the function that is being lowered. `types` stand in when its call is not on the stack."""
+    def on_stack(self, name: str, types: Signature) -> Compilation:
+        """The function that JAX is working on. `types` stand in when its call is not on the stack."""
         frames = [(os.path.basename(frame.f_code.co_filename), frame) for frame in places.frames_in_jax()]
         calls = (private.jit_call(frame.f_locals) for file, frame in frames if file == "pjit.py")
         call = next(filter(None, calls), None)
         source = places.calling_line()
-        if call:
-            function, info, args, kwargs = call
-            codes = list(_codes(function))
-            lines = [(code.co_filename, code.co_firstlineno) for code in codes]
-            origin = Origin(source, places.users_line(reversed(lines)), _is_eager(function, codes))
-            new = _Compilation(weakref.ref(function), signature.of_call(info, args, kwargs))
-        else:
-            # A backward pass has the name of its function.
-            origin = self._latest.get(name, Origin())._replace(source=source)
-            lines, new = [], _Compilation(lambda: None, types)
-        self._latest[name] = origin
         # `grad(jit(f))` is no recompilation of `f`, nor is one of JAX's own ops on another line.
         transformations = frozenset(file for file, _ in frames if file in TRANSFORMATIONS)
-        key = (name, tuple(lines), transformations, None if call and origin.defined else source)
-        earlier = self._earlier.setdefault(key, collections.deque(maxlen=REMEMBERED))
-        cause = _cause(earlier, new, knows_function=bool(call) and not origin.eager) if earlier else None
+        if not call:
+            # A backward pass has the name of its function.
+            origin = self._latest.get(name, Origin())._replace(source=source)
+            return Compilation(origin, (name, transformations, source), None, types)
+        function, info, args, kwargs = call
+        codes = list(_codes(function))
+        lines = tuple((code.co_filename, code.co_firstlineno) for code in codes)
+        origin = self._latest[name] = Origin(source, places.users_line(reversed(lines)), _is_eager(function, codes))
+        key = (name, transformations, lines, None if origin.defined else source)
+        identity = None if origin.eager else weakref.ref(function)
+        return Compilation(origin, key, identity, signature.of_call(info, args, kwargs))
+
+    def add(self, new: Compilation) -> Difference | None:
+        """Says why its function is compiled again, if it is."""
+        earlier = self._earlier.setdefault(new.key, collections.deque(maxlen=REMEMBERED))
+        cause = _cause(earlier, new) if earlier else None
         earlier.append(new)
         # One line of Python may run several eager ops of one name.
-        is_another_op = origin.eager and cause is not None and cause.cause == "other"
-        return origin._replace(recompile=None if is_another_op else cause)
+        return None if new.origin.eager and cause == Difference("other") else cause
 
 
-def _cause(earlier: collections.deque[_Compilation], new: _Compilation, knows_function: bool) -> Difference:
-    function = new.function()
-    comparable = [each for each in reversed(earlier) if not knows_function or each.function() is function]
+def _cause(earlier: collections.deque[Compilation], new: Compilation) -> Difference:
+    function = new.function and new.function()
+    comparable = [each for each in reversed(earlier) if (each.function and each.function()) is function]
     if not comparable:
         return Difference("new_function")
     closest = min((signature.differences(each.signature, new.signature) for each in comparable), key=len)

@@ -6,6 +6,7 @@ Invariant: each wrapper calls the original exactly once, outside any guard, and 
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import itertools
 import threading
@@ -17,11 +18,10 @@ import jax
 
 from . import arrays, jaxprs, places, private, signature
 from .folder import Folder, NoRoomError
-from .history import History
+from .history import Compilation, History
 from .program import Program
 
-# `lower` without `compile` leaves a module that nothing asks for.
-MOST_UNCOMPILED = 256
+MOST_LOWERED = 1024
 SEVERITY = {None: 0, "inf": 1, "nan": 2}
 
 
@@ -37,6 +37,17 @@ def _count_and_unwrap(program: Program, children: Any) -> Any:
     return children[0]
 
 
+@dataclasses.dataclass
+class _Lowered:
+    """What is known of a module before it is compiled. JAX may compile it again, for other devices."""
+
+    name: str
+    times: dict[str, float]
+    findings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    compilation: Compilation | None = None
+
+
 class _Thread(threading.local):
     trace_ms = 0.0
     is_from_cache = False
@@ -48,7 +59,7 @@ class Recorder:
         self._history = History()
         self._thread = _Thread()
         # Keyed by `id`, since a reference would keep modules and executables in memory.
-        self._lowered: dict[int, tuple[dict[str, Any], dict[str, list[str]]]] = {}
+        self._lowered: dict[int, _Lowered] = {}
         self._programs: dict[int, Program] = {}
         jax.tree_util.register_pytree_node(_Counted, lambda node: ([0], node.program), _count_and_unwrap)
 
@@ -67,28 +78,27 @@ class Recorder:
             trace_ms, start = self._thread.trace_ms, time.perf_counter()
             lowered = original(*args, **kwargs)
             self._thread.trace_ms = 0.0
-            record = {"trace_ms": trace_ms, "lower_ms": 1e3 * (time.perf_counter() - start)}
+            times = {"trace_ms": trace_ms, "lower_ms": 1e3 * (time.perf_counter() - start)}
             with self._folder.guard("causes of recompilations are missing"):
-                self._describe(lowered.module, record, args[0], args[1], kwargs)
+                self._describe(lowered.module, _Lowered(args[0], times), args[1], kwargs)
             return lowered
 
         return lower
 
-    def _describe(self, module: Any, record: dict[str, Any], name: str, jaxpr: Any, options: dict[str, Any]) -> None:
-        names = {
-            kind: [str(each or "") for each in options.get(key) or ()]
-            for kind, key in [("arguments", "arg_names"), ("results", "result_names")]
-        }
+    def _describe(self, module: Any, lowered: _Lowered, jaxpr: Any, options: dict[str, Any]) -> None:
         self._lowered.pop(id(module), None)
-        self._lowered[id(module)] = (record, names)
-        if len(self._lowered) > MOST_UNCOMPILED:
+        self._lowered[id(module)] = lowered
+        if len(self._lowered) > MOST_LOWERED:
             del self._lowered[next(iter(self._lowered))]
-        types = signature.of_types(map("args[{}]".format, itertools.count()), jaxpr.in_avals)
-        origin = self._history.add(name, types)
-        record.update(origin._asdict(), recompile=origin.recompile and origin.recompile._asdict())
-        if not origin.eager:
+        for kind, key in [("arguments", "arg_names"), ("results", "result_names")]:
+            lowered.names[kind] = [str(each or "") for each in options.get(key) or ()]
+        names = lowered.names["arguments"]
+        has_names = len(names) == len(jaxpr.in_avals) and all(names)
+        types = signature.of_types(names if has_names else map("args[{}]".format, itertools.count()), jaxpr.in_avals)
+        lowered.compilation = self._history.on_stack(lowered.name, types)
+        if not lowered.compilation.origin.eager:
             with self._folder.guard("unrolled loops and large constants are not looked for"):
-                record.update(constants=jaxprs.large_constants(jaxpr), loops=jaxprs.unrolled_loops(jaxpr))
+                lowered.findings.update(constants=jaxprs.large_constants(jaxpr), loops=jaxprs.unrolled_loops(jaxpr))
 
     def wrap_compile(self, original: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(original)
@@ -112,8 +122,15 @@ class Recorder:
         return compile_module
 
     def _begin(self, backend: Any, module: Any, _devices: Any, options: Any) -> Program:
-        record, names = self._lowered.pop(id(module), ({"source": places.calling_line()}, {}))
-        program = Program(self._folder, str(module.operation.attributes["sym_name"]).strip('"'), record, names)
+        name = str(module.operation.attributes["sym_name"]).strip('"')
+        lowered = self._lowered.get(id(module)) or _Lowered(name, {})
+        record = {"source": places.calling_line(), **lowered.times, **lowered.findings}
+        with self._folder.guard("causes of recompilations are missing"):
+            compilation = lowered.compilation or self._history.on_stack(lowered.name, {})
+            cause = self._history.add(compilation)
+            record.update(compilation.origin._asdict(), recompile=cause and cause._asdict())
+        lowered.times, lowered.compilation = {}, None
+        program = Program(self._folder, name, record, lowered.names)
         program.write_module(module, backend, options)
         return program
 

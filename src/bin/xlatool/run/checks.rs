@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use xlatool::diagnose::Reference;
 use xlatool::diagnose::checks::Checks;
 use xlatool::diagnose::expected::{Expectation, Expected};
+use xlatool::formats::capture::NonFinite;
 use xlatool::support::error::Result;
 use xlatool::tensor::Tolerance;
 
@@ -25,10 +26,10 @@ pub struct CheckArgs {
     #[arg(long, value_name = "REFERENCE", group = "compared")]
     reference: Option<Reference>,
     /// The relative tolerance [default: by element type].
-    #[arg(long, value_parser = not_negative, requires = "compared")]
+    #[arg(long, value_parser = not_negative)]
     rtol: Option<f64>,
     /// The absolute tolerance [default: by element type].
-    #[arg(long, value_parser = not_negative, requires = "compared")]
+    #[arg(long, value_parser = not_negative)]
     atol: Option<f64>,
     /// Accept a result that is all NaN on both sides.
     #[arg(long, requires = "compared")]
@@ -39,6 +40,9 @@ pub struct CheckArgs {
     /// When a result has a NaN, name the instruction that makes it.
     #[arg(long, group = "traced")]
     find_nan: bool,
+    /// The same for an infinity.
+    #[arg(long, group = "traced", conflicts_with = "find_nan")]
+    find_inf: bool,
     /// Write that instruction into this folder, with its real operands.
     #[arg(long, value_name = "DIR", requires = "traced")]
     save_repro: Option<PathBuf>,
@@ -67,7 +71,11 @@ impl CheckArgs {
             reference: self.reference.clone(),
             tolerance,
             localize: self.localize,
-            find_nan: self.find_nan,
+            sought: match (self.find_nan, self.find_inf) {
+                (true, _) => Some(NonFinite::Nan),
+                (_, true) => Some(NonFinite::Inf),
+                _ => None,
+            },
             save_repro: self.save_repro.clone(),
         })
     }
