@@ -101,6 +101,26 @@ impl Device {
         )
     }
 
+    /// The name that `--device` takes. It leaves out the plugin.
+    pub fn name(&self) -> String {
+        Self::from(self.kind.clone()).to_string()
+    }
+
+    /// The environment variables that make this the default device of another xlatool.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        let mut variables = vec![(DEFAULT_VARIABLE, self.name())];
+        if let Some(plugin) = &self.plugin {
+            let name = match self.kind {
+                DeviceKind::Cuda(_) => "XLATOOL_CUDA_PLUGIN",
+                DeviceKind::Rocm(_) => "XLATOOL_ROCM_PLUGIN",
+                _ => "XLATOOL_CPU_PLUGIN",
+            };
+            let path = std::path::absolute(plugin).unwrap_or_else(|_| plugin.clone());
+            variables.push((name, path.to_string_lossy().into_owned()));
+        }
+        variables
+    }
+
     pub fn cuda_ordinal(&self) -> Option<usize> {
         if let DeviceKind::Cuda(ordinal) = self.kind {
             Some(ordinal)

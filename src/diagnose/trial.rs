@@ -1,12 +1,13 @@
 //! A program with its inputs, on one device with one set of flags.
 
 use std::path::Path;
+use std::time::Duration;
 
 use crate::backends::XlaFlag;
 use crate::backends::device::Device;
 use crate::exec::timing::Sampling;
 use crate::exec::{self, Compilation, Destination, Outcome, Program, RunOptions};
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 
 #[derive(Clone)]
@@ -69,6 +70,15 @@ impl Trial<'_> {
             self.options.timeout,
         )?)
     }
+}
+
+/// A limit for a candidate, which may never end, from how long the user's own program took.
+pub fn patience(took: Duration) -> Duration {
+    Duration::from_secs(10).saturating_add(took.saturating_mul(5))
+}
+
+pub fn first_line(error: &Error) -> &str {
+    error.message().lines().next().unwrap_or_default()
 }
 
 pub fn median_ms(outcome: &Outcome) -> f64 {

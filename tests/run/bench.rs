@@ -29,10 +29,9 @@ fn a_suite_goes_on_after_a_failure() {
     let results: Value = serde_json::from_str(&folder.read("results.json")).unwrap();
     let spread = &results["benchmarks"][1]["timing"]["execute_ms"];
     assert!(spread["samples"].as_u64().unwrap() >= 8);
-    assert!(
-        spread["median_interval"][0].as_f64() <= spread["median"].as_f64()
-            && spread["median"].as_f64() <= spread["median_interval"][1].as_f64()
-    );
+    let interval = &spread["median_interval"];
+    let figures = [&interval[0], &spread["median"], &interval[1]];
+    assert!(figures.map(|ms| ms.as_f64().unwrap()).is_sorted());
 }
 
 #[test]

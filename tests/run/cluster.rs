@@ -1,6 +1,7 @@
 //! Many processes, all on loopback.
 
-use std::net::TcpListener;
+use std::io::Read;
+use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
@@ -29,12 +30,7 @@ fn free_address() -> String {
 }
 
 fn start(folder: &Scratch, line: &str, variables: &[(&str, String)]) -> Child {
-    let device = if line.contains("--device") {
-        ""
-    } else {
-        "--device jax:cpu"
-    };
-    let mut command = folder.command(common::BINARY, &words(&format!("run {device} {line}")));
+    let mut command = folder.command(common::BINARY, &words(&format!("run {line}")));
     command
         .envs(variables.iter().cloned())
         .stdout(Stdio::piped())
@@ -120,6 +116,73 @@ fn a_launchers_variables_are_enough() {
         .prints("agrees");
 }
 
+fn slurm_task(job: u32, step: u32, tasks: usize, task: usize) -> Vec<(&'static str, String)> {
+    vec![
+        ("SLURM_JOB_ID", job.to_string()),
+        ("SLURM_STEP_ID", step.to_string()),
+        ("SLURM_STEP_NODELIST", "127.0.0.1".to_owned()),
+        ("SLURM_NTASKS", tasks.to_string()),
+        ("SLURM_PROCID", task.to_string()),
+    ]
+}
+
+fn finished(node: Child) -> Output {
+    node.wait_with_output().unwrap().into()
+}
+
+#[test]
+fn nodes_of_other_jobs_are_turned_away_and_the_job_goes_on() {
+    let folder = with_sharded();
+    let address = free_address();
+    let line = format!("m.hlo {ARRAYS} --coordinator {address} --timeout 120");
+    let first = start(&folder, &line, &slurm_task(7, 1, 2, 0));
+    let other_key = ("XLATOOL_JOB_KEY", "other".to_owned());
+    for stranger in [
+        slurm_task(8, 0, 2, 1),
+        slurm_task(7, 2, 2, 1),
+        [slurm_task(7, 1, 2, 1), vec![other_key]].concat(),
+    ] {
+        finished(start(&folder, &line, &stranger))
+            .exits(3)
+            .says("belongs to another job");
+    }
+    // It is not stopped by a connection that says nothing, either.
+    let mut silent = TcpStream::connect(&address).unwrap();
+    silent.read_exact(&mut [0]).unwrap();
+    drop(silent);
+    finished(start(&folder, &line, &slurm_task(8, 0, 2, 0)))
+        .exits(3)
+        .says("the port is taken");
+    finished(start(&folder, &line, &slurm_task(7, 1, 2, 1))).succeeds();
+    finished(first).succeeds().says("turned away a node 1");
+}
+
+#[test]
+fn nodes_with_no_job_key_must_have_the_same_inputs() {
+    let folder = with_sharded();
+    let lines = ["m.hlo -i 1 --timeout 120", "m.hlo -i 100 --timeout 120"];
+    for output in outputs(start_all(&folder, 2, &lines)) {
+        assert_ne!(output.says("node 1 has other inputs").code, Some(0));
+    }
+}
+
+#[test]
+fn a_launchers_task_never_runs_alone_in_silence() {
+    let folder = with_sharded();
+    folder.write("double.hlo", module("", DOUBLE));
+    let task = |line: &str, tasks: usize| {
+        let mut command = folder.command(common::BINARY, &words(line));
+        common::finish(command.envs(slurm_task(7, 0, tasks, 1)), b"")
+    };
+    task("run m.hlo", 3).exits(2).says("--num-nodes 1");
+    task("run m.hlo --device pjrt:cpu", 2)
+        .exits(2)
+        .says("cannot span processes");
+    task("run m.hlo --num-nodes 1", 3).succeeds();
+    task("run double.hlo", 2).succeeds().says("alone");
+    task("bisect m.hlo --over passes --crash", 2).says("alone");
+}
+
 #[test]
 fn an_old_release_needs_a_node_for_each_device() {
     let folder = with_sharded();
@@ -135,7 +198,7 @@ fn an_old_release_needs_a_node_for_each_device() {
 #[test]
 fn a_node_that_never_comes_is_named() {
     let folder = with_sharded();
-    for output in outputs(start_all(&folder, 4, &["m.hlo --timeout 20"; 3])) {
+    for output in outputs(start_all(&folder, 4, &["m.hlo --timeout 12"; 3])) {
         output.exits(3).says("node 3 did not come");
     }
 }

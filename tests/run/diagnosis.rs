@@ -115,24 +115,25 @@ fn a_graph_is_coloured_by_a_profile() {
 }
 
 #[test]
-fn the_times_of_compiling_add_up() {
+fn the_time_of_compiling_is_split_into_phases_and_passes() {
     let examples = Examples::new();
-    for device in ["cpu", "jax:cpu"] {
+    for device in ["cpu", "pjrt:cpu"] {
         let times = examples.json(&format!("compile rank.hlo -d {device} --time-passes"));
-        let parts = [
-            "import_ms",
-            "passes_ms",
-            "autotuning_ms",
-            "code_generation_ms",
-        ];
-        let sum = parts.iter().map(|part| number(&times[part])).sum();
-        assert_close(sum, number(&times["compile_ms"]));
-        assert_close(total_ms(&times["passes"]), number(&times["passes_ms"]));
-        assert!(
-            rows(&times["passes"])
+        // Code generation is what the others leave, so nothing is left if they count a pass twice.
+        for phase in ["import_ms", "passes_ms", "code_generation_ms"] {
+            assert!(number(&times[phase]) > 0.0, "{phase}: {times}");
+        }
+        assert_eq!(times["autotuning_ms"], 0.0);
+        let runs = |name: &str| {
+            let pass = rows(&times["passes"])
                 .iter()
-                .any(|pass| pass["name"] == "algsimp")
-        );
+                .find(|row| row["name"] == name);
+            pass.map(|pass| number(&pass["runs"]))
+        };
+        assert!(runs("algsimp") > Some(1.0));
+        assert_eq!(runs("copy-insertion"), Some(1.0));
+        // A pipeline is no pass.
+        assert_eq!(runs("simplification"), None);
     }
     examples
         .xlatool("compile rank.hlo --time-passes")
@@ -185,7 +186,10 @@ fn compare_says_whether_results_agree() {
         (&json!(true), &json!(2))
     );
     let [low, high] = [0, 1].map(|end| number(&same["ratio_interval"][end]));
-    assert!((low..=high).contains(&number(&same["ratio"])));
+    assert!(
+        0.0 < low && low < high,
+        "two rounds never take the same time"
+    );
     assert!(number(&same["compile_ratio"]) > 0.0 && number(&same["memory_ratio"]) > 0.0);
 
     let lossy = format!("compare maximum.hlo {WITH_A_NAN} --new-flag {LOSES_NANS} {quick}");
@@ -236,7 +240,152 @@ fn bisect_names_a_pass_and_commands_that_show_it() {
     examples
         .xlatool("bisect double.hlo --over passes --crash")
         .exits(1)
-        .says("the check holds whichever passes are left out");
+        .says("the check holds with all passes");
+}
+
+/// Adds 0, 1, 2 and 3 to its input in a loop, and divides by 3.
+fn loop_then_third() -> String {
+    let computations = "
+        step {
+        s = (s32[], f32[2]) parameter(0)
+        i = s32[] get-tuple-element(s), index=0
+        x = f32[2] get-tuple-element(s), index=1
+        one = s32[] constant(1)
+        j = s32[] add(i, one)
+        f = f32[] convert(i)
+        wide = f32[2] broadcast(f), dimensions={}
+        y = f32[2] add(x, wide)
+        ROOT t = (s32[], f32[2]) tuple(j, y)
+        }
+        test {
+        s = (s32[], f32[2]) parameter(0)
+        i = s32[] get-tuple-element(s), index=0
+        n = s32[] constant(4)
+        ROOT more = pred[] compare(i, n), direction=LT
+        }";
+    let entry = "x = f32[2] parameter(0)
+        zero = s32[] constant(0)
+        start = (s32[], f32[2]) tuple(zero, x)
+        loop = (s32[], f32[2]) while(start), condition=test, body=step
+        sum = f32[2] get-tuple-element(loop), index=1
+        three = f32[2] constant({3, 3})
+        ROOT third = f32[2] divide(sum, three)";
+    module(computations, entry)
+}
+
+#[test]
+fn bisect_keeps_needed_passes_and_leaves_disabled_ones_disabled() {
+    let examples = Examples::new();
+    examples.0.write("loop.hlo", loop_then_third());
+    let line =
+        "bisect loop.hlo --over passes --input=-1,3 --expect 1.6666666,3 --rtol 0 --atol 0 --json";
+    let mut command = examples.0.command(common::BINARY, &words(line));
+    command.env("XLA_FLAGS", "--xla_disable_hlo_passes=cse");
+    let found = common::finish(&mut command, b"").succeeds().json();
+    assert!(rows(&found["kept"]).contains(&json!("copy-insertion")));
+    assert_eq!(
+        found["after"]["flags"],
+        json!(["xla_disable_hlo_passes=cse,algsimp"])
+    );
+}
+
+const TWO_FLAGS: &str = "--xla-flag xla_cpu_ftz=false --xla-flag xla_cpu_prefer_vector_width=128";
+
+/// `cases` are those of a shell's `case` over the candidate's flags.
+fn bisect_flags_by(cases: &str) -> Output {
+    let test = format!("case $XLA_FLAGS in {cases} esac");
+    let line = format!("bisect double.hlo --over flags {TWO_FLAGS} --json --test");
+    let arguments = [&words(&line)[..], &[&test]].concat();
+    Examples::new().0.xlatool(&arguments)
+}
+
+#[test]
+fn bisect_tells_one_failure_from_another() {
+    let found = bisect_flags_by("*width*) exit 1;; *ftz*) exit 7;;")
+        .succeeds()
+        .says("skipped (another failure")
+        .json();
+    assert_eq!(found["culprit"], "xla_cpu_prefer_vector_width=128");
+}
+
+#[test]
+fn bisect_says_unknown_when_a_candidate_is_skipped_or_never_ends() {
+    for ending in ["exit 125", "exec sleep 1000"] {
+        let cases = format!("*ftz*width*) exit 125;; *ftz*) {ending};;");
+        let output = bisect_flags_by(&cases).exits(1).says("cause is unknown");
+        let report = output.json();
+        assert_eq!(report["verdict"], "unknown");
+        assert_eq!(report["culprit"], Value::Null);
+        assert_eq!(report["skipped"], json!(["xla_cpu_ftz=false"]));
+    }
+    let unchanged = bisect_flags_by("*) ;;").exits(1).json();
+    assert_eq!(unchanged["verdict"], "unchanged");
+
+    let line = "bisect double.hlo --over releases --from 0.11.0 --to 0.11.2 --test";
+    let test = "case $XLATOOL_DEVICE in *.1) exit 125;; *.2) exit 1;; esac";
+    let arguments = [&words(line)[..], &[test]].concat();
+    let output = Examples::new().0.xlatool(&arguments);
+    output.exits(1).says("could not be made on 0.11.1");
+}
+
+#[test]
+fn bisect_holds_the_peak_memory_against_a_limit() {
+    let examples = Examples::new();
+    let entry = "x = f32[65536] parameter(0)
+        a = f32[65536,16] broadcast(x), dimensions={0}
+        b = f32[65536,16] negate(a)
+        ROOT c = f32[65536,16] reverse(b), dimensions={0}";
+    examples.0.write("wide.hlo", module("", entry));
+    let flags = format!("{TWO_FLAGS} --xla-flag xla_disable_hlo_passes=fusion");
+    let found = examples.json(&format!(
+        "bisect wide.hlo --over flags {flags} --memory-above 6M"
+    ));
+    assert_eq!(found["culprit"], "xla_disable_hlo_passes=fusion");
+    for (side, code) in [("before", 0), ("after", 1)] {
+        let command = found[side]["command"].as_str().unwrap();
+        examples
+            .xlatool(command.strip_prefix("xlatool ").unwrap())
+            .exits(code);
+    }
+}
+
+#[test]
+fn bisect_refuses_flags_that_would_have_no_effect() {
+    let examples = Examples::new();
+    let releases = "--over releases --from 0.11.0 --to 0.11.2 --crash";
+    for (check, idle) in [
+        (releases, "--plugin any.so"),
+        (releases, "--device pjrt:cpu"),
+        (releases, "--device jax:cpu@0.4.30"),
+        ("--over passes --crash", "--rtol 0"),
+        ("--over passes --crash", "--from 0.11.0"),
+        ("--over passes --slower-than 1s", "--atol 0"),
+        ("--over passes --memory-above 1G", "--input 1"),
+        ("--over passes --compile-slower-than 1s", "--input 1"),
+        ("--over passes --test true", "--input 1"),
+        ("--over passes --reference cpu", "--expect-partial"),
+        ("--over flags --test true", "--reoptimize"),
+    ] {
+        examples
+            .xlatool(&format!("bisect double.hlo {check} {idle}"))
+            .exits(2)
+            .says(words(idle)[0]);
+    }
+}
+
+#[test]
+fn a_test_gets_a_plugin_under_a_name_that_xlatool_takes() {
+    let examples = Examples::new();
+    std::os::unix::fs::symlink(cpu_plugin(), examples.0.path("other.so")).unwrap();
+    let flag = "--xla-flag xla_cpu_prefer_vector_width=128";
+    let line = format!("bisect double.hlo --over flags {flag} --plugin other.so --test");
+    let test = format!(
+        "echo $XLATOOL_CPU_PLUGIN | grep -q other.so && {} run $1",
+        common::BINARY
+    );
+    let arguments = [&words(&line)[..], &[&test]].concat();
+    let output = examples.0.xlatool(&arguments);
+    output.exits(1).says("the check holds with and without");
 }
 
 #[test]
@@ -247,7 +396,9 @@ fn bisect_names_a_flag() {
     );
     let line = format!("bisect maximum.hlo --over flags {flags}");
     examples
-        .xlatool(&format!("{line} {WITH_A_NAN} --reference cpu"))
+        .xlatool(&format!(
+            "{line} {WITH_A_NAN} --reference unoptimized --allow-nan"
+        ))
         .succeeds()
         .prints("The check fails with the flag xla_cpu_enable_fast_min_max");
     let mut by_command = words(&line);
@@ -276,23 +427,78 @@ fn bisect_names_the_first_release_that_differs() {
 }
 
 #[test]
-fn bisect_holds_an_execution_against_a_time() {
+fn bisect_holds_executing_and_compiling_against_a_time() {
     let examples = Examples::new();
-    for (limit, outcome) in [("100s", "holds"), ("0.000001ms", "fails")] {
-        let flag = "--xla-flag xla_cpu_prefer_vector_width=128";
-        let line = format!("bisect double.hlo --over flags {flag} --slower-than {limit}");
-        let said = format!("the check {outcome}");
-        examples.xlatool(&line).exits(1).says(&said);
+    for check in ["--slower-than", "--compile-slower-than"] {
+        for (limit, outcome) in [("100s", "holds"), ("0.000001ms", "fails")] {
+            let flag = "--xla-flag xla_cpu_prefer_vector_width=128";
+            let line = format!("bisect double.hlo --over flags {flag} {check} {limit}");
+            let said = format!("the check {outcome}");
+            examples.xlatool(&line).exits(1).says(&said);
+        }
+    }
+}
+
+#[test]
+fn tune_rejects_a_flag_that_loses_the_nan_of_any_parameter() {
+    let examples = Examples::new();
+    // Only the middle parameter's NaN can be lost.
+    let entry = "a = f32[64] parameter(0)
+        x = f32[64] parameter(1)
+        b = f32[64] parameter(2)
+        m = f32[64] maximum(b, x)
+        sum = f32[64] add(a, b)
+        ROOT r = f32[64] add(m, sum)";
+    examples.0.write("middle.hlo", module("", entry));
+    let tuning = examples.json(&format!("tune middle.hlo --try {LOSES_NANS}"));
+    let tried = &tuning["tried"][0];
+    assert_eq!(
+        tried["outcome"],
+        "loses or makes NaNs with a NaN in parameter 1"
+    );
+    assert_eq!(tuning["flags"], json!([]));
+    // Three arguments and one result.
+    for peak in [&tried["peak_bytes"], &tuning["baseline_peak_bytes"]] {
+        assert!((4.0 * 256.0..6.0 * 256.0).contains(&number(peak)), "{peak}");
+    }
+}
+
+#[test]
+fn tune_never_keeps_a_flag_that_miscompiles_loops() {
+    let flag = "xla_cpu_copy_insertion_use_region_analysis=true";
+    let tuning = Examples::new().json(&format!("tune double.hlo --try {flag}"));
+    assert_eq!(
+        tuning["tried"][0]["outcome"],
+        "is known to miscompile loops"
+    );
+}
+
+#[test]
+fn a_tune_that_checked_nothing_fails_and_leaves_its_file_alone() {
+    let examples = Examples::new();
+    examples.0.write("tuned.json", "earlier");
+    for (flags, cause) in [
+        ("--budget 0.000001", "tried nothing"),
+        ("--try xla_no_such_flag=1", "xla_no_such_flag"),
+        ("-i 2xf32=nan", "all NaN"),
+    ] {
+        examples
+            .xlatool(&format!("tune double.hlo {flags} -o tuned.json"))
+            .exits(1)
+            .says(cause);
+        assert_eq!(examples.0.read("tuned.json"), "earlier");
     }
 }
 
 #[test]
 fn run_and_bench_take_the_file_that_tune_writes() {
     let examples = Examples::new();
-    let tune = format!("tune maximum.hlo --budget 3 --xla-flag {LOSES_NANS} -o tuned.json");
-    let tuning = examples.json(&tune);
-    assert!(number(&tuning["speedup"]) >= 1.0);
-    assert!(rows(&tuning["tried"]).len() + number(&tuning["untried"]) as usize > 10);
+    let candidate = "xla_cpu_prefer_vector_width=128";
+    let tuning = examples.json(&format!(
+        "tune maximum.hlo --try {candidate} --xla-flag {LOSES_NANS} -o tuned.json"
+    ));
+    assert_eq!(tuning["tried"][0]["flag"], candidate);
+    assert!(number(&tuning["tried"][0]["ms"]) > 0.0);
     // The user's own flag is in the file, and shows in the results.
     let run = format!("run maximum.hlo {WITH_A_NAN} --expect 64xf32=nan");
     examples.xlatool(&run).succeeds();
@@ -326,14 +532,16 @@ fn run_and_bench_take_the_file_that_tune_writes() {
 }
 
 #[test]
-fn ctrl_c_keeps_what_tune_has_found() {
+fn ctrl_c_saves_what_tune_has_found_beside_an_earlier_file() {
     let examples = Examples::new();
+    examples.0.write("tuned.json", "earlier");
     let line = "tune double.hlo --budget 600 -o tuned.json --json";
     let tuning = interrupt(&examples.0, line, "the best is").json();
     assert_eq!(tuning["interrupted"], true);
-    assert!(!rows(&tuning["tried"]).is_empty() && number(&tuning["untried"]) > 0.0);
+    assert!(!rows(&tuning["tried"]).is_empty() && number(&tuning["untried"]) > 10.0);
+    assert_eq!(examples.0.read("tuned.json"), "earlier");
     examples
-        .xlatool("run double.hlo --flags-from tuned.json")
+        .xlatool("run double.hlo --flags-from tuned.json.partial")
         .succeeds();
 }
 

@@ -28,7 +28,7 @@ const COMMANDS: [(&str, Option<&str>); 24] = [
         "bisect",
         Some("FILE --over flags --xla-flag xla_cpu_enable_fast_math=true --test sh<precise"),
     ),
-    ("tune", Some("FILE --budget 1")),
+    ("tune", Some("FILE --try xla_cpu_prefer_vector_width=128")),
     ("adopt", None),
     ("trampolines", None),
     ("devices", None),

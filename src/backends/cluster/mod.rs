@@ -2,18 +2,22 @@
 //!
 //! Invariant: node `i` holds the `i`-th equal run of the program's devices.
 
+mod address;
 mod launchers;
 mod node;
+mod rendezvous;
 mod request;
 mod share;
 
-use std::net::{IpAddr, ToSocketAddrs};
 use std::time::Duration;
 
 use crate::support::error::{Error, Fault, Result, clip};
 pub use node::Node;
-pub use request::ReachRequest;
+pub use request::{ReachRequest, note_lone_task};
 pub(super) use share::Share;
+
+/// Any text that the nodes of one job share, and no other job has.
+pub const JOB_KEY_VARIABLE: &str = "XLATOOL_JOB_KEY";
 
 /// Where a program's devices are.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +38,8 @@ pub struct Cluster {
     pub coordinator: String,
     /// The place among the processes of this machine, where a launcher tells it.
     pub local_id: usize,
+    /// From the launcher and from [`JOB_KEY_VARIABLE`], where either tells it.
+    pub job_key: Option<String>,
     pub timeout: Option<Duration>,
 }
 
@@ -48,12 +54,6 @@ impl Cluster {
             self.nodes
         ))
         .with_help("use a number of nodes that divides them, or --replicas and --partitions"))
-    }
-
-    /// The coordinator's address, if that is this machine's loopback. All traffic then stays there.
-    fn loopback(&self) -> Option<IpAddr> {
-        let address = self.coordinator.to_socket_addrs().ok()?.next()?.ip();
-        address.is_loopback().then_some(address)
     }
 
     /// How long to wait for all nodes to come. It leaves time to say which did not.
@@ -97,7 +97,7 @@ impl Cluster {
         } else if log.contains("Failed to start RPC server") || log.contains("No address added") {
             (
                 Fault::Environment,
-                format!("node 0 cannot listen on {coordinator}: it is taken, or not its own"),
+                "node 0 cannot start XLA's coordination service".to_owned(),
             )
         } else if log.contains("RegisterTask") || log.contains("Failed to connect to distributed") {
             let who = if self.id == 0 { "some node" } else { "node 0" };
@@ -123,18 +123,19 @@ impl Cluster {
 }
 
 /// The list of XLA's tasks, one a line, that follows the first line of `text`.
-fn nodes_in<'t>(text: &'t str) -> Option<String> {
-    let task = |line: &'t str| {
-        let number = line
-            .rsplit_once("/task:")
-            .map_or(line, |(_, number)| number)
-            .trim();
-        number.parse::<usize>().is_ok().then_some(number)
+fn nodes_in(text: &str) -> Option<String> {
+    let task = |line: &str| {
+        let number = line.rsplit_once("/task:").map_or(line, |(_, end)| end);
+        number.trim().parse().ok()
     };
-    let numbers: Vec<&str> = text.lines().skip(1).map_while(task).collect();
-    match numbers[..] {
+    name_nodes(&Vec::from_iter(text.lines().skip(1).map_while(task)))
+}
+
+fn name_nodes(numbers: &[usize]) -> Option<String> {
+    let listed = Vec::from_iter(numbers.iter().map(usize::to_string)).join(", ");
+    match numbers {
         [] => None,
         [only] => Some(format!("node {only}")),
-        _ => Some(format!("nodes {}", clip(&numbers.join(", "), 200))),
+        _ => Some(format!("nodes {}", clip(&listed, 200))),
     }
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import socket
 import threading
 import time
 from typing import Any
@@ -23,23 +24,33 @@ class Membership:
     client: Any = None
     node = 0
     nodes = 1
-    loopback: str | None = None
+    # The address by which the other nodes reach this one.
+    host = ""
     has_failed = False
 
 
 own = Membership()
 
 
-def join(address: str, nodes: int, node: int, loopback: str | None, patience: int, silence: int, sign: str) -> None:
-    xla, heartbeat = releases.xla, releases.heartbeat(silence)
-    own.node, own.nodes, own.loopback = node, nodes, loopback
-    if node == 0:
-        own.service = xla.get_distributed_runtime_service(
-            address, nodes, cluster_register_timeout=patience, **heartbeat
+def serve(host: str, nodes: int, patience: int, silence: int) -> int:
+    """Starts the service on a free port, and gives the port."""
+    family, written = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    # While this socket is bound, the system offers its port to nobody else.
+    with socket.socket(family) as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind((host, 0))
+        port: int = reserved.getsockname()[1]
+        own.service = releases.xla.get_distributed_runtime_service(
+            f"{written}:{port}", nodes, cluster_register_timeout=patience, **releases.heartbeat(silence)
         )
+    return port
+
+
+def join(service: str, nodes: int, node: int, host: str, patience: int, silence: int, sign: str) -> None:
+    own.node, own.nodes, own.host = node, nodes, host
     # The service gives up first, since it knows who is missing.
-    own.client = xla.get_distributed_runtime_client(
-        address, node, init_timeout=patience + 2, shutdown_on_destruction=False, **heartbeat
+    own.client = releases.xla.get_distributed_runtime_client(
+        service, node, init_timeout=patience + 2, shutdown_on_destruction=False, **releases.heartbeat(silence)
     )
     own.client.connect()
     threading.Thread(target=_await_verdict, args=[sign], daemon=True).start()
@@ -57,7 +68,7 @@ def cpu_options() -> dict[str, object]:
     """What makes a CPU client one of many."""
     # Gloo reports each connection on standard output, and that belongs in the log.
     os.dup2(2, 1)
-    gloo = releases.xla.make_gloo_tcp_collectives(own.client, hostname=own.loopback)
+    gloo = releases.xla.make_gloo_tcp_collectives(own.client, hostname=own.host)
     return {"distributed_client": own.client, "node_id": own.node, "num_nodes": own.nodes, "collectives": gloo}
 
 

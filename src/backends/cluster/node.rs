@@ -1,5 +1,6 @@
 //! This process as a member of a cluster: the key-value store, and what is built on it.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -7,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::Cluster;
+use super::rendezvous::Rendezvous;
 use crate::python::{Blob, Interpreter, Setup};
 use crate::support::error::{Error, Fault, Result};
 use crate::worker;
@@ -20,6 +22,8 @@ const FOR_EVER: Duration = Duration::from_secs(7 * 24 * 3600);
 pub struct Node {
     pub cluster: Cluster,
     python: &'static Interpreter,
+    /// Holds the coordinator's port.
+    _rendezvous: Rendezvous,
 }
 
 impl Node {
@@ -28,30 +32,40 @@ impl Node {
         cluster: &Cluster,
         python: &dyn Fn() -> Result<&'static Interpreter>,
     ) -> Result<&'static Self> {
-        let loopback = cluster.loopback();
-        if loopback.is_some() {
-            worker::set_default_variable("NCCL_SOCKET_IFNAME", "lo");
-            worker::set_default_variable("NCCL_IB_DISABLE", "1");
-        }
-        // gRPC would send the cluster's own traffic to the proxy for downloads.
-        let host = cluster
-            .coordinator
-            .rsplit_once(':')
-            .map_or("", |(host, _)| host);
-        worker::set_default_variable("no_grpc_proxy", host);
-        let python = python()?;
-        python.prepare(&Setup::default().define("xlatool_node", include_str!("node.py")))?;
         worker::stage(format!(
             "waiting for {} nodes at {}",
             cluster.nodes, cluster.coordinator
         ));
+        let mut rendezvous = Rendezvous::meet(cluster)?;
+        let host = rendezvous.first_address;
+        if host.is_loopback() {
+            worker::set_default_variable("NCCL_SOCKET_IFNAME", "lo");
+            worker::set_default_variable("NCCL_IB_DISABLE", "1");
+        }
+        // gRPC would send the cluster's own traffic to the proxy for downloads.
+        worker::set_default_variable("no_grpc_proxy", host.to_string());
+        let python = python()?;
+        python.prepare(&Setup::default().define("xlatool_node", include_str!("node.py")))?;
+        let (patience, silence) = (cluster.patience().as_secs(), cluster.silence().as_secs());
+        let serve = || {
+            let request = json!({
+                "host": host,
+                "nodes": cluster.nodes,
+                "patience": patience,
+                "silence": silence,
+            });
+            python
+                .call("xlatool_node.serve", request, &[])
+                .map_err(|error| error.with_fault(Fault::Environment))
+        };
+        let port = rendezvous.service_port(cluster, serve)?;
         let request = json!({
-            "address": cluster.coordinator,
+            "service": SocketAddr::new(host, port),
             "nodes": cluster.nodes,
             "node": cluster.id,
-            "loopback": loopback,
-            "patience": cluster.patience().as_secs(),
-            "silence": cluster.silence().as_secs(),
+            "host": rendezvous.own_address,
+            "patience": patience,
+            "silence": silence,
             "sign": FAILURE_SIGN,
         });
         python
@@ -60,6 +74,7 @@ impl Node {
         Ok(Box::leak(Box::new(Self {
             cluster: cluster.clone(),
             python,
+            _rendezvous: rendezvous,
         })))
     }
 

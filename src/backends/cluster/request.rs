@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::launchers::Launch;
-use super::{Cluster, Reach};
+use super::{Cluster, JOB_KEY_VARIABLE, Reach};
 use crate::backends::device::Device;
 use crate::support::error::{Error, Result};
 use crate::worker;
@@ -25,17 +25,23 @@ impl ReachRequest {
         timeout: Option<Duration>,
     ) -> Result<Reach> {
         if self.simulate {
+            note_lone_task();
             worker::note(format!(
-                "warning: one card stands for {devices}, so results and communication are not real"
+                "note: one card stands for {devices}, so results and communication are not real"
             ));
             return Ok(Reach::Simulated);
         }
         let is_asked =
             self.num_nodes.is_some() || self.node_id.is_some() || self.coordinator.is_some();
-        // A launcher may as well start many runs of a program for one device.
-        let fits =
-            |launch: &Launch| device.can_span_processes() && devices.is_multiple_of(launch.nodes);
-        let launch = Launch::from_environment().filter(|launch| is_asked || fits(launch));
+        let launch = Launch::from_environment();
+        if let (false, Some(launch)) = (is_asked, &launch) {
+            // A launcher may as well start many runs of a program for one device.
+            if devices == 1 || launch.nodes == 1 {
+                note_lone_task();
+                return Ok(Reach::Here);
+            }
+            check_fits(launch, devices, device)?;
+        }
         let lacking = |flag: &str| {
             Error::usage(format!("a run on many nodes needs {flag}"))
                 .with_help("give --num-nodes, --node-id and --coordinator, or use srun or mpirun")
@@ -62,23 +68,67 @@ impl ReachRequest {
         let coordinator = self
             .coordinator
             .clone()
-            .or_else(|| launch.as_ref()?.coordinator.clone());
+            .or_else(|| launch.as_ref()?.coordinator());
         let coordinator = coordinator.ok_or_else(|| lacking("--coordinator"))?;
-        if let Some(launch) = launch.as_ref().filter(|_| !is_asked && id == 0) {
+        if let (false, 0, Some(launch)) = (is_asked, id, &launch) {
             worker::note(format!(
                 "note: {} started {nodes} nodes, which meet at {coordinator}",
                 launch.launcher
             ));
         }
-        let local_id = launch.map_or(0, |launch| launch.local_id);
         let cluster = Cluster {
             nodes,
             id,
             coordinator,
-            local_id,
+            local_id: launch.as_ref().map_or(0, |launch| launch.local_id),
+            job_key: job_key(launch, nodes),
             timeout,
         };
         cluster.check_devices(devices)?;
         Ok(Reach::Cluster(cluster))
     }
+}
+
+/// Says so when a launcher has started this process beside others, and it works by itself.
+pub fn note_lone_task() {
+    if let Some(launch) = Launch::from_environment()
+        && launch.nodes > 1
+    {
+        worker::note(format!(
+            "note: {} started {} tasks, and each runs the whole program alone; this is task {}",
+            launch.launcher, launch.nodes, launch.id
+        ));
+    }
+}
+
+fn check_fits(launch: &Launch, devices: usize, device: &Device) -> Result<()> {
+    let (obstacle, fix) = if !device.can_span_processes() {
+        (
+            format!("the device {device} cannot span processes"),
+            "use --device cpu or cuda",
+        )
+    } else if !devices.is_multiple_of(launch.nodes) {
+        (
+            format!("they cannot share the program's {devices} devices evenly"),
+            "start a number of tasks that divides them",
+        )
+    } else {
+        return Ok(());
+    };
+    let (launcher, tasks) = (launch.launcher, launch.nodes);
+    let message = format!("{launcher} started {tasks} tasks, and {obstacle}");
+    Err(Error::usage(message).with_help(format!(
+        "{fix}; with --num-nodes 1, each task runs the whole program alone"
+    )))
+}
+
+fn job_key(launch: Option<Launch>, nodes: usize) -> Option<String> {
+    // With another count, the nodes come from several starts of the launcher.
+    let launched = launch.filter(|launch| launch.nodes == nodes);
+    let stated = std::env::var_os(JOB_KEY_VARIABLE).filter(|key| !key.is_empty());
+    let stated = stated.map(|key| key.to_string_lossy().into_owned());
+    [launched.and_then(|launch| launch.job), stated]
+        .into_iter()
+        .flatten()
+        .reduce(|a, b| a + &b)
 }

@@ -4,15 +4,21 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use xlatool::backends::device::Device;
-use xlatool::diagnose::bisect::{Bisection, Bisector, Check, Witness};
+use xlatool::diagnose::Reference;
+use xlatool::diagnose::bisect::{self, Candidates, Check, Wanted};
 use xlatool::diagnose::expected::{Expectation, Expected};
-use xlatool::exec::Outcome;
+use xlatool::diagnose::trial::Trial;
 use xlatool::support::error::{Error, Result};
-use xlatool::support::table::shell_word;
-use xlatool::tensor;
+use xlatool::support::settings::Size;
 
-use crate::terminal;
 use crate::trial_args::TrialArgs;
+use crate::{bisect_report, terminal};
+
+/// The flags that only a check of results uses, and those that only an execution uses.
+const TOLERANCES: [&str; 3] = ["rtol", "atol", "allow_nan"];
+const INPUTS: [&str; 3] = ["input", "inputs", "fill_missing"];
+/// Those that a test's command cannot be handed.
+const COMPILING: [&str; 4] = ["no_cache", "load", "manifest", "skip_callbacks"];
 
 /// Name the pass, the flag or the release of jaxlib that makes a check change.
 #[derive(clap::Args)]
@@ -43,21 +49,32 @@ pub struct Bisect {
     expect: Vec<Expectation>,
     /// Leave the results that --expect has no array for unchecked.
     #[arg(long, requires = "expect", help_heading = "The check")]
+    #[arg(conflicts_with_all = ["reference", "crash", "slower_than", "compile_slower_than", "memory_above", "test"])]
     expect_partial: bool,
-    /// The results must be those of this device.
+    /// The results must be those of this device, or of `unoptimized` or `exact` as `run` takes them.
     #[arg(
         long,
         value_name = "DEVICE",
         group = "check",
         help_heading = "The check"
     )]
-    reference: Option<Device>,
+    reference: Option<Reference>,
     /// It must compile and run without a crash or an error.
     #[arg(long, group = "check", help_heading = "The check")]
+    #[arg(conflicts_with_all = TOLERANCES)]
     crash: bool,
     /// An execution must not take longer than this, such as 250us, 15ms or 2s.
     #[arg(long, value_name = "TIME", value_parser = milliseconds, group = "check", help_heading = "The check")]
+    #[arg(conflicts_with_all = TOLERANCES)]
     slower_than: Option<f64>,
+    /// Compiling must not take longer than this. Nothing runs.
+    #[arg(long, value_name = "TIME", value_parser = milliseconds, group = "check", help_heading = "The check")]
+    #[arg(conflicts_with_all = TOLERANCES, conflicts_with_all = INPUTS)]
+    compile_slower_than: Option<f64>,
+    /// The peak memory must not be above this, such as 512M or 8G. Nothing runs.
+    #[arg(long, value_name = "SIZE", group = "check", help_heading = "The check")]
+    #[arg(conflicts_with_all = TOLERANCES, conflicts_with_all = INPUTS)]
+    memory_above: Option<Size>,
     /// This shell command must exit with 0, or with 125 to skip. It gets the module as $1, and the
     /// candidate in XLA_FLAGS and XLATOOL_DEVICE.
     #[arg(
@@ -66,6 +83,7 @@ pub struct Bisect {
         group = "check",
         help_heading = "The check"
     )]
+    #[arg(conflicts_with_all = TOLERANCES, conflicts_with_all = INPUTS, conflicts_with_all = COMPILING)]
     test: Option<String>,
     #[command(flatten)]
     trial: TrialArgs,
@@ -102,153 +120,65 @@ fn milliseconds(text: &str) -> Result<f64, &'static str> {
 
 impl Bisect {
     pub fn run(self) -> Result<ExitCode> {
+        let over = self.candidates()?;
         let device = Device::or_default(self.device.as_ref())?;
-        if self.over != Over::Releases && (self.from.is_some() || self.to.is_some()) {
-            return Err(Error::usage("--from and --to go with --over releases"));
-        }
-        let (program, arguments) = self.trial.open(&self.file, &device)?;
+        let (program, arguments) = match self.executes() {
+            true => self.trial.open(&self.file, &device)?,
+            false => (self.trial.open_alone(&self.file, &device)?, Vec::new()),
+        };
         let trial = self.trial.trial(&program, &arguments, &device)?;
-        let expected = Expected::read(&self.expect, self.expect_partial, self.trial.tolerance())?;
-        let reference = self.reference.as_ref().map(|device| {
-            let mut plain = self.trial.trial(&program, &arguments, device)?;
-            plain.options.build.flags.clear();
-            plain
-                .run(0, 1)
-                .map_err(|error| error.context(format!("on the reference {device}")))
-        });
-        let reference = reference.transpose()?;
-        let first_fault = |outcome: &Outcome| {
-            let arrays: Vec<_> = outcome.arrays().collect();
-            let wanted = match &reference {
-                Some(reference) => reference.results.iter().cloned().enumerate().collect(),
-                None => expected.arrays(&arrays)?,
-            };
-            for (index, want) in wanted {
-                let (name, got) = arrays[index];
-                let comparison = tensor::compare(got, &want, self.trial.tolerance())?;
-                if !comparison.agrees() {
-                    return Ok(Some(format!("{name}: {comparison}")));
-                }
-            }
-            Ok(None)
-        };
-        let check = match (&self.test, self.slower_than) {
-            (Some(command), _) => Check::Command(command, &self.file),
-            (_, Some(limit)) => Check::FasterThanMs(limit),
-            _ if self.crash => Check::Runs,
-            _ => Check::Results(&first_fault),
-        };
-        let bisector = Bisector::new(trial, &check);
-        let bisection = match (self.over, self.from.as_deref().zip(self.to.as_deref())) {
-            (_, Some((from, to))) => bisector.over_releases(from, to),
-            (Over::Flags, _) => bisector.over_flags(),
-            _ => bisector.over_passes(),
-        }?;
-        let commands = [&bisection.before, &bisection.after].map(|witness| self.command(witness));
-        if !self.json {
-            return terminal::print(self.describe(&bisection, &commands))
-                .map(|()| ExitCode::SUCCESS);
+        self.refuse_idle_flags(&trial)?;
+        let check = self.check(&trial)?;
+        let bisection = bisect::bisect(&trial, &check, over)?;
+        match self.json {
+            true => terminal::print_json(&bisect_report::json(&bisection, &check))?,
+            false => terminal::print(bisect_report::text(&bisection, &check, over))?,
         }
-        let mut report = serde_json::json!(bisection);
-        for (side, command) in ["before", "after"].into_iter().zip(commands) {
-            report[side]["command"] = command.into();
-        }
-        terminal::print_json(&report).map(|()| ExitCode::SUCCESS)
+        bisection.failure.map_or(Ok(ExitCode::SUCCESS), Err)
     }
 
-    /// The user's own command, turned into a run of one candidate.
-    fn command(&self, witness: &Witness) -> String {
-        const OURS: [&str; 8] = [
-            "--over",
-            "--from",
-            "--to",
-            "--slower-than",
-            "--device",
-            "-d",
-            "--xla-flag",
-            "--flags-from",
-        ];
-        if let Some(test) = &self.test {
-            let flags: Vec<String> = witness
-                .flags
-                .iter()
-                .map(|flag| format!("--{flag}"))
-                .collect();
-            let words = [
-                &flags.join(" "),
-                &witness.device,
-                test,
-                &*self.file.to_string_lossy(),
-            ]
-            .map(|word: &str| shell_word(word).into_owned());
-            return format!(
-                "XLA_FLAGS={} XLATOOL_DEVICE={} sh -c {} test {}",
-                words[0], words[1], words[2], words[3]
-            );
+    fn candidates(&self) -> Result<Candidates<'_>> {
+        match (self.over, &self.from, &self.to) {
+            (Over::Releases, Some(from), Some(to)) => Ok(Candidates::Releases { from, to }),
+            (Over::Passes, None, None) => Ok(Candidates::Passes),
+            (Over::Flags, None, None) => Ok(Candidates::Flags),
+            _ => Err(Error::usage("--from and --to go with --over releases")),
         }
-        let mut words = vec!["xlatool".to_owned(), "run".to_owned()];
-        let mut given = std::env::args_os()
-            .map(|word| word.to_string_lossy().into_owned())
-            .skip_while(|word| word != "bisect")
-            .skip(1);
-        while let Some(word) = given.next() {
-            let name = word.split('=').next().unwrap_or_default();
-            if OURS.contains(&&*word) {
-                given.next();
-            } else if !OURS.contains(&name)
-                && !word.starts_with("-d")
-                && !["--json", "--crash"].contains(&name)
-            {
-                words.push(word);
-            }
-        }
-        words.extend(["--device".to_owned(), witness.device.clone()]);
-        words.extend(
-            witness
-                .flags
-                .iter()
-                .flat_map(|flag| ["--xla-flag".to_owned(), flag.clone()]),
-        );
-        words.extend(self.slower_than.map(|_| "--repeat=20".to_owned()));
-        words
-            .iter()
-            .map(|word| shell_word(word))
-            .collect::<Vec<_>>()
-            .join(" ")
     }
 
-    fn describe(&self, bisection: &Bisection, commands: &[String; 2]) -> String {
-        let Bisection {
-            culprit,
-            together_with,
-            skipped,
-            before,
-            after,
-            ..
-        } = bisection;
-        let now = if after.finding.holds == Some(true) {
-            "holds"
+    fn executes(&self) -> bool {
+        self.test.is_none() && self.memory_above.is_none() && self.compile_slower_than.is_none()
+    }
+
+    fn refuse_idle_flags(&self, trial: &Trial<'_>) -> Result<()> {
+        if self.test.is_some() && trial.options.build.reoptimize && self.over != Over::Passes {
+            return Err(Error::usage("--reoptimize has no effect on a --test")
+                .with_help("put it in the test's own command"));
+        }
+        let is_named = self.device.is_some() || trial.device.plugin.is_some();
+        match self.over {
+            Over::Releases if is_named => bisect::check_takes_releases(&trial.device),
+            _ => Ok(()),
+        }
+    }
+
+    fn check(&self, trial: &Trial<'_>) -> Result<Check<'_>> {
+        let tolerance = self.trial.tolerance();
+        Ok(if let Some(command) = &self.test {
+            Check::Command(command, &self.file)
+        } else if let Some(limit) = self.slower_than {
+            Check::ExecutesWithinMs(limit)
+        } else if let Some(limit) = self.compile_slower_than {
+            Check::CompilesWithinMs(limit)
+        } else if let Some(limit) = self.memory_above {
+            Check::FitsIn(limit)
+        } else if let Some(reference) = &self.reference {
+            Check::Results(Wanted::of_reference(trial, reference)?, tolerance)
+        } else if self.crash {
+            Check::Runs
         } else {
-            "fails"
-        };
-        let others: String = together_with
-            .iter()
-            .map(|other| format!(" and {other}"))
-            .collect();
-        let mut text = match self.over {
-            Over::Passes => format!("The check {now} without the pass {culprit}{others}.\n"),
-            Over::Flags => format!("The check {now} with the flag {culprit}{others}.\n"),
-            Over::Releases => format!("The check {now} from jaxlib {culprit} on.\n"),
-        };
-        if !skipped.is_empty() {
-            text += &format!(
-                "It could not be made on {}, so the change may be there.\n",
-                skipped.join(", ")
-            );
-        }
-        for (witness, command) in [before, after].into_iter().zip(commands) {
-            text += &format!("\nIt {}:\n  {command}\n", witness.finding);
-        }
-        text
+            let expected = Expected::read(&self.expect, self.expect_partial, tolerance)?;
+            Check::Results(Wanted::Expected(expected), tolerance)
+        })
     }
 }

@@ -3,6 +3,7 @@
 mod adopt;
 mod bench;
 mod bisect;
+mod bisect_report;
 mod cache;
 mod call_report;
 mod calls;
@@ -215,6 +216,12 @@ fn main() -> ExitCode {
     });
     xlatool::support::report_shrinking();
     xlatool::worker::observe(progress::show);
+    // Only `run` can share a program among a launcher's tasks.
+    if let Command::Bench(_) | Command::Compare(_) | Command::Bisect(_) | Command::Tune(_) =
+        cli.command
+    {
+        xlatool::backends::cluster::note_lone_task();
+    }
     let code = run(cli.command, &matches).unwrap_or_else(|error| {
         let code = error.fault() as u8;
         terminal::report(error);

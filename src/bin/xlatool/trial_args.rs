@@ -66,6 +66,12 @@ impl TrialArgs {
         Ok((program, arguments))
     }
 
+    /// A file's program, for a command that does not run it.
+    pub fn open_alone(&self, file: &Path, device: &Device) -> Result<Program> {
+        let program = self.program(self.dump.read(file)?, device, &self.inputs()?)?;
+        ProgramArgs::refuse_unused_shapes(&[&program]).map(|()| program)
+    }
+
     pub fn trial<'a>(
         &self,
         program: &'a Program,

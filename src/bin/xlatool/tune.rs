@@ -1,15 +1,16 @@
 //! `xlatool tune`: searches XLA's flags for a faster executable.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use xlatool::backends::XlaFlag;
 use xlatool::backends::device::Device;
-use xlatool::diagnose::tune::{self, Tuning};
+use xlatool::diagnose::tune::{self, TuneOptions, Tuning};
 use xlatool::exec::timing::show_ms;
 use xlatool::support::error::Result;
 use xlatool::support::interrupt;
+use xlatool::support::settings::Size;
 use xlatool::support::table::shell_word;
 
 use crate::runtime_args::seconds;
@@ -27,10 +28,14 @@ pub struct Tune {
     /// The device to tune for [default: XLATOOL_DEVICE, else cpu].
     #[arg(short, long)]
     device: Option<Device>,
-    /// About how long to take, the last comparison included. Ctrl-C keeps the best so far.
+    /// About how long to take, the last comparison included. Ctrl-C shows the best so far.
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "120")]
     budget: Duration,
-    /// Write the flags to this file, for --flags-from.
+    /// Try only the settings that are named this way, in place of tune's own list.
+    #[arg(long = "try", value_name = "NAME=VALUE", allow_hyphen_values = true)]
+    candidates: Vec<XlaFlag>,
+    /// Write the flags to this file, for --flags-from. After Ctrl-C, a file that exists stays, and
+    /// they go to FILE.partial.
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Print one JSON object.
@@ -46,7 +51,12 @@ impl Tune {
         let (program, arguments) = self.trial.open(&self.file, &device)?;
         let trial = self.trial.trial(&program, &arguments, &device)?;
         let _hold = interrupt::Hold::new();
-        let tuning = tune::tune(&trial, self.trial.tolerance(), self.budget)?;
+        let options = TuneOptions {
+            tolerance: self.trial.tolerance(),
+            budget: self.budget,
+            candidates: &self.candidates,
+        };
+        let tuning = tune::tune(&trial, &options)?;
         // The search has kept the user's own flags as they were.
         let flags = [&trial.options.build.flags[..], &tuning.flags].concat();
         match self.json {
@@ -58,10 +68,24 @@ impl Tune {
                 "{} on {}, by {}",
                 program.outline.name, tuning.device, tuning.plugin
             );
-            terminal::emit(Some(path), tune::write_flags(&flags, &purpose).as_bytes())?;
+            save(path, &tune::write_flags(&flags, &purpose))?;
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Flags that were not confirmed must not replace those of a whole search.
+fn save(path: &Path, flags: &str) -> Result<()> {
+    if !(interrupt::is_pending() && path.is_file()) {
+        return terminal::emit(Some(path), flags.as_bytes());
+    }
+    let partial = path.with_added_extension("partial");
+    terminal::emit(Some(&partial), flags.as_bytes())?;
+    terminal::note(format!(
+        "the flags so far are saved in {}",
+        partial.display()
+    ));
+    Ok(())
 }
 
 fn describe(tuning: &Tuning, flags: &[XlaFlag]) -> String {
@@ -76,9 +100,20 @@ fn describe(tuning: &Tuning, flags: &[XlaFlag]) -> String {
         tuning.plugin,
         tuning.device
     );
+    let peak = match (tuning.baseline_peak_bytes, tuning.tuned_peak_bytes) {
+        (Some(old), Some(new)) if Size(old).to_string() == Size(new).to_string() => {
+            format!("The peak memory is {}.\n", Size(old))
+        }
+        (Some(old), Some(new)) => format!(
+            "The peak memory is {} in place of {}.\n",
+            Size(new),
+            Size(old)
+        ),
+        _ => String::new(),
+    };
     if tuning.flags.is_empty() {
         return format!(
-            "{tried}\nNone gives a real gain over {}.\n",
+            "{tried}\nNone gives a real gain over {}.\n{peak}",
             show_ms(tuning.baseline_ms)
         );
     }
@@ -94,7 +129,7 @@ fn describe(tuning: &Tuning, flags: &[XlaFlag]) -> String {
         value => format!("\"{}\": {value}", flag.name),
     };
     format!(
-        "{tried}\n{:.2} times as fast ({low:.2} to {high:.2}{caveat}): {} in place of {}.\n\nXLA_FLAGS={}\njax.jit(f, compiler_options={{{}}})\n",
+        "{tried}\n{:.2} times as fast ({low:.2} to {high:.2}{caveat}): {} in place of {}.\n{peak}\nXLA_FLAGS={}\njax.jit(f, compiler_options={{{}}})\n",
         tuning.speedup,
         show_ms(tuning.tuned_ms),
         show_ms(tuning.baseline_ms),

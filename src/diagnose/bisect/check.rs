@@ -1,139 +1,148 @@
 //! What a bisection asks of each candidate.
 
-use std::fmt;
 use std::path::Path;
-use std::process::Stdio;
+use std::time::Duration;
 
-use serde::Serialize;
-
-use crate::diagnose::trial::{Trial, median_ms};
+use super::{Finding, command};
+use crate::diagnose::expected::Expected;
+use crate::diagnose::trial::{Trial, first_line, median_ms};
+use crate::diagnose::{Reference, require_evidence};
 use crate::exec::Outcome;
 use crate::exec::timing::{Spread, show_ms};
-use crate::support::error::{Error, Fault, Result, clip};
-use crate::support::interrupt;
+use crate::support::error::{Error, Fault, Result};
+use crate::support::settings::Size;
+use crate::tensor::{self, Tensor, Tolerance};
 use crate::worker;
 
-/// As for `git bisect run`.
-const SKIP_STATUS: i32 = 125;
-
 pub enum Check<'a> {
-    /// Gives the first way in which the results are wrong.
-    Results(&'a dyn Fn(&Outcome) -> Result<Option<String>>),
+    Results(Wanted<'a>, Tolerance),
     /// It compiles and runs.
     Runs,
-    FasterThanMs(f64),
+    ExecutesWithinMs(f64),
+    CompilesWithinMs(f64),
+    /// The peak that `xlatool memory` gives.
+    FitsIn(Size),
     /// A shell command exits with 0. It gets the module's path.
     Command(&'a str, &'a Path),
 }
 
-#[derive(Serialize)]
-pub struct Finding {
-    /// `None` for a candidate that cannot be judged.
-    pub holds: Option<bool>,
-    pub detail: String,
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(
-            self.holds
-                .map_or("skipped", |holds| if holds { "holds" } else { "fails" }),
-        )?;
-        if self.detail.is_empty() {
-            Ok(())
-        } else {
-            write!(out, " ({})", clip(&self.detail, 160))
-        }
-    }
+pub enum Wanted<'a> {
+    Expected(Expected<'a>),
+    Reference(Vec<Tensor>),
 }
 
 impl Check<'_> {
-    pub fn judge(&self, trial: &Trial<'_>) -> Result<Finding> {
-        let finding = |holds, detail| {
-            Ok(Finding {
-                holds: Some(holds),
-                detail,
-            })
-        };
-        let skipped = |error: Error| match error.fault() {
-            Fault::Usage => Err(error),
-            _ => Ok(Finding {
-                holds: None,
-                detail: first_line(&error),
+    /// `hang_fails` says that the trial's time limit is the user's own, and so part of the check.
+    pub(super) fn judge(&self, trial: &Trial<'_>, hang_fails: bool) -> Result<Finding> {
+        let within = |limit: f64, ms: f64| Finding::judged(ms <= limit, show_ms(ms));
+        let finding = match self {
+            Self::Command(command, module) => {
+                const LATE: &str = "it ran out of time";
+                return Ok(match command::judge(command, module, trial)? {
+                    Some(finding) => finding,
+                    None if hang_fails => Finding::failed(LATE, LATE.to_owned()),
+                    None => Finding::skipped(LATE),
+                });
+            }
+            Self::Results(wanted, tolerance) => match trial.run(0, 1) {
+                Ok(outcome) => return wanted.judge(&outcome, *tolerance),
+                Err(error) => Err(error),
+            },
+            Self::Runs => trial.run(0, 1).map(|_| Finding::judged(true, "")),
+            Self::ExecutesWithinMs(limit) => {
+                execution_ms(trial, *limit).map(|ms| within(*limit, ms))
+            }
+            Self::CompilesWithinMs(limit) => {
+                let compile = |_| trial.compiling(|compiler| Ok(compiler.report()?.compile_ms));
+                steady_ms(*limit, 0.0, compile).map(|ms| within(*limit, ms))
+            }
+            Self::FitsIn(limit) => trial.compiling(|compilation| {
+                let peak = compilation.memory()?.peak_bytes;
+                Ok(Finding::judged(peak <= limit.0, Size(peak).to_string()))
             }),
         };
-        match *self {
-            Self::Command(command, module) => run_command(command, module, trial),
-            Self::Results(fault) => match trial.run(0, 1) {
-                Ok(outcome) => fault(&outcome)
-                    .and_then(|fault| finding(fault.is_none(), fault.unwrap_or_default())),
-                Err(error) => skipped(error),
-            },
-            Self::Runs => match trial.run(0, 1) {
-                Ok(_) => finding(true, String::new()),
-                Err(error) if matches!(error.fault(), Fault::Crash | Fault::Input) => {
-                    finding(false, first_line(&error))
-                }
-                Err(error) => skipped(error),
-            },
-            Self::FasterThanMs(limit) => {
-                time_near(trial, limit).map_or_else(skipped, |ms| finding(ms <= limit, show_ms(ms)))
+        finding.or_else(|error| self.judge_error(error, trial, hang_fails))
+    }
+
+    fn judge_error(&self, error: Error, trial: &Trial<'_>, hang_fails: bool) -> Result<Finding> {
+        if error.fault() == Fault::Usage || error.code() == Some(worker::INTERRUPTED) {
+            return Err(error);
+        }
+        let detail = first_line(&error);
+        let is_late = error.code() == Some(worker::TIMEOUT);
+        // What is cut off long after the limit has exceeded it.
+        let overran = |stage: &str| {
+            is_late && detail.contains(stage) && trial.options.timeout >= Some(self.allowance())
+        };
+        Ok(match self {
+            Self::Runs if is_late && !hang_fails => Finding::skipped(detail),
+            Self::Runs if error.fault() != Fault::Environment => Finding::of_error(&error),
+            Self::ExecutesWithinMs(_) if overran("while running") => Finding::judged(false, detail),
+            Self::CompilesWithinMs(_) if overran("while compiling") => {
+                Finding::judged(false, detail)
+            }
+            _ => Finding::skipped(detail),
+        })
+    }
+
+    /// The time that a candidate needs to show that it is above the check's limit.
+    pub(super) fn allowance(&self) -> Duration {
+        let ms = match self {
+            // Warming up and timing take several executions.
+            Self::ExecutesWithinMs(limit) => 5.0 * limit,
+            Self::CompilesWithinMs(limit) => 2.0 * limit,
+            _ => 0.0,
+        };
+        Duration::try_from_secs_f64(ms / 1e3).unwrap_or(Duration::MAX)
+    }
+}
+
+impl Wanted<'_> {
+    pub fn of_reference(trial: &Trial<'_>, reference: &Reference) -> Result<Self> {
+        let outcome = reference.run(
+            std::slice::from_ref(trial.program),
+            std::slice::from_ref(&trial.device),
+            trial.arguments,
+            &trial.options,
+        )?;
+        Ok(Self::Reference(outcome.results))
+    }
+
+    fn judge(&self, outcome: &Outcome, tolerance: Tolerance) -> Result<Finding> {
+        let arrays: Vec<_> = outcome.arrays().collect();
+        let wanted = match self {
+            Self::Reference(results) => results.iter().cloned().enumerate().collect(),
+            Self::Expected(expected) => expected.arrays(&arrays)?,
+        };
+        for (index, want) in wanted {
+            let (name, got) = arrays[index];
+            let comparison = tensor::compare(got, &want, tolerance)?;
+            if !comparison.agrees() {
+                return Ok(Finding::judged(false, format!("{name}: {comparison}")));
             }
         }
+        if let Self::Reference(_) = self {
+            require_evidence(arrays, tolerance)?;
+        }
+        Ok(Finding::judged(true, ""))
     }
 }
 
-/// Close to the limit, one process cannot tell, so the median of several decides.
-fn time_near(trial: &Trial<'_>, limit_ms: f64) -> Result<f64> {
-    const CLOSE: f64 = 1.25;
-    const PROCESSES: usize = 5;
+fn execution_ms(trial: &Trial<'_>, limit_ms: f64) -> Result<f64> {
     let cache = crate::support::files::scratch_folder()?;
     let trial = trial.cached_in(cache.path());
-    let mut times = vec![trial.time(median_ms(&trial.run(1, 1)?))?];
+    let rough_ms = median_ms(&trial.run(1, 1)?);
+    steady_ms(limit_ms, rough_ms, |rough_ms| trial.time(rough_ms))
+}
+
+/// Close to the limit, one process cannot tell, so the median of several decides. `measure` is told
+/// about what it will find.
+fn steady_ms(limit_ms: f64, rough_ms: f64, measure: impl Fn(f64) -> Result<f64>) -> Result<f64> {
+    const CLOSE: f64 = 1.25;
+    const PROCESSES: usize = 5;
+    let mut times = vec![measure(rough_ms)?];
     while times.len() < PROCESSES && (limit_ms / CLOSE..limit_ms * CLOSE).contains(&times[0]) {
-        times.push(trial.time(times[0])?);
+        times.push(measure(times[0])?);
     }
     Ok(Spread::of(&times).median)
-}
-
-/// The candidate reaches the command through `XLA_FLAGS` and `XLATOOL_DEVICE`.
-fn run_command(command: &str, module: &Path, trial: &Trial<'_>) -> Result<Finding> {
-    let inherited = std::env::var("XLA_FLAGS").unwrap_or_default();
-    let flags: String = trial
-        .options
-        .build
-        .flags
-        .iter()
-        .map(|flag| format!(" --{flag}"))
-        .collect();
-    let mut shell = worker::command("sh");
-    shell
-        .args(["-c", command, "test"])
-        .arg(module)
-        .stdin(Stdio::null());
-    shell.env("XLA_FLAGS", (inherited + &flags).trim()).env(
-        crate::backends::device::DEFAULT_VARIABLE,
-        trial.device.to_string(),
-    );
-    match crate::support::settings::get().verbose {
-        true => shell.stdout(std::io::stderr()),
-        false => shell.stdout(Stdio::null()).stderr(Stdio::null()),
-    };
-    let status = worker::wait(&mut shell, trial.options.timeout, &interrupt::Hold::new());
-    let status =
-        status.map_err(|error| Error::environment(format!("cannot run the test: {error}")))?;
-    Ok(Finding {
-        holds: Some(status.is_some_and(|status| status.success()))
-            .filter(|_| status.and_then(|status| status.code()) != Some(SKIP_STATUS)),
-        detail: status.map_or("it ran out of time".to_owned(), |status| status.to_string()),
-    })
-}
-
-fn first_line(error: &Error) -> String {
-    error
-        .message()
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .to_owned()
 }

@@ -5,7 +5,6 @@ use std::process::Stdio;
 use crate::python;
 use crate::support::error::{Error, Result};
 use crate::support::settings;
-use crate::worker;
 
 /// Those that xlatool can drive. The user's pip is asked only for later ones.
 const KNOWN: &str = "0.4.30 0.4.31 0.4.33 0.4.34 0.4.35 0.4.36 0.4.38 0.5.0 0.5.1 0.5.3 0.6.0 0.6.1 0.6.2 \
@@ -29,7 +28,7 @@ pub fn between(from: &str, to: &str) -> Result<Vec<String>> {
     let (oldest, newest) = ((&first).min(&last), (&first).max(&last));
     let mut all: Vec<Vec<u32>> = KNOWN.split(' ').filter_map(numbers).collect();
     if all.last() < Some(newest) {
-        all.extend(published().split([' ', ',', '\n']).filter_map(numbers));
+        all.extend(published()?.split([' ', ',', '\n']).filter_map(numbers));
     }
     all.retain(|release| oldest < release && release < newest);
     all.extend([oldest.clone(), newest.clone()]);
@@ -44,22 +43,22 @@ pub fn between(from: &str, to: &str) -> Result<Vec<String>> {
         .collect())
 }
 
-fn published() -> String {
+/// Without this list, a release that we have not heard of would be passed over.
+fn published() -> Result<String> {
     let mut pip = python::pip(&python::command());
     pip.args(["index", "versions", "jaxlib"])
         .stdin(Stdio::null());
-    let listed = (!settings::get().offline)
-        .then(|| pip.output().ok())
-        .flatten()
-        .filter(|output| output.status.success());
-    if listed.is_none() {
-        worker::note(
-            "warning: pip did not list jaxlib's latest releases, so some may be passed over",
-        );
+    if !settings::get().offline
+        && let Ok(listed) = pip.output()
+        && listed.status.success()
+    {
+        return Ok(String::from_utf8_lossy(&listed.stdout).into_owned());
     }
-    listed.map_or(String::new(), |output| {
-        String::from_utf8_lossy(&output.stdout).into_owned()
-    })
+    let newest = KNOWN.rsplit(' ').next().unwrap_or_default();
+    let message = format!("cannot list the releases of jaxlib after {newest}");
+    Err(Error::environment(message).with_help(format!(
+        "`pip index versions jaxlib` must work for that; or end the search at {newest}"
+    )))
 }
 
 #[test]

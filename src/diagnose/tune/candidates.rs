@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::backends::{Description, OptionType, XlaFlag};
 
 /// Parts of the names of flags that have helped some model, in the order in which they are tried.
-const LIKELY: [&str; 24] = [
+const LIKELY: [&str; 23] = [
     "enable_command_buffer",
     "graph_min_graph_size",
     "command_buffer_scheduling",
@@ -24,7 +24,6 @@ const LIKELY: [&str; 24] = [
     "multi_thread",
     "onednn",
     "xnn",
-    "region_analysis",
     "latency_hiding",
     "dynamic_slice_fusion",
     "cudnn",
@@ -72,6 +71,9 @@ const NEVER: [&str; 38] = [
     "cupti",
     "spilling",
 ];
+/// With this analysis, copy insertion drops copies that nested loops need, as in diffrax's solvers.
+/// Whether that shows depends on the path that the inputs take, so no check can clear it.
+const MISCOMPILES: &str = "copy_insertion_use_region_analysis";
 /// Those of flags that matter only between devices.
 const BETWEEN_DEVICES: [&str; 14] = [
     "collective",
@@ -127,6 +129,10 @@ impl Defaults {
     }
 }
 
+pub fn is_known_to_miscompile(flag: &XlaFlag) -> bool {
+    flag.name.contains(MISCOMPILES) && !["False", "0"].contains(&&*flag.value)
+}
+
 pub fn list(compiler: &Description, defaults: &Defaults, spans_devices: bool) -> Vec<XlaFlag> {
     let prefix = if compiler.is_gpu {
         "xla_gpu_"
@@ -137,6 +143,7 @@ pub fn list(compiler: &Description, defaults: &Defaults, spans_devices: bool) ->
     let is_fit = |name: &str| {
         name.starts_with(prefix)
             && !has(name, &NEVER)
+            && !name.contains(MISCOMPILES)
             && (spans_devices || !has(name, &BETWEEN_DEVICES))
     };
     let mut ranked = Vec::new();

@@ -91,6 +91,32 @@ pub(super) fn settle(
     Ok(options)
 }
 
+/// The passes that the user has disabled, in the source that overrides the others.
+pub fn disabled_passes(program: &Program, user: &[XlaFlag]) -> Result<Vec<String>> {
+    let dumped = program.dumped_options.flags.iter();
+    let dumped = Vec::from_iter(dumped.map(|(name, value)| XlaFlag::new(name, value)));
+    let environment = environment();
+    let values = |flags: &[XlaFlag], name: &str| {
+        let named = flags.iter().filter(|flag| flag.name == name);
+        Vec::from_iter(named.map(|flag| flag.value.clone()))
+    };
+    let list = |name: &str| {
+        // XLA joins the lists in its variable.
+        let inherited = values(&environment, name)
+            .into_iter()
+            .reduce(|a, b| a + "," + &b);
+        let list = values(user, name).pop().or(inherited);
+        list.or(values(&dumped, name).pop()).unwrap_or_default()
+    };
+    if !list(ONLY_PASSES).is_empty() {
+        let message = format!("XLA cannot leave out a pass while {ONLY_PASSES} is set");
+        return Err(Error::usage(message).with_help(format!("use {DISABLED_PASSES} instead")));
+    }
+    let disabled = list(DISABLED_PASSES);
+    let names = disabled.split(',').filter(|name| !name.is_empty());
+    Ok(names.map(str::to_owned).collect())
+}
+
 fn defaults(compiler: &Description) -> Vec<XlaFlag> {
     if matches!(compiler.reach, Reach::Simulated) {
         // The nodes would share the tuning, and those that do not exist never answer.

@@ -27,10 +27,12 @@ use crate::customcall::Platform;
 use crate::support::error::{Error, Result};
 use crate::worker;
 use cache::{Cache, Key, Lookup};
+pub use flags::disabled_passes;
 pub(super) use flags::without_dumps;
 pub(super) use pass_names::check_pass_names;
 pub(super) use retry::{Shortcuts, with_retries};
 pub(super) use xla_flags::explain_abort;
+pub use xla_flags::text as inherited_xla_flags;
 
 pub(super) struct Session<'a> {
     pub backend: &'a dyn Backend,

@@ -17,7 +17,7 @@ pub(super) const ONLY_PASSES: &str = "xla_enable_hlo_passes_only";
 const LISTS_SINCE: Version = [1, 9, 0];
 
 /// The user's, from before [`export`]. The variable may also name a file of flags.
-pub(super) fn text() -> &'static str {
+pub fn text() -> &'static str {
     static TEXT: OnceLock<String> = OnceLock::new();
     TEXT.get_or_init(|| {
         let value = std::env::var(VARIABLE).unwrap_or_default();

@@ -38,6 +38,7 @@ pub(super) fn stage(
             options.warmup, options.sampling, options.determinism_runs
         );
         nodes::refuse_differences(node, plan, compiler, executions)?;
+        nodes::refuse_other_inputs(node, &arguments)?;
     }
     timed(&mut timing.load_ms, || {
         session.register(plan, &options.build)

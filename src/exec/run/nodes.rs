@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::timing::Spread;
-use crate::backends::cluster::Node;
-use crate::backends::{Description, Machine};
+use crate::backends::cluster::{JOB_KEY_VARIABLE, Node};
+use crate::backends::{Argument, Description, Machine};
 use crate::exec::lower::Input;
 use crate::exec::plan::Plan;
 use crate::support::error::{Error, Result};
@@ -56,6 +56,42 @@ pub(super) fn refuse_differences(
         }
     }
     Ok(())
+}
+
+/// Where no key names the job, other inputs are the only sign that a node belongs to another.
+pub(super) fn refuse_other_inputs(node: &Node, arguments: &[Argument]) -> Result<()> {
+    if node.cluster.job_key.is_some() {
+        return Ok(());
+    }
+    let all = node.exchange("inputs", &fingerprint(arguments))?;
+    let Some(other) = all.iter().position(|inputs| *inputs != all[0]) else {
+        return Ok(());
+    };
+    let message =
+        format!("node {other} has other inputs than node 0, as a node of another job would");
+    Err(Error::input(message)
+        .with_code("cluster::differs")
+        .with_help(format!(
+            "start every node with the same inputs, or name the job in {JOB_KEY_VARIABLE}"
+        )))
+}
+
+/// Samples large arrays, since a node reads only its own shards of a mapped file.
+fn fingerprint(arguments: &[Argument]) -> String {
+    const PIECES: usize = 64;
+    const PIECE_BYTES: usize = 4096;
+    let mut hasher = blake3::Hasher::new();
+    for argument in arguments {
+        let Argument::Host(array) = argument else {
+            continue;
+        };
+        let pieces = array.bytes().chunks(PIECE_BYTES);
+        let stride = pieces.len().div_ceil(PIECES).max(1);
+        for piece in pieces.step_by(stride) {
+            hasher.update(piece);
+        }
+    }
+    hasher.finalize().to_string()
 }
 
 /// The slowest node's time for each execution, and a report of each node.

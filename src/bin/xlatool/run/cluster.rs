@@ -7,14 +7,14 @@ use crate::runtime_args::count;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Many processes")]
 pub struct ClusterArgs {
-    /// Share the program's devices among this many processes [default: SLURM's or Open MPI's
-    /// count].
+    /// Share the program's devices among this many processes [default: the launcher's count].
     #[arg(long, value_name = "N", value_parser = count)]
     num_nodes: Option<usize>,
     /// This process's number, from 0. Node 0 reports and writes the results.
     #[arg(long, value_name = "I")]
     node_id: Option<usize>,
-    /// The address on which node 0 listens, and trusts whoever connects.
+    /// The address on which node 0 listens. It admits the nodes of its own job, as the launcher or
+    /// XLATOOL_JOB_KEY names it.
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     coordinator: Option<String>,
     /// Time one shard of a many-device program on one NVIDIA card. Results and communication are
