@@ -2,7 +2,7 @@
 
 usage: check.py XLATOOL [CHECK...]
 
-Needs JAX with its CUDA plugin in this Python, nvcc, g++ and make. `solver` also needs diffrax, and `iree` IREE's
+Needs JAX with its CUDA plugin in this Python, nvcc, g++ and make. `solver` and `captures` need diffrax and flax, and `iree` IREE's
 runtime and its compiler, or VMFB naming testdata/mlp.hlo compiled for CUDA.
 """
 
@@ -383,6 +383,11 @@ def memory() -> str:
 def diagnosis() -> str:
     """Those that need no ResNet-50."""
     return script(ROOT / "scripts/gpu/diagnosis.py", tool, "profile", "time_passes")
+
+
+@check
+def captures() -> str:
+    return script(ROOT / "scripts/check_captures.py", tool, "cuda:0", "flax_linen", "flax_nnx", "diffrax_ode")
 
 
 @check

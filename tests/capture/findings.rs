@@ -34,6 +34,8 @@ fn each_recompilation_has_its_cause() {
             .prints(&line_marked("# calls by_shape"))
             .prints("went from [2] to [3]")
             .prints("cure: pad");
+        let by_name = project.xlatool("inspect recompile --module by_shape");
+        by_name.succeeds().says("the most called of the 2 modules");
     }
 }
 

@@ -12,7 +12,7 @@ fn replay_all(project: &Project, capture: &str) {
                 module["number"]
             );
             let report = project.xlatool(&line).succeeds().json();
-            assert_ne!(report["comparisons"], json!([]), "{function}");
+            assert!(report["comparisons"][0].is_object(), "{function}");
         }
     }
 }
@@ -65,7 +65,7 @@ fn a_replay_that_differs_fails_and_other_inputs_are_not_held_against_it() {
         .xlatool("run child --input 5 --json")
         .succeeds()
         .json();
-    assert_eq!(other["comparisons"], json!([]));
+    assert!(other["comparisons"].is_null());
     let file = "child/module_0000.jit_double/module.mlir";
     project
         .folder

@@ -16,8 +16,9 @@ fn every_example_runs() {
         .map(|file| file.unwrap().path())
         .chain([root.join("README.md")]);
     let path = format!(
-        "{}:{}",
+        "{}:{}:{}",
         Path::new(common::BINARY).parent().unwrap().display(),
+        Path::new(&common::python()).parent().unwrap().display(),
         std::env::var("PATH").unwrap()
     );
     let mut count = 0;
@@ -25,7 +26,9 @@ fn every_example_runs() {
         page.extension().is_some_and(|ending| ending == "md") && !page.ends_with(GUIDE)
     }) {
         let folder = scratch();
-        std::os::unix::fs::symlink(root.join("testdata"), folder.path("testdata")).unwrap();
+        for name in ["testdata", "docs"] {
+            std::os::unix::fs::symlink(root.join(name), folder.path(name)).unwrap();
+        }
         let text = std::fs::read_to_string(&page).unwrap();
         let blocks = text
             .split("```sh\n")

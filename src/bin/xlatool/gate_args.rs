@@ -42,6 +42,7 @@ enum Format {
 impl GateArgs {
     pub fn run(&self, capture: &Capture, path: &std::path::Path, json: bool) -> Result<()> {
         if self.update_baseline {
+            Baseline::refuse_to_replace_other(path)?;
             return terminal::emit(
                 Some(path),
                 terminal::json(&Baseline::of(capture)?)?.as_bytes(),

@@ -64,9 +64,10 @@ impl Program {
                 return Ok(None);
             };
             let dims = port.whole(self.outline.grid).dims;
-            // `pmap` over one device has an axis that its module lacks.
-            let has_device_axis = stored.dims().split_first() == Some((&1, &dims[..]));
-            let held = if has_device_axis {
+            // `pmap` adds and drops axes of size 1 around its module.
+            let long =
+                |dims: &[usize]| Vec::from_iter(dims.iter().copied().filter(|&size| size != 1));
+            let held = if long(stored.dims()) == long(&dims) {
                 stored.dims()
             } else {
                 &dims

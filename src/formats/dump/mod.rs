@@ -1,5 +1,6 @@
 //! A folder that `--xla_dump_to` wrote: its modules, their stages and their compiler options.
 
+mod choice;
 mod names;
 mod options;
 mod passes;
@@ -232,7 +233,7 @@ impl Selection {
     /// The one file that is meant by a dump folder, or by another of its files.
     pub fn file(&self, path: &Path) -> Result<PathBuf> {
         if path.is_dir() && !path.join(STABLEHLO).is_file() {
-            let matching = with_first_fault(self.modules_in(path)?)?;
+            let matching = choice::in_capture(self.modules_in(path)?)?;
             return only(matching, path)?.chosen_file(self.stage);
         }
         let file = if path.is_dir() {
@@ -359,28 +360,6 @@ impl Selection {
         }
         Ok(matching)
     }
-}
-
-/// Of several modules, the one whose call `capture --on-nan` kept: the first NaN, else the first
-/// infinity.
-fn with_first_fault(mut modules: Vec<DumpedModule>) -> Result<Vec<DumpedModule>> {
-    let mut faults = Vec::new();
-    for (index, module) in modules.iter().enumerate().filter(|_| modules.len() > 1) {
-        let call = module.record()?.and_then(|record| record.call);
-        faults.extend(call.and_then(|call| Some((call.made?, call.started, index))));
-    }
-    let first = faults
-        .iter()
-        .min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    let Some(&(made, _, index)) = first else {
-        return Ok(modules);
-    };
-    let module = modules.swap_remove(index);
-    crate::worker::note(format!(
-        "note: taking {}, the first to make {made}",
-        module.stem
-    ));
-    Ok(vec![module])
 }
 
 fn only(mut modules: Vec<DumpedModule>, folder: &Path) -> Result<DumpedModule> {
