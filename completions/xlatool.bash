@@ -31,6 +31,9 @@ _xlatool() {
             xlatool,calls)
                 cmd="xlatool__subcmd__calls"
                 ;;
+            xlatool,capture)
+                cmd="xlatool__subcmd__capture"
+                ;;
             xlatool,compare)
                 cmd="xlatool__subcmd__compare"
                 ;;
@@ -106,6 +109,9 @@ _xlatool() {
             xlatool__subcmd__help,calls)
                 cmd="xlatool__subcmd__help__subcmd__calls"
                 ;;
+            xlatool__subcmd__help,capture)
+                cmd="xlatool__subcmd__help__subcmd__capture"
+                ;;
             xlatool__subcmd__help,compare)
                 cmd="xlatool__subcmd__help__subcmd__compare"
                 ;;
@@ -170,7 +176,7 @@ _xlatool() {
 
     case "${cmd}" in
         xlatool)
-            opts="-v -h -V --verbose --offline --max-module-size --max-array-size --help --version run compile bench memory compare bisect tune reduce inspect graph diff verify parse convert opt extract calls migrate trampolines adopt devices setup cache completions help"
+            opts="-v -h -V --verbose --offline --max-module-size --max-array-size --help --version run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse convert opt extract calls migrate trampolines adopt devices setup cache completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -222,7 +228,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__bench)
-            opts="-o -d -v -h --output --device --baseline --max-ratio --format --precision --max-time --warmup --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -d -v -h --output --device --baseline --max-ratio --allow-missing --format --precision --max-time --warmup --plugin --xla-flag --flags-from --explain --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -308,7 +314,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__bisect)
-            opts="-d -i -v -h --over --from --to --device --json --expect --reference --crash --slower-than --test --input --inputs --rtol --atol --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-d -i -v -h --over --from --to --device --json --expect --expect-partial --reference --crash --slower-than --compile-slower-than --memory-above --test --input --inputs --fill-missing --rtol --atol --allow-nan --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --explain --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -343,6 +349,14 @@ _xlatool() {
                     return 0
                     ;;
                 --slower-than)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --compile-slower-than)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --memory-above)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -509,8 +523,42 @@ _xlatool() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        xlatool__subcmd__capture)
+            opts="-o -v -h --output --on-nan --no-arrays --max-size --verbose --offline --max-module-size --max-array-size --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --output)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-module-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-array-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         xlatool__subcmd__compare)
-            opts="-d -i -v -h --device --old-device --new-device --old-flag --new-flag --max-ratio --rounds --max-time --no-profile --json --input --inputs --rtol --atol --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-d -i -v -h --device --old-device --new-device --old-flag --new-flag --max-ratio --rounds --max-time --no-profile --allow-missing --json --input --inputs --fill-missing --rtol --atol --allow-nan --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --explain --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -640,7 +688,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__compile)
-            opts="-o -d -t -v -h --output --device --target --topology --emit --time-passes --json --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -d -t -v -h --output --device --target --topology --emit --time-passes --json --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --explain --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -832,7 +880,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__extract)
-            opts="-i -c -d -o -v -h --instruction --height --computation --scope --inputs --device --output --to --allow-mixed-precision --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-i -c -d -o -v -h --instruction --height --computation --scope --inputs --fill-missing --device --output --to --allow-mixed-precision --shape --module --stage --input --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -896,6 +944,10 @@ _xlatool() {
                     ;;
                 --stage)
                     COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
+                --input)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --max-module-size)
@@ -968,7 +1020,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__help)
-            opts="run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help"
+            opts="run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1038,6 +1090,20 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__help__subcmd__calls)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        xlatool__subcmd__help__subcmd__capture)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -1318,7 +1384,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__inspect)
-            opts="-v -h --json --top --collectives --by --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-v -h --json --top --collectives --by --shape --module --stage --baseline --update-baseline --tolerance --format --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1344,6 +1410,18 @@ _xlatool() {
                     COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
                     return 0
                     ;;
+                --baseline)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --tolerance)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "table markdown github" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1360,7 +1438,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__memory)
-            opts="-d -t -o -v -h --device --target --topology --by --top --limit --output --json --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-d -t -o -v -h --device --target --topology --by --top --limit --output --json --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --explain --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1474,7 +1552,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__migrate)
-            opts="-o -v -h --to --only --skip --allow-lossy --upgrade --output --write --diff --check --format --baseline --trampolines --manifest --platform --no-load --verify --load --timeout --input --exclude --respect-gitignore --ignore-unknown --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-o -i -v -h --to --only --skip --allow-lossy --upgrade --output --write --diff --check --format --baseline --trampolines --manifest --platform --no-load --verify --load --timeout --inputs --fill-missing --exclude --respect-gitignore --ignore-unknown --module --stage --input --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1528,7 +1606,7 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --input)
+                --inputs)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1542,6 +1620,14 @@ _xlatool() {
                     ;;
                 --stage)
                     COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
+                --input)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -i)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --max-module-size)
@@ -1560,7 +1646,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__opt)
-            opts="-p -o -v -h --passes --list-passes --mlir-pipeline --fast-math --fold-limit --print-after-all --time-passes --split-input-file --check-equivalence --seed --rtol --atol --timeout --output --to --allow-mixed-precision --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-p -i -d -o -v -h --passes --list-passes --mlir-pipeline --fast-math --fold-limit --print-after-all --time-passes --split-input-file --check-equivalence --seed --rtol --atol --allow-nan --input --inputs --fill-missing --device --timeout --output --to --allow-mixed-precision --shape --module --stage --plugin --xla-flag --flags-from --explain --load --manifest --skip-callbacks --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1594,6 +1680,26 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --input)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -i)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --inputs)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --device)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -d)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1620,6 +1726,26 @@ _xlatool() {
                     ;;
                 --stage)
                     COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
+                --plugin)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --xla-flag)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --flags-from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --load)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --manifest)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --max-module-size)
@@ -1692,7 +1818,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__reduce)
-            opts="-i -o -v -h --test --crash --nan --mismatch --device --inputs --input --seed --rtol --atol --timeout --output --to --allow-mixed-precision --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-i -o -v -h --test --crash --nan --mismatch --device --input --inputs --fill-missing --seed --rtol --atol --timeout --output --to --allow-mixed-precision --shape --module --stage --plugin --xla-flag --flags-from --explain --load --manifest --skip-callbacks --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1710,15 +1836,15 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --inputs)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
                 --input)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 -i)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --inputs)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1762,6 +1888,26 @@ _xlatool() {
                     COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
                     return 0
                     ;;
+                --plugin)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --xla-flag)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --flags-from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --load)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --manifest)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1778,7 +1924,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__run)
-            opts="-d -i -o -v -h --device --explain --json --input --inputs --infeed --recv --output --output-dir --warmup --repeat --profile --by --expect --reference --rtol --atol --localize --find-nan --save-repro --check-determinism --num-nodes --node-id --coordinator --simulate --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-d -i -o -v -h --device --json --input --inputs --fill-missing --infeed --recv --output --output-dir --warmup --repeat --profile --by --expect --expect-partial --reference --rtol --atol --allow-nan --localize --find-nan --find-inf --save-repro --check-determinism --num-nodes --node-id --coordinator --simulate --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --explain --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1944,7 +2090,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__setup)
-            opts="-v -h --force --verbose --offline --max-module-size --max-array-size --help cpu cuda12 cuda13 rocm mlir iree"
+            opts="-v -h --force --verbose --offline --max-module-size --max-array-size --help cpu pjrt-cpu cuda12 cuda13 rocm mlir iree"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -2012,7 +2158,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__tune)
-            opts="-d -o -i -v -h --device --budget --output --json --input --inputs --rtol --atol --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-d -o -i -v -h --device --budget --try --output --json --input --inputs --fill-missing --rtol --atol --allow-nan --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --explain --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -2027,6 +2173,10 @@ _xlatool() {
                     return 0
                     ;;
                 --budget)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --try)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -31,6 +31,7 @@ complete -c xlatool -n "__fish_xlatool_needs_command" -l offline -d 'Never downl
 complete -c xlatool -n "__fish_xlatool_needs_command" -s h -l help -d 'Print help'
 complete -c xlatool -n "__fish_xlatool_needs_command" -s V -l version -d 'Print version'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "run" -d 'Compile and run a module, and show its results and timings'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "capture" -d 'Run a command, and record the JAX programs of its Python processes with their arrays'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "compile" -d 'Compile a module for a device or a target, without running it'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "bench" -d 'Time many modules on many devices, against a baseline'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "memory" -d 'Show a program\'s peak memory on one device, the buffers that make it, and their source lines'
@@ -38,7 +39,7 @@ complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "compare" -d 'Say wh
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "bisect" -d 'Name the pass, the flag or the release of jaxlib that makes a check change'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "tune" -d 'Search XLA\'s flags for a faster executable with the same results'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
-complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, or the modules of a dump folder'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, the modules of a dump folder, or the compile times and recompilations of a capture'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "verify" -d 'Check modules, and report every error with its place'
@@ -55,9 +56,9 @@ complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "setup" -d 'Install 
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "cache" -d 'Show or clear the compilation cache'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s d -l device -d 'cpu, cuda:N, rocm:N, jax:cpu[@RELEASE], jax:cuda:N[@RELEASE], iree:DRIVER or auto. With several files, one for all or one for each' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s i -l input -d 'One for each parameter, in order: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l inputs -d 'Take the arguments from an npz or safetensors file, by their names, such as p[\'w\'] or p/w' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s d -l device -d 'cpu, cuda:N, rocm:N, jax:cpu[@RELEASE], jax:cuda:N[@RELEASE], pjrt:cpu, iree:DRIVER or auto. With several files, one for all or one for each [default: XLATOOL_DEVICE, else cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l infeed -d 'The next array that `infeed` reads' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l recv -d 'The next array that the host gives to `recv` on a channel' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s o -l output -d 'Write all results into one npz file, under JAX\'s names where they have them' -r -F
@@ -68,15 +69,15 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l profile -d 'Show
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l by -d 'Sum the profile\'s times' -r -f -a "op\t'The opcode, a custom call\'s target, or the op that a fusion is built around'
 scope\t'The named scopes around an instruction'
 line\t'The line of source code'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l expect -d 'What a result should be, such as @out0.npy. One for each result, in order, or one @want.npz for all' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l reference -d 'Run on this device too, without --plugin and --xla-flag, and compare the results' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l expect -d 'What a result should be, such as @out0.npy. One for each result, in order, or one @want.npz for all. `_` skips a result' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l reference -d 'Compare the results with those of another device, without --plugin and --xla-flag; or of the program op by op on one device: `unoptimized` in its own types, `exact` in f64' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l rtol -d 'The relative tolerance [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l atol -d 'The absolute tolerance [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l save-repro -d 'Write that instruction into this folder, with its real operands' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l check-determinism -d 'Compare this many executions bit for bit' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l num-nodes -d 'Share the program\'s devices among this many processes [default: SLURM\'s or Open MPI\'s count]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l num-nodes -d 'Share the program\'s devices among this many processes [default: the launcher\'s count]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l node-id -d 'This process\'s number, from 0. Node 0 reports and writes the results' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l coordinator -d 'The address on which node 0 listens, and trusts whoever connects' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l coordinator -d 'The address on which node 0 listens. It admits the nodes of its own job, as the launcher or XLATOOL_JOB_KEY names it' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l replicas -d 'Run this many replicas, whatever the module says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
@@ -85,7 +86,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l seed -d 'The see
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
@@ -94,20 +95,33 @@ partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l explain -d 'Show how `--device auto` chose'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l json -d 'Print one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l expect-partial -d 'Leave the results that --expect has no array for unchecked'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l allow-nan -d 'Accept a result that is all NaN on both sides'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l localize -d 'When the reference differs, name the instruction where that starts'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l find-nan -d 'When a result has a NaN, name the instruction that makes it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l find-inf -d 'The same for an infinity'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l simulate -d 'Time one shard of a many-device program on one NVIDIA card. Results and communication are not real'
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l no-cache -d 'Neither read nor write the compilation cache'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand capture" -s o -l output -d 'A new folder, or an earlier capture to replace. Only you can read it' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand capture" -l max-size -d 'Record no more arrays than this' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand capture" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand capture" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand capture" -l on-nan -d 'Check every call, and keep the first that makes a NaN or an infinity. This slows each call'
+complete -c xlatool -n "__fish_xlatool_using_subcommand capture" -l no-arrays -d 'Record no arguments, results or large constants'
+complete -c xlatool -n "__fish_xlatool_using_subcommand capture" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand capture" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand capture" -s h -l help -d 'Print help'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s o -l output -d 'Where to write; standard output by default. For hsaco and passes, a folder' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s d -l device -d 'cpu, cuda:N, rocm:N, jax:cpu, jax:cuda:N or iree:DRIVER [default: cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s d -l device -d 'A device as `run` takes it [default: XLATOOL_DEVICE, else cpu]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s t -l target -d 'Compile with no card present. With XLA: a card such as h100, or a dump\'s gpu_target_config.pbtxt. With IREE: host, vulkan, sm_90, or an AMD key such as gfx942:xnack-' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l topology -d 'For a --target card: the machines, and the cards in each [default: as many as the module spans, eight to a machine]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l emit -d 'What to write [default: executable, or vmfb with IREE]' -r -f -a "executable\t'A file that `xlatool run` takes'
@@ -126,7 +140,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l seed -d 'The
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
@@ -137,8 +151,9 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l max-module-s
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l time-passes -d 'Show where compiling spends its time: passes, autotuning and code generation'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l json -d 'Write the report, the passes or their times as JSON'
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l no-cache -d 'Neither read nor write the compilation cache'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s v -l verbose -d 'Show the logs of plugins and compilers'
@@ -158,7 +173,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l precision -d '
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-time -d 'Stop sampling a benchmark after this long' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l warmup -d 'Untimed executions of each benchmark' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
@@ -167,12 +182,14 @@ partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l allow-missing -d 'Pass although the suite lacks some of the baseline\'s benchmarks'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l no-cache -d 'Neither read nor write the compilation cache'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s d -l device -d 'The device to compile for [default: as dumped, else cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s d -l device -d 'The device to compile for [default: as dumped, else XLATOOL_DEVICE, else cpu]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s t -l target -d 'Compile for a card that need not be here, such as h100, or for a dump\'s gpu_target_config.pbtxt' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l topology -d 'For a --target card: the machines, and the cards in each [default: as many as the module spans, eight to a machine]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l by -d 'Sum the buffers at the peak' -r -f -a "op\t'The opcode, a custom call\'s target, or the op that a fusion is built around'
@@ -189,7 +206,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l seed -d 'The 
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
@@ -199,23 +216,24 @@ optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l json -d 'Print one JSON object, with every list in full'
-complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
-complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l no-cache -d 'Neither read nor write the compilation cache'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s d -l device -d 'The device of both sides' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l old-device -d 'That of the old side alone' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l new-device -d 'That of the new side alone' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s d -l device -d 'The device of both sides [default: XLATOOL_DEVICE, else cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l old-device -d 'The device of the old side' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l new-device -d 'The device of the new side' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l old-flag -d 'One of XLA\'s debug options, for the old side alone' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l new-flag -d 'One for the new side alone' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l new-flag -d 'One of XLA\'s debug options, for the new side alone' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-ratio -d 'Exit with 1 when the new side takes more than this many times as long, beyond noise' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l rounds -d 'Run exactly this many rounds [default: from 6 to 40, until the ratio is sure]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-time -d 'Start no round past the sixth after this long' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s i -l input -d 'One for each parameter, in order, as `run` takes them. Missing ones are generated' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l inputs -d 'Take the arguments from an npz or safetensors file' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l rtol -d 'The relative tolerance of results [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l replicas -d 'Run this many replicas, whatever the module says' -r
@@ -226,7 +244,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l seed -d 'The
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
@@ -236,9 +254,13 @@ optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l no-profile -d 'Do not profile the two sides to explain a difference'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l allow-missing -d 'Pass although the new capture lacks some of the old one\'s functions'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l json -d 'Print one JSON object'
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l allow-nan -d 'Accept a result that is all NaN on both sides'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l no-cache -d 'Neither read nor write the compilation cache'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s v -l verbose -d 'Show the logs of plugins and compilers'
@@ -249,13 +271,15 @@ flags\t'Those of --xla-flag and --flags-from'
 releases\t'Those of jaxlib, from --from to --to'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l from -d 'The release at which the search starts' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l to -d 'The release at which it ends' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s d -l device -d 'Where to run. Over releases, it chooses between the CPU and a card' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s d -l device -d 'Where to run. Over releases, it chooses between the CPU and a card [default: XLATOOL_DEVICE, else cpu]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l expect -d 'The results must be these, as `run` takes them' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l reference -d 'The results must be those of this device' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l reference -d 'The results must be those of this device, or of `unoptimized` or `exact` as `run` takes them' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l slower-than -d 'An execution must not take longer than this, such as 250us, 15ms or 2s' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l compile-slower-than -d 'Compiling must not take longer than this. Nothing runs' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l memory-above -d 'The peak memory must not be above this, such as 512M or 8G. Nothing runs' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l test -d 'This shell command must exit with 0, or with 125 to skip. It gets the module as $1, and the candidate in XLA_FLAGS and XLATOOL_DEVICE' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s i -l input -d 'One for each parameter, in order, as `run` takes them. Missing ones are generated' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l inputs -d 'Take the arguments from an npz or safetensors file' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l rtol -d 'The relative tolerance of results [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l replicas -d 'Run this many replicas, whatever the module says' -r
@@ -266,7 +290,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l seed -d 'The 
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
@@ -276,19 +300,24 @@ optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l json -d 'Print one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l expect-partial -d 'Leave the results that --expect has no array for unchecked'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l crash -d 'It must compile and run without a crash or an error'
-complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
-complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l allow-nan -d 'Accept a result that is all NaN on both sides'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l no-cache -d 'Neither read nor write the compilation cache'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s d -l device -d 'The device to tune for' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l budget -d 'About how long to take, the last comparison included. Ctrl-C keeps the best so far' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s o -l output -d 'Write the flags to this file, for --flags-from' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s i -l input -d 'One for each parameter, in order, as `run` takes them. Missing ones are generated' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l inputs -d 'Take the arguments from an npz or safetensors file' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s d -l device -d 'The device to tune for [default: XLATOOL_DEVICE, else cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l budget -d 'About how long to take, the last comparison included. Ctrl-C shows the best so far' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l try -d 'Try only the settings that are named this way, in place of tune\'s own list' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s o -l output -d 'Write the flags to this file, for --flags-from. After Ctrl-C, a file that exists stays, and they go to FILE.partial' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l rtol -d 'The relative tolerance of results [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l replicas -d 'Run this many replicas, whatever the module says' -r
@@ -299,7 +328,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l seed -d 'The se
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l xla-flag -d 'Set one of XLA\'s debug options. XLA_FLAGS is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
@@ -309,18 +338,21 @@ optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l json -d 'Print one JSON object'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l fill-elided -d 'Make up the values of constants that were printed as {...}'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l skip-callbacks -d 'Leave out Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l allow-nan -d 'Accept a result that is all NaN on both sides'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l no-cache -d 'Neither read nor write the compilation cache'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l test -d 'A shell command that gets a candidate\'s path as $1, and exits 0 while it is interesting' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l mismatch -d 'Keep a difference between two devices\' results' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l device -d 'Where --crash and --nan run the module [default: cpu]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l inputs -d 'Real inputs, as `run` takes them. A candidate gets the values that enter it in that run, and those of the last are saved as OUT.npz' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s i -l input -d 'One real input for each parameter, in order' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l mismatch -d 'Keep a difference between two devices\' results. The second may be `unoptimized` or `exact`' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l device -d 'Where --crash and --nan run the module [default: XLATOOL_DEVICE, else cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l seed -d 'The seed of the generated inputs' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l rtol -d 'Relative tolerance of --mismatch [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l atol -d 'Absolute tolerance of --mismatch [default: by element type]' -r
@@ -335,11 +367,19 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l module -d 'A 
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l crash -d 'Keep the crash that compiling or running the module causes; with --timeout, a hang too'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l nan -d 'Keep a NaN in a result that no input has'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -352,10 +392,16 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l module -d 'A
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l baseline -d 'Exit 1 when a function of this file is missing, or its peak memory, flops, collective bytes or compilations grew' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l tolerance -d 'How many percent memory, flops and bytes may grow [default: 0]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l format -d 'How to print the check [default: table]' -r -f -a "table\t''
+markdown\t''
+github\t'Workflow commands that annotate a pull request'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l json -d 'Print one JSON object, with every list in full'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l collectives -d 'List each collective. In a dump folder, those of the optimized module'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l update-baseline -d 'Write the baseline, and check nothing'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -401,7 +447,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l ignore-unknow
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l to -d 'The format to write [default: the text form of the input\'s language]' -r -f -a "hlo\t'HLO text'
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l to -d 'The format to write [default: the text form of the input\'s language; a JAX export stays one, unless OUT is standard output or ends in .mlir or .txt]' -r -f -a "hlo\t'HLO text'
 proto\t'A binary HloModuleProto'
 pbtxt\t'An HloModuleProto in protobuf\'s text format'
 json\t'HLO as JSON, for scripts'
@@ -426,7 +472,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l operand-shapes
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l to -d 'The format to write [default: the text form of the input\'s language]' -r -f -a "hlo\t'HLO text'
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l to -d 'The format to write [default: the text form of the input\'s language; a JAX export stays one, unless OUT is standard output or ends in .mlir or .txt]' -r -f -a "hlo\t'HLO text'
 proto\t'A binary HloModuleProto'
 pbtxt\t'An HloModuleProto in protobuf\'s text format'
 json\t'HLO as JSON, for scripts'
@@ -457,7 +503,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l fold-limit -d 'T
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l seed -d 'The seed of the generated inputs' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l rtol -d 'Relative tolerance [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l atol -d 'Absolute tolerance [default: by element type]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l timeout -d 'Give up on a run on the CPU after this long' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s d -l device -d 'Where constant-fold and --check-equivalence run [default: XLATOOL_DEVICE, else cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l timeout -d 'Give up on such a run after this long' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s o -l output -d 'Write here instead of stdout' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l to -d 'The language to write [default: that of the input; as text on stdout]' -r -f -a "hlo\t'HLO text'
 proto\t'A binary HloModuleProto'
@@ -468,6 +517,11 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l module -d 'A mod
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l list-passes -d 'Show every pass'
@@ -475,17 +529,21 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l fast-math -d 'Le
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l print-after-all -d 'Print the module on stderr after each pass that changes it'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l time-passes -d 'Print how long each pass took on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l split-input-file -d 'Treat the parts between lines of `// -----` as modules of their own'
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l check-equivalence -d 'Run the input and the output on the CPU; name the first pass that changes a result'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l check-equivalence -d 'Run the input and the output, and name the first pass that changes a result'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l allow-nan -d 'Accept a result that is all NaN on both sides'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s i -l instruction -d 'The instruction whose result the new module gives; several give a tuple' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l height -d 'Keep operands up to this many steps away, and make parameters of the rest [default: keep all]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s c -l computation -d 'The computation that becomes the entry; with --instruction, the one to look in' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l scope -d 'The instructions under a named scope, such as \'Encoder/layer_3\' or \'*/attention*\'' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l inputs -d 'For --scope: run the module on this npz or safetensors file, and save the values that enter the part beside it, as OUT.npz' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s d -l device -d 'For --inputs: the device to run on' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l scope -d 'The instructions under a named scope, such as \'Encoder/layer_3\' or \'*/attention*\'. With inputs, the module runs, and the values that enter the part are saved beside it as OUT.npz' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s d -l device -d 'For --inputs: the device to run on [default: XLATOOL_DEVICE, else cpu]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s o -l output -d 'Write here instead of stdout' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l to -d 'The language to write [default: that of the input; as text on stdout]' -r -f -a "hlo\t'HLO text'
 proto\t'A binary HloModuleProto'
@@ -496,8 +554,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l module -d 'A
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l offline -d 'Never download a component'
@@ -538,12 +598,13 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l platform -d 
 gpu\t''"
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l load -d 'For --verify: a library, or `py:MODULE`, with kernels named like their targets' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l timeout -d 'For --verify: how long one call, or one run of a module, may take' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l input -d 'For --verify: the module\'s inputs, as `run` takes them. Missing ones are generated' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l exclude -d 'Leave out the files and folders that match, as a line of .gitignore would' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l allow-lossy -d 'Allow `--to original`, where a kernel\'s failure aborts the process'
@@ -553,6 +614,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l diff -d 'Pri
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l check -d 'Change nothing; list the calls left to move, and exit with 1 if there are any'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l no-load -d 'Do not load the manifest\'s libraries to check their symbols'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l verify -d 'First call each kernel directly and through its built trampoline, or beside the kernel that it replaces, and compare the bytes'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l respect-gitignore -d 'In folders, leave out what git ignores'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l ignore-unknown -d 'Pass over a named file that holds no module, as a hook that gets every file must'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s v -l verbose -d 'Show the logs of plugins and compilers'
@@ -602,27 +664,28 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -l max-arra
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "run" -d 'Compile and run a module, and show its results and timings'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "compile" -d 'Compile a module for a device or a target, without running it'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "bench" -d 'Time many modules on many devices, against a baseline'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "memory" -d 'Show a program\'s peak memory on one device, the buffers that make it, and their source lines'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "compare" -d 'Say whether two modules, devices, releases or sets of flags agree, and which is faster and why'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "bisect" -d 'Name the pass, the flag or the release of jaxlib that makes a check change'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "tune" -d 'Search XLA\'s flags for a faster executable with the same results'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, or the modules of a dump folder'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "verify" -d 'Check modules, and report every error with its place'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "parse" -d 'Read a module and print it, or convert it to another format'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "opt" -d 'Run passes over a module'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "extract" -d 'Cut an instruction, a computation or a layer out of a module, as a module that runs by itself'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "calls" -d 'List the custom calls of modules, each with its API version'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "trampolines" -d 'Write typed FFI trampolines from a manifest alone, for a library that emits its calls while tracing'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "adopt" -d 'Write and build a package that makes an old JAX library work, unchanged, on today\'s JAX'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "devices" -d 'List plugins, their versions, devices and memory'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "setup" -d 'Install plugins and libraries ahead of time, with your own pip or uv'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "cache" -d 'Show or clear the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "run" -d 'Compile and run a module, and show its results and timings'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "capture" -d 'Run a command, and record the JAX programs of its Python processes with their arrays'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "compile" -d 'Compile a module for a device or a target, without running it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "bench" -d 'Time many modules on many devices, against a baseline'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "memory" -d 'Show a program\'s peak memory on one device, the buffers that make it, and their source lines'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "compare" -d 'Say whether two modules, devices, releases or sets of flags agree, and which is faster and why'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "bisect" -d 'Name the pass, the flag or the release of jaxlib that makes a check change'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "tune" -d 'Search XLA\'s flags for a faster executable with the same results'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, the modules of a dump folder, or the compile times and recompilations of a capture'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "verify" -d 'Check modules, and report every error with its place'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "parse" -d 'Read a module and print it, or convert it to another format'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "opt" -d 'Run passes over a module'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "extract" -d 'Cut an instruction, a computation or a layer out of a module, as a module that runs by itself'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "calls" -d 'List the custom calls of modules, each with its API version'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "trampolines" -d 'Write typed FFI trampolines from a manifest alone, for a library that emits its calls while tracing'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "adopt" -d 'Write and build a package that makes an old JAX library work, unchanged, on today\'s JAX'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "devices" -d 'List plugins, their versions, devices and memory'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "setup" -d 'Install plugins and libraries ahead of time, with your own pip or uv'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "cache" -d 'Show or clear the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

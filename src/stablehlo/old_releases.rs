@@ -9,6 +9,7 @@ use super::syntax::Cursor;
 
 /// Every XLA from this version on reads ranges in locations, `chlo.square` and Shardy's rules.
 const RECENT: Version = [1, 9, 0];
+const TYPED_CALLS_SINCE: Version = [1, 3, 0];
 const TAN_SINCE: Version = [1, 4, 0];
 
 pub(super) fn edit(text: &str, version: Version, edits: &mut Edits) {
@@ -22,6 +23,9 @@ pub(super) fn edit(text: &str, version: Version, edits: &mut Edits) {
             edits,
         );
     }
+    if version < TYPED_CALLS_SINCE {
+        respell_typed_calls(text, edits);
+    }
     if version < TAN_SINCE {
         respell(
             text,
@@ -29,6 +33,26 @@ pub(super) fn edit(text: &str, version: Version, edits: &mut Edits) {
             |x| format!("\"chlo.tan\"({x})"),
             edits,
         );
+    }
+}
+
+/// Before StableHLO had version 4, JAX wrote version 1 and `mhlo.backend_config`.
+fn respell_typed_calls(text: &str, edits: &mut Edits) {
+    for call in scan::custom_calls(text).unwrap_or_default() {
+        let attributes = call
+            .attribute("api_version")
+            .zip(call.attribute("backend_config"));
+        // The generic form's properties take no attribute of another dialect.
+        let Some((version, config)) = attributes.filter(|_| !call.op.text.starts_with('"')) else {
+            continue;
+        };
+        if version.value.text.starts_with('4') {
+            edits.replace(version.value.span(), "1 : i32");
+            edits.replace(
+                config.piece.span(),
+                format!("mhlo.backend_config = {}", config.value.text),
+            );
+        }
     }
 }
 

@@ -10,8 +10,8 @@ use crate::worker;
 /// Gives them all back where none stands out, and for a dump.
 pub(super) fn in_capture(mut modules: Vec<DumpedModule>) -> Result<Vec<DumpedModule>> {
     let records = modules.iter().map(DumpedModule::record);
-    let Some(records @ [_, _, ..]) = &records.collect::<Result<Option<Vec<_>>>>()?.as_deref()
-    else {
+    let records: Option<Vec<Record>> = records.collect::<Result<_>>()?;
+    let Some(records @ [_, _, ..]) = records.as_deref() else {
         return Ok(modules);
     };
     let chosen = match first_fault(records) {
