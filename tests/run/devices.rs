@@ -130,3 +130,18 @@ fn a_partitioned_program_has_a_leading_partition_axis() {
     .succeeds()
     .says("partitioned already");
 }
+
+#[test]
+fn a_dumped_shard_map_knows_its_axis_index() {
+    let folder = scratch();
+    let program = "import jax, numpy as np
+jax.config.update('jax_num_cpu_devices', 4)
+mesh = jax.sharding.Mesh(np.array(jax.devices()).reshape(2, 2), ('x', 'y'))
+def f(a): return a + jax.lax.axis_index('x')
+jax.jit(jax.shard_map(f, mesh=mesh, in_specs=jax.P('x'), out_specs=jax.P('x')))(np.zeros(4, 'f'))";
+    let mut dump = folder.command(&common::python(), &["-c", program]);
+    common::finish(dump.env("XLA_FLAGS", "--xla_dump_to=dump"), b"").succeeds();
+    folder
+        .xlatool(&words("run dump --module f -i 1 --expect 1,1,2,2"))
+        .succeeds();
+}

@@ -71,8 +71,19 @@ pub(super) fn replicate_results(module: &mut Module) {
 
 /// Shardy's markers take many arrays at once and have side effects; GSPMD's take one and have none.
 fn translate_shardy_calls(computation: &mut Computation) {
+    const INLINING: &str = "inlineable";
     for id in computation.ids().to_vec() {
         let call = computation[id].clone();
+        if let Some(attributes) = call.frontend_attributes()
+            && attributes
+                .get(INLINING)
+                .is_some_and(|when| when == "xla_late")
+        {
+            // GSPMD knows that a `partition-id` is a `shard_map`'s only once the body is inlined.
+            let mut attributes = attributes.clone();
+            attributes.remove(INLINING);
+            computation[id].set(attr::FRONTEND_ATTRIBUTES, attributes);
+        }
         let target = match call.custom_call_target() {
             shardy::RESULT_CONSTRAINT if call.sharding().is_some() => shardy::CONSTRAINT,
             shardy::ENTER => shardy::GSPMD_ENTER,
