@@ -65,16 +65,15 @@ impl Baseline {
         (std::path::absolute(file).unwrap_or_default(), target)
     }
 
-    pub fn remove_from(mut self, calls: &mut Vec<Listed>) {
-        calls.retain(
-            |call| match self.0.get_mut(&Self::key(&call.file, call.target.clone())) {
-                Some(left @ 1..) => {
-                    *left -= 1;
-                    false
-                }
-                _ => true,
-            },
-        );
+    /// Each entry accepts one call.
+    pub fn accepts(&mut self, file: &str, target: &str) -> bool {
+        match self.0.get_mut(&Self::key(file, target.to_owned())) {
+            Some(left @ 1..) => {
+                *left -= 1;
+                true
+            }
+            _ => false,
+        }
     }
 }
 
@@ -120,11 +119,16 @@ pub fn list(
 }
 
 /// A misspelt `--only` would select no call, and every check would pass.
-pub fn check_only_selects(paths: &[PathBuf], migration: &Migration<'_>) -> Result<()> {
+/// `in_source` has the targets that source files name.
+pub fn check_only_selects(
+    paths: &[PathBuf],
+    in_source: &[&str],
+    migration: &Migration<'_>,
+) -> Result<()> {
     let mut names: Vec<&String> = migration
         .only
         .iter()
-        .filter(|name| !name.ends_with('*'))
+        .filter(|name| !name.ends_with('*') && !in_source.contains(&name.as_str()))
         .collect();
     // A pipe can be read only once.
     if names.is_empty() || !paths.iter().all(|path| path.is_file()) {

@@ -93,7 +93,7 @@ impl Call {
 }
 
 /// The buffers of a call. Shapes have the layouts that the kernel sees.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct CallSignature {
     /// One tuple of them all.
     pub operands: Shape,

@@ -311,14 +311,20 @@ impl ModuleFile {
                 _ => (code.text(), after),
             };
             let name = part.map_or(name.to_owned(), |part| format!("{name} ({part})"));
-            let diff = similar::TextDiff::configure()
-                .algorithm(similar::Algorithm::Patience)
-                .diff_lines(&before, &after);
-            let [old, new] = ["a", "b"].map(|side| patch_name(&format!("{side}/{name}")));
-            diffs += &diff.unified_diff().header(&old, &new).to_string();
+            diffs += &unified_diff(&name, Some(&before), &after);
         }
         Ok(diffs)
     }
+}
+
+/// `before` is `None` for a new file.
+pub(super) fn unified_diff(name: &str, before: Option<&str>, after: &str) -> String {
+    let diff = similar::TextDiff::configure()
+        .algorithm(similar::Algorithm::Patience)
+        .diff_lines(before.unwrap_or_default(), after);
+    let [old, new] = ["a", "b"].map(|side| patch_name(&format!("{side}/{name}")));
+    let old = if before.is_some() { &old } else { "/dev/null" };
+    diff.unified_diff().header(old, &new).to_string()
 }
 
 /// A path as `patch` and `git apply` read it: in quotes unless it is plain.

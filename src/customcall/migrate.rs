@@ -77,7 +77,10 @@ impl<'a> Migration<'a> {
     }
 
     fn selects(&self, call: &Call) -> bool {
-        let name = record::kernel_name(call);
+        self.selects_name(record::kernel_name(call))
+    }
+
+    pub fn selects_name(&self, name: &str) -> bool {
         let matches = |pattern: &String| {
             pattern
                 .strip_suffix('*')

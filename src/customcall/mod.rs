@@ -17,9 +17,11 @@ pub(crate) mod ffi;
 mod file;
 pub(crate) mod manifest;
 pub(crate) mod migrate;
+pub mod port;
 pub(crate) mod record;
 pub(crate) mod runtime;
 mod sites;
+pub mod sources;
 mod trampolines;
 mod upgrade;
 

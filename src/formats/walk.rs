@@ -57,9 +57,7 @@ pub fn programs(paths: &[PathBuf], filter: &Filter<'_>) -> Result<Vec<PathBuf>> 
         }
         found.extend(inside);
     }
-    let mut seen = rustc_hash::FxHashSet::default();
-    found.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
-    Ok(found)
+    Ok(each_once(found))
 }
 
 fn exclusions(root: &Path, patterns: &[String]) -> Result<Gitignore> {
@@ -79,8 +77,48 @@ fn is_excluded(exclusions: &Gitignore, path: &Path) -> bool {
         .any(|part| part.file_name().is_some() && matches(part))
 }
 
-/// A pattern may start at the working folder, as `here` has it, or at `root`.
+/// Each named file and all files under each named folder, whatever they hold. A folder inside with
+/// an entry named as one of `pruned` is left out.
+pub fn files(
+    paths: &[PathBuf],
+    filter: &Filter<'_>,
+    pruned: &'static [&str],
+) -> Result<Vec<PathBuf>> {
+    let here = exclusions(Path::new("."), filter.exclude)?;
+    let mut found = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            found.extend(files_under(path, filter, &here, pruned)?);
+        } else if !is_excluded(&here, path) {
+            found.push(path.clone());
+        }
+    }
+    Ok(each_once(found))
+}
+
+fn each_once(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    let mut seen = rustc_hash::FxHashSet::default();
+    paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+    paths
+}
+
 fn programs_under(root: &Path, filter: &Filter<'_>, here: &Gitignore) -> Result<Vec<PathBuf>> {
+    let files = files_under(root, filter, here, &[])?;
+    let verdicts = parallel::map(&files, |path| is_program(path));
+    let programs = files
+        .into_iter()
+        .zip(verdicts)
+        .filter(|&(_, is_one)| is_one);
+    Ok(programs.map(|(path, _)| path).collect())
+}
+
+/// A pattern may start at the working folder, as `here` has it, or at `root`.
+fn files_under(
+    root: &Path,
+    filter: &Filter<'_>,
+    here: &Gitignore,
+    pruned: &'static [&str],
+) -> Result<Vec<PathBuf>> {
     let excluded = [here.clone(), exclusions(root, filter.exclude)?];
     let mut walk = WalkBuilder::new(root);
     walk.standard_filters(filter.respects_gitignore)
@@ -92,9 +130,11 @@ fn programs_under(root: &Path, filter: &Filter<'_>, here: &Gitignore) -> Result<
         .hidden(true)
         .filter_entry(move |entry| {
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-            !excluded
-                .iter()
-                .any(|each| each.matched(entry.path(), is_folder).is_ignore())
+            let is_pruned = is_folder && pruned.iter().any(|it| entry.path().join(it).exists());
+            !is_pruned
+                && !excluded
+                    .iter()
+                    .any(|each| each.matched(entry.path(), is_folder).is_ignore())
         });
     let mut files = Vec::new();
     for entry in walk.build() {
@@ -102,12 +142,7 @@ fn programs_under(root: &Path, filter: &Filter<'_>, here: &Gitignore) -> Result<
         files.extend(entry.path().is_file().then(|| entry.into_path()));
     }
     files.sort();
-    let verdicts = parallel::map(&files, |path| is_program(path));
-    let programs = files
-        .into_iter()
-        .zip(verdicts)
-        .filter(|&(_, is_one)| is_one);
-    Ok(programs.map(|(path, _)| path).collect())
+    Ok(files)
 }
 
 /// In one, the `.gitignore` files above its top do not count. Outside of any, all do.

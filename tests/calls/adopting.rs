@@ -69,3 +69,61 @@ fn a_library_that_does_not_import_leaves_nothing() {
         .exits(2)
         .says("my-compat");
 }
+
+#[test]
+fn late_kernels_wide_constants_and_odd_objects() {
+    let library = r#"import ctypes, jax
+from jax.interpreters import mlir
+from jax.lib import xla_client
+class Cvar:
+    def __getattribute__(self, name): raise NameError(name)
+cvar = Cvar()
+def rule(ctx, x):
+    xla_client.register_custom_call_target("add", jax.ffi.pycapsule(ctypes.CDLL("./libadd.so").add))
+    return mlir.custom_call("add", result_types=[x.type], operands=[mlir.ir_constant(2**33), x]).results
+p = jax.core.Primitive("add")
+p.def_abstract_eval(lambda x: x)
+for platform in ("cpu", "xpu"): mlir.register_lowering(p, rule, platform=platform)
+add = jax.jit(p.bind)
+"#;
+    let kernel =
+        r#"extern "C" void add(float* out, void** in) { *out = *(long*)in[0] + *(float*)in[1]; }"#;
+    let folder = scratch();
+    folder.write("late.py", library).write("add.cc", kernel);
+    compile(&folder, "add.cc", "libadd.so");
+    line(&folder, "adopt py:late -o compat").succeeds();
+    let script =
+        "import compat, late; print(late.add(1024.0).item(), late.add.lower(0.0).as_text())";
+    run_python(&folder, &["-c", script])
+        .succeeds()
+        .prints("8589935616.0")
+        .prints("api_version = 4");
+}
+
+#[test]
+fn a_manifest_beside_its_extension_has_a_relative_path() {
+    let folder = scratch();
+    let example = |name| {
+        std::fs::read(format!(
+            "{}/docs/examples/legacy-library/{name}",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .unwrap()
+    };
+    folder
+        .write("ops.cc", example("ops.cc"))
+        .write("ramp.py", example("ramp.py"))
+        .write("build.sh", example("test.sh"));
+    finish(
+        with_tools(&mut folder.command("sh", &["-c", "head -2 build.sh | sh"])),
+        b"",
+    )
+    .succeeds();
+    folder.write("gen/keep", "");
+    line(&folder, "calls py:ramp --emit-manifest gen/calls.yaml").succeeds();
+    assert!(
+        folder
+            .read("gen/calls.yaml")
+            .contains("{python: ops, path: .., capsule")
+    );
+}

@@ -115,3 +115,17 @@ fn diff_quotes_names_as_git_does() {
     finish(&mut folder.command("git", &["apply"]), &diff).succeeds();
     line(&folder, "migrate . --check").succeeds();
 }
+
+#[test]
+fn a_dropped_kernel_is_pointed_to_upgrade() {
+    let folder = scratch();
+    folder.write("a.hlo", calling("lapack_spotrf"));
+    let checked = line(&folder, "migrate a.hlo --check")
+        .exits(1)
+        .prints("use --upgrade");
+    assert!(!checked.stderr.contains("--trampolines"));
+    line(&folder, "calls a.hlo").succeeds().says("--upgrade");
+    line(&folder, "calls a.hlo --emit-manifest")
+        .succeeds()
+        .says("--upgrade");
+}

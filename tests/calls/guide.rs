@@ -1,7 +1,5 @@
 //! Runs the commands of the migration guide, each example in a copy of its folder.
 
-use std::path::Path;
-
 use crate::*;
 
 const STORED: &str = "docs/examples/stored-modules";
@@ -24,18 +22,33 @@ fn follow(headings: &[&str], example: &str) -> Output {
         format!("{}/{example}/.", env!("CARGO_MANIFEST_DIR")),
     );
     finish(&mut folder.command("cp", &["-r", &files, "."]), b"").succeeds();
-    let tools = [common::BINARY, &python()]
-        .map(|tool| Path::new(tool).parent().unwrap().display().to_string());
-    let path = format!("{}:{}", tools.join(":"), std::env::var("PATH").unwrap());
     finish(
-        folder
-            .command("sh", &["-ec", &script])
-            .env("PATH", path)
-            .env("CXXFLAGS", "-O0")
-            .env("JAX_PLATFORMS", "cpu"),
+        with_tools(&mut folder.command("sh", &["-ec", &script])),
         b"",
     )
     .succeeds()
+}
+
+#[test]
+fn a_librarys_source_with_the_output_that_the_guide_shows() {
+    let output = follow(&["A library's source"], "docs/examples/legacy-library");
+    let guide = include_str!("../../docs/migration-guide.md");
+    let section = guide.split("\n## ").nth(1).unwrap();
+    let blocks = ["```text\n", "```diff\n"].map(|fence| section.split(fence).skip(1));
+    let blocks = blocks
+        .into_iter()
+        .flatten()
+        .map(|block| block.split("```").next().unwrap());
+    let said = output.stdout + &output.stderr;
+    let shown = Vec::from_iter(
+        blocks
+            .flat_map(str::lines)
+            .filter(|line| !line.contains("JAX 0.")),
+    );
+    assert!(shown.len() > 10);
+    for line in shown {
+        assert!(said.contains(line), "{line} is not in {said}");
+    }
 }
 
 #[test]

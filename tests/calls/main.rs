@@ -11,12 +11,14 @@ mod faults;
 mod gate;
 mod guide;
 mod native;
+mod porting;
 mod running;
+mod sources;
 mod trampolines;
 mod upgrading;
 mod verifying;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
@@ -91,6 +93,17 @@ fn line(folder: &Scratch, words: &str) -> Output {
             .env("CXXFLAGS", "-O0"),
         b"",
     )
+}
+
+/// Puts xlatool and the Python that has JAX on the path.
+fn with_tools(command: &mut Command) -> &mut Command {
+    let tools = [common::BINARY, &python()]
+        .map(|tool| Path::new(tool).parent().unwrap().display().to_string());
+    let path = format!("{}:{}", tools.join(":"), std::env::var("PATH").unwrap());
+    command
+        .env("PATH", path)
+        .env("CXXFLAGS", "-O0")
+        .env("JAX_PLATFORMS", "cpu")
 }
 
 fn copy_in(folder: &Scratch, of_testdata: &str, name: &str) {

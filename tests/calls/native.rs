@@ -98,3 +98,58 @@ fn each_call_has_its_own_state_and_every_stage_runs() {
     folder.write("m.hlo", text("staged.hlo").replace("10.0", "0.0"));
     line(&folder, run).exits(1).says("the factor is zero");
 }
+
+#[test]
+fn a_handler_takes_the_buffers_of_every_call() {
+    let calls = r#"i = s32[4] convert(x)
+  a = f32[4] custom-call(x, x), custom_call_target="k"
+  b = (f32[4], f32[4]) custom-call(x, i), custom_call_target="k"
+  ROOT r = tuple(a, b)"#;
+    let folder = scratch();
+    folder
+        .write("m.hlo", hlo(calls))
+        .write("calls.yaml", "targets: {k: {api_version: 1}}");
+    line(
+        &folder,
+        "trampolines --manifest calls.yaml --native k --from m.hlo",
+    )
+    .succeeds()
+    .prints("ffi::Buffer<ffi::F32> in0,\n    ffi::AnyBuffer in1,\n    ffi::RemainingRets out");
+}
+
+#[test]
+fn generated_calls_keep_wide_scalars_and_every_value_of_a_field() {
+    let kernel = r#"#include <cstring>
+extern "C" void echo(char* out, void** in, const char* opaque, size_t size, void*) {
+  std::memcpy(out, opaque, size);
+  std::memcpy(out + size, in[0], 8);
+}"#;
+    let manifest = "targets: {echo: {api_version: 3, cpu: {library: libecho.so}, descriptor: {seed: u64, zero: f64, ends: 'u64[2]'}}}";
+    let script = r#"import jax, numpy, struct
+from gen import jax_calls, register
+register.register()
+for seed, zero, operand in ((2**64 - 1, 0.0, -3), (2**64 - 1, -0.0, numpy.int64(2**40)), (2**63, float("nan"), 7)):
+    call = lambda: jax_calls.echo(jax.ShapeDtypeStruct((40,), "uint8"), operand, seed=seed, zero=zero, ends=[seed, seed])
+    for result in (call(), jax.jit(call)()):
+        assert bytes(numpy.asarray(result)) == struct.pack("QdQQq", seed, zero, seed, seed, operand), (seed, zero)
+    open("m.mlir", "w").write(jax.jit(call).lower().as_text())
+"#;
+    let folder = scratch();
+    folder
+        .write("echo.cc", kernel)
+        .write("calls.yaml", manifest);
+    compile(&folder, "echo.cc", "libecho.so");
+    line(&folder, "trampolines --manifest calls.yaml -o gen").succeeds();
+    make(&folder, "gen");
+    run_python(&folder, &["-c", script]).succeeds();
+    line(
+        &folder,
+        "migrate m.mlir --write --to unified --manifest calls.yaml",
+    )
+    .succeeds();
+    assert!(
+        folder
+            .read("m.mlir")
+            .contains(r"\00\00\00\00\00\00\00\80\00\00\00\00\00\00\F8\7F")
+    );
+}

@@ -43,7 +43,8 @@ const LAYERS: [(&str, &[&str]); 3] = [
             "manifest upgrade",
             "migrate",
             "trampolines file",
-            "runtime batch adopt",
+            "runtime batch adopt sources",
+            "port",
         ],
     ),
 ];

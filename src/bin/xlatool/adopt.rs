@@ -49,7 +49,7 @@ impl Adopt {
         }
         if survey.kernels.is_empty() {
             terminal::note(
-                "warning: the import registered no kernel; if a submodule does, name that too",
+                "note: the import registered no kernel; those that the library registers later get a trampoline then",
             );
         }
         terminal::note(format!(

@@ -1,6 +1,9 @@
 //! Shows lists of custom calls to people and to CI services.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
+use xlatool::customcall::sources::{Finding, Rule};
 use xlatool::customcall::{ApiVersion, Listed, VERSIONS, version_name};
 use xlatool::support::error::{Error, Result};
 use xlatool::support::table::printable;
@@ -68,77 +71,162 @@ pub fn table(calls: &[Listed]) -> String {
     rows.iter().map(line).collect()
 }
 
-/// Shows the calls that are yet to move to `to`, and the errors of files that could not be read.
+/// A finding with its place and its replacement.
+pub fn describe(finding: &Finding) -> String {
+    let entry = Entry::of_finding(finding);
+    format!("{}: {}", entry.place, printable(&entry.message))
+}
+
+pub fn json(calls: &[Listed], findings: &[Finding]) -> Vec<serde_json::Value> {
+    let calls = calls.iter().map(|call| json!(call));
+    calls
+        .chain(findings.iter().map(|finding| json!(finding)))
+        .collect()
+}
+
+pub fn dropped(calls: &[Listed]) -> BTreeSet<&str> {
+    let dropped = calls.iter().filter(|call| call.dropped);
+    dropped.map(|call| &*call.target).collect()
+}
+
+pub fn point_to_upgrade(dropped: BTreeSet<&str>) {
+    if !dropped.is_empty() {
+        let names = Vec::from_iter(dropped).join(", ");
+        terminal::note(format!(
+            "note: jaxlib has dropped {names}; with --upgrade, no old kernel is needed"
+        ));
+    }
+}
+
+/// Says which command moves each kind of call.
+pub fn advise(calls: &[Listed], findings: &[Finding]) {
+    let dropped = calls.iter().filter(|call| call.dropped).count();
+    let kinds = [
+        (
+            calls.len() - dropped,
+            "call",
+            "to migrate: use --write, with --trampolines DIR",
+        ),
+        (
+            dropped,
+            "call",
+            "to migrate, of kernels that jaxlib has dropped: use --write --upgrade",
+        ),
+        (
+            findings.len(),
+            "place",
+            "in source to port: use `xlatool port DIR --test COMMAND`",
+        ),
+    ];
+    for (number, thing, advice) in kinds.into_iter().filter(|kind| kind.0 > 0) {
+        terminal::note(format!("{} {advice}", terminal::count(number, thing)));
+    }
+}
+
+/// A call or a finding, as every format shows it.
+struct Entry<'e> {
+    file: &'e str,
+    /// A line and a column.
+    position: Option<(usize, usize)>,
+    place: String,
+    rule: &'static str,
+    message: String,
+}
+
+impl<'e> Entry<'e> {
+    fn of_call(call: &'e Listed, to: ApiVersion) -> Self {
+        let target = call.target.escape_debug();
+        let problem = match call.api_version == to.number() {
+            true if call.dropped => format!("`{target}` is gone from jaxlib"),
+            true => format!(
+                "`{target}`, or its entry in the manifest, has changed since its trampoline was written"
+            ),
+            false => format!(
+                "`{target}` is at {}, not {}",
+                version(call.api_version),
+                version(to.number())
+            ),
+        };
+        let advice = if call.dropped { ": use --upgrade" } else { "" };
+        Self {
+            file: &call.file,
+            position: call.line.zip(call.column),
+            place: place(call),
+            rule: RULE,
+            message: problem + advice,
+        }
+    }
+
+    fn of_finding(finding: &'e Finding) -> Self {
+        Self {
+            file: &finding.file,
+            position: Some((finding.line, finding.column)),
+            place: format!("{}:{}", printable(&finding.file), finding.line),
+            rule: finding.rule.into(),
+            message: format!("{}: {}", finding.message, finding.replacement),
+        }
+    }
+}
+
+/// Shows what is yet to move to `to`, and the errors of files that could not be read.
 pub fn show_pending(
     calls: &[Listed],
+    in_source: &[Finding],
     errors: Vec<Error>,
     to: ApiVersion,
     format: Format,
 ) -> Result<()> {
-    let message = |call: &Listed| match call.api_version == to.number() {
-        true if call.dropped => format!("`{}` is gone from jaxlib", call.target.escape_debug()),
-        true => format!(
-            "`{}`, or its entry in the manifest, has changed since its trampoline was written",
-            call.target.escape_debug()
-        ),
-        false => format!(
-            "`{}` is at {}, not {}",
-            call.target.escape_debug(),
-            version(call.api_version),
-            version(to.number())
-        ),
-    };
+    let entries = calls.iter().map(|call| Entry::of_call(call, to));
+    let entries = Vec::from_iter(entries.chain(in_source.iter().map(Entry::of_finding)));
     let errors: Vec<Error> = errors.into_iter().flat_map(Error::into_list).collect();
     match format {
-        Format::Human => terminal::print(
-            calls
-                .iter()
-                .map(|call| format!("{}: {}\n", place(call), message(call)))
-                .collect::<String>(),
-        )?,
-        Format::Json => terminal::print_json(&calls)?,
+        Format::Human => {
+            let line =
+                |entry: &Entry<'_>| format!("{}: {}\n", entry.place, printable(&entry.message));
+            terminal::print(entries.iter().map(line).collect::<String>())?
+        }
+        Format::Json => terminal::print_json(&json(calls, in_source))?,
         Format::Github => {
-            let annotation = |call: &Listed| {
+            let annotation = |entry: &Entry<'_>| {
                 findings::annotation(
-                    Some(&call.file),
-                    call.line.zip(call.column),
-                    Some(RULE),
-                    &message(call),
+                    Some(entry.file),
+                    entry.position,
+                    Some(entry.rule),
+                    &entry.message,
                 )
             };
-            terminal::print(calls.iter().map(annotation).collect::<String>())?;
+            terminal::print(entries.iter().map(annotation).collect::<String>())?;
             return findings::show(errors, findings::Format::Github);
         }
-        Format::Sarif => terminal::print_json(&sarif(calls, message, errors.is_empty()))?,
+        Format::Sarif => terminal::print_json(&sarif(&entries, errors.is_empty()))?,
     }
     findings::show(errors, findings::Format::Human)
 }
 
-fn sarif(
-    calls: &[Listed],
-    message: impl Fn(&Listed) -> String,
-    read_all: bool,
-) -> serde_json::Value {
-    let result = |call: &Listed| {
+fn sarif(entries: &[Entry<'_>], read_all: bool) -> serde_json::Value {
+    let result = |entry: &Entry<'_>| {
         // Code scanning refuses a result without a region, so a binary file gets its first line.
-        let region =
-            json!({"startLine": call.line.unwrap_or(1), "startColumn": call.column.unwrap_or(1)});
-        let location = json!({"artifactLocation": {"uri": uri(&call.file)}, "region": region});
-        json!({"ruleId": RULE, "level": "error", "message": {"text": message(call)}, "locations": [{"physicalLocation": location}]})
+        let (line, column) = entry.position.unwrap_or((1, 1));
+        let region = json!({"startLine": line, "startColumn": column});
+        let location = json!({"artifactLocation": {"uri": uri(entry.file)}, "region": region});
+        json!({"ruleId": entry.rule, "level": "error", "message": {"text": entry.message}, "locations": [{"physicalLocation": location}]})
     };
-    let rule = json!({
-        "id": RULE,
-        "shortDescription": {"text": "A custom call is not at the wanted API version"},
-        "help": {"text": "Run `xlatool migrate --write --trampolines DIR` on the file."},
-    });
+    let rule = |id: &str, description: &str, help: &str| json!({"id": id, "shortDescription": {"text": description}, "help": {"text": help}});
+    let mut rules = vec![rule(
+        RULE,
+        "A custom call is not at the wanted API version",
+        "Run `xlatool migrate --write --trampolines DIR` on the file.",
+    )];
+    let help = "Run `xlatool port DIR --test COMMAND` on the library.";
+    rules.extend(Rule::ALL.map(|each| rule(each.into(), each.description(), help)));
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [{
-            "tool": {"driver": {"name": "xlatool", "version": env!("CARGO_PKG_VERSION"), "rules": [rule]}},
+            "tool": {"driver": {"name": "xlatool", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
             "invocations": [{"executionSuccessful": read_all}],
             "columnKind": "unicodeCodePoints",
-            "results": calls.iter().map(result).collect::<Vec<_>>(),
+            "results": entries.iter().map(result).collect::<Vec<_>>(),
         }],
     })
 }

@@ -8,11 +8,12 @@ use xlatool::customcall::{self, ApiVersion, Batch, Manifest, Migration, Platform
 use xlatool::support::error::{Error, Result};
 use xlatool::support::table::Table;
 
+use crate::checked_files::CheckedFiles;
 use crate::dump_args::DumpArgs;
 use crate::filter_args::FilterArgs;
 use crate::{call_report, terminal};
 
-/// List the custom calls of modules, each with its API version.
+/// List the custom calls of modules, each with its API version, and the legacy ones in source.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   xlatool calls model.mlir
@@ -20,8 +21,8 @@ use crate::{call_report, terminal};
   xlatool calls models/ --emit-manifest > calls.yaml
   xlatool calls py:celerite2.jax --emit-manifest calls.yaml")]
 pub struct Calls {
-    /// Modules in any format, folders of them, or `-`. `py:MODULE` lists the kernels that a Python
-    /// library registers.
+    /// Modules in any format, source files, folders of them, or `-`. `py:MODULE` imports a Python
+    /// library, and lists the kernels that it registers.
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[arg(long, value_enum, default_value_t)]
@@ -85,14 +86,11 @@ impl Calls {
                 "a Python library and modules cannot be listed together",
             ));
         }
-        let paths = self
-            .dump
-            .selection()
-            .all(&self.paths, &self.files.filter())?;
+        let (selection, filter) = (self.dump.selection(), self.files.filter());
         let manifest = Manifest::read(self.manifest.as_deref())?;
         if let Some(output) = &self.emit_manifest {
             let batch = Batch::migrate(
-                &paths,
+                &selection.all(&self.paths, &filter)?,
                 &Migration::new(ApiVersion::TypedFfi, &manifest, self.platform),
                 false,
             )?;
@@ -100,22 +98,31 @@ impl Calls {
                 Some(output),
                 customcall::starter_manifest(&batch.folder(&manifest)?, self.platform).as_bytes(),
             )?;
+            call_report::point_to_upgrade(batch.dropped_kernels());
             return Ok(ExitCode::SUCCESS);
         }
-        let (calls, errors) = customcall::list(&paths, &manifest, None);
+        let CheckedFiles { modules, findings } =
+            CheckedFiles::find(&self.paths, &selection, &filter, &manifest)?;
+        let (calls, errors) = customcall::list(&modules, &manifest, None);
         match self.format {
-            Format::Json => terminal::print_json(&calls)?,
-            Format::Human if calls.is_empty() && errors.is_empty() => {
-                terminal::note("no custom calls")
+            Format::Json => terminal::print_json(&call_report::json(&calls, &findings))?,
+            Format::Human if calls.is_empty() && findings.is_empty() && errors.is_empty() => {
+                terminal::note("no custom calls in modules, and no legacy ones in source")
             }
-            Format::Human => terminal::print(call_report::table(&calls))?,
+            Format::Human => {
+                let lines = findings
+                    .iter()
+                    .map(|finding| call_report::describe(finding) + "\n");
+                terminal::print(call_report::table(&calls) + &String::from_iter(lines))?;
+                call_report::point_to_upgrade(call_report::dropped(&calls));
+            }
         }
         Error::all(errors).map(|()| ExitCode::SUCCESS)
     }
 
     fn list_kernels(&self, survey: &Survey) -> Result<()> {
         if let Some(output) = &self.emit_manifest {
-            return terminal::emit(Some(output), survey.manifest().as_bytes());
+            return terminal::emit(Some(output), survey.manifest(output).as_bytes());
         }
         let mut table = Table::new(&["target", "platform", "kind", "capsule"]);
         let mut rows = Vec::new();

@@ -9,6 +9,7 @@ mod call_report;
 mod calls;
 mod capture;
 mod capture_report;
+mod checked_files;
 mod compare;
 mod compile;
 mod completions;
@@ -29,6 +30,7 @@ mod module_io;
 mod opt;
 mod parse;
 mod pass_report;
+mod port;
 mod progress;
 mod reduce;
 mod run;
@@ -142,6 +144,7 @@ commands! {
     "Migrate custom calls": [
         calls::Calls,
         migrate::Migrate,
+        port::Port,
         trampolines::Trampolines,
         adopt::Adopt,
     ]

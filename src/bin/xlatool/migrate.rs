@@ -5,14 +5,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use xlatool::customcall::sources::{Finding, Project};
 use xlatool::customcall::{
-    self, ApiVersion, Baseline, Batch, Folder, Kernels, Migration, Platform,
+    self, ApiVersion, Baseline, Batch, Folder, Kernels, Manifest, Migration, Platform,
 };
 use xlatool::diagnose::proof;
 use xlatool::support::error::{Error, Result};
 use xlatool::support::{files, inputs};
 
 use crate::call_report::{self, Format};
+use crate::checked_files::CheckedFiles;
 use crate::dump_args::DumpArgs;
 use crate::filter_args::FilterArgs;
 use crate::input_args::InputArgs;
@@ -23,7 +25,8 @@ use crate::{given_flags, trampolines};
 /// they are.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  xlatool migrate models/ --check
+  xlatool migrate . --check
+  xlatool migrate py:celerite2 --check --format sarif
   xlatool migrate model.mlir --diff
   xlatool migrate models/ --write --manifest calls.yaml --trampolines gen --verify
   xlatool migrate old.jaxexport --upgrade -o new.jaxexport
@@ -33,7 +36,8 @@ use crate::{given_flags, trampolines};
     mut_group("InputArgs", |group| group.requires("verify"))
 )]
 pub struct Migrate {
-    /// Modules in any format, folders of them, or `-`.
+    /// Modules in any format, folders of them, or `-`. --check also reads Python, Cython, C, C++ and
+    /// CUDA source, and that of `py:MODULE`.
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// The version to move to, by name or as 1 to 4.
@@ -131,8 +135,11 @@ fn versions() -> impl TypedValueParser<Value = ApiVersion> {
 impl Migrate {
     pub fn run(self) -> Result<ExitCode> {
         self.refuse_unused_flags()?;
-        let paths = self.modules()?;
         let kernels = Kernels::new(&self.load, self.manifest.as_deref())?;
+        let CheckedFiles {
+            modules: paths,
+            mut findings,
+        } = self.files(kernels.manifest())?;
         let migration = Migration {
             to: self.to,
             manifest: kernels.manifest(),
@@ -144,10 +151,12 @@ impl Migrate {
         };
         // A hook gets a few files at a time, and an upgraded call has another name.
         if !self.files.filter().ignores_unknown && !self.upgrade {
-            customcall::check_only_selects(&paths, &migration)?;
+            let in_source = Vec::from_iter(findings.iter().map(|finding| &*finding.target));
+            customcall::check_only_selects(&paths, &in_source, &migration)?;
         }
+        findings.retain(|finding| migration.selects_name(&finding.target));
         if self.check && !self.diff {
-            return self.list_pending(&paths, &migration);
+            return self.list_pending(&paths, findings, &migration);
         }
         let prints_module = self.check_destination(&paths)?;
         let batch = Batch::migrate(&paths, &migration, prints_module)?;
@@ -166,7 +175,12 @@ impl Migrate {
             prints_module,
         )?;
         let found_calls = self.check && batch.files.iter().any(|(file, _)| file.is_changed());
-        Ok(if found_calls {
+        findings
+            .iter()
+            .map(call_report::describe)
+            .for_each(terminal::note);
+        call_report::advise(&[], &findings);
+        Ok(if found_calls || !findings.is_empty() {
             ExitCode::FAILURE
         } else {
             ExitCode::SUCCESS
@@ -188,33 +202,52 @@ impl Migrate {
         Ok(())
     }
 
-    /// The files to migrate, which the result may replace.
-    fn modules(&self) -> Result<Vec<PathBuf>> {
+    /// The modules to migrate, which the result may replace. A check and a hook read source too.
+    fn files(&self, manifest: &Manifest) -> Result<CheckedFiles> {
         let allow = |paths: &[PathBuf]| paths.iter().for_each(|path| inputs::allow_replacing(path));
         allow(&self.paths);
-        let paths = self
-            .dump
-            .selection()
-            .all(&self.paths, &self.files.filter())?;
-        allow(&paths);
-        Ok(paths)
+        let (selection, filter) = (self.dump.selection(), self.files.filter());
+        let reads_source =
+            self.to == ApiVersion::TypedFfi && (self.check || filter.ignores_unknown);
+        let files = match reads_source {
+            true => CheckedFiles::find(&self.paths, &selection, &filter, manifest)?,
+            false => CheckedFiles {
+                modules: selection
+                    .all(&self.paths, &filter)
+                    .map_err(|error| self.pointing_to_port(error))?,
+                findings: Vec::new(),
+            },
+        };
+        allow(&files.modules);
+        Ok(files)
     }
 
-    fn list_pending(&self, paths: &[PathBuf], migration: &Migration<'_>) -> Result<ExitCode> {
+    fn pointing_to_port(&self, error: Error) -> Error {
+        match Project::read(&self.paths, &self.files.filter()) {
+            Ok(project) if !project.is_empty() => {
+                error.with_help("`xlatool port` rewrites a library's source, and --check lists what it would change")
+            }
+            _ => error,
+        }
+    }
+
+    fn list_pending(
+        &self,
+        paths: &[PathBuf],
+        mut findings: Vec<Finding>,
+        migration: &Migration<'_>,
+    ) -> Result<ExitCode> {
         let baseline = self.baseline.as_deref().map(Baseline::read).transpose()?;
         let (mut calls, errors) = customcall::list(paths, migration.manifest, Some(migration));
-        if let Some(baseline) = baseline {
-            baseline.remove_from(&mut calls);
+        if let Some(mut baseline) = baseline {
+            calls.retain(|call| !baseline.accepts(&call.file, &call.target));
+            findings.retain(|finding| !baseline.accepts(&finding.file, &finding.target));
         }
         let fault = errors.iter().map(|error| error.fault() as u8).max();
-        call_report::show_pending(&calls, errors, self.to, self.format)?;
-        if !calls.is_empty() {
-            terminal::note(format!(
-                "{} to migrate: use --write, with --trampolines DIR",
-                count(calls.len(), "call")
-            ));
-        }
-        Ok(ExitCode::from(fault.unwrap_or((!calls.is_empty()).into())))
+        call_report::show_pending(&calls, &findings, errors, self.to, self.format)?;
+        call_report::advise(&calls, &findings);
+        let is_clean = calls.is_empty() && findings.is_empty();
+        Ok(ExitCode::from(fault.unwrap_or((!is_clean).into())))
     }
 
     /// Whether one module goes to stdout or to `-o`.
@@ -305,12 +338,8 @@ impl Migrate {
                 count(files, "file")
             ));
         }
-        let dropped = Vec::from_iter(batch.dropped_kernels());
-        if !dropped.is_empty() && !self.upgrade && self.manifest.is_none() {
-            let names = dropped.join(", ");
-            terminal::note(format!(
-                "note: jaxlib has dropped {names}; with --upgrade, no old kernel is needed"
-            ));
+        if !self.upgrade && self.manifest.is_none() {
+            call_report::point_to_upgrade(batch.dropped_kernels());
         }
     }
 }

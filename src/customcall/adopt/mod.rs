@@ -8,7 +8,9 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::trampolines::{self, MARK, manifest_header, yaml_scalar};
+use super::trampolines::{
+    self, MARK, escaped_string, manifest_header, relative_path, resolved, yaml_scalar,
+};
 use super::{Folder, Manifest, Platform};
 use crate::support::error::{Error, Fault, Result};
 use crate::support::files;
@@ -20,15 +22,17 @@ const HLO_HELPERS: (&str, &str) = ("hlo_helpers.py", include_str!("hlo_helpers.p
 const OLD_PRIMITIVE: (&str, &str) = ("old_primitive.py", include_str!("old_primitive.py"));
 const PACKAGE: [(&str, &str); 5] = [
     ("__init__.py", include_str!("__init__.py")),
-    ("typed_calls.py", include_str!("typed_calls.py")),
+    ("spares.cc", include_str!("spares.cc")),
     REMOVED_NAMES,
     HLO_HELPERS,
     OLD_PRIMITIVE,
 ];
 
 /// What importing a library showed.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Survey {
+    /// The top-level packages of its modules.
+    packages: Vec<String>,
     pub kernels: Vec<Registered>,
     /// What it uses that cannot be supplied, each as `file:line: what`.
     pub unsupplied: Vec<String>,
@@ -106,11 +110,28 @@ impl Survey {
         }
     }
 
-    pub fn manifest(&self) -> String {
-        self.manifest_of(|_| true)
+    /// For the file `output`. A library that lies with that file, or under the working folder, is
+    /// named by a relative path, so that the two can move together.
+    pub fn manifest(&self, output: &Path) -> String {
+        let folder = resolved(output.parent().unwrap_or(output).join(".").as_path());
+        let here = resolved(Path::new("."));
+        let spell = |path: &str| {
+            let root = resolved(Path::new(path));
+            let is_near =
+                root.starts_with(&folder) || folder.starts_with(&root) || root.starts_with(&here);
+            match is_near {
+                true => relative_path(&folder, &root).to_string_lossy().into_owned(),
+                false => path.to_owned(),
+            }
+        };
+        self.manifest_of(|_| true, spell)
     }
 
-    fn manifest_of(&self, is_wanted: impl Fn(&Registered) -> bool) -> String {
+    fn manifest_of(
+        &self,
+        is_wanted: impl Fn(&Registered) -> bool,
+        spell_path: impl Fn(&str) -> String,
+    ) -> String {
         let mut targets: BTreeMap<&str, Vec<&Registered>> = BTreeMap::new();
         for kernel in self.kernels.iter().filter(|kernel| is_wanted(kernel)) {
             targets.entry(&kernel.name).or_default().push(kernel);
@@ -128,7 +149,9 @@ impl Survey {
             {
                 let place = capsule
                     .as_ref()
-                    .map_or("{}  # No module hands it out.".to_owned(), Capsule::yaml);
+                    .map_or("{}  # No module hands it out.".to_owned(), |capsule| {
+                        capsule.yaml(&spell_path)
+                    });
                 text += &format!("    {platform}: {place}\n");
             }
         }
@@ -137,7 +160,7 @@ impl Survey {
 
     /// Writes the package and builds it. Gives the number of its targets.
     pub fn write_package(&self, place: &Path) -> Result<usize> {
-        let text = self.manifest_of(|kernel| !kernel.is_typed);
+        let text = self.manifest_of(|kernel| !kernel.is_typed, str::to_owned);
         let scratch = files::scratch_folder()?;
         let draft = scratch.path().join(MANIFEST);
         files::write_atomic(&draft, text.as_bytes())?;
@@ -147,6 +170,10 @@ impl Survey {
         for (name, text) in PACKAGE {
             package.add(name, text.to_owned())?;
         }
+        let libraries = Vec::from_iter(self.packages.iter().map(|name| escaped_string(name)));
+        let libraries = format!("list[str] = [{}]", libraries.join(", "));
+        let typed_calls = include_str!("typed_calls.py").replacen("list[str] = []", &libraries, 1);
+        package.add("typed_calls.py", typed_calls)?;
         let count = package.write()?;
         worker::stage("building the trampolines");
         trampolines::build(place).map(|()| count)
@@ -154,10 +181,11 @@ impl Survey {
 }
 
 impl Capsule {
-    fn yaml(&self) -> String {
+    fn yaml(&self, spell_path: impl Fn(&str) -> String) -> String {
+        let path = self.path.as_deref().map(spell_path);
         let keys = [
             ("python", Some(&self.python)),
-            ("path", self.path.as_ref()),
+            ("path", path.as_ref()),
             ("capsule", Some(&self.capsule)),
             ("symbol", Some(&self.symbol)),
         ];

@@ -187,6 +187,7 @@ def _accept_old_arguments() -> None:
         mlir.ir_constant,
         batching.broadcast,
     )
+    register = mlir.register_lowering
     handlers = _module("jax._src.interpreters.mlir").ir_type_handlers
 
     @functools.wraps(to_type)
@@ -199,16 +200,27 @@ def _accept_old_arguments() -> None:
 
     @functools.wraps(constant)
     def ir_constant(val: Any, canonicalize_types: bool = False, **keys: Any) -> Any:
-        # A Python number had the default type of its kind, where it now needs an `aval`.
-        if canonicalize_types or type(val) in (bool, int, float, complex) and keys.get("aval") is None:
+        if canonicalize_types:
             val = np.asarray(val, jax.dtypes.result_type(val))
+        # A Python number had 64 bits even with x64 off, and kernels read that many.
+        elif type(val) in (bool, int, float, complex) and keys.get("aval") is None:
+            val = np.asarray(val)
         return constant(val, **keys)
+
+    @functools.wraps(register)
+    def register_lowering(prim: Any, rule: Any, platform: str | None = None, *args: Any, **keys: Any) -> Any:
+        # A rule for a platform that is not installed was kept, and never used.
+        if platform is None or _module("jax._src.xla_bridge").is_known_platform(platform):
+            register(prim, rule, platform, *args, **keys)
+        return rule
 
     @functools.wraps(broadcast)
     def broadcast_over(x: Any, sz: Any, axis: int, mesh_axis: Any = None) -> Any:
         return broadcast(x, sz, axis, mesh_axis)
 
     vars(mlir).update(aval_to_ir_type=aval_to_ir_type, aval_to_ir_types=aval_to_ir_types, ir_constant=ir_constant)
+    vars(mlir).update(
+        register_lowering=register_lowering, ir_constants=lambda *args, **keys: (ir_constant(*args, **keys),)
+    )
     if "mesh_axis" in broadcast.__code__.co_varnames:
         batching.broadcast = broadcast_over
-    _add("jax.interpreters.mlir", ir_constants=lambda *args, **keys: (ir_constant(*args, **keys),))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import ctypes
 import importlib
 import importlib.machinery
@@ -14,7 +15,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 import jax
 from jaxlib import xla_client
@@ -39,7 +40,7 @@ def record(name: str | bytes, fn: Any, platform: str = "cpu", api_version: int =
     # JAX registers its own kernels too, in modules that the library may be the first to import.
     callers = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(1)))
     caller = next(code for code in callers if not code.co_filename.endswith("ffi.py") or not is_jaxs(code.co_filename))
-    if not is_jaxs(caller.co_filename):
+    if not is_jaxs(caller.co_filename) and platform.lower() in ("cpu", "host", "gpu", "cuda", "rocm"):
         text = name.decode() if isinstance(name, bytes) else name
         registered[text, "cpu" if platform in ("cpu", "Host") else "gpu"] = (api_version != 0, address(fn))
 
@@ -52,16 +53,20 @@ def handed_out(module: ModuleType) -> Iterator[tuple[str, str | None, Any]]:
     """The capsules of a module: each with the attribute that gives it, and its key if that gives a dictionary."""
     # The last place found is the one named, and any other may be a leftover of the loop that registers.
     for attribute, value in sorted(vars(module).items(), key=lambda entry: entry[0] == "registrations"):
-        # Only an extension's function is safe to try: one that wants arguments refuses before it runs.
-        takes_nothing = f"{attribute}() ->" in (getattr(value, "__doc__", None) or "")
-        returns_kernels = takes_nothing and any(word in value.__doc__.lower() for word in ("capsule", "dict"))
-        if callable(value) and (attribute == "registrations" or returns_kernels and is_extension(module)):
-            try:
+        # Looking at an object may run its code: every attribute of SWIG's `cvar` raises.
+        with contextlib.suppress(Exception):
+            # Only an extension's function is safe to try: one that wants arguments refuses before it runs.
+            takes_nothing = f"{attribute}() ->" in (getattr(value, "__doc__", None) or "")
+            returns_kernels = takes_nothing and any(word in value.__doc__.lower() for word in ("capsule", "dict"))
+            if callable(value) and (attribute == "registrations" or returns_kernels and is_extension(module)):
                 value = value()
-            except Exception:  # noqa: BLE001, S112 (then it hands out nothing)
-                continue
-        entries = value.items() if isinstance(value, dict) else [(None, value)]
-        yield from ((attribute, key, kernel) for key, kernel in entries if address(kernel))
+            entries = value.items() if isinstance(value, dict) else [(None, value)]
+            yield from ((attribute, key, kernel) for key, kernel in entries if address(kernel))
+
+
+def is_module(value: object) -> TypeGuard[ModuleType]:
+    """Unlike `isinstance`, this asks the object nothing."""
+    return issubclass(type(value), ModuleType)
 
 
 def is_extension(module: ModuleType) -> bool:
@@ -93,7 +98,10 @@ def unsupplied(module: ModuleType) -> Iterator[str]:
     def resolve(node: ast.AST) -> object:
         if isinstance(node, ast.Name):
             return vars(module).get(node.id)
-        return getattr(resolve(node.value), node.attr, None) if isinstance(node, ast.Attribute) else None
+        if isinstance(node, ast.Attribute) and is_module(owner := resolve(node.value)):
+            with contextlib.suppress(Exception):
+                return getattr(owner, node.attr)
+        return None
 
     file = str(vars(module).get("__file__"))
     tree = ast.parse(Path(file).read_bytes()) if file.endswith(".py") and os.path.exists(file) else ast.Pass()
@@ -102,7 +110,7 @@ def unsupplied(module: ModuleType) -> Iterator[str]:
         if not isinstance(node, ast.Attribute) or not isinstance(node.ctx, ast.Load) or node in guarded:
             continue
         owner = resolve(node.value)
-        is_in_jax = isinstance(owner, ModuleType) and owner.__name__.split(".")[0] in ("jax", "jaxlib")
+        is_in_jax = is_module(owner) and owner.__name__.split(".")[0] in ("jax", "jaxlib")
         if is_in_jax and not hasattr(owner, node.attr):
             yield f"{file}:{node.lineno}: JAX {jax.__version__} has no {ast.unparse(node)}"
 
@@ -120,14 +128,15 @@ def survey(names: list[str]) -> dict[str, object]:
             own = [frame for frame in own if not frame.filename.startswith(os.path.dirname(__file__))]
             place = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
             return {"Err": f"cannot import {name}{place}: {type(error).__name__}: {error}"}
-    loaded = [module for name, module in sys.modules.items() if name not in before and isinstance(module, ModuleType)]
+    loaded = [module for name, module in sys.modules.items() if name not in before and is_module(module)]
     loaded = [module for module in loaded if not is_jaxs(str(vars(module).get("__file__")))]
     packages = {name.split(".")[0] for name in names}
     modules = [module for module in loaded if module.__name__.split(".")[0] in packages]
     missing = [line for module in modules for line in unsupplied(module)]
     for primitive, place in removed_names.builder_rules.items():
         missing.append(f"{place}: the rule of `{primitive}` needs an XlaBuilder, which JAX no longer has")
-    return {"Ok": {"kernels": kernels(modules, loaded), "unsupplied": sorted(set(missing))}}
+    found = {"packages": sorted(packages), "kernels": kernels(modules, loaded), "unsupplied": sorted(set(missing))}
+    return {"Ok": found}
 
 
 warnings.simplefilter("ignore")

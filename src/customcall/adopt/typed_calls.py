@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+import sys
+import traceback
 from typing import TYPE_CHECKING, Any
 
 from jax._src.interpreters import mlir
@@ -14,13 +17,21 @@ if TYPE_CHECKING:
 else:
     from . import register
 
+# The adopted packages. With none named, every library is adopted.
+LIBRARIES: list[str] = []
+
 _TYPED_FFI = 4
+_PLATFORMS = {"cpu": "cpu", "host": "cpu", "gpu": "gpu", "cuda": "gpu", "rocm": "gpu"}
 # The `XlatoolKernel`s of each target that the library has registered.
 _bound: dict[str, list[Any]] = {}
+# The trampoline of each kernel that the library's import did not register, by its name and platform.
+_spares: dict[tuple[str, str], Any] = {}
 
 
 def install() -> None:
     """Any other library's targets pass through both wrappers untouched."""
+    # A kernel may import XLA's status functions from there.
+    register.load_trampolines()
     register_target, lower = xla_client.register_custom_call_target, mlir.lower_jaxpr_to_module
 
     @functools.wraps(register_target)
@@ -28,9 +39,11 @@ def install() -> None:
         name: Any, fn: Any, platform: str = "cpu", api_version: int = 0, *more: Any, **keys: Any
     ) -> None:
         text = name.decode() if isinstance(name, bytes) else name
-        place = "cpu" if platform in ("cpu", "Host") else "gpu"
-        if api_version == 0 and (text, place) in register.KERNELS:
+        place = _PLATFORMS.get(platform.lower()) if api_version == 0 else None
+        if place and (text, place) in register.KERNELS:
             _bound.setdefault(text, []).append(register.register_one(text, place, fn))
+        elif place and _is_called_by_library():
+            _bound.setdefault(text, []).append(_register_late(text, place, fn))
         else:
             register_target(name, fn, platform, api_version, *more, **keys)
 
@@ -44,6 +57,25 @@ def install() -> None:
 
     vars(xla_client)["register_custom_call_target"] = register_adopted
     vars(mlir)["lower_jaxpr_to_module"] = lower_typed
+
+
+def _is_called_by_library() -> bool:
+    """JAX registers its own kernels too, in modules that the library may be the first to import."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    callers = [name.split(".")[0] for name in modules if not name.startswith(("jax._src.ffi", f"{__package__}."))]
+    is_jaxs = not callers or callers[0] in ("jax", "jaxlib", "jax_plugins")
+    return not is_jaxs and (not LIBRARIES or any(caller in LIBRARIES for caller in callers))
+
+
+def _register_late(name: str, platform: str, kernel: object) -> Any:
+    """Gives the kernel one of the trampolines of `spares.cc`."""
+    if (name, platform) not in _spares:
+        take = register.load_trampolines().XlatoolTakeSpare
+        take.restype = ctypes.POINTER(register.Target)
+        if not (spare := take(name.encode(), int(platform == "gpu"))):
+            raise RuntimeError(f"no trampoline is left for {name}: raise kSpares in spares.cc, and run make")
+        _spares[name, platform] = spare.contents
+    return register.bind(_spares[name, platform], kernel)
 
 
 def _make_typed(op: Any) -> Any:

@@ -1,8 +1,9 @@
 # Builds the trampolines. No XLA, CUDA or Python header is needed. Written by xlatool.
 CXXFLAGS ?= -O2 -Wall -Wextra
+SOURCES = trampolines.cc exports.cc $(wildcard spares.cc)
 
-libtrampolines.so: trampolines.cc exports.cc $(wildcard *.h)
-	$(CXX) -std=c++17 -fPIC -fvisibility=hidden $(CPPFLAGS) $(CXXFLAGS) -shared trampolines.cc exports.cc $(LDFLAGS) -o $@
+libtrampolines.so: $(SOURCES) $(wildcard *.h)
+	$(CXX) -std=c++17 -fPIC -fvisibility=hidden $(CPPFLAGS) $(CXXFLAGS) -shared $(SOURCES) $(LDFLAGS) -o $@
 
 .PHONY: clean
 clean:

@@ -38,7 +38,7 @@ def register(
     libraries: shared libraries to search first for each kernel's symbol.
     nested_tuples: whether this JAX passes tuples to legacy CPU targets as nested tables, as 0.4.28 and older do.
     """
-    trampolines = _load_trampolines()
+    trampolines = load_trampolines()
     trampolines.XlatoolSetHostNestsTuples(ctypes.c_bool(nested_tuples))
     for target in _targets(trampolines):
         name, platform = _kernel_of(target)
@@ -49,27 +49,28 @@ def register(
             if platform == "gpu" and not any(map(os.path.exists, ["/dev/nvidiactl", "/dev/kfd", "/dev/dxg"])):
                 continue
             raise KernelError(f"{name} ({platform}): {error}") from error
-        _bind(target, address)
+        bind(target, address)
 
 
 def register_one(name: str, platform: str, kernel: object) -> Any:
     """Binds one kernel of `KERNELS`, and registers its trampolines. Gives its `XlatoolKernel`."""
-    targets = [target for target in _targets(_load_trampolines()) if _kernel_of(target) == (name, platform)]
-    for target in targets:
-        _bind(target, address_of(kernel))
-    return targets[0].kernel.contents
+    targets = [target for target in _targets(load_trampolines()) if _kernel_of(target) == (name, platform)]
+    bound = [bind(target, kernel) for target in targets]
+    return bound[0]
 
 
-def _kernel_of(target: _Target) -> tuple[str, str]:
+def _kernel_of(target: Target) -> tuple[str, str]:
     kernel = target.kernel.contents
     return kernel.name.decode(), ("cpu", "gpu")[kernel.platform]
 
 
-def _bind(target: _Target, address: int) -> None:
-    target.kernel.contents.function = address
+def bind(target: Target, kernel: object) -> Any:
+    """Registers one trampoline with its kernel. Gives its `XlatoolKernel`."""
+    address = target.kernel.contents.function = address_of(kernel)
     capsule = _new_capsule(target.function or address, _CAPSULE_NAME, None)
     for xla_platform in _XLA_PLATFORMS[_kernel_of(target)[1]]:
         _register_target(target.name.decode(), capsule, xla_platform, is_typed=target.api_version == 4)
+    return target.kernel.contents
 
 
 def _find(name: str, platform: str, given: Mapping[Any, object], libraries: Sequence[str | os.PathLike[str]]) -> int:
@@ -108,7 +109,7 @@ class _Kernel(ctypes.Structure):
     )
 
 
-class _Target(ctypes.Structure):
+class Target(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
         ("api_version", ctypes.c_int),
@@ -117,7 +118,7 @@ class _Target(ctypes.Structure):
     )
 
 
-def _load_trampolines() -> ctypes.CDLL:
+def load_trampolines() -> ctypes.CDLL:
     library = _FOLDER / "libtrampolines.so"
     if not library.exists():
         raise KernelError(f"the trampolines are not built: run `make -C {_FOLDER}`")
@@ -127,6 +128,6 @@ def _load_trampolines() -> ctypes.CDLL:
     return trampolines
 
 
-def _targets(trampolines: ctypes.CDLL) -> Iterator[_Target]:
-    trampolines.XlatoolTargets.restype = ctypes.POINTER(_Target)
+def _targets(trampolines: ctypes.CDLL) -> Iterator[Target]:
+    trampolines.XlatoolTargets.restype = ctypes.POINTER(Target)
     return itertools.takewhile(lambda target: target.name is not None, trampolines.XlatoolTargets())

@@ -56,8 +56,8 @@ pub(super) struct Kernel {
     /// The file that first called it.
     first_file: String,
     targets: BTreeSet<ListedTarget>,
-    /// Of its first call.
-    pub signature: Option<CallSignature>,
+    /// Of all its calls, each once.
+    pub signatures: Vec<CallSignature>,
 }
 
 impl<'m> Folder<'m> {
@@ -103,7 +103,7 @@ impl<'m> Folder<'m> {
                     baked: None,
                 }]
                 .into(),
-                signature: None,
+                signatures: Vec::new(),
             };
             folder.kernels.insert(name.clone(), kernel);
         }
@@ -121,7 +121,7 @@ impl<'m> Folder<'m> {
                 calls: BTreeSet::new(),
                 first_file: file.to_owned(),
                 targets: BTreeSet::new(),
-                signature: route.frame.as_ref().map(|frame| frame.signature.clone()),
+                signatures: Vec::new(),
             });
             if kernel.version != version {
                 let elsewhere = format!(
@@ -135,6 +135,9 @@ impl<'m> Folder<'m> {
                     .label(two_versions(name, kernel.version, version), elsewhere));
             }
             if let Some(frame) = &route.frame {
+                if !kernel.signatures.contains(&frame.signature) {
+                    kernel.signatures.push(frame.signature.clone());
+                }
                 kernel.calls.insert((
                     KernelInterface::of(&frame.signature, route.call.has_side_effect),
                     frame.tuples.clone(),
@@ -360,23 +363,30 @@ fn seen_from(folder: &Path, file: &FilePath) -> String {
         || resolved(&file.path),
         |(parent, name)| resolved(parent).join(name),
     );
+    relative_path(&folder, &file).to_string_lossy().into_owned()
+}
+
+/// The way from a folder to a path that starts at the same place.
+pub(super) fn relative_path(folder: &Path, path: &Path) -> PathBuf {
     let shared = folder
         .components()
-        .zip(file.components())
+        .zip(path.components())
         .take_while(|(a, b)| a == b)
         .count();
     let ups = folder
         .components()
         .skip(shared)
         .map(|_| Component::ParentDir);
-    ups.chain(file.components().skip(shared))
-        .collect::<PathBuf>()
-        .to_string_lossy()
-        .into_owned()
+    let way: PathBuf = ups.chain(path.components().skip(shared)).collect();
+    if way.as_os_str().is_empty() {
+        ".".into()
+    } else {
+        way
+    }
 }
 
 /// Absolute and free of links and `..`, whether or not it exists yet.
-fn resolved(path: &Path) -> PathBuf {
+pub(super) fn resolved(path: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
     for component in std::path::absolute(path)
         .unwrap_or_else(|_| path.to_owned())

@@ -21,7 +21,7 @@ fn parameter(of_type: &str, name: &str, binding: String) -> Parameter {
     }
 }
 
-/// The buffers are typed if `folder` has seen a call of the target.
+/// A buffer is typed if the calls that `folder` has seen agree on its type.
 pub fn native_handler(folder: &Folder<'_>, name: &str, platform: Platform) -> Result<String> {
     let Some(target) = folder.manifest.target(name) else {
         let names = folder.manifest.targets().map(|(name, _)| name.as_str());
@@ -40,34 +40,30 @@ pub fn native_handler(folder: &Folder<'_>, name: &str, platform: Platform) -> Re
         let binding = "Ctx<ffi::PlatformStream<cudaStream_t>>()".to_owned();
         parameters.push(parameter("cudaStream_t", "stream", binding));
     }
-    match folder
+    let signatures = folder
         .kernels
         .get(name)
-        .and_then(|kernel| kernel.signature.as_ref())
-    {
-        Some(signature) => {
-            for (index, leaf) in signature.operands.leaves().into_iter().enumerate() {
-                let buffer = buffer_type(leaf);
-                parameters.push(parameter(
-                    &buffer,
-                    &format!("in{index}"),
-                    format!("Arg<{buffer}>()"),
-                ));
-            }
-            for (index, leaf) in signature.result.leaves().into_iter().enumerate() {
-                let buffer = buffer_type(leaf);
-                let result = format!("ffi::Result<{buffer}>");
-                parameters.push(parameter(
-                    &result,
-                    &format!("out{index}"),
-                    format!("Ret<{buffer}>()"),
-                ));
-            }
-        }
-        None => parameters.extend([
-            parameter("ffi::RemainingArgs", "in", "RemainingArgs()".to_owned()),
-            parameter("ffi::RemainingRets", "out", "RemainingRets()".to_owned()),
-        ]),
+        .map_or(&[][..], |kernel| &kernel.signatures);
+    match buffer_types(signatures.iter().map(|signature| &signature.operands)) {
+        Some(buffers) => parameters.extend(buffers.iter().enumerate().map(|(index, buffer)| {
+            parameter(buffer, &format!("in{index}"), format!("Arg<{buffer}>()"))
+        })),
+        None => parameters.push(parameter(
+            "ffi::RemainingArgs",
+            "in",
+            "RemainingArgs()".to_owned(),
+        )),
+    }
+    match buffer_types(signatures.iter().map(|signature| &signature.result)) {
+        Some(buffers) => parameters.extend(buffers.iter().enumerate().map(|(index, buffer)| {
+            let result = format!("ffi::Result<{buffer}>");
+            parameter(&result, &format!("out{index}"), format!("Ret<{buffer}>()"))
+        })),
+        None => parameters.push(parameter(
+            "ffi::RemainingRets",
+            "out",
+            "RemainingRets()".to_owned(),
+        )),
     }
     parameters.extend(attributes(target));
 
@@ -117,6 +113,22 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(
         declarations.join(",\n    "),
         literal(format!("{name} is not written yet").as_bytes()),
     ))
+}
+
+/// For each buffer, a type that every call has. `None` with no call, or when their numbers differ.
+fn buffer_types<'s>(mut calls: impl Iterator<Item = &'s Shape>) -> Option<Vec<String>> {
+    let mut types = Vec::from_iter(calls.next()?.leaves().into_iter().map(buffer_type));
+    for leaves in calls.map(Shape::leaves) {
+        if leaves.len() != types.len() {
+            return None;
+        }
+        for (known, leaf) in types.iter_mut().zip(leaves) {
+            if *known != buffer_type(leaf) {
+                *known = "ffi::AnyBuffer".to_owned();
+            }
+        }
+    }
+    Some(types)
 }
 
 fn buffer_type(leaf: &Shape) -> String {

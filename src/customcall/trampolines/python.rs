@@ -15,7 +15,7 @@ const CALLS: &str = include_str!("../python/jax_calls.py");
 const TAKEN: &str = "False None True and as assert async await break class continue def del elif else except finally \
     for from global if import in is lambda nonlocal not or pass raise return try while with yield \
     Any Mapping Sequence TypeError annotations bool bytes dataclass dict enumerate field getattr int isinstance jax \
-    len list np range reversed str";
+    len list np range reversed str any functools hasattr hash map type";
 
 pub fn register(listing: &Listing) -> String {
     let optional = |text: &Option<String>| text.as_deref().map_or("None".to_owned(), string);
@@ -159,6 +159,7 @@ fn target_fields(
         (!result_layouts.is_empty()).then(|| format!("result_layouts={result_layouts:?}")),
         (!aliases.is_empty()).then(|| format!("aliases={aliases:?}")),
         has_side_effect.then(|| "has_side_effect=True".to_owned()),
+        (kernel.api_version == ApiVersion::TypedFfi.number()).then(|| "is_native=True".to_owned()),
         kernel
             .descriptor
             .as_ref()

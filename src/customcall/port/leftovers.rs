@@ -1,0 +1,198 @@
+//! The work that a port leaves: what is still legacy, what the tests never reached, what changed.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::recording::{Call, Event, Recording};
+use crate::customcall::sources::{Language, Project, Python, Rule, SourceFile};
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Leftover {
+    pub file: PathBuf,
+    pub line: usize,
+    pub problem: String,
+    pub advice: String,
+}
+
+/// The source and the recording of one run of the tests.
+#[derive(Clone, Copy)]
+pub struct State<'s> {
+    pub files: &'s [SourceFile],
+    pub recording: &'s Recording,
+}
+
+fn leftover(file: &Path, line: usize, problem: impl Into<String>, advice: &str) -> Leftover {
+    Leftover {
+        file: file.to_owned(),
+        line,
+        problem: problem.into(),
+        advice: advice.to_owned(),
+    }
+}
+
+/// With lines of the original.
+pub fn before_port(before: State<'_>, after: State<'_>, tests_pass: bool) -> Vec<Leftover> {
+    // Tests that fail early reach nothing, and their failure is the thing to mend.
+    let mut found = if tests_pass {
+        unreached(before, after)
+    } else {
+        Vec::new()
+    };
+    let places = before.recording.registrations();
+    for call in &before.recording.calls {
+        let Some(&(file, line)) = places.get(&*call.target) else {
+            continue;
+        };
+        let is_same =
+            |other: &&Call| other.target == call.target && other.interface == call.interface;
+        if call.has_tuples {
+            let problem = format!(
+                "`{}` is called with tuples, and a typed handler gets only their leaves",
+                call.target
+            );
+            found.push(leftover(
+                file,
+                line,
+                problem,
+                "pass arrays, and index the kernel's tables accordingly",
+            ));
+        } else if tests_pass && !after.recording.calls.iter().any(|other| is_same(&other)) {
+            let problem = format!(
+                "before the port, and not after it, `{}` was called with {}",
+                call.target, call.interface
+            );
+            found.push(leftover(
+                file,
+                line,
+                problem,
+                "compare its lowering rule with the old one",
+            ));
+        }
+    }
+    for (file, events) in before.recording.events.iter().filter(|_| !tests_pass) {
+        for (line, event) in events {
+            if let Event::Helped(problem, advice) = event {
+                found.push(leftover(file, *line, problem, advice));
+            }
+        }
+    }
+    found
+}
+
+fn unreached(before: State<'_>, after: State<'_>) -> Vec<Leftover> {
+    let mut found = Vec::new();
+    let python = Python::read(before.files);
+    for used in python.files.iter().flat_map(|file| file.uses()) {
+        let (what, is_its): (_, fn(&Event) -> bool) =
+            match (used.is_legacy_lowering(), used.is_legacy_registration()) {
+                (true, _) => ("call", |event| matches!(event, Event::Lowering(_))),
+                (_, true) => ("registration", |event| {
+                    matches!(event, Event::Registration { .. })
+                }),
+                _ => continue,
+            };
+        let (source, line) = (used.file.source, used.node.start_position().row + 1);
+        // The tests may have failed early with adopt's help, and come further on the port.
+        let is_reached_later = || {
+            let line = moved_line(&source.text, &after.files[used.file.index].text, line);
+            let mut events = after
+                .recording
+                .events
+                .get(&source.path)
+                .into_iter()
+                .flatten();
+            events.any(|(at, event)| *at == line && is_its(event))
+        };
+        // Compiled Cython has no frames, so only its targets show.
+        let is_hidden = source.language == Language::Cython && !after.recording.calls.is_empty();
+        if !before.recording.at(&used).any(is_its) && !is_hidden && !is_reached_later() {
+            let advice = "run them where it is used, such as on a GPU, or add a test";
+            let problem =
+                format!("the tests never reached this {what}, so its port is not checked");
+            found.push(leftover(&source.path, line, problem, advice));
+        }
+    }
+    found
+}
+
+/// With lines of the port.
+pub fn after_port(after: State<'_>) -> Vec<Leftover> {
+    let findings = Project::of(after.files.to_vec()).findings();
+    let mut found = Vec::from_iter(
+        findings
+            .iter()
+            .map(|it| leftover(it.file.as_ref(), it.line, &*it.message, &it.replacement)),
+    );
+    let known = BTreeSet::from_iter(
+        findings
+            .iter()
+            .filter(|it| it.rule != Rule::Kernel)
+            .map(|it| (PathBuf::from(&it.file), it.line)),
+    );
+    let mut seen = Vec::new();
+    let version = after.recording.jax_version.as_deref().unwrap_or_default();
+    for file in &Python::read(after.files).files {
+        for (offset, name) in file
+            .names_relied_on()
+            .into_iter()
+            .filter(|(_, name)| after.recording.missing.contains(name))
+        {
+            let advice = "see JAX's change log for what replaces it";
+            seen.push(leftover(
+                &file.source.path,
+                file.source.line(offset),
+                format!("JAX {version} has no `{name}`"),
+                advice,
+            ));
+        }
+    }
+    for (file, events) in &after.recording.events {
+        for (line, event) in events {
+            let Event::Registration { target, is_typed } = event else {
+                continue;
+            };
+            if !is_typed {
+                let advice = "register a typed handler, with api_version=1";
+                seen.push(leftover(
+                    file,
+                    *line,
+                    format!("`{target}` is still registered as a legacy kernel"),
+                    advice,
+                ));
+            } else if after
+                .recording
+                .calls
+                .iter()
+                .any(|call| call.target == *target && !call.is_typed)
+            {
+                let advice = "make its call with jax.ffi.ffi_lowering";
+                seen.push(leftover(
+                    file,
+                    *line,
+                    format!("`{target}` still gets a legacy call"),
+                    advice,
+                ));
+            }
+        }
+    }
+    found.extend(
+        seen.into_iter()
+            .filter(|it| !known.contains(&(it.file.clone(), it.line))),
+    );
+    found
+}
+
+/// The line of `to` that a line of `from` has become.
+pub fn moved_line(from: &str, to: &str, line: usize) -> usize {
+    let diff = similar::TextDiff::from_lines(from, to);
+    let index = line.saturating_sub(1);
+    let Some(change) = diff
+        .ops()
+        .iter()
+        .find(|change| change.old_range().contains(&index))
+    else {
+        return line;
+    };
+    let new = change.new_range();
+    1 + new.start + (index - change.old_range().start).min(new.len().saturating_sub(1))
+}

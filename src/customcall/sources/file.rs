@@ -1,0 +1,131 @@
+//! A source file, as text that can be edited and stored again as it was.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::support::error::Result;
+use crate::support::files;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Python,
+    Cython,
+    C,
+    /// With CUDA and HIP.
+    Cpp,
+}
+
+impl Language {
+    pub fn of(path: &Path) -> Option<Self> {
+        Some(match path.extension()?.to_str()? {
+            "py" => Self::Python,
+            "pyx" | "pxd" | "pxi" => Self::Cython,
+            "c" => Self::C,
+            "cc" | "cpp" | "cxx" | "cu" | "hip" | "h" | "hh" | "hpp" | "hxx" | "cuh" | "inl" => {
+                Self::Cpp
+            }
+            _ => return None,
+        })
+    }
+
+    pub fn has_python(self) -> bool {
+        matches!(self, Self::Python | Self::Cython)
+    }
+}
+
+#[derive(Clone)]
+pub struct SourceFile {
+    pub path: PathBuf,
+    pub language: Language,
+    /// Lines end in a line feed, however they are stored.
+    pub text: String,
+    has_crlf: bool,
+    /// What is not UTF-8 is read as Latin-1, which keeps every byte.
+    is_latin1: bool,
+}
+
+impl SourceFile {
+    pub fn read(path: &Path, language: Language) -> Result<Self> {
+        let (text, is_latin1) = match String::from_utf8(files::read(path)?) {
+            Ok(text) => (text, false),
+            Err(error) => (
+                error.as_bytes().iter().copied().map(char::from).collect(),
+                true,
+            ),
+        };
+        let has_crlf =
+            text.contains('\n') && text.matches("\r\n").count() == text.matches('\n').count();
+        let text = if has_crlf {
+            text.replace("\r\n", "\n")
+        } else {
+            text
+        };
+        Ok(Self {
+            has_crlf,
+            is_latin1,
+            ..Self::new(path.to_owned(), language, text)
+        })
+    }
+
+    pub fn new(path: PathBuf, language: Language, text: String) -> Self {
+        Self {
+            path,
+            language,
+            text,
+            has_crlf: false,
+            is_latin1: false,
+        }
+    }
+
+    pub fn with_text(&self, text: String) -> Self {
+        Self {
+            path: self.path.clone(),
+            text,
+            ..*self
+        }
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        let text = self
+            .text
+            .replace('\n', if self.has_crlf { "\r\n" } else { "\n" });
+        match self.is_latin1 {
+            true => text.chars().map(|character| character as u8).collect(),
+            false => text.into_bytes(),
+        }
+    }
+
+    /// Counts from 1.
+    pub fn line(&self, offset: usize) -> usize {
+        1 + memchr::memchr_iter(b'\n', &self.text.as_bytes()[..offset]).count()
+    }
+
+    pub fn line_start(&self, offset: usize) -> usize {
+        self.text[..offset].rfind('\n').map_or(0, |end| end + 1)
+    }
+
+    /// The start of the next line.
+    pub fn line_end(&self, offset: usize) -> usize {
+        self.text[offset..]
+            .find('\n')
+            .map_or(self.text.len(), |end| offset + end + 1)
+    }
+
+    pub fn indentation(&self, offset: usize) -> &str {
+        let line = &self.text[self.line_start(offset)..];
+        &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
+    }
+
+    /// Whether only a comment shares the lines of `span`.
+    pub fn is_alone(&self, span: Range<usize>) -> bool {
+        let after = self.text[span.end..self.line_end(span.end)].trim();
+        let before = self.text[self.line_start(span.start)..span.start].trim();
+        before.is_empty() && (after.is_empty() || after.starts_with('#'))
+    }
+
+    /// The number of leading folders that two files share, and more for the same file.
+    pub fn closeness(&self, other: &Self) -> usize {
+        let pairs = self.path.components().zip(other.path.components());
+        pairs.take_while(|(mine, theirs)| mine == theirs).count()
+    }
+}

@@ -1,0 +1,21 @@
+//! Finds legacy custom calls in a library's source: Python, Cython, C, C++ and CUDA.
+//!
+//! Invariant: none of the library's code runs here.
+
+mod discovery;
+mod file;
+mod findings;
+mod names;
+mod native;
+mod python;
+mod python_uses;
+mod tokens;
+
+pub use discovery::{Project, locate_package};
+pub use file::Language;
+pub(super) use file::SourceFile;
+pub use findings::{Finding, Rule};
+pub(super) use names::{Fix, Name, Role};
+pub(super) use native::{Capsule, Convention, Kernel, Native, Usage};
+pub(super) use python::{Binding, Python, PythonFile, ancestors, arguments, children, is_jaxs};
+pub(super) use python_uses::Use;
