@@ -29,6 +29,7 @@ mod shape;
 mod sharding;
 pub mod shardy;
 pub mod text;
+mod trip_count;
 mod values;
 pub mod verify;
 
@@ -47,6 +48,7 @@ pub use module::{Alias, CPU_COMPILER_MARK, EDITED_MARK, GPU_COMPILER_MARK, Heade
 pub use opcode::{Arity, Opcode};
 pub use shape::{Joined, Shape, Signature};
 pub use sharding::{DimensionSharding, NamedSharding, ShardGroup, Sharding, ShardingKind, Tiling};
+pub use trip_count::{Counter, trip_count};
 pub use values::*;
 
 /// Readers refuse deeper tuples, so code may recurse over a shape or a literal.

@@ -1,6 +1,9 @@
 //! The one list of passes: names, arguments and summaries.
 
+use std::sync::LazyLock;
+
 use super::pipeline::Context;
+use super::rewrites::{REWRITES, Rewrite, Sites};
 use super::*;
 use crate::hlo::Module;
 use crate::support::error::{Error, Result};
@@ -8,6 +11,7 @@ use crate::support::error::{Error, Result};
 /// A pass with its argument bound.
 pub(super) type Action = Box<dyn Fn(&mut Module, &Context) -> Result<bool>>;
 
+#[derive(Clone)]
 pub struct Pass {
     pub name: &'static str,
     /// What may follow the name after `=`.
@@ -16,11 +20,13 @@ pub struct Pass {
     pub(super) kind: Kind,
 }
 
+#[derive(Clone)]
 pub(super) enum Kind {
     Plain(fn(&mut Module, &Context) -> Result<bool>),
     WithArgument(fn(Option<&str>) -> Result<Action>),
     /// These passes in turn, until none changes anything.
     FixedPoint(&'static [&'static str]),
+    Rewrite(&'static Rewrite),
 }
 
 const fn plain(
@@ -36,7 +42,18 @@ const fn plain(
     }
 }
 
-pub const PASSES: &[Pass] = &[
+/// The general passes, and then the rewrites of `speedup`.
+pub static PASSES: LazyLock<Vec<Pass>> = LazyLock::new(|| {
+    let rewrites = REWRITES.iter().map(|rewrite| Pass {
+        name: rewrite.name,
+        argument: rewrite.settings.first().map(|_| "N"),
+        summary: rewrite.summary,
+        kind: Kind::Rewrite(rewrite),
+    });
+    GENERAL.iter().cloned().chain(rewrites).collect()
+});
+
+const GENERAL: &[Pass] = &[
     Pass {
         name: "simplify",
         argument: None,
@@ -131,4 +148,28 @@ pub(super) fn find(name: &str) -> Result<&'static Pass> {
             .with_help("`xlatool opt --list-passes` shows them all")
             .suggesting(name, PASSES.iter().map(|pass| pass.name))
     })
+}
+
+/// A rewrite as a pass. It leaves a module that it has nothing to do in as it is.
+pub(super) fn rewriting(rewrite: &'static Rewrite, argument: Option<&str>) -> Result<Action> {
+    let name = rewrite.name;
+    let setting = match (argument, rewrite.settings) {
+        (None, settings) => settings.first().copied().unwrap_or(0),
+        (Some(_), []) => return Err(Error::usage(format!("the pass `{name}` takes no argument"))),
+        (Some(text), [usual, ..]) => text.parse().ok().filter(|&n| n > 0).ok_or_else(|| {
+            Error::usage(format!("`{text}` is not a positive whole number"))
+                .with_help(format!("write it as in {name}={usual}"))
+        })?,
+    };
+    Ok(Box::new(move |module, _| {
+        let mut rewritten = module.clone();
+        rewrites::prepare(&mut rewritten)?;
+        let mut sites = Sites::new(rewrite.processors[0]);
+        sites.setting = setting;
+        let changed = rewrite.apply(&mut rewritten, &mut sites);
+        if changed {
+            *module = rewritten;
+        }
+        Ok(changed)
+    }))
 }

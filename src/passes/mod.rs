@@ -17,9 +17,11 @@ mod inline;
 pub mod lowering;
 mod migrate_custom_calls;
 mod names;
+mod pattern;
 mod pipeline;
 pub mod reference;
 mod rewrite;
+pub mod rewrites;
 mod strip;
 mod stub_custom_calls;
 

@@ -100,6 +100,7 @@ impl Stage {
             (Kind::WithArgument(bind), _) => {
                 bind(argument).map_err(|error| error.context(format!("pass `{name}`")))?
             }
+            (Kind::Rewrite(rewrite), _) => catalog::rewriting(rewrite, argument)?,
             (_, Some(_)) => {
                 return Err(Error::usage(format!("the pass `{name}` takes no argument")));
             }

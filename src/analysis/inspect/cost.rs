@@ -8,7 +8,7 @@ use std::ops::{Add, Mul};
 use serde::Serialize;
 
 use super::library_calls;
-use super::trip_count::trip_count;
+use crate::hlo::trip_count;
 use crate::hlo::{CompId, Computation, Instruction, Module, Opcode, Shape, WindowDimension};
 
 /// All sums saturate.

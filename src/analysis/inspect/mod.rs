@@ -5,7 +5,6 @@ mod cost;
 mod display;
 mod library_calls;
 mod overview;
-mod trip_count;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -5,6 +5,7 @@ mod arithmetic;
 mod movement;
 
 use super::build::overwrite;
+use super::pattern::Node;
 use super::rewrite::{Outcome, Rewriter, keeping_entry_layout, open_computations};
 use crate::hlo::{Computation, InstrId, Instruction, Literal, Module, Opcode};
 
@@ -18,57 +19,9 @@ enum Identity {
     Scaled(Literal),
 }
 
-/// An instruction under a rule's eyes.
-#[derive(Clone, Copy)]
-struct Node<'c> {
-    computation: &'c Computation,
-    id: InstrId,
-}
-
-impl std::ops::Deref for Node<'_> {
-    type Target = Instruction;
-
-    fn deref(&self) -> &Instruction {
-        &self.computation[self.id]
-    }
-}
-
-impl<'c> Node<'c> {
-    fn operand(self, index: usize) -> Self {
-        Self {
-            id: self.operands[index],
-            ..self
-        }
-    }
-
-    /// Its first operand, if it has this opcode and nothing that would be lost by looking through
-    /// it.
-    fn inside(self, opcode: Opcode) -> Option<Self> {
-        let is_bare = || {
-            self.sharding().is_none()
-                && self.unknown_attributes().is_empty()
-                && self.shape.is_static()
-        };
-        (self.opcode == opcode && is_bare())
-            .then(|| self.operand(0))
-            .filter(|inner| inner.shape.is_static())
-    }
-
-    /// A constant whose first element is in every element of this value.
-    fn splat(self) -> Option<&'c Literal> {
-        let source = self.inside(Opcode::Broadcast).unwrap_or(self);
-        self.computation[source.id]
-            .literal()
-            .filter(|literal| source.opcode == Opcode::Constant && literal.is_splat())
-    }
-
+impl Node<'_> {
     fn value(self) -> Identity {
         Identity::Value(self.id)
-    }
-
-    /// Another way to the same shape.
-    fn as_op(self, opcode: Opcode, operands: impl IntoIterator<Item = InstrId>) -> Instruction {
-        Instruction::new(opcode, self.shape.clone(), operands)
     }
 }
 

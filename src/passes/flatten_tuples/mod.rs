@@ -18,7 +18,12 @@ pub fn flatten_tuples(module: &mut Module) -> bool {
         .frontend_attributes
         .keys()
         .any(|key| key.contains("tuple"));
-    let mut changed = boundary::flatten_all(module) | (!is_described && flatten_entry(module));
+    boundary::flatten_all(module) | (!is_described && flatten_entry(module)) | cancel_tuples(module)
+}
+
+/// Removes the tuples that are only taken apart again, and changes no signature.
+pub(super) fn cancel_tuples(module: &mut Module) -> bool {
+    let mut changed = false;
     let rewriter = Rewriter::new(module);
     keeping_entry_layout(module, |module| {
         for id in open_computations(module) {
