@@ -12,7 +12,7 @@ pub enum Processor {
 }
 
 /// Assumed for a loop whose length the module does not tell.
-const UNKNOWN_TRIPS: u64 = 20;
+pub(super) const UNKNOWN_TRIPS: u64 = 20;
 
 impl Processor {
     /// One kernel that does so many operations in a matrix product, and moves so many bytes.

@@ -5,9 +5,20 @@
 //! integer by its own logic. It never looks at what sample inputs hold.
 //! Invariant: a rewrite takes a module that [`prepare`] has simplified, and keeps its signature.
 
+mod axes;
+mod barriers;
+mod contractions;
+mod convolutions;
 mod cost;
+mod demand;
+mod emit;
+mod loops;
 mod prepare;
 mod sites;
+mod slices;
+mod small_matrices;
+mod tiling;
+mod top_k;
 
 pub use cost::{Processor, estimate};
 pub use prepare::prepare;
@@ -29,8 +40,92 @@ pub struct Rewrite {
     run: fn(&mut Module, &mut Sites) -> bool,
 }
 
+const ANY: &[Processor] = &[Processor::Cpu, Processor::Cuda];
+const CPU: &[Processor] = &[Processor::Cpu];
+
 /// In the order in which they are applied.
-pub const REWRITES: &[Rewrite] = &[];
+pub const REWRITES: &[Rewrite] = &[
+    Rewrite {
+        name: "slice-first",
+        summary: "Compute only the part of a product that is used",
+        processors: ANY,
+        settings: &[],
+        is_lint: true,
+        run: slices::run,
+    },
+    Rewrite {
+        name: "contraction-order",
+        summary: "Order products, sums, gathers and one-hot arrays by cost",
+        processors: ANY,
+        settings: &[],
+        is_lint: true,
+        run: contractions::run,
+    },
+    Rewrite {
+        name: "top-k",
+        summary: "Replace a sort of which few elements are used",
+        processors: ANY,
+        settings: &[],
+        is_lint: true,
+        run: top_k::run,
+    },
+    Rewrite {
+        name: "loop-products",
+        summary: "Move products out of loops, a weight's gradient too",
+        processors: ANY,
+        settings: &[],
+        is_lint: false,
+        run: loops::move_products,
+    },
+    Rewrite {
+        name: "depthwise",
+        summary: "Write depthwise convolutions as shifted products (CPU)",
+        processors: CPU,
+        settings: &[],
+        is_lint: true,
+        run: convolutions::expand_depthwise,
+    },
+    Rewrite {
+        name: "convolution-axes",
+        summary: "Order the axes of convolutions in loops (CPU)",
+        processors: CPU,
+        settings: &[],
+        is_lint: true,
+        run: convolutions::order_axes,
+    },
+    Rewrite {
+        name: "small-matrices",
+        summary: "Write out tiny solves (1) and products too (2) (CPU)",
+        processors: CPU,
+        settings: &[small_matrices::WITH_PRODUCTS, 1],
+        is_lint: false,
+        run: small_matrices::run,
+    },
+    Rewrite {
+        name: "tile",
+        summary: "Compute a large intermediate in tiles of N KiB (CPU)",
+        processors: CPU,
+        settings: &[1024, 4096],
+        is_lint: false,
+        run: tiling::run,
+    },
+    Rewrite {
+        name: "store-once",
+        summary: "Store a value that fusion would compute many times (CPU)",
+        processors: CPU,
+        settings: &[],
+        is_lint: false,
+        run: barriers::run,
+    },
+    Rewrite {
+        name: "unroll",
+        summary: "Run N steps of a loop in each trip",
+        processors: ANY,
+        settings: &[8, 32],
+        is_lint: false,
+        run: loops::unroll,
+    },
+];
 
 impl Rewrite {
     /// Rewrites a prepared module, which stays prepared. `sites` gets what was done.

@@ -1,8 +1,8 @@
 //! What a rewrite is told, and where it notes what it did.
 
 use super::cost::{self, Processor};
-use crate::hlo::{Attr, CompId, Computation, InstrId, Instruction, Metadata, Module};
-use crate::passes::rewrite::open_computations;
+use crate::hlo::{Attr, CompId, Computation, InstrId, Instruction, Metadata, Module, Opcode};
+use crate::passes::rewrite::{Outcome, Rewriter, open_computations};
 
 /// A place that was rewritten.
 #[derive(Clone)]
@@ -26,10 +26,14 @@ pub struct Sites {
     pub setting: u32,
     /// Places where [`Site::moves_nans`] would hold are left alone.
     pub keeps_nans: bool,
+    /// A place that would save less than this share of the module's time is left alone.
+    pub least_share: f64,
     pub found: Vec<Site>,
     rule: &'static str,
     /// By computation, how often it runs.
     runs: Vec<f64>,
+    /// The estimate for the whole module.
+    seconds: f64,
 }
 
 impl Sites {
@@ -38,6 +42,8 @@ impl Sites {
             processor,
             setting: 0,
             keeps_nans: false,
+            least_share: 0.0,
+            seconds: 0.0,
             found: Vec::new(),
             rule: "",
             runs: Vec::new(),
@@ -45,7 +51,18 @@ impl Sites {
     }
 
     pub(super) fn start(&mut self, rule: &'static str, module: &Module) {
-        (self.rule, self.runs) = (rule, cost::runs(module));
+        (self.rule, self.seconds) = (rule, cost::estimate(module, self.processor));
+        self.count_runs(module);
+    }
+
+    /// Needed again once computations have been added.
+    pub(super) fn count_runs(&mut self, module: &Module) {
+        self.runs = cost::runs(module);
+    }
+
+    /// What a rewrite must save each time that `within` runs.
+    pub(super) fn least_seconds(&self, within: CompId) -> f64 {
+        self.least_share * self.seconds / self.runs(within)
     }
 
     /// How often a computation runs in one run of the module.
@@ -93,16 +110,50 @@ pub(super) fn each_computation(
     changed
 }
 
+/// Shows `rule` each instruction that is free to change. What `rule` gives takes its place, and
+/// what `rule` adds gets its source line.
+pub(super) fn replace_each(
+    computation: &mut Computation,
+    mut rule: impl FnMut(&mut Computation, InstrId) -> Option<InstrId>,
+) -> bool {
+    let rewriter = Rewriter {
+        layouts_matter: false,
+    };
+    rewriter.sweep(computation, |computation, id| {
+        // A custom call's frontend attributes only describe the call. Those of other ops are
+        // instructions to the compiler.
+        let old = &computation[id];
+        if old.sharding().is_some()
+            || old.has(Attr::FrontendAttributes) && old.opcode != Opcode::CustomCall
+        {
+            return Outcome::Kept;
+        }
+        let Some(new) = at_line_of(computation, id, |out| rule(out, id)) else {
+            return Outcome::Kept;
+        };
+        computation[id].remove(Attr::FrontendAttributes);
+        Outcome::Equals(new)
+    })
+}
+
 /// Runs `build`, and gives the instructions that it adds the source line of `like`.
 pub(super) fn at_line_of<T>(
     computation: &mut Computation,
     like: InstrId,
     build: impl FnOnce(&mut Computation) -> T,
 ) -> T {
-    let (first, like) = (computation.ids().len(), computation[like].clone());
+    let first = computation.id_limit();
     let built = build(computation);
-    for at in first..computation.ids().len() {
-        let id = computation.ids()[at];
+    if computation.id_limit() == first {
+        return built;
+    }
+    let like = computation[like].clone();
+    let added = computation
+        .ids()
+        .iter()
+        .rev()
+        .take_while(|id| id.index() >= first);
+    for id in Vec::from_iter(added.copied()) {
         if !computation[id].has(Attr::Metadata) {
             computation[id].copy_attribute(&like, Attr::Metadata);
         }

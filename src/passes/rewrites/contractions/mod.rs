@@ -1,0 +1,285 @@
+//! Chooses the order of a contraction by cost: a chain of products, sums, diagonals, repeats,
+//! gathers, scatter-adds, one-hot arrays and sparse constants.
+//!
+//! Assumes that rounding may differ, and that zero times any element is zero.
+
+mod labels;
+mod network;
+mod order;
+pub(super) mod split;
+mod write;
+
+use self::network::{Array, Axis, Network, Reach, Seen, is_ordinary_float};
+use self::order::Order;
+use super::sites::{at_line_of, each_computation, replace_each};
+use super::{Sites, prepare};
+use crate::hlo::{CompId, Computation, InstrId, Instruction, Module, Opcode};
+use crate::passes::build::overwrite;
+use crate::passes::pattern::Node;
+use crate::passes::rewrite::survey;
+
+/// The estimates are rough, so a new order must be this much cheaper.
+const MARGIN: f64 = 1.5;
+/// A long chain has more factors than one network holds.
+const MOST_ROUNDS: usize = 3;
+
+pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
+    let mut changed = false;
+    for _ in 0..MOST_ROUNDS {
+        let round = each_computation(module, |module, id, computation| {
+            let mut split = computation.clone();
+            split_around_indexing(&mut split);
+            let is_better = reorder(module, id, &mut split, sites);
+            if is_better {
+                *computation = split;
+            }
+            is_better
+        });
+        if !round {
+            break;
+        }
+        changed = true;
+        prepare::tidy(module);
+    }
+    changed
+}
+
+/// A graph network multiplies `concatenate([h[senders], h[receivers]])`, and its gradient scatters
+/// slices of a product.
+fn split_around_indexing(computation: &mut Computation) {
+    let users = computation.users();
+    let feeds_scatter = |computation: &Computation, id: InstrId| {
+        users[id]
+            .iter()
+            .any(|&user| computation[user].opcode == Opcode::Scatter)
+    };
+    let limit = computation.id_limit();
+    replace_each(computation, |computation, id| {
+        if computation[id].opcode != Opcode::Slice {
+            return split::over_concatenation(computation, id, |computation, parts| {
+                parts
+                    .iter()
+                    .any(|&part| repeats_rows(Node::new(computation, part)))
+            });
+        }
+        let product = Some(computation[id].operands[0]).filter(|id| id.index() < limit)?;
+        let slices = &users[product];
+        let count = |&id: &InstrId| computation[id].shape.element_count();
+        let is_worth = slices
+            .iter()
+            .all(|&user| computation[user].opcode == Opcode::Slice)
+            && slices
+                .iter()
+                .any(|&slice| feeds_scatter(computation, slice))
+            && slices.iter().map(count).sum::<u64>() <= count(&product);
+        is_worth.then(|| split::under_slice(computation, id))?
+    });
+    prepare::drop_unused(computation);
+}
+
+fn repeats_rows(node: Node) -> bool {
+    match node.opcode {
+        Opcode::Select => repeats_rows(node.operand(1)),
+        Opcode::Reshape => repeats_rows(node.operand(0)),
+        Opcode::Gather | Opcode::Broadcast => {
+            node.shape.element_count() >= 4 * node.operand(0).shape.element_count()
+        }
+        _ => false,
+    }
+}
+
+/// A cheaper way to one value.
+struct Plan {
+    network: Network,
+    order: Order,
+    saved: f64,
+    /// Of the instructions that it makes needless.
+    costliest: InstrId,
+}
+
+/// Goes from the results back, so that the largest expression is seen first.
+fn reorder(
+    module: &mut Module,
+    within: CompId,
+    computation: &mut Computation,
+    sites: &mut Sites,
+) -> bool {
+    let (ids, is_ordered) = survey(computation);
+    let mut uses = vec![0; computation.id_limit()];
+    uses[computation.root().index()] = 1;
+    for &id in &ids {
+        computation[id]
+            .operands
+            .iter()
+            .for_each(|operand| uses[operand.index()] += 1);
+    }
+    let mut changed = false;
+    for &id in ids.iter().rev() {
+        use Opcode::*;
+        let root = Node::new(computation, id);
+        let is_root = matches!(root.opcode, Dot | Reduce | Gather | Scatter | DynamicSlice)
+            && uses[id.index()] > 0
+            && !is_ordered[id.index()]
+            && is_ordinary_float(root.shape.element_type())
+            && root.shape.element_count() > 0;
+        if !is_root {
+            continue;
+        }
+        let least = sites.least_seconds(within);
+        let plans = [Reach::OwnValues, Reach::SharedIndexing, Reach::Everything]
+            .into_iter()
+            .filter_map(|reach| Network::read(module, root, &uses, reach))
+            .filter(|network| !(sites.keeps_nans && network.has_structural_zeros()))
+            .filter_map(|network| plan(network, root, &uses, sites, least));
+        let Some(plan) =
+            plans.reduce(|best, next| if next.saved > best.saved { next } else { best })
+        else {
+            continue;
+        };
+        let (message, advice) = describe(&plan.network);
+        let site = sites.note(
+            within,
+            &computation[plan.costliest],
+            plan.saved,
+            message,
+            advice,
+        );
+        site.moves_nans = plan.network.has_structural_zeros();
+
+        let (shape, first) = (root.shape.clone(), computation.ids().len());
+        let value = at_line_of(computation, plan.costliest, |out| {
+            write::write(module, out, (&plan.network, &plan.order), &shape)
+        });
+        uses.resize(computation.id_limit(), 0);
+        let added = computation.ids()[first..]
+            .iter()
+            .flat_map(|&new| &computation[new].operands);
+        added
+            .chain([&value])
+            .for_each(|operand| uses[operand.index()] += 1);
+        release(computation, id, |operand| {
+            uses[operand.index()] -= 1;
+            uses[operand.index()] == 0
+        });
+        overwrite(
+            &mut computation[id],
+            Instruction::new(Reshape, shape, [value]),
+        );
+        changed = true;
+    }
+    computation.restore_order();
+    changed
+}
+
+fn plan(network: Network, root: Node, uses: &[u32], sites: &Sites, least: f64) -> Option<Plan> {
+    let computation = root.computation;
+    let is_factor = |id: InstrId| {
+        let holds =
+            |array: &Array| matches!(array, Array::Value(own) | Array::Mask(own, _) if *own == id);
+        network.base == Some(id) || network.factors.iter().any(|factor| holds(&factor.array))
+    };
+    let (mut left, mut needless) = (rustc_hash::FxHashMap::default(), vec![root.id]);
+    release(computation, root.id, |operand| {
+        let left = left.entry(operand).or_insert(uses[operand.index()]);
+        *left -= 1;
+        let goes = *left == 0 && !is_factor(operand);
+        needless.extend(goes.then_some(operand));
+        goes
+    });
+    // XLA fuses elementwise ops into their users, so leaving them out saves nothing.
+    needless.retain(|&id| !computation[id].opcode.is_elementwise());
+    let seconds = |&id: &InstrId| sites.processor.seconds(computation, id);
+    let before: f64 = needless.iter().map(seconds).sum();
+    if before < least {
+        return None;
+    }
+    let width = root.shape.element_type().byte_width() as f64;
+    let order = order::cheapest(&network, sites.processor, width)?;
+    let saved = before - order.seconds;
+    let costliest = *needless
+        .iter()
+        .max_by(|a, b| seconds(a).total_cmp(&seconds(b)))?;
+    (before > MARGIN * order.seconds && saved >= least).then_some(Plan {
+        network,
+        order,
+        saved,
+        costliest,
+    })
+}
+
+/// Tells `loses_use` of each operand of `id`, and goes on with those for which that was the last use.
+fn release(computation: &Computation, id: InstrId, mut loses_use: impl FnMut(InstrId) -> bool) {
+    let mut pending = vec![id];
+    while let Some(id) = pending.pop() {
+        pending.extend(
+            computation[id]
+                .operands
+                .iter()
+                .copied()
+                .filter(|&each| loses_use(each)),
+        );
+    }
+}
+
+fn describe(network: &Network) -> (&'static str, String) {
+    const CASES: [(Seen, &str, &str); 4] = [
+        (
+            Seen::ONE_HOT,
+            "A product with a one-hot array multiplies mostly by zero",
+            "index in place of `one_hot(ids, n) @ table`: `table.at[ids].get(mode=\"fill\", fill_value=0, wrap_negative_indices=False)`; for the transposed product, use `jax.ops.segment_sum(rows, ids, n)`",
+        ),
+        (
+            Seen::SPARSE,
+            "A product with a constant matrix multiplies mostly by zero",
+            "keep only the elements that are not zero and their columns: `(values * x[columns]).sum(1)`",
+        ),
+        (
+            Seen::DIAGONAL,
+            "A whole matrix product is computed, where a diagonal is all that counts",
+            "write `a * v` for `a @ jnp.diag(v)`, `jnp.sum(a * b.T)` for `jnp.trace(a @ b)`, and `jnp.sum(a * b.T, 1)` for `jnp.diag(a @ b)`",
+        ),
+        (
+            Seen::INDEXING,
+            "A product is computed on the side of an indexing that has more rows",
+            "multiply where there are fewer rows: `(h @ w)[i]` when `i` repeats the rows of `h`, and `h[i] @ w` when it picks a few",
+        ),
+    ];
+    if let Some((_, message, advice)) = CASES.iter().find(|(seen, ..)| network.seen.contains(*seen))
+    {
+        return (message, (*advice).to_owned());
+    }
+    let message = match network.seen.contains(Seen::REPEAT) {
+        true => "A product or a sum runs over values that were repeated",
+        false => "Products and sums are computed in a costly order",
+    };
+    (
+        message,
+        format!("write them as one `{}`", as_einsum(network)),
+    )
+}
+
+fn as_einsum(network: &Network) -> String {
+    let mut named = Vec::new();
+    let mut letters = |axes: &[Axis]| -> String {
+        let letter = |label| {
+            let at = named
+                .iter()
+                .position(|&each| each == label)
+                .unwrap_or(named.len());
+            named.extend((at == named.len()).then_some(label));
+            ('a'..='z').chain('A'..='Z').nth(at).unwrap_or('?')
+        };
+        network.labels.atoms(axes).into_iter().map(letter).collect()
+    };
+    let mut inputs: Vec<String> = network
+        .factors
+        .iter()
+        .map(|factor| letters(&factor.axes))
+        .collect();
+    inputs.retain(|letters| !letters.is_empty());
+    let output = letters(&network.output);
+    format!(
+        "jnp.einsum(\"{}->{output}\", ..., optimize=\"optimal\")",
+        inputs.join(",")
+    )
+}

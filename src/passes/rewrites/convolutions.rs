@@ -1,0 +1,276 @@
+//! The convolutions that XLA's CPU compiler has no fast kernel for.
+//!
+//! Assumes only that rounding may differ.
+
+use super::Sites;
+use super::emit::accumulator;
+use super::sites::{each_computation, replace_each};
+use crate::hlo::{
+    Computation, DimLabels, InstrId, Instruction, Module, Opcode, PaddingDimension, Shape,
+    SliceDimension, WindowDimension, attr, inverse_permutation,
+};
+use crate::passes::pattern::Node;
+use crate::passes::rewrites::cost::flops;
+
+/// Each position in a kernel becomes instructions of its own.
+const MOST_TAPS: i64 = 49;
+/// What the CPU does in a convolution that it has no kernel for, in operations a second.
+const SLOW_RATE: f64 = 3e9;
+
+/// A convolution whose operands have their axes in the order that the CPU's kernels take.
+struct Canonical {
+    /// Batch, space, features.
+    input: InstrId,
+    /// Space, input features, output features.
+    kernel: InstrId,
+    window: Vec<WindowDimension>,
+    /// Of the result, in the order of the input.
+    sizes: Vec<i64>,
+}
+
+fn axis_orders(labels: &DimLabels) -> [Vec<i64>; 3] {
+    [
+        [
+            &[labels.input_batch],
+            &labels.input_spatial[..],
+            &[labels.input_feature],
+        ]
+        .concat(),
+        [
+            &labels.kernel_spatial[..],
+            &[labels.kernel_input_feature, labels.kernel_output_feature],
+        ]
+        .concat(),
+        [
+            &[labels.output_batch],
+            &labels.output_spatial[..],
+            &[labels.output_feature],
+        ]
+        .concat(),
+    ]
+}
+
+/// Computes a convolution through `canonical`, which gives its result with the axes in that order.
+fn through_canonical(
+    out: &mut Computation,
+    id: InstrId,
+    canonical: impl FnOnce(&mut Computation, Canonical) -> InstrId,
+) -> Option<InstrId> {
+    let old = out[id].clone();
+    let [input, kernel, result] = axis_orders(old.dim_labels()?);
+    let parts = Canonical {
+        input: out.add_transpose(old.operands[0], input),
+        kernel: out.add_transpose(old.operands[1], kernel),
+        window: old.window().to_vec(),
+        sizes: old.shape.with_axes(&result).dimensions().to_vec(),
+    };
+    let value = canonical(out, parts);
+    let value = out.add_convert(value, old.shape.element_type());
+    Some(out.add_transpose(value, inverse_permutation(&result)))
+}
+
+fn plain(computation: &Computation, id: InstrId) -> Option<Node<'_>> {
+    let node = Node::new(computation, id).of(Opcode::Convolution)?;
+    let is_usual = |at: usize| node.operand(at).shape.element_count() > 0;
+    let fits =
+        node.operands.len() == 2 && is_usual(0) && is_usual(1) && node.shape.element_count() > 0;
+    (fits && node.shape.element_type().is_float()).then_some(node)
+}
+
+/// XLA puts the axes of a convolution in order only in the entry computation.
+pub(super) fn order_axes(module: &mut Module, sites: &mut Sites) -> bool {
+    let entry = module.entry_id();
+    each_computation(module, |_, within, computation| {
+        within != entry
+            && replace_each(computation, |out, id| {
+                let node = plain(out, id)?;
+                if axis_orders(node.dim_labels()?)
+                    .iter()
+                    .all(|order| order.is_sorted())
+                {
+                    return None;
+                }
+                let message = "A convolution in a loop or a branch has its axes in an order for which the CPU has no kernel";
+                let advice = "unroll the loop, as in `lax.scan(..., unroll=True)`, or write it as a Python loop";
+                sites.note(within, &node, flops(node) / SLOW_RATE, message, advice);
+                let mut new = Instruction::clone(&node);
+                through_canonical(out, id, |out, parts| {
+                    let space = parts.window.len() as i64;
+                    let labels = DimLabels {
+                        input_batch: 0,
+                        input_spatial: (1..=space).collect(),
+                        input_feature: space + 1,
+                        kernel_spatial: (0..space).collect(),
+                        kernel_input_feature: space,
+                        kernel_output_feature: space + 1,
+                        output_batch: 0,
+                        output_spatial: (1..=space).collect(),
+                        output_feature: space + 1,
+                    };
+                    new.set(attr::DIM_LABELS, labels);
+                    new.shape = Shape::array(new.shape.element_type(), parts.sizes);
+                    out.copied(&new, [parts.input, parts.kernel])
+                })
+            })
+    })
+}
+
+/// A convolution with a group for each feature becomes a sum of shifted products, and so does its
+/// input's gradient. Its kernel's gradient, which has a group for each batch element, becomes a sum
+/// for each position in the kernel.
+pub(super) fn expand_depthwise(module: &mut Module, sites: &mut Sites) -> bool {
+    each_computation(module, |module, within, computation| {
+        replace_each(computation, |out, id| {
+            let node = plain(out, id)?;
+            let labels = node.dim_labels()?;
+            let size = |axis: i64| node.operand(0).sizes()[axis as usize];
+            let (features, batches) = (node.feature_group_count(), node.batch_group_count());
+            let is_gradient = batches > 1 && batches == size(labels.input_batch);
+            let taps: i64 = match is_gradient {
+                true => labels
+                    .output_spatial
+                    .iter()
+                    .map(|&axis| node.sizes()[axis as usize])
+                    .product(),
+                false => node.window().iter().map(|each| each.size).product(),
+            };
+            let is_depthwise = features > 1 && features == size(labels.input_feature);
+            if !(is_depthwise || is_gradient) || taps > MOST_TAPS {
+                return None;
+            }
+            let message =
+                "The CPU has no fast kernel for a depthwise convolution or for its gradients";
+            let advice = "write it as shifted products: `sum(padded[:, i : i + h, j : j + w] * kernel[i, j, 0] for i in range(3) for j in range(3))`";
+            sites.note(within, &node, flops(node) / SLOW_RATE, message, advice);
+            let element = accumulator(node.shape.element_type());
+            through_canonical(out, id, |out, mut parts| {
+                parts.input = out.add_convert(parts.input, element);
+                parts.kernel = out.add_convert(parts.kernel, element);
+                parts.make_plain(out);
+                match is_gradient {
+                    true => parts.sums_by_position(module, out),
+                    false => parts.shifted_products(out),
+                }
+            })
+        })
+    })
+}
+
+/// Every position in an array of these sizes, in row-major order.
+fn positions(sizes: &[i64]) -> Vec<Vec<i64>> {
+    sizes.iter().fold(vec![Vec::new()], |all, &size| {
+        let longer =
+            |start: &Vec<i64>| Vec::from_iter((0..size).map(|at| [&start[..], &[at]].concat()));
+        all.iter().flat_map(longer).collect()
+    })
+}
+
+impl Canonical {
+    /// Writes out the window's padding, holes and reversal.
+    fn make_plain(&mut self, out: &mut Computation) {
+        let mut padding = vec![PaddingDimension::default(); self.sizes.len()];
+        for (axis, window) in self.window.iter().enumerate() {
+            padding[1 + axis] = PaddingDimension {
+                low: window.padding_low,
+                high: window.padding_high,
+                interior: window.base_dilation - 1,
+            };
+            if window.reversed {
+                self.kernel = out.reversed(self.kernel, axis);
+            }
+        }
+        let zero = out.add_filled(&Shape::scalar(out.element(self.input)), 0.0);
+        self.input = out.add_pad(self.input, zero, padding);
+    }
+
+    /// A block of the input. `along` gives the start, the number of elements and their distance.
+    fn block(
+        &self,
+        out: &mut Computation,
+        input: InstrId,
+        along: impl Fn(usize, &WindowDimension) -> [i64; 3],
+    ) -> InstrId {
+        let whole = |limit| SliceDimension {
+            start: 0,
+            limit,
+            stride: 1,
+        };
+        let mut bounds: Vec<_> = out.sizes(input).into_iter().map(whole).collect();
+        for (axis, window) in self.window.iter().enumerate() {
+            let [start, count, stride] = along(axis, window);
+            bounds[1 + axis] = SliceDimension {
+                start,
+                limit: start + (count - 1) * stride + 1,
+                stride,
+            };
+        }
+        out.strided(input, bounds)
+    }
+
+    /// Repeats each feature for the outputs of its group.
+    fn with_outputs(&self, out: &mut Computation, input: InstrId) -> InstrId {
+        let mut sizes = out.sizes(input);
+        let last = sizes.len() - 1;
+        let repeated = [&sizes[..], &[self.sizes[last] / sizes[last]]].concat();
+        sizes[last] = self.sizes[last];
+        if repeated[last + 1] == 1 {
+            return input;
+        }
+        let repeated = out.spread(input, &repeated, &Vec::from_iter(0..=last as i64));
+        out.reshaped(repeated, &sizes)
+    }
+
+    fn shifted_products(&self, out: &mut Computation) -> InstrId {
+        let last = self.sizes.len() - 1;
+        let input = self.with_outputs(out, self.input);
+        // Fusion would compute the input anew for each shift.
+        let input = out.behind_barrier(input);
+        let taps = positions(&out.sizes(self.kernel)[..last - 1]);
+        let kernel = out.reshaped(self.kernel, &[taps.len() as i64, self.sizes[last]]);
+        let product = |(row, tap): (i64, Vec<i64>)| {
+            let shifted = self.block(out, input, |axis, window| {
+                [
+                    tap[axis] * window.window_dilation,
+                    self.sizes[1 + axis],
+                    window.stride,
+                ]
+            });
+            let weights = out.sliced(kernel, 0, row..row + 1);
+            let weights = out.reshaped(weights, &[self.sizes[last]]);
+            let weights = out.spread(weights, &self.sizes, &[last as i64]);
+            out.add_elementwise(Opcode::Multiply, &[shifted, weights])
+        };
+        let products: Vec<InstrId> = (0..).zip(taps).map(product).collect();
+        let sum = out.folded(Opcode::Add, &products);
+        out.behind_barrier(sum)
+    }
+
+    fn sums_by_position(&self, module: &mut Module, out: &mut Computation) -> InstrId {
+        let last = self.sizes.len() - 1;
+        // Both get the axes of the convolution whose gradient this is.
+        let mut order: Vec<i64> = (0..=last as i64).collect();
+        order.swap(0, last);
+        let input = out.add_transpose(self.input, order);
+        let input = self.with_outputs(out, input);
+        let input = out.behind_barrier(input);
+        let gradient = out.with_axis_moved(self.kernel, last - 1, 0);
+        let gradient = out.behind_barrier(gradient);
+        let sum = |position: Vec<i64>| {
+            let block = self.block(out, input, |axis, window| {
+                [
+                    position[axis] * window.stride,
+                    window.size,
+                    window.window_dilation,
+                ]
+            });
+            let products = out.add_elementwise(Opcode::Multiply, &[block, gradient]);
+            out.summed(module, products, &Vec::from_iter(0..last as i64))
+        };
+        let sums: Vec<InstrId> = positions(&self.sizes[1..last])
+            .into_iter()
+            .map(sum)
+            .collect();
+        let all = out.joined(&sums, 0);
+        out.reshaped(all, &self.sizes)
+    }
+}
