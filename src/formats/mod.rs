@@ -8,6 +8,7 @@ pub mod dump;
 mod form;
 mod saved_model;
 pub mod several;
+pub mod speedups;
 pub mod walk;
 
 use std::collections::BTreeSet;

@@ -15,7 +15,7 @@ macro_rules! embedded {
 }
 
 /// `sitecustomize.py` is written last, so that no Python finds half a hook.
-const HOOK: [(&str, &str); 11] = embedded![
+const HOOK: [(&str, &str); 12] = embedded![
     "xlatool_hook/__init__.py",
     "xlatool_hook/arrays.py",
     "xlatool_hook/folder.py",
@@ -25,6 +25,7 @@ const HOOK: [(&str, &str); 11] = embedded![
     "xlatool_hook/private.py",
     "xlatool_hook/program.py",
     "xlatool_hook/recorder.py",
+    "xlatool_hook/replacer.py",
     "xlatool_hook/signature.py",
     "sitecustomize.py",
 ];
@@ -48,20 +49,44 @@ impl Script {
         Ok(Self(command))
     }
 
+    /// Returns only if the command cannot be started.
+    pub fn capture_into(self, folder: &Path) -> Error {
+        self.start("XLATOOL_CAPTURE", folder)
+    }
+
+    /// Returns only if the command cannot be started.
+    pub fn apply_from(self, folder: &Path) -> Error {
+        self.start("XLATOOL_APPLY", folder)
+    }
+
     /// The command takes this process's place, and so gets its streams and signals, and gives its
-    /// exit status. Returns only if that fails.
-    pub fn capture_into(mut self, folder: &Path) -> Error {
+    /// exit status.
+    fn start(mut self, variable: &str, folder: &Path) -> Error {
         let failure = match std::path::absolute(folder) {
             Ok(folder) => self
                 .0
-                .env("XLATOOL_CAPTURE", folder)
-                .env("XLATOOL_CAPTURE_PID", std::process::id().to_string())
+                .env(variable, folder)
+                .env("XLATOOL_COMMAND_PID", std::process::id().to_string())
                 .exec(),
             Err(error) => error,
         };
         let program = self.0.get_program().display();
         Error::usage(format!("cannot start {program}: {failure}"))
     }
+}
+
+/// The hook of `apply` as one Python file. Importing it applies the folder that it lies in.
+pub fn importable_hook() -> String {
+    const HEAD: &str = "\"\"\"Import this before JAX compiles anything, and JAX uses the programs of this folder.\"\"\"\n\n\
+        from __future__ import annotations\n";
+    const PARTS: [&str; 2] = [
+        include_str!("xlatool_hook/private.py"),
+        include_str!("xlatool_hook/replacer.py"),
+    ];
+    let bodies = PARTS.map(|part| part.split_once("import annotations\n").unwrap_or_default().1);
+    let lines = bodies.iter().flat_map(|body| body.split_inclusive('\n'));
+    let code = String::from_iter(lines.filter(|line| !line.starts_with("from .private")));
+    format!("{HEAD}{code}\n\napply(os.path.dirname(os.path.abspath(__file__)))\n")
 }
 
 /// Checked first, so that a typing error costs no earlier capture.

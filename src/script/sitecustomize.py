@@ -16,24 +16,33 @@ if TYPE_CHECKING:
     from types import ModuleType
 
 HERE = os.path.dirname(os.path.abspath(__file__))
-FOLDER = os.environ.get("XLATOOL_CAPTURE", "")
+# Each command's folder. `capture` comes first, so that it records what `apply` hands to the compiler.
+FOLDERS = {name: folder for name in ("capture", "apply") if (folder := os.environ.get(f"XLATOOL_{name.upper()}"))}
 
 
-def _say(message: str) -> None:
-    os.write(2, f"xlatool capture: {message}\n".encode(errors="backslashreplace"))
+def _say(command: str, message: str) -> None:
+    os.write(2, f"xlatool {command}: {message}\n".encode(errors="backslashreplace"))
+
+
+def _load_hook() -> ModuleType:
+    from importlib import util
+
+    spec = util.spec_from_file_location("xlatool_hook", os.path.join(HERE, "xlatool_hook", "__init__.py"))
+    assert spec and spec.loader
+    hook = sys.modules["xlatool_hook"] = util.module_from_spec(spec)
+    spec.loader.exec_module(hook)
+    hook.hide_own_frames()
+    return hook
 
 
 def _install() -> None:
-    try:
-        from importlib import util
-
-        spec = util.spec_from_file_location("xlatool_hook", os.path.join(HERE, "xlatool_hook", "__init__.py"))
-        assert spec and spec.loader
-        hook = sys.modules["xlatool_hook"] = util.module_from_spec(spec)
-        spec.loader.exec_module(hook)
-        hook.install(FOLDER)
-    except Exception as error:  # noqa: BLE001 - no fault of ours may reach the script
-        _say(f"this process is not recorded: {error!r}")
+    hook = None
+    for command, folder in FOLDERS.items():
+        try:
+            hook = hook or _load_hook()
+            getattr(hook, command)(folder)
+        except Exception as error:  # noqa: BLE001 - no fault of ours may reach the script
+            _say(command, f"this process runs without the hook: {error!r}")
 
 
 class _JaxFinder:
@@ -58,20 +67,25 @@ class _JaxFinder:
         return spec
 
 
-def _say_if_empty(pid: int) -> None:
-    is_there = os.getpid() == pid and os.path.isdir(FOLDER)
-    if is_there and not any(name.startswith("module_") for name in os.listdir(FOLDER)):
-        _say(f"nothing was recorded in {FOLDER}: no JAX program was compiled")
+def _say_if_idle(pid: int) -> None:
+    if os.getpid() != pid:
+        return
+    folder = FOLDERS.get("capture", "")
+    if os.path.isdir(folder) and not any(name.startswith("module_") for name in os.listdir(folder)):
+        has_problems = os.path.exists(os.path.join(folder, "problems.jsonl"))
+        _say("capture", f"nothing was recorded in {folder}{'' if has_problems else ': no JAX program was compiled'}")
+    if "apply" in FOLDERS and "jax" not in sys.modules:
+        _say("apply", "nothing was replaced in this process: it did not import JAX")
 
 
 sys.path[:] = [entry for entry in sys.path if entry != HERE]
-if FOLDER:
+if FOLDERS:
     if "jax" in sys.modules:
         _install()
     else:
         sys.meta_path.insert(0, _JaxFinder())
-    if os.environ.get("XLATOOL_CAPTURE_PID") == str(os.getpid()):
-        atexit.register(_say_if_empty, os.getpid())
+    if os.environ.get("XLATOOL_COMMAND_PID") == str(os.getpid()):
+        atexit.register(_say_if_idle, os.getpid())
 
 # The user's own `sitecustomize` takes this one's place. `site` ignores the error if there is none.
 del sys.modules["sitecustomize"]

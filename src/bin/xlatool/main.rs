@@ -1,6 +1,7 @@
 //! The `xlatool` command: a file for each subcommand.
 
 mod adopt;
+mod apply;
 mod bench;
 mod bisect;
 mod bisect_report;
@@ -120,6 +121,7 @@ commands! {
     "Run a program": [
         run::Run,
         capture::Capture,
+        apply::Apply,
         compile::Compile,
         bench::Bench,
     ]

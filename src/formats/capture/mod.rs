@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::support::error::{Error, Result};
 use crate::support::files;
-pub use record::{Call, Cause, Constant, Loop, NonFinite, Recompile, Record, RecordedArray};
+pub use record::{Call, Cause, Constant, Key, Loop, NonFinite, Recompile, Record, RecordedArray};
 
 const MANIFEST: &str = "capture.json";
 const VERSION: u32 = 1;

@@ -26,6 +26,7 @@ pub struct Record {
     pub source: Option<String>,
     /// The line that defines its function.
     pub defined: Option<String>,
+    pub key: Option<Key>,
     pub jaxlib: String,
     /// `cpu` or `gpu`, as JAX names them.
     pub platform: String,
@@ -45,6 +46,16 @@ pub struct Record {
     /// Clauses such as "its results are missing: they would pass --max-size".
     pub lacks: Vec<String>,
     counter: Counter,
+}
+
+/// What the hook knows a module by, when a script compiles it again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Key {
+    name: String,
+    /// A digest of the types that it takes and gives.
+    signature: String,
+    /// A digest of its text without source lines.
+    code: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -1,4 +1,4 @@
-"""Records the JAX programs of the process that imports it. docs/capture.md has the folder's format."""
+"""Records or replaces the JAX programs of this process. docs/capture.md and docs/apply.md have the formats."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ import jax
 from . import private
 from .folder import Folder
 from .recorder import Recorder
+from .replacer import apply
+
+__all__ = ["apply", "capture", "hide_own_frames"]
 
 
-def install(path: str) -> None:
+def capture(path: str) -> None:
     folder = Folder(path)
     recorder = Recorder(folder)
     jax_title = f"JAX {jax.__version__}"
@@ -27,7 +30,12 @@ def install(path: str) -> None:
     with folder.guard("tracing times are missing"):
         jax.monitoring.register_event_duration_secs_listener(recorder.on_duration)
         jax.monitoring.register_event_listener(recorder.on_event)
-    # Else JAX takes our frames for the user's, in tracebacks and in a module's locations.
+        private.watch_for_bypass("compile", lambda problem: folder.report(f"{problem}, so a program is missing"))
+        private.watch_for_bypass("lower", lambda problem: folder.report(f"{problem}, so lowering times are missing"))
+
+
+def hide_own_frames() -> None:
+    """Else JAX takes them for the user's, in tracebacks and in a module's locations."""
     for role in ("hide from tracebacks", "hide from locations"):
         if hide := private.find(role):
             hide(os.path.dirname(__file__))

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
+
+import jax
 
 # Each role's names under `jax._src`, newest first.
 NAMES = {
@@ -19,6 +24,8 @@ NAMES = {
     "hide from tracebacks": ["traceback_util:register_exclusion"],
     "hide from locations": ["source_info_util:register_exclusion"],
 }
+# The public event that JAX sends after it has called a role's function.
+EVENTS = {"compile": "/backend_compile_duration", "lower": "/jaxpr_to_mlir_module_duration"}
 
 
 def _place(role: str) -> tuple[Any, str] | None:
@@ -43,6 +50,48 @@ def replace(role: str, wrap: Callable[[Any], Any]) -> bool:
     if place:
         setattr(*place, wrap(getattr(*place)))
     return bool(place)
+
+
+def watch_for_bypass(role: str, report: Callable[[str], None]) -> None:
+    """A release may keep a function, and no longer call it by the name that we have replaced."""
+    thread = threading.local()
+
+    def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def noting(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return original(*args, **kwargs)
+            finally:
+                thread.has_called = True
+
+        return noting
+
+    def on_duration(event: str, duration_secs: float, **_: object) -> None:
+        # The event also comes when the work ends in an exception.
+        if event.endswith(EVENTS[role]) and not vars(thread).pop("has_called", False) and not sys.exc_info()[0]:
+            report(f"JAX {jax.__version__} went around {NAMES[role][0]}")
+
+    if replace(role, wrap):
+        jax.monitoring.register_event_duration_secs_listener(on_duration)
+
+
+class CompileCall:
+    """A call of the role `compile`. Its parameters keep their names between releases, but not their places."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._function = function
+        self._given = inspect.signature(function).bind(*args, **kwargs).arguments
+        self.backend = self._given["backend"]
+        self.module = self._given["computation"]
+        self.options = self._given["compile_options"]
+
+    @property
+    def local_devices(self) -> list[Any]:
+        used = list(self._given.get("executable_devices") or self._given["devices"].flat)
+        return [device for device in self.backend.local_devices() if device in used]
+
+    def make_with(self, module: Any, options: Any) -> Any:
+        return self._function(**{**self._given, "computation": module, "compile_options": options})
 
 
 def jit_call(variables: Mapping[str, Any]) -> tuple[Any, Any, tuple[Any, ...], dict[str, Any]] | None:

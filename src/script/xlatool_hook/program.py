@@ -16,6 +16,7 @@ import jaxlib
 
 from . import arrays
 from .folder import Folder, NoRoomError
+from .replacer import module_key
 
 # A larger constant counts as an array, for --no-arrays and --max-size.
 MOST_ELEMENTS = 256
@@ -33,13 +34,13 @@ class Program:
         file, self._counts, self._index = folder.new_counter()
         self.record["counter"] = {"file": file, "index": self._index}
         self.changes_arguments = True
-        self._is_called = False
+        self.is_called = False
 
     def count(self) -> None:
         self._counts[self._index] += 1
 
     def is_first_call(self) -> bool:
-        was_called, self._is_called = self._is_called, True
+        was_called, self.is_called = self.is_called, True
         return not was_called
 
     def save(self) -> None:
@@ -63,6 +64,8 @@ class Program:
         ]
         device = backend.local_devices()[0]
         self.record.update(platform=device.platform, device=device.device_kind, xla_flags=flags)
+        with self._folder.guard("`apply` cannot know a program"):
+            self.record["key"] = module_key(module)
         text = module.operation.get_asm(enable_debug_info=True, large_elements_limit=MOST_ELEMENTS)
         self.changes_arguments = "tf.aliasing_output" in text or "jax.buffer_donor" in text
         if elided := ELIDED.findall(text):

@@ -105,7 +105,7 @@ class Recorder:
         def compile_module(*args: Any, **kwargs: Any) -> Any:
             program = None
             with self._folder.guard("a program is missing"):
-                program = self._begin(*args[:4])
+                program = self._begin(private.CompileCall(original, args, kwargs))
             self._thread.is_from_cache, start = False, time.perf_counter()
             executable = original(*args, **kwargs)
             compile_ms = 1e3 * (time.perf_counter() - start)
@@ -121,7 +121,8 @@ class Recorder:
 
         return compile_module
 
-    def _begin(self, backend: Any, module: Any, _devices: Any, options: Any) -> Program:
+    def _begin(self, call: private.CompileCall) -> Program:
+        module = call.module
         name = str(module.operation.attributes["sym_name"]).strip('"')
         lowered = self._lowered.get(id(module)) or _Lowered(name, {})
         record = {"source": places.calling_line(), **lowered.times, **lowered.findings}
@@ -131,7 +132,7 @@ class Recorder:
             record.update(compilation.origin._asdict(), recompile=cause and cause._asdict())
         lowered.times, lowered.compilation = {}, None
         program = Program(self._folder, name, record, lowered.names)
-        program.write_module(module, backend, options)
+        program.write_module(module, call.backend, call.options)
         return program
 
     def wrap_fast_path(self, original: Callable[..., Any]) -> Callable[..., Any]:
@@ -141,6 +142,10 @@ class Recorder:
             data = original(*args, **kwargs)
             with self._folder.guard("only the first call of a program is seen"):
                 program = self._programs.get(id(data.xla_executable))
+                if program and not program.is_called:
+                    self._folder.report(
+                        f"JAX {jax.__version__} went around {private.NAMES['execute'][0]}, so arguments are missing"
+                    )
                 if program and self._folder.on_nan:
                     return None
                 if program:
