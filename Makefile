@@ -11,7 +11,7 @@ WITH_VENV = export PATH="$(VENV)/bin:$$PATH" XLATOOL_PYTHON="$(VENV)/bin/python3
 build:
 	$(WITH_LLVM) cargo build --release --locked --features mlir
 
-test: lint $(VENV)/jax-0.4.30 $(VENV)/jax-0.6.2
+test: lint $(VENV)/jax-0.4.30 $(VENV)/jax-0.6.2 $(VENV)/jax-0.12.2
 	$(WITH_LLVM) $(WITH_VENV) cargo run --quiet --locked --features mlir -- setup pjrt-cpu mlir iree
 	$(WITH_LLVM) $(WITH_VENV) cargo test --locked --features mlir
 	$(WITH_VENV) cargo test --locked
@@ -33,7 +33,7 @@ $(VENV)/installed: requirements-dev.txt
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
 	touch $@
 
-# The releases of JAX that `capture` is tested on, beside the newest.
+# The releases of JAX that `capture` and `apply` are tested on, beside the one of requirements-dev.txt.
 $(VENV)/jax-%: | $(VENV)/installed
 	rm -rf $@.partial
 	$(VENV)/bin/pip install --quiet --disable-pip-version-check --no-deps --target $@.partial jax==$* jaxlib==$*

@@ -15,6 +15,7 @@ mod run;
 
 use std::time::Duration;
 
+use crate::backends::cluster::Reach;
 use crate::backends::device::Device;
 use crate::hlo::Module;
 use crate::source::Source;
@@ -69,6 +70,17 @@ pub fn run_placed(
         devices: placed.devices,
         placements: placed.placements,
     })
+}
+
+/// StableHLO text that the JAX of `device` can compile in place of `original`, which `module` was
+/// made of. It keeps the signature, donations, shardings and custom calls.
+pub fn replacement_text(module: &Module, original: &Source, device: &Device) -> Result<String> {
+    let text = crate::stablehlo::from_hlo_like(module, original)?;
+    let backend = crate::backends::find(device, &Reach::Here)?;
+    match backend.describe().stablehlo_version {
+        Some(version) => Ok(lower::for_version(&text, version)?.into_owned()),
+        None => Ok(text),
+    }
 }
 
 /// Runs modules that were made a moment ago, once each and past the cache.

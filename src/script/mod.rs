@@ -83,7 +83,11 @@ pub fn importable_hook() -> String {
         include_str!("xlatool_hook/private.py"),
         include_str!("xlatool_hook/replacer.py"),
     ];
-    let bodies = PARTS.map(|part| part.split_once("import annotations\n").unwrap_or_default().1);
+    let bodies = PARTS.map(|part| {
+        part.split_once("import annotations\n")
+            .unwrap_or_default()
+            .1
+    });
     let lines = bodies.iter().flat_map(|body| body.split_inclusive('\n'));
     let code = String::from_iter(lines.filter(|line| !line.starts_with("from .private")));
     format!("{HEAD}{code}\n\napply(os.path.dirname(os.path.abspath(__file__)))\n")

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::input::Input;
-use super::mlir;
+use super::jaxlib::read_with_any;
 use super::refine::{self, Specialization};
 use super::tree::{MlirAttr, MlirModule, Op, Region, Type, ValueId};
 use crate::support::error::Result;
@@ -28,7 +28,7 @@ pub fn expand(mut module: MlirModule, chosen: impl Fn(&Op) -> bool) -> Result<Ml
         let function = wrap(op, index, &mut samples);
         samples.ops.push(function);
     }
-    let mut expanded = Input::with_module(samples, |input| mlir::read(input, PIPELINE))?;
+    let mut expanded = Input::with_module(samples, |input| read_with_any(input, PIPELINE))?;
     let mut bodies = Vec::new();
     for (function, op) in std::mem::take(&mut expanded.ops).into_iter().zip(found) {
         expanded.ops = vec![function];

@@ -100,13 +100,7 @@ impl<'s> Input<'s> {
             Self::Bytecode(_) => true,
         }
     }
-}
 
-#[cfg_attr(
-    not(feature = "mlir"),
-    expect(dead_code, reason = "only MLIR reads an input")
-)]
-impl Input<'_> {
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::Text(text) => text.edited.as_bytes(),
@@ -114,6 +108,7 @@ impl Input<'_> {
         }
     }
 
+    #[cfg(feature = "mlir")]
     pub fn as_text(&self) -> Option<&str> {
         match self {
             Self::Text(text) => Some(&text.edited),

@@ -11,12 +11,13 @@ use rustc_hash::FxHashMap;
 
 use super::expand::expand;
 use super::input::Input;
+use super::jaxlib::read_with_any;
 use super::newer::Written;
 use super::scan::{self, Edits};
 use super::sdy::{forms, mesh};
 use super::syntax::{self, Cursor, join};
 use super::tree::{MlirAttr, Type};
-use super::{convert, dialects, masks, mlir, old_releases, portable};
+use super::{convert, dialects, masks, old_releases, portable};
 use crate::hlo::{
     self, Arity, ComparisonType, Computation, Direction, Instruction, Mesh, Opcode, attr,
 };
@@ -63,7 +64,7 @@ pub fn lower<'t>(text: &'t str, version: Version, expander: Expander) -> Result<
         .iter()
         .any(|name| is_newer(name) && scan::find_outside_strings(&text, name).next().is_some())
     {
-        let expanded = |input: &Input| expand(mlir::read(input, "")?, |op| is_newer(&op.name));
+        let expanded = |input: &Input| expand(read_with_any(input, "")?, |op| is_newer(&op.name));
         let module = Input::text(text)?.placing_errors(expanded)?;
         text = super::plain_text(&module).into();
     }

@@ -1,7 +1,7 @@
 //! StableHLO: reading, verifying and printing it, and converting it to and from HLO.
 //!
 //! Invariant: every function here exists in every build. Those that need the MLIR
-//! library say how to get it when the `mlir` feature is off.
+//! library say how to get it when the `mlir` feature is off. Conversions then use jaxlib's MLIR.
 //! Invariant: an error from a function that takes a [`Source`] is already tied to it.
 
 mod convert;
@@ -11,6 +11,7 @@ mod expand;
 mod exported;
 mod faults;
 mod input;
+mod jaxlib;
 mod lower;
 mod masks;
 #[cfg_attr(not(feature = "mlir"), path = "without_mlir.rs")]
@@ -154,7 +155,7 @@ pub fn bytecode(source: &Source) -> Result<Vec<u8>> {
 
 /// The way in for every conversion, so that all take the same dialects.
 fn read(input: &Input) -> Result<tree::MlirModule> {
-    normalize::normalize(mlir::read(input, "")?)
+    normalize::normalize(jaxlib::read_with_any(input, "")?)
 }
 
 fn portable_artifact(input: &Input, oldest: Version) -> Result<Vec<u8>> {
@@ -198,7 +199,7 @@ pub fn to_hlo(source: &Source, specialization: &Specialization) -> Result<hlo::M
 
 /// Verifies and converts. Labels on an error refer to the text that `module` was read from.
 pub fn from_hlo(module: &hlo::Module) -> Result<String> {
-    with_exported(module, |input| mlir::print(input, ""))
+    with_exported(module, jaxlib::print_with_any)
 }
 
 /// Converts a verified module for a compiler, which checks the result. Needs no MLIR.
@@ -217,7 +218,7 @@ pub fn from_hlo_like(module: &hlo::Module, original: &Source) -> Result<String> 
     Error::all(hlo::verify::verify(module))?;
     let mut exported = convert::export(module)?;
     signature::copy_names(&tree_of(original)?, &mut exported)?;
-    with_checked(exported, |input| mlir::print(input, ""))
+    with_checked(exported, jaxlib::print_with_any)
 }
 
 /// Whether both take and give the same types, on as many devices.

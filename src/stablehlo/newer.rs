@@ -172,7 +172,6 @@ pub fn is_unknown(name: &str) -> bool {
 }
 
 /// The op's own name, from the one that MLIR has for it.
-#[cfg(feature = "mlir")]
 pub fn own_name(name: &str) -> &str {
     name.strip_prefix(STAND_IN).unwrap_or(name)
 }
@@ -228,7 +227,6 @@ fn rename_with_regions(text: &str, start: usize, token: &str, edits: &mut Edits)
 }
 
 /// Gives the stand-ins of printed text their own names, and those that we know their own syntax.
-#[cfg(feature = "mlir")]
 pub fn from_stand_ins(text: String) -> String {
     let quoted = format!("\"{STAND_IN}");
     if !text.contains(&quoted) {

@@ -63,7 +63,7 @@ fn an_unrolled_loop_and_a_large_constant_have_their_lines() {
 
 #[test]
 fn a_hit_in_jaxs_persistent_cache_is_recorded_too() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     for is_cached in [false, true] {
         let mut command = project.start("capture -o c -- PYTHON SCRIPT child");
         command

@@ -27,7 +27,7 @@ fn run_workflow(project: &Project) -> Output {
 
 #[test]
 fn the_example_workflow_passes_and_then_catches_growth() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     let script = std::fs::read_to_string(format!("{EXAMPLE}/train.py")).unwrap();
     project.folder.write("train.py", &script);
     project
@@ -57,7 +57,7 @@ fn the_example_workflow_passes_and_then_catches_growth() {
 
 #[test]
 fn each_figure_and_a_missing_function_fail_it() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     project.capture("--no-arrays", "kinds");
     project
         .xlatool("inspect kinds --baseline b.json")

@@ -1,8 +1,9 @@
-//! `capture`, and the commands that read a capture, on three releases of JAX.
+//! `capture`, the commands that read a capture, and `apply`, on several releases of JAX.
 
 #[path = "../common/mod.rs"]
 mod common;
 
+mod apply;
 mod findings;
 mod gate;
 mod replay;
@@ -16,9 +17,10 @@ use serde_json::Value;
 use common::{Output, Scratch, scratch};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/capture/script.py");
-/// `make test` installs the older ones beside the Python of the tests.
-const RELEASES: [&str; 3] = [NEWEST, "0.6.2", "0.4.30"];
-const NEWEST: &str = "newest";
+/// `make test` installs the numbered ones beside the Python of the tests.
+const RELEASES: [&str; 4] = ["0.12.2", USUAL, "0.6.2", "0.4.30"];
+/// That of requirements-dev.txt.
+const USUAL: &str = "usual";
 
 /// An empty folder in which Python, and so `cpu`, has one release of JAX.
 struct Project {
@@ -34,7 +36,7 @@ impl Project {
 
     fn command(&self, program: &str, args: &[&str]) -> Command {
         let mut command = self.folder.command(program, args);
-        if self.release != NEWEST {
+        if self.release != USUAL {
             let python = common::python();
             let venv = Path::new(&python).ancestors().nth(2).unwrap();
             let packages = venv.join(format!("jax-{}", self.release));

@@ -58,7 +58,7 @@ fn every_kind_of_compilation_is_counted_and_replays() {
 
 #[test]
 fn a_replay_that_differs_fails_and_other_inputs_are_not_held_against_it() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     project.capture("", "child");
     project.xlatool("run child").succeeds().prints("f32[] 2");
     let other = project
@@ -75,6 +75,19 @@ fn a_replay_that_differs_fails_and_other_inputs_are_not_held_against_it() {
         .exits(1)
         .says("the recorded result")
         .says("jax:cpu@0.12");
+}
+
+#[test]
+fn an_optimized_module_without_its_constants_gets_help_for_captures() {
+    let project = Project::new(USUAL);
+    let script = "import jax, numpy as np
+jax.jit(lambda x: x * np.arange(20, dtype=np.float32) ** 0.5)(np.ones(20, np.float32))";
+    project.folder.write("s.py", script);
+    project.xlatool("capture -o c -- PYTHON s.py").succeeds();
+    for stage in ["optimized", "partitioned"] {
+        let refusal = project.xlatool(&format!("run c --stage {stage}")).exits(1);
+        assert!(!refusal.says("leave --stage out").stderr.contains("dump"));
+    }
 }
 
 #[test]
@@ -101,7 +114,7 @@ fn on_nan_keeps_the_call_that_makes_it() {
 
 #[test]
 fn arrays_that_were_left_out_are_not_made_up() {
-    for release in [NEWEST, "0.4.30"] {
+    for release in [USUAL, "0.4.30"] {
         let project = Project::new(release);
         project.capture("--no-arrays", "wasteful");
         let size = common::finish(&mut project.command("du", &["-sb", "wasteful"]), b"").stdout;
@@ -127,7 +140,7 @@ fn arrays_that_were_left_out_are_not_made_up() {
 
 #[test]
 fn the_size_limit_holds_and_a_repeated_array_counts_once() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     let script = "import jax, numpy as np
 x = np.ones(100_000, np.float32)
 def first(x): return x.sum()
@@ -149,7 +162,7 @@ jax.jit(first)(x), jax.jit(again)(x), jax.jit(other)(x + 1)";
 
 #[test]
 fn compare_and_bench_go_through_all_functions() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     let script = "import sys, jax, numpy as np
 table = np.arange(2000, dtype=np.float32) * int(sys.argv[1])
 def same(x): return x + 1
@@ -193,7 +206,7 @@ for function in [same, looks_up, dropped][:int(sys.argv[2])]:
 
 #[test]
 fn a_damaged_or_newer_capture_is_refused() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     project.capture("", "child");
     let record = "child/module_0000.jit_double/record.json";
     let whole = project.folder.read(record);

@@ -74,6 +74,31 @@ def kinds():
         jax.grad(jax.jit(inner))(TABLE)
 
 
+def demanding(rows="64"):
+    """All that a replacement must keep: donation, shardings, a constant, callbacks, their order and a top-k."""
+    mesh = Mesh(np.array(jax.devices()), ("rows",))
+    by_rows = NamedSharding(mesh, PartitionSpec("rows"))
+
+    @functools.partial(jax.jit, donate_argnums=0, out_shardings=(by_rows, None))
+    def spread(x):
+        y = jax.lax.with_sharding_constraint(x * 3 + TABLE[0], by_rows)
+        return y, jax.lax.top_k(jax.scipy.special.erfinv(y.sum(0) / 1e4), 2)[1]
+
+    @jax.jit
+    def chatty(x):
+        jax.debug.print("first {}", x[0, 0], ordered=True)
+        doubled = jax.pure_callback(lambda x: 2 * np.asarray(x), x, x)
+        jax.debug.print("second {}", doubled[0, 0], ordered=True)
+        return (doubled * TABLE).sum() * 3
+
+    x = jax.device_put(TABLE[: int(rows)], by_rows)
+    y, top = spread(x)
+    print(x.is_deleted(), y.sharding == by_rows, f"{y[1, 1]:.4f}", top)
+    total = chatty(TABLE)
+    jax.effects_barrier()
+    print(f"{total:.1f}")
+
+
 def recompile():
     class Config:
         def __repr__(self):

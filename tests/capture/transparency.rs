@@ -7,7 +7,7 @@ use crate::*;
 
 #[test]
 fn streams_arguments_and_the_exit_code_are_the_commands() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     let script = "import sys, jax, sitecustomize
 print(sys.argv[1:], input(), sitecustomize.OWN, [p for p in sys.path if 'hooks' in p], jax.numpy.sum(3))
 print('complaint', file=sys.stderr)
@@ -37,7 +37,7 @@ sys.exit(7)";
 
 #[test]
 fn an_error_has_the_same_traceback() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     let script = "import jax, numpy as np
 jax.jit(lambda x: jax.ffi.ffi_call('no_such_kernel', x)(x))(np.ones(2, np.float32))";
     project.folder.write("s.py", script);
@@ -58,7 +58,7 @@ jax.jit(lambda x: jax.ffi.ffi_call('no_such_kernel', x)(x))(np.ones(2, np.float3
 
 #[test]
 fn what_was_recorded_survives_a_kill() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     let status = project
         .start("capture -o c -- PYTHON SCRIPT killed")
         .status()
@@ -70,7 +70,7 @@ fn what_was_recorded_survives_a_kill() {
 
 #[test]
 fn child_processes_and_threads_are_recorded() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     project.capture("", "children");
     let double = &project.functions("children")[0];
     assert_eq!([&double["calls"], &double["compiles"]], [3, 3]);
@@ -79,7 +79,7 @@ fn child_processes_and_threads_are_recorded() {
 
 #[test]
 fn a_fault_of_the_hook_is_reported_and_breaks_nothing() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     let loses_folder = "import jax, shutil; shutil.rmtree('c'); print(jax.numpy.sum(3))";
     project.folder.write("s.py", loses_folder);
     let output = project.xlatool("capture -o c -- PYTHON s.py");
@@ -105,8 +105,22 @@ tree_util = types.SimpleNamespace(register_pytree_node=lambda *_: None)";
 }
 
 #[test]
+fn a_jax_that_goes_around_the_hook_is_reported() {
+    let project = Project::new(USUAL);
+    let script = "import inspect, jax
+from jax._src import compiler
+compiler.compile_or_get_cached = inspect.unwrap(compiler.compile_or_get_cached)
+print(jax.numpy.sum(3))";
+    project.folder.write("s.py", script);
+    let output = project.xlatool("capture -o c -- PYTHON s.py").succeeds();
+    let output = output.says("went around").says("nothing was recorded");
+    assert!(!output.stderr.contains("no JAX program was compiled"));
+    project.xlatool("inspect c").exits(1).says("went around");
+}
+
+#[test]
 fn a_command_that_records_nothing_says_so_and_costs_no_files() {
-    let project = Project::new(NEWEST);
+    let project = Project::new(USUAL);
     project
         .xlatool("capture -o empty -- PYTHON -c 0")
         .succeeds()

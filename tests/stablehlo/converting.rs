@@ -1,7 +1,7 @@
 //! Conversions both ways. XLA's results for the original are the answers.
 
 use crate::ADD;
-use crate::common::{Scratch, scratch, testdata};
+use crate::common::{BINARY, Scratch, finish, scratch, testdata};
 
 fn convert(folder: &Scratch, from: &str, language: &str, to: &str) -> String {
     folder
@@ -29,6 +29,52 @@ fn keeps_results(file: &str, inputs: &[&str], languages: &[&str]) {
             .succeeds();
         from = language.to_string();
     }
+}
+
+/// With no MLIR library at hand, jaxlib's MLIR gives the same HLO.
+pub fn jaxlib_reads_alike(folder: &Scratch, file: &str) {
+    let line = ["parse", file, "--to", "hlo", "--offline"];
+    let mut bare = folder.command(BINARY, &line);
+    let by_jaxlib = finish(bare.env("XLATOOL_CACHE", folder.path(".cache")), b"");
+    let by_library = folder.xlatool(&line).succeeds();
+    assert_eq!(by_jaxlib.succeeds().stdout, by_library.stdout, "{file}");
+}
+
+#[test]
+fn jaxlib_stands_in_for_the_library() {
+    let folder = scratch();
+    let mask = format!(
+        "dense<[{}false]> : tensor<121xi1>",
+        "true, false, false, ".repeat(40)
+    );
+    let constants = [
+        &mask,
+        "dense<[-8, 7]> : tensor<2xi4>",
+        "dense<18446744073709551615> : tensor<2xui64>",
+        "dense<[0x7FC00000, -0.0, 1.0e-45, 0.1]> : tensor<4xf32>",
+        "dense<[0.1, 0xFF80]> : tensor<2xbf16>",
+        "dense<[(1.0, -2.5)]> : tensor<1xcomplex<f64>>",
+        "dense<> : tensor<0xf32>",
+    ];
+    let types = constants
+        .map(|each| each.split_once(" : ").unwrap().1)
+        .join(", ");
+    let ops = constants.iter().enumerate();
+    let ops =
+        String::from_iter(ops.map(|(at, each)| format!("%{at} = stablehlo.constant {each}\n")));
+    let values = "%0, %1, %2, %3, %4, %5, %6";
+    let text = format!("func.func @main() -> ({types}) {{\n{ops}return {values} : {types}\n}}");
+    folder.write("constants.mlir", text);
+    for file in ["constants.mlir", &testdata("stablehlo/ops.mlir")] {
+        jaxlib_reads_alike(&folder, file);
+    }
+    let mut bare = folder.command(BINARY, &["inspect", "-", "--offline"]);
+    bare.env("XLATOOL_CACHE", folder.path(".cache"));
+    let invalid = ADD.replace("%x, %x", "%x, %z");
+    finish(&mut bare, invalid.as_bytes())
+        .exits(1)
+        .says("undeclared SSA value")
+        .says(":2:");
 }
 
 const X: &str = "2x3xf32=0.5,-1,3,2.5,1,-2";

@@ -64,6 +64,7 @@ fn lowered_and_exported_programs_give_jaxs_results() {
             run(&folder, program, "module.mlir", &[]).succeeds();
             convert("module.mlir", "hlo");
             convert("hlo", "stablehlo");
+            crate::converting::jaxlib_reads_alike(&folder, &format!("{program}/module.mlir"));
         }
     }
     let artifacts: Vec<_> = programs

@@ -7,7 +7,7 @@ use crate::support::error::{Error, Result};
 
 /// Parts of the names of passes without which XLA gives wrong numbers, or code that never ends, and
 /// no error. Where any other pass is needed, the compiler says so.
-const NEEDED: [&str; 10] = [
+const NEEDED: [&str; 12] = [
     "copy-insertion",
     "layout-assignment",
     "layout_normalization",
@@ -18,7 +18,12 @@ const NEEDED: [&str; 10] = [
     "comparison-expander",
     "stable-sort-expander",
     "fusion-wrapper",
+    "config-assigner",
+    "convert_triton_gemm_config",
 ];
+/// It runs the transformations that a program has registered, which are none here. No flag reaches
+/// it, since XLA gives it a new number each time.
+const USERS_TRANSFORMS: &str = "apply-xla-transforms";
 
 pub struct Passes {
     /// Those that run and may be left out, in their order.
@@ -35,7 +40,7 @@ impl Passes {
         let disabled_by_user = exec::disabled_passes(trial.program, &trial.options.build.flags)?;
         let log = trial.compiling(|compilation| compilation.pass_log())?;
         let mut names = log.names(false);
-        names.retain(|name| !disabled_by_user.contains(name));
+        names.retain(|name| !disabled_by_user.contains(name) && name != USERS_TRANSFORMS);
         if names.is_empty() {
             log.outcome?;
             return Err(Error::usage("XLA runs no pass on this module")

@@ -191,6 +191,19 @@ fn entry(line: &str) -> Option<(f64, &str, &str)> {
     Some((seconds.ok()? % DAY_SECONDS, words.next()?, text.trim()))
 }
 
+/// XLA numbers the instances of one pass through the whole process, so the number means nothing in
+/// another compilation.
+pub(super) fn without_counter(name: &str) -> &str {
+    const COUNTED: &str = "apply-xla-transforms";
+    let number = name
+        .strip_prefix(COUNTED)
+        .and_then(|rest| rest.strip_prefix('-'));
+    match number.is_some_and(|number| number.parse::<u64>().is_ok()) {
+        true => COUNTED,
+        false => name,
+    }
+}
+
 /// Only the thread that compiles the program counts. Others work for one of its passes.
 fn read(log: &str) -> Vec<PassRun> {
     let mut runs: Vec<PassRun> = Vec::new();
@@ -201,7 +214,7 @@ fn read(log: &str) -> Vec<PassRun> {
             continue;
         }
         let begin = |name: &str, parent, is_pipeline| PassRun {
-            name: name.to_owned(),
+            name: without_counter(name).to_owned(),
             start: time,
             end: time,
             parent,
@@ -231,7 +244,7 @@ fn read(log: &str) -> Vec<PassRun> {
         {
             open.iter().for_each(|&run| runs[run].end = time);
             let is_it = |&run: &usize| {
-                runs[run].name == name
+                runs[run].name == without_counter(name)
                     && runs[run]
                         .parent
                         .is_some_and(|parent| runs[parent].name != name || !runs[run].is_pipeline)
@@ -276,4 +289,21 @@ fn nested_passes_count_once_and_the_parts_add_up() {
         times.code_generation_ms,
     ];
     assert_eq!(parts, [1e3, 2e3, 4e3, 3e3]);
+}
+
+#[test]
+fn a_pass_that_xla_numbers_has_one_name() {
+    let texts = [
+        "Running HLO pass pipeline on module m: outer",
+        "  HLO pass apply-xla-transforms-42",
+        "HLO pass: apply-xla-transforms-42 time: 1 s",
+        "  HLO pass apply-xla-transforms-43",
+    ];
+    let line = |text| format!("I0101 00:00:01.000000 7 hlo_pass_pipeline.cc:1] {text}\n");
+    let runs = read(&texts.map(line).concat());
+    let passes = runs[1..].iter().map(|run| (&*run.name, run.parent));
+    assert_eq!(
+        Vec::from_iter(passes),
+        [("apply-xla-transforms", Some(0)); 2]
+    );
 }

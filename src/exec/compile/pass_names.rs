@@ -1,6 +1,6 @@
 //! Refuses the names of passes that a compiler does not have. XLA would ignore them.
 
-use super::pass_log::PassLog;
+use super::pass_log::{PassLog, without_counter};
 use super::xla_flags::{self, ONLY_PASSES};
 use crate::backends::{XlaFlag, has_literal};
 use crate::components::{self, Component};
@@ -25,7 +25,8 @@ pub(in crate::exec) fn check_pass_names(plan: &Plan<'_>, given: &[XlaFlag]) -> R
         let names = flag
             .value
             .split(',')
-            .filter_map(|name| name.rsplit('/').next()?.split(':').next());
+            .filter_map(|name| name.rsplit('/').next()?.split(':').next())
+            .map(without_counter);
         for name in names.filter(|name| !name.is_empty() && !name.starts_with('@')) {
             // XLA_FLAGS is set for all of a machine's compilers.
             let in_gpu_plugin = || {
@@ -67,7 +68,7 @@ fn usual_passes(beside: &Plan<'_>) -> Result<Vec<String>> {
         compiler.is_gpu,
         xla_flags::text()
     );
-    memo::remembered("passes-1", &identity, || {
+    memo::remembered("passes-2", &identity, || {
         let program = Program::from_module(crate::hlo::text::parse(SMALLEST)?)?;
         let options = BuildOptions::default();
         let log = PassLog::record(&beside.with(&program, &options)?, &options, None)?;

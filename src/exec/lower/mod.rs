@@ -15,6 +15,7 @@ use crate::customcall::{Kernels, Needs};
 use crate::formats::{self, Language};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
+pub(super) use stablehlo::for_version;
 
 /// The flag that lists passes to leave out. Lowering adds to what the user lists.
 pub const DISABLED_PASSES: &str = "xla_disable_hlo_passes";

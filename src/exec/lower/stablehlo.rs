@@ -61,11 +61,7 @@ impl Lowering<'_> {
     }
 
     fn for_version<'t>(&mut self, text: &'t str, version: Version) -> Result<Cow<'t, str>> {
-        let expand = |module: &mut _| {
-            lowering::expand_newer_ops(module, version)?;
-            super::hlo::verify_after(module, "expand a newer op")
-        };
-        let lowered = stablehlo::lower(text, version, &expand)?;
+        let lowered = for_version(text, version)?;
         if matches!(lowered, Cow::Owned(_)) {
             let [major, minor, _] = version;
             self.steps.push(format!(
@@ -74,4 +70,12 @@ impl Lowering<'_> {
         }
         Ok(lowered)
     }
+}
+
+pub(in crate::exec) fn for_version(text: &str, version: Version) -> Result<Cow<'_, str>> {
+    let expand = |module: &mut _| {
+        lowering::expand_newer_ops(module, version)?;
+        super::hlo::verify_after(module, "expand a newer op")
+    };
+    stablehlo::lower(text, version, &expand)
 }

@@ -14,7 +14,12 @@ pub fn first(module: &Module) -> Option<&Instruction> {
 
 /// Makes their values up if the user allows it, and refuses the module otherwise. `reasons` say why
 /// its dump could not supply them.
-pub fn fill(module: &mut Module, options: &ReadOptions, reasons: &[String]) -> Result<()> {
+pub fn fill(
+    module: &mut Module,
+    options: &ReadOptions,
+    reasons: &[String],
+    is_captured: bool,
+) -> Result<()> {
     let Some(example) = first(module) else {
         return Ok(());
     };
@@ -29,14 +34,23 @@ pub fn fill(module: &mut Module, options: &ReadOptions, reasons: &[String]) -> R
     };
     if !options.fill_elided {
         let reasons: String = reasons.iter().map(|reason| format!("\n{reason}")).collect();
+        let (holder, remedy) = match is_captured {
+            true => (
+                "the capture's optimized module",
+                "leave --stage out to compile the captured module, which has them",
+            ),
+            false => (
+                "this dump",
+                "name the dump's module.mlir, dump again with --xla_dump_large_constants",
+            ),
+        };
         let error = Error::input(format!(
-            "the values of {constants} were elided from this dump{reasons}"
+            "the values of {constants} were elided from {holder}{reasons}"
         ))
         .with_code("prepare::elided")
-        .with_help(
-            "name the dump's module.mlir, dump again with --xla_dump_large_constants, \
-                 or run on made-up values with --fill-elided",
-        );
+        .with_help(format!(
+            "{remedy}, or run on made-up values with --fill-elided"
+        ));
         return Err(error.at(example.span(), "printed as {...}"));
     }
     let mut seed = !options.seed;

@@ -184,6 +184,10 @@ impl DumpedModule {
         options::read(&self.folder, &self.stem)
     }
 
+    pub fn is_captured(&self) -> bool {
+        super::capture::is_capture(&self.folder)
+    }
+
     /// `None` unless its folder is a capture.
     pub fn record(&self) -> Result<Option<Record>> {
         Record::of_module(&self.folder, &self.stem)
@@ -219,7 +223,15 @@ impl DumpedModule {
             ),
         };
         let lacking = || {
-            Error::input(format!("the dump has no {missing} form of {}", self.stem)).with_help(help)
+            let (holder, help) = match self.is_captured() {
+                true => (
+                    "capture",
+                    "leave --stage out; a capture has each module as JAX lowered it, and optimized once it compiled",
+                ),
+                false => ("dump", help),
+            };
+            let message = format!("the {holder} has no {missing} form of {}", self.stem);
+            Error::input(message).with_help(help)
         };
         self.file(stage).map(Path::to_owned).ok_or_else(lacking)
     }

@@ -27,7 +27,7 @@ pub struct Replacement<'r> {
     /// As `jax.jit` takes them. They go on top of the script's own.
     pub compiler_options: Map<String, Value>,
     pub speedup: f64,
-    /// Where it was measured, as a report's `device` has it: `cuda (NVIDIA H200)`.
+    /// Where it was measured, as a report's `hardware` has it: `cuda (NVIDIA H200)`.
     pub device: String,
     /// As a report's `plugin` has it: `jaxlib 0.12.2`.
     pub compiler: String,
@@ -92,6 +92,10 @@ impl Writer {
             let message = format!("the capture lacks the key by which `apply` knows {function}");
             return Err(Error::input(message).with_help("capture the command again"));
         };
+        if !replacement.device.ends_with(')') {
+            let message = format!("`{}` names no processor or card", replacement.device);
+            return Err(Error::environment(message).with_help("this is a fault of xlatool"));
+        }
         let file_name = |text: &String| {
             let digest = blake3::hash(text.as_bytes()).to_hex();
             format!("{function}.{}.mlir", &digest[..12])
