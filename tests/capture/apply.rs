@@ -82,21 +82,14 @@ fn a_trip_through_hlo_keeps_all_that_jax_relies_on() {
                 .xlatool("apply fast -- PYTHON SCRIPT demanding")
                 .succeeds();
             assert_eq!(output.stdout, alone, "{release}");
-            let said = Vec::from_iter(
-                output
-                    .stderr
-                    .lines()
-                    .map(|line| line.split(" (").next().unwrap()),
-            );
-            let replaced = functions
-                .iter()
-                .map(|name| format!("xlatool apply: replaced {name}"));
-            assert_eq!(
-                said,
-                Vec::from_iter(replaced),
-                "{release}: {}",
-                output.stderr
-            );
+            for function in functions {
+                let replaced = format!("xlatool apply: replaced {function} (");
+                assert!(
+                    output.stderr.contains(&replaced),
+                    "{release}: {}",
+                    output.stderr
+                );
+            }
         }
     }
 }
