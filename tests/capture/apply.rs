@@ -62,7 +62,7 @@ fn a_trip_through_hlo_keeps_all_that_jax_relies_on() {
         let alone = project.capture("", "demanding").stdout;
         assert!(alone.starts_with("True True"), "{alone}");
         // In 0.4.30, a module holds the addresses of its callbacks.
-        let functions = &["spread", "chatty"][..if release == "0.4.30" { 1 } else { 2 }];
+        let functions = &["spread", "gram", "chatty"][..if release == "0.4.30" { 2 } else { 3 }];
         // With no MLIR library in the cache, this release's own MLIR converts.
         let caches = [Some(project.folder.path("cache")), None];
         for cache in &caches[..if release == USUAL { 2 } else { 1 }] {

@@ -74,7 +74,7 @@ def kinds():
         jax.grad(jax.jit(inner))(TABLE)
 
 
-def demanding(rows="64"):
+def demanding():
     """All that a replacement must keep: donation, shardings, a constant, callbacks, their order and a top-k."""
     mesh = Mesh(np.array(jax.devices()), ("rows",))
     by_rows = NamedSharding(mesh, PartitionSpec("rows"))
@@ -85,15 +85,19 @@ def demanding(rows="64"):
         return y, jax.lax.top_k(jax.scipy.special.erfinv(y.sum(0) / 1e4), 2)[1]
 
     @jax.jit
+    def gram(x):
+        return x.T @ x
+
+    @jax.jit
     def chatty(x):
         jax.debug.print("first {}", x[0, 0], ordered=True)
         doubled = jax.pure_callback(lambda x: 2 * np.asarray(x), x, x)
         jax.debug.print("second {}", doubled[0, 0], ordered=True)
         return (doubled * TABLE).sum() * 3
 
-    x = jax.device_put(TABLE[: int(rows)], by_rows)
+    x = jax.device_put(TABLE, by_rows)
     y, top = spread(x)
-    print(x.is_deleted(), y.sharding == by_rows, f"{y[1, 1]:.4f}", top)
+    print(x.is_deleted(), y.sharding == by_rows, f"{y[1, 1]:.4f} {gram(y)[0, 0]:.1f}", top)
     total = chatty(TABLE)
     jax.effects_barrier()
     print(f"{total:.1f}")

@@ -136,16 +136,19 @@ class Replacer:
         raise LookupError("its shapes or types are not those that were measured")
 
     def _compile(self, replacement: dict[str, Any], call: CompileCall) -> Any:
-        module = call.module
+        module, options = call.module, copy.deepcopy(call.options)
         if replacement["module"]:
             with open(os.path.join(self._folder, replacement["module"]), encoding="utf-8") as file:
-                module = type(module).parse(file.read(), module.context)
+                text = file.read()
+            module = type(module).parse(text, module.context)
+            # It was measured so, and Shardy aborts on a sharding that has no mesh.
+            if "sdy.mesh" not in text and hasattr(options.executable_build_options, "use_shardy_partitioner"):
+                options.executable_build_options.use_shardy_partitioner = False
             if _signature(module) != replacement["key"]["signature"]:
                 raise ValueError(f"{replacement['module']} has other parameters or results")
         overrides = {name: _option_text(value) for name, value in replacement["compiler_options"].items()}
         if "CONVOLUTION" in overrides.get("xla_gpu_enable_command_buffer", ""):
             _start_cudnn(call.local_devices)
-        options = copy.deepcopy(call.options)
         options.env_option_overrides = list({**dict(options.env_option_overrides), **overrides}.items())
         return call.make_with(module, options)
 
