@@ -102,6 +102,11 @@ const GENERAL: &[Pass] = &[
         |module, _| defuse(module),
     ),
     plain(
+        "expand-attention",
+        "Replace cuDNN's attention with plain ops, which any device runs",
+        |module, _| Ok(rewrites::expand_attention(module)),
+    ),
+    plain(
         "strip-metadata",
         "Remove source locations and other annotations",
         |module, _| Ok(strip_metadata(module)),

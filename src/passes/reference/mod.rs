@@ -15,6 +15,7 @@ use crate::support::error::Result;
 /// parameters and the results.
 pub fn for_one_device(module: &mut Module) -> Result<()> {
     lowering::unoptimize(module)?;
+    super::rewrites::expand_attention(module);
     if module.header.replica_count > 1 || module.instructions().any(lockstep::depends_on_device) {
         lockstep::run_devices_in_turn(module)?;
     }

@@ -5,10 +5,12 @@
 //! integer by its own logic. It never looks at what sample inputs hold.
 //! Invariant: a rewrite takes a module that [`prepare`] has simplified, and keeps its signature.
 
+mod attention;
 mod cost;
 mod prepare;
 mod sites;
 
+pub use attention::expand_attention;
 pub use cost::{Processor, estimate};
 pub use prepare::prepare;
 pub use sites::{Site, Sites};
@@ -30,7 +32,14 @@ pub struct Rewrite {
 }
 
 /// In the order in which they are applied.
-pub const REWRITES: &[Rewrite] = &[];
+pub const REWRITES: &[Rewrite] = &[Rewrite {
+    name: "attention",
+    summary: "Compute attention in 16 bits, and its gradient, with cuDNN's fused kernels",
+    processors: &[Processor::Cuda],
+    settings: &[],
+    is_lint: true,
+    run: attention::run,
+}];
 
 impl Rewrite {
     /// Rewrites a prepared module, which stays prepared. `sites` gets what was done.
