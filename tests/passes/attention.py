@@ -26,7 +26,7 @@ jax.config.update("jax_platforms", "cpu")
 def arguments(name: str, spelling: Spelling) -> list[np.ndarray]:
     random = np.random.default_rng(zlib.crc32(name.encode()))
     batch, heads = 3, 4
-    queries, width = int(random.choice([32, 46, 64])), int(random.choice([16, 24, 64]))
+    queries, width = int(random.choice(spelling.lengths)), int(random.choice([16, 24, 64]))
     keys = queries + 18 * spelling.has_more_keys
     key_shape = (batch, keys, 2 if spelling.shares_heads else heads, width)
     query_shape = (batch, queries, heads, width)

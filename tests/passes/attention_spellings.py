@@ -35,6 +35,7 @@ class Spelling:
     dtype: Any = jnp.bfloat16
     shares_heads: bool = False
     has_more_keys: bool = False
+    lengths: tuple[int, ...] = (32, 46, 64)
     # The inputs whose gradients are taken.
     trains: tuple[str, ...] = ("q", "k", "v")
 
@@ -79,7 +80,8 @@ def softmax_by_hand(x: Inputs) -> Array:
     return mix(weights * (1 / weights.sum(-1, keepdims=True)), x)
 
 
-@spelling(CAUSAL, dtype=jnp.float16)
+# JAX makes a parameter of a larger constant.
+@spelling(CAUSAL, dtype=jnp.float16, lengths=(32,))
 def heads_first_with_numpy_mask(x: Inputs) -> Array:
     q, k, v = (each.swapaxes(1, 2) for each in (x.q, x.k, x.v))
     size = q.shape[2]
@@ -212,6 +214,12 @@ def rematerialized_in_a_loop(x: Inputs) -> Array:
     return jax.lax.scan(layer, x.q, length=2)[0]
 
 
+# It is attention backward: the output is a value's gradient, and the value's gradient is an output.
+@spelling(PLAIN)
+def softmax_over_queries(x: Inputs) -> Array:
+    return mix(jax.nn.softmax(scores(x), axis=2), x)
+
+
 @spelling(None)
 def dropout(x: Inputs) -> Array:
     return mix(jnp.where(x.mask[:, None], softmax(scores(x)) / 0.9, 0), x)
@@ -226,11 +234,6 @@ def weights_used_elsewhere(x: Inputs) -> Array:
 @spelling(None)
 def capped_logits(x: Inputs) -> Array:
     return mix(softmax(30 * jnp.tanh(scores(x) / 30)), x)
-
-
-@spelling(None)
-def softmax_over_queries(x: Inputs) -> Array:
-    return mix(jax.nn.softmax(scores(x), axis=2), x)
 
 
 @spelling(None)
