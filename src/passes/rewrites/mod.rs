@@ -5,6 +5,7 @@
 //! integer by its own logic. It never looks at what sample inputs hold.
 //! Invariant: a rewrite takes a module that [`prepare`] has simplified, and keeps its signature.
 
+mod attention;
 mod axes;
 mod barriers;
 mod contractions;
@@ -20,6 +21,7 @@ mod small_matrices;
 mod tiling;
 mod top_k;
 
+pub use attention::expand_attention;
 pub use cost::{Processor, estimate};
 pub use prepare::prepare;
 pub use sites::{Site, Sites};
@@ -45,6 +47,14 @@ const CPU: &[Processor] = &[Processor::Cpu];
 
 /// In the order in which they are applied.
 pub const REWRITES: &[Rewrite] = &[
+    Rewrite {
+        name: "attention",
+        summary: "Compute attention in 16 bits, and its gradient, with cuDNN's fused kernels",
+        processors: &[Processor::Cuda],
+        settings: &[],
+        is_lint: true,
+        run: attention::run,
+    },
     Rewrite {
         name: "slice-first",
         summary: "Compute only the part of a product that is used",
