@@ -56,6 +56,16 @@ pub(super) fn action(argument: Option<&str>) -> Result<Action> {
     Ok(Box::new(move |module, _| conversion.apply(module)))
 }
 
+/// Computes in `to` in place of `from`, behind the same signature.
+pub(super) fn convert(module: &mut Module, from: ElementType, to: ElementType) -> Result<bool> {
+    let conversion = Conversion {
+        from: Some(from),
+        to,
+        changes_signature: false,
+    };
+    conversion.apply(module)
+}
+
 /// Computes everything in f64 or c128, behind the same signature.
 pub(super) fn widen(module: &mut Module) -> Result<bool> {
     let conversion = Conversion {

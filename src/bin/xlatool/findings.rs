@@ -1,6 +1,7 @@
 //! Shows a list of errors to a person, a script or GitHub Actions.
 
 use serde::Serialize;
+use serde_json::json;
 use xlatool::support::error::{Error, Result};
 
 use crate::terminal;
@@ -106,4 +107,52 @@ pub fn annotation(
     properties.extend(place.map(|(line, column)| format!("line={line},col={column}")));
     properties.extend(title.map(|title| property("title", title)));
     format!("::error {}::{}\n", properties.join(","), data(message))
+}
+
+/// A finding in a file of the user's.
+pub struct Located {
+    pub rule: &'static str,
+    pub file: String,
+    /// A line and a column.
+    pub place: Option<(usize, usize)>,
+    pub message: String,
+}
+
+impl Located {
+    pub fn annotation(&self) -> String {
+        annotation(Some(&self.file), self.place, Some(self.rule), &self.message)
+    }
+}
+
+/// Each rule is a name and a description. `read_all` is false if some file could not be checked.
+pub fn sarif(rules: &[(&str, &str)], findings: &[Located], read_all: bool) -> serde_json::Value {
+    let result = |finding: &Located| {
+        // Code scanning refuses a result without a region, so a binary file gets its first line.
+        let (line, column) = finding.place.unwrap_or((1, 1));
+        let region = json!({"startLine": line, "startColumn": column});
+        let location = json!({"artifactLocation": {"uri": uri(&finding.file)}, "region": region});
+        json!({"ruleId": finding.rule, "level": "error", "message": {"text": finding.message}, "locations": [{"physicalLocation": location}]})
+    };
+    let rules = rules
+        .iter()
+        .map(|(id, text)| json!({"id": id, "shortDescription": {"text": text}}));
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": "xlatool", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules)}},
+            "invocations": [{"executionSuccessful": read_all}],
+            "columnKind": "unicodeCodePoints",
+            "results": findings.iter().map(result).collect::<Vec<_>>(),
+        }],
+    })
+}
+
+fn uri(path: &str) -> String {
+    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"/._-~".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    let scheme = if path.starts_with('/') { "file://" } else { "" };
+    scheme.to_owned() + &String::from_iter(path.trim_start_matches("./").bytes().map(encode))
 }

@@ -24,6 +24,7 @@ mod given_flags;
 mod graph;
 mod input_args;
 mod inspect;
+mod lint;
 mod memory;
 mod migrate;
 mod module_io;
@@ -36,6 +37,7 @@ mod run;
 mod runtime_args;
 mod setup;
 mod shape_args;
+mod speedup;
 mod target_args;
 mod terminal;
 mod trampolines;
@@ -121,15 +123,19 @@ commands! {
     "Run a program": [
         run::Run,
         capture::Capture,
-        apply::Apply,
         compile::Compile,
         bench::Bench,
+    ]
+    "Make it faster": [
+        lint::Lint,
+        speedup::Speedup,
+        apply::Apply,
+        tune::Tune,
     ]
     "Find out why it is large, slow or wrong": [
         memory::Memory,
         compare::Compare,
         bisect::Bisect,
-        tune::Tune,
         reduce::Reduce,
     ]
     "Read and change modules": [

@@ -82,3 +82,44 @@ pub fn report(error: Error) {
 pub fn count(number: usize, thing: &str) -> String {
     format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }
+
+/// Writes the result of a search. What Ctrl-C cut short must not replace the result of a whole one.
+pub fn emit_result(path: &Path, data: &[u8]) -> Result<()> {
+    if !(xlatool::support::interrupt::is_pending() && path.is_file()) {
+        return emit(Some(path), data);
+    }
+    let partial = path.with_added_extension("partial");
+    emit(Some(&partial), data)?;
+    note(format!("the best so far is saved in {}", partial.display()));
+    Ok(())
+}
+
+/// Fails before a long search, if its result would have nowhere to go.
+pub fn require_writable(path: &Path) -> Result<()> {
+    let folder = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty());
+    match (path.is_dir(), folder) {
+        (true, _) => {
+            Err(Error::usage(format!("{} is a folder", path.display())).with_help("give -o a file"))
+        }
+        (_, Some(folder)) if !folder.is_dir() => Err(Error::usage(format!(
+            "there is no folder {}",
+            folder.display()
+        ))
+        .with_help("create it, or give -o another path")),
+        _ => Ok(()),
+    }
+}
+
+/// Compiler options as Python writes them.
+pub fn python_dict(options: &serde_json::Map<String, serde_json::Value>) -> String {
+    let entry = |(name, value): (&String, &serde_json::Value)| match value.as_bool() {
+        Some(truth) => format!("{name:?}: {}", if truth { "True" } else { "False" }),
+        None => format!("{name:?}: {value}"),
+    };
+    format!(
+        "{{{}}}",
+        Vec::from_iter(options.iter().map(entry)).join(", ")
+    )
+}

@@ -59,8 +59,12 @@ impl TrialArgs {
 
     /// A file's program, and its arguments.
     pub fn open(&self, file: &Path, device: &Device) -> Result<(Program, Vec<Tensor>)> {
+        self.open_source(self.dump.read(file)?, device)
+    }
+
+    pub fn open_source(&self, source: Source, device: &Device) -> Result<(Program, Vec<Tensor>)> {
         let inputs = self.inputs()?;
-        let program = self.program(self.dump.read(file)?, device, &inputs)?;
+        let program = self.program(source, device, &inputs)?;
         ProgramArgs::refuse_unused_shapes(&[&program])?;
         let arguments = inputs.resolve(std::slice::from_ref(&program))?;
         Ok((program, arguments))

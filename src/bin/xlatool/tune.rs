@@ -1,6 +1,6 @@
 //! `xlatool tune`: searches XLA's flags for a faster executable.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -68,24 +68,10 @@ impl Tune {
                 "{} on {}, by {}",
                 program.outline.name, tuning.device, tuning.plugin
             );
-            save(path, &tune::write_flags(&flags, &purpose))?;
+            terminal::emit_result(path, tune::write_flags(&flags, &purpose).as_bytes())?;
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-/// Flags that were not confirmed must not replace those of a whole search.
-fn save(path: &Path, flags: &str) -> Result<()> {
-    if !(interrupt::is_pending() && path.is_file()) {
-        return terminal::emit(Some(path), flags.as_bytes());
-    }
-    let partial = path.with_added_extension("partial");
-    terminal::emit(Some(&partial), flags.as_bytes())?;
-    terminal::note(format!(
-        "the flags so far are saved in {}",
-        partial.display()
-    ));
-    Ok(())
 }
 
 fn describe(tuning: &Tuning, flags: &[XlaFlag]) -> String {
@@ -124,16 +110,16 @@ fn describe(tuning: &Tuning, flags: &[XlaFlag]) -> String {
         ""
     };
     let words: Vec<String> = flags.iter().map(|flag| format!("--{flag}")).collect();
-    let entry = |flag: &XlaFlag| match tune::typed_value(flag) {
-        serde_json::Value::Bool(_) => format!("\"{}\": {}", flag.name, flag.value),
-        value => format!("\"{}\": {value}", flag.name),
-    };
+    let options = flags
+        .iter()
+        .map(|flag| (flag.name.clone(), tune::typed_value(flag)))
+        .collect();
     format!(
-        "{tried}\n{:.2} times as fast ({low:.2} to {high:.2}{caveat}): {} in place of {}.\n{peak}\nXLA_FLAGS={}\njax.jit(f, compiler_options={{{}}})\n",
+        "{tried}\n{:.2} times as fast ({low:.2} to {high:.2}{caveat}): {} in place of {}.\n{peak}\nXLA_FLAGS={}\njax.jit(f, compiler_options={})\n",
         tuning.speedup,
         show_ms(tuning.tuned_ms),
         show_ms(tuning.baseline_ms),
         shell_word(&words.join(" ")),
-        flags.iter().map(entry).collect::<Vec<_>>().join(", "),
+        terminal::python_dict(&options),
     )
 }

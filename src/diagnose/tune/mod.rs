@@ -19,7 +19,8 @@ use crate::support::{files, interrupt};
 use crate::tensor::Tolerance;
 use candidates::Defaults;
 pub use file::{read_flags, typed_value, write_flags};
-use search::{Attempt, Search};
+pub use search::Attempt;
+use search::Search;
 
 const CONFIRMING_ROUNDS: usize = 6;
 const AUTOTUNING: &str = "xla_gpu_per_fusion_autotune_cache_dir";
@@ -55,23 +56,90 @@ fn as_text<S: serde::Serializer>(flags: &[XlaFlag], serializer: S) -> Result<S::
     serializer.collect_seq(flags.iter().map(XlaFlag::to_string))
 }
 
+/// What the compilations of one search share.
+pub(super) struct Scratch {
+    cache: files::ScratchFolder,
+    autotuning: files::ScratchFolder,
+    compiler: Description,
+}
+
+impl Scratch {
+    pub fn new(trial: &Trial<'_>) -> Result<Self> {
+        Ok(Self {
+            cache: files::scratch_folder()?,
+            autotuning: files::scratch_folder()?,
+            compiler: trial.compiling(|compilation| Ok(compilation.compiler().clone()))?,
+        })
+    }
+
+    /// It compiles once, and tunes each of a card's kernels once for all candidates.
+    pub fn trial<'a>(&self, trial: &Trial<'a>) -> Trial<'a> {
+        let cached = trial.cached_in(self.cache.path());
+        match self.compiler.is_gpu && self.compiler.schema.option(AUTOTUNING).is_some() {
+            true => cached.with_flags(&[XlaFlag::new(
+                AUTOTUNING,
+                &self.autotuning.path().to_string_lossy(),
+            )]),
+            false => cached,
+        }
+    }
+}
+
+/// The search itself, without a last comparison.
+pub(super) struct FlagSearch<'a> {
+    /// With none, they come from the compiler's flags.
+    pub candidates: &'a [XlaFlag],
+    pub tolerance: Tolerance,
+    pub deadline: Instant,
+    /// How many lines of progress came before.
+    pub numbered_from: usize,
+}
+
+impl FlagSearch<'_> {
+    /// `base` is a trial of `scratch`, `first` a run of it, and `ms` its time.
+    pub fn run(
+        &self,
+        base: Trial<'_>,
+        scratch: &Scratch,
+        first: &Outcome,
+        ms: f64,
+    ) -> Result<Tuning> {
+        let compiler = &scratch.compiler;
+        let mut pending = match self.candidates {
+            [] => list_candidates(&base, compiler)?,
+            own => own.iter().cloned().collect(),
+        };
+        let mut search = Search::new(base, first, ms, self.tolerance)?;
+        search.numbered_from = self.numbered_from;
+        // Compiling takes several cores of its own on a GPU.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let side_by_side = (if compiler.is_gpu { cores / 4 } else { cores }).clamp(1, 8);
+        let mut last_batch = Duration::ZERO;
+        while !pending.is_empty()
+            && Instant::now() + last_batch / 2 < self.deadline
+            && !interrupt::is_pending()
+        {
+            let start = Instant::now();
+            let batch: Vec<XlaFlag> = pending.drain(..side_by_side.min(pending.len())).collect();
+            for flag in search.try_batch(batch, self.deadline).into_iter().rev() {
+                pending.push_front(flag);
+            }
+            let broken = std::mem::take(&mut search.broken);
+            candidates::reorder(&mut pending, &search.best, &broken);
+            last_batch = start.elapsed();
+        }
+        if !search.has_run_any() {
+            return Err(tried_nothing(&search.tried, pending.len()));
+        }
+        Ok(Tuning::of(&mut search, first, ms, pending.len()))
+    }
+}
+
 pub fn tune(trial: &Trial<'_>, options: &TuneOptions<'_>) -> Result<Tuning> {
     let start = Instant::now();
     let budget = options.budget;
-    let cache = files::scratch_folder()?;
-    let autotuning = files::scratch_folder()?;
-    let compiler = trial.compiling(|compilation| Ok(compilation.compiler().clone()))?;
-    let mut base = trial.cached_in(cache.path());
-    if compiler.is_gpu && compiler.schema.option(AUTOTUNING).is_some() {
-        base = base.with_flags(&[XlaFlag::new(
-            AUTOTUNING,
-            &autotuning.path().to_string_lossy(),
-        )]);
-    }
-    let mut pending = match options.candidates {
-        [] => list_candidates(&base, &compiler)?,
-        own => own.iter().cloned().collect(),
-    };
+    let scratch = Scratch::new(trial)?;
+    let mut base = scratch.trial(trial);
     let first = base.run(1, 1)?;
     super::require_evidence(first.arrays(), options.tolerance)?;
     let timing = Instant::now();
@@ -80,30 +148,18 @@ pub fn tune(trial: &Trial<'_>, options: &TuneOptions<'_>) -> Result<Tuning> {
     // A flag can make compiling or running take for ever.
     let limit = Duration::from_secs(patience(start.elapsed()).as_secs());
     base.options.timeout.get_or_insert(limit);
-    let mut search = Search::new(base, &first, baseline_ms, options.tolerance)?;
-
-    // Compiling takes several cores of its own on a GPU.
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let side_by_side = (if compiler.is_gpu { cores / 4 } else { cores }).clamp(1, 8);
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
-    let deadline = start
-        + budget
-            .saturating_sub(confirming)
-            .max(budget / 2)
-            .min(LONGEST);
-    while !pending.is_empty() && Instant::now() < deadline && !interrupt::is_pending() {
-        let batch: Vec<XlaFlag> = pending.drain(..side_by_side.min(pending.len())).collect();
-        for flag in search.try_batch(batch, deadline).into_iter().rev() {
-            pending.push_front(flag);
-        }
-        let broken = std::mem::take(&mut search.broken);
-        candidates::reorder(&mut pending, &search.best, &broken);
-    }
-    if !search.has_run_any() {
-        return Err(tried_nothing(&search.tried, pending.len(), start.elapsed()));
-    }
-
-    let mut tuning = Tuning::of(&mut search, &first, baseline_ms, pending.len());
+    let search = FlagSearch {
+        candidates: options.candidates,
+        tolerance: options.tolerance,
+        deadline: start
+            + budget
+                .saturating_sub(confirming)
+                .max(budget / 2)
+                .min(LONGEST),
+        numbered_from: 0,
+    };
+    let mut tuning = search.run(base.clone(), &scratch, &first, baseline_ms)?;
     if !tuning.flags.is_empty() && !interrupt::is_pending() {
         let rounds = Rounds {
             fewest: CONFIRMING_ROUNDS,
@@ -111,8 +167,8 @@ pub fn tune(trial: &Trial<'_>, options: &TuneOptions<'_>) -> Result<Tuning> {
             budget: budget.saturating_sub(start.elapsed()),
         };
         match Ratio::measure(
-            [&search.base.with_flags(&search.best), &search.base],
-            [search.best_ms, baseline_ms],
+            [&base.with_flags(&tuning.flags), &base],
+            [tuning.tuned_ms, baseline_ms],
             rounds,
         ) {
             Ok(ratio) => tuning.confirm(ratio),
@@ -137,7 +193,7 @@ fn list_candidates(base: &Trial<'_>, compiler: &Description) -> Result<VecDeque<
     Ok(all.into())
 }
 
-fn tried_nothing(tried: &[Attempt], untried: usize, took: Duration) -> Error {
+fn tried_nothing(tried: &[Attempt], untried: usize) -> Error {
     let (cause, help) = match tried.first() {
         _ if interrupt::is_pending() => ("it was interrupted".to_owned(), "let it run longer"),
         Some(Attempt { flag, outcome, .. }) => (
@@ -149,14 +205,11 @@ fn tried_nothing(tried: &[Attempt], untried: usize, took: Duration) -> Error {
             "name candidates with --try",
         ),
         None => (
-            format!(
-                "the program itself took {:.1} s to compile, check and time",
-                took.as_secs_f64()
-            ),
-            "raise --budget to several times that",
+            "the budget went on compiling, checking and timing the program itself".to_owned(),
+            "raise --budget to several times as long as this took",
         ),
     };
-    Error::input(format!("tune tried nothing: {cause}"))
+    Error::input(format!("the search tried nothing: {cause}"))
         .with_code("tune::nothing_tried")
         .with_help(help)
 }

@@ -35,7 +35,7 @@ pub struct Attempt {
 pub struct Search<'a> {
     /// With the base compilation's autotuning, so that candidates compile faster and differ only by
     /// their flags.
-    pub base: Trial<'a>,
+    base: Trial<'a>,
     tolerance: Tolerance,
     results: Vec<Tensor>,
     quick_probes: Probes,
@@ -51,6 +51,7 @@ pub struct Search<'a> {
     /// Those of the last batch that failed or changed the results.
     pub broken: Vec<XlaFlag>,
     pub tried: Vec<Attempt>,
+    pub numbered_from: usize,
 }
 
 impl<'a> Search<'a> {
@@ -69,6 +70,7 @@ impl<'a> Search<'a> {
             gain: [1.0; 3],
             broken: Vec::new(),
             tried: Vec::new(),
+            numbered_from: 0,
         })
     }
 
@@ -201,7 +203,7 @@ impl<'a> Search<'a> {
         let peak = peak_bytes.map(|bytes| format!("peak {}, ", Size(bytes)));
         worker::note(format!(
             "{:>3}. {flag}: {}{}{outcome}; the best is {}",
-            self.tried.len() + 1,
+            self.numbered_from + self.tried.len() + 1,
             time.unwrap_or_default(),
             peak.unwrap_or_default(),
             show_ms(self.best_ms)

@@ -148,6 +148,37 @@ impl Program {
         hlo::from_module(module, source, &None, &ReadOptions::default())
     }
 
+    /// Another text of the same program, for the same devices and with the same compiler options.
+    pub fn with_source(
+        &self,
+        source: Source,
+        device: &crate::backends::device::Device,
+    ) -> Result<Self> {
+        let options = ReadOptions {
+            replicas: Some(self.outline.grid.replicas),
+            partitions: Some(self.outline.grid.partitions),
+            platform: device.jax_platform(),
+            ..ReadOptions::default()
+        };
+        Ok(Self {
+            dumped_options: self.dumped_options.clone(),
+            ..Self::read_code(source, &None, &options)?
+        })
+    }
+
+    /// The program as HLO with the signature that its text has, for what gives it back changed.
+    pub fn as_written(&self) -> Result<Module> {
+        if !matches!(self.code, Code::Hlo(_)) {
+            return self.module().map(Cow::into_owned);
+        }
+        let written = crate::formats::read_hlo(&self.source)?;
+        match elided::first(&written) {
+            // A sibling in its dump has lent it the constants.
+            Some(_) => self.module().map(Cow::into_owned),
+            None => Ok(written),
+        }
+    }
+
     /// The program as HLO, for what must look at its instructions.
     pub fn module(&self) -> Result<Cow<'_, Module>> {
         match &self.code {

@@ -38,6 +38,40 @@ pub fn widen(module: &mut Module) -> Result<()> {
     convert_type::widen(module).map(drop)
 }
 
+/// Computes in f32 at full precision if the module has narrower floats, and else in f64. Gives the
+/// narrowest type that it had.
+pub fn widen_one_step(module: &mut Module) -> Result<ElementType> {
+    let has = |module: &Module, element| {
+        module
+            .instructions()
+            .any(|each| each.shape.element_type() == element)
+    };
+    let narrow = Vec::from_iter(
+        [ElementType::BF16, ElementType::F16]
+            .into_iter()
+            .filter(|&each| has(module, each)),
+    );
+    let Some(&narrowest) = narrow.first() else {
+        let narrowest = if has(module, ElementType::F32) {
+            ElementType::F32
+        } else {
+            ElementType::F64
+        };
+        return widen(module).map(|()| narrowest);
+    };
+    for element in narrow {
+        convert_type::convert(module, element, ElementType::F32)?;
+    }
+    module.for_each_instruction(|each| {
+        if matches!(each.opcode, Opcode::Dot | Opcode::Convolution)
+            && each.dot_algorithm() == DotAlgorithm::Unset
+        {
+            each.set(attr::OPERAND_PRECISION, [Precision::Highest; 2]);
+        }
+    });
+    Ok(narrowest)
+}
+
 /// Puts a barrier after every array, so that no pass sees two ops together. Reducers and
 /// comparators stay, since each is a part of one op.
 pub fn separate_ops(module: &mut Module) {

@@ -25,7 +25,7 @@ impl Processor {
     }
 
     /// Reading or writing so many bytes inside a kernel that runs anyway.
-    pub(super) fn moving(self, bytes: f64) -> f64 {
+    pub fn moving(self, bytes: f64) -> f64 {
         self.kernel(0.0, bytes) - self.kernel(0.0, 0.0)
     }
 
@@ -82,7 +82,7 @@ pub(super) fn flops(node: Node) -> f64 {
 }
 
 /// By computation, how often it runs. Zero for one that only combines scalars, as in a `reduce`.
-pub(super) fn runs(module: &Module) -> Vec<f64> {
+pub fn runs(module: &Module) -> Vec<f64> {
     let mut runs = vec![0.0; module.id_limit()];
     runs[module.entry_id().index()] = 1.0;
     for id in module

@@ -22,11 +22,12 @@ mod tiling;
 mod top_k;
 
 pub use attention::expand_attention;
-pub use cost::{Processor, estimate};
+pub use cost::{Processor, estimate, runs};
 pub use prepare::prepare;
-pub use sites::{Site, Sites};
+pub use sites::{Place, Site, Sites, places};
 
 use crate::hlo::Module;
+use crate::support::error::{Error, Result};
 
 pub struct Rewrite {
     /// Its name as a pass, as a rule of `lint`, and in the report of `speedup`.
@@ -138,6 +139,19 @@ pub const REWRITES: &[Rewrite] = &[
 ];
 
 impl Rewrite {
+    pub fn named(name: &str) -> Result<&'static Self> {
+        REWRITES
+            .iter()
+            .find(|each| each.name == name)
+            .ok_or_else(|| {
+                let names = Vec::from_iter(REWRITES.iter().map(|each| each.name));
+                Error::usage(format!(
+                    "there is no rewrite `{name}`; the rewrites are {}",
+                    names.join(", ")
+                ))
+            })
+    }
+
     /// Rewrites a prepared module, which stays prepared. `sites` gets what was done.
     pub fn apply(&self, module: &mut Module, sites: &mut Sites) -> bool {
         sites.start(self.name, module);

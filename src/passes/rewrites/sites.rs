@@ -20,6 +20,47 @@ pub struct Site {
     pub moves_nans: bool,
 }
 
+/// The sites of one line of source code. The field names are those of `speedup --json`.
+#[derive(serde::Serialize)]
+pub struct Place {
+    /// `file:line`
+    pub source: Option<String>,
+    /// Of the site that saves most.
+    pub message: String,
+    pub advice: String,
+    pub sites: usize,
+    pub changes_nan_spread: bool,
+    #[serde(skip)]
+    pub saved_seconds: f64,
+}
+
+/// The line that saves most comes first.
+pub fn places<'s>(module: &Module, sites: impl IntoIterator<Item = &'s Site>) -> Vec<Place> {
+    let mut sites = Vec::from_iter(sites);
+    sites.sort_by(|a, b| b.saved_seconds.total_cmp(&a.saved_seconds));
+    let mut by_line = std::collections::BTreeMap::new();
+    for site in sites {
+        let line = site
+            .metadata
+            .as_ref()
+            .and_then(|each| module.header.stack_frames.source_of(each));
+        let place = by_line.entry(line).or_insert_with(|| Place {
+            source: line.map(|(file, line)| format!("{file}:{line}")),
+            message: site.message.clone(),
+            advice: site.advice.clone(),
+            sites: 0,
+            changes_nan_spread: false,
+            saved_seconds: 0.0,
+        });
+        place.sites += 1;
+        place.changes_nan_spread |= site.moves_nans;
+        place.saved_seconds += site.saved_seconds;
+    }
+    let mut places = Vec::from_iter(by_line.into_values());
+    places.sort_by(|a, b| b.saved_seconds.total_cmp(&a.saved_seconds));
+    places
+}
+
 pub struct Sites {
     pub processor: Processor,
     /// One of the rewrite's settings.
