@@ -1,6 +1,7 @@
 //! The `xlatool` command: a file for each subcommand.
 
 mod adopt;
+mod apply;
 mod bench;
 mod bisect;
 mod bisect_report;
@@ -24,6 +25,7 @@ mod given_flags;
 mod graph;
 mod input_args;
 mod inspect;
+mod lint;
 mod memory;
 mod migrate;
 mod module_io;
@@ -37,6 +39,7 @@ mod run;
 mod runtime_args;
 mod setup;
 mod shape_args;
+mod speedup;
 mod target_args;
 mod terminal;
 mod trampolines;
@@ -125,11 +128,16 @@ commands! {
         compile::Compile,
         bench::Bench,
     ]
+    "Make it faster": [
+        lint::Lint,
+        speedup::Speedup,
+        apply::Apply,
+        tune::Tune,
+    ]
     "Find out why it is large, slow or wrong": [
         memory::Memory,
         compare::Compare,
         bisect::Bisect,
-        tune::Tune,
         reduce::Reduce,
     ]
     "Read and change modules": [
