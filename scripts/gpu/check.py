@@ -2,8 +2,9 @@
 
 usage: check.py XLATOOL [CHECK...]
 
-Needs JAX with its CUDA plugin in this Python, nvcc, g++ and make. `solver` and `captures` need diffrax and flax, and `iree` IREE's
-runtime and its compiler, or VMFB naming testdata/mlp.hlo compiled for CUDA.
+Needs JAX with its CUDA plugin in this Python, nvcc, g++ and make. `solver` and `captures` need diffrax and flax,
+`port` pybind11, and `iree` IREE's runtime and its compiler,
+or VMFB naming testdata/mlp.hlo compiled for CUDA.
 """
 
 import importlib
@@ -372,6 +373,11 @@ def custom_calls() -> str:
 @check
 def old_kernels() -> str:
     return script(ROOT / "scripts/gpu/old_kernels.py", tool)
+
+
+@check
+def port() -> str:
+    return script(ROOT / "scripts/gpu/port.py", tool)
 
 
 @check

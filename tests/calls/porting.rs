@@ -38,8 +38,14 @@ fn port_rows(files: &[(&str, &str)], build: &str) -> Scratch {
         copy_in(&folder, &format!("port/bindings/{binding}"), name);
     }
     let build = format!("{build} -std=c++17 -shared -fPIC {PYTHON_HEADERS}");
-    port(&folder, "--write", &format!("{build} && python test.py"))
-        .succeeds()
+    let has_gpu_kernel = folder.read(files[0].1).contains("shift_gpu");
+    let output = port(&folder, "--write", &format!("{build} && python test.py"));
+    let is_unchecked = output
+        .stderr
+        .contains("ext.cc:12: the tests made no call on a GPU");
+    assert_eq!(is_unchecked, has_gpu_kernel, "{}", output.stderr);
+    output
+        .exits(has_gpu_kernel.into())
         .says("typed calls of shift, weigh_f32")
         .says("no test calls weigh_f64");
     line(&folder, "migrate . --check").succeeds();
@@ -233,6 +239,26 @@ fn a_port_that_fails_the_tests_is_not_written() {
         .says("though they pass before it")
         .says("ramp.py:27: the parameter `axes` is a list");
     assert_eq!(folder.read("ramp.py"), original);
+}
+
+#[test]
+fn a_kernel_with_no_source_and_a_tangent_of_none_are_named() {
+    let folder = ramp();
+    let rule = "
+def jvp(primals, tangents):
+    return ramp(*primals), (None,)
+jax.interpreters.ad.primitive_jvps[ramp_p] = jvp
+jax.jvp(ramp, [1.0], [1.0])
+";
+    folder.write("ramp.py", folder.read("ramp.py") + rule);
+    let mut command = folder.command(
+        common::BINARY,
+        &["port", ".", "--exclude", "*.cc", "--test", "sh test.sh"],
+    );
+    finish(with_tools(&mut command), b"")
+        .exits(1)
+        .says("ramp.py:12: the source of this kernel was not found")
+        .says("ramp.py:29: this JVP rule returns None");
 }
 
 #[test]

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::recording::{Call, Event, Recording};
-use crate::customcall::sources::{Language, Project, Python, Rule, SourceFile};
+use crate::customcall::sources::{
+    Convention, Language, Native, Project, Python, Rule, SourceFile, Use,
+};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Leftover {
@@ -38,6 +40,7 @@ pub fn before_port(before: State<'_>, after: State<'_>, tests_pass: bool) -> Vec
     } else {
         Vec::new()
     };
+    found.extend(of_kernels(before, after, tests_pass));
     let places = before.recording.registrations();
     for call in &before.recording.calls {
         let Some(&(file, line)) = places.get(&*call.target) else {
@@ -71,9 +74,54 @@ pub fn before_port(before: State<'_>, after: State<'_>, tests_pass: bool) -> Vec
     }
     for (file, events) in before.recording.events.iter().filter(|_| !tests_pass) {
         for (line, event) in events {
-            if let Event::Helped(problem, advice) = event {
+            if let Event::Outdated(problem, advice) = event {
                 found.push(leftover(file, *line, problem, advice));
             }
+        }
+    }
+    found
+}
+
+/// The kernels of a platform that no test ran on, or the registrations if there is no kernel.
+fn of_kernels(before: State<'_>, after: State<'_>, tests_pass: bool) -> Vec<Leftover> {
+    let python = Python::read(before.files);
+    let native = Native::read(before.files, python.makes_capsules());
+    let mut found = Vec::new();
+    if native.kernels.is_empty() && native.capsules.is_empty() && !tests_pass {
+        let uses = python.files.iter().flat_map(|file| file.uses());
+        for used in uses.filter(Use::is_legacy_registration) {
+            let problem = "the source of this kernel was not found, so it has no typed handler";
+            let advice = "write one, or keep the library as it is with `xlatool adopt`";
+            found.push(leftover(
+                &used.file.source.path,
+                used.node.start_position().row + 1,
+                problem,
+                advice,
+            ));
+        }
+    }
+    for kernel in native.legacy_kernels().filter(|_| tests_pass) {
+        let is_on_cpu = kernel.convention != Convention::Gpu;
+        if !after
+            .recording
+            .calls
+            .iter()
+            .any(|call| call.is_on_cpu == is_on_cpu)
+        {
+            let (file, platform) = (
+                &before.files[kernel.file],
+                if is_on_cpu { "CPU" } else { "GPU" },
+            );
+            let problem = format!(
+                "the tests made no call on a {platform}, so the port of `{}` is not checked",
+                kernel.name.text
+            );
+            found.push(leftover(
+                &file.path,
+                file.line(kernel.name.start),
+                problem,
+                "run them on one",
+            ));
         }
     }
     found

@@ -22,7 +22,7 @@ from typing import Any
 
 import jax
 from jax._src import compiler, xla_bridge
-from jax._src.interpreters import mlir
+from jax._src.interpreters import ad, mlir
 from jaxlib import xla_client
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
@@ -129,25 +129,39 @@ def _on_constant(val: Any, *_: Any, **__: Any) -> None:
 def _on_rule(prim: Any, rule: Any, platform: str | None = None, *_: Any, **__: Any) -> None:
     if platform is not None and not xla_bridge.is_known_platform(platform):
         problem = f"JAX now refuses a rule for `{platform}` where that platform is not installed"
-        _at(_caller(), {"Helped": [problem, "catch NotImplementedError around this call"]})
+        _at(_caller(), {"Outdated": [problem, "catch NotImplementedError around this call"]})
 
 
-def _on_bind(*_: Any, **params: Any) -> None:
+def _on_bind(primitive: Any, /, *_: Any, **params: Any) -> None:
+    rule = ad.primitive_jvps.get(primitive)
+    if rule is not None and getattr(rule, "func", None) is not _observed_jvp:
+        ad.primitive_jvps[primitive] = functools.partial(_observed_jvp, rule)
     for name, value in params.items():
         try:
             hash(value)
         except TypeError:
             problem = f"the parameter `{name}` is a {type(value).__name__}, and JAX now needs to hash it"
-            _at(_caller(), {"Helped": [problem, "pass a tuple or bytes, and convert it back in the rules"]})
+            _at(_caller(), {"Outdated": [problem, "pass a tuple or bytes, and convert it back in the rules"]})
+
+
+def _observed_jvp(rule: Any, /, *args: Any, **keys: Any) -> Any:
+    primals, tangents = rule(*args, **keys)
+    while isinstance(rule, functools.partial):
+        rule = rule.func
+    if isinstance(tangents, (list, tuple)) and any(each is None for each in tangents) and hasattr(rule, "__code__"):
+        problem = "this JVP rule returns None as a tangent, which JAX no longer takes"
+        advice = "return ad.Zero(jax.typeof(result).to_tangent_aval()), or the real tangent"
+        _write({"At": [_digest(rule.__code__.co_filename), rule.__code__.co_firstlineno, {"Outdated": [problem, advice]}]})
+    return primals, tangents
 
 
 def _on_compile(backend: Any, computation: Any, *_: Any, **__: Any) -> None:
     if _targets:
         with computation.context:
-            computation.operation.walk(_record_call)
+            computation.operation.walk(functools.partial(_record_call, backend.platform))
 
 
-def _record_call(op: Any) -> Any:
+def _record_call(platform: str, op: Any) -> Any:
     attributes = op.attributes
     if op.name.endswith("hlo.custom_call") and attributes["call_target_name"].value in _targets:
         configs = [attributes[name] for name in ("mhlo.backend_config", "backend_config") if name in attributes]
@@ -169,6 +183,7 @@ def _record_call(op: Any) -> Any:
         call = {
             "target": attributes["call_target_name"].value,
             "is_typed": typed is not None or "api_version" in attributes and attributes["api_version"].value == 4,
+            "is_on_cpu": platform == "cpu",
             "interface": " ".join(filter(None, parts)),
             "has_tuples": any("tuple<" in each for each in tuples),
         }

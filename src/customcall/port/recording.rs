@@ -30,8 +30,8 @@ pub enum Event {
     Lowering(Lowering),
     /// The Python type of an `ir_constant`'s value, or `array`.
     Constant(String),
-    /// Something that works only with `adopt`'s help: the problem, and what to write.
-    Helped(String, String),
+    /// Something that JAX 0.4 allowed and no edit mends: the problem, and what to write.
+    Outdated(String, String),
 }
 
 #[derive(Clone, Deserialize)]
@@ -47,6 +47,7 @@ pub struct Lowering {
 pub struct Call {
     pub target: String,
     pub is_typed: bool,
+    pub is_on_cpu: bool,
     /// Its types, layouts, aliases, side effects and descriptor, in words.
     pub interface: String,
     pub has_tuples: bool,

@@ -334,7 +334,7 @@ fn convention(parameters: &[Parameter<'_>]) -> Option<Convention> {
             .iter()
             .any(|status| status.base.contains("XlaCustomCallStatus"));
     match (
-        first.base == "void" && first.pointers > 0 && is_xlas,
+        (first.base == "void" || first.names_results()) && first.pointers > 0 && is_xlas,
         has_descriptor,
     ) {
         (false, _) => None,
