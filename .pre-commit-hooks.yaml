@@ -1,4 +1,4 @@
-# A module is told by its content, so each hook gets every file and passes over the others.
+# A module is told by its content, so each hook gets every file, and passes over what is no module or source.
 - id: xlatool-check-custom-calls
   name: Check that XLA custom calls use typed FFI
   entry: xlatool migrate --check --ignore-unknown

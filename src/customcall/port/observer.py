@@ -151,7 +151,9 @@ def _observed_jvp(rule: Any, /, *args: Any, **keys: Any) -> Any:
     if isinstance(tangents, (list, tuple)) and any(each is None for each in tangents) and hasattr(rule, "__code__"):
         problem = "this JVP rule returns None as a tangent, which JAX no longer takes"
         advice = "return ad.Zero(jax.typeof(result).to_tangent_aval()), or the real tangent"
-        _write({"At": [_digest(rule.__code__.co_filename), rule.__code__.co_firstlineno, {"Outdated": [problem, advice]}]})
+        _write(
+            {"At": [_digest(rule.__code__.co_filename), rule.__code__.co_firstlineno, {"Outdated": [problem, advice]}]}
+        )
     return primals, tangents
 
 
@@ -216,7 +218,9 @@ def _exists(name: str) -> bool:
         if not isinstance(found, ModuleType):
             break
         try:
-            found = getattr(found, part) if hasattr(found, part) else importlib.import_module(f"{found.__name__}.{part}")
+            found = (
+                getattr(found, part) if hasattr(found, part) else importlib.import_module(f"{found.__name__}.{part}")
+            )
         except Exception as error:  # noqa: BLE001 (a module of JAX may need another package)
             return not (isinstance(error, ModuleNotFoundError) and str(error.name).split(".")[0] == first)
     return True
