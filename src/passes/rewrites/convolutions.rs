@@ -4,6 +4,7 @@
 
 use super::Sites;
 use super::emit::accumulator;
+use super::loops::add_counted_loop;
 use super::sites::{each_computation, replace_each};
 use crate::hlo::{
     Computation, DimLabels, InstrId, Instruction, Module, Opcode, PaddingDimension, Shape,
@@ -245,32 +246,56 @@ impl Canonical {
         out.behind_barrier(sum)
     }
 
-    fn sums_by_position(&self, module: &mut Module, out: &mut Computation) -> InstrId {
-        let last = self.sizes.len() - 1;
+    /// The kernel's gradient. Sums over whole arrays would each store their products first, so a
+    /// loop adds up one row of the image at a time.
+    fn sums_by_position(mut self, module: &mut Module, out: &mut Computation) -> InstrId {
+        let (result, mut last) = (self.sizes.clone(), self.sizes.len() - 1);
         // Both get the axes of the convolution whose gradient this is.
         let mut order: Vec<i64> = (0..=last as i64).collect();
         order.swap(0, last);
         let input = out.add_transpose(self.input, order);
         let input = self.with_outputs(out, input);
-        let input = out.behind_barrier(input);
-        let gradient = out.with_axis_moved(self.kernel, last - 1, 0);
-        let gradient = out.behind_barrier(gradient);
-        let sum = |position: Vec<i64>| {
-            let block = self.block(out, input, |axis, window| {
-                [
-                    position[axis] * window.stride,
-                    window.size,
-                    window.window_dilation,
-                ]
-            });
-            let products = out.add_elementwise(Opcode::Multiply, &[block, gradient]);
-            out.summed(module, products, &Vec::from_iter(0..last as i64))
-        };
-        let sums: Vec<InstrId> = positions(&self.sizes[1..last])
-            .into_iter()
-            .map(sum)
-            .collect();
-        let all = out.joined(&sums, 0);
-        out.reshaped(all, &self.sizes)
+        let mut arrays = [input, out.with_axis_moved(self.kernel, last - 1, 0)];
+        if self.window.len() < 2 {
+            let with_row = |sizes: &[i64]| [&[sizes[0], 1], &sizes[1..]].concat();
+            arrays = arrays.map(|each| out.reshaped(each, &with_row(&out.sizes(each))));
+            self.window.insert(0, WindowDimension::of_size(1));
+            (self.sizes, last) = (with_row(&self.sizes), last + 1);
+        }
+        let (rows, kernel_rows) = (self.window[0], self.sizes[1]);
+        let [mut input_sizes, mut row_sizes] = arrays.map(|each| out.sizes(each));
+        let trips = row_sizes[0] * rows.size;
+        input_sizes[..2].copy_from_slice(&[1, (kernel_rows - 1) * rows.stride + 1]);
+        row_sizes[..2].fill(1);
+        let sum_sizes = [&[1, kernel_rows], &row_sizes[2..]].concat();
+        let columns = positions(&self.sizes[2..last]);
+        let zeros = out.add_filled(&Shape::array(out.element(input), sum_sizes.clone()), 0.0);
+        let state = [&arrays[..], &vec![zeros; columns.len()]].concat();
+        let sums = add_counted_loop(module, out, (trips, &state), |body, number, state| {
+            let image = body.with_number(Opcode::Divide, number, rows.size);
+            let row = body.with_number(Opcode::Remainder, number, rows.size);
+            let input_row = body.with_number(Opcode::Multiply, row, rows.window_dilation);
+            let input = body.read_at(state[0], &[(0, image), (1, input_row)], &input_sizes);
+            let gradient = body.read_at(state[1], &[(0, image), (1, row)], &row_sizes);
+            let gradient = body.stretched(gradient, &sum_sizes);
+            let mut next = state.to_vec();
+            for (sum, column) in next[2..].iter_mut().zip(&columns) {
+                let block = self.block(body, input, |axis, window| match axis {
+                    0 => [0, kernel_rows, window.stride],
+                    _ => [
+                        column[axis - 1] * window.stride,
+                        window.size,
+                        window.window_dilation,
+                    ],
+                });
+                let products = body.add_elementwise(Opcode::Multiply, &[block, gradient]);
+                *sum = body.add_elementwise(Opcode::Add, &[*sum, products]);
+            }
+            next
+        });
+        let all = out.joined(&sums[2..], 0);
+        let all = out.summed(module, all, &Vec::from_iter(2..last as i64));
+        let all = out.with_axis_moved(all, 1, 0);
+        out.reshaped(all, &result)
     }
 }

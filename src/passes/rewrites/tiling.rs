@@ -108,6 +108,7 @@ impl<'c> Graph<'c> {
             is_generated[id.index()] = match node.opcode {
                 _ if !node.is_bare() => false,
                 Opcode::Broadcast | Opcode::Iota => true,
+                Opcode::Constant => node.shape.is_scalar(),
                 Opcode::Reshape | Opcode::Transpose => is_derived,
                 // Differences of two broadcasts are real work.
                 opcode => {
@@ -270,7 +271,7 @@ impl<'c> Graph<'c> {
             )
         };
         let is_array = |&id: &InstrId| self.computation[id].shape.is_array();
-        if edge > self.bytes(seed)
+        if edge > self.bytes(seed) * 3 / 2
             || !region.members.iter().any(is_stored)
             || !region.outputs.iter().all(is_array)
         {

@@ -333,10 +333,10 @@ impl<'c> Reader<'c> {
     fn masked(&mut self, node: Node<'c>, axes: &[Axis]) -> Option<()> {
         self.has_room(2)?;
         let (mask, value) = (node.operand(0), node.operand(1));
-        let fill = node
-            .operand(2)
-            .splat_value()
-            .filter(|fill| *fill == 0.0 || fill.is_nan())?;
+        let fill = match node.operand(2) {
+            fill if fill.is_zero() => 0.0,
+            fill => fill.splat_value().filter(|fill| fill.is_nan())?,
+        };
         if mask.shape.rank() != axes.len() {
             return None;
         }

@@ -268,6 +268,7 @@ impl Writer<'_> {
                 .iter()
                 .map(|&label| self.rank(label))
                 .min()
+                .unwrap_or(usize::MAX)
         });
         let [left, right] = &sides;
         let (batch, summed) = (
