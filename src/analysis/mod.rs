@@ -9,3 +9,4 @@ pub mod memory;
 pub mod origin;
 mod structure;
 pub(crate) mod subgraph;
+pub mod time;

@@ -15,6 +15,7 @@ pub mod profile;
 pub mod proof;
 pub mod reduce;
 mod reference;
+pub mod time;
 pub mod trace;
 pub mod transform;
 pub mod trial;

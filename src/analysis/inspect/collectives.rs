@@ -85,24 +85,14 @@ pub fn meshes(module: &Module) -> Vec<Mesh> {
 pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<CollectiveInstruction> {
     const MOST_LISTED: usize = 64;
     let executions = executions(module);
-    let devices = module
-        .header
-        .replica_count
-        .max(1)
-        .saturating_mul(module.header.num_partitions.max(1));
+    let devices = device_count(module);
     let mut rows = Vec::new();
     for (id, computation) in module.computations() {
         for (instruction_id, instruction) in computation
             .instructions()
             .filter(|(_, each)| each.opcode.is_collective())
         {
-            let group_size = match instruction.opcode {
-                Opcode::CollectivePermute | Opcode::CollectivePermuteStart => 2,
-                _ => instruction
-                    .replica_groups()
-                    .and_then(super::group_size)
-                    .unwrap_or(devices),
-            };
+            let group_size = members_of_group(module, instruction);
             let group = first_group(instruction);
             let primitive = instruction
                 .metadata()
@@ -144,6 +134,21 @@ pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<Collecti
     rows
 }
 
+fn device_count(module: &Module) -> i64 {
+    let header = &module.header;
+    (header.replica_count.max(1)).saturating_mul(header.num_partitions.max(1))
+}
+
+pub(in crate::analysis) fn members_of_group(module: &Module, collective: &Instruction) -> i64 {
+    match collective.opcode {
+        Opcode::CollectivePermute | Opcode::CollectivePermuteStart => 2,
+        _ => collective
+            .replica_groups()
+            .and_then(super::group_size)
+            .unwrap_or(device_count(module)),
+    }
+}
+
 /// By computation. XLA's GPU passes wrap some collectives in fusions, which run with their callers.
 fn executions(module: &Module) -> Vec<u64> {
     let costs = Costs::of(module);
@@ -166,7 +171,7 @@ fn executions(module: &Module) -> Vec<u64> {
 }
 
 /// Empty for everyone, and `None` for more devices than are worth spelling out.
-fn first_group(instruction: &Instruction) -> Option<Vec<i64>> {
+pub(in crate::analysis) fn first_group(instruction: &Instruction) -> Option<Vec<i64>> {
     const MOST_DEVICES: i64 = 1 << 14;
     let pairs = instruction.source_target_pairs();
     if let Some(&(source, target)) = pairs.iter().find(|(source, target)| source != target) {

@@ -16,6 +16,7 @@ use super::structure::fingerprint;
 use crate::customcall::Builtin;
 use crate::hlo::{Instruction, Module, Opcode, ReplicaGroups, Shape};
 pub use collectives::{CollectiveInstruction, collective_instructions, meshes};
+pub(super) use collectives::{first_group, members_of_group};
 pub use cost::{Cost, Costs};
 pub use display::metric;
 pub use overview::{ModuleSummary, overview};

@@ -14,7 +14,7 @@ pub struct CardModel {
     clock_ghz: f64,
     pub memory_mib: u64,
     pub gigabytes_per_second: u64,
-    l2_kib: u64,
+    pub l2_kib: u64,
     /// Of the tensor cores, for dense products of 16 bits.
     teraflops: f64,
 }
@@ -61,6 +61,20 @@ impl CardModel {
         if self.sm == 80 { 64 } else { 128 }
     }
 
+    fn nvlinks(&self) -> u32 {
+        match self.sm {
+            _ if !self.is_for_data_centers() || self.name.ends_with("pcie") => 0,
+            80 => 12,
+            _ => 18,
+        }
+    }
+
+    /// To the other cards of its machine, in one direction. Without NVLink, that is PCIe 4.
+    pub fn link_gigabytes_per_second(&self) -> f64 {
+        let each = if self.sm >= 100 { 50.0 } else { 25.0 };
+        f64::max(each * f64::from(self.nvlinks()), 32.0)
+    }
+
     /// The most flops in a second. `product` is the operands' type, for work on the tensor cores.
     pub fn peak_flops(&self, product: Option<ElementType>) -> f64 {
         let scalar = 2e9 * f64::from(self.cores * self.lanes()) * self.clock_ghz;
@@ -96,11 +110,7 @@ impl CardModel {
             _ if self.is_for_data_centers() => 228 << 10,
             _ => 100 << 10,
         };
-        let links = match self.sm {
-            _ if !self.is_for_data_centers() || self.name.ends_with("pcie") => 0,
-            80 => 12,
-            _ => 18,
-        };
+        let links = self.nvlinks();
         format!(
             r#"platform_name: "CUDA" device_description_str: "{title}"
             gpu_device_info {{

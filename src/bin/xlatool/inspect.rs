@@ -10,6 +10,11 @@ use xlatool::analysis::inspect::{
     self, CollectiveInstruction, CostGroup, Inspection, ModuleSummary, metric,
 };
 use xlatool::analysis::origin::{Grouping, keep_end};
+use xlatool::analysis::time::Estimate;
+use xlatool::backends::device::Device;
+use xlatool::backends::target::gpu::GpuTarget;
+use xlatool::diagnose::time::estimate_on;
+use xlatool::exec::{Program, ReadOptions};
 use xlatool::formats;
 use xlatool::formats::capture::{self, Capture};
 use xlatool::formats::dump::{self, DumpedModule, Stage};
@@ -21,6 +26,7 @@ use xlatool::support::table::Table;
 use crate::dump_args::DumpArgs;
 use crate::gate_args::GateArgs;
 use crate::shape_args::ShapeArgs;
+use crate::target_args::TopologyArgs;
 use crate::{capture_report, given_flags, terminal};
 
 /// Show a module's signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, the
@@ -33,6 +39,7 @@ Examples:
   xlatool inspect dump/
   xlatool inspect dump/ --module train_step --collectives
   xlatool inspect model.hlo --by line
+  xlatool inspect model.hlo --target h100
   xlatool inspect run1 --baseline xla-baseline.json")]
 pub struct Inspect {
     /// The module in any format, a dump folder, a capture, or `-` for standard input.
@@ -49,6 +56,11 @@ pub struct Inspect {
     /// Sum the costs.
     #[arg(long)]
     by: Option<Grouping>,
+    /// Estimate the time on a card that need not be here, such as h100.
+    #[arg(short, long, value_name = "CARD", conflicts_with = "baseline")]
+    target: Option<GpuTarget>,
+    #[command(flatten)]
+    topology: TopologyArgs,
     #[command(flatten)]
     shapes: ShapeArgs,
     #[command(flatten)]
@@ -65,13 +77,15 @@ struct Report {
     collective_instructions: Option<Vec<CollectiveInstruction>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     groups: Option<Vec<CostGroup>>,
+    #[serde(flatten)]
+    time: Option<Estimate>,
 }
 
 impl Inspect {
     pub fn run(self) -> Result<ExitCode> {
         const USUAL_ROWS: usize = 10;
         let mut selection = self.dump.selection();
-        let is_plain = selection.is_empty() && !self.collectives && self.by.is_none();
+        let is_plain = selection.is_empty() && !self.collectives && self.by.is_none() && self.target.is_none();
         if self.gate.baseline.is_some() || (is_plain && capture::is_capture(&self.file)) {
             return self.show_capture().map(|()| ExitCode::SUCCESS);
         }
@@ -94,6 +108,7 @@ impl Inspect {
             inspection: inspect::inspect(&module, self.top.unwrap_or(USUAL_ROWS)),
             collective_instructions: self.collectives.then(|| collectives(&module, &source)),
             groups: self.by.map(|by| inspect::cost_groups(&module, by)),
+            time: self.estimate(source)?,
         };
         let mut tables = Vec::new();
         if let Some(rows) = &report.collective_instructions {
@@ -102,12 +117,29 @@ impl Inspect {
         if let Some((groups, by)) = report.groups.as_ref().zip(self.by) {
             tables.push(group_table(groups, by, self.top.unwrap_or(USUAL_ROWS)));
         }
-        match (self.json, tables.is_empty()) {
-            (true, _) => terminal::print_json(&report)?,
-            (false, true) => terminal::print(report.inspection.to_string())?,
-            (false, false) => terminal::print(tables.join("\n"))?,
+        if tables.is_empty() {
+            tables.push(report.inspection.to_string());
+        }
+        tables.extend(report.time.as_ref().map(Estimate::to_string));
+        match self.json {
+            true => terminal::print_json(&report)?,
+            false => terminal::print(tables.join("\n"))?,
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn estimate(&self, source: Source) -> Result<Option<Estimate>> {
+        let Some(target) = &self.target else {
+            return Ok(None);
+        };
+        let options = ReadOptions {
+            // Nothing runs, so the values of constants do not matter.
+            fill_elided: true,
+            platform: Device::CUDA.jax_platform(),
+            ..ReadOptions::default()
+        };
+        let program = Program::read(source, &options)?;
+        estimate_on(&program, target, self.topology.topology).map(Some)
     }
 
     fn show_capture(&self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Compiling for cards that are not here, in `compile` and `memory`.
+//! Compiling for cards that are not here, in `compile`, `memory` and `inspect`.
 
 use xlatool::backends::target::gpu::Topology;
 
