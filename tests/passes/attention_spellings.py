@@ -1,7 +1,7 @@
 """Attention as different people write it. Each function takes arrays of batch, position, head and feature."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -124,7 +124,7 @@ def vmapped(x: Inputs) -> Array:
 @spelling(CAUSAL, shares_heads=True)
 def repeated_heads(x: Inputs) -> Array:
     k, v = (jnp.repeat(each, x.q.shape[2] // x.k.shape[2], 2) for each in (x.k, x.v))
-    return einsum(Inputs(x.q, k, v, x.bias, x.mask, x.lengths))
+    return einsum(replace(x, k=k, v=v))
 
 
 @spelling(BIAS, shares_heads=True, has_more_keys=True)
@@ -209,7 +209,23 @@ def temperature_of_each_head(x: Inputs) -> Array:
 def rematerialized_in_a_loop(x: Inputs) -> Array:
     @jax.checkpoint
     def layer(q: Array, _: None) -> tuple[Array, None]:
-        return einsum(Inputs(q, x.k, x.v, x.bias, x.mask, x.lengths)), None
+        return einsum(replace(x, q=q)), None
+
+    return jax.lax.scan(layer, x.q, length=2)[0]
+
+
+@spelling(CAUSAL)
+def saved_by_a_loop(x: Inputs) -> Array:
+    def layer(q: Array, k: Array) -> tuple[Array, None]:
+        return jax.nn.dot_product_attention(q, k, x.v, is_causal=True), None
+
+    return jax.lax.scan(layer, x.q, jnp.stack([x.k, -x.k]))[0]
+
+
+@spelling(BIAS)
+def saved_by_a_loop_with_a_mask(x: Inputs) -> Array:
+    def layer(q: Array, _: None) -> tuple[Array, None]:
+        return additive_mask(replace(x, q=q)) + merged_batch_and_heads(replace(x, q=q, v=q)), None
 
     return jax.lax.scan(layer, x.q, length=2)[0]
 

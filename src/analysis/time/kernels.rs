@@ -1,10 +1,29 @@
 //! The time of one kernel: a roofline, with the share of the card's peak that its kind reaches.
 //! The shares come from profiles of an H100.
 
-use super::{Parts, k};
+use super::Parts;
 use crate::analysis::inspect::Costs;
 use crate::backends::target::cards::CardModel;
 use crate::hlo::{Computation, Instruction, Module, Opcode, Precision, Shape};
+
+const LAUNCH_SECONDS: f64 = 1.15e-6;
+/// cuDNN runs small kernels before and after its main one.
+const LIBRARY_LAUNCHES: f64 = 5.0;
+const SOLVER_ROW_SECONDS: f64 = 0.4e-6;
+
+const PRODUCT_SHARE: f64 = 0.8;
+const CONVOLUTION_SHARE: f64 = 0.45;
+/// The peak counts a fused multiply-add as two, and no work on indices.
+const ELEMENTWISE_SHARE: f64 = 0.18;
+const TRANSCENDENTAL_FLOPS: f64 = 8.0;
+const COMPARISON_FLOPS: f64 = 120.0;
+
+/// Of the memory's bandwidth, for a kernel whose arrays are larger than the cache, and smaller.
+const MEMORY_SHARE: f64 = 0.87;
+const CACHE_SHARE: f64 = 1.4;
+const SCATTER_TRAFFIC: f64 = 1.2;
+/// The norm in which arithmetic and memory add up. 1 is no overlap, and infinity a plain roofline.
+const OVERLAP: f64 = 1.6;
 
 pub(super) struct Kernels<'a> {
     pub module: &'a Module,
@@ -46,7 +65,9 @@ impl Kind {
                 _ if target.contains("cub") && target.to_lowercase().contains("sort") => {
                     Self::RadixSort
                 }
-                _ if target.starts_with("__") || target.starts_with("xla.gpu.") => Self::Elementwise,
+                _ if target.starts_with("__") || target.starts_with("xla.gpu.") => {
+                    Self::Elementwise
+                }
                 _ => return None,
             },
             _ => Self::Elementwise,
@@ -70,34 +91,45 @@ impl Kernels<'_> {
             return Parts::default();
         }
         let (kind, within, hero) = self.hero(computation, instruction);
-        let input = hero.operands.first().map_or(&hero.shape, |&id| &within[id].shape);
-        let size = |axis: usize| input.dimensions().get(axis).map_or(1.0, |&size| size as f64);
+        let input = hero
+            .operands
+            .first()
+            .map_or(&hero.shape, |&id| &within[id].shape);
+        let size = |axis: usize| {
+            input
+                .dimensions()
+                .get(axis)
+                .map_or(1.0, |&size| size as f64)
+        };
         let last_size = size(input.rank().saturating_sub(1));
         let scalar_peak = self.card.peak_flops(None);
+        let bandwidth = 1e9 * self.card.gigabytes_per_second as f64;
         let product_peak = self.product_peak(hero, input);
         let (flops, mut bytes) = (cost.flops as f64, cost.bytes as f64);
-        let mut launches = k("LAUNCH", 1.3e-6);
+        let mut launches = LAUNCH_SECONDS;
+        // A pass for each byte of the key, at a third of the bandwidth.
+        let radix_passes = 3.0 * input.element_type().byte_width() as f64;
         let compute = match kind {
             Kind::Elementwise | Kind::Scatter => {
                 if kind == Kind::Scatter {
-                    bytes *= k("SCATTER", 1.2);
+                    bytes *= SCATTER_TRAFFIC;
                 }
-                let steps = flops + k("TRANS", 8.0) * cost.transcendentals as f64;
-                steps / (k("ALU", 0.18) * self.elementwise_peak(input))
+                let steps = flops + TRANSCENDENTAL_FLOPS * cost.transcendentals as f64;
+                steps / (ELEMENTWISE_SHARE * self.elementwise_peak(input))
             }
             Kind::Product => {
-                launches *= k("PLAUNCH", 1.7);
-                flops / (k("GEMM", 0.8) * product_peak)
+                launches *= 1.5;
+                flops / (PRODUCT_SHARE * product_peak)
             }
             Kind::Convolution => {
-                launches *= k("CLAUNCH", 5.0);
-                flops / (k("CONV", 0.5) * product_peak)
+                launches *= LIBRARY_LAUNCHES;
+                flops / (CONVOLUTION_SHARE * product_peak)
             }
             Kind::Attention => {
-                launches *= 5.0;
+                launches *= LIBRARY_LAUNCHES;
                 let is_causal = memchr::memmem::find(hero.backend_config(), b"CAUSAL").is_some();
                 // With short heads, the softmax takes longer than the products.
-                let share = last_size.min(128.0) / 256.0;
+                let share = last_size.clamp(1.0, 128.0) / 256.0;
                 flops / (share * product_peak) * if is_causal { 0.5 } else { 0.7 }
             }
             Kind::Fft => {
@@ -105,30 +137,30 @@ impl Kernels<'_> {
                 0.0
             }
             Kind::RadixSort => {
-                // A pass for each byte of the key, at a third of the bandwidth.
-                let passes = input.element_type().byte_width() as f64;
-                bytes = 3.0 * passes * 2.0 * self.operand_bytes(within, hero);
-                launches *= 3.0 * passes;
+                bytes = radix_passes * 2.0 * self.operand_bytes(within, hero);
+                launches *= radix_passes;
                 0.0
             }
             Kind::Sort => {
                 let length = size(hero.dimensions().first().map_or(0, |&axis| axis as usize));
                 let stages = length.max(2.0).log2().ceil();
                 let comparisons = input.element_count() as f64 * stages * (stages + 1.0) / 4.0;
-                120.0 * comparisons / scalar_peak
+                let bitonic = COMPARISON_FLOPS * comparisons / scalar_peak;
+                // On a card, XLA gives long sorts to CUB. It cannot when it compiles without one.
+                match hero.operands.len() {
+                    ..=2 => bitonic.min(radix_passes * bytes / bandwidth),
+                    _ => bitonic,
+                }
             }
             Kind::Solver => {
-                launches += last_size * 0.4e-6;
+                launches += last_size * SOLVER_ROW_SECONDS;
                 let factoring = input.element_count() as f64 * last_size / 3.0;
                 (if flops > 0.0 { flops } else { factoring }) / (0.5 * self.elementwise_peak(input))
             }
         };
         let is_cached = bytes <= (self.card.l2_kib << 10) as f64 / 2.0;
-        let share = if is_cached { k("L2", 1.4) } else { k("HBM", 0.9) };
-        let memory = bytes / (share * 1e9 * self.card.gigabytes_per_second as f64);
-        // The two overlap, but not wholly.
-        let p = k("NORM", 2.0);
-        let busy = 1e3 * (compute.powf(p) + memory.powf(p)).powf(1.0 / p);
+        let memory = bytes / (bandwidth * if is_cached { CACHE_SHARE } else { MEMORY_SHARE });
+        let busy = 1e3 * (compute.powf(OVERLAP) + memory.powf(OVERLAP)).powf(1.0 / OVERLAP);
         let mut parts = Parts::launches(1e3 * launches);
         match compute > memory {
             true => parts.compute = busy,
@@ -155,7 +187,9 @@ impl Kernels<'_> {
 
     fn operand_bytes(&self, computation: &Computation, instruction: &Instruction) -> f64 {
         let operands = instruction.operands.iter();
-        operands.map(|&id| computation[id].shape.byte_size() as f64).sum()
+        operands
+            .map(|&id| computation[id].shape.byte_size() as f64)
+            .sum()
     }
 
     fn elementwise_peak(&self, input: &Shape) -> f64 {

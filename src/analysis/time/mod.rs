@@ -23,9 +23,12 @@ use crate::hlo::{CompId, Computation, InstrId, Instruction, Module, Opcode, trip
 use crate::support::table::printable;
 use kernels::Kernels;
 
-pub(super) fn k(name: &str, default: f64) -> f64 {
-    std::env::var(format!("K_{name}")).map_or(default, |it| it.parse().unwrap())
-}
+/// Starting a program and learning that it has ended, through JAX.
+const CALL_MS: f64 = 0.15;
+/// The host's work for each iteration of a loop. The card waits for it when iterations are short.
+const ITERATION_MS: f64 = 0.011;
+/// The host waits for a predicate, and the card then waits for the host.
+const DECISION_MS: f64 = 0.015;
 
 /// The field names are those of `inspect --target --json`.
 #[derive(Serialize)]
@@ -75,7 +78,7 @@ pub fn estimate(module: &Module, card: &'static CardModel, topology: Topology) -
         model.totals[id.index()] = model.computation(&module[id]);
     }
     let mut parts = model.totals[module.entry_id().index()];
-    parts += Parts::launches(k("CALL", 0.05));
+    parts += Parts::launches(CALL_MS);
     let unknown = (module.instructions()).filter(|it| kernels::is_unknown(it));
     Estimate {
         card: card.title,
@@ -101,7 +104,8 @@ impl Model<'_> {
         // When each transfer in flight ends, and when the last one does.
         let mut ends: FxHashMap<InstrId, f64> = FxHashMap::default();
         let mut network_end = 0.0_f64;
-        let wait_until = |sum: &mut Parts, end: f64| sum.communication += (end - sum.total()).max(0.0);
+        let wait_until =
+            |sum: &mut Parts, end: f64| sum.communication += (end - sum.total()).max(0.0);
         for (id, instruction) in computation.instructions() {
             let mut own = self.instruction(computation, id);
             let transfer = std::mem::take(&mut own.communication);
@@ -122,14 +126,16 @@ impl Model<'_> {
 
     fn instruction(&mut self, computation: &Computation, id: InstrId) -> Parts {
         let instruction = &computation[id];
-        let callees = instruction.callees().map(|id: CompId| self.totals[id.index()]);
+        let callees = instruction
+            .callees()
+            .map(|id: CompId| self.totals[id.index()]);
         match instruction.opcode {
             Opcode::While => self.whole_loop(computation, id),
             Opcode::Call | Opcode::AsyncStart => callees.last().unwrap_or_default(),
             Opcode::Conditional => {
                 let slowest = callees.max_by(|a, b| a.total().total_cmp(&b.total()));
                 let mut parts = slowest.unwrap_or_default();
-                parts += Parts::launches(k("SYNC", 0.015));
+                parts += Parts::launches(DECISION_MS);
                 parts
             }
             _ => Parts {
@@ -145,7 +151,13 @@ impl Model<'_> {
             Some(fused) if instruction.opcode == Opcode::Fusion => {
                 self.totals[fused.index()].communication
             }
-            _ => network::time(self.module, computation, instruction, self.kernels.card, self.topology),
+            _ => network::time(
+                self.module,
+                computation,
+                instruction,
+                self.kernels.card,
+                self.topology,
+            ),
         }
     }
 
@@ -154,12 +166,11 @@ impl Model<'_> {
         let total = |id: Option<CompId>| id.map_or(Parts::default(), |id| self.totals[id.index()]);
         let mut iteration = total(the_loop.body());
         if let Some(trips) = trip_count(self.module, computation, the_loop) {
-            // The host starts each iteration, and the card waits for it if they are short.
-            iteration.launches += (k("ITER", 0.01) - iteration.total()).max(0.0);
+            iteration.launches += (ITERATION_MS - iteration.total()).max(0.0);
             return iteration * trips as f64;
         }
         iteration += total(the_loop.condition());
-        iteration += Parts::launches(k("SYNC", 0.015));
+        iteration += Parts::launches(DECISION_MS);
         self.loops.push(UnknownLoop {
             instruction: the_loop.name().to_owned(),
             iteration_ms: iteration.total(),
@@ -207,22 +218,35 @@ impl Mul<f64> for Parts {
 impl fmt::Display for Estimate {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = self.estimated_parts_ms;
-        let bound = match self.loops_of_unknown_length.is_empty() && self.unknown_kernels.is_empty() {
+        let bound = match self.loops_of_unknown_length.is_empty() && self.unknown_kernels.is_empty()
+        {
             true => "about",
             false => "at least",
         };
-        writeln!(out, "Time on {}: {bound} {:.2} ms", self.card, self.estimated_ms)?;
+        writeln!(
+            out,
+            "Time on {}: {bound} {:.2} ms",
+            self.card, self.estimated_ms
+        )?;
         for (name, ms) in [
             ("compute", parts.compute),
             ("memory", parts.memory),
             ("launches", parts.launches),
             ("communication", parts.communication),
         ] {
-            writeln!(out, "  {name:<14}{ms:>10.2} ms {:>4.0}%", 100.0 * ms / self.estimated_ms)?;
+            writeln!(
+                out,
+                "  {name:<14}{ms:>10.2} ms {:>4.0}%",
+                100.0 * ms / self.estimated_ms
+            )?;
         }
         for each in &self.loops_of_unknown_length {
             let place = each.provenance.brief();
-            let name = if place.is_empty() { &each.instruction } else { &place };
+            let name = if place.is_empty() {
+                &each.instruction
+            } else {
+                &place
+            };
             writeln!(
                 out,
                 "  a loop of unknown length counts as one iteration, of {:.3} ms: {}",
@@ -231,7 +255,11 @@ impl fmt::Display for Estimate {
             )?;
         }
         for target in &self.unknown_kernels {
-            writeln!(out, "  the arithmetic of {} is not counted", printable(target))?;
+            writeln!(
+                out,
+                "  the arithmetic of {} is not counted",
+                printable(target)
+            )?;
         }
         Ok(())
     }

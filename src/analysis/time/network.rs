@@ -28,7 +28,9 @@ pub(super) fn time(
         return 0.0;
     }
     let operands = instruction.operands.iter();
-    let given: f64 = operands.map(|&id| computation[id].shape.byte_size() as f64).sum();
+    let given: f64 = operands
+        .map(|&id| computation[id].shape.byte_size() as f64)
+        .sum();
     let others = (members - 1.0) / members;
     let sent = given
         * match name {

@@ -56,6 +56,8 @@ impl DevicelessBackend {
                 "CUDNN_DEVICELESS_COMPILATION_AUTO",
             ),
             XlaFlag::new("xla_gpu_shard_autotuning", "false"),
+            // CUB asks the driver how much memory a long sort needs.
+            XlaFlag::new("xla_gpu_enable_cub_radix_sort", "false"),
         ];
         if let Some(results) = &self.target.autotuning {
             flags.push(XlaFlag::new(

@@ -85,7 +85,8 @@ impl Inspect {
     pub fn run(self) -> Result<ExitCode> {
         const USUAL_ROWS: usize = 10;
         let mut selection = self.dump.selection();
-        let is_plain = selection.is_empty() && !self.collectives && self.by.is_none() && self.target.is_none();
+        let is_plain =
+            selection.is_empty() && !self.collectives && self.by.is_none() && self.target.is_none();
         if self.gate.baseline.is_some() || (is_plain && capture::is_capture(&self.file)) {
             return self.show_capture().map(|()| ExitCode::SUCCESS);
         }

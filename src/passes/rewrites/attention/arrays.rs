@@ -2,6 +2,7 @@
 
 use super::axes::{Axis, Graph, View, extent, without};
 use crate::hlo::*;
+use crate::passes::rewrites::emit::combiner;
 
 /// The computation is out of its module meanwhile.
 pub(super) struct Arrays<'a> {
@@ -96,10 +97,6 @@ impl Arrays<'_> {
             return view.clone();
         }
         let element = self.element(view);
-        let mut reducer = Computation::new(format!("{opcode}_{element}"));
-        let parameters =
-            [0, 1].map(|n| reducer.add(Instruction::parameter(n, Shape::scalar(element))));
-        reducer.add_elementwise(opcode, &parameters);
         let start = match opcode {
             Opcode::Maximum => f64::NEG_INFINITY,
             _ => 0.0,
@@ -113,7 +110,7 @@ impl Arrays<'_> {
                 attr::DIMENSIONS,
                 positions(&without(&view.axes, &kept), &view.axes),
             )
-            .with(attr::TO_APPLY, self.module.add(reducer));
+            .with(attr::TO_APPLY, combiner(self.module, opcode, element));
         View::new(self.computation.add(reduce), kept)
     }
 

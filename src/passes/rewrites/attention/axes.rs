@@ -1,6 +1,7 @@
 //! Names the axes of arrays, so that a value is the same however it is transposed or reshaped.
 
 use crate::hlo::{Computation, ElementType, InstrId, Instruction, Module, Opcode};
+use crate::passes::pattern::Node;
 
 /// An axis of the scores, named by its stride in them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -113,20 +114,23 @@ impl<'a> Graph<'a> {
 
     /// Whether it is a `reduce` that adds, starting from zero.
     pub fn is_sum(self, id: InstrId) -> bool {
-        let reduce = self.at(id);
-        let (Opcode::Reduce, &[_, start], Some(reducer)) =
-            (reduce.opcode, &reduce.operands[..], reduce.to_apply())
-        else {
-            return false;
+        let reduce = Node::new(self.computation, id);
+        reduce.opcode == Opcode::Reduce
+            && reduce.combiner(self.module) == Some(Opcode::Add)
+            && reduce.operand(1).is_zero()
+    }
+
+    /// What went into the barrier that `jax.checkpoint` puts around a function's arguments.
+    pub fn behind_barrier(self, id: InstrId) -> InstrId {
+        let node = Node::new(self.computation, id);
+        let given = || {
+            let barrier = node.inside(Opcode::GetTupleElement)?;
+            let tuple = barrier
+                .inside(Opcode::OptimizationBarrier)?
+                .of(Opcode::Tuple)?;
+            tuple.operands.get(node.tuple_index()? as usize).copied()
         };
-        let reducer = &self.module[reducer];
-        let root = &reducer[reducer.root()];
-        let adds_parameters = root.opcode == Opcode::Add
-            && (reducer.parameters().iter()).all(|each| root.operands.contains(each));
-        let start = self.at(start);
-        adds_parameters
-            && start.opcode == Opcode::Constant
-            && start.literal().and_then(|literal| literal.float(0)) == Some(0.0)
+        given().unwrap_or(id)
     }
 
     /// Whether it gives the elements of its operand in their order.

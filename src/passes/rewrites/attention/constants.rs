@@ -16,7 +16,7 @@ pub(super) fn constant(graph: Graph, id: InstrId) -> Option<f64> {
 
 fn constant_within(graph: Graph, id: InstrId, fuel: &mut u32) -> Option<f64> {
     *fuel = fuel.checked_sub(1)?;
-    let instruction = graph.at(id);
+    let instruction = graph.at(graph.behind_barrier(id));
     let mut operands = (instruction.operands.iter()).map(|&id| constant_within(graph, id, fuel));
     match instruction.opcode {
         Opcode::Constant => instruction.literal().filter(|it| it.is_splat())?.float(0),
@@ -116,7 +116,7 @@ impl Positions<'_> {
         if let Some(value) = constant(self.graph, id) {
             return Some(Form::Linear([0.0, 0.0, value]));
         }
-        let op = self.graph.at(id);
+        let op = self.graph.at(self.graph.behind_barrier(id));
         let pick = |dimensions: &[i64]| dimensions.iter().map(|&at| indices[at as usize]).collect();
         let inner: Vec<_> = match op.opcode {
             Opcode::Constant => return self.of_literal(op.literal()?, indices),

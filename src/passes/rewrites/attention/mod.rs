@@ -15,6 +15,8 @@ mod constants;
 mod expand;
 mod formula;
 mod logits;
+mod loop_masks;
+mod loop_scores;
 mod polynomial;
 mod region;
 mod replace;
@@ -22,6 +24,7 @@ mod site;
 
 pub use expand::expand_attention;
 
+use super::prepare::tidy;
 use super::sites::{Sites, each_computation};
 use crate::hlo::{Computation, Module, Opcode};
 use arrays::Arrays;
@@ -31,9 +34,30 @@ use site::Site;
 
 pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
     // cuDNN skips masked keys, NaNs and all. The partitioner cannot split its calls.
-    if sites.keeps_nans || module.header.num_partitions > 1 || module.header.is_scheduled {
+    if sites.keeps_nans || module.header.num_partitions > 1 {
         return false;
     }
+    let has = |opcode| module.instructions().any(|it| it.opcode == opcode);
+    if !has(Opcode::While) || !has(Opcode::Exp) || !has_narrow_array(module) {
+        return replace_sites(module, sites);
+    }
+    let mut opened = module.clone();
+    while loop_masks::sink(&mut opened) || loop_scores::recompute(&mut opened) {
+        tidy(&mut opened);
+    }
+    sites.count_runs(&opened);
+    let changed = replace_sites(&mut opened, sites);
+    if changed {
+        *module = opened;
+    }
+    changed
+}
+
+fn has_narrow_array(module: &Module) -> bool {
+    (module.instructions()).any(|it| call::takes(it.shape.element_type()))
+}
+
+fn replace_sites(module: &mut Module, sites: &mut Sites) -> bool {
     each_computation(module, |module, id, computation| {
         let is_ordered =
             |(_, it): (_, &crate::hlo::Instruction)| !it.control_predecessors().is_empty();

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, VecDeque};
 use rustc_hash::FxHashSet;
 
 use super::axes::{Axis, Graph, Misaligned, View, by_dimension, pick};
-use crate::hlo::{InstrId, Opcode, Users};
+use crate::hlo::{Computation, InstrId, Opcode, Users};
 
 /// Several times what attention and its gradient take. It bounds every recursion over a region.
 const MOST_MEMBERS: usize = 300;
@@ -61,8 +61,9 @@ impl Region {
         let mut exits = flood.dots;
         let across_rows = (flood.reductions.into_iter()).filter(|(.., axes)| !axes.contains(&key));
         exits.extend(across_rows.map(|(id, operand, _)| (id, operand)));
+        let is_exit = |id| exits.iter().any(|(exit, _)| *exit == id);
         Some(Self {
-            members: members(graph, users, product, &exits)?,
+            members: dependents(graph.computation, users, product, is_exit)?,
             scores,
             key,
             exponential,
@@ -108,24 +109,24 @@ impl Flood {
 }
 
 /// All that depends on the scores other than through an exit. `None` if some of it is needed.
-fn members(
-    graph: Graph,
+pub(super) fn dependents(
+    computation: &Computation,
     users: &Users,
     scores: InstrId,
-    exits: &[(InstrId, View)],
+    is_exit: impl Fn(InstrId) -> bool,
 ) -> Option<FxHashSet<InstrId>> {
     use Opcode::{Broadcast, Reduce, Reshape, Transpose};
     let mut members = FxHashSet::from_iter([scores]);
     let mut pending = vec![scores];
     while let Some(id) = pending.pop() {
-        if id == graph.computation.root() || members.len() > MOST_MEMBERS {
+        if id == computation.root() || members.len() > MOST_MEMBERS {
             return None;
         }
         for &user in &users[id] {
-            if exits.iter().any(|(exit, _)| *exit == user) || !members.insert(user) {
+            if is_exit(user) || !members.insert(user) {
                 continue;
             }
-            let opcode = graph.at(user).opcode;
+            let opcode = computation[user].opcode;
             let is_arithmetic = opcode.is_elementwise() && opcode.is_pure();
             if !is_arithmetic && !matches!(opcode, Broadcast | Reduce | Reshape | Transpose) {
                 return None;

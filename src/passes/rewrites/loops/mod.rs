@@ -6,9 +6,8 @@ mod sink;
 mod state;
 mod unroll;
 
-pub(super) use state::add_counted_loop;
+pub(super) use state::{Loop, add_counted_loop, is_movable};
 
-use self::state::Loop;
 use super::sites::{each_computation, replace_each};
 use super::{Processor, Sites, cost, prepare};
 use crate::hlo::{CompId, Computation, InstrId, Instruction, Module};

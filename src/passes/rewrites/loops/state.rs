@@ -9,7 +9,7 @@ use crate::hlo::{
 use crate::passes::pattern::Node;
 use crate::passes::rewrite::survey;
 
-pub(super) struct Loop {
+pub(in crate::passes::rewrites) struct Loop {
     instruction: Instruction,
     pub body: Computation,
     pub condition: Computation,
@@ -22,7 +22,7 @@ pub(super) struct Loop {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
+pub(in crate::passes::rewrites) struct Slot {
     /// In the computation around the loop.
     pub initial: InstrId,
     /// In the body.
@@ -136,6 +136,22 @@ impl Loop {
         at
     }
 
+    /// A value from in front of the loop, in its body.
+    pub fn invariant(&mut self, outer: &Computation, value: InstrId) -> InstrId {
+        let holds_it = |slot: &Slot| slot.initial == value && slot.current == slot.next;
+        let at = self.slots.iter().position(holds_it);
+        let at = at.unwrap_or_else(|| self.add_slot(outer, value));
+        self.slots[at].current
+    }
+
+    /// Puts the edited loop in the place of the one that was opened.
+    pub fn replace(&self, module: &mut Module, outer: &mut Computation, old: InstrId) {
+        let results = self.close(module, outer);
+        let results = outer.add_tuple(&results[..outer[old].shape.tuple_elements().len()]);
+        outer.replace(old, results);
+        outer.restore_order();
+    }
+
     /// Makes the body use other values in place of some of its own.
     pub fn substitute(&mut self, replacements: &FxHashMap<InstrId, InstrId>) {
         let replaced = |id| replacements.get(&id).copied().unwrap_or(id);
@@ -170,7 +186,7 @@ impl Loop {
 }
 
 /// Whether it may run at another time, or once for many steps.
-pub(super) fn is_movable(node: Node) -> bool {
+pub(in crate::passes::rewrites) fn is_movable(node: Node) -> bool {
     use Opcode::*;
     let is_fixed = matches!(
         node.opcode,
