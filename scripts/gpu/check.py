@@ -2,8 +2,8 @@
 
 usage: check.py XLATOOL [CHECK...]
 
-Needs JAX with its CUDA plugin in this Python, nvcc, g++ and make. `solver` and `captures` need diffrax and flax, and `iree` IREE's
-runtime and its compiler, or VMFB naming testdata/mlp.hlo compiled for CUDA.
+Needs JAX with its CUDA plugin in this Python, nvcc, g++ and make. `solver`, `captures` and `attention` need diffrax and
+flax, and `iree` IREE's runtime and its compiler, or VMFB naming testdata/mlp.hlo compiled for CUDA.
 """
 
 import importlib
@@ -388,6 +388,16 @@ def diagnosis() -> str:
 @check
 def captures() -> str:
     return script(ROOT / "scripts/check_captures.py", tool, "cuda:0", "flax_linen", "flax_nnx", "diffrax_ode")
+
+
+@check
+def attention() -> str:
+    return script(ROOT / "tests/passes/attention.py", tool, "cuda:0", "--flax")
+
+
+@check
+def step_time() -> str:
+    return script(ROOT / "scripts/gpu/step_time.py", tool)
 
 
 @check

@@ -55,13 +55,13 @@ def measure(name: str, folder: Path, all_compiled: Any, card_in_use: Any) -> Non
         all_compiled.wait()
     with card_in_use:
         measured = {"card": jax.devices()[0].device_kind, "ms": median_ms(compiled, arguments)}
-    (folder / f"{name}.mlir").write_text(lowered.as_text())
+    (folder / f"{name}.hlo").write_text(lowered.as_text("hlo"))
     (folder / f"{name}.json").write_text(json.dumps(measured))
 
 
 def error(folder: Path, name: str) -> float:
     measured = json.loads((folder / f"{name}.json").read_text())
-    command = [sys.argv[1], "inspect", str(folder / f"{name}.mlir"), "--json", "--target"]
+    command = [sys.argv[1], "inspect", str(folder / f"{name}.hlo"), "--json", "--target"]
     command.append(measured["card"].split()[1].lower())
     done = subprocess.run(command, stdout=subprocess.PIPE, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, check=True)
     estimate = float(json.loads(done.stdout)["estimated_ms"])

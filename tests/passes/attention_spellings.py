@@ -275,7 +275,8 @@ def single_precision(x: Inputs) -> Array:
 
 
 def add_flax() -> None:
-    from flax import linen
+    from flax import core, linen
+    from flax.core import lift
 
     @spelling(CAUSAL)
     def linen_causal(x: Inputs) -> Array:
@@ -286,6 +287,14 @@ def add_flax() -> None:
         valid = jnp.arange(x.q.shape[1]) < x.lengths[:, None]
         mask = linen.combine_masks(linen.make_attention_mask(valid, valid), linen.make_causal_mask(valid))
         return linen.dot_product_attention(x.q, x.k, x.v, mask=mask, force_fp32_for_softmax=True)
+
+    @spelling(CAUSAL)
+    def linen_scan(x: Inputs) -> Array:
+        def layer(_: Any, q: Array, mask: Array) -> tuple[Array, None]:
+            return linen.dot_product_attention(q, x.k, x.v, mask=mask), None
+
+        layers = lift.scan(layer, in_axes=linen.broadcast, length=2)
+        return jnp.asarray(core.apply(layers)({}, x.q, linen.make_causal_mask(x.q[:, :, 0, 0]))[0])
 
     @spelling(CAUSAL)
     def nnx_causal(x: Inputs) -> Array:

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::axes::Graph;
 use super::region::dependents;
 use super::site::Site;
-use crate::hlo::{Computation, InstrId, Instruction, Module, Opcode, Users};
+use crate::hlo::{Computation, ElementType, InstrId, Instruction, Module, Opcode, Users, attr};
 use crate::passes::pattern::Node;
 use crate::passes::rewrites::loops::{Loop, is_movable};
 use crate::passes::rewrites::prepare::drop_unused;
@@ -65,7 +65,7 @@ impl Pair {
     fn find(module: &Module, outer: &Computation, users: &Users, id: InstrId) -> Option<Self> {
         let forward = Loop::open(module, outer, id)?;
         let stacks = stacks(&forward, outer, users, id)?;
-        let scores = stacks_of_scores(module, &forward, &stacks);
+        let mut scores = stacks_of_scores(module, &forward, &stacks);
         let reader = |stack: &Stack| match users[stack.whole?][..] {
             [state] if state != outer.root() => <[_; 1]>::try_from(&users[state]).ok(),
             _ => None,
@@ -77,6 +77,13 @@ impl Pair {
         {
             return None;
         }
+        // Flax's `scan` also stacks a mask that is the same in every step.
+        let is_mask = |stack: &&Stack| {
+            forward.is_invariant(stack.row)
+                && forward.body.element(stack.row) == ElementType::Pred
+                && reader(stack) == Some([backward_id])
+        };
+        scores.extend(stacks.iter().filter(is_mask));
         let mut pair = Self {
             forward,
             forward_id: id,
@@ -193,7 +200,7 @@ impl Pair {
         let mut operands = vec![whole, step];
         operands.resize(1 + sizes.len(), zero);
         let read = body.sized(Opcode::DynamicSlice, &sizes, &operands);
-        let read = body.add(read.with(crate::hlo::attr::DYNAMIC_SLICE_SIZES, sizes));
+        let read = body.add(read.with(attr::DYNAMIC_SLICE_SIZES, sizes));
         body.add_reshape(read, like.shape.clone())
     }
 }
