@@ -16,6 +16,7 @@ pub mod proof;
 pub mod reduce;
 mod reference;
 pub mod time;
+pub mod speedup;
 pub mod trace;
 pub mod transform;
 pub mod trial;
