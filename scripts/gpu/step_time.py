@@ -30,7 +30,7 @@ REPEATS = 11
 WORST_MEDIAN_ERROR = 0.3
 
 
-def argument(random: np.random.Generator, shape: Any) -> jax.Array:
+def argument(random: np.random.Generator, shape: Any) -> Any:
     if shape.dtype == np.int32:
         return jax.device_put(random.integers(1 << 20, size=shape.shape, dtype=np.int32))
     return jax.device_put((0.03 * random.standard_normal(shape.shape, np.float32)).astype(shape.dtype))

@@ -72,7 +72,8 @@ fn what_cannot_be_counted_is_named() {
     assert_eq!(known["loops_of_unknown_length"], serde_json::json!([]));
     assert!(part(&known, "launches") > 10.0 * part(&unknown, "launches"));
 
-    let call = "x = f32[8] parameter(0)\nROOT y = f32[8] custom-call(x), custom_call_target=\"mine\"";
+    let call =
+        "x = f32[8] parameter(0)\nROOT y = f32[8] custom-call(x), custom_call_target=\"mine\"";
     let call = estimate(&module("", "", call), &["h100"]);
     assert_eq!(call["unknown_kernels"][0], "mine");
 }
@@ -80,7 +81,8 @@ fn what_cannot_be_counted_is_named() {
 #[test]
 fn communication_counts_where_no_kernel_hides_it() {
     let sum = "sum { a = bf16[] parameter(0)  b = bf16[] parameter(1)  ROOT c = bf16[] add(a, b) }";
-    let product = "y = bf16[8192,8192] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
+    let product =
+        "y = bf16[8192,8192] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}";
     let communication = |[during, after]: [&str; 2], topology| {
         let entry = format!(
             "x = bf16[8192,8192] parameter(0)
