@@ -16,6 +16,7 @@ pub mod proof;
 pub mod reduce;
 mod reference;
 pub mod speedup;
+pub mod time;
 pub mod trace;
 pub mod transform;
 pub mod trial;

@@ -9,6 +9,7 @@ mod limits;
 mod properties;
 mod proto;
 mod text;
+mod time;
 
 use xlatool::hlo::Module;
 

@@ -1,6 +1,7 @@
 //! The verifier, the passes, `extract` and `reduce`. What one small module can show is in
 //! `lit-tests/`.
 
+mod attention;
 #[path = "../common/mod.rs"]
 mod common;
 mod properties;
