@@ -46,6 +46,10 @@ impl Script {
         })?;
         let mut command = Command::new(program);
         command.args(arguments).env("PYTHONPATH", paths);
+        // NumPyro, for one, adds terms in the order of a set, and would make a new program each time.
+        if std::env::var_os("PYTHONHASHSEED").is_none_or(|seed| seed.is_empty()) {
+            command.env("PYTHONHASHSEED", "0");
+        }
         Ok(Self(command))
     }
 

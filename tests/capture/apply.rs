@@ -195,6 +195,24 @@ fn a_program_that_was_not_measured_is_left_alone() {
 }
 
 #[test]
+fn a_program_that_follows_the_order_of_a_set_is_known_again() {
+    let project = Project::new(USUAL);
+    let script = "import jax, numpy as np
+def total(x): return sum(x * ord(name) for name in set('abcdefghij'))
+jax.jit(total)(np.float32(1))";
+    project.folder.write("s.py", script);
+    project.xlatool("capture -o c -- PYTHON s.py").succeeds();
+    write_folder(
+        &project,
+        "c",
+        &[("total", None)],
+        json!({"xla_cpu_ftz": true}),
+    );
+    let output = project.xlatool("apply fast -- PYTHON s.py");
+    output.succeeds().says("apply: replaced total");
+}
+
+#[test]
 fn the_folders_own_file_does_the_same_and_the_exit_code_is_the_commands() {
     for release in [USUAL, "0.4.30"] {
         let project = with_tripling(release, json!({}));

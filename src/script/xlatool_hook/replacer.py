@@ -124,15 +124,15 @@ class Replacer:
         device = _device_name(call.backend.local_devices()[0])
         if not measured["device"].endswith(f" ({device})"):
             raise LookupError(f"it was measured on {measured['device']}, and this is {device}")
-        package, release, *_ = [*measured["compiler"].split(), ""]
-        if package not in JAXS_COMPILERS or release != jaxlib.__version__:
+        if measured["compiler"].split()[:2] not in ([name, jaxlib.__version__] for name in JAXS_COMPILERS):
             raise LookupError(f"it was measured with {measured['compiler']}, and this is jaxlib {jaxlib.__version__}")
         key = module_key(call.module)
         for each in named:
             if each["key"] == key:
                 return each
         if any(each["key"]["signature"] == key["signature"] for each in named):
-            raise LookupError("its code, constants, shardings or donations are not those that were measured")
+            hint = "" if os.environ.get("PYTHONHASHSEED") else "; if the script is the same, set PYTHONHASHSEED=0"
+            raise LookupError(f"its code, constants, shardings or donations are not those that were measured{hint}")
         raise LookupError("its shapes or types are not those that were measured")
 
     def _compile(self, replacement: dict[str, Any], call: CompileCall) -> Any:
