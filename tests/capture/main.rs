@@ -6,6 +6,7 @@ mod common;
 mod apply;
 mod findings;
 mod gate;
+mod released;
 mod replay;
 mod transparency;
 
