@@ -57,20 +57,31 @@ def jraph_graph_network() -> Program:
 
 @program
 def flax_encoder() -> Program:
-    from flax import nnx
+    import flax.linen as nn
 
-    class Layer(nnx.Module):
-        def __init__(self, rngs: Any) -> None:
-            self.attention = nnx.MultiHeadAttention(8, 256, decode=False, rngs=rngs)
-            self.up, self.down = nnx.Linear(256, 1024, rngs=rngs), nnx.Linear(1024, 256, rngs=rngs)
-            self.first, self.second = nnx.LayerNorm(256, rngs=rngs), nnx.LayerNorm(256, rngs=rngs)
-
+    class Encoder(nn.Module):
+        @nn.compact
         def __call__(self, x: jax.Array) -> Any:
-            x += self.attention(self.first(x))
-            return x + self.down(nnx.gelu(self.up(self.second(x))))
+            for _ in range(2):
+                x += nn.MultiHeadDotProductAttention(8)(nn.LayerNorm()(x))
+                x += nn.Dense(256)(nn.gelu(nn.Dense(1024)(nn.LayerNorm()(x))))
+            return x[:, 0]
 
-    graph, state = nnx.split(nnx.Sequential(*(Layer(nnx.Rngs(seed)) for seed in range(2))))
-    return lambda state, x: nnx.merge(graph, state)(x)[:, 0], (state, normal(2, 768, 256))
+    x = normal(2, 768, 256)
+    return Encoder().apply, (Encoder().init(key(), x), x)
+
+
+@program
+def haiku_cnn() -> Program:
+    import haiku as hk
+
+    def loss(x: jax.Array) -> Any:
+        for features in (16, 32):
+            x = hk.max_pool(jax.nn.relu(hk.Conv2D(features, 3)(x)), (2, 2, 1), (2, 2, 1), "VALID")
+        return jnp.mean(hk.Linear(10)(hk.Flatten()(x)) ** 2)
+
+    network, x = hk.without_apply_rng(hk.transform(loss)), normal(64, 28, 28, 1)
+    return jax.grad(network.apply), (network.init(key(), x), x)
 
 
 @program

@@ -166,11 +166,18 @@ pub(super) fn rewriting(rewrite: &'static Rewrite, argument: Option<&str>) -> Re
                 .with_help(format!("write it as in {name}={usual}"))
         })?,
     };
-    Ok(Box::new(move |module, _| {
+    Ok(Box::new(move |module, context| {
+        let evaluate = |constant: &Module| {
+            (context.evaluate)(constant, &[])
+                .ok()?
+                .first()?
+                .to_literal()
+        };
         let mut rewritten = module.clone();
         rewrites::prepare(&mut rewritten)?;
         let mut sites = Sites::new(rewrite.processors[0]);
         sites.setting = setting;
+        sites.evaluate = Some(&evaluate);
         let changed = rewrite.apply(&mut rewritten, &mut sites);
         if changed {
             *module = rewritten;

@@ -5,6 +5,15 @@ use crate::hlo::{Literal, Shape};
 use crate::support::error::{Error, Result};
 
 impl Tensor {
+    pub fn to_literal(&self) -> Option<Literal> {
+        let sizes = Vec::from_iter(self.dims().iter().map(|&size| size as i64));
+        Literal::array(
+            crate::hlo::Shape::array(self.element(), sizes),
+            self.bytes().to_vec(),
+        )
+        .ok()
+    }
+
     /// The literal's arrays, with tuples flattened.
     pub fn from_literal(literal: &Literal) -> Result<Vec<Self>> {
         let shape = literal.shape();

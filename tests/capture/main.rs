@@ -8,6 +8,7 @@ mod findings;
 mod gate;
 mod released;
 mod replay;
+mod speedup;
 mod transparency;
 
 use std::path::Path;

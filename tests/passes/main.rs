@@ -7,5 +7,6 @@ mod common;
 mod properties;
 mod random_module;
 mod reduce;
+mod rewrites;
 mod scale;
 mod verify;

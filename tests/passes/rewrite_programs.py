@@ -151,6 +151,14 @@ def banded_constant(draw):
 
 
 @case("contractions")
+def computed_band(draw):
+    def function(x):
+        return jax.image.resize(x, (190, 4), "linear"), x.T @ (jnp.eye(300, k=1) - 2 * jnp.eye(300))
+
+    return Case(ORDER, function, [draw.floats(300, 4)], removes="dot_general")
+
+
+@case("contractions")
 def a_select_still_hides_nans(draw):
     def function(x, w, v):
         return (jnp.where(x > 0, jnp.log(x), 0) @ w) @ v
@@ -242,6 +250,7 @@ def few_of_a_sort(draw):
         lambda x, y: [jnp.sort(x, axis, descending=descending)],
         lambda x, y: [jnp.argsort(x, axis, descending=descending)],
         lambda x, y: lax.sort_key_val(x, y, axis),
+        lambda x, y: [jnp.take_along_axis(y, jnp.argsort(x, axis), axis)],
     )
 
     def function(x, y):
@@ -333,9 +342,33 @@ def convolution(draw, features, outputs, groups):
 
 @case("convolutions", 5)
 def depthwise(draw):
-    function, shapes = convolution(draw, 3, 3 * draw.size(1, 2), 3)
+    features = draw.one(1, 3, 3)
+    function, shapes = convolution(draw, features, features * draw.size(1, 2), features)
     dtype = draw.one(np.float32, np.float32, jnp.bfloat16)
     return Case("depthwise", function, [draw.floats(*shape, dtype=dtype) for shape in shapes])
+
+
+@case("convolutions", 2)
+def grouped(draw):
+    function, shapes = convolution(draw, 6, 12, draw.size(2, 3))
+    return Case("convolution-groups", function, [draw.floats(*shape) for shape in shapes])
+
+
+@case("convolutions", 4)
+def pooling(draw):
+    window, strides = ((1, draw.size(least, 3), draw.size(1, 3), 1) for least in (2, 1))
+    padding = [(0, 0), *((draw.size(0, size - 1), draw.size(0, size - 1)) for size in window[1:3]), (0, 0)]
+    start, combine = draw.one((-np.inf, lax.max), (np.inf, lax.min))
+    ties = np.round(3 * draw.floats(2, draw.size(5, 9), draw.size(5, 9), 3))
+    return Case("pooling-gradient", lambda x: lax.reduce_window(x, start, combine, window, strides, padding), [ties])
+
+
+@case("top-k", 3)
+def extreme_places(draw):
+    x = np.round(3 * draw.floats(20, 40, 17, dtype=draw.one(np.float32, np.float16)))
+    x.flat[draw.random.integers(x.size, size=300)] = draw.random.choice([np.nan, np.inf, -np.inf, -0.0], 300)
+    x[0], x[1] = -np.inf, np.inf
+    return Case("argmax", partial(draw.one(jnp.argmax, jnp.argmin), axis=draw.size(0, 2)), [x], has_gradient=False)
 
 
 @case("convolutions", 2)

@@ -19,6 +19,7 @@ mod producers;
 mod pythons;
 mod releases;
 mod routes;
+mod speedup;
 mod trust_checks;
 mod trust_files;
 mod worker;

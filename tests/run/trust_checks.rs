@@ -10,10 +10,11 @@ use crate::*;
 const COMPARE: &str = "--rounds 2 --no-profile";
 
 /// Each command that takes inputs, for `m.hlo`, and the words that show that it got past them.
-const COMMANDS: [(&str, &str); 7] = [
+const COMMANDS: [(&str, &str); 8] = [
     ("run m.hlo", "out0"),
     ("compare m.hlo --rounds 2 --no-profile", "results agree"),
     ("tune m.hlo --budget 0.01", ""),
+    ("speedup m.hlo --no-flags -o fast.hlo", "no change"),
     ("bisect m.hlo --over flags --crash", ""),
     ("opt m.hlo -p dce --check-equivalence", "agree"),
     ("reduce m.hlo --nan", "NaN"),
@@ -101,7 +102,11 @@ fn a_result_that_is_all_nan_is_no_agreement() {
         "compare m.hlo --rounds 2 --no-profile",
         "opt m.hlo -p dce --check-equivalence",
     ];
-    let searching = ["tune m.hlo", "bisect m.hlo --over passes --reference cpu"];
+    let searching = [
+        "tune m.hlo",
+        "speedup m.hlo -o fast.hlo",
+        "bisect m.hlo --over passes --reference cpu",
+    ];
     for command in passing.iter().chain(&searching) {
         line(&folder, &format!("{command} -i=-1"))
             .exits(1)
@@ -195,6 +200,7 @@ fn captured_constants_are_not_made_up_where_they_matter() {
         "run m.hlo --expect 1",
         "compare m.hlo",
         "tune m.hlo",
+        "speedup m.hlo -o fast.hlo",
         "opt m.hlo -p dce --check-equivalence",
     ];
     for command in given.iter().map(String::as_str).chain(checked) {

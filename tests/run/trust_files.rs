@@ -84,6 +84,7 @@ fn no_output_replaces_an_input() {
         "reduce m.hlo --test true -o m.hlo",
         "reduce m.hlo --nan --inputs a.npz -o a.hlo",
         "tune m.hlo -o m.hlo",
+        "speedup m.hlo -o m.hlo",
         "bench s.yaml -o s.yaml",
         "bench s.yaml -o m.hlo",
         "run m.hlo --inputs a.npz -o a.npz",
@@ -236,6 +237,7 @@ fn no_temporary_folder_outlives_an_interrupt() {
     for line in [
         "compare m.hlo --rounds 500",
         "tune m.hlo",
+        "speedup m.hlo -o fast.hlo",
         "memory m.hlo",
         "compile m.hlo --emit llvm",
         "compile m.hlo --emit passes",

@@ -178,7 +178,7 @@ impl Opt {
         if !self.check_equivalence {
             given_flags::refuse(KERNELS, "without --check-equivalence")?;
         }
-        if !self.check_equivalence && !folds {
+        if !self.check_equivalence && !folds && !pipeline.has("contraction-order") {
             let flags = [COMPILER, &["explain", "timeout"]].concat();
             given_flags::refuse(
                 &flags,

@@ -3,10 +3,13 @@
 //! Invariant: a candidate is written in the original's language and read again, so what is
 //! measured is what the user gets.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use crate::backends::device::Device;
 use crate::exec::{self, Program};
 use crate::formats::{self, Language};
-use crate::hlo::{Module, verify};
+use crate::hlo::{Literal, Module, text, verify};
 use crate::passes::rewrites::{self, Processor, REWRITES, Rewrite, Site, Sites};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
@@ -35,6 +38,8 @@ pub(super) struct Rewriter<'a> {
     original: &'a Program,
     device: &'a Device,
     keeps_nans: bool,
+    /// The values of constant expressions, by their text. Each candidate asks for them again.
+    constants: RefCell<HashMap<String, Option<Literal>>>,
 }
 
 impl<'a> Rewriter<'a> {
@@ -46,6 +51,7 @@ impl<'a> Rewriter<'a> {
             original,
             device,
             keeps_nans,
+            constants: RefCell::default(),
         })
     }
 
@@ -95,8 +101,10 @@ impl<'a> Rewriter<'a> {
 
     /// The steps are applied in the order of [`REWRITES`].
     pub fn apply(&self, steps: &[Step]) -> (Module, Vec<Site>) {
+        let evaluate = |constant: &Module| self.value_of(constant);
         let (mut module, mut sites) = (self.prepared.clone(), Sites::new(self.processor()));
         (sites.keeps_nans, sites.least_share) = (self.keeps_nans, LEAST_SHARE);
+        sites.evaluate = Some(&evaluate);
         for rewrite in REWRITES {
             if let Some(step) = steps.iter().find(|step| step.rewrite.name == rewrite.name) {
                 sites.setting = step.setting.unwrap_or(0);
@@ -104,6 +112,20 @@ impl<'a> Rewriter<'a> {
             }
         }
         (module, sites.found)
+    }
+
+    fn value_of(&self, constant: &Module) -> Option<Literal> {
+        let evaluator = exec::Evaluator {
+            device: self.device.clone(),
+            build: Default::default(),
+            timeout: None,
+        };
+        let evaluate = || evaluator.module(constant, &[]).ok()?.first()?.to_literal();
+        self.constants
+            .borrow_mut()
+            .entry(text::print(constant))
+            .or_insert_with(evaluate)
+            .clone()
     }
 
     pub fn program(&self, module: &Module) -> Result<Program> {

@@ -66,13 +66,18 @@ pub(super) fn through(node: Node, axis: usize) -> Option<Vec<Option<usize>>> {
             }
             vec![Some(labels.input_batch as usize), None]
         }
-        Gather if node.operand_batching_dims().is_empty() => {
+        Gather => {
             let mut batch =
                 (0..node.shape.rank()).filter(|&at| !node.offset_dims().contains(&(at as i64)));
             let rank = batch.position(|at| at == axis)?;
+            let of_indices = rank + usize::from(rank as i64 >= node.index_vector_dim()?);
+            let pair = node
+                .start_indices_batching_dims()
+                .iter()
+                .position(|&at| at == of_indices as i64);
             vec![
-                None,
-                Some(rank + usize::from(rank as i64 >= node.index_vector_dim()?)),
+                pair.map(|pair| node.operand_batching_dims()[pair] as usize),
+                Some(of_indices),
             ]
         }
         _ => return None,

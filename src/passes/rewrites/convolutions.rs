@@ -3,7 +3,7 @@
 //! Assumes only that rounding may differ.
 
 use super::Sites;
-use super::emit::accumulator;
+use super::emit::{accumulator, positions};
 use super::loops::add_counted_loop;
 use super::sites::{each_computation, replace_each};
 use crate::hlo::{
@@ -125,22 +125,26 @@ pub(super) fn expand_depthwise(module: &mut Module, sites: &mut Sites) -> bool {
             let node = plain(out, id)?;
             let labels = node.dim_labels()?;
             let size = |axis: i64| node.operand(0).sizes()[axis as usize];
+            // With a single group, only few outputs leave the usual kernel nothing to vectorize.
+            let is_thin = node.sizes()[labels.output_feature as usize] <= 4;
+            let is_each = |groups: i64, axis: i64| groups == size(axis) && (groups > 1 || is_thin);
             let (features, batches) = (node.feature_group_count(), node.batch_group_count());
-            let is_gradient = batches > 1 && batches == size(labels.input_batch);
-            let taps: i64 = match is_gradient {
-                true => labels
-                    .output_spatial
-                    .iter()
-                    .map(|&axis| node.sizes()[axis as usize])
-                    .product(),
-                false => node.window().iter().map(|each| each.size).product(),
-            };
-            let is_depthwise = features > 1 && features == size(labels.input_feature);
-            if !(is_depthwise || is_gradient) || taps > MOST_TAPS {
+            let taps: i64 = node.window().iter().map(|each| each.size).product();
+            let places: i64 = labels
+                .output_spatial
+                .iter()
+                .map(|&axis| node.sizes()[axis as usize])
+                .product();
+            let is_depthwise =
+                batches == 1 && is_each(features, labels.input_feature) && taps <= MOST_TAPS;
+            let is_gradient = !is_depthwise
+                && features == 1
+                && is_each(batches, labels.input_batch)
+                && places <= MOST_TAPS;
+            if !(is_depthwise || is_gradient) || node.window().is_empty() {
                 return None;
             }
-            let message =
-                "The CPU has no fast kernel for a depthwise convolution or for its gradients";
+            let message = "The CPU has no fast kernel for a convolution of each feature by itself, or for its gradients";
             let advice = "write it as shifted products: `sum(padded[:, i : i + h, j : j + w] * kernel[i, j, 0] for i in range(3) for j in range(3))`";
             sites.note(within, &node, flops(node) / SLOW_RATE, message, advice);
             let element = accumulator(node.shape.element_type());
@@ -157,12 +161,38 @@ pub(super) fn expand_depthwise(module: &mut Module, sites: &mut Sites) -> bool {
     })
 }
 
-/// Every position in an array of these sizes, in row-major order.
-fn positions(sizes: &[i64]) -> Vec<Vec<i64>> {
-    sizes.iter().fold(vec![Vec::new()], |all, &size| {
-        let longer =
-            |start: &Vec<i64>| Vec::from_iter((0..size).map(|at| [&start[..], &[at]].concat()));
-        all.iter().flat_map(longer).collect()
+/// XLA would compute the kernel's gradient for every pair of groups, and keep the diagonal.
+pub(super) fn split_groups(module: &mut Module, sites: &mut Sites) -> bool {
+    const MOST_GROUPS: i64 = 64;
+    each_computation(module, |_, within, computation| {
+        replace_each(computation, |out, id| {
+            let node = plain(out, id)?;
+            let (labels, groups) = (node.dim_labels()?.clone(), node.batch_group_count());
+            let batch = node.operand(0).sizes()[labels.input_batch as usize];
+            if !(2..=MOST_GROUPS).contains(&groups) || batch == groups {
+                return None;
+            }
+            let message = "The CPU has no fast kernel for the gradient of a grouped convolution";
+            let advice = "convolve each group by itself, and concatenate the results";
+            sites.note(within, &node, flops(node) / SLOW_RATE, message, advice);
+            let mut part = Instruction::clone(&node).with(attr::BATCH_GROUP_COUNT, 1);
+            let (operands, mut sizes) = (part.operands.clone(), out.sizes(id));
+            sizes[labels.output_feature as usize] /= groups;
+            part.shape = Shape::array(part.shape.element_type(), sizes);
+            let convolve = |group: i64| {
+                let sides = [
+                    (operands[0], labels.input_batch),
+                    (operands[1], labels.kernel_output_feature),
+                ];
+                let sides = sides.map(|(side, axis)| {
+                    let size = out.sizes(side)[axis as usize] / groups;
+                    out.sliced(side, axis as usize, group * size..(group + 1) * size)
+                });
+                out.copied(&part, sides)
+            };
+            let parts: Vec<InstrId> = (0..groups).map(convolve).collect();
+            Some(out.joined(&parts, labels.output_feature as usize))
+        })
     })
 }
 

@@ -289,3 +289,12 @@ pub(super) fn combiner(module: &mut Module, opcode: Opcode, element: ElementType
     combiner.set_root(root);
     module.add(combiner)
 }
+
+/// Every position in an array of these sizes, in row-major order.
+pub(super) fn positions(sizes: &[i64]) -> Vec<Vec<i64>> {
+    sizes.iter().fold(vec![Vec::new()], |all, &size| {
+        let longer =
+            |start: &Vec<i64>| Vec::from_iter((0..size).map(|at| [&start[..], &[at]].concat()));
+        all.iter().flat_map(longer).collect()
+    })
+}

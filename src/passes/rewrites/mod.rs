@@ -5,6 +5,7 @@
 //! integer by its own logic. It never looks at what sample inputs hold.
 //! Invariant: a rewrite takes a module that [`prepare`] has simplified, and keeps its signature.
 
+mod argmax;
 mod attention;
 mod axes;
 mod barriers;
@@ -14,6 +15,7 @@ mod cost;
 mod demand;
 mod emit;
 mod loops;
+mod pooling;
 mod prepare;
 mod sites;
 mod slices;
@@ -24,7 +26,7 @@ mod top_k;
 pub use attention::expand_attention;
 pub use cost::{Processor, estimate, runs};
 pub use prepare::prepare;
-pub use sites::{Place, Site, Sites, places};
+pub use sites::{Evaluate, Place, Site, Sites, places};
 
 use crate::hlo::Module;
 use crate::support::error::{Error, Result};
@@ -97,12 +99,36 @@ pub const REWRITES: &[Rewrite] = &[
         run: convolutions::expand_depthwise,
     },
     Rewrite {
+        name: "convolution-groups",
+        summary: "Compute a grouped convolution's gradient group by group (CPU)",
+        processors: CPU,
+        settings: &[],
+        is_lint: true,
+        run: convolutions::split_groups,
+    },
+    Rewrite {
         name: "convolution-axes",
         summary: "Order the axes of convolutions in loops (CPU)",
         processors: CPU,
         settings: &[],
         is_lint: true,
         run: convolutions::order_axes,
+    },
+    Rewrite {
+        name: "pooling-gradient",
+        summary: "Write max pooling's gradient as comparisons (CPU)",
+        processors: CPU,
+        settings: &[],
+        is_lint: false,
+        run: pooling::run,
+    },
+    Rewrite {
+        name: "argmax",
+        summary: "Find an extreme value first, and then its place (CPU)",
+        processors: CPU,
+        settings: &[],
+        is_lint: false,
+        run: argmax::run,
     },
     Rewrite {
         name: "small-matrices",
@@ -116,7 +142,7 @@ pub const REWRITES: &[Rewrite] = &[
         name: "tile",
         summary: "Compute a large intermediate in tiles of N KiB (CPU)",
         processors: CPU,
-        settings: &[1024, 4096],
+        settings: &[4096, 1024],
         is_lint: false,
         run: tiling::run,
     },

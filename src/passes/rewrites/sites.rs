@@ -61,7 +61,12 @@ pub fn places<'s>(module: &Module, sites: impl IntoIterator<Item = &'s Site>) ->
     places
 }
 
-pub struct Sites {
+/// Gives the one array of a module without parameters, unless that fails.
+pub type Evaluate<'a> = &'a dyn Fn(&Module) -> Option<crate::hlo::Literal>;
+
+pub struct Sites<'a> {
+    /// Without it, only the constants that the module writes out are known.
+    pub evaluate: Option<Evaluate<'a>>,
     pub processor: Processor,
     /// One of the rewrite's settings.
     pub setting: u32,
@@ -77,10 +82,11 @@ pub struct Sites {
     seconds: f64,
 }
 
-impl Sites {
+impl Sites<'_> {
     pub fn new(processor: Processor) -> Self {
         Self {
             processor,
+            evaluate: None,
             setting: 0,
             keeps_nans: false,
             least_share: 0.0,

@@ -3,6 +3,7 @@
 //!
 //! Assumes that rounding may differ, and that zero times any element is zero.
 
+mod constants;
 mod labels;
 mod network;
 mod order;
@@ -41,7 +42,30 @@ pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
         changed = true;
         prepare::tidy(module);
     }
-    changed
+    changed | reorder_with_constants(module, sites)
+}
+
+/// Comes last, since a diagonal or a one-hot array says more than its values do.
+fn reorder_with_constants(module: &mut Module, sites: &mut Sites) -> bool {
+    let Some(evaluate) = sites.evaluate.filter(|_| !sites.keeps_nans) else {
+        return false;
+    };
+    each_computation(module, |module, within, computation| {
+        // Each matrix is compiled and run.
+        let least = 50.0 * sites.least_seconds(within);
+        let is_costly =
+            |computation: &Computation, id| sites.processor.seconds(computation, id) >= least;
+        let literals = constants::write_out(module, computation, evaluate, is_costly);
+        if literals.is_empty() {
+            return false;
+        }
+        let changed = reorder(module, within, computation, sites);
+        let originals = rustc_hash::FxHashMap::from_iter(literals);
+        computation.map_uses(|id| originals.get(&id).copied().unwrap_or(id));
+        computation.restore_order();
+        prepare::drop_unused(computation);
+        changed
+    })
 }
 
 /// A graph network multiplies `concatenate([h[senders], h[receivers]])`, and its gradient scatters

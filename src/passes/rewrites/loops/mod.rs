@@ -79,8 +79,8 @@ fn each_loop(
 }
 
 /// Where the edits of one loop are noted.
-struct Report<'s> {
-    sites: &'s mut Sites,
+struct Report<'s, 'e> {
+    sites: &'s mut Sites<'e>,
     /// The computation around the loop.
     within: CompId,
     the_loop: Instruction,
@@ -88,7 +88,7 @@ struct Report<'s> {
     noted: Vec<InstrId>,
 }
 
-impl Report<'_> {
+impl Report<'_, '_> {
     fn processor(&self) -> Processor {
         self.sites.processor
     }
