@@ -46,6 +46,10 @@ impl Script {
         })?;
         let mut command = Command::new(program);
         command.args(arguments).env("PYTHONPATH", paths);
+        // NumPyro, for one, adds terms in the order of a set, and would make a new program each time.
+        if std::env::var_os("PYTHONHASHSEED").is_none_or(|seed| seed.is_empty()) {
+            command.env("PYTHONHASHSEED", "0");
+        }
         Ok(Self(command))
     }
 
@@ -137,7 +141,7 @@ fn refuse_isolated(program: &OsStr, arguments: &[OsString]) -> Result<()> {
 }
 
 /// It stays in the cache, since the command's processes may start at any time.
-fn write_hook() -> Result<PathBuf> {
+pub fn write_hook() -> Result<PathBuf> {
     let digest = rustc_hash::FxBuildHasher.hash_one(HOOK);
     let folder = files::cache_folder()?.join(format!("hooks/{digest:016x}"));
     let folder =

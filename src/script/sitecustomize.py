@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 # Each command's folder. `capture` comes first, so that it records what `apply` hands to the compiler.
-FOLDERS = {name: folder for name in ("capture", "apply") if (folder := os.environ.get(f"XLATOOL_{name.upper()}"))}
+COMMANDS = ("capture", "apply", "port")
+FOLDERS = {name: folder for name in COMMANDS if (folder := os.environ.get(f"XLATOOL_{name.upper()}"))}
 
 
 def _say(command: str, message: str) -> None:

@@ -6,7 +6,9 @@ mod common;
 mod apply;
 mod findings;
 mod gate;
+mod released;
 mod replay;
+mod speedup;
 mod transparency;
 
 use std::path::Path;

@@ -21,7 +21,10 @@ impl CheckedFiles {
         filter: &Filter<'_>,
         manifest: &Manifest,
     ) -> Result<Self> {
-        let paths = paths.iter().map(located).collect::<Result<Vec<_>>>()?;
+        let paths = paths
+            .iter()
+            .map(|path| located(path))
+            .collect::<Result<Vec<_>>>()?;
         let mut with_modules = Vec::new();
         for path in paths
             .iter()
@@ -32,9 +35,9 @@ impl CheckedFiles {
                 ignores_unknown: true,
                 ..*filter
             };
-            if !path.is_dir() || selection.module.is_some() || selection.stage.is_some() {
-                with_modules.push(path.clone());
-            } else if !selection.all(alone, &lenient)?.is_empty() {
+            let is_asked_for =
+                !path.is_dir() || selection.module.is_some() || selection.stage.is_some();
+            if is_asked_for || !selection.all(alone, &lenient)?.is_empty() {
                 with_modules.push(path.clone());
             } else if !filter.ignores_unknown && Project::read(alone, filter)?.is_empty() {
                 let message = format!(
@@ -67,9 +70,9 @@ impl CheckedFiles {
 }
 
 /// A path, or the source of `py:MODULE`.
-fn located(path: &PathBuf) -> Result<PathBuf> {
+fn located(path: &Path) -> Result<PathBuf> {
     match path.to_str().map(crate::adopt::python_module) {
         Some(Ok(module)) if !path.exists() => locate_package(&module),
-        _ => Ok(path.clone()),
+        _ => Ok(path.to_owned()),
     }
 }

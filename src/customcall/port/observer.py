@@ -169,7 +169,8 @@ def _record_call(platform: str, op: Any) -> Any:
         configs = [attributes[name] for name in ("mhlo.backend_config", "backend_config") if name in attributes]
         typed = next((config for config in configs if isinstance(config, ir.DictAttr)), None)
         opaque = typed["opaque"] if typed is not None and "opaque" in typed else None
-        aliases = attributes["output_operand_aliases"] if "output_operand_aliases" in attributes else []
+        has_aliases = "output_operand_aliases" in attributes
+        aliases = attributes["output_operand_aliases"] if has_aliases else []
         parts = [
             f"({_buffers(op.operands, attributes, 'operand_layouts')})",
             f"-> ({_buffers(op.results, attributes, 'result_layouts')})",

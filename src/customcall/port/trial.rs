@@ -16,8 +16,9 @@ use crate::support::table::shell_word;
 use crate::support::{files, interrupt, settings};
 use crate::worker;
 
-/// A test command may set `PYTHONPATH` anew, so these put the observer back on it.
+/// A test command may set `PYTHONPATH` anew, so these put the hook back on it.
 const LAUNCHERS: [&str; 3] = ["python", "python3", "pytest"];
+const LOG: &str = "log";
 
 pub struct Trial {
     pub status: ExitStatus,
@@ -59,8 +60,8 @@ impl Trial {
                 fs::write(&path, bytes).map_err(|error| files::cannot_write(&path, &error))?;
             }
         }
-        let hook = scratch.path().join("hook");
-        let package = hook.join("xlatool_port");
+        let hook = crate::script::write_hook()?;
+        let package = scratch.path().join("xlatool_port");
         write_observer(&package, sources, help)?;
 
         worker::stage(if help == Help::Adopted {
@@ -68,11 +69,10 @@ impl Trial {
         } else {
             "running the tests on the port"
         });
-        let log = scratch.path().join("log");
-        let status = run_command(command, &copy, &hook, &log)
+        let status = run_command(command, &copy, &hook, scratch.path())
             .map_err(|error| Error::environment(format!("cannot run the tests: {error}")));
         worker::tell(&worker::Event::End);
-        let log = String::from_utf8_lossy(&fs::read(log).unwrap_or_default())
+        let log = String::from_utf8_lossy(&fs::read(scratch.path().join(LOG)).unwrap_or_default())
             .replace(&*copy.to_string_lossy(), &root.to_string_lossy());
         Ok(Self {
             status: status?,
@@ -96,7 +96,6 @@ fn write_observer(package: &Path, sources: &[SourceFile], help: Help) -> Result<
         serde_json::Value::from_iter(std::collections::BTreeSet::from_iter(names)).to_string();
     files::create_folder(package)?;
     let contents = [
-        ("../sitecustomize.py", include_str!("sitecustomize.py")),
         ("__init__.py", ""),
         ("observer.py", include_str!("observer.py")),
         ("names.json", &names),
@@ -108,7 +107,12 @@ fn write_observer(package: &Path, sources: &[SourceFile], help: Help) -> Result<
     Ok(())
 }
 
-fn run_command(command: &str, folder: &Path, hook: &Path, log: &Path) -> io::Result<ExitStatus> {
+fn run_command(
+    command: &str,
+    folder: &Path,
+    hook: &Path,
+    scratch: &Path,
+) -> io::Result<ExitStatus> {
     let after = |first: &Path, variable: &str| {
         let inherited = std::env::var_os(variable).filter(|paths| !paths.is_empty());
         let paths = [first.to_owned()]
@@ -116,13 +120,14 @@ fn run_command(command: &str, folder: &Path, hook: &Path, log: &Path) -> io::Res
             .chain(inherited.iter().flat_map(std::env::split_paths));
         std::env::join_paths(Vec::from_iter(paths)).map_err(io::Error::other)
     };
-    let launchers = hook.join("bin");
+    let launchers = scratch.join("bin");
     write_launchers(&launchers, hook)?;
     let mut shell = worker::command("sh");
     shell
         .args(["-c", command])
         .current_dir(folder)
         .env("PWD", folder)
+        .env("XLATOOL_PORT", scratch)
         .stdin(Stdio::null());
     shell
         .env("PYTHONPATH", after(hook, "PYTHONPATH")?)
@@ -130,7 +135,7 @@ fn run_command(command: &str, folder: &Path, hook: &Path, log: &Path) -> io::Res
     match settings::get().verbose {
         true => shell.stdout(io::stderr()),
         false => {
-            let log = File::create(log)?;
+            let log = File::create(scratch.join(LOG))?;
             shell.stdout(log.try_clone()?).stderr(log)
         }
     };

@@ -6,8 +6,8 @@ import sys
 search = sys.path[:]
 sys.path[:] = [entry for entry in search if entry]
 
-import importlib.machinery  # noqa: E402
-import importlib.util  # noqa: E402
+import importlib.machinery
+import importlib.util
 
 sys.path[:] = search
 package, *parts = sys.argv[1].split(".")

@@ -3,7 +3,8 @@
 //! Assumes only that rounding may differ.
 
 use super::Sites;
-use super::emit::accumulator;
+use super::emit::{accumulator, positions};
+use super::loops::add_counted_loop;
 use super::sites::{each_computation, replace_each};
 use crate::hlo::{
     Computation, DimLabels, InstrId, Instruction, Module, Opcode, PaddingDimension, Shape,
@@ -124,22 +125,26 @@ pub(super) fn expand_depthwise(module: &mut Module, sites: &mut Sites) -> bool {
             let node = plain(out, id)?;
             let labels = node.dim_labels()?;
             let size = |axis: i64| node.operand(0).sizes()[axis as usize];
+            // With a single group, only few outputs leave the usual kernel nothing to vectorize.
+            let is_thin = node.sizes()[labels.output_feature as usize] <= 4;
+            let is_each = |groups: i64, axis: i64| groups == size(axis) && (groups > 1 || is_thin);
             let (features, batches) = (node.feature_group_count(), node.batch_group_count());
-            let is_gradient = batches > 1 && batches == size(labels.input_batch);
-            let taps: i64 = match is_gradient {
-                true => labels
-                    .output_spatial
-                    .iter()
-                    .map(|&axis| node.sizes()[axis as usize])
-                    .product(),
-                false => node.window().iter().map(|each| each.size).product(),
-            };
-            let is_depthwise = features > 1 && features == size(labels.input_feature);
-            if !(is_depthwise || is_gradient) || taps > MOST_TAPS {
+            let taps: i64 = node.window().iter().map(|each| each.size).product();
+            let places: i64 = labels
+                .output_spatial
+                .iter()
+                .map(|&axis| node.sizes()[axis as usize])
+                .product();
+            let is_depthwise =
+                batches == 1 && is_each(features, labels.input_feature) && taps <= MOST_TAPS;
+            let is_gradient = !is_depthwise
+                && features == 1
+                && is_each(batches, labels.input_batch)
+                && places <= MOST_TAPS;
+            if !(is_depthwise || is_gradient) || node.window().is_empty() {
                 return None;
             }
-            let message =
-                "The CPU has no fast kernel for a depthwise convolution or for its gradients";
+            let message = "The CPU has no fast kernel for a convolution of each feature by itself, or for its gradients";
             let advice = "write it as shifted products: `sum(padded[:, i : i + h, j : j + w] * kernel[i, j, 0] for i in range(3) for j in range(3))`";
             sites.note(within, &node, flops(node) / SLOW_RATE, message, advice);
             let element = accumulator(node.shape.element_type());
@@ -156,12 +161,38 @@ pub(super) fn expand_depthwise(module: &mut Module, sites: &mut Sites) -> bool {
     })
 }
 
-/// Every position in an array of these sizes, in row-major order.
-fn positions(sizes: &[i64]) -> Vec<Vec<i64>> {
-    sizes.iter().fold(vec![Vec::new()], |all, &size| {
-        let longer =
-            |start: &Vec<i64>| Vec::from_iter((0..size).map(|at| [&start[..], &[at]].concat()));
-        all.iter().flat_map(longer).collect()
+/// XLA would compute the kernel's gradient for every pair of groups, and keep the diagonal.
+pub(super) fn split_groups(module: &mut Module, sites: &mut Sites) -> bool {
+    const MOST_GROUPS: i64 = 64;
+    each_computation(module, |_, within, computation| {
+        replace_each(computation, |out, id| {
+            let node = plain(out, id)?;
+            let (labels, groups) = (node.dim_labels()?.clone(), node.batch_group_count());
+            let batch = node.operand(0).sizes()[labels.input_batch as usize];
+            if !(2..=MOST_GROUPS).contains(&groups) || batch == groups {
+                return None;
+            }
+            let message = "The CPU has no fast kernel for the gradient of a grouped convolution";
+            let advice = "convolve each group by itself, and concatenate the results";
+            sites.note(within, &node, flops(node) / SLOW_RATE, message, advice);
+            let mut part = Instruction::clone(&node).with(attr::BATCH_GROUP_COUNT, 1);
+            let (operands, mut sizes) = (part.operands.clone(), out.sizes(id));
+            sizes[labels.output_feature as usize] /= groups;
+            part.shape = Shape::array(part.shape.element_type(), sizes);
+            let convolve = |group: i64| {
+                let sides = [
+                    (operands[0], labels.input_batch),
+                    (operands[1], labels.kernel_output_feature),
+                ];
+                let sides = sides.map(|(side, axis)| {
+                    let size = out.sizes(side)[axis as usize] / groups;
+                    out.sliced(side, axis as usize, group * size..(group + 1) * size)
+                });
+                out.copied(&part, sides)
+            };
+            let parts: Vec<InstrId> = (0..groups).map(convolve).collect();
+            Some(out.joined(&parts, labels.output_feature as usize))
+        })
     })
 }
 
@@ -245,32 +276,56 @@ impl Canonical {
         out.behind_barrier(sum)
     }
 
-    fn sums_by_position(&self, module: &mut Module, out: &mut Computation) -> InstrId {
-        let last = self.sizes.len() - 1;
+    /// The kernel's gradient. Sums over whole arrays would each store their products first, so a
+    /// loop adds up one row of the image at a time.
+    fn sums_by_position(mut self, module: &mut Module, out: &mut Computation) -> InstrId {
+        let (result, mut last) = (self.sizes.clone(), self.sizes.len() - 1);
         // Both get the axes of the convolution whose gradient this is.
         let mut order: Vec<i64> = (0..=last as i64).collect();
         order.swap(0, last);
         let input = out.add_transpose(self.input, order);
         let input = self.with_outputs(out, input);
-        let input = out.behind_barrier(input);
-        let gradient = out.with_axis_moved(self.kernel, last - 1, 0);
-        let gradient = out.behind_barrier(gradient);
-        let sum = |position: Vec<i64>| {
-            let block = self.block(out, input, |axis, window| {
-                [
-                    position[axis] * window.stride,
-                    window.size,
-                    window.window_dilation,
-                ]
-            });
-            let products = out.add_elementwise(Opcode::Multiply, &[block, gradient]);
-            out.summed(module, products, &Vec::from_iter(0..last as i64))
-        };
-        let sums: Vec<InstrId> = positions(&self.sizes[1..last])
-            .into_iter()
-            .map(sum)
-            .collect();
-        let all = out.joined(&sums, 0);
-        out.reshaped(all, &self.sizes)
+        let mut arrays = [input, out.with_axis_moved(self.kernel, last - 1, 0)];
+        if self.window.len() < 2 {
+            let with_row = |sizes: &[i64]| [&[sizes[0], 1], &sizes[1..]].concat();
+            arrays = arrays.map(|each| out.reshaped(each, &with_row(&out.sizes(each))));
+            self.window.insert(0, WindowDimension::of_size(1));
+            (self.sizes, last) = (with_row(&self.sizes), last + 1);
+        }
+        let (rows, kernel_rows) = (self.window[0], self.sizes[1]);
+        let [mut input_sizes, mut row_sizes] = arrays.map(|each| out.sizes(each));
+        let trips = row_sizes[0] * rows.size;
+        input_sizes[..2].copy_from_slice(&[1, (kernel_rows - 1) * rows.stride + 1]);
+        row_sizes[..2].fill(1);
+        let sum_sizes = [&[1, kernel_rows], &row_sizes[2..]].concat();
+        let columns = positions(&self.sizes[2..last]);
+        let zeros = out.add_filled(&Shape::array(out.element(input), sum_sizes.clone()), 0.0);
+        let state = [&arrays[..], &vec![zeros; columns.len()]].concat();
+        let sums = add_counted_loop(module, out, (trips, &state), |body, number, state| {
+            let image = body.with_number(Opcode::Divide, number, rows.size);
+            let row = body.with_number(Opcode::Remainder, number, rows.size);
+            let input_row = body.with_number(Opcode::Multiply, row, rows.window_dilation);
+            let input = body.read_at(state[0], &[(0, image), (1, input_row)], &input_sizes);
+            let gradient = body.read_at(state[1], &[(0, image), (1, row)], &row_sizes);
+            let gradient = body.stretched(gradient, &sum_sizes);
+            let mut next = state.to_vec();
+            for (sum, column) in next[2..].iter_mut().zip(&columns) {
+                let block = self.block(body, input, |axis, window| match axis {
+                    0 => [0, kernel_rows, window.stride],
+                    _ => [
+                        column[axis - 1] * window.stride,
+                        window.size,
+                        window.window_dilation,
+                    ],
+                });
+                let products = body.add_elementwise(Opcode::Multiply, &[block, gradient]);
+                *sum = body.add_elementwise(Opcode::Add, &[*sum, products]);
+            }
+            next
+        });
+        let all = out.joined(&sums[2..], 0);
+        let all = out.summed(module, all, &Vec::from_iter(2..last as i64));
+        let all = out.with_axis_moved(all, 1, 0);
+        out.reshaped(all, &result)
     }
 }

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import os
+import sys
 
 import jax
 
@@ -11,7 +13,7 @@ from .folder import Folder
 from .recorder import Recorder
 from .replacer import apply
 
-__all__ = ["apply", "capture", "hide_own_frames"]
+__all__ = ["apply", "capture", "hide_own_frames", "port"]
 
 
 def capture(path: str) -> None:
@@ -32,6 +34,16 @@ def capture(path: str) -> None:
         jax.monitoring.register_event_listener(recorder.on_event)
         private.watch_for_bypass("compile", lambda problem: folder.report(f"{problem}, so a program is missing"))
         private.watch_for_bypass("lower", lambda problem: folder.report(f"{problem}, so lowering times are missing"))
+
+
+def port(path: str) -> None:
+    """Starts the observer that `xlatool port` has written into that folder."""
+    sys.path.append(path)
+    try:
+        observer = importlib.import_module("xlatool_port.observer")
+    finally:
+        sys.path.remove(path)
+    observer.install()
 
 
 def hide_own_frames() -> None:

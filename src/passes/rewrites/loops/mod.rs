@@ -6,9 +6,8 @@ mod sink;
 mod state;
 mod unroll;
 
-pub(super) use state::add_counted_loop;
+pub(super) use state::{Loop, add_counted_loop, is_movable};
 
-use self::state::Loop;
 use super::sites::{each_computation, replace_each};
 use super::{Processor, Sites, cost, prepare};
 use crate::hlo::{CompId, Computation, InstrId, Instruction, Module};
@@ -80,8 +79,8 @@ fn each_loop(
 }
 
 /// Where the edits of one loop are noted.
-struct Report<'s> {
-    sites: &'s mut Sites,
+struct Report<'s, 'e> {
+    sites: &'s mut Sites<'e>,
     /// The computation around the loop.
     within: CompId,
     the_loop: Instruction,
@@ -89,7 +88,7 @@ struct Report<'s> {
     noted: Vec<InstrId>,
 }
 
-impl Report<'_> {
+impl Report<'_, '_> {
     fn processor(&self) -> Processor {
         self.sites.processor
     }
