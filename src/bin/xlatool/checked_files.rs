@@ -1,6 +1,6 @@
 //! Splits the paths of `calls` and `migrate --check` into modules and a library's source.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use xlatool::customcall::sources::{Finding, Language, Project, Rule, locate_package};
 use xlatool::customcall::{self, Manifest};

@@ -7,7 +7,7 @@ use tree_sitter::Node;
 use super::edits::Edits;
 use super::rewriter::import_statement;
 use crate::customcall::sources::{
-    Binding, Fix, Name, PythonFile, Role, SourceFile, children, is_jaxs,
+    Binding, Fix, Name, PythonFile, Role, SourceFile, ancestors, children, is_jaxs,
 };
 
 enum Fate {
@@ -144,45 +144,30 @@ fn keep_only(edits: &mut Edits<'_>, source: &SourceFile, all: &[Binding], kept: 
     );
 }
 
+/// `emptied` has all the statements that go.
 fn delete(edits: &mut Edits<'_>, file: &PythonFile<'_>, statement: Node<'_>, emptied: &[Node<'_>]) {
     let source = file.source;
-    let block = statement.parent().filter(|it| it.kind() == "block");
-    let is_last_one = block.is_some_and(|it| {
-        children(it).iter().all(|it| emptied.contains(it)) && children(it)[0] == statement
-    });
-    // A `try` that only chose between imports goes with them.
-    let only_imports = |node: &Node<'_>| {
-        let lines = file.text(*node).lines().map(str::trim_start);
-        lines.into_iter().all(|line| {
-            ["try:", "except", "from ", "import ", "#"]
-                .iter()
-                .any(|it| line.starts_with(it))
-        })
+    let is_emptied = |block: Node<'_>| children(block).iter().all(|it| emptied.contains(it));
+    // A `try` that only chose between imports goes with its first choice.
+    let is_spent_choice = |node: &Node<'_>| {
+        let starts = ["try:", "except", "from ", "import ", "#"];
+        let mut lines = file.text(*node).lines().map(str::trim_start);
+        node.kind() == "try_statement"
+            && node.parent() == Some(file.root())
+            && node.child_by_field_name("body").is_some_and(is_emptied)
+            && lines.all(|line| starts.iter().any(|start| line.starts_with(start)))
     };
-    let choice = block
-        .and_then(|it| it.parent())
-        .filter(|it| it.kind() == "try_statement" && only_imports(it));
-    let at_top = |it: &Node<'_>| it.parent().is_some_and(|parent| parent.kind() == "module");
-    let span = match choice.filter(at_top) {
-        Some(choice) if is_last_one => choice.byte_range(),
-        _ if is_last_one || !source.is_alone(statement.byte_range()) => {
-            let is_in_dropped_try = statement
-                .parent()
-                .and_then(|it| it.parent()?.parent())
-                .is_some_and(|it| {
-                    it.kind() == "try_statement"
-                        && only_imports(&it)
-                        && at_top(&it)
-                        && it.child_by_field_name("body").is_some_and(|body| {
-                            children(body).iter().all(|it| emptied.contains(it))
-                        })
-                });
-            if !is_in_dropped_try {
-                edits.replace(statement.byte_range(), "pass");
-            }
-            return;
+    let needs_stand_in = |block: Node<'_>| {
+        block.kind() == "block" && is_emptied(block) && children(block)[0] == statement
+    };
+    let span = match ancestors(statement).find(is_spent_choice) {
+        Some(choice) => choice.byte_range(),
+        None if statement.parent().is_some_and(needs_stand_in)
+            || !source.is_alone(statement.byte_range()) =>
+        {
+            return edits.replace(statement.byte_range(), "pass");
         }
-        _ => statement.byte_range(),
+        None => statement.byte_range(),
     };
     let (start, end) = (source.line_start(span.start), source.line_end(span.end));
     // A paragraph of its own takes a blank line with it.

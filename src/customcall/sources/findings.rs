@@ -9,6 +9,7 @@ use super::native::{Convention, Native};
 use super::python::{Python, PythonFile};
 use super::python_uses::Use;
 use crate::support::error::Result;
+use crate::support::parallel;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(into = "&str")]
@@ -104,16 +105,25 @@ impl Project {
         let python = Python::read(&self.files);
         let native = Native::read(&self.files, python.makes_capsules());
         let mut found = self.native_findings(&native);
-        let registers_legacy = python
+        let of_uses = parallel::map(&python.files, |file| {
+            Vec::from_iter(file.uses().iter().filter_map(Use::finding))
+        });
+        let registers_legacy = of_uses
+            .iter()
+            .flatten()
+            .any(|it| it.rule == Rule::Registration);
+        for (file, of_uses) in python
             .files
             .iter()
-            .any(|file| file.uses().iter().any(Use::is_legacy_registration));
-        for file in python.files.iter().filter(|file| file.index < self.named) {
-            found.extend(file.uses().iter().filter_map(Use::finding));
+            .zip(of_uses)
+            .filter(|(file, _)| file.index < self.named)
+        {
+            found.extend(of_uses);
             found.extend(file.import_findings());
             if registers_legacy && file.source.language == Language::Python {
+                let calls = file.named_capsules();
                 found.extend(
-                    file.named_capsules()
+                    calls
                         .iter()
                         .map(|call| capsule(file.source, call.start_byte())),
                 );
@@ -175,7 +185,8 @@ impl Python<'_> {
             .filter(|file| file.source.language == Language::Python);
         files.any(|file| {
             file.source.text.contains("PyCapsule_New")
-                || file.uses().iter().any(|it| it.name.role == Role::Capsule)
+                || file.source.text.contains("pycapsule")
+                    && file.uses().iter().any(|it| it.name.role == Role::Capsule)
         })
     }
 }

@@ -290,23 +290,6 @@ impl<'f> PythonFile<'f> {
         is_declared
     }
 
-    /// The identifiers that read a variable.
-    pub fn reads(&self) -> Vec<Node<'_>> {
-        let is_read = |node: &Node<'_>| {
-            let Some(parent) = node.parent() else {
-                return false;
-            };
-            let is_label = ["attribute", "name", "alias"]
-                .iter()
-                .any(|it| parent.child_by_field_name(it) == Some(*node));
-            !is_label && parent.kind() != "dotted_name" && !is_target(*node)
-        };
-        self.nodes(&["identifier"])
-            .into_iter()
-            .filter(is_read)
-            .collect()
-    }
-
     /// With those in `__all__`.
     pub fn names_read(&self) -> BTreeSet<&'f str> {
         let lists = self
@@ -314,8 +297,9 @@ impl<'f> PythonFile<'f> {
             .into_iter()
             .filter(|it| self.field(*it, "left") == "__all__");
         let listed = lists.flat_map(|it| self.field(it, "right").split(['"', '\'']));
-        self.reads()
+        self.nodes(&["identifier"])
             .into_iter()
+            .filter(|&node| is_read(node))
             .map(|node| self.text(node))
             .chain(listed)
             .collect()
@@ -418,6 +402,18 @@ impl<'f> PythonFile<'f> {
                 }
             })
     }
+}
+
+/// Whether an identifier reads a variable.
+pub fn is_read(node: Node<'_>) -> bool {
+    let Some(parent) = node.parent() else {
+        return false;
+    };
+    let labels = ["attribute", "name", "alias"];
+    let is_label = labels
+        .iter()
+        .any(|it| parent.child_by_field_name(it) == Some(node));
+    !is_label && parent.kind() != "dotted_name" && !is_target(node)
 }
 
 /// Whether an identifier is a parameter, or is assigned to.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tree_sitter::Node;
 
 use super::names::{Fix, Name, Role};
-use super::python::{Binding, PythonFile, arguments, is_jaxs};
+use super::python::{Binding, PythonFile, arguments, is_jaxs, is_read};
 use crate::customcall::Builtin;
 
 pub struct Use<'t> {
@@ -22,28 +22,38 @@ pub struct Use<'t> {
 impl<'t> PythonFile<'t> {
     /// Each expression that starts with one of JAX's names: its parts from the shortest, with the
     /// dotted names that they stand for.
-    fn chains(&'t self) -> Vec<(&'t Binding, Vec<(Node<'t>, String)>)> {
-        let locals = BTreeSet::from_iter(
-            self.bindings
-                .iter()
-                .filter(|it| is_jaxs(&it.full))
-                .map(|it| &*it.local),
-        );
-        let chain = |first: Node<'t>| {
-            let binding = self
-                .binding_at(self.text(first), first)
-                .filter(|it| is_jaxs(&it.full))?;
+    fn chains(
+        &'t self,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Vec<(&'t Binding, Vec<(Node<'t>, String)>)> {
+        let parts = |first: Node<'t>, binding: &Binding| {
             let parts =
                 std::iter::successors(Some((first, binding.full.clone())), |(inner, full)| {
                     let outer = inner.parent().filter(|it| it.kind() == "attribute")?;
                     Some((outer, format!("{full}.{}", self.field(outer, "attribute"))))
                 });
-            Some((binding, parts.collect()))
+            Vec::from_iter(parts)
         };
-        let reads = self.reads().into_iter();
-        let live =
-            reads.filter(|&node| locals.contains(self.text(node)) && !self.is_for_older_jax(node));
-        live.filter_map(chain).collect()
+        let chain = |first: Node<'t>| {
+            // Looking for a variable that hides the name is slow, so it comes last.
+            let mut named = self
+                .bindings
+                .iter()
+                .filter(|it| it.local == self.text(first) && is_jaxs(&it.full));
+            let may_count =
+                named.any(|it| parts(first, it).iter().any(|(_, full)| is_wanted(full)));
+            if !may_count || !is_read(first) || self.is_for_older_jax(first) {
+                return None;
+            }
+            let binding = self
+                .binding_at(self.text(first), first)
+                .filter(|it| is_jaxs(&it.full))?;
+            Some((binding, parts(first, binding)))
+        };
+        self.nodes(&["identifier"])
+            .into_iter()
+            .filter_map(chain)
+            .collect()
     }
 
     pub fn uses(&'t self) -> Vec<Use<'t>> {
@@ -63,7 +73,10 @@ impl<'t> PythonFile<'t> {
                 binding,
             })
         };
-        self.chains().into_iter().filter_map(longest).collect()
+        self.chains(|full| Name::find(full).is_some())
+            .into_iter()
+            .filter_map(longest)
+            .collect()
     }
 
     /// Every name of JAX that the file relies on, with its place.
@@ -73,7 +86,7 @@ impl<'t> PythonFile<'t> {
             .iter()
             .filter(|it| is_jaxs(&it.imported) && !it.is_guarded && !it.is_passed_on);
         let mut names = Vec::from_iter(imports.map(|it| (it.span.start, it.imported.clone())));
-        for (binding, mut parts) in self.chains() {
+        for (binding, mut parts) in self.chains(|_| true) {
             let longest = parts
                 .pop()
                 .filter(|(node, _)| !binding.is_guarded && !self.is_guarded(*node));
