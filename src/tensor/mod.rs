@@ -5,6 +5,7 @@
 
 mod archive;
 mod compare;
+mod distance;
 mod generate;
 mod literal;
 mod names;

@@ -61,7 +61,7 @@ impl<'a> Judge<'a> {
         if got.len() != self.wanted.len() || !got.iter().zip(&self.wanted).all(is_alike) {
             return Ok(Some("gives results of other types".to_owned()));
         }
-        let norms: Vec<f64> = self.wanted.iter().map(|(_, want)| norm(want)).collect();
+        let norms: Vec<f64> = self.wanted.iter().map(|(_, want)| want.norm()).collect();
         let largest = norms.iter().copied().fold(0.0, f64::max);
         for (at, got) in got.into_iter().enumerate() {
             let (name, want) = self.wanted[at].clone();
@@ -77,7 +77,7 @@ impl<'a> Judge<'a> {
                 _ => 0.0,
             };
             // A gradient that is zero in exact arithmetic holds only the rounding of larger values.
-            let error = distance(got, &want);
+            let error = got.distance(&want);
             if error <= rounding * (norms[at] + 1e-3 * largest) {
                 continue;
             }
@@ -101,8 +101,8 @@ impl<'a> Judge<'a> {
                 false => 0.0,
             };
             let (own, originals) = (
-                distance(got, &wide.results[at]),
-                distance(&want, &wide.results[at]),
+                got.distance(&wide.results[at]),
+                want.distance(&wide.results[at]),
             );
             if !originals.is_finite() || own > SLACK * originals + luck {
                 return Ok(Some(format!(
@@ -141,43 +141,4 @@ impl<'a> Judge<'a> {
             epsilon: format.map_or(0.0, FloatFormat::epsilon),
         })
     }
-}
-
-/// Of the finite elements of an array of floats. Zero for integers.
-fn norm(array: &Tensor) -> f64 {
-    if !array.element().real_part().is_float() {
-        return 0.0;
-    }
-    let squares = array
-        .scalars()
-        .map(|each| each.parts().0.powi(2) + each.parts().1.powi(2));
-    squares
-        .filter(|square| square.is_finite())
-        .sum::<f64>()
-        .sqrt()
-}
-
-/// For floats, the norm of the difference; infinite if their NaNs or infinities differ. For
-/// integers, how many differ.
-fn distance(got: &Tensor, want: &Tensor) -> f64 {
-    if got.bytes() == want.bytes() {
-        return 0.0;
-    }
-    if !want.element().real_part().is_float() {
-        let [got, want] = [got, want].map(|each| each.bytes().chunks(each.element().byte_width()));
-        return got.zip(want).filter(|(got, want)| got != want).count() as f64;
-    }
-    let square = |got: f64, want: f64| match got - want {
-        _ if got == want || got.is_nan() && want.is_nan() => 0.0,
-        difference if difference.is_nan() => f64::INFINITY,
-        difference => difference * difference,
-    };
-    let pairs = got
-        .scalars()
-        .zip(want.scalars())
-        .map(|(got, want)| (got.parts(), want.parts()));
-    pairs
-        .map(|(got, want)| square(got.0, want.0) + square(got.1, want.1))
-        .sum::<f64>()
-        .sqrt()
 }

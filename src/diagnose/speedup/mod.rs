@@ -124,17 +124,12 @@ pub fn speedup(trial: &Trial<'_>, options: &SpeedupOptions<'_>) -> Result<Speedu
         (None, []) => None,
         _ if interrupt::is_pending() => None,
         _ => {
-            let (fewest, budget) = (
-                confirming_rounds(baseline_ms / best_ms),
-                budget.saturating_sub(start.elapsed()),
-            );
-            let rounds = Rounds {
-                fewest,
-                most: 3 * CONFIRMING_ROUNDS,
-                budget,
-            };
             let sides = [&best.trial(&original).with_flags(&flags), &original];
-            match Ratio::measure(sides, [best_ms, baseline_ms], rounds) {
+            match confirm(
+                sides,
+                [best_ms, baseline_ms],
+                budget.saturating_sub(start.elapsed()),
+            ) {
                 Err(_) if interrupt::is_pending() => None,
                 outcome => Some(outcome?),
             }
@@ -163,10 +158,7 @@ pub fn speedup(trial: &Trial<'_>, options: &SpeedupOptions<'_>) -> Result<Speedu
         found.speedup_interval,
         [found.best_ms, found.baseline_ms],
     ) = match confirmed {
-        // An interval of few rounds is wide, though each of them shows a large gain.
-        Some(ratio) if ratio.verdict() == Verdict::Slower || ratio.least_round > OBVIOUS_GAIN => {
-            (ratio.ratio, ratio.ratio_interval, ratio.medians_ms)
-        }
+        Some(ratio) if is_gain(&ratio) => (ratio.ratio, ratio.ratio_interval, ratio.medians_ms),
         None if best.program.is_some() || !flags.is_empty() => (
             baseline_ms / best_ms,
             [baseline_ms / best_ms; 2],
@@ -181,6 +173,38 @@ pub fn speedup(trial: &Trial<'_>, options: &SpeedupOptions<'_>) -> Result<Speedu
         program: best.program,
         ..found
     })
+}
+
+/// The original's time over the result's, which comes first.
+fn confirm(sides: [&Trial<'_>; 2], rough_ms: [f64; 2], budget: Duration) -> Result<Ratio> {
+    let (fewest, most) = (
+        confirming_rounds(rough_ms[1] / rough_ms[0]),
+        3 * CONFIRMING_ROUNDS,
+    );
+    let ratio = Ratio::measure(
+        sides,
+        rough_ms,
+        Rounds {
+            fewest,
+            most,
+            budget,
+        },
+    )?;
+    // One disturbed process must not cost the whole gain.
+    if !is_gain(&ratio) && ratio.rounds < CONFIRMING_ROUNDS {
+        let rounds = Rounds {
+            fewest: CONFIRMING_ROUNDS,
+            most,
+            budget: Duration::ZERO,
+        };
+        return Ratio::measure(sides, rough_ms, rounds);
+    }
+    Ok(ratio)
+}
+
+/// The interval of a few rounds is wide, even where each of them shows a clear gain.
+fn is_gain(ratio: &Ratio) -> bool {
+    ratio.verdict() == Verdict::Slower || ratio.least_round > 1.15
 }
 
 fn confirming_rounds(gain: f64) -> usize {

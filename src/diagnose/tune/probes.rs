@@ -29,14 +29,47 @@ struct Probe {
     wanted: Option<Vec<Tensor>>,
 }
 
+/// How far a candidate's results may be from the base's.
+#[derive(Clone, Copy, Default)]
+pub struct Leeway {
+    given: Tolerance,
+    /// How far two runs of the base are apart, as a share of an array's norm. A card adds with
+    /// atomics, in any order.
+    noise: f64,
+}
+
+impl Leeway {
+    /// `first` and `second` are the results of two runs of the base.
+    pub fn new(given: Tolerance, first: &[Tensor], second: &[Tensor]) -> Self {
+        /// Results that vary more than this show nothing, and get no allowance.
+        const MOST_NOISE: f64 = 0.02;
+        let shares = first
+            .iter()
+            .zip(second)
+            .map(|(first, second)| first.distance(second) / first.norm());
+        let noise = shares
+            .filter(|&share| share <= MOST_NOISE)
+            .fold(0.0, f64::max);
+        Self { given, noise }
+    }
+
+    fn is_noise(self, got: &Tensor, want: &Tensor) -> bool {
+        let is_default = self.given.rtol.is_none() && self.given.atol.is_none();
+        is_default
+            && self.noise > 0.0
+            && got.ty() == want.ty()
+            && got.distance(want) <= 4.0 * self.noise * want.norm()
+    }
+}
+
 pub struct Probes {
     probes: Vec<Probe>,
-    tolerance: Tolerance,
+    tolerance: Leeway,
 }
 
 impl Probes {
     /// The few that every candidate is checked on.
-    pub fn quick(base: &Trial<'_>, tolerance: Tolerance) -> Result<Self> {
+    pub fn quick(base: &Trial<'_>, tolerance: Leeway) -> Result<Self> {
         let floats = float_parameters(base.arguments);
         let mut variations = Vec::new();
         if !floats.is_empty() {
@@ -51,7 +84,7 @@ impl Probes {
 
     /// The rest, for a candidate that is about to be kept. One parameter's NaN can hide the loss of
     /// another's, so each gets a turn.
-    pub fn thorough(base: &Trial<'_>, tolerance: Tolerance) -> Result<Self> {
+    pub fn thorough(base: &Trial<'_>, tolerance: Leeway) -> Result<Self> {
         let floats = float_parameters(base.arguments);
         let mut variations = Vec::new();
         if !floats.is_empty() {
@@ -63,7 +96,7 @@ impl Probes {
         Self::record(base, variations, tolerance)
     }
 
-    fn record(base: &Trial<'_>, variations: Vec<Variation>, tolerance: Tolerance) -> Result<Self> {
+    fn record(base: &Trial<'_>, variations: Vec<Variation>, tolerance: Leeway) -> Result<Self> {
         let mut probes = Vec::new();
         for variation in variations {
             let wanted = match variation.run(base)? {
@@ -109,7 +142,7 @@ pub fn all_arrays(outcome: &Outcome) -> Vec<Tensor> {
     outcome.arrays().map(|(_, array)| array.clone()).collect()
 }
 
-pub fn difference(got: &[Tensor], wanted: &[Tensor], given: Tolerance) -> Option<&'static str> {
+pub fn difference(got: &[Tensor], wanted: &[Tensor], leeway: Leeway) -> Option<&'static str> {
     const CHANGED: &str = "changes the results";
     if got.len() != wanted.len() {
         return Some(CHANGED);
@@ -117,7 +150,7 @@ pub fn difference(got: &[Tensor], wanted: &[Tensor], given: Tolerance) -> Option
     let (got, want) = got
         .iter()
         .zip(wanted)
-        .find(|(got, want)| !agrees(got, want, given))?;
+        .find(|(got, want)| !leeway.is_noise(got, want) && !agrees(got, want, leeway.given))?;
     let is_nan = |value: Scalar| value.parts().0.is_nan() || value.parts().1.is_nan();
     let has_same_nans = got.scalars().map(is_nan).eq(want.scalars().map(is_nan));
     Some(if has_same_nans {
@@ -243,11 +276,23 @@ fn a_small_result_that_becomes_zero_differs_and_rounding_does_not() {
         let element = crate::hlo::ElementType::F32;
         [Tensor::from_scalars(element, &[3], &values.map(Scalar::Float)).unwrap()]
     };
-    let differs = |got, want| difference(&array(got), &array(want), Tolerance::default());
+    let differs = |got, want| difference(&array(got), &array(want), Leeway::default());
     assert!(differs([0.0; 3], [1e-7, -2e-7, 0.0]).is_some());
     assert!(differs([300.0, -200.0, 1e-3], [300.0, -200.0, 2e-3]).is_none());
     assert_eq!(
         differs([1.0; 3], [1.0, f64::NAN, 1.0]),
         Some("loses or makes NaNs")
     );
+}
+
+#[test]
+fn what_varies_between_two_runs_of_the_base_is_allowed() {
+    let array = |last: f64| {
+        let values = [100.0, 0.01, last].map(Scalar::Float);
+        [Tensor::from_scalars(crate::hlo::ElementType::F32, &[3], &values).unwrap()]
+    };
+    let leeway = Leeway::new(Tolerance::default(), &array(0.0), &array(0.001));
+    assert!(difference(&array(0.002), &array(0.0), Leeway::default()).is_some());
+    assert!(difference(&array(0.002), &array(0.0), leeway).is_none());
+    assert!(difference(&array(0.02), &array(0.0), leeway).is_some());
 }

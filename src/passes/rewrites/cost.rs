@@ -55,7 +55,7 @@ impl Processor {
                 self.sort(first.shape.element_count() as f64 / length, length)
             }
             Gather => self.kernel(0.0, result + operand(1)),
-            Scatter => self.kernel(0.0, result + 3.0 * operand(node.operands.len() - 1)),
+            Scatter => self.kernel(0.0, result + 2.0 * operand(node.operands.len() - 1)),
             DynamicUpdateSlice => self.kernel(0.0, operand(1)),
             Reduce => self.kernel(0.0, all()),
             CustomCall | TopK | Fft | Cholesky | TriangularSolve | ReduceWindow

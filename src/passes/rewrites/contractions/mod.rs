@@ -13,7 +13,7 @@ mod write;
 use self::network::{Array, Axis, Network, Reach, Seen, is_ordinary_float};
 use self::order::Order;
 use super::sites::{at_line_of, each_computation, replace_each};
-use super::{Sites, prepare};
+use super::{Processor, Sites, prepare};
 use crate::hlo::{CompId, Computation, InstrId, Instruction, Module, Opcode};
 use crate::passes::build::overwrite;
 use crate::passes::pattern::Node;
@@ -212,18 +212,36 @@ fn plan(network: Network, root: Node, uses: &[u32], sites: &Sites, least: f64) -
     });
     // XLA fuses elementwise ops into their users, so leaving them out saves nothing.
     needless.retain(|&id| !computation[id].opcode.is_elementwise());
-    let seconds = |&id: &InstrId| sites.processor.seconds(computation, id);
-    let before: f64 = needless.iter().map(seconds).sum();
-    if before < least {
+    let (own, width) = (
+        sites.processor,
+        root.shape.element_type().byte_width() as f64,
+    );
+    let before = |on: Processor| {
+        needless
+            .iter()
+            .map(|&id| on.seconds(computation, id))
+            .sum::<f64>()
+    };
+    if before(own) < least {
         return None;
     }
-    let width = root.shape.element_type().byte_width() as f64;
-    let order = order::cheapest(&network, sites.processor, width)?;
-    let saved = before - order.seconds;
+    // The CPU's costs count operations most. Fewer operations at no loss are a gain on a card too,
+    // where the steps of a gradient then share their scatters and store less.
+    let improve = |on: Processor| {
+        let order = Order::cheapest(&network, on, width)?;
+        let saved = before(own) - order.seconds(&network, own, width);
+        let is_clear = before(on) > MARGIN * order.seconds(&network, on, width);
+        (is_clear && saved >= least).then_some((order, saved))
+    };
+    let (order, saved) = match own {
+        Processor::Cpu => improve(own),
+        Processor::Cuda => improve(own).or_else(|| improve(Processor::Cpu)),
+    }?;
+    let seconds = |&id: &InstrId| own.seconds(computation, id);
     let costliest = *needless
         .iter()
         .max_by(|a, b| seconds(a).total_cmp(&seconds(b)))?;
-    (before > MARGIN * order.seconds && saved >= least).then_some(Plan {
+    Some(Plan {
         network,
         order,
         saved,

@@ -240,7 +240,9 @@ impl Writer<'_> {
     fn multiply(&mut self, mut sides: [Term; 2], kept: LabelSet) -> Term {
         let shared = sides[0].set() & sides[1].set();
         let is_outer = shared & !kept == 0;
-        if is_outer || sides.iter().all(|side| side.set() == shared) {
+        // A `dot` is slow on many short vectors.
+        let vectors = sides.iter().filter(|side| side.set() == shared).count();
+        if is_outer || vectors == 2 || vectors == 1 && shared & kept != 0 {
             sides.sort_by_key(|side| std::cmp::Reverse(side.labels.len()));
             let labels = [sides[0].labels.clone(), sides[1].labels_in(!shared)].concat();
             let element = if is_outer {
