@@ -104,9 +104,10 @@ fn an_interrupted_install_leaves_nothing() {
     use std::os::unix::process::ExitStatusExt;
 
     let folder = scratch();
+    // Its parent is the keeper, whose parent is xlatool.
     folder.write(
         "python",
-        "#!/bin/sh\n[ \"$3\" = download ] || exit\nkill -INT $PPID\nexec sleep 60\n",
+        "#!/bin/sh\n[ \"$3\" = download ] || exit\nkill -INT $(cut -d ' ' -f 4 /proc/$PPID/stat)\nexec sleep 60\n",
     );
     std::fs::set_permissions(folder.path("python"), PermissionsExt::from_mode(0o755)).unwrap();
     let status = setup(&folder, &["pjrt-cpu"])

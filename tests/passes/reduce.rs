@@ -52,7 +52,7 @@ fn a_crash_of_the_plugin_is_reduced() {
             "reduce",
             "m.hlo",
             "--crash",
-            "-d",
+            "--device",
             "pjrt:cpu",
             "-o",
             "small.hlo",

@@ -5,7 +5,7 @@ use crate::*;
 
 /// The flags that a command needs beside the file, which is `FILE`. `None` for one that reads no
 /// module.
-const COMMANDS: [(&str, Option<&str>); 24] = [
+const COMMANDS: [(&str, Option<&str>); 28] = [
     (
         "run",
         Some("FILE -i 4xf32=1,2,3,4 --expect 4xf32=2,4,6,8 --rtol 0 --atol 0"),
@@ -29,6 +29,10 @@ const COMMANDS: [(&str, Option<&str>); 24] = [
         Some("FILE --over flags --xla-flag xla_cpu_enable_fast_math=true --test sh<precise"),
     ),
     ("tune", Some("FILE --try xla_cpu_prefer_vector_width=128")),
+    ("lint", Some("FILE")),
+    ("speedup", Some("FILE --no-flags -o fast")),
+    ("capture", None),
+    ("apply", None),
     ("adopt", None),
     ("trampolines", None),
     ("devices", None),

@@ -83,10 +83,10 @@ sys.addaudithook(log)";
 #[test]
 fn a_crash_in_pythons_process_is_a_crash_of_the_worker() {
     let abort_in_fork = "import os, sys
-def abort(frame, *_):
-    if frame.f_code.co_name == 'execute':
-        os.abort()
-os.register_at_fork(after_in_child=lambda: sys.setprofile(abort))";
+watch, start = sys.monitoring, sys.monitoring.events.PY_START
+watch.use_tool_id(1, 'test')
+watch.register_callback(1, start, lambda code, _: code.co_name == 'execute' and os.abort())
+os.register_at_fork(after_in_child=lambda: watch.set_events(1, start))";
     run(&module("", DOUBLE), "").succeeds();
     starting_with(&scratch(), abort_in_fork, "run m.hlo")
         .exits(4)

@@ -164,7 +164,8 @@ fn an_optimized_module_of_jax_keeps_its_numbers() {
             "skipped"
         );
     }
-    let arrays = "-i 0,1,2,3,4,5,6,7 --expect 12,16,12,16";
+    let arrays = "-i 0,1,2,3,4,5,6,7 --expect 12,16,12,16 --expect 36,49,36,49 \
+        --expect 56,68,68,84,56,68,68,84";
     let report = run_file("numbers/combined-all-reduce.hlo", arrays).json();
     assert_eq!(
         [&report["hlo_passes"], &report["device"]],
