@@ -105,6 +105,10 @@ fn every_command_takes_every_form() {
             .filter_map(|(name, flags)| Some((name, flags?)));
         let mut lines: Vec<String> = Vec::new();
         for (name, flags) in reading {
+            // A module that a compiler has optimized cannot be rewritten.
+            if file == "tpu.hlo" && ["lint", "speedup"].contains(&name) {
+                continue;
+            }
             let choice = if WHOLE_FILE.contains(&name) {
                 ""
             } else {

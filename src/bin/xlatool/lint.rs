@@ -117,6 +117,12 @@ impl Lint {
     fn modules(&self) -> Result<Vec<PathBuf>> {
         let (selection, mut files) = (self.dump.selection(), Vec::new());
         for path in &self.files {
+            // The module is chosen from such a file as it is read.
+            if selection.module.is_some() && !path.is_dir() && DumpedModule::around(path).is_none()
+            {
+                files.push(path.clone());
+                continue;
+            }
             files.extend(
                 match is_capture(path) || path.is_dir() && !formats::dump::modules(path).is_empty()
                 {
