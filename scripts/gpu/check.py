@@ -396,6 +396,16 @@ def attention() -> str:
 
 
 @check
+def rewrites() -> str:
+    return script(ROOT / "tests/passes/rewrites.py", tool, 0, 1, "contractions", "slices", "top-k", "loops")
+
+
+@check
+def speedup() -> str:
+    return script(ROOT / "benches/speedups.py", tool, 60, "equinox_gru")
+
+
+@check
 def step_time() -> str:
     return script(ROOT / "scripts/gpu/step_time.py", tool)
 
