@@ -135,7 +135,10 @@ def dynamax_hmm() -> Program:
 
     model = GaussianHMM(5, 3)
     params, _ = model.initialize(key())
-    return jax.vmap(lambda params, ys: model.smoother(params, ys).smoothed_probs, (None, 0)), (params, normal(8, 2000, 3))
+    return jax.vmap(lambda params, ys: model.smoother(params, ys).smoothed_probs, (None, 0)), (
+        params,
+        normal(8, 2000, 3),
+    )
 
 
 @program

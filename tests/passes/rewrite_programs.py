@@ -277,7 +277,13 @@ def recurrent_cell(draw):
 
         return lax.scan(cell, jnp.ones((2, 48)), xs, reverse=reverse)
 
-    inputs = [draw.floats(40, 48), draw.floats(48, 48) / 3, draw.floats(48), draw.floats(48, 30), draw.floats(steps, 2, 40)]
+    inputs = [
+        draw.floats(40, 48),
+        draw.floats(48, 48) / 3,
+        draw.floats(48),
+        draw.floats(48, 30),
+        draw.floats(steps, 2, 40),
+    ]
     return Case(draw.one(LOOPS, f"{LOOPS},unroll=3"), function, inputs)
 
 
@@ -322,7 +328,7 @@ def unrolled(draw):
     first, last, stride, factor = draw.size(-5, 5), draw.size(12, 30), draw.size(1, 3), draw.size(2, 9)
 
     def function(x):
-        step = lambda state: (state[0] + stride, state[1] * 3 + state[0])  # noqa: E731
+        step = lambda state: (state[0] + stride, state[1] * 3 + state[0])
         return lax.while_loop(lambda state: state[0] < last, step, (first, x))
 
     return Case(f"unroll={factor}", function, [draw.indices(9, 5, dtypes=[np.int32])], has_gradient=False)
@@ -333,11 +339,21 @@ def convolution(draw, features, outputs, groups):
     space = "HW"[: draw.size(1, 2)]
     orders = ["".join(draw.random.permutation(list(letters + space))) for letters in ("NC", "IO", "NC")]
     sizes = {"N": 2, "C": features, "I": features // groups, "O": outputs}
-    shapes = [[sizes.get(axis) or draw.size(*bounds) for axis in order] for order, bounds in zip(orders, [(7, 9), (1, 3)], strict=False)]
+    shapes = [
+        [sizes.get(axis) or draw.size(*bounds) for axis in order]
+        for order, bounds in zip(orders, [(7, 9), (1, 3)], strict=False)
+    ]
     strides, holes, gaps = ([draw.size(1, 2) for _ in space] for _ in range(3))
     padding = [(draw.size(-1, 2), draw.size(0, 2)) for _ in space]
     options = {"dimension_numbers": tuple(orders), "feature_group_count": groups}
-    return partial(lax.conv_general_dilated, window_strides=strides, padding=padding, lhs_dilation=holes, rhs_dilation=gaps, **options), shapes
+    return partial(
+        lax.conv_general_dilated,
+        window_strides=strides,
+        padding=padding,
+        lhs_dilation=holes,
+        rhs_dilation=gaps,
+        **options,
+    ), shapes
 
 
 @case("convolutions", 5)
