@@ -237,8 +237,10 @@ def last_rows(draw):
 @case("top-k", 10)
 def few_of_a_sort(draw):
     dtype = draw.one(np.float32, np.float32, jnp.bfloat16, np.float16, np.int32, np.uint32, np.int8, np.bool_)
-    shape, k = draw.one((200,), (3, 200), (200, 2, 3), (2, 200, 2)), draw.size(1, 9)
-    axis, descending = shape.index(200), draw.one(True, False)
+    # A card has a kernel of its own for long rows.
+    n = draw.one(200, 1500)
+    shape, k = draw.one((n,), (3, n), (n, 2, 3), (2, n, 2)), draw.size(1, 9)
+    axis, descending = shape.index(n), draw.one(True, False)
     values = draw.random.integers(-30, 30, shape).astype(dtype)
     if jnp.issubdtype(dtype, jnp.floating):
         specials = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan], dtype)
@@ -268,7 +270,7 @@ def two_keys_stay_sorted(draw):
 
 @case("loops", 4)
 def recurrent_cell(draw):
-    steps, reverse, joins = draw.size(3, 12), draw.one(True, False), draw.one(True, False)
+    steps, reverse, joins = draw.size(6, 12), draw.one(True, False), draw.one(True, False)
 
     def function(w, u, b, head, xs):
         def cell(h, x):
@@ -301,7 +303,7 @@ def counted_loop(draw):
         return lax.fori_loop(first, last, step, (jnp.zeros((3, 64)), sums, jnp.ones((3, 8, 64))))
 
     inputs = [draw.floats(10, 64), draw.floats(64, 64), draw.indices(10, 3, 8), draw.floats(64, 64)]
-    return Case(LOOPS, function, inputs, has_gradient=draw.one(True, False))
+    return Case(draw.one(LOOPS, "unroll=2"), function, inputs, has_gradient=draw.one(True, False))
 
 
 @case("loops")

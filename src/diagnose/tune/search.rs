@@ -148,6 +148,8 @@ impl<'a> Search<'a> {
         let results = probes::all_arrays(&outcome);
         let fault = match probes::difference(&results, &self.results, self.tolerance) {
             Some(difference) => Some(difference.to_owned()),
+            // Processes take turns on a card, which makes a long loop crawl.
+            None if trial.device.is_nvidia() => None,
             None => self.quick_probes.fault(trial)?,
         };
         Ok((outcome.stages[0].memory_bytes, fault))
@@ -171,6 +173,11 @@ impl<'a> Search<'a> {
         if ratio.ratio < PROMISING || ratio.least_round < 1.0 {
             self.best_ms = ratio.medians_ms[1];
             return Ok(Some("no gain".to_owned()));
+        }
+        if trial.device.is_nvidia()
+            && let Some(fault) = self.quick_probes.fault(trial)?
+        {
+            return Ok(Some(fault));
         }
         let probes = match &mut self.thorough_probes {
             Some(probes) => probes,

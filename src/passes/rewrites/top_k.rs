@@ -181,7 +181,10 @@ fn select_end(
         .collect();
     let mut keys = comparator.keys(out, &operands);
     if comparator.is_ascending != is_at_end {
-        keys = out.add_elementwise(Opcode::Negate, &[keys]);
+        // A card's `negate` gives one and the same NaN for all NaNs.
+        let bits = out.add_with_type(Opcode::BitcastConvert, ElementType::S32, &[keys]);
+        let flipped = out.with_number(Opcode::Xor, bits, i32::MIN.into());
+        keys = out.add_with_type(Opcode::BitcastConvert, ElementType::F32, &[flipped]);
     }
     // Among ties, `topk` takes the first ones, and the end of a sort has the last ones.
     if is_at_end {

@@ -2,6 +2,7 @@
 
 mod batch;
 mod hoist;
+mod index;
 mod sink;
 mod state;
 mod unroll;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::batch::{Batch, RowRead, can_batch, only_row};
 use super::state::Loop;
 use super::{MOST_STACKED_BYTES, Report};
-use crate::hlo::{Computation, Counter, Direction, InstrId, Module, Opcode, Shape, Users};
+use crate::hlo::{Computation, Counter, InstrId, Module, Opcode, Shape, Users};
 use crate::passes::pattern::Node;
 use crate::passes::rewrites::cost::flops;
 use crate::passes::rewrites::emit::DotAxes;
@@ -90,7 +90,7 @@ pub(super) fn products(
     sources.dedup();
     let read = |&id: &InstrId| {
         let read = RowRead::of(the_loop, id).filter(|read| read.rows == steps)?;
-        Some((read, finder.is_reversed(read.index)?))
+        Some((read, the_loop.is_reversed(read.index)?))
     };
     let reads: Vec<Option<(RowRead, bool)>> = sources.iter().map(read).collect();
     let is_reversed = reads
@@ -357,7 +357,7 @@ impl Finder<'_> {
         {
             return None;
         }
-        let is_reversed = self.is_reversed(*write.operands.get(2 + axis)?)?;
+        let is_reversed = self.the_loop.is_reversed(*write.operands.get(2 + axis)?)?;
         let (mut node, mut deepest) = (row, None);
         while let [source] = self.varying(node.id)[..]
             && self.has_one_use(node.id)
@@ -381,54 +381,5 @@ impl Finder<'_> {
             axis,
             is_reversed,
         })
-    }
-
-    /// Whether an index counts the steps down, if it takes each row exactly once.
-    fn is_reversed(&self, index: InstrId) -> Option<bool> {
-        let last = i128::from(self.counter.trips) - 1;
-        match self.ends(self.node(index), 0)? {
-            [0, end] if end == last => Some(false),
-            [start, 0] if start == last => Some(true),
-            _ => None,
-        }
-    }
-
-    /// The values in the first and in the last step of a scalar that is linear in the counter.
-    fn ends(&self, node: Node, depth: usize) -> Option<[i128; 2]> {
-        let Counter {
-            slot, start, trips, ..
-        } = self.counter;
-        let of = |at: usize| self.ends(node.operand(at), depth + 1);
-        let ends = match node.opcode {
-            _ if depth > 8 || !node.shape.is_scalar() => return None,
-            _ if node.id == self.the_loop.slots[slot?].current => {
-                [start, start + i128::from(trips) - 1]
-            }
-            Opcode::Constant => [node.literal()?.integer(0)?; 2],
-            Opcode::Convert => of(0)?,
-            Opcode::Add | Opcode::Subtract => {
-                let (left, right, sign) = (
-                    of(0)?,
-                    of(1)?,
-                    if node.opcode == Opcode::Add { 1 } else { -1 },
-                );
-                [0, 1].map(|end| left[end] + sign * right[end])
-            }
-            // JAX wraps a negative index around.
-            Opcode::Select => {
-                let test = node
-                    .operand(0)
-                    .of(Opcode::Compare)
-                    .filter(|test| test.direction() == Some(Direction::Lt))?;
-                let [left, right] = [0, 1].map(|at| self.ends(test.operand(at), depth + 1));
-                let (left, right) = (left?, right?);
-                return (left[0] >= right[0] && left[1] >= right[1]).then(|| of(2))?;
-            }
-            _ => return None,
-        };
-        let (least, greatest) = node.shape.element_type().integer_range()?;
-        ends.iter()
-            .all(|end| (least..=greatest).contains(end))
-            .then_some(ends)
     }
 }

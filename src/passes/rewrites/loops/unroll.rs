@@ -3,9 +3,13 @@
 //!
 //! Assumes nothing.
 
+use rustc_hash::FxHashMap;
+
 use super::Report;
-use super::state::{Loop, counting_to};
+use super::batch::{RowRead, only_row};
+use super::state::{Loop, Slot, counting_to};
 use crate::hlo::{Computation, InstrId, Module, Opcode, Shape};
+use crate::passes::pattern::Node;
 
 /// The time to compile grows faster than the size of a body.
 const MOST_INSTRUCTIONS: u64 = 6000;
@@ -42,39 +46,15 @@ pub(super) fn unroll(
         return None;
     }
 
-    let (step, slots) = (the_loop.body.clone(), the_loop.slots.clone());
-    let order = step.post_order_from(slots.iter().map(|slot| slot.next));
-    let repeat = |out: &mut Computation, mut state: Vec<InstrId>, times: u64| {
-        for _ in 0..times {
-            let mut copies = vec![None; step.id_limit()];
-            for (slot, &value) in slots.iter().zip(&state) {
-                copies[slot.current.index()] = Some(value);
-            }
-            for &id in &order {
-                if copies[id.index()].is_none() && step[id].opcode != Opcode::Parameter {
-                    let operands = step[id]
-                        .operands
-                        .iter()
-                        .filter_map(|each| copies[each.index()]);
-                    copies[id.index()] = Some(out.copied(&step[id], operands));
-                }
-            }
-            state = slots
-                .iter()
-                .filter_map(|slot| copies[slot.next.index()])
-                .collect();
-        }
-        state
-    };
+    let (step, slots) = (Step::of(the_loop), the_loop.slots.clone());
     if trips == 1 {
-        return Some(repeat(
+        return Some(step.repeat(
             outer,
             slots.iter().map(|slot| slot.initial).collect(),
             counter.trips,
         ));
     }
-    let after_one = slots.iter().map(|slot| slot.next).collect();
-    let mut next = repeat(&mut the_loop.body, after_one, factor - 1);
+    let mut next = step.repeat_in_blocks(the_loop, factor as i64);
     // One addition, so that the compiler still sees how many trips there are.
     let (at, body) = (counter.slot?, &mut the_loop.body);
     let stride = body.add_scalar(
@@ -87,8 +67,157 @@ pub(super) fn unroll(
         .iter_mut()
         .zip(next)
         .for_each(|(slot, next)| slot.next = next);
-    let state = Shape::tuple(slots.iter().map(|slot| step[slot.current].shape.clone()));
+    let state = Shape::tuple(
+        slots
+            .iter()
+            .map(|slot| step.body[slot.current].shape.clone()),
+    );
     the_loop.condition = counting_to(&state, at, limit);
     let results = the_loop.close(module, outer);
-    Some(repeat(outer, results, left_over))
+    Some(step.repeat(outer, results, left_over))
+}
+
+/// The body as it was.
+struct Step {
+    body: Computation,
+    slots: Vec<Slot>,
+    order: Vec<InstrId>,
+}
+
+/// An array of which each step reads or writes the next row.
+#[derive(Clone, Copy)]
+struct Rows {
+    /// The `dynamic-slice` or the `dynamic-update-slice`.
+    access: InstrId,
+    index: InstrId,
+    axis: usize,
+    is_reversed: bool,
+}
+
+impl Rows {
+    fn of(the_loop: &Loop, access: InstrId, index: InstrId, axis: usize) -> Option<Self> {
+        let rows = the_loop.body.sizes(the_loop.body[access].operands[0])[axis];
+        let is_reversed = the_loop.is_reversed(index)?;
+        // With fewer rows than steps, the index would be clamped.
+        (rows as u64 >= the_loop.counter?.trips).then_some(Self {
+            access,
+            index,
+            axis,
+            is_reversed,
+        })
+    }
+
+    /// The lowest row of a trip of `steps` steps.
+    fn start(self, body: &mut Computation, steps: i64) -> [(usize, InstrId); 1] {
+        let back = if self.is_reversed { steps - 1 } else { 0 };
+        [(
+            self.axis,
+            body.with_number(Opcode::Subtract, self.index, back),
+        )]
+    }
+}
+
+impl Step {
+    fn of(the_loop: &Loop) -> Self {
+        let (body, slots) = (the_loop.body.clone(), the_loop.slots.clone());
+        Self {
+            order: body.post_order_from(slots.iter().map(|slot| slot.next)),
+            body,
+            slots,
+        }
+    }
+
+    /// Adds one step, and gives the next state. `copies` has what needs no copy, and gets the rest.
+    fn copy(
+        &self,
+        out: &mut Computation,
+        state: &[InstrId],
+        copies: &mut FxHashMap<InstrId, InstrId>,
+    ) -> Vec<InstrId> {
+        copies.extend(
+            self.slots
+                .iter()
+                .map(|slot| slot.current)
+                .zip(state.iter().copied()),
+        );
+        for &id in &self.order {
+            if !copies.contains_key(&id) && self.body[id].opcode != Opcode::Parameter {
+                let copy = out.copied(
+                    &self.body[id],
+                    self.body[id].operands.iter().map(|each| copies[each]),
+                );
+                copies.insert(id, copy);
+            }
+        }
+        self.slots.iter().map(|slot| copies[&slot.next]).collect()
+    }
+
+    fn repeat(&self, out: &mut Computation, state: Vec<InstrId>, times: u64) -> Vec<InstrId> {
+        (0..times).fold(state, |state, _| {
+            self.copy(out, &state, &mut FxHashMap::default())
+        })
+    }
+
+    /// Gives the state after a trip. On a card each read and each write of a row is a launch of its
+    /// own, so a trip reads and writes all of its rows at once.
+    fn repeat_in_blocks(&self, the_loop: &mut Loop, steps: i64) -> Vec<InstrId> {
+        let read = |&id: &InstrId| {
+            let read = RowRead::of(the_loop, id)?;
+            Rows::of(the_loop, id, read.index, read.axis)
+        };
+        let reads: Vec<Rows> = self.order.iter().filter_map(read).collect();
+        let users = self.body.users();
+        let write = |(at, slot): (usize, &Slot)| {
+            let write = Node::new(&self.body, slot.next).of(Opcode::DynamicUpdateSlice)?;
+            let axis = only_row(write.sizes(), write.operand(1).sizes())?;
+            let is_private = write.operands[0] == slot.current
+                && users[slot.current] == [slot.next]
+                && users[slot.next] == [self.body.root()]
+                && self
+                    .slots
+                    .iter()
+                    .filter(|other| other.next == slot.next)
+                    .count()
+                    == 1;
+            Some((
+                at,
+                Rows::of(the_loop, slot.next, *write.operands.get(2 + axis)?, axis)?,
+            ))
+            .filter(|_| is_private)
+        };
+        let writes: Vec<(usize, Rows)> = self.slots.iter().enumerate().filter_map(write).collect();
+
+        let body = &mut the_loop.body;
+        let block = |rows: &Rows| {
+            let (start, mut sizes) = (rows.start(body, steps), body.sizes(rows.access));
+            sizes[rows.axis] = steps;
+            body.read_at(body[rows.access].operands[0], &start, &sizes)
+        };
+        let blocks: Vec<InstrId> = reads.iter().map(block).collect();
+        let mut state: Vec<InstrId> = self.slots.iter().map(|slot| slot.current).collect();
+        let mut written = vec![Vec::new(); writes.len()];
+        for step in 0..steps {
+            let row = |(rows, &block): (&Rows, &InstrId)| {
+                let at = if rows.is_reversed {
+                    steps - 1 - step
+                } else {
+                    step
+                };
+                (rows.access, body.sliced(block, rows.axis, at..at + 1))
+            };
+            let mut copies: FxHashMap<_, _> = reads.iter().zip(&blocks).map(row).collect();
+            state = self.copy(body, &state, &mut copies);
+            for ((_, rows), written) in writes.iter().zip(&mut written) {
+                written.push(copies[&self.body[rows.access].operands[1]]);
+            }
+        }
+        for (&(at, rows), mut written) in writes.iter().zip(written) {
+            if rows.is_reversed {
+                written.reverse();
+            }
+            let (start, block) = (rows.start(body, steps), body.joined(&written, rows.axis));
+            state[at] = body.written_at(self.slots[at].current, &start, block);
+        }
+        state
+    }
 }
