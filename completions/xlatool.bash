@@ -19,6 +19,9 @@ _xlatool() {
             xlatool,adopt)
                 cmd="xlatool__subcmd__adopt"
                 ;;
+            xlatool,apply)
+                cmd="xlatool__subcmd__apply"
+                ;;
             xlatool,bench)
                 cmd="xlatool__subcmd__bench"
                 ;;
@@ -64,6 +67,9 @@ _xlatool() {
             xlatool,inspect)
                 cmd="xlatool__subcmd__inspect"
                 ;;
+            xlatool,lint)
+                cmd="xlatool__subcmd__lint"
+                ;;
             xlatool,memory)
                 cmd="xlatool__subcmd__memory"
                 ;;
@@ -76,6 +82,9 @@ _xlatool() {
             xlatool,parse)
                 cmd="xlatool__subcmd__parse"
                 ;;
+            xlatool,port)
+                cmd="xlatool__subcmd__port"
+                ;;
             xlatool,reduce)
                 cmd="xlatool__subcmd__reduce"
                 ;;
@@ -84,6 +93,9 @@ _xlatool() {
                 ;;
             xlatool,setup)
                 cmd="xlatool__subcmd__setup"
+                ;;
+            xlatool,speedup)
+                cmd="xlatool__subcmd__speedup"
                 ;;
             xlatool,trampolines)
                 cmd="xlatool__subcmd__trampolines"
@@ -96,6 +108,9 @@ _xlatool() {
                 ;;
             xlatool__subcmd__help,adopt)
                 cmd="xlatool__subcmd__help__subcmd__adopt"
+                ;;
+            xlatool__subcmd__help,apply)
+                cmd="xlatool__subcmd__help__subcmd__apply"
                 ;;
             xlatool__subcmd__help,bench)
                 cmd="xlatool__subcmd__help__subcmd__bench"
@@ -139,6 +154,9 @@ _xlatool() {
             xlatool__subcmd__help,inspect)
                 cmd="xlatool__subcmd__help__subcmd__inspect"
                 ;;
+            xlatool__subcmd__help,lint)
+                cmd="xlatool__subcmd__help__subcmd__lint"
+                ;;
             xlatool__subcmd__help,memory)
                 cmd="xlatool__subcmd__help__subcmd__memory"
                 ;;
@@ -151,6 +169,9 @@ _xlatool() {
             xlatool__subcmd__help,parse)
                 cmd="xlatool__subcmd__help__subcmd__parse"
                 ;;
+            xlatool__subcmd__help,port)
+                cmd="xlatool__subcmd__help__subcmd__port"
+                ;;
             xlatool__subcmd__help,reduce)
                 cmd="xlatool__subcmd__help__subcmd__reduce"
                 ;;
@@ -159,6 +180,9 @@ _xlatool() {
                 ;;
             xlatool__subcmd__help,setup)
                 cmd="xlatool__subcmd__help__subcmd__setup"
+                ;;
+            xlatool__subcmd__help,speedup)
+                cmd="xlatool__subcmd__help__subcmd__speedup"
                 ;;
             xlatool__subcmd__help,trampolines)
                 cmd="xlatool__subcmd__help__subcmd__trampolines"
@@ -176,7 +200,7 @@ _xlatool() {
 
     case "${cmd}" in
         xlatool)
-            opts="-v -h -V --verbose --offline --max-module-size --max-array-size --help --version run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse convert opt extract calls migrate trampolines adopt devices setup cache completions help"
+            opts="-v -h -V --verbose --offline --max-module-size --max-array-size --help --version run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse convert opt extract calls migrate port trampolines adopt devices setup cache completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -212,6 +236,28 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --max-module-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-array-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        xlatool__subcmd__apply)
+            opts="-v -h --verbose --offline --max-module-size --max-array-size --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1020,7 +1066,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__help)
-            opts="run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help"
+            opts="run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1034,6 +1080,20 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__help__subcmd__adopt)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        xlatool__subcmd__help__subcmd__apply)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -1243,6 +1303,20 @@ _xlatool() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        xlatool__subcmd__help__subcmd__lint)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         xlatool__subcmd__help__subcmd__memory)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -1299,6 +1373,20 @@ _xlatool() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        xlatool__subcmd__help__subcmd__port)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         xlatool__subcmd__help__subcmd__reduce)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -1328,6 +1416,20 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__help__subcmd__setup)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        xlatool__subcmd__help__subcmd__speedup)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -1384,7 +1486,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__inspect)
-            opts="-v -h --json --top --collectives --by --shape --module --stage --baseline --update-baseline --tolerance --format --verbose --offline --max-module-size --max-array-size --help"
+            opts="-t -v -h --json --top --collectives --by --target --topology --shape --module --stage --baseline --update-baseline --tolerance --format --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1396,6 +1498,18 @@ _xlatool() {
                     ;;
                 --by)
                     COMPREPLY=($(compgen -W "op scope line" -- "${cur}"))
+                    return 0
+                    ;;
+                --target)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -t)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --topology)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --shape)
@@ -1420,6 +1534,56 @@ _xlatool() {
                     ;;
                 --format)
                     COMPREPLY=($(compgen -W "table markdown github" -- "${cur}"))
+                    return 0
+                    ;;
+                --max-module-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-array-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        xlatool__subcmd__lint)
+            opts="-v -h --processor --ignore --min-gain --format --json --shape --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --processor)
+                    COMPREPLY=($(compgen -W "cpu cuda" -- "${cur}"))
+                    return 0
+                    ;;
+                --ignore)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --min-gain)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "text json github sarif" -- "${cur}"))
+                    return 0
+                    ;;
+                --shape)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
                     return 0
                     ;;
                 --max-module-size)
@@ -1817,6 +1981,36 @@ _xlatool() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        xlatool__subcmd__port)
+            opts="-v -h --test --write --diff --exclude --verbose --offline --max-module-size --max-array-size --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --test)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --exclude)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-module-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-array-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         xlatool__subcmd__reduce)
             opts="-i -o -v -h --test --crash --nan --mismatch --device --input --inputs --fill-missing --seed --rtol --atol --timeout --output --to --allow-mixed-precision --shape --module --stage --plugin --xla-flag --flags-from --explain --load --manifest --skip-callbacks --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -2096,6 +2290,124 @@ _xlatool() {
                 return 0
             fi
             case "${prev}" in
+                --max-module-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-array-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        xlatool__subcmd__speedup)
+            opts="-o -d -i -v -h --output --device --budget --ignore --keep-nans --no-flags --json --input --inputs --fill-missing --rtol --atol --allow-nan --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --explain --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --output)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --device)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -d)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --budget)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ignore)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --input)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -i)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --inputs)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --rtol)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --atol)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --replicas)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --partitions)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --shape)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --export-platforms)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --seed)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --load)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --manifest)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --plugin)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --xla-flag)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --flags-from)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --module)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --stage)
+                    COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
                 --max-module-size)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0

@@ -34,10 +34,13 @@ complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "run" -d 'Compile an
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "capture" -d 'Run a command, and record the JAX programs of its Python processes with their arrays'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "compile" -d 'Compile a module for a device or a target, without running it'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "bench" -d 'Time many modules on many devices, against a baseline'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "lint" -d 'Name the lines that make a program slow or large, and what to write there'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "speedup" -d 'Make a program faster with rewrites and XLA\'s flags, and keep only what measures faster'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "apply" -d 'Run a command with the faster programs that `speedup` found for it'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "tune" -d 'Search XLA\'s flags for a faster executable with the same results'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "memory" -d 'Show a program\'s peak memory on one device, the buffers that make it, and their source lines'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "compare" -d 'Say whether two modules, devices, releases or sets of flags agree, and which is faster and why'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "bisect" -d 'Name the pass, the flag or the release of jaxlib that makes a check change'
-complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "tune" -d 'Search XLA\'s flags for a faster executable with the same results'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, the modules of a dump folder, or the compile times and recompilations of a capture'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
@@ -47,8 +50,9 @@ complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "parse" -d 'Read a m
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "convert" -d 'Read a module and print it, or convert it to another format'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "opt" -d 'Run passes over a module'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "extract" -d 'Cut an instruction, a computation or a layer out of a module, as a module that runs by itself'
-complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "calls" -d 'List the custom calls of modules, each with its API version'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "calls" -d 'List the custom calls of modules, each with its API version, and the legacy ones in source'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "port" -d 'Rewrite a library\'s source from legacy custom calls to typed FFI, and check it with its own tests'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "trampolines" -d 'Write typed FFI trampolines from a manifest alone, for a library that emits its calls while tracing'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "adopt" -d 'Write and build a package that makes an old JAX library work, unchanged, on today\'s JAX'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "devices" -d 'List plugins, their versions, devices and memory'
@@ -189,6 +193,104 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l reoptimize -d 
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l processor -d 'What the program will run on [default: as captured, else cpu]' -r -f -a "cpu\t''
+cuda\t'An NVIDIA card'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l ignore -d 'Switch these rules off' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l min-gain -d 'Report a rule when following it would make a module at least this many times as fast' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l format -d 'How to show the findings' -r -f -a "text\t''
+json\t'One object with `findings`'
+github\t'Workflow commands that annotate a pull request'
+sarif\t'SARIF 2.1.0, for code scanning'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l json -d 'The same as --format json'
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -s o -l output -d 'The fastest module, in the form of the input. For a capture, a folder for `apply`' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -s d -l device -d 'The device to measure on [default: XLATOOL_DEVICE, else as captured, else cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l budget -d 'About how long to take, the last comparison included. Ctrl-C keeps the best so far' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l ignore -d 'Leave these rewrites out' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l rtol -d 'The relative tolerance of results [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l replicas -d 'Run this many replicas, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l seed -d 'The seed of every value that is made up' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l keep-nans -d 'Leave out what would change how far a NaN or an infinity spreads'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l no-flags -d 'Try no flags of XLA, so that the module alone has the whole gain'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l json -d 'Print one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l allow-nan -d 'Accept a result that is all NaN on both sides'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand apply" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand apply" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand apply" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand apply" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand apply" -s h -l help -d 'Print help'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s d -l device -d 'The device to tune for [default: XLATOOL_DEVICE, else cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l budget -d 'About how long to take, the last comparison included. Ctrl-C shows the best so far' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l try -d 'Try only the settings that are named this way, in place of tune\'s own list' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s o -l output -d 'Write the flags to this file, for --flags-from. After Ctrl-C, a file that exists stays, and they go to FILE.partial' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l rtol -d 'The relative tolerance of results [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l replicas -d 'Run this many replicas, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l seed -d 'The seed of every value that is made up' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+partitioned\t'One partition\'s program, before the other passes'
+optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l json -d 'Print one JSON object'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l allow-nan -d 'Accept a result that is all NaN on both sides'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l no-cache -d 'Neither read nor write the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s d -l device -d 'The device to compile for [default: as dumped, else XLATOOL_DEVICE, else cpu]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s t -l target -d 'Compile for a card that need not be here, such as h100, or for a dump\'s gpu_target_config.pbtxt' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l topology -d 'For a --target card: the machines, and the cards in each [default: as many as the module spans, eight to a machine]' -r
@@ -312,42 +414,6 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l reoptimize -d
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s d -l device -d 'The device to tune for [default: XLATOOL_DEVICE, else cpu]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l budget -d 'About how long to take, the last comparison included. Ctrl-C shows the best so far' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l try -d 'Try only the settings that are named this way, in place of tune\'s own list' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s o -l output -d 'Write the flags to this file, for --flags-from. After Ctrl-C, a file that exists stays, and they go to FILE.partial' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l rtol -d 'The relative tolerance of results [default: by element type]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l replicas -d 'Run this many replicas, whatever the module says' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l seed -d 'The seed of every value that is made up' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
-partitioned\t'One partition\'s program, before the other passes'
-optimized\t'After all passes'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l json -d 'Print one JSON object'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l allow-nan -d 'Accept a result that is all NaN on both sides'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l no-cache -d 'Neither read nor write the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s v -l verbose -d 'Show the logs of plugins and compilers'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l offline -d 'Never download a component'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l test -d 'A shell command that gets a candidate\'s path as $1, and exits 0 while it is interesting' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l mismatch -d 'Keep a difference between two devices\' results. The second may be `unoptimized` or `exact`' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l device -d 'Where --crash and --nan run the module [default: XLATOOL_DEVICE, else cpu]' -r
@@ -387,6 +453,8 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l top -d 'How 
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l by -d 'Sum the costs' -r -f -a "op\t'The opcode, a custom call\'s target, or the op that a fusion is built around'
 scope\t'The named scopes around an instruction'
 line\t'The line of source code'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s t -l target -d 'Estimate the time on a card that need not be here, such as h100' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l topology -d 'For a --target card: the machines, and the cards in each [default: as many as the module spans, eight to a machine]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
@@ -620,6 +688,15 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l ignore-unkno
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c xlatool -n "__fish_xlatool_using_subcommand port" -l test -d 'A shell command that builds the library and runs its tests. It runs twice, each time in a fresh copy of DIR' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand port" -l exclude -d 'Leave out the files and folders that match, as a line of .gitignore would' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand port" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand port" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand port" -l write -d 'Change the files in place, if the tests pass after the port'
+complete -c xlatool -n "__fish_xlatool_using_subcommand port" -l diff -d 'Print the changes as a unified diff. This is the default without --write'
+complete -c xlatool -n "__fish_xlatool_using_subcommand port" -s v -l verbose -d 'Show the logs of plugins and compilers'
+complete -c xlatool -n "__fish_xlatool_using_subcommand port" -l offline -d 'Never download a component'
+complete -c xlatool -n "__fish_xlatool_using_subcommand port" -s h -l help -d 'Print help'
 complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l manifest -d 'The kernels, each with its `api_version`' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -s o -l output -d 'The folder to write. With --native, a new file or a folder for it [default: stdout]' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand trampolines" -l native -d 'Write the typed handler that is to replace this target\'s legacy kernel, for you to fill in' -r
@@ -664,28 +741,32 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -l max-arra
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "run" -d 'Compile and run a module, and show its results and timings'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "capture" -d 'Run a command, and record the JAX programs of its Python processes with their arrays'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "compile" -d 'Compile a module for a device or a target, without running it'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "bench" -d 'Time many modules on many devices, against a baseline'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "memory" -d 'Show a program\'s peak memory on one device, the buffers that make it, and their source lines'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "compare" -d 'Say whether two modules, devices, releases or sets of flags agree, and which is faster and why'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "bisect" -d 'Name the pass, the flag or the release of jaxlib that makes a check change'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "tune" -d 'Search XLA\'s flags for a faster executable with the same results'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, the modules of a dump folder, or the compile times and recompilations of a capture'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "verify" -d 'Check modules, and report every error with its place'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "parse" -d 'Read a module and print it, or convert it to another format'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "opt" -d 'Run passes over a module'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "extract" -d 'Cut an instruction, a computation or a layer out of a module, as a module that runs by itself'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "calls" -d 'List the custom calls of modules, each with its API version'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "trampolines" -d 'Write typed FFI trampolines from a manifest alone, for a library that emits its calls while tracing'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "adopt" -d 'Write and build a package that makes an old JAX library work, unchanged, on today\'s JAX'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "devices" -d 'List plugins, their versions, devices and memory'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "setup" -d 'Install plugins and libraries ahead of time, with your own pip or uv'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "cache" -d 'Show or clear the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench memory compare bisect tune reduce inspect graph diff verify parse opt extract calls migrate trampolines adopt devices setup cache completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "run" -d 'Compile and run a module, and show its results and timings'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "capture" -d 'Run a command, and record the JAX programs of its Python processes with their arrays'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "compile" -d 'Compile a module for a device or a target, without running it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "bench" -d 'Time many modules on many devices, against a baseline'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "lint" -d 'Name the lines that make a program slow or large, and what to write there'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "speedup" -d 'Make a program faster with rewrites and XLA\'s flags, and keep only what measures faster'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "apply" -d 'Run a command with the faster programs that `speedup` found for it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "tune" -d 'Search XLA\'s flags for a faster executable with the same results'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "memory" -d 'Show a program\'s peak memory on one device, the buffers that make it, and their source lines'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "compare" -d 'Say whether two modules, devices, releases or sets of flags agree, and which is faster and why'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "bisect" -d 'Name the pass, the flag or the release of jaxlib that makes a check change'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "reduce" -d 'Shrink a module for as long as it still shows a bug'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "inspect" -d 'Show a module\'s signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, the modules of a dump folder, or the compile times and recompilations of a capture'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "graph" -d 'Draw a module, as Graphviz DOT or as one HTML page to explore'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "verify" -d 'Check modules, and report every error with its place'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "parse" -d 'Read a module and print it, or convert it to another format'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "opt" -d 'Run passes over a module'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "extract" -d 'Cut an instruction, a computation or a layer out of a module, as a module that runs by itself'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "calls" -d 'List the custom calls of modules, each with its API version, and the legacy ones in source'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "port" -d 'Rewrite a library\'s source from legacy custom calls to typed FFI, and check it with its own tests'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "trampolines" -d 'Write typed FFI trampolines from a manifest alone, for a library that emits its calls while tracing'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "adopt" -d 'Write and build a package that makes an old JAX library work, unchanged, on today\'s JAX'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "devices" -d 'List plugins, their versions, devices and memory'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "setup" -d 'Install plugins and libraries ahead of time, with your own pip or uv'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "cache" -d 'Show or clear the compilation cache'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "completions" -d 'Print a shell\'s completion script, or write all scripts and the man pages'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -402,7 +402,7 @@ def attention() -> str:
 
 @check
 def rewrites() -> str:
-    return script(ROOT / "tests/passes/rewrites.py", tool, 0, 1, "contractions", "slices", "top-k", "loops")
+    return script(ROOT / "tests/passes/rewrites.py", tool, 0, 1, "contractions", "slices", "loops")
 
 
 @check

@@ -121,9 +121,16 @@ impl Ratio {
             crate::exec::timing::Spread::of(&Vec::from_iter(times.iter().map(|round| round[side])))
                 .median
         };
+        // With two or three rounds, Student's interval has no end. No ratio lies so far beyond all
+        // of the rounds.
+        let beyond = 1.5_f64.ln();
+        let ends = [
+            (mean(kept) - reach).max(logs[0] - beyond),
+            (mean(kept) + reach).min(logs[count - 1] + beyond),
+        ];
         Self {
             ratio: mean(kept).exp(),
-            ratio_interval: [(mean(kept) - reach).exp(), (mean(kept) + reach).exp()],
+            ratio_interval: ends.map(f64::exp),
             rounds: count,
             least_round: logs[0].exp(),
             medians_ms: [median(0), median(1)],
@@ -334,4 +341,10 @@ fn one_disturbed_round_neither_hides_a_difference_nor_makes_one() {
     assert!(verdict([1.2, 1.22, 1.18, 0.5, 1.21, 1.19, 1.2, 1.23]) == Verdict::Slower);
     assert!(verdict([1.0, 1.02, 0.98, 3.0, 1.01, 0.99, 1.0, 1.03]) == Verdict::NoDifference);
     assert!(verdict([0.8, 0.82, 0.78, 0.8, 0.81, 0.79, 0.8, 0.83]) == Verdict::Faster);
+}
+
+#[test]
+fn two_noisy_rounds_still_show_a_large_difference() {
+    let ratio = Ratio::of(&[[1.0, 40.0], [1.0, 90.0]]);
+    assert!(ratio.verdict() == Verdict::Slower && ratio.ratio_interval[0] > 20.0);
 }

@@ -141,6 +141,13 @@ impl<'a> Compilation<'a> {
         Ok(code?.into_vec())
     }
 
+    /// How the compiler has placed the parameters and the results.
+    pub fn interface(&self) -> Result<crate::backends::Interface> {
+        self.with_built(&self.options, |_, _, built, _| {
+            Ok(built.executable.interface().clone())
+        })
+    }
+
     pub fn optimized_hlo(&self) -> Result<String> {
         self.with_built(&self.options, |_, _, built, _| {
             Ok(hlo::text::print(&built.executable.optimized_module()?))

@@ -6,16 +6,17 @@ use crate::hlo::numeric::FloatFormat;
 const BLOCK: usize = 1024;
 
 impl Tensor {
-    /// Of its finite elements. Zero for integers.
-    pub fn norm(&self) -> f64 {
-        let square = |value: f64, _| {
-            if value.is_finite() {
-                value * value
+    /// Of those of its finite elements that differ in an array of the same type. Zero for
+    /// integers.
+    pub fn norm_where_unlike(&self, other: &Self) -> f64 {
+        let square = |own: f64, other| {
+            if own.is_finite() && own != other {
+                own * own
             } else {
                 0.0
             }
         };
-        self.sum_with(self, square).map_or(0.0, f64::sqrt)
+        self.sum_with(other, square).map_or(0.0, f64::sqrt)
     }
 
     /// To an array of the same type. For floats, the norm of the difference, which is infinite if

@@ -237,7 +237,6 @@ def last_rows(draw):
 @case("top-k", 10)
 def few_of_a_sort(draw):
     dtype = draw.one(np.float32, np.float32, jnp.bfloat16, np.float16, np.int32, np.uint32, np.int8, np.bool_)
-    # A card has a kernel of its own for long rows.
     n = draw.one(200, 1500)
     shape, k = draw.one((n,), (3, n), (n, 2, 3), (2, n, 2)), draw.size(1, 9)
     axis, descending = shape.index(n), draw.one(True, False)

@@ -16,11 +16,17 @@ fn check(families: &[&str]) {
 #[test]
 #[cfg_attr(not(feature = "mlir"), ignore = "it converts StableHLO")]
 fn rewrites_for_any_device_keep_the_results() {
-    check(&["contractions", "slices", "top-k", "loops"]);
+    check(&["contractions", "slices", "loops"]);
 }
 
 #[test]
 #[cfg_attr(not(feature = "mlir"), ignore = "it converts StableHLO")]
 fn rewrites_for_the_cpu_keep_the_results() {
-    check(&["convolutions", "small-matrices", "tiles", "barriers"]);
+    check(&[
+        "top-k",
+        "convolutions",
+        "small-matrices",
+        "tiles",
+        "barriers",
+    ]);
 }

@@ -8,6 +8,7 @@ use xlatool::customcall::{ApiVersion, Listed, VERSIONS, version_name};
 use xlatool::support::error::{Error, Result};
 use xlatool::support::table::printable;
 
+use crate::findings::Located;
 use crate::{findings, terminal};
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -178,6 +179,13 @@ pub fn show_pending(
 ) -> Result<()> {
     let entries = calls.iter().map(|call| Entry::of_call(call, to));
     let entries = Vec::from_iter(entries.chain(in_source.iter().map(Entry::of_finding)));
+    let locate = |entry: &Entry<'_>| Located {
+        rule: entry.rule,
+        file: entry.file.to_owned(),
+        place: entry.position,
+        message: entry.message.clone(),
+    };
+    let located = Vec::from_iter(entries.iter().map(locate));
     let errors: Vec<Error> = errors.into_iter().flat_map(Error::into_list).collect();
     match format {
         Format::Human => {
@@ -187,60 +195,21 @@ pub fn show_pending(
         }
         Format::Json => terminal::print_json(&json(calls, in_source))?,
         Format::Github => {
-            let annotation = |entry: &Entry<'_>| {
-                findings::annotation(
-                    Some(entry.file),
-                    entry.position,
-                    Some(entry.rule),
-                    &entry.message,
-                )
-            };
-            terminal::print(entries.iter().map(annotation).collect::<String>())?;
+            terminal::print(String::from_iter(located.iter().map(Located::annotation)))?;
             return findings::show(errors, findings::Format::Github);
         }
-        Format::Sarif => terminal::print_json(&sarif(&entries, errors.is_empty()))?,
+        Format::Sarif => terminal::print_json(&sarif(&located, errors.is_empty()))?,
     }
     findings::show(errors, findings::Format::Human)
 }
 
-fn sarif(entries: &[Entry<'_>], read_all: bool) -> serde_json::Value {
-    let result = |entry: &Entry<'_>| {
-        // Code scanning refuses a result without a region, so a binary file gets its first line.
-        let (line, column) = entry.position.unwrap_or((1, 1));
-        let region = json!({"startLine": line, "startColumn": column});
-        let location = json!({"artifactLocation": {"uri": uri(entry.file)}, "region": region});
-        json!({"ruleId": entry.rule, "level": "error", "message": {"text": entry.message}, "locations": [{"physicalLocation": location}]})
-    };
-    let rule = |id: &str, description: &str, help: &str| json!({"id": id, "shortDescription": {"text": description}, "help": {"text": help}});
-    let mut rules = vec![rule(
+fn sarif(entries: &[Located], read_all: bool) -> serde_json::Value {
+    let calls = [
         RULE,
         "A custom call is not at the wanted API version",
         "Run `xlatool migrate --write --trampolines DIR` on the file.",
-    )];
+    ];
     let help = "Run `xlatool port DIR --test COMMAND` on the library.";
-    rules.extend(Rule::ALL.map(|each| rule(each.into(), each.description(), help)));
-    json!({
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [{
-            "tool": {"driver": {"name": "xlatool", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-            "invocations": [{"executionSuccessful": read_all}],
-            "columnKind": "unicodeCodePoints",
-            "results": entries.iter().map(result).collect::<Vec<_>>(),
-        }],
-    })
-}
-
-fn uri(path: &str) -> String {
-    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"/._-~".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    let scheme = if path.starts_with('/') { "file://" } else { "" };
-    scheme.to_owned()
-        + &path
-            .trim_start_matches("./")
-            .bytes()
-            .map(encode)
-            .collect::<String>()
+    let in_source = Rule::ALL.map(|each| [each.into(), each.description(), help]);
+    findings::sarif(&[&[calls], &in_source[..]].concat(), entries, read_all)
 }

@@ -124,8 +124,8 @@ impl Located {
     }
 }
 
-/// Each rule is a name and a description. `read_all` is false if some file could not be checked.
-pub fn sarif(rules: &[(&str, &str)], findings: &[Located], read_all: bool) -> serde_json::Value {
+/// Each rule is a name, a description and advice. `read_all` is false if some file could not be checked.
+pub fn sarif(rules: &[[&str; 3]], findings: &[Located], read_all: bool) -> serde_json::Value {
     let result = |finding: &Located| {
         // Code scanning refuses a result without a region, so a binary file gets its first line.
         let (line, column) = finding.place.unwrap_or((1, 1));
@@ -135,7 +135,7 @@ pub fn sarif(rules: &[(&str, &str)], findings: &[Located], read_all: bool) -> se
     };
     let rules = rules
         .iter()
-        .map(|(id, text)| json!({"id": id, "shortDescription": {"text": text}}));
+        .map(|[id, text, help]| json!({"id": id, "shortDescription": {"text": text}, "help": {"text": help}}));
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",

@@ -101,7 +101,13 @@ impl Lint {
                 terminal::print(String::from_iter(located.iter().map(Located::annotation)))?
             }
             Format::Sarif => {
-                let rules = Vec::from_iter(Rule::all().map(|rule| (rule.name, rule.summary)));
+                let rules = Vec::from_iter(Rule::all().map(|rule| {
+                    [
+                        rule.name,
+                        rule.summary,
+                        "The message says what to write. `xlatool speedup` measures the gain.",
+                    ]
+                }));
                 terminal::print_json(&findings::sarif(&rules, &located, errors.is_empty()))?;
             }
         }

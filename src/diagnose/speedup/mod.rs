@@ -49,6 +49,8 @@ pub fn speedup(trial: &Trial<'_>, options: &SpeedupOptions<'_>) -> Result<Speedu
         }
         other => other?,
     };
+    let record = trial.program.record.as_ref();
+    let name = record.map_or(&*rewriter.prepared.name, |record| record.function());
     let scratch = Scratch::new(trial)?;
     let mut original = scratch.trial(trial);
     let first = original.run(1, 1)?;
@@ -62,7 +64,7 @@ pub fn speedup(trial: &Trial<'_>, options: &SpeedupOptions<'_>) -> Result<Speedu
         .get_or_insert(Duration::from_secs(patience(start.elapsed()).as_secs()));
     worker::note(format!(
         "{} takes {}",
-        trial.program.outline.name,
+        name,
         crate::exec::timing::show_ms(baseline_ms)
     ));
 
@@ -101,6 +103,7 @@ pub fn speedup(trial: &Trial<'_>, options: &SpeedupOptions<'_>) -> Result<Speedu
             tolerance: options.tolerance,
             deadline: deadline(best.ms),
             numbered_from: tried.len(),
+            must_try: tried.is_empty(),
         };
         match search.run(best.trial(&original), &scratch, &best.first, best.ms) {
             Ok(found) => {
@@ -137,7 +140,7 @@ pub fn speedup(trial: &Trial<'_>, options: &SpeedupOptions<'_>) -> Result<Speedu
     };
     let given = &trial.options.build.flags;
     let mut found = Speedup {
-        module: trial.program.outline.name.clone(),
+        module: name.to_owned(),
         speedup: 1.0,
         speedup_interval: [1.0; 2],
         baseline_ms,
@@ -202,9 +205,8 @@ fn confirm(sides: [&Trial<'_>; 2], rough_ms: [f64; 2], budget: Duration) -> Resu
     Ok(ratio)
 }
 
-/// The interval of a few rounds is wide, even where each of them shows a clear gain.
 fn is_gain(ratio: &Ratio) -> bool {
-    ratio.verdict() == Verdict::Slower || ratio.least_round > 1.15
+    ratio.verdict() == Verdict::Slower
 }
 
 fn confirming_rounds(gain: f64) -> usize {

@@ -131,7 +131,7 @@ impl Search<'_> {
         if self.best.ms / ms < LEAST_GAIN {
             return Ok((Some(ms), "no gain".to_owned()));
         }
-        if let Some(objection) = self.judge.objection(&first)? {
+        if let Some(objection) = self.judge.objection(&trial, &first)? {
             return Ok((Some(ms), objection));
         }
         let count = if self.best.ms / ms > OBVIOUS_GAIN {

@@ -93,6 +93,8 @@ pub(super) struct FlagSearch<'a> {
     pub deadline: Instant,
     /// How many lines of progress came before.
     pub numbered_from: usize,
+    /// Whether the first batch is tried even after the deadline.
+    pub must_try: bool,
 }
 
 impl FlagSearch<'_> {
@@ -116,7 +118,8 @@ impl FlagSearch<'_> {
         let side_by_side = (if compiler.is_gpu { cores / 4 } else { cores }).clamp(1, 8);
         let mut last_batch = Duration::ZERO;
         while !pending.is_empty()
-            && Instant::now() + last_batch / 2 < self.deadline
+            && (Instant::now() + last_batch / 2 < self.deadline
+                || self.must_try && search.tried.is_empty())
             && !interrupt::is_pending()
         {
             let start = Instant::now();
@@ -158,6 +161,7 @@ pub fn tune(trial: &Trial<'_>, options: &TuneOptions<'_>) -> Result<Tuning> {
                 .max(budget / 2)
                 .min(LONGEST),
         numbered_from: 0,
+        must_try: false,
     };
     let mut tuning = search.run(base.clone(), &scratch, &first, baseline_ms)?;
     if !tuning.flags.is_empty() && !interrupt::is_pending() {

@@ -46,7 +46,7 @@ impl Leeway {
         let shares = first
             .iter()
             .zip(second)
-            .map(|(first, second)| first.distance(second) / first.norm());
+            .map(|(first, second)| first.distance(second) / first.norm_where_unlike(second));
         let noise = shares
             .filter(|&share| share <= MOST_NOISE)
             .fold(0.0, f64::max);
@@ -58,7 +58,7 @@ impl Leeway {
         is_default
             && self.noise > 0.0
             && got.ty() == want.ty()
-            && got.distance(want) <= 4.0 * self.noise * want.norm()
+            && got.distance(want) <= 4.0 * self.noise * want.norm_where_unlike(got)
     }
 }
 
@@ -288,7 +288,7 @@ fn a_small_result_that_becomes_zero_differs_and_rounding_does_not() {
 #[test]
 fn what_varies_between_two_runs_of_the_base_is_allowed() {
     let array = |last: f64| {
-        let values = [100.0, 0.01, last].map(Scalar::Float);
+        let values = [100.0 + last, 0.01, last].map(Scalar::Float);
         [Tensor::from_scalars(crate::hlo::ElementType::F32, &[3], &values).unwrap()]
     };
     let leeway = Leeway::new(Tolerance::default(), &array(0.0), &array(0.001));

@@ -35,10 +35,11 @@ pub fn fill(
     if !options.fill_elided {
         let reasons: String = reasons.iter().map(|reason| format!("\n{reason}")).collect();
         let (holder, remedy) = match is_captured {
-            true => (
+            true if module.header.is_scheduled => (
                 "the capture's optimized module",
                 "leave --stage out to compile the captured module, which has them",
             ),
+            true => ("this capture", "capture again without --no-arrays"),
             false => (
                 "this dump",
                 "name the dump's module.mlir, dump again with --xla_dump_large_constants",

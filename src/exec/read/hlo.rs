@@ -48,7 +48,8 @@ pub(super) fn from_module(
     if elided::first(&module).is_some()
         && let Err(reasons) = siblings::lend_constants(&mut module, &source, origin)
     {
-        let is_captured = origin.as_ref().is_some_and(|(dump, _)| dump.is_captured());
+        let around = source.path().and_then(formats::dump::DumpedModule::around);
+        let is_captured = around.is_some_and(|(dump, _)| dump.is_captured());
         elided::fill(&mut module, options, &reasons, is_captured).map_err(placed)?;
     }
 

@@ -1,6 +1,7 @@
 //! The convolutions that XLA's CPU compiler has no fast kernel for.
 //!
-//! Assumes only that rounding may differ.
+//! Assumes only that rounding may differ. XLA's own gradient of a grouped kernel lets a NaN reach
+//! other groups, and these forms do not.
 
 use super::Sites;
 use super::emit::{accumulator, positions};
@@ -141,12 +142,14 @@ pub(super) fn expand_depthwise(module: &mut Module, sites: &mut Sites) -> bool {
                 && features == 1
                 && is_each(batches, labels.input_batch)
                 && places <= MOST_TAPS;
-            if !(is_depthwise || is_gradient) || node.window().is_empty() {
+            if !(is_depthwise || is_gradient && !sites.keeps_nans) || node.window().is_empty() {
                 return None;
             }
             let message = "The CPU has no fast kernel for a convolution of each feature by itself, or for its gradients";
             let advice = "write it as shifted products: `sum(padded[:, i : i + h, j : j + w] * kernel[i, j, 0] for i in range(3) for j in range(3))`";
-            sites.note(within, &node, flops(node) / SLOW_RATE, message, advice);
+            sites
+                .note(within, &node, flops(node) / SLOW_RATE, message, advice)
+                .moves_nans = is_gradient;
             let element = accumulator(node.shape.element_type());
             through_canonical(out, id, |out, mut parts| {
                 parts.input = out.add_convert(parts.input, element);
@@ -169,12 +172,14 @@ pub(super) fn split_groups(module: &mut Module, sites: &mut Sites) -> bool {
             let node = plain(out, id)?;
             let (labels, groups) = (node.dim_labels()?.clone(), node.batch_group_count());
             let batch = node.operand(0).sizes()[labels.input_batch as usize];
-            if !(2..=MOST_GROUPS).contains(&groups) || batch == groups {
+            if !(2..=MOST_GROUPS).contains(&groups) || batch == groups || sites.keeps_nans {
                 return None;
             }
             let message = "The CPU has no fast kernel for the gradient of a grouped convolution";
             let advice = "convolve each group by itself, and concatenate the results";
-            sites.note(within, &node, flops(node) / SLOW_RATE, message, advice);
+            sites
+                .note(within, &node, flops(node) / SLOW_RATE, message, advice)
+                .moves_nans = true;
             let mut part = Instruction::clone(&node).with(attr::BATCH_GROUP_COUNT, 1);
             let (operands, mut sizes) = (part.operands.clone(), out.sizes(id));
             sizes[labels.output_feature as usize] /= groups;

@@ -76,8 +76,8 @@ pub const REWRITES: &[Rewrite] = &[
     },
     Rewrite {
         name: "top-k",
-        summary: "Replace a sort of which few elements are used",
-        processors: ANY,
+        summary: "Replace a sort of which few elements are used (CPU)",
+        processors: CPU,
         settings: &[],
         is_lint: true,
         run: top_k::run,

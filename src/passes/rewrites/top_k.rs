@@ -1,7 +1,8 @@
 //! A sort of which only a few elements at one end are used becomes a `topk`.
 //!
 //! Assumes nothing. Ties keep the order of a stable sort, and the key is the comparator's own, so
-//! zeros and NaNs keep their places too.
+//! zeros and NaNs keep their places too. That needs a `topk` in total order, which the kernel of
+//! NVIDIA cards is not.
 
 use rustc_hash::FxHashMap;
 
@@ -50,8 +51,14 @@ pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
             }
             let comparator = Comparator::of(&module[sort.to_apply()?])?;
             let message = format!("Rows of {length} elements are sorted, and {k} of each are used");
+            // Zero and the least integer are their own negatives.
+            let flip = if sort.operand(0).shape.element_type().is_float() {
+                '-'
+            } else {
+                '~'
+            };
             let advice = format!(
-                "use `jax.lax.top_k(x, {k})` for the largest, or `jax.lax.top_k(-x, {k})` for the smallest; it gives values and indices"
+                "use `jax.lax.top_k(x, {k})` for the largest, or `jax.lax.top_k({flip}x, {k})` for the smallest; it gives values and indices"
             );
             sites.note(within, &sort, saved, message, advice);
             let sort = Instruction::clone(&sort);
@@ -181,10 +188,7 @@ fn select_end(
         .collect();
     let mut keys = comparator.keys(out, &operands);
     if comparator.is_ascending != is_at_end {
-        // A card's `negate` gives one and the same NaN for all NaNs.
-        let bits = out.add_with_type(Opcode::BitcastConvert, ElementType::S32, &[keys]);
-        let flipped = out.with_number(Opcode::Xor, bits, i32::MIN.into());
-        keys = out.add_with_type(Opcode::BitcastConvert, ElementType::F32, &[flipped]);
+        keys = out.add_elementwise(Opcode::Negate, &[keys]);
     }
     // Among ties, `topk` takes the first ones, and the end of a sort has the last ones.
     if is_at_end {

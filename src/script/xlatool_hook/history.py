@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import os
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from types import CodeType
@@ -80,8 +81,8 @@ def _cause(earlier: collections.deque[Compilation], new: Compilation) -> Differe
     return closest[0] if closest else Difference("other")
 
 
-def _codes(function: Any) -> Iterator[CodeType]:
-    """The code of a function and of those that it wraps, outermost first."""
+def _wrapped(function: Any) -> Iterator[Any]:
+    """A function and those that it wraps, outermost first."""
     deepest = 32
     for _ in range(deepest):
         if isinstance(function, functools.partial):
@@ -89,14 +90,22 @@ def _codes(function: Any) -> Iterator[CodeType]:
             continue
         if not callable(function):
             return
-        code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+        yield function
+        function = getattr(function, "__wrapped__", None)
+
+
+def _codes(function: Any) -> Iterator[CodeType]:
+    for each in _wrapped(function):
+        code = getattr(each, "__code__", None) or getattr(type(each).__call__, "__code__", None)
         if isinstance(code, CodeType):
             yield code
-        function = getattr(function, "__wrapped__", None)
 
 
 def _is_eager(function: Any, codes: list[CodeType]) -> bool:
     """An op of JAX's own, which was called outside any `jit`."""
     name = getattr(function, "__qualname__", ".")
     is_jaxs = bool(codes) and all(places.is_in_jax(code.co_filename) for code in codes)
-    return is_jaxs and "." not in name and name not in CONTROL_FLOW
+    # JAX exports its own ops jitted. What it exports, or what wraps that, was jitted by its caller.
+    exported = getattr(sys.modules.get(getattr(function, "__module__", "")), name, None)
+    is_callers = not name.startswith("_") and any(each is exported for each in _wrapped(function))
+    return is_jaxs and "." not in name and name not in CONTROL_FLOW and not is_callers
