@@ -288,8 +288,8 @@ fn a_small_result_that_becomes_zero_differs_and_rounding_does_not() {
 #[test]
 fn what_varies_between_two_runs_of_the_base_is_allowed() {
     let array = |last: f64| {
-        let values = [100.0 + last, 0.01, last].map(Scalar::Float);
-        [Tensor::from_scalars(crate::hlo::ElementType::F32, &[3], &values).unwrap()]
+        let values = [100.0 + last, 0.01, 0.01, last].map(Scalar::Float);
+        [Tensor::from_scalars(crate::hlo::ElementType::F32, &[4], &values).unwrap()]
     };
     let leeway = Leeway::new(Tolerance::default(), &array(0.0), &array(0.001));
     assert!(difference(&array(0.002), &array(0.0), Leeway::default()).is_some());

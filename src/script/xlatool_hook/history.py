@@ -106,6 +106,9 @@ def _is_eager(function: Any, codes: list[CodeType]) -> bool:
     name = getattr(function, "__qualname__", ".")
     is_jaxs = bool(codes) and all(places.is_in_jax(code.co_filename) for code in codes)
     # JAX exports its own ops jitted. What it exports, or what wraps that, was jitted by its caller.
-    exported = getattr(sys.modules.get(getattr(function, "__module__", "")), name, None)
+    module = str(getattr(function, "__module__", ""))
+    exported = getattr(sys.modules.get(module), name, None) if module.startswith("jax") else None
     is_callers = not name.startswith("_") and any(each is exported for each in _wrapped(function))
-    return is_jaxs and "." not in name and name not in CONTROL_FLOW and not is_callers
+    # Old releases make NumPy's ops as local functions.
+    is_op = "." not in name or is_jaxs and os.path.basename(os.path.dirname(codes[0].co_filename)) == "numpy"
+    return is_jaxs and is_op and name not in CONTROL_FLOW and not is_callers
