@@ -14,7 +14,9 @@ build:
 test: lint $(VENV)/jax-0.4.30 $(VENV)/jax-0.6.2 $(VENV)/jax-0.12.2
 	$(WITH_LLVM) $(WITH_VENV) cargo run --quiet --locked --features mlir -- setup pjrt-cpu mlir iree
 	$(WITH_LLVM) $(WITH_VENV) cargo test --locked --features mlir
-	$(WITH_VENV) cargo test --locked
+	# The plain build differs only in how it reads and converts StableHLO.
+	$(WITH_VENV) cargo test --locked --test hlo --test io --test stablehlo
+	$(WITH_VENV) cargo test --locked --test run -- numbers:: producers::
 	# The compiler has miscompiled a release build before, and no debug build would show that.
 	$(MAKE) build
 	$(WITH_VENV) XLATOOL="$(CURDIR)/target/release/xlatool" lit --succinct lit-tests
