@@ -128,7 +128,13 @@ impl Search<'_> {
             return Ok((Some(median_ms(&first)), "slower".to_owned()));
         }
         let ms = trial.time(median_ms(&first))?;
-        if self.best.ms / ms < LEAST_GAIN {
+        // A shared CPU drifts by more than most gains, so only rounds in turn can rule one out there.
+        let least = if trial.device.is_nvidia() {
+            LEAST_GAIN
+        } else {
+            1.0 / OBVIOUS_GAIN
+        };
+        if self.best.ms / ms < least {
             return Ok((Some(ms), "no gain".to_owned()));
         }
         if let Some(objection) = self.judge.objection(&trial, &first)? {
@@ -149,7 +155,7 @@ impl Search<'_> {
             [ms, self.best.ms],
             rounds,
         )?;
-        if ratio.ratio < LEAST_GAIN {
+        if ratio.ratio < LEAST_GAIN || ratio.least_round < 1.0 / LEAST_GAIN {
             self.best.ms = ratio.medians_ms[1];
             return Ok((Some(ratio.medians_ms[0]), "no gain".to_owned()));
         }
