@@ -20,6 +20,9 @@ use crate::worker::{self, Event};
 /// A ratio closer to 1 than this is no difference that anyone acts on.
 const LEAST_EFFECT: f64 = 1.02;
 
+/// No drift between processes comes near this gain.
+pub(super) const OBVIOUS_GAIN: f64 = 1.4;
+
 /// How long rounds go on.
 #[derive(Clone, Copy)]
 pub struct Rounds {
@@ -29,6 +32,12 @@ pub struct Rounds {
 }
 
 impl Rounds {
+    /// The few in which a search checks a candidate that seems `gain` times as fast as its best.
+    pub(super) fn for_candidate(gain: f64) -> Self {
+        let count = if gain > OBVIOUS_GAIN { 1 } else { 3 };
+        Self::new(Some(count), Duration::ZERO)
+    }
+
     /// Exactly `count` rounds, or else until the ratio is sure or the budget is spent.
     pub fn new(count: Option<usize>, budget: Duration) -> Self {
         Self {

@@ -16,11 +16,10 @@ pub use self::report::{Kept, Speedup};
 use self::accuracy::Judge;
 use self::candidate::Rewriter;
 use self::report::Attempt;
-use self::search::{Best, OBVIOUS_GAIN, Search};
-use super::compare::{Ratio, Rounds, Verdict};
+use self::search::{Best, Search};
+use super::compare::{OBVIOUS_GAIN, Ratio, Rounds, Verdict};
 use super::trial::{Trial, first_line, median_ms, patience};
-use super::tune::{self, FlagSearch, Scratch};
-use crate::backends::XlaFlag;
+use super::tune::{self, CONFIRMING_ROUNDS, FlagSearch, Scratch, compiler_options};
 use crate::formats::{self, Language};
 use crate::passes::rewrites::Rewrite;
 use crate::source::Source;
@@ -28,8 +27,6 @@ use crate::support::error::{Error, Result};
 use crate::support::interrupt;
 use crate::tensor::Tolerance;
 use crate::{stablehlo, worker};
-
-const CONFIRMING_ROUNDS: usize = 6;
 
 #[derive(Clone, Copy)]
 pub struct SpeedupOptions<'a> {
@@ -68,10 +65,10 @@ pub fn speedup(trial: &Trial<'_>, options: &SpeedupOptions<'_>) -> Result<Speedu
         crate::exec::timing::show_ms(baseline_ms)
     ));
 
-    let budget = options.budget.min(Duration::from_secs(365 * 24 * 3600));
+    let budget = options.budget;
     let deadline = |ms: f64| {
         let confirming = round * confirming_rounds(baseline_ms / ms) as u32;
-        start + budget.saturating_sub(confirming).max(budget / 2)
+        tune::deadline(start, budget, confirming)
     };
     let stage = first.stages[0].clone();
     let mut search = Search {
@@ -215,13 +212,6 @@ fn confirming_rounds(gain: f64) -> usize {
     } else {
         CONFIRMING_ROUNDS
     }
-}
-
-fn compiler_options(flags: &[XlaFlag]) -> serde_json::Map<String, serde_json::Value> {
-    flags
-        .iter()
-        .map(|flag| (flag.name.clone(), tune::typed_value(flag)))
-        .collect()
 }
 
 /// A program's text in the form of the file `given` that it was made of.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::accuracy::Judge;
 use super::candidate::{Rewriter, Step};
 use super::report::{Attempt, Kept};
-use crate::diagnose::compare::{Ratio, Rounds};
+use crate::diagnose::compare::{OBVIOUS_GAIN, Ratio, Rounds};
 use crate::diagnose::trial::{Trial, first_line, median_ms};
 use crate::exec::timing::show_ms;
 use crate::exec::{Outcome, Program};
@@ -18,8 +18,6 @@ use crate::worker;
 
 /// A smaller gain is not worth a program that differs from the user's.
 const LEAST_GAIN: f64 = 1.03;
-/// No drift between processes comes near this.
-pub(super) const OBVIOUS_GAIN: f64 = 1.4;
 
 /// The fastest program so far.
 pub(super) struct Best {
@@ -140,16 +138,7 @@ impl Search<'_> {
         if let Some(objection) = self.judge.objection(&trial, &first)? {
             return Ok((Some(ms), objection));
         }
-        let count = if self.best.ms / ms > OBVIOUS_GAIN {
-            1
-        } else {
-            3
-        };
-        let rounds = Rounds {
-            fewest: count,
-            most: count,
-            budget: Duration::ZERO,
-        };
+        let rounds = Rounds::for_candidate(self.best.ms / ms);
         let ratio = Ratio::measure(
             [&trial, &self.best.trial(self.original)],
             [ms, self.best.ms],

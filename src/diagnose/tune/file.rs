@@ -22,8 +22,16 @@ struct FlagsFile {
     flags: BTreeMap<String, Value>,
 }
 
-/// A flag's value in its own type, as JAX's `compiler_options` wants it.
-pub fn typed_value(flag: &XlaFlag) -> serde_json::Value {
+/// The flags as `jax.jit` takes them.
+pub fn compiler_options(flags: &[XlaFlag]) -> serde_json::Map<String, serde_json::Value> {
+    flags
+        .iter()
+        .map(|flag| (flag.name.clone(), typed_value(flag)))
+        .collect()
+}
+
+/// A flag's value in its own type.
+fn typed_value(flag: &XlaFlag) -> serde_json::Value {
     match (&*flag.value, flag.value.parse::<i64>()) {
         (_, Ok(number)) => number.into(),
         ("True" | "False", _) => (flag.value == "True").into(),

@@ -18,11 +18,11 @@ use crate::support::error::{Error, Result};
 use crate::support::{files, interrupt};
 use crate::tensor::Tolerance;
 use candidates::Defaults;
-pub use file::{read_flags, typed_value, write_flags};
+pub use file::{compiler_options, read_flags, write_flags};
 pub use search::Attempt;
 use search::Search;
 
-const CONFIRMING_ROUNDS: usize = 6;
+pub(super) const CONFIRMING_ROUNDS: usize = 6;
 const AUTOTUNING: &str = "xla_gpu_per_fusion_autotune_cache_dir";
 
 pub struct TuneOptions<'a> {
@@ -138,6 +138,16 @@ impl FlagSearch<'_> {
     }
 }
 
+/// When a search must end to leave time for `confirming`. It gets half of the budget at least.
+pub(super) fn deadline(start: Instant, budget: Duration, confirming: Duration) -> Instant {
+    const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+    start
+        + budget
+            .saturating_sub(confirming)
+            .max(budget / 2)
+            .min(LONGEST)
+}
+
 pub fn tune(trial: &Trial<'_>, options: &TuneOptions<'_>) -> Result<Tuning> {
     let start = Instant::now();
     let budget = options.budget;
@@ -151,15 +161,10 @@ pub fn tune(trial: &Trial<'_>, options: &TuneOptions<'_>) -> Result<Tuning> {
     // A flag can make compiling or running take for ever.
     let limit = Duration::from_secs(patience(start.elapsed()).as_secs());
     base.options.timeout.get_or_insert(limit);
-    const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
     let search = FlagSearch {
         candidates: options.candidates,
         tolerance: options.tolerance,
-        deadline: start
-            + budget
-                .saturating_sub(confirming)
-                .max(budget / 2)
-                .min(LONGEST),
+        deadline: deadline(start, budget, confirming),
         numbered_from: 0,
         must_try: false,
     };

@@ -2,7 +2,7 @@
 //! far, and then timed one at a time. A gain counts only once fresh processes have confirmed it.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde::Serialize;
 
@@ -157,18 +157,11 @@ impl<'a> Search<'a> {
 
     /// Keeps the candidate, or gives the reason against it.
     fn consider(&mut self, flag: &XlaFlag, trial: &Trial<'a>, ms: f64) -> Result<Option<String>> {
-        /// No drift between processes comes near this.
-        const OBVIOUS: f64 = 1.4;
         let best = self.base.with_flags(&self.best);
-        let count = if self.best_ms / ms > OBVIOUS { 1 } else { 3 };
         let ratio = Ratio::measure(
             [trial, &best],
             [ms, self.best_ms],
-            Rounds {
-                fewest: count,
-                most: count,
-                budget: Duration::ZERO,
-            },
+            Rounds::for_candidate(self.best_ms / ms),
         )?;
         if ratio.ratio < PROMISING || ratio.least_round < 1.0 {
             self.best_ms = ratio.medians_ms[1];
