@@ -1,4 +1,4 @@
-# `make` builds the full tool, `make test` installs what the tests need and runs them all.
+# `make` builds the tool with melior, `make test` installs what the tests need and runs them all.
 
 PYTHON ?= $(shell scripts/find-python)
 VENV := $(CURDIR)/.venv
@@ -14,16 +14,16 @@ build:
 test: lint $(VENV)/jax-0.4.30 $(VENV)/jax-0.6.2 $(VENV)/jax-0.12.2
 	$(WITH_LLVM) $(WITH_VENV) cargo run --quiet --locked --features mlir -- setup pjrt-cpu mlir iree
 	$(WITH_LLVM) $(WITH_VENV) cargo test --locked --features mlir
-	# The plain build differs only in how it reads and converts StableHLO.
-	$(WITH_VENV) cargo test --locked --test hlo --test io --test stablehlo
-	$(WITH_VENV) cargo test --locked --test run -- numbers:: producers::
+	# The build without melior differs only in how it calls the MLIR library.
+	$(WITH_VENV) cargo test --locked --test stablehlo
+	cargo build --locked --package xlatool-fuzz
 	# The compiler has miscompiled a release build before, and no debug build would show that.
 	$(MAKE) build
 	$(WITH_VENV) XLATOOL="$(CURDIR)/target/release/xlatool" lit --succinct lit-tests
 
 lint: $(VENV)/installed
-	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(WITH_LLVM) cargo clippy --locked --all-targets --features mlir -- -D warnings
 	$(WITH_VENV) ruff check && ruff format --check && mypy
 

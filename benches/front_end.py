@@ -57,8 +57,10 @@ def xlatool(*words: object, code: int = 0) -> None:
 
 
 def memory(path: Path, *command: str) -> tuple[float, str]:
-    words = [sys.executable, "-S", "-c", PEAK_MEMORY, sys.argv[1], *command, str(path), "--max-module-size=8G"]
-    peak, size = int(subprocess.check_output(words)), path.stat().st_size
+    """What the file adds to the peak of the same command on one instruction, which is the program's own pages."""
+    words = [sys.executable, "-S", "-c", PEAK_MEMORY, sys.argv[1], *command, "--max-module-size=8G"]
+    smallest = subprocess.check_output([*words, "-"], input=b"ENTRY main { ROOT x = f32[] parameter(0) }")
+    peak, size = int(subprocess.check_output([*words, str(path)])) - int(smallest), path.stat().st_size
     return peak / size, f"{peak / 1e6:.0f} MB for {size / 1e6:.1f} MB"
 
 

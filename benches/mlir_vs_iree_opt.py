@@ -1,9 +1,9 @@
-"""Times `xlatool verify` on a ViT in StableHLO against `iree-opt`, and start-up with and without the `mlir` feature.
+"""Times `xlatool verify` on a ViT in StableHLO against `iree-opt`, and converting it in the two builds.
 
-usage: mlir_vs_iree_opt.py XLATOOL IREE_OPT [XLATOOL_WITHOUT_MLIR]
+usage: mlir_vs_iree_opt.py XLATOOL IREE_OPT [XLATOOL_WITHOUT_MELIOR]
 
 IREE_OPT is `iree/compiler/_mlir_libs/iree-opt` of the package `iree-base-compiler`: the program itself,
-not the Python script of that name that pip puts on the PATH.
+not the Python script of that name that pip puts on the PATH. Exits 1 when a target is missed.
 """
 
 import statistics
@@ -17,7 +17,8 @@ from pathlib import Path
 from vit import Vit
 
 Command = Sequence[str | Path]
-SMALLEST_HLO = "HloModule m\nENTRY e {\n  ROOT x = f32[] parameter(0)\n}\n"
+MOST_TIMES_IREE_OPT = 1.25
+MOST_TIMES_MELIOR = 1.5
 
 
 def seconds(command: Command) -> float:
@@ -26,15 +27,16 @@ def seconds(command: Command) -> float:
     return time.perf_counter() - start
 
 
-def compare(title: str, commands: dict[str, Command], rounds: int) -> None:
+def compare(title: str, commands: dict[str, Command], rounds: int, most: float) -> bool:
     """Takes turns, so that a busy moment slows both."""
     samples = [[seconds(command) for command in commands.values()] for _ in range(rounds + 1)][1:]
     ours, peer = medians = [statistics.median(column) for column in zip(*samples, strict=True)]
     times = ", ".join(f"{name} {1000 * median:.2f} ms" for name, median in zip(commands, medians, strict=True))
-    print(f"{title}: {times}; ratio {ours / peer:.2f}")
+    print(f"{title}: {times}; ratio {ours / peer:.2f}, and the target is at most {most}")
+    return ours / peer <= most
 
 
-def main(xlatool: str, iree_opt: str, without_mlir: str | None = None) -> None:
+def main(xlatool: str, iree_opt: str, without_melior: str | None = None) -> int:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         model = Vit("base-4").write(folder)
@@ -42,16 +44,15 @@ def main(xlatool: str, iree_opt: str, without_mlir: str | None = None) -> None:
             "xlatool": [xlatool, "verify", model],
             "iree-opt": [iree_opt, model, "-o", "/dev/null"],
         }
-        compare("verify ViT base", verifiers, rounds=50)
-        if without_mlir:
-            small = folder / "small.hlo"
-            small.write_text(SMALLEST_HLO)
+        holds = compare("verify ViT base", verifiers, rounds=50, most=MOST_TIMES_IREE_OPT)
+        if without_melior:
             builds: dict[str, Command] = {
-                "with mlir": [xlatool, "verify", small],
-                "without": [without_mlir, "verify", small],
+                "without melior": [without_melior, "parse", model, "--to", "hlo"],
+                "with": [xlatool, "parse", model, "--to", "hlo"],
             }
-            compare("verify one HLO instruction", builds, rounds=500)
+            holds &= compare("convert ViT base", builds, rounds=50, most=MOST_TIMES_MELIOR)
+    return int(not holds)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) > 2 else __doc__)

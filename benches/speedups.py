@@ -3,7 +3,8 @@
 usage: speedups.py XLATOOL BUDGET [PROGRAM...]
 
 A program is a name in library_programs.py (all of them by default), or a file as that script takes one. It runs on
-JAX's default device. The two sides take turns, each in fresh processes.
+JAX's default device. The two sides take turns, each in fresh processes. Exits 1 when the geometric mean of the gains
+misses its target.
 """
 
 import json
@@ -17,6 +18,7 @@ from typing import Any
 
 SCRIPT = Path(__file__).with_name("library_programs.py")
 ROUNDS = 3
+LEAST_MEAN_GAIN = 1.5
 
 
 def output_of(*command: object) -> str:
@@ -47,13 +49,15 @@ def measure(tool: str, budget: str, program: str, folder: Path) -> float:
     return float(before / after)
 
 
-def main(tool: str, budget: str, *programs: str) -> None:
+def main(tool: str, budget: str, *programs: str) -> int:
     gains = []
     for program in programs or output_of(sys.executable, SCRIPT).split():
         with tempfile.TemporaryDirectory() as folder:
             gains.append(measure(tool, budget, program, Path(folder)))
-    print(f"geometric mean {statistics.geometric_mean(gains):.2f}x")
+    mean = statistics.geometric_mean(gains)
+    print(f"geometric mean {mean:.2f}x; the target is {LEAST_MEAN_GAIN}x")
+    return int(mean < LEAST_MEAN_GAIN)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if len(sys.argv) > 2 else sys.exit(__doc__)
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) > 2 else __doc__)

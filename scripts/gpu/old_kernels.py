@@ -2,7 +2,7 @@
 
 usage: python3 scripts/gpu/old_kernels.py PATH_TO_XLATOOL
 Needs JAX with its CUDA plugin, nvcc, make and a C++ compiler. Prints a line a check, and exits with 1 if any fails.
-With the plain build, UPGRADED_EXPORT names testdata/upgrade/cusolver.jaxexport.gz after `migrate --upgrade`.
+Where the MLIR library cannot be installed, UPGRADED_EXPORT names testdata/upgrade/cusolver.jaxexport.gz after `migrate --upgrade`.
 """
 
 import os

@@ -5,6 +5,7 @@
 //! Invariant: a file is read once, so a later change to it changes nothing here.
 
 mod compression;
+mod detect;
 mod encoding;
 mod format;
 mod layer;
@@ -20,15 +21,17 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use encoding_rs::{Encoding, UTF_8};
+
 use crate::support::error::{Document, Error, Place, Result, closest};
 use crate::support::mapping::{Bytes, Text, read_limited};
 use crate::support::{files, inputs, settings};
 use compression::Compression;
-use encoding::Encoding;
 pub(crate) use format::BYTECODE_MAGIC;
 pub use format::{EXECUTABLE_MAGIC, Format};
 use layer::Layers;
 use lines::Lines;
+pub(crate) use opening::starts_as_module;
 pub(crate) use several::hlo_spans;
 
 /// The file behind `-`, if there is one.
@@ -46,7 +49,7 @@ pub struct Source {
 }
 
 enum Content {
-    Text(Layers, Encoding),
+    Text(Layers, &'static Encoding),
     Binary(Bytes),
 }
 
@@ -80,7 +83,7 @@ impl Source {
         Self::new(
             name,
             None,
-            Content::Text(Layers::new(Text::from(text.into())), Encoding::Utf8),
+            Content::Text(Layers::new(Text::from(text.into())), UTF_8),
         )
     }
 
@@ -102,9 +105,9 @@ impl Source {
             None => bytes,
         };
         let in_file = |error: Error| error.context(name);
-        let content = match Encoding::of(&bytes) {
+        let content = match encoding::of(&bytes) {
             Some(encoding) => {
-                let (text, encoding) = encoding.decode(bytes).map_err(in_file)?;
+                let text = encoding::decode(bytes, encoding).map_err(in_file)?;
                 Content::Text(markup::remove(text).map_err(in_file)?, encoding)
             }
             None => Content::Binary(bytes),
@@ -140,7 +143,7 @@ impl Source {
         Ok(self.layers()?.0.original())
     }
 
-    fn layers(&self) -> Result<(&Layers, Encoding)> {
+    fn layers(&self) -> Result<(&Layers, &'static Encoding)> {
         match &self.content {
             Content::Text(layers, encoding) => Ok((layers, *encoding)),
             Content::Binary(_) => Err(Error::input(format!("{} is not text", self.name))),
@@ -149,8 +152,8 @@ impl Source {
 
     pub fn format(&self) -> Result<Format> {
         let format = match &self.content {
-            Content::Text(layers, _) => format::of_text(layers.cleaned()),
-            Content::Binary(bytes) => format::of_binary(bytes),
+            Content::Text(layers, _) => detect::of_text(layers.cleaned()),
+            Content::Binary(bytes) => detect::of_binary(bytes),
         };
         format.map_err(|error| error.in_source(self))
     }
@@ -163,11 +166,7 @@ impl Source {
     /// Stores `text`, an edited copy of [`Source::text`], the way this source was stored:
     /// with its encoding, compression and line ends, and the text around it.
     pub fn encode_like_original(&self, text: &str) -> Result<Vec<u8>> {
-        let bytes = self
-            .layers()?
-            .1
-            .encode(self.restore(text)?)
-            .map_err(|error| error.context(&self.name))?;
+        let bytes = encoding::encode(self.restore(text)?, self.layers()?.1);
         self.compress_like_original(bytes)
     }
 
@@ -199,7 +198,7 @@ impl Source {
         let whole = Arc::new(self);
         let module = |span: std::ops::Range<usize>| {
             let text = whole.text().unwrap_or_default()[span.clone()].to_owned();
-            let content = Content::Text(markup::remove_log(text.into()), Encoding::Utf8);
+            let content = Content::Text(markup::remove_log(text.into()), UTF_8);
             Self {
                 whole: Some((whole.clone(), span.start)),
                 ..Self::new(&whole.name, None, content)
@@ -240,20 +239,6 @@ pub(crate) fn head(path: &Path) -> std::io::Result<Vec<u8>> {
         None => file.take(HEAD_BYTES).read_to_end(&mut head)?,
     };
     Ok(head)
-}
-
-/// Whether a file's first words, comments aside, are a module's own header.
-pub(crate) fn starts_as_module(head: &[u8]) -> bool {
-    // The words are ASCII, so in UTF-16 and UTF-32 they differ only by zeros, and every byte order
-    // mark can go.
-    let text: String = head
-        .iter()
-        .copied()
-        .filter(|byte| (1..0x80).contains(byte))
-        .map(char::from)
-        .collect();
-    let start = opening::skip_comments(&text);
-    start.starts_with("HloModule ") || opening::unmistakable(start) == Some(Format::MlirText)
 }
 
 fn unreadable(path: &Path, error: &std::io::Error) -> Error {

@@ -125,3 +125,12 @@ pub(super) fn skip_comments(mut text: &str) -> &str {
         text = text.split_once(end).map_or("", |(_, rest)| rest);
     }
 }
+
+/// Whether a file's first words, comments aside, are a module's own header. It looks only at ASCII
+/// letters, so that a module in an encoding that we refuse is not passed over in silence.
+pub(crate) fn starts_as_module(head: &[u8]) -> bool {
+    let ascii = head.iter().filter(|byte| (1..0x80).contains(*byte));
+    let text: String = ascii.map(|&byte| char::from(byte)).collect();
+    let start = skip_comments(&text);
+    start.starts_with("HloModule ") || unmistakable(start) == Some(Format::MlirText)
+}

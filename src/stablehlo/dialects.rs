@@ -4,7 +4,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::newer::{LIBRARY_VERSION, Written};
+use super::LIBRARY_VERSION;
+use super::newer::Written;
 use super::portable;
 use super::scan::{self, Edits};
 use super::syntax::{self, Cursor, join};

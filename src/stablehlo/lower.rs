@@ -9,6 +9,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
+use super::Version;
 use super::expand::expand;
 use super::input::Input;
 use super::jaxlib::read_with_any;
@@ -24,9 +25,6 @@ use crate::hlo::{
 use crate::support::error::{Error, Result};
 
 const WEAK_ORDER: &str = "WEAKORDER";
-
-/// A StableHLO version: major, minor, patch.
-pub type Version = [u32; 3];
 
 /// It gained `is_stable`. Without that it is stable, which is right in both cases.
 const TOP_K: &str = "chlo.top_k";

@@ -1,7 +1,7 @@
 //! StableHLO: reading, verifying and printing it, and converting it to and from HLO.
 //!
-//! Invariant: every function here exists in every build. Those that need the MLIR
-//! library say how to get it when the `mlir` feature is off. Conversions then use jaxlib's MLIR.
+//! Invariant: every build has every function. The MLIR library installs itself when it is first
+//! needed. Where it cannot, conversions use the MLIR in jaxlib.
 //! Invariant: an error from a function that takes a [`Source`] is already tied to it.
 
 mod convert;
@@ -10,11 +10,11 @@ mod entry;
 mod expand;
 mod exported;
 mod faults;
+mod generic;
 mod input;
 mod jaxlib;
 mod lower;
 mod masks;
-#[cfg_attr(not(feature = "mlir"), path = "without_mlir.rs")]
 mod mlir;
 mod newer;
 mod normalize;
@@ -33,7 +33,7 @@ pub use convert::shape_of;
 pub use dialects::{Obstacle, obstacle};
 pub use exported::Exported;
 pub use faults::avoid_folding_faults;
-pub use lower::{NEWER_THAN_PLUGIN, Version, lower};
+pub use lower::{NEWER_THAN_PLUGIN, lower};
 pub use portable::NEWEST;
 pub use refine::Specialization;
 pub use sdy::check::{check_hlo as check_meshes, shardings_in_string};
@@ -50,6 +50,12 @@ const DEEPEST_NESTING: usize = 500;
 
 /// The code of an error that MLIR reports.
 const INVALID: &str = "mlir::invalid";
+
+/// A StableHLO version: major, minor, patch.
+pub type Version = [u32; 3];
+
+/// The newest version whose ops the MLIR library has.
+const LIBRARY_VERSION: Version = [1, 22, 0];
 
 /// What `--to bytecode` writes unless the program needs more. The standalone CPU plugin reads it.
 const PORTABLE_VERSION: Version = [1, 13, 0];

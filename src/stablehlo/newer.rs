@@ -13,11 +13,9 @@ use rustc_hash::FxHashMap;
 use super::scan::Edits;
 use super::syntax::{self, Cursor, join};
 use super::tree::{Type, element_type};
-use super::{INVALID, Version, portable};
+use super::{INVALID, LIBRARY_VERSION, portable};
 use crate::support::error::{Error, Result};
 
-/// The newest version whose ops the MLIR library has.
-pub const LIBRARY_VERSION: Version = [1, 22, 0];
 /// Goes before the name of an op, and so becomes its dialect.
 const STAND_IN: &str = "newer.";
 

@@ -3,10 +3,12 @@
 //! Invariant: no [`Text`] lies in a mapped file, which another process could make invalid UTF-8.
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Deref;
 
+use encoding_rs::Encoding;
 use memmap2::{Advice, Mmap, MmapMut, MmapOptions};
 use nix::sys::signal::{SigHandler, Signal, signal};
 
@@ -122,16 +124,16 @@ pub(crate) fn read_limited(reader: impl Read, limit: u64) -> io::Result<Option<V
 pub(crate) struct Text(Bytes);
 
 impl Text {
-    /// Gives the bytes back when they are not UTF-8.
-    pub(crate) fn new(bytes: Bytes) -> Result<Self, Bytes> {
+    /// Gives the bytes back when they are not in this encoding. UTF-8 is not copied.
+    pub(crate) fn decode(bytes: Bytes, encoding: &'static Encoding) -> Result<Self, Bytes> {
         let bytes = match bytes {
             Bytes::Mapped(pages) => Bytes::Owned(pages.to_vec()),
             ours => ours,
         };
-        if simdutf8::basic::from_utf8(&bytes).is_ok() {
-            Ok(Self(bytes))
-        } else {
-            Err(bytes)
+        match encoding.decode_without_bom_handling_and_without_replacement(&bytes) {
+            Some(Cow::Borrowed(_)) => Ok(Self(bytes)),
+            Some(Cow::Owned(text)) => Ok(text.into()),
+            None => Err(bytes),
         }
     }
 }

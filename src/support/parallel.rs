@@ -14,15 +14,15 @@ use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 static THREADS: RwLock<()> = RwLock::new(());
 
 #[derive(Clone, Copy, PartialEq)]
-enum Company {
-    None,
-    Threads,
+enum ThreadState {
+    Idle,
+    InMap,
     /// The current item asked for an [`Alone`], and did not get one.
-    ThreadsInTheWay,
+    ForkRefused,
 }
 
 thread_local! {
-    static COMPANY: Cell<Company> = const { Cell::new(Company::None) };
+    static STATE: Cell<ThreadState> = const { Cell::new(ThreadState::Idle) };
 }
 
 /// Proof that no thread of [`map`] is running.
@@ -32,8 +32,8 @@ pub struct Alone {
 
 /// `None` within [`map`], which then does that item again once its threads have ended.
 pub fn alone() -> Option<Alone> {
-    if COMPANY.get() != Company::None {
-        COMPANY.set(Company::ThreadsInTheWay);
+    if STATE.get() != ThreadState::Idle {
+        STATE.set(ThreadState::ForkRefused);
         return None;
     }
     let exclusive = THREADS.write().unwrap_or_else(PoisonError::into_inner);
@@ -46,7 +46,7 @@ pub fn alone() -> Option<Alone> {
 ///
 /// Work that starts a worker is done twice up to that point, so it must change nothing before.
 pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    if items.len() < 2 || COMPANY.get() != Company::None {
+    if items.len() < 2 || STATE.get() != ThreadState::Idle {
         return items.iter().map(work).collect();
     }
     let mut results = on_threads(items, &work);
@@ -66,9 +66,9 @@ fn on_threads<T: Sync, R: Send>(
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let next = AtomicUsize::new(0);
     let attempt = |index: usize| {
-        COMPANY.set(Company::Threads);
+        STATE.set(ThreadState::InMap);
         let result = work(&items[index]);
-        let is_valid = COMPANY.replace(Company::None) == Company::Threads;
+        let is_valid = STATE.replace(ThreadState::Idle) == ThreadState::InMap;
         (index, is_valid.then_some(result))
     };
     let drain = || {

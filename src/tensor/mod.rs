@@ -6,6 +6,7 @@
 mod archive;
 mod compare;
 mod distance;
+mod dtypes;
 mod generate;
 mod literal;
 mod names;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::dtypes::{CODES, code};
 use super::storage::{ALIGNMENT, Storage};
 use super::{StoredArray, Tensor, byte_size};
 use crate::hlo::ElementType::{self, *};
@@ -11,23 +12,6 @@ use crate::support::files;
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
 const MOST_AXES: usize = 64;
-
-const CODES: [(&str, ElementType); 14] = [
-    ("b1", Pred),
-    ("i1", S8),
-    ("i2", S16),
-    ("i4", S32),
-    ("i8", S64),
-    ("u1", U8),
-    ("u2", U16),
-    ("u4", U32),
-    ("u8", U64),
-    ("f2", F16),
-    ("f4", F32),
-    ("f8", F64),
-    ("c8", C64),
-    ("c16", C128),
-];
 
 /// A large file in C order and little-endian is mapped, not copied.
 pub fn read(path: &Path) -> Result<StoredArray> {
@@ -42,18 +26,6 @@ pub fn write(path: &Path, tensor: &Tensor) -> Result<()> {
 /// As [`write`], for one of several files.
 pub fn prepare(files: &mut files::Replacements, path: &Path, tensor: &Tensor) -> Result<()> {
     files.prepare_parts(path, &[&header(tensor), tensor.bytes()])
-}
-
-/// Whether NumPy saves the type as bytes with no meaning.
-pub(super) fn is_opaque(element: ElementType) -> bool {
-    code(element).is_none()
-}
-
-fn code(element: ElementType) -> Option<&'static str> {
-    CODES
-        .iter()
-        .find(|(_, known)| *known == element)
-        .map(|(code, _)| *code)
 }
 
 pub(super) fn header(tensor: &Tensor) -> Vec<u8> {

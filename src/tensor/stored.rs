@@ -46,7 +46,7 @@ impl StoredArray {
             && element.is_integer()
             && element.bit_width() < 8;
         let element_fits = match self.is_opaque {
-            true => super::npy::is_opaque(element) && element.byte_width() == held.byte_width(),
+            true => super::dtypes::is_opaque(element) && element.byte_width() == held.byte_width(),
             false => held == element || is_narrowed,
         };
         if !element_fits || tensor.dims != dims {
@@ -90,7 +90,7 @@ impl StoredArray {
 }
 
 fn python_name(element: ElementType) -> String {
-    let package = if super::npy::is_opaque(element) {
+    let package = if super::dtypes::is_opaque(element) {
         "ml_dtypes"
     } else {
         "np"

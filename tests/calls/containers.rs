@@ -10,7 +10,6 @@ fn artifact_version(folder: &Scratch, name: &str) -> String {
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "rewrites bytecode")]
 fn a_vjp_is_migrated_with_its_export() {
     let export = r#"import jax
 def call(name, x):
@@ -36,7 +35,6 @@ print(jax.export.deserialize(bytearray(open('f.jaxexport', 'rb').read())).vjp().
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "rewrites bytecode")]
 fn an_expired_export_runs_on_todays_jax() {
     let call = "import jax, numpy as np
 results = jax.export.deserialize(bytearray(open('new.jaxexport', 'rb').read())).call(np.load('in.npy'))
@@ -56,7 +54,6 @@ print(len(results), 'agree')";
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "rewrites bytecode")]
 fn rolling_back_restores_the_artifacts_version() {
     let folder = scratch();
     copy_in(&folder, "upgrade/lapack-float32.jaxexport.gz", "old.gz");
@@ -71,7 +68,6 @@ fn rolling_back_restores_the_artifacts_version() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "rewrites bytecode")]
 fn a_saved_model_is_upgraded_in_its_folder() {
     let folder = scratch();
     copy_in(&folder, "upgrade/saved_model.pb", "model/saved_model.pb");

@@ -162,7 +162,6 @@ fn a_proto_stays_a_proto() {
         .succeeds();
 }
 
-#[cfg(feature = "mlir")]
 #[test]
 fn bytecode_stays_bytecode() {
     let folder = scratch();
@@ -210,7 +209,6 @@ fn bytecode_stays_bytecode() {
     }
 }
 
-#[cfg(feature = "mlir")]
 #[test]
 fn compressed_bytecode_is_compressed_once_and_only_in_place() {
     let folder = scratch();

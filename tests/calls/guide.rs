@@ -67,7 +67,6 @@ fn from_a_legacy_kernel_to_a_native_handler() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "rewrites bytecode")]
 fn an_old_model() {
     follow(&["Old models"], "testdata/upgrade").prints("lapack_spotrf_ffi");
 }

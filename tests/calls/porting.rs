@@ -125,10 +125,25 @@ fn plain_c_and_every_style_of_lowering() {
 }
 
 #[test]
-fn the_diff_applies_and_keeps_line_endings_and_encodings() {
+fn a_file_that_is_not_utf8_is_searched_but_not_edited() {
+    let folder = ramp();
+    let source = [b"// Andr\xe9\n", folder.read("ops.cc").as_bytes()].concat();
+    folder.write("ops.cc", &source);
+    folder
+        .run(&["migrate", "ops.cc", "--check"])
+        .exits(1)
+        .says("legacy");
+    port(&folder, "--write", "sh test.sh")
+        .exits(1)
+        .says("not UTF-8");
+    assert_eq!(std::fs::read(folder.path("ops.cc")).unwrap(), source);
+}
+
+#[test]
+fn the_diff_applies_and_keeps_line_endings() {
     let folder = ramp();
     let source = [
-        b"// Andr\xe9\r\n",
+        "// André\r\n".as_bytes(),
         folder.read("ops.cc").replace('\n', "\r\n").as_bytes(),
     ]
     .concat();
@@ -138,7 +153,7 @@ fn the_diff_applies_and_keeps_line_endings_and_encodings() {
     assert!(!folder.path("typed_ffi.h").exists() && !folder.path("ops.so").exists());
     finish(&mut folder.command("git", &["apply"]), &diff).succeeds();
     let ported = std::fs::read(folder.path("ops.cc")).unwrap();
-    assert!(ported.starts_with(b"// Andr\xe9\r\n"));
+    assert!(ported.starts_with("// André\r\n".as_bytes()));
     assert!(String::from_utf8_lossy(&ported).contains("#include \"typed_ffi.h\"\r\n"));
     shell(&folder, "sh test.sh").succeeds();
 }

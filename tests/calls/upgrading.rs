@@ -21,7 +21,6 @@ fn upgrade(folder: &Scratch, old: &str, new: &str) {
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "rewrites bytecode")]
 fn exports_give_the_old_results() {
     for name in ["lapack-float64", "lapack-complex64", "symbolic"] {
         let folder = with_export(name);
@@ -40,7 +39,6 @@ fn run_upgrades_in_memory() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "rewrites bytecode")]
 fn hlo_text_and_protos_give_the_old_results() {
     let folder = with_export("lapack-float32");
     for (format, ending) in [("hlo", "hlo"), ("proto", "pb")] {
@@ -55,7 +53,6 @@ fn hlo_text_and_protos_give_the_old_results() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "rewrites bytecode")]
 fn cusolver_calls_become_todays() {
     let folder = with_export("cusolver");
     line(&folder, "parse old.gz --to hlo --style short -o old.hlo").succeeds();

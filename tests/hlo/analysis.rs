@@ -446,10 +446,8 @@ ENTRY main {
 }
 "#;
     assert_eq!(inspect(text)["costliest"][0]["source"], "train.py:7");
-    if cfg!(feature = "mlir") {
-        scratch()
-            .pipe(&["parse", "-", "--to", "stablehlo"], text)
-            .succeeds()
-            .prints(r#""train.py":7:4 to :9"#);
-    }
+    scratch()
+        .pipe(&["parse", "-", "--to", "stablehlo"], text)
+        .succeeds()
+        .prints(r#""train.py":7:4 to :9"#);
 }

@@ -40,26 +40,8 @@ fn saved_forms(text: &str) -> Vec<(&'static str, Vec<u8>, usize, usize)> {
             0,
         ),
         (
-            "utf-16be, no bom",
-            text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-            0,
-            0,
-        ),
-        (
-            "utf-32",
-            marked
-                .chars()
-                .flat_map(|c| u32::from(c).to_le_bytes())
-                .collect(),
-            0,
-            0,
-        ),
-        (
-            "latin-1",
-            text.replace("  ", "\u{a0} ")
-                .chars()
-                .map(|c| c as u8)
-                .collect(),
+            "utf-16be",
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
             0,
             0,
         ),
@@ -229,7 +211,16 @@ fn the_format_comes_from_the_content() {
 #[test]
 fn what_is_no_module_is_named() {
     let two_blocks = format!("```\n{HLO}```\n```\n{HLO}```\n");
-    let cases: [(&[u8], &str); 8] = [
+    let unmarked: Vec<u8> = HLO.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf32 = |bytes: fn(u32) -> [u8; 4]| -> Vec<u8> {
+        let marked = format!("\u{feff}{HLO}");
+        marked.chars().flat_map(|c| bytes(c.into())).collect()
+    };
+    let cases: [(&[u8], &str); 12] = [
+        (&unmarked, "UTF-16 with no byte order mark"),
+        (&utf32(u32::to_le_bytes), "UTF-32"),
+        (&utf32(u32::to_be_bytes), "UTF-32"),
+        (b"HloModule m\n\n// caf\xe9", "line 3 is not UTF-8"),
         (b" \n", "is empty"),
         (b"Dear diary", "neither HLO nor StableHLO"),
         (b"\x93NUMPY\x01\0", "an npy array"),

@@ -14,13 +14,11 @@ fn check(families: &[&str]) {
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "it converts StableHLO")]
 fn rewrites_for_any_device_keep_the_results() {
     check(&["contractions", "slices", "loops"]);
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "it converts StableHLO")]
 fn rewrites_for_the_cpu_keep_the_results() {
     check(&[
         "top-k",

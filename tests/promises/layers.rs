@@ -1,5 +1,6 @@
 //! Imports run one way. `docs/architecture.md` has the picture.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// For a folder of `src/`, its modules from the lowest up. One imports only from earlier rows.
@@ -183,6 +184,40 @@ fn no_import_runs_upward() {
         }
     }
     assert!(upward.is_empty(), "{}", upward.join("\n"));
+}
+
+/// A folder's `mod.rs` and its files may share names; any other two files import one way at most.
+#[test]
+fn no_two_files_import_each_other() {
+    let modules = modules();
+    let file = |path: &[&str]| modules.iter().position(|(module, _)| module == path);
+    let owner = |path: &[&str]| {
+        let (length, parent) = (0..=path.len())
+            .rev()
+            .find_map(|n| Some((n, file(&path[..n])?)))?;
+        let code = &modules[parent].1;
+        let mut exports = code
+            .match_indices("use ")
+            .flat_map(|(at, _)| paths(&code[at + 4..]).0);
+        let child = exports
+            .find(|export| export.last() == path.get(length))
+            .and_then(|export| file(&[&path[..length], &export[..1]].concat()));
+        child.or(Some(parent))
+    };
+    let mut edges = BTreeSet::new();
+    for (from, (module, code)) in modules.iter().enumerate() {
+        let targets = imports(module, code)
+            .into_iter()
+            .filter_map(|path| owner(&path));
+        edges.extend(targets.map(|to| (from, to)));
+    }
+    let mutual: Vec<_> = edges
+        .iter()
+        .filter(|&&(from, to)| from < to && edges.contains(&(to, from)))
+        .map(|&(from, to)| (&modules[from].0, &modules[to].0))
+        .filter(|(first, second)| !first.starts_with(second) && !second.starts_with(first))
+        .collect();
+    assert!(mutual.is_empty(), "{mutual:?}");
 }
 
 #[test]

@@ -8,7 +8,6 @@ use crate::*;
 const GUIDE: &str = "migration-guide.md";
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "the manual describes the full build")]
 fn every_example_runs() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let pages = std::fs::read_dir(root.join("docs"))

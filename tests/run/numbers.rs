@@ -146,7 +146,7 @@ fn passes_write_no_wrong_value() {
         ("unreduced.mlir", "dce", "-i 1,2 -i 3,4 --expect 11"),
         ("cse-crosses-shard-map.hlo", "cse", ""),
     ];
-    for (file, passes, arrays) in cases.into_iter().filter(|_| cfg!(feature = "mlir")) {
+    for (file, passes, arrays) in cases {
         let written = on(
             file,
             &format!("opt FILE --check-equivalence --passes {passes}"),
@@ -157,7 +157,6 @@ fn passes_write_no_wrong_value() {
     }
 }
 
-#[cfg(feature = "mlir")]
 #[test]
 fn conversion_keeps_or_names_what_it_is_given() {
     let lost_mesh = on(
@@ -344,19 +343,14 @@ fn a_library_call_of_another_compiler_never_runs_as_it_is() {
 #[test]
 fn expanded_ops_are_exact_at_the_edges() {
     let script = format!("{}/tests/run/expansions.py", env!("CARGO_MANIFEST_DIR"));
-    let quantized = cfg!(feature = "mlir").then(|| testdata("numbers/quantized-add-ties.mlir"));
-    let arguments: Vec<&str> = [&script, common::BINARY]
-        .into_iter()
-        .chain(quantized.as_deref())
-        .collect();
+    let quantized = testdata("numbers/quantized-add-ties.mlir");
+    let arguments = [&script, common::BINARY, &quantized];
     common::finish(&mut scratch().command(&common::python(), &arguments), b"").succeeds();
-    if cfg!(feature = "mlir") {
-        on(
-            "quantized-compare-signed.mlir",
-            "run FILE -i 5,7 -i 0,3 --expect false,true",
-        )
-        .succeeds();
-    }
+    on(
+        "quantized-compare-signed.mlir",
+        "run FILE -i 5,7 -i 0,3 --expect false,true",
+    )
+    .succeeds();
     let entry = "x = s32[2,3] parameter(0)\nROOT y = s32[2,3] shuffle(x), dimensions={1,0}, mode=rotate, shifts={1,-1}";
     run(&module("", entry), "-i 1,2,3,4,5,6 --expect 5,6,4,2,3,1").succeeds();
 }

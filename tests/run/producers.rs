@@ -81,7 +81,6 @@ fn the_table_has_every_command_and_every_file() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "converts StableHLO")]
 fn every_command_takes_every_form() {
     let mut failures = Vec::new();
     for (file, choice) in FORMS {
@@ -187,7 +186,6 @@ fn another_devices_built_in_is_named_and_can_be_stubbed() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "converts StableHLO")]
 fn quantizing_rounds_to_even_and_saturates() {
     let text = "!q = tensor<5x!quant.uniform<i8<-100:100>:f32, 3.0:1>>
         func.func @main(%x: tensor<5xf32>) -> !q {
@@ -198,7 +196,6 @@ fn quantizing_rounds_to_even_and_saturates() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "converts StableHLO")]
 fn an_elided_resource_is_an_elided_constant() {
     let whole = std::fs::read_to_string(testdata("producers/resource.mlir")).unwrap();
     let without_blob = whole.split("{-#").next().unwrap();
@@ -222,7 +219,6 @@ fn weights_and_old_syntax_run_without_mlir() {
 }
 
 #[test]
-#[cfg_attr(not(feature = "mlir"), ignore = "verifies StableHLO")]
 fn verify_names_a_missing_mesh_or_axis() {
     let verify = |text: &str| scratch().pipe(&["verify", "-"], text);
     let mlir = r#"sdy.mesh @grid = <["rows"=2]>

@@ -284,7 +284,6 @@ fn compare_pairs_arrays_by_name() {
         .says("takes `w` where");
 }
 
-#[cfg(feature = "mlir")]
 #[test]
 fn one_seed_gives_the_same_inputs_in_both_languages() {
     let folder = scratch();
@@ -350,12 +349,10 @@ fn one_device_is_the_reference_of_many() {
         "replicas.hlo",
         module(&format!(", replica_count=4\n{SUM}"), entry),
     );
-    let mut files = words("replicas.hlo automatic.hlo collectives.hlo control_flow.hlo");
-    if cfg!(feature = "mlir") {
-        files.extend(words(
-            "automatic.mlir collectives.mlir control_flow.mlir partly_manual.mlir",
-        ));
-    }
+    let files = words(
+        "replicas.hlo automatic.hlo collectives.hlo control_flow.hlo \
+         automatic.mlir collectives.mlir control_flow.mlir partly_manual.mlir",
+    );
     for file in files {
         line(&folder, &format!("run {file} --reference unoptimized")).succeeds();
     }

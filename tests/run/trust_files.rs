@@ -284,7 +284,6 @@ fn the_named_file_runs_with_its_own_constants() {
         .says("a later dump");
 }
 
-#[cfg(feature = "mlir")]
 #[test]
 fn an_export_stays_an_export() {
     let folder = scratch();
@@ -374,11 +373,7 @@ fn a_flag_with_no_effect_is_an_error() {
     ]
     .map(str::to_owned)
     .to_vec();
-    let file = if cfg!(feature = "mlir") {
-        "m.mlir"
-    } else {
-        "m.hlo"
-    };
+    let file = "m.mlir";
     for command in [
         "run",
         "compile -o m.exe",

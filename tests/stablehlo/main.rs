@@ -3,12 +3,9 @@
 #[path = "../common/mod.rs"]
 mod common;
 
-#[cfg(feature = "mlir")]
 mod converting;
-#[cfg(feature = "mlir")]
 mod from_jax;
 mod lowering;
-#[cfg(feature = "mlir")]
 mod reading;
 
 const ADD: &str = "\
@@ -17,19 +14,3 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
   return %y : tensor<2xf32>
 }
 ";
-
-#[cfg(not(feature = "mlir"))]
-#[test]
-fn without_mlir_text_runs_and_the_rest_names_the_full_build() {
-    let folder = common::scratch();
-    folder
-        .pipe(
-            &["run", "-", "--input", "2xf32=1,2", "--expect", "2xf32=2,4"],
-            ADD,
-        )
-        .succeeds();
-    folder
-        .pipe(&["parse", "-"], ADD)
-        .exits(3)
-        .says("full build");
-}

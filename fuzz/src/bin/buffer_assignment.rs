@@ -6,7 +6,10 @@ use xlatool::hlo::text;
 use xlatool::source::Source;
 
 fn usage(input: &[u8]) -> Option<Usage> {
-    match str::from_utf8(input).ok().and_then(|both| both.split_once('\0')) {
+    match str::from_utf8(input)
+        .ok()
+        .and_then(|both| both.split_once('\0'))
+    {
         Some((module, assignment)) => Usage::of_text(&text::parse(module).ok()?, assignment).ok(),
         None => Usage::of_proto(&Source::from_bytes("input", input.to_vec()).ok()?).ok()?,
     }

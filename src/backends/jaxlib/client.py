@@ -10,6 +10,7 @@ import time
 from typing import Any
 
 import numpy as np
+import xlatool_imports
 import xlatool_releases as releases
 from xlatool_releases import xla
 
@@ -67,6 +68,7 @@ def abilities() -> list[object]:
 
 def import_kernels(modules: list[str]) -> None:
     for module in map(importlib.import_module, modules):
+        xlatool_imports.finish_numpy()
         # It finds LAPACK's routines in SciPy, and the kernels crash without them.
         if hasattr(module, "initialize"):
             module.initialize()

@@ -160,7 +160,11 @@ pub(super) fn start_python(
         .define("xlatool_imports", include_str!("imports.py"))
         .call(
             "xlatool_imports.import_jaxlib",
-            json!({"version": jaxlib.version}),
+            json!({
+                "version": jaxlib.version,
+                "library": jaxlib.library.to_string_lossy(),
+                "runs_users_code": process != Process::Separate,
+            }),
         )
         .define("xlatool_releases", include_str!("releases.py"))
         .define("xlatool_client", include_str!("client.py"))

@@ -53,7 +53,14 @@ impl Port {
                 root.display()
             )));
         }
-        let is_legacy = !Project::of(original.clone()).findings().is_empty();
+        let findings = Project::of(original.clone()).findings();
+        let has_finding = |file: &&SourceFile| {
+            findings
+                .iter()
+                .any(|found| Path::new(&found.file) == file.path)
+        };
+        check_utf8(original.iter().filter(has_finding))?;
+        let is_legacy = !findings.is_empty();
         let before = is_legacy
             .then(|| Trial::run(root, command, &original, Help::Adopted))
             .transpose()?;
@@ -61,6 +68,8 @@ impl Port {
             Some(before) => rewrite::rewrite(&original, &before.recording),
             None => original.clone(),
         };
+        let pairs = original.iter().zip(&ported);
+        check_utf8(pairs.filter_map(|(old, new)| (old.text != new.text).then_some(old)))?;
         let after = Trial::run(root, command, &ported, Help::None)?;
         Ok(Self {
             original,
@@ -85,20 +94,17 @@ impl Port {
     }
 
     /// For `git apply` or `patch -p1` in `root`.
-    pub fn diff(&self, root: &Path) -> Vec<u8> {
+    pub fn diff(&self, root: &Path) -> String {
         let of_file = |(old, new): (Option<&SourceFile>, &SourceFile)| {
             let name = new
                 .path
                 .strip_prefix(root)
                 .unwrap_or(&new.path)
                 .to_string_lossy();
-            // One character for each byte keeps any encoding.
-            let characters =
-                |file: &SourceFile| String::from_iter(file.bytes().into_iter().map(char::from));
-            let diff = unified_diff(&name, old.map(characters).as_deref(), &characters(new));
-            Vec::from_iter(diff.chars().map(|character| character as u8))
+            let old = old.map(SourceFile::stored_text);
+            unified_diff(&name, old.as_deref(), &new.stored_text())
         };
-        self.changes().flat_map(of_file).collect()
+        self.changes().map(of_file).collect()
     }
 
     /// Changes all files or none.
@@ -111,7 +117,7 @@ impl Port {
                 .exists()
                 .then(|| files::read(&new.path))
                 .transpose()?;
-            if current != old.map(SourceFile::bytes) {
+            if current != old.map(|old| old.stored_text().into_bytes()) {
                 let message = format!(
                     "{} is not what the port started from, so no file was changed",
                     new.path.display()
@@ -120,7 +126,7 @@ impl Port {
                     .with_help("port again, and leave no file of that name out"));
             }
             inputs::allow_replacing(&new.path);
-            replacements.prepare(&new.path, &new.bytes())?;
+            replacements.prepare(&new.path, new.stored_text().as_bytes())?;
         }
         replacements.commit(crate::worker::note)
     }
@@ -184,5 +190,16 @@ impl Port {
             }
         }
         of_port.into_iter().chain(of_original).collect()
+    }
+}
+
+fn check_utf8<'f>(mut to_edit: impl Iterator<Item = &'f SourceFile>) -> Result<()> {
+    match to_edit.find(|file| !file.is_utf8) {
+        Some(file) => Err(Error::input(format!(
+            "{} must be edited, but it is not UTF-8",
+            file.path.display()
+        ))
+        .with_help("convert it first: iconv -f ENCODING -t utf-8")),
+        None => Ok(()),
     }
 }

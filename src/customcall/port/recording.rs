@@ -66,7 +66,7 @@ impl Recording {
     pub fn read(folder: &Path, sources: &[SourceFile]) -> Self {
         let digest = |file: &SourceFile| {
             String::from_iter(
-                Sha256::digest(file.bytes())
+                Sha256::digest(file.stored_text())
                     .iter()
                     .map(|byte| format!("{byte:02x}")),
             )

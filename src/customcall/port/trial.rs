@@ -53,9 +53,9 @@ impl Trial {
         copier.copy(Path::new("")).map_err(|error| {
             files::cannot_write(&copy, &error).context("cannot copy the library")
         })?;
-        for file in sources {
+        for file in sources.iter().filter(|file| file.is_utf8) {
             let path = copy.join(file.path.strip_prefix(root).unwrap_or(&file.path));
-            let bytes = file.bytes();
+            let bytes = file.stored_text().into_bytes();
             if fs::read(&path).ok().as_ref() != Some(&bytes) {
                 fs::write(&path, bytes).map_err(|error| files::cannot_write(&path, &error))?;
             }

@@ -40,19 +40,15 @@ pub struct SourceFile {
     /// Lines end in a line feed, however they are stored.
     pub text: String,
     has_crlf: bool,
-    /// What is not UTF-8 is read as Latin-1, which keeps every byte.
-    is_latin1: bool,
+    /// Any other file can be searched, but its text cannot be stored again.
+    pub is_utf8: bool,
 }
 
 impl SourceFile {
     pub fn read(path: &Path, language: Language) -> Result<Self> {
-        let (text, is_latin1) = match String::from_utf8(files::read(path)?) {
-            Ok(text) => (text, false),
-            Err(error) => (
-                error.as_bytes().iter().copied().map(char::from).collect(),
-                true,
-            ),
-        };
+        let bytes = files::read(path)?;
+        let text = String::from_utf8_lossy(&bytes).into_owned();
+        let is_utf8 = text.as_bytes() == bytes;
         let has_crlf =
             text.contains('\n') && text.matches("\r\n").count() == text.matches('\n').count();
         let text = if has_crlf {
@@ -62,7 +58,7 @@ impl SourceFile {
         };
         Ok(Self {
             has_crlf,
-            is_latin1,
+            is_utf8,
             ..Self::new(path.to_owned(), language, text)
         })
     }
@@ -73,7 +69,7 @@ impl SourceFile {
             language,
             text,
             has_crlf: false,
-            is_latin1: false,
+            is_utf8: true,
         }
     }
 
@@ -85,14 +81,10 @@ impl SourceFile {
         }
     }
 
-    pub fn bytes(&self) -> Vec<u8> {
-        let text = self
-            .text
-            .replace('\n', if self.has_crlf { "\r\n" } else { "\n" });
-        match self.is_latin1 {
-            true => text.chars().map(|character| character as u8).collect(),
-            false => text.into_bytes(),
-        }
+    /// The text with the file's own line ends.
+    pub fn stored_text(&self) -> String {
+        let line_end = if self.has_crlf { "\r\n" } else { "\n" };
+        self.text.replace('\n', line_end)
     }
 
     /// Counts from 1.

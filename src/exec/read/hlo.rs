@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{
-    Code, DumpOrigin, Program, ReadOptions, elided, entry, grid, siblings, stablehlo, whole_arrays,
+    Code, DumpOrigin, Program, ReadOptions, elided, entry, grid, names, siblings, whole_arrays,
 };
 use crate::backends::{Outline, Port};
 use crate::formats;
@@ -65,7 +65,7 @@ pub(super) fn from_module(
         channels,
     };
     if let Some(original) = origin.as_ref().and_then(|(dump, _)| dump.stablehlo()) {
-        stablehlo::lend_names(original, &mut outline);
+        names::lend_names(original, &mut outline);
     }
     let given = options.dims_of(&outline.parameters, &[]);
     let is_bounded = !module

@@ -8,6 +8,7 @@ mod elided;
 pub(super) mod entry;
 mod grid;
 mod hlo;
+mod names;
 mod options;
 mod recorded;
 mod siblings;

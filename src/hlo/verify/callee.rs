@@ -2,27 +2,10 @@
 
 use std::fmt::Display;
 
-use super::op::Op;
+use super::op::{Callee, Op};
 use super::rule::Rule;
-use crate::hlo::{Attr, CompId, Computation, ElementType, InstrId, Instruction, Shape};
+use crate::hlo::{Attr, CompId, ElementType, Shape};
 use crate::support::error::{Error, Result};
-
-/// A computation as its callers see it.
-#[derive(Clone, Copy)]
-pub(super) struct Callee<'m> {
-    pub computation: &'m Computation,
-    pub parameters: &'m [InstrId],
-}
-
-impl<'m> Callee<'m> {
-    pub fn parameter(self, number: usize) -> &'m Instruction {
-        &self.computation[self.parameters[number]]
-    }
-
-    pub fn root(self) -> &'m Instruction {
-        &self.computation[self.computation.root()]
-    }
-}
 
 impl<'m> Op<'m> {
     /// The computation behind an attribute, which must take `parameters` values.

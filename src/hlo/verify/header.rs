@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::callee::Callee;
+use super::op::Callee;
 use super::op::Context;
 use super::rule::Rule;
 use super::shapes;

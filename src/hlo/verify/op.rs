@@ -7,7 +7,6 @@ use std::ops::{Deref, Range};
 use smallvec::SmallVec;
 
 use super::Options;
-use super::callee::Callee;
 use super::rule::Rule;
 use crate::hlo::{
     Attr, CompId, Computation, ElementType, InstrId, Instruction, Joined, Module, Shape,
@@ -60,6 +59,23 @@ impl<'m> Context<'m> {
             computation,
             parameters: self.parameters[id.index()].get_or_init(|| computation.parameters()),
         }
+    }
+}
+
+/// A computation as its callers see it.
+#[derive(Clone, Copy)]
+pub(super) struct Callee<'m> {
+    pub computation: &'m Computation,
+    pub parameters: &'m [InstrId],
+}
+
+impl<'m> Callee<'m> {
+    pub fn parameter(self, number: usize) -> &'m Instruction {
+        &self.computation[self.parameters[number]]
+    }
+
+    pub fn root(self) -> &'m Instruction {
+        &self.computation[self.computation.root()]
     }
 }
 

@@ -9,7 +9,7 @@ pub(super) fn identity(node: Node, fast_math: bool) -> Option<Identity> {
     }
     let of = node.operand(0).shape.element_type();
     // Integers obey the laws that fast math assumes of floats.
-    let lawful = fast_math || !of.real_part().is_float();
+    let obeys_algebra = fast_math || !of.real_part().is_float();
     match node.operands.len() {
         1 => unary(node, node.operand(0), fast_math),
         2 if of.is_complex() => None,
@@ -19,11 +19,11 @@ pub(super) fn identity(node: Node, fast_math: bool) -> Option<Identity> {
             let swapped = || {
                 node.opcode
                     .is_commutative()
-                    .then(|| with_constant(node, right, left, lawful))
+                    .then(|| with_constant(node, right, left, obeys_algebra))
                     .flatten()
             };
-            with_itself(node, lawful)
-                .or_else(|| with_constant(node, left, right, lawful))
+            with_itself(node, obeys_algebra)
+                .or_else(|| with_constant(node, left, right, obeys_algebra))
                 .or_else(swapped)
         }
         _ if node.opcode == Opcode::Select => select(node),
@@ -70,7 +70,7 @@ fn holds(wide: ElementType, narrow: ElementType) -> bool {
     }
 }
 
-fn with_itself(node: Node, lawful: bool) -> Option<Identity> {
+fn with_itself(node: Node, obeys_algebra: bool) -> Option<Identity> {
     use Opcode::*;
     let constant = |value: bool| {
         Identity::Splat(Literal::scalar(
@@ -81,8 +81,8 @@ fn with_itself(node: Node, lawful: bool) -> Option<Identity> {
     Some(match node.opcode {
         _ if node.operands[0] != node.operands[1] => return None,
         And | Maximum | Minimum | Or => node.operand(0).value(),
-        Subtract | Xor if lawful => constant(false),
-        Compare if lawful => constant(matches!(
+        Subtract | Xor if obeys_algebra => constant(false),
+        Compare if obeys_algebra => constant(matches!(
             node.direction()?,
             Direction::Eq | Direction::Ge | Direction::Le
         )),
@@ -90,7 +90,7 @@ fn with_itself(node: Node, lawful: bool) -> Option<Identity> {
     })
 }
 
-fn with_constant(node: Node, other: Node, constant: Node, lawful: bool) -> Option<Identity> {
+fn with_constant(node: Node, other: Node, constant: Node, obeys_algebra: bool) -> Option<Identity> {
     use Opcode::*;
     let literal = constant.splat()?;
     let of = constant.shape.element_type();
@@ -105,15 +105,15 @@ fn with_constant(node: Node, other: Node, constant: Node, lawful: bool) -> Optio
     let is_negative = value.is_sign_negative();
     Some(match node.opcode {
         // -0 + 0 is +0, so only -0 leaves every float as it is.
-        Add if is_zero && (is_negative || lawful) => other.value(),
-        Subtract if is_zero && (!is_negative || lawful) => other.value(),
+        Add if is_zero && (is_negative || obeys_algebra) => other.value(),
+        Subtract if is_zero && (!is_negative || obeys_algebra) => other.value(),
         Divide | Multiply | Power if value == 1.0 => other.value(),
         Multiply if value == -1.0 => Identity::Simpler(node.as_op(Negate, [other.id])),
-        Multiply if is_zero && lawful => constant.value(),
-        Power if value == 2.0 && lawful => {
+        Multiply if is_zero && obeys_algebra => constant.value(),
+        Power if value == 2.0 && obeys_algebra => {
             Identity::Simpler(node.as_op(Multiply, [other.id, other.id]))
         }
-        Divide if lawful && of.is_float() => Identity::Scaled(
+        Divide if obeys_algebra && of.is_float() => Identity::Scaled(
             Some(Literal::scalar(of, value.recip()))
                 .filter(|by| by.float(0).is_some_and(f64::is_normal))?,
         ),

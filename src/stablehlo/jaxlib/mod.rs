@@ -2,15 +2,12 @@
 //!
 //! Python verifies the module and prints it in generic form, which [`generic`] reads.
 
-mod attrs;
-mod generic;
-
 use std::io::{self, Read, Seek, Write};
 use std::time::Duration;
 
 use super::input::Input;
 use super::tree::MlirModule;
-use super::{INVALID, mlir, newer, sdy};
+use super::{INVALID, generic, mlir, newer, sdy};
 use crate::components::{self, Component, Jaxlib};
 use crate::support::error::{Error, Result, clip};
 use crate::support::{files, interrupt, settings};
@@ -42,9 +39,6 @@ fn substitute() -> Result<Option<Jaxlib>> {
     /// With no network, pip takes seconds to give up.
     const RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
     let installed = || Jaxlib::installed().ok().flatten();
-    if !cfg!(feature = "mlir") {
-        return Ok(installed());
-    }
     if components::find(Component::Mlir)?.is_some() {
         return Ok(None);
     }

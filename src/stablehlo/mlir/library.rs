@@ -1,75 +1,70 @@
-//! Binds MLIR's C API to IREE's compiler library at run time.
-//!
-//! `build/mlir.rs` defines each function that melior calls as a jump through [`TABLE`].
-//! Invariant: no MLIR function is called before [`context`] has filled that table.
+//! Loads IREE's compiler library, which exports MLIR's C API and holds the StableHLO dialect.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::path::Path;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::path::{Path, PathBuf};
 
-use libloading::Library;
-use melior::Context;
-use melior::dialect::DialectRegistry;
-use mlir_sys::MlirDialectRegistry;
-
+use crate::stablehlo::input::Position;
 use crate::support::error::{Error, Result};
 
-include!(concat!(env!("OUT_DIR"), "/mlir_names.rs"));
-
-static TABLE: [AtomicPtr<c_void>; SLOTS] = [const { AtomicPtr::new(std::ptr::null_mut()) }; SLOTS];
-
-std::arch::global_asm!(include_str!(concat!(env!("OUT_DIR"), "/mlir_jumps.s")), table = sym TABLE, report = sym report);
-
-unsafe extern "C" {
-    /// Fills the slots that the library lacks. It calls [`report`] with the slot's index.
-    fn xlatool_mlir_unfilled();
+/// It stays loaded for the rest of the process's life.
+pub struct Library {
+    loaded: &'static libloading::Library,
+    path: PathBuf,
 }
 
-extern "C" fn report(slot: usize) -> ! {
-    let name = NAMES.split(' ').nth(slot).unwrap_or_default();
-    eprintln!(
-        "the MLIR library lacks the function {name}; `xlatool setup mlir` installs one that has it"
-    );
-    std::process::abort()
+/// What a binding tells about each op of a module.
+pub struct WalkedOp {
+    pub name: String,
+    pub position: Option<Position>,
+    /// It lies directly in the outermost module.
+    pub is_top_level: bool,
+    pub has_results: bool,
+    pub is_registered: bool,
 }
 
-/// Loads the library for the rest of the process's life, and makes a context that knows its
-/// dialects.
-pub fn context(path: &Path) -> Result<Context> {
-    let unusable = |error: libloading::Error| {
-        let cause =
-            std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-        Error::environment(format!(
-            "cannot load {} as the MLIR library: {cause}",
-            path.display()
-        ))
-        .with_help("`xlatool setup mlir` installs one that works")
-    };
-    // SAFETY: the library's initializers are foreign code, which is why this runs in a worker.
-    let library: &Library = Box::leak(Box::new(unsafe { Library::new(path) }.map_err(unusable)?));
-    for (slot, name) in TABLE.iter().zip(NAMES.split(' ')) {
-        // SAFETY: only the address is taken; its callers have mlir-sys's declaration of it.
-        let address = unsafe { library.get::<*mut c_void>(name) }.map(|symbol| *symbol);
-        slot.store(
-            address.unwrap_or(xlatool_mlir_unfilled as *mut c_void),
-            Ordering::Relaxed,
-        );
+impl Library {
+    pub fn load(path: &Path) -> Result<Self> {
+        // SAFETY: the library's initializers are foreign code, which is why this runs in a worker.
+        let loaded = unsafe { libloading::Library::new(path) };
+        Ok(Self {
+            loaded: Box::leak(Box::new(loaded.map_err(|error| unusable(path, error))?)),
+            path: path.to_owned(),
+        })
     }
-    // SAFETY: the signatures are those of IREE's embedding API, which has to be initialized
-    // first, and the registry is alive while it is filled.
-    let registry = unsafe {
-        let initialize = library
-            .get::<unsafe extern "C" fn()>("ireeCompilerGlobalInitialize")
-            .map_err(unusable)?;
-        let register = library
-            .get::<unsafe extern "C" fn(MlirDialectRegistry)>("ireeCompilerRegisterDialects");
-        let register = register.map_err(unusable)?;
-        initialize();
-        let registry = DialectRegistry::new();
-        register(registry.to_raw());
-        registry
-    };
-    // Threads cost more to start than they save, and would reorder diagnostics.
-    Ok(Context::new_with_registry(&registry, false))
+
+    /// # Safety
+    /// `F` is a pointer to the function of this name.
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<F> {
+        // SAFETY: the caller's promise; the library is never unloaded.
+        let symbol = unsafe { self.loaded.get::<F>(name) };
+        symbol
+            .map(|symbol| *symbol)
+            .map_err(|error| unusable(&self.path, error))
+    }
+
+    /// Registers the library's passes, and adds its dialects to `registry`.
+    ///
+    /// # Safety
+    /// `registry` is the pointer in a live `MlirDialectRegistry`.
+    pub unsafe fn register(&self, registry: *mut c_void) -> Result<()> {
+        // SAFETY: the signatures are those of IREE's embedding API, which has to be initialized
+        // first. A struct of one pointer is passed as that pointer.
+        unsafe {
+            self.function::<unsafe extern "C" fn()>("ireeCompilerGlobalInitialize")?();
+            self.function::<unsafe extern "C" fn(*mut c_void)>("ireeCompilerRegisterDialects")?(
+                registry,
+            );
+        }
+        Ok(())
+    }
+}
+
+fn unusable(path: &Path, error: libloading::Error) -> Error {
+    let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
+    Error::environment(format!(
+        "cannot load {} as the MLIR library: {cause}",
+        path.display()
+    ))
+    .with_help("`xlatool setup mlir` installs one that works")
 }

@@ -1,18 +1,18 @@
-//! Upstream's StableHLO dialect, through melior: parsing, verifying, passes and printing.
+//! Upstream's StableHLO dialect, in the MLIR library: parsing, verifying, passes and printing.
+//!
+//! A build with the feature `mlir` calls the library through melior. Any other build declares the
+//! few C functions that it needs. Both bindings have the same types, and give the same answers.
 //!
 //! Invariant: the library is loaded only in a worker, and only plain data leaves it.
 
-mod copy;
+#[cfg_attr(feature = "mlir", path = "with_melior/mod.rs")]
+#[cfg_attr(not(feature = "mlir"), path = "without_melior.rs")]
+mod binding;
 mod diagnostics;
 mod library;
-mod raw;
 
 use std::collections::BTreeSet;
 
-use melior::Context;
-use melior::ir::Module;
-use melior::ir::operation::{OperationLike, WalkOrder, WalkResult};
-use melior::pass::PassManager;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -21,38 +21,36 @@ use super::{newer, sdy, tree};
 use crate::components::{self, Component};
 use crate::support::error::{Error, Result};
 use crate::worker;
-use diagnostics::Diagnostics;
+use binding::{Context, Module, Passes};
 
 /// The dialects that JAX writes and the library lacks. Their ops are kept without being checked.
 const UNCHECKED_DIALECTS: [&str; 2] = ["sdy.", "mhlo."];
 
 pub fn verify(input: &Input) -> Result<()> {
-    input.placing_errors(|input| {
-        process(input, "", |context, module| {
-            Error::all(unknown_ops(context, module, input))
-        })
-    })
+    input
+        .placing_errors(|input| process(input, "", |module| Error::all(unknown_ops(module, input))))
 }
 
 /// Runs `pipeline`, which may be empty, and prints in the dialects' own syntax.
 pub fn print(input: &Input, pipeline: &str) -> Result<String> {
-    process(input, pipeline, |context, module| {
-        let text = raw::module_text(module, input.has_locations());
-        warn_of_unknown_ops(context, module, input);
+    process(input, pipeline, |module| {
+        let text = module.text(input.has_locations());
+        warn_of_unknown_ops(module, input);
         Ok(newer::from_stand_ins(sdy::forms::to_custom(text.trim_end())) + "\n")
     })
 }
 
 pub fn read(input: &Input, pipeline: &str) -> Result<tree::MlirModule> {
-    process(input, pipeline, |_, module| copy::copy(module, input))
+    process(input, pipeline, |module| module.to_tree(input))
 }
 
 pub fn bytecode(input: &Input) -> Result<Vec<u8>> {
     /// Later formats record the builtin dialect's version, and JAX's older MLIR refuses the
     /// library's.
     const FORMAT: i64 = 0;
-    process(input, "", |_, module| {
-        raw::bytecode(module, FORMAT)
+    process(input, "", |module| {
+        module
+            .bytecode(FORMAT)
             .ok_or_else(|| Error::input("MLIR cannot write this module as bytecode"))
     })
 }
@@ -60,26 +58,24 @@ pub fn bytecode(input: &Input) -> Result<Vec<u8>> {
 fn process<T: Serialize + DeserializeOwned>(
     input: &Input,
     pipeline: &str,
-    finish: impl FnOnce(&Context, &Module) -> Result<T>,
+    finish: impl FnOnce(&Module) -> Result<T>,
 ) -> Result<T> {
     let path = components::locate(Component::Mlir)?.path;
     worker::isolate(None, || {
-        // The worker's exit frees all of MLIR at once.
-        let context: &Context = Box::leak(Box::new(library::context(&path)?));
-        context.set_allow_unregistered_dialects(true);
-        let diagnostics = Diagnostics::attach(context);
-        let passes = pass_manager(context, pipeline)?;
+        let context = Context::new(library::Library::load(&path)?)?;
+        let passes = parse_pipeline(&context, pipeline)?;
+        let failure =
+            |input: &Input, otherwise| diagnostics::error(context.take_errors(), input, otherwise);
         let attempt = |input: &Input| {
-            let mut module = raw::parse(context, input.bytes())
-                .ok_or_else(|| diagnostics.error(input, "is not valid"))?;
-            if !pipeline.is_empty() {
-                passes
-                    .run(&mut module)
-                    .map_err(|_| explain(diagnostics.error(input, "made a pass fail")))?;
+            let mut module = context
+                .parse(input.bytes())
+                .ok_or_else(|| failure(input, "is not valid"))?;
+            if !pipeline.is_empty() && !module.run(&passes) {
+                return Err(explain(failure(input, "made a pass fail")));
             }
-            Ok(std::mem::ManuallyDrop::new(module))
+            Ok(module)
         };
-        finish(context, &*input.placing_errors(attempt)?)
+        finish(&input.placing_errors(attempt)?)
     })
 }
 
@@ -92,63 +88,53 @@ fn explain(error: Error) -> Error {
         .with_help("a pass over functions is written inside `func.func(...)`")
 }
 
-fn pass_manager<'c>(context: &'c Context, pipeline: &str) -> Result<PassManager<'c>> {
-    let manager = PassManager::new(context);
+fn parse_pipeline(context: &Context, pipeline: &str) -> Result<Passes> {
     let anchored = pipeline
         .trim()
         .strip_prefix("builtin.module(")
         .and_then(|inside| inside.strip_suffix(')'));
-    raw::add_pipeline(&manager, anchored.unwrap_or(pipeline)).map_err(|complaint| {
-        let reason = complaint.lines().next().unwrap_or_default();
-        Error::usage(format!(
-            "cannot read --mlir-pipeline: {}",
-            reason.split_once("error: ").map_or(reason, |(_, why)| why)
-        ))
-        .with_help("write it like `inline,func.func(chlo-legalize-to-stablehlo),canonicalize,cse`")
-    })?;
-    Ok(manager)
+    context
+        .passes(anchored.unwrap_or(pipeline))
+        .map_err(|complaint| {
+            let reason = complaint.lines().next().unwrap_or_default();
+            Error::usage(format!(
+                "cannot read --mlir-pipeline: {}",
+                reason.split_once("error: ").map_or(reason, |(_, why)| why)
+            ))
+            .with_help(
+                "write it like `inline,func.func(chlo-legalize-to-stablehlo),canonicalize,cse`",
+            )
+        })
 }
 
-fn unknown_ops(context: &Context, module: &Module, input: &Input) -> Vec<Error> {
+fn unknown_ops(module: &Module, input: &Input) -> Vec<Error> {
     let mut errors = Vec::new();
-    module.as_operation().walk(WalkOrder::PreOrder, |op| {
-        let written = raw::identifier_text(op.name());
-        let name = newer::own_name(&written).to_owned();
+    module.walk(&mut |op| {
+        let name = newer::own_name(&op.name);
         let is_ours = name.starts_with("stablehlo.") || name.starts_with("chlo.");
-        let is_top_level = op
-            .parent_operation()
-            .is_some_and(|parent| parent.parent_operation().is_none());
+        let is_container = matches!(name, "func.func" | "builtin.module");
         // Beside the functions, another project's op has no meaning for the computation.
-        if is_top_level
-            && !is_ours
-            && op.result_count() == 0
-            && name != "func.func"
-            && name != "builtin.module"
-        {
-            return WalkResult::Skip;
+        if op.is_top_level && !is_ours && !op.has_results && !is_container {
+            return false;
         }
         let is_unchecked = UNCHECKED_DIALECTS
             .iter()
             .any(|prefix| name.starts_with(prefix));
-        if !context.is_registered_operation(&written) && !is_unchecked && !newer::is_known(&name) {
-            let offset =
-                diagnostics::position(op.location()).and_then(|position| input.offset(position));
-            errors.push(
-                tree::Op {
-                    name,
-                    offset,
-                    ..Default::default()
-                }
-                .error("is not an op of any known dialect"),
-            );
+        if !op.is_registered && !is_unchecked && !newer::is_known(name) {
+            let unknown = tree::Op {
+                name: name.to_owned(),
+                offset: op.position.and_then(|position| input.offset(position)),
+                ..Default::default()
+            };
+            errors.push(unknown.error("is not an op of any known dialect"));
         }
-        WalkResult::Advance
+        true
     });
     errors
 }
 
-fn warn_of_unknown_ops(context: &Context, module: &Module, input: &Input) {
-    let messages: BTreeSet<String> = unknown_ops(context, module, input)
+fn warn_of_unknown_ops(module: &Module, input: &Input) {
+    let messages: BTreeSet<String> = unknown_ops(module, input)
         .iter()
         .map(|error| error.message().into())
         .collect();

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::opset::{self, Form, Group};
 use crate::hlo::numeric::FloatFormat;
+use crate::stablehlo::LIBRARY_VERSION;
 use crate::stablehlo::Version;
-use crate::stablehlo::newer::LIBRARY_VERSION;
 use crate::stablehlo::syntax::{self, Cursor, join, quote};
 use crate::stablehlo::tree::{
     ConvDimensions, Dense, MlirAttr, MlirAttrs, MlirModule, Op, Region, TensorType, Type, ValueId,

@@ -115,7 +115,7 @@ pub fn stamp(bytecode: &[u8], [major, minor, patch]: Version) -> Result<Vec<u8>>
     let producer = format!("{PRODUCER}{major}.{minor}.{patch}");
     let mut artifact = [start, producer.as_bytes(), &bytecode[producer_end..]].concat();
     // The table of strings comes after the constants, and ends each string with a NUL.
-    if [major, minor, patch] > super::newer::LIBRARY_VERSION
+    if [major, minor, patch] > super::LIBRARY_VERSION
         && let Some(at) = memchr::memmem::rfind(&artifact, format!("\0{NEWER_VHLO}\0").as_bytes())
     {
         artifact[at + 1..][..NEWER_VHLO.len()].copy_from_slice(b"vhlo");

@@ -1,10 +1,16 @@
 //! The indices of a contraction. A reshape splits them, and a diagonal makes two of them one.
 
-use super::network::Axis;
-
 pub(super) type Label = usize;
 /// A bit for each label that has no parts.
 pub(super) type LabelSet = u128;
+
+/// What a factor does with one axis of its array.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Axis {
+    Along(Label),
+    /// It reads only this position.
+    At(i64),
+}
 
 #[derive(Default)]
 pub(super) struct Labels(Vec<Entry>);

@@ -10,7 +10,8 @@ mod order;
 pub(super) mod split;
 mod write;
 
-use self::network::{Array, Axis, Network, Reach, Seen, is_ordinary_float};
+use self::labels::Axis;
+use self::network::{Array, Network, Reach, Seen, is_ordinary_float};
 use self::order::Order;
 use super::sites::{at_line_of, each_computation, replace_each};
 use super::{Processor, Sites, prepare};

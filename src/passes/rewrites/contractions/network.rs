@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::labels::{Label, Labels};
+use super::labels::{Axis, Label, Labels};
 use crate::hlo::{
     Direction, DotAlgorithm, ElementType, InstrId, Literal, Module, Opcode, Precision, Shape,
 };
@@ -16,14 +16,6 @@ use crate::passes::rewrites::emit::DotAxes;
 /// Ordering takes three times as long with each further factor.
 const MOST_FACTORS: usize = 8;
 const MOST_STEPS: usize = 64;
-
-/// What a factor does with one axis of its array.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Axis {
-    Along(Label),
-    /// It reads only this position.
-    At(i64),
-}
 
 #[derive(Clone)]
 pub(super) enum Array {

@@ -1,7 +1,8 @@
 //! Finds the cheapest order in which to combine a network's factors two at a time.
 
+use super::labels::Axis;
 use super::labels::{Label, LabelSet, Labels, has, set_of};
-use super::network::{Axis, Factor, Network};
+use super::network::{Factor, Network};
 use crate::passes::rewrites::Processor;
 
 /// A bit for each factor.

@@ -1,7 +1,8 @@
 //! Writes a network as instructions, in a given order.
 
+use super::labels::Axis;
 use super::labels::{Label, LabelSet, has, set_of};
-use super::network::{Array, Axis, Factor, Network, Selector};
+use super::network::{Array, Factor, Network, Selector};
 use super::order::{Order, Subset};
 use crate::hlo::{
     Computation, Direction, ElementType, InstrId, Instruction, Module, Opcode, Precision, Shape,

@@ -12,8 +12,8 @@ use melior::ir::{Identifier, Location, Module, Type, TypeLike};
 use melior::pass::PassManager;
 use mlir_sys::{MlirDiagnostic, MlirLogicalResult, MlirStringCallback, MlirStringRef};
 
-use super::diagnostics::position;
 use crate::stablehlo::input::Position;
+use crate::stablehlo::mlir::diagnostics::Diagnostic;
 
 fn reference(bytes: &[u8]) -> MlirStringRef {
     MlirStringRef {
@@ -117,21 +117,29 @@ pub fn add_pipeline(manager: &PassManager, pipeline: &str) -> Result<(), String>
     }
 }
 
-/// A diagnostic, copied while its handler runs.
-pub struct Report {
-    pub message: String,
-    pub position: Option<Position>,
-    pub notes: Vec<Report>,
+/// Where a location lies in the text that was parsed, which has no file name.
+pub fn position(location: Location) -> Option<Position> {
+    let is_parsed = location.is_file_line_col_range()
+        && matches!(
+            &*identifier_text(location.file_line_col_range_filename()),
+            "" | "-"
+        );
+    is_parsed.then(|| {
+        (
+            location.file_line_col_range_start_line(),
+            location.file_line_col_range_start_column(),
+        )
+    })
 }
 
 /// Hands every error to `handle`. Warnings and remarks go to the worker's log.
-pub fn on_error(context: &Context, handle: impl FnMut(Report) + 'static) {
-    type Handler = Box<dyn FnMut(Report)>;
-    unsafe fn report(diagnostic: MlirDiagnostic) -> Report {
+pub fn on_error(context: &Context, handle: impl FnMut(Diagnostic) + 'static) {
+    type Handler = Box<dyn FnMut(Diagnostic)>;
+    unsafe fn report(diagnostic: MlirDiagnostic) -> Diagnostic {
         // SAFETY: the caller's diagnostic is alive, and so are its location and its notes.
         unsafe {
             let notes = 0..mlir_sys::mlirDiagnosticGetNumNotes(diagnostic);
-            Report {
+            Diagnostic {
                 message: printed(|append, text| {
                     mlir_sys::mlirDiagnosticPrint(diagnostic, append, text)
                 }),

@@ -3,11 +3,14 @@
 //! Invariant: a [`Shape`] is an immutable, shared handle. Readers intern them, so a
 //! clone is cheap and equal shapes usually compare by address.
 
+mod layout;
+
 use std::fmt::{self, Display, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{ElementType, Layout};
+use super::ElementType;
+pub use layout::{Layout, inverse_permutation, is_permutation};
 
 /// `==` includes layouts; [`Shape::compatible`] leaves them out.
 #[derive(Clone, PartialEq, Eq, Hash)]

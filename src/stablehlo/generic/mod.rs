@@ -1,12 +1,14 @@
-//! Reads the generic form that MLIR prints into the tree that the MLIR library would give.
+//! Reads the generic form that MLIR prints into a tree, where melior cannot copy it out.
 //!
 //! Invariant: MLIR has verified the text, so what does not fit is no fault of the user's.
+
+mod attrs;
 
 use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
-use super::attrs;
+use crate::components::Component;
 use crate::stablehlo::dialects::Resources;
 use crate::stablehlo::input::{Input, Position};
 use crate::stablehlo::newer;
@@ -38,12 +40,10 @@ pub fn read(text: &str, input: &Input) -> Result<MlirModule> {
     };
     let Some(mut module) = reader.op() else {
         let line = clip(reader.cursor.rest().lines().next().unwrap_or_default(), 200);
-        let error = Error::environment(format!(
-            "cannot read what jaxlib's MLIR prints, at `{line}`"
-        ));
+        let error = Error::environment(format!("cannot read what MLIR prints, at `{line}`"));
         return Err(match reader.with_blocks {
             Some(op) => op.error("has several blocks"),
-            None => error.with_help("`xlatool setup mlir` installs a library that takes its place"),
+            None => error.with_help(Component::Mlir.how_to_get()),
         });
     };
     Ok(MlirModule {

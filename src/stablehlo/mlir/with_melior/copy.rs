@@ -10,7 +10,6 @@ use melior::ir::operation::OperationLike;
 use melior::ir::{self, BlockLike, BlockRef, OperationRef, RegionLike, TypeLike, ValueLike};
 use rustc_hash::FxHashMap;
 
-use super::diagnostics;
 use super::raw::{self, attribute_text, identifier_text, type_text};
 use crate::stablehlo::dialects::Resources;
 use crate::stablehlo::input::Input;
@@ -23,16 +22,15 @@ use crate::stablehlo::tree::{
 use crate::support::error::Result;
 
 pub fn copy(module: &ir::Module, input: &Input) -> Result<tree::MlirModule> {
-    let (values, types, locations, out) = Default::default();
     let mut copier = Copier {
         source: module,
         input,
-        values,
-        types,
-        locations,
+        values: FxHashMap::default(),
+        types: FxHashMap::default(),
+        locations: FxHashMap::default(),
         printed: &OnceCell::new(),
         resources: None,
-        out,
+        out: tree::MlirModule::default(),
     };
     let Op {
         attrs, mut regions, ..
@@ -73,8 +71,7 @@ impl Copier<'_, '_> {
             ),
             regions: Vec::new(),
             location: self.location(op.location()),
-            offset: diagnostics::position(op.location())
-                .and_then(|position| self.input.offset(position)),
+            offset: raw::position(op.location()).and_then(|position| self.input.offset(position)),
         };
         for region in op.regions() {
             match region.first_block() {
@@ -220,7 +217,7 @@ impl Copier<'_, '_> {
                     .map(|at| self.location(location.fused_location(at)))
                     .collect(),
             )
-        } else if location.is_file_line_col_range() && diagnostics::position(location).is_none() {
+        } else if location.is_file_line_col_range() && raw::position(location).is_none() {
             Location::File(Span {
                 file: identifier_text(location.file_line_col_range_filename()),
                 line: location.file_line_col_range_start_line() as u32,

@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Display, Write};
 
-use super::{ElementType, Joined, Shape};
+use super::{Joined, Shape};
+use crate::hlo::ElementType;
 
 /// Zero, or an empty list, leaves a property at XLA's default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
