@@ -187,11 +187,10 @@ impl ModuleFile {
 
     /// Where a call is, if the file is text that an editor can show it in.
     pub fn place(&self, call: &Call) -> Option<Place> {
-        let span = call
-            .span
-            .as_ref()
-            .filter(|_| matches!(self.form, Form::Hlo | Form::Mlir))?;
-        Some(self.source.place(span.start))
+        match self.form {
+            Form::Hlo | Form::Mlir => Some(self.source.place(call.span.as_ref()?.start)),
+            _ => None,
+        }
     }
 
     /// Shows `visit` the calls of each module, and its name inside a container.

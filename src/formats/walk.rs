@@ -77,18 +77,18 @@ fn is_excluded(exclusions: &Gitignore, path: &Path) -> bool {
         .any(|part| part.file_name().is_some() && matches(part))
 }
 
-/// Each named file and all files under each named folder, whatever they hold. A folder inside with
-/// an entry named as one of `pruned` is left out.
+/// Each named file and all files under each named folder, whatever they hold. A folder inside
+/// that `is_pruned` is left out.
 pub fn files(
     paths: &[PathBuf],
     filter: &Filter<'_>,
-    pruned: &'static [&str],
+    is_pruned: fn(&Path) -> bool,
 ) -> Result<Vec<PathBuf>> {
     let here = exclusions(Path::new("."), filter.exclude)?;
     let mut found = Vec::new();
     for path in paths {
         if path.is_dir() {
-            found.extend(files_under(path, filter, &here, pruned)?);
+            found.extend(files_under(path, filter, &here, is_pruned)?);
         } else if !is_excluded(&here, path) {
             found.push(path.clone());
         }
@@ -103,7 +103,7 @@ fn each_once(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
 }
 
 fn programs_under(root: &Path, filter: &Filter<'_>, here: &Gitignore) -> Result<Vec<PathBuf>> {
-    let files = files_under(root, filter, here, &[])?;
+    let files = files_under(root, filter, here, |_| false)?;
     let verdicts = parallel::map(&files, |path| is_program(path));
     let programs = files
         .into_iter()
@@ -117,7 +117,7 @@ fn files_under(
     root: &Path,
     filter: &Filter<'_>,
     here: &Gitignore,
-    pruned: &'static [&str],
+    is_pruned: fn(&Path) -> bool,
 ) -> Result<Vec<PathBuf>> {
     let excluded = [here.clone(), exclusions(root, filter.exclude)?];
     let mut walk = WalkBuilder::new(root);
@@ -130,8 +130,7 @@ fn files_under(
         .hidden(true)
         .filter_entry(move |entry| {
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-            let is_pruned = is_folder && pruned.iter().any(|it| entry.path().join(it).exists());
-            !is_pruned
+            !(is_folder && is_pruned(entry.path()))
                 && !excluded
                     .iter()
                     .any(|each| each.matched(entry.path(), is_folder).is_ignore())

@@ -130,9 +130,9 @@ fn a_file_that_is_not_utf8_is_searched_but_not_edited() {
     let source = [b"// Andr\xe9\n", folder.read("ops.cc").as_bytes()].concat();
     folder.write("ops.cc", &source);
     folder
-        .run(&["migrate", "ops.cc", "--check"])
+        .xlatool(&["migrate", "ops.cc", "--check"])
         .exits(1)
-        .says("legacy");
+        .prints("legacy");
     port(&folder, "--write", "sh test.sh")
         .exits(1)
         .says("not UTF-8");
@@ -203,6 +203,22 @@ def build(builder, x):
         .exits(1)
         .says(&format!("ramp.py:{}: JAX", at("Neg")))
         .says("has no `jax.lax.never_there`");
+}
+
+#[test]
+fn what_the_tests_cannot_show_is_not_assumed() {
+    let folder = copy_of("testdata/port/untested");
+    port(&folder, "--write", "sh test.sh")
+        .exits(1)
+        .says("the signature of this kernel was not found")
+        .says("this calls `add_float` directly")
+        .says("work is left in 2 places");
+    // The tests passed only integers to `ir_constant`.
+    shell(
+        &folder,
+        "sh test.sh && python -c 'import lib, numpy; print(lib.add(numpy.ones(2, \"f4\"), 2.5))'",
+    )
+    .prints("[3.5 3.5]");
 }
 
 #[test]

@@ -38,6 +38,55 @@ open("ran", "w")
 "#;
 
 #[test]
+fn versions_and_targets_are_followed_through_names() {
+    let source = r#"import functools, jax
+# Each version is somewhere else than in its call.
+UNIFIED = 3
+NAME = "b"
+jax.ffi.ffi_call(NAME, (), custom_call_api_version=UNIFIED)
+def register(name, kernel, version=0):
+    jax.ffi.register_ffi_target("c", kernel, api_version=version)
+def choose(name, kernel):
+    version = 1 if name.endswith("_ffi") else 0
+    jax.ffi.register_ffi_target("d", kernel, api_version=version)
+def hidden(UNIFIED):
+    jax.ffi.ffi_call("unknown", (), custom_call_api_version=UNIFIED)
+options = {"api_version": 0}
+jax.ffi.register_ffi_target("e", None, **options)
+call = functools.partial(jax.ffi.ffi_call, custom_call_api_version=2)
+typed = functools.partial(jax.ffi.ffi_call, custom_call_api_version=4)
+if jax.__version_info__ < (0, 99, 0):
+    jax.ffi.register_ffi_target("f", None, api_version=0)
+if jax.__version_info__ < (0, 4, 31):
+    jax.ffi.register_ffi_target("old", None, api_version=0)
+"#;
+    assert_eq!(
+        found_in("a.py", source),
+        [
+            "5 legacy-lowering b",
+            "7 legacy-registration c",
+            "10 legacy-registration d",
+            "14 legacy-registration e",
+            "15 legacy-lowering jax.ffi.ffi_call",
+            "18 legacy-registration f",
+        ]
+    );
+}
+
+#[test]
+fn a_source_folder_that_cmake_built_in_is_still_read() {
+    let folder = scratch();
+    let kernel = "extern \"C\" void k(void* out, const void** in) {}";
+    folder
+        .write("lib/CMakeLists.txt", "")
+        .write("lib/CMakeCache.txt", "")
+        .write("lib/k.tpp", kernel)
+        .write("build/CMakeCache.txt", "")
+        .write("build/copy.cc", kernel);
+    assert_eq!(findings(&folder, "."), ["1 legacy-kernel k"]);
+}
+
+#[test]
 fn python_is_read_through_its_aliases_and_not_run() {
     let folder = scratch();
     folder

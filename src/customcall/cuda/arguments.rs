@@ -23,10 +23,9 @@ enum Given {
 
 impl Argument {
     pub fn parse(text: &str) -> Result<Self> {
-        let float = text.parse().ok().filter(|_| text.contains('.'));
-        match (Leaf::parse(text), float) {
+        match (Leaf::parse(text), text.parse()) {
             (Some(place), _) => Ok(Self::Buffer(place)),
-            (_, Some(float)) => Ok(Self::Float(float)),
+            (_, Ok(float)) if text.contains('.') => Ok(Self::Float(float)),
             _ if text == "null" => Ok(Self::Number(Expression::Number(0))),
             _ => Expression::parse(text).map(Self::Number),
         }

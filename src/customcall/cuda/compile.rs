@@ -144,9 +144,10 @@ fn explain(log: &str, path: &Path, entry: &str) -> Error {
     let located = |(index, line): (usize, &&str)| {
         let (place, rest) = line.split_once("): ")?;
         let (severity, message) = rest.split_once(": ")?;
-        let (file, number) = place
-            .rsplit_once('(')
-            .filter(|_| severity.contains("error"))?;
+        if !severity.contains("error") {
+            return None;
+        }
+        let (file, number) = place.rsplit_once('(')?;
         if file.starts_with("__nv_name_map") {
             let error = Error::input(format!(
                 "{} has no `__global__` function `{entry}`: {message}",

@@ -122,13 +122,13 @@ impl Leaf {
 impl Expression {
     pub fn parse(text: &str) -> Result<Self> {
         let mut parser = Parser(text);
-        let expression = (text.len() <= LONGEST)
-            .then(|| parser.sum())
-            .flatten()
-            .filter(|_| parser.0.trim().is_empty());
-        expression.ok_or_else(|| {
-            Error::input(format!("cannot read the expression `{text}`")).with_help(GRAMMAR)
-        })
+        if text.len() <= LONGEST
+            && let Some(expression) = parser.sum()
+            && parser.0.trim().is_empty()
+        {
+            return Ok(expression);
+        }
+        Err(Error::input(format!("cannot read the expression `{text}`")).with_help(GRAMMAR))
     }
 
     /// Its value as a grid's or a block's size.
@@ -249,7 +249,9 @@ impl<'t> Parser<'t> {
 
     fn atom(&mut self) -> Option<Expression> {
         if self.eat('(').is_some() {
-            return self.sum().filter(|_| self.eat(')').is_some());
+            let inner = self.sum()?;
+            self.eat(')')?;
+            return Some(inner);
         }
         if self
             .0
@@ -265,11 +267,12 @@ impl<'t> Parser<'t> {
                 "size" => Property::Size,
                 "rank" => Property::Rank,
                 "bytes" => Property::Bytes,
-                "shape" => Property::Dimension(
-                    self.eat('[')
-                        .and_then(|()| self.integer())
-                        .filter(|_| self.eat(']').is_some())?,
-                ),
+                "shape" => {
+                    self.eat('[')?;
+                    let axis = self.integer()?;
+                    self.eat(']')?;
+                    Property::Dimension(axis)
+                }
                 _ => return None,
             };
             return Some(Expression::Of(place, property));

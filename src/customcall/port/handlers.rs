@@ -160,10 +160,8 @@ impl Handlers<'_> {
         for (index, file) in self.files.iter().enumerate() {
             let mut edits = Edits::new(file);
             let replacements = self.replacements.get(&index).map_or(&[][..], Vec::as_slice);
-            if let Some(&first) = self
-                .first_use
-                .get(&index)
-                .filter(|_| !file.text.contains(HEADER))
+            if let Some(&first) = self.first_use.get(&index)
+                && !file.text.contains(HEADER)
             {
                 let path = relative_path(folder_of(&file.path), &header);
                 let (offset, text) = match file.language {

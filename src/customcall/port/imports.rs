@@ -97,8 +97,11 @@ fn fate(
                 (false, false) => Fate::Goes,
             }
         }
-        Some(name) => match name.successor().filter(|_| name.full == binding.imported) {
-            Some(full) if is_needed || unused_before.contains(&binding.local) => {
+        Some(name) => match name.successor() {
+            Some(full)
+                if name.full == binding.imported
+                    && (is_needed || unused_before.contains(&binding.local)) =>
+            {
                 Fate::Becomes(import_statement(&full, &binding.local))
             }
             // What other files did with a shared name has been rewritten there.

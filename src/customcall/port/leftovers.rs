@@ -1,6 +1,7 @@
 //! The work that a port leaves: what is still legacy, what the tests never reached, what changed.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::recording::{Call, Event, Recording};
@@ -72,9 +73,9 @@ pub fn before_port(before: State<'_>, after: State<'_>, tests_pass: bool) -> Vec
             ));
         }
     }
-    for (file, events) in before.recording.events.iter().filter(|_| !tests_pass) {
+    for (file, events) in &before.recording.events {
         for (line, event) in events {
-            if let Event::Outdated(problem, advice) = event {
+            if !tests_pass && let Event::Outdated(problem, advice) = event {
                 found.push(leftover(file, *line, problem, advice));
             }
         }
@@ -100,13 +101,25 @@ fn of_kernels(before: State<'_>, after: State<'_>, tests_pass: bool) -> Vec<Left
             ));
         }
     }
-    for kernel in native.legacy_kernels().filter(|_| tests_pass) {
-        let is_on_cpu = kernel.convention != Convention::Gpu;
-        if !after
+    found.extend(direct_calls(&python, &native));
+    let is_called = |target: &str| {
+        after
             .recording
             .calls
             .iter()
-            .any(|call| call.is_on_cpu == is_on_cpu)
+            .any(|call| call.target == target)
+    };
+    if tests_pass && !after.recording.registrations().into_keys().all(is_called) {
+        found.extend(assumed_conventions(before.files, &native));
+    }
+    for kernel in native.legacy_kernels() {
+        let is_on_cpu = kernel.convention != Convention::Gpu;
+        if tests_pass
+            && !after
+                .recording
+                .calls
+                .iter()
+                .any(|call| call.is_on_cpu == is_on_cpu)
         {
             let (file, platform) = (
                 &before.files[kernel.file],
@@ -125,6 +138,69 @@ fn of_kernels(before: State<'_>, after: State<'_>, tests_pass: bool) -> Vec<Left
         }
     }
     found
+}
+
+/// A kernel that ctypes loads gives its symbol to its handler, which Python must not call.
+fn direct_calls(python: &Python<'_>, native: &Native<'_>) -> Vec<Leftover> {
+    let exported = native
+        .legacy_kernels()
+        .filter(|it| native.is_loaded_by_symbol(it));
+    let symbols = BTreeSet::from_iter(exported.map(|kernel| kernel.name.text));
+    if symbols.is_empty() {
+        return Vec::new();
+    }
+    let last_name = |dotted: &str| dotted.rsplit('.').next().unwrap_or(dotted).to_owned();
+    let mut libraries = BTreeSet::new();
+    for file in &python.files {
+        for assignment in file.nodes(&["assignment"]) {
+            let value = file.field(assignment, "right");
+            if ["DLL(", "LoadLibrary(", "load_library(", "dlopen("]
+                .iter()
+                .any(|it| value.contains(it))
+            {
+                libraries.insert(last_name(file.field(assignment, "left")));
+            }
+        }
+    }
+    let mut found = Vec::new();
+    for file in &python.files {
+        for call in file.nodes(&["call"]) {
+            if let Some((library, symbol)) = file.field(call, "function").rsplit_once('.')
+                && symbols.contains(symbol)
+                && libraries.contains(&last_name(library))
+            {
+                let problem = format!(
+                    "this calls `{symbol}` directly, and that symbol is now the typed handler"
+                );
+                let advice = format!("call `{symbol}_kernel`, and set any `argtypes` on that name");
+                found.push(leftover(
+                    &file.source.path,
+                    call.start_position().row + 1,
+                    problem,
+                    &advice,
+                ));
+            }
+        }
+    }
+    found
+}
+
+/// Where a capsule's pointer has lost its type, all kernels get the convention of the known ones.
+fn assumed_conventions(files: &[SourceFile], native: &Native<'_>) -> Vec<Leftover> {
+    let erased = native
+        .legacy_capsules()
+        .filter(|it| it.typed_pointer.is_none());
+    let describe = |(file, span): (usize, Range<usize>)| {
+        let file = &files[file];
+        let problem =
+            "the signature of this kernel was not found, so its handler may call it wrongly";
+        let advice = "add a test that calls each target, or port with the kernel's source included";
+        leftover(&file.path, file.line(span.start), problem, advice)
+    };
+    erased
+        .flat_map(|it| native.unknown_kernels(it))
+        .map(describe)
+        .collect()
 }
 
 fn unreached(before: State<'_>, after: State<'_>) -> Vec<Leftover> {

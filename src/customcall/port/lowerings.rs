@@ -83,12 +83,14 @@ impl<'t> Rewriter<'t> {
         let scalars = |call: &&Lowering| {
             let count = call.operands.len().checked_sub(before + after)?;
             let fits = call.contexts.get(context) == Some(&count);
+            if !fits {
+                return None;
+            }
             let [first, last] = [&call.operands[..before], &call.operands[before + count..]];
             Some([
                 first.iter().cloned().collect::<Option<_>>()?,
                 last.iter().cloned().collect::<Option<_>>()?,
             ])
-            .filter(|_| fits)
         };
         let mut scalars = calls
             .iter()

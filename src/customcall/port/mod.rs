@@ -123,7 +123,7 @@ impl Port {
                     new.path.display()
                 );
                 return Err(Error::input(message)
-                    .with_help("port again, and leave no file of that name out"));
+                    .with_help("run port again. If --exclude or .gitignore hides a file of that name, move it away first"));
             }
             inputs::allow_replacing(&new.path);
             replacements.prepare(&new.path, new.stored_text().as_bytes())?;

@@ -6,8 +6,8 @@ use super::recording::Recording;
 use super::rewriter::Rewriter;
 use crate::customcall::sources::{Fix, Role, Use, ancestors, children};
 
-impl Rewriter<'_> {
-    pub fn rename(&mut self, used: &Use<'_>, recording: &Recording) {
+impl<'t> Rewriter<'t> {
+    pub fn rename(&mut self, used: &Use<'t>, recording: &Recording) {
         if used.is_legacy_registration() {
             self.remove_arguments(used.version_argument());
         }
@@ -93,10 +93,10 @@ impl Rewriter<'_> {
             return;
         }
         let argument = |(index, argument): (usize, Node<'_>)| {
-            let value = argument
-                .child_by_field_name("value")
-                .filter(|_| argument.kind() == "keyword_argument")
-                .unwrap_or(argument);
+            let value = match argument.kind() {
+                "keyword_argument" => argument.child_by_field_name("value").unwrap_or(argument),
+                _ => argument,
+            };
             let is_primary =
                 ["identifier", "attribute", "call", "subscript"].contains(&value.kind());
             match template.starts_with(&format!("${index}")) && !is_primary {
@@ -124,16 +124,29 @@ impl Rewriter<'_> {
         })
     }
 
+    /// A literal, a length, or a part of a shape.
+    fn is_integer(&self, node: Node<'t>) -> bool {
+        let file = self.file;
+        file.possible_values(node)
+            .into_iter()
+            .all(|value| match value.kind() {
+                "integer" => true,
+                "attribute" => ["size", "ndim"].contains(&file.field(value, "attribute")),
+                "call" => ["len", "int"].contains(&file.field(value, "function")),
+                "subscript" => file.field(value, "value").ends_with(".shape"),
+                _ => false,
+            })
+    }
+
     /// JAX 0.4 made a 64-bit constant of a Python number, and today's takes none.
-    fn widen_constant(&mut self, used: &Use<'_>, recording: &Recording) {
+    fn widen_constant(&mut self, used: &Use<'t>, recording: &Recording) {
         if used.is_mapped() {
             return self.rewrite_call(used, "{}({numpy.asarray}($0))", 1);
         }
-        let Some(&value) = used
-            .positional()
-            .first()
-            .filter(|_| used.keyword("aval").is_none())
-        else {
+        if used.keyword("aval").is_some() {
+            return;
+        }
+        let Some(&value) = used.positional().first() else {
             return;
         };
         let narrows = used
@@ -150,9 +163,9 @@ impl Rewriter<'_> {
             _ if narrows => "{numpy.asarray}($0, {jax.dtypes.result_type}($0))",
             _ if is_numpys || used.has_hidden_arguments() => return,
             ["array"] => return,
-            ["int"] => "{numpy.int64}($0)",
-            ["float"] => "{numpy.float64}($0)",
-            _ if value.kind() == "integer" => "{numpy.int64}($0)",
+            // What the tests passed says nothing about other calls, so only the source fixes a type.
+            _ if self.is_integer(value) => "{numpy.int64}($0)",
+            _ if value.kind() == "float" => "{numpy.float64}($0)",
             _ => "{numpy.asarray}($0)",
         };
         let text = self.expand(template, "", &[self.text(value)], value);

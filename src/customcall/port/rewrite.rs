@@ -67,9 +67,9 @@ fn rewrite_uses<'t>(
     let mut needs_helper = is_shared;
     for used in &uses {
         if is_helper(&used) {
-            match rewriter.in_rule(used, recording).filter(|_| fits_in_rules) {
-                Some(call) => rewriter.use_ffi_lowering(used, &call),
-                None => needs_helper |= rewriter.call_helper(used, recording),
+            match rewriter.in_rule(used, recording) {
+                Some(call) if fits_in_rules => rewriter.use_ffi_lowering(used, &call),
+                _ => needs_helper |= rewriter.call_helper(used, recording),
             }
             continue;
         }

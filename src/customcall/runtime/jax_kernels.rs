@@ -54,10 +54,11 @@ pub(super) fn modules(target: &str, platform: Platform) -> Vec<String> {
     else {
         return Vec::new();
     };
-    let fits = (packages == CPU) == (platform == Platform::Cpu);
+    if (packages == CPU) != (platform == Platform::Cpu) {
+        return Vec::new();
+    }
     packages
         .iter()
-        .filter(|_| fits)
         .map(|package| format!("{package}.{module}"))
         .collect()
 }

@@ -114,7 +114,10 @@ impl Kernels {
             .find(|version| version.number() == number)
             .unwrap_or(ApiVersion::TypedFfi);
         let Bundle { execute, earlier } = self.find(name, platform, libraries)?;
-        let earlier = earlier.map(|stage| stage.filter(|_| version == ApiVersion::TypedFfi));
+        let earlier = match version {
+            ApiVersion::TypedFfi => earlier,
+            _ => earlier.map(|_| None),
+        };
         let mut kernel = RawKernel::new(name, platform, version, execute);
         kernel.flat_tuples = target.is_some_and(|target| target.flat_tuples);
         kernel.command_buffer = command_buffer;

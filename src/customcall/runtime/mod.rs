@@ -166,16 +166,19 @@ impl Kernels {
             // Unless the user has kernels, one of which may have the name, jaxlib registers its own.
             let of_jaxlib = |target: &str| {
                 let kernels = compiler.jaxlib_kernels.as_ref()?;
-                let module = kernels
-                    .get(target)
-                    .filter(|_| !self.may_have(target, platform))?;
+                let module = kernels.get(target)?;
+                if self.may_have(target, platform) {
+                    return None;
+                }
                 Some(Need::of_jaxlib(call, module))
             };
             let is_as_jax_wrote =
                 (call.version == ApiVersion::TypedFfi) == call.target.ends_with("_ffi");
-            let prepared = match Builtin::of(&call.target)
-                .filter(|_| self.manifest.target(&call.target).is_none())
-            {
+            let builtin = match self.manifest.target(&call.target) {
+                Some(_) => None,
+                None => Builtin::of(&call.target),
+            };
+            let prepared = match builtin {
                 Some(Builtin::PythonCallback) => self.stand_in(sites, index).map(|stub| {
                     need(
                         &stub.target,

@@ -73,10 +73,10 @@ impl<'t> HloSites<'t> {
                 );
             }
             if new.config != old.config {
-                let dictionary = str::from_utf8(&new.config)
-                    .ok()
-                    .filter(|_| new.version == ApiVersion::TypedFfi);
-                let value = dictionary.map_or_else(|| quote(&new.config), str::to_owned);
+                let value = match str::from_utf8(&new.config) {
+                    Ok(dictionary) if new.version == ApiVersion::TypedFfi => dictionary.to_owned(),
+                    _ => quote(&new.config),
+                };
                 set("backend_config", (!new.config.is_empty()).then_some(value));
             }
         }

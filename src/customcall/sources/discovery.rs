@@ -10,8 +10,6 @@ use crate::support::error::{Error, Result};
 use crate::support::parallel;
 use crate::worker;
 
-/// A file that marks a folder as installed or built, and so as no part of the source.
-const NOT_SOURCE: [&str; 3] = ["pyvenv.cfg", "conda-meta", "CMakeCache.txt"];
 const PROJECT_MARKS: [&str; 3] = [".git", "pyproject.toml", "setup.py"];
 
 pub struct Project {
@@ -26,7 +24,7 @@ impl Project {
     /// The source files among `paths`, and under those that are folders.
     pub fn read(paths: &[PathBuf], filter: &Filter<'_>) -> Result<Self> {
         let mut project = Self::of(Vec::new());
-        project.add(&walk::files(paths, filter, &NOT_SOURCE)?)?;
+        project.add(&walk::files(paths, filter, is_installed_or_built)?)?;
         project.named = project.files.len();
         Ok(project)
     }
@@ -57,10 +55,13 @@ impl Project {
         };
         // What cannot be read of the context is not this check's fault.
         for root in roots {
-            let mut around = walk::files(&[root], &filter, &NOT_SOURCE).unwrap_or_default();
+            let mut around =
+                walk::files(&[root], &filter, is_installed_or_built).unwrap_or_default();
             around.retain(|path| !known.contains(path) && std::fs::File::open(path).is_ok());
-            for path in around.iter_mut().filter(|_| is_relative) {
-                *path = path.strip_prefix(&here).unwrap_or(path).to_owned();
+            if is_relative {
+                for path in &mut around {
+                    *path = path.strip_prefix(&here).unwrap_or(path).to_owned();
+                }
             }
             self.add(&around)?;
         }
@@ -86,6 +87,11 @@ impl Project {
     }
 }
 
+fn is_installed_or_built(folder: &Path) -> bool {
+    let has = |name: &str| folder.join(name).exists();
+    has("pyvenv.cfg") || has("conda-meta") || has("CMakeCache.txt") && !has("CMakeLists.txt")
+}
+
 fn project_root(file: &Path) -> PathBuf {
     let is_root = |folder: &&Path| PROJECT_MARKS.iter().any(|mark| folder.join(mark).exists());
     let root = file.ancestors().skip(1).find(is_root);
@@ -106,9 +112,9 @@ pub fn locate_package(module: &str) -> Result<PathBuf> {
         Error::environment(format!("{} does not start: {error}", python.display()))
             .with_help("set XLATOOL_PYTHON to the Python that has the library")
     })?;
-    match said.lines().last().filter(|_| status.success()) {
-        Some(path) => Ok(path.into()),
-        None => Err(Error::input(format!(
+    match said.lines().last() {
+        Some(path) if status.success() => Ok(path.into()),
+        _ => Err(Error::input(format!(
             "{} has no source for the module {module}",
             python.display()
         ))

@@ -21,9 +21,8 @@ impl Language {
             "py" => Self::Python,
             "pyx" | "pxd" | "pxi" => Self::Cython,
             "c" => Self::C,
-            "cc" | "cpp" | "cxx" | "cu" | "hip" | "h" | "hh" | "hpp" | "hxx" | "cuh" | "inl" => {
-                Self::Cpp
-            }
+            "cc" | "cpp" | "cxx" | "cu" | "hip" | "h" | "hh" | "hpp" | "hxx" | "cuh" | "inl"
+            | "inc" | "ipp" | "tpp" | "tcc" => Self::Cpp,
             _ => return None,
         })
     }

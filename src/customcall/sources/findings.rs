@@ -5,9 +5,10 @@ use serde::Serialize;
 use super::discovery::Project;
 use super::file::{Language, SourceFile};
 use super::names::{Fix, Role};
-use super::native::{Convention, Native};
+use super::native::Native;
 use super::python::{Python, PythonFile};
 use super::python_uses::Use;
+use super::signature::Convention;
 use crate::support::error::Result;
 use crate::support::parallel;
 

@@ -11,6 +11,9 @@ use super::names::{Fix, Name};
 use super::tokens::{descend, parse};
 use crate::support::parallel;
 
+/// A branch for releases below this one, or below an earlier one, is dead on today's JAX.
+const NEWEST_JAX: [u32; 2] = [0, 12];
+
 /// A name that an import or a plain assignment gives to a module or to something in it.
 #[derive(Clone)]
 pub struct Binding {
@@ -259,9 +262,10 @@ impl<'f> PythonFile<'f> {
             attributes = format!(".{}{attributes}", self.field(node, "attribute"));
             node = node.child_by_field_name("object")?;
         }
-        let binding = self
-            .binding_at(self.text(node), node)
-            .filter(|_| node.kind() == "identifier")?;
+        if node.kind() != "identifier" {
+            return None;
+        }
+        let binding = self.binding_at(self.text(node), node)?;
         Some(binding.full.clone() + &attributes)
     }
 
@@ -278,7 +282,7 @@ impl<'f> PythonFile<'f> {
         (!inner.any(|function| self.declares(function, name))).then_some(binding)
     }
 
-    fn declares(&self, function: Node<'_>, name: &str) -> bool {
+    pub(super) fn declares(&self, function: Node<'_>, name: &str) -> bool {
         let mut is_declared = false;
         descend(function, |node| {
             is_declared |=
@@ -353,8 +357,7 @@ impl<'f> PythonFile<'f> {
             "try_statement" => {
                 let handlers = Vec::from_iter(children(outer).into_iter().filter(handles_absence));
                 let is_body = outer.child_by_field_name("body") == Some(inner);
-                let first = children(inner).into_iter().next().filter(|_| is_body);
-                let is_tried = first.is_some_and(|_| !handlers.is_empty());
+                let is_tried = is_body && !children(inner).is_empty() && !handlers.is_empty();
                 let is_own_fallback = is_gone(&outer) && handlers.iter().any(is_gone);
                 handlers.contains(&inner) || is_tried && !is_own_fallback && self.is_small(inner)
             }
@@ -394,6 +397,18 @@ impl<'f> PythonFile<'f> {
                     .map(|it| self.text(*it).to_lowercase())
                     .unwrap_or_default();
                 let is_jaxs_version = subject.contains("jax") && subject.contains("version");
+                let limit = children(test).last().map_or("", |it| self.text(*it));
+                let numbers = Vec::from_iter(
+                    limit
+                        .split(|it: char| !it.is_ascii_digit())
+                        .filter_map(|it| it.parse::<u32>().ok()),
+                );
+                if numbers
+                    .first_chunk()
+                    .is_some_and(|release| *release > NEWEST_JAX)
+                {
+                    return false;
+                }
                 let is_first_branch = outer.child_by_field_name("consequence") == Some(inner);
                 match self.field(test, "operators") {
                     "<" | "<=" => is_jaxs_version && is_first_branch,

@@ -90,11 +90,11 @@ impl<'t> PythonFile<'t> {
             let longest = parts
                 .pop()
                 .filter(|(node, _)| !binding.is_guarded && !self.is_guarded(*node));
-            names.extend(
-                longest
-                    .filter(|_| !parts.is_empty())
-                    .map(|(node, full)| (node.start_byte(), full)),
-            );
+            if !parts.is_empty()
+                && let Some((node, full)) = longest
+            {
+                names.push((node.start_byte(), full));
+            }
         }
         names
     }
@@ -164,28 +164,59 @@ impl<'t> Use<'t> {
         let by_name = self
             .keyword("api_version")
             .or_else(|| self.keyword("custom_call_api_version"));
-        by_name.or_else(|| {
-            self.positional()
-                .get(3)
-                .copied()
-                .filter(|_| is_registration)
-        })
+        match by_name {
+            None if is_registration => self.positional().get(3).copied(),
+            _ => by_name,
+        }
     }
 
-    /// The last number in that argument, as in `2` or `i32_attr(2)`.
-    fn version(&self) -> Option<Option<u32>> {
-        let text = self
-            .file
-            .text(self.version_argument()?)
-            .trim_end_matches([')', ' ', '\n', ',']);
-        Some(
+    /// That argument, or else its value in `functools.partial(name, ...)` or in `**options`.
+    fn version_expressions(&self) -> Vec<Node<'t>> {
+        let file = self.file;
+        if let Some(argument) = self.version_argument() {
+            return vec![argument.child_by_field_name("value").unwrap_or(argument)];
+        }
+        let partial = self.node.parent().and_then(|list| list.parent());
+        let partial = partial.filter(|it| file.field(*it, "function").ends_with("partial"));
+        let options = self
+            .arguments()
+            .into_iter()
+            .filter(|it| it.kind() == "dictionary_splat");
+        let options = options
+            .filter_map(|it| it.named_child(0))
+            .flat_map(|it| file.possible_values(it));
+        let version = |holder| {
+            file.entry(holder, "api_version")
+                .or(file.entry(holder, "custom_call_api_version"))
+        };
+        partial
+            .into_iter()
+            .chain(options)
+            .filter_map(version)
+            .collect()
+    }
+
+    /// The versions that it may be given, each the last number in `2` or `i32_attr(2)`. `None` is
+    /// one that only running would tell.
+    fn versions(&self) -> Vec<Option<u32>> {
+        let number = |value: Node<'_>| {
+            let text = self
+                .file
+                .text(value)
+                .trim_end_matches([')', ' ', '\n', ',']);
             text.rsplit(|it: char| !it.is_alphanumeric() && it != '_')
-                .next()
-                .and_then(|it| it.parse().ok()),
-        )
+                .next()?
+                .parse()
+                .ok()
+        };
+        let values = self
+            .version_expressions()
+            .into_iter()
+            .flat_map(|it| self.file.possible_values(it));
+        values.map(number).collect()
     }
 
-    /// The target's name, if it is written out.
+    /// The target's name, if the file spells it out.
     pub fn target(&self) -> Option<&'t str> {
         let index = if self.name.role == Role::Op { 2 } else { 0 };
         let by_name = ["call_target_name", "target_name", "name"]
@@ -200,9 +231,14 @@ impl<'t> Use<'t> {
         {
             node = *arguments(node).first()?;
         }
+        if let [only] = self.file.possible_values(node)[..] {
+            node = only;
+        }
+        if node.kind() != "string" {
+            return None;
+        }
         let text = self.file.text(node).trim_start_matches('b');
-        let inner = text.strip_prefix(['"', '\''])?.strip_suffix(['"', '\''])?;
-        Some(inner).filter(|_| node.kind() == "string")
+        text.strip_prefix(['"', '\''])?.strip_suffix(['"', '\''])
     }
 
     pub fn calls_builtin(&self) -> bool {
@@ -215,28 +251,31 @@ impl<'t> Use<'t> {
         let is_dictionary = |value: Node<'_>| {
             value.kind() == "dictionary" || self.file.text(value).starts_with("dict(")
         };
-        self.version() == Some(Some(4))
-            || self.value_of("backend_config").is_some_and(is_dictionary)
+        self.versions() == [Some(4)] || self.value_of("backend_config").is_some_and(is_dictionary)
     }
 
     pub fn is_legacy_registration(&self) -> bool {
-        match (self.name.role, self.version()) {
-            (Role::LegacyRegistration, None) => !self.is_alias(),
-            (Role::LegacyRegistration | Role::TypedRegistration, Some(version)) => {
-                version == Some(0)
+        match self.name.role {
+            Role::LegacyRegistration if self.versions().is_empty() => !self.is_alias(),
+            Role::LegacyRegistration | Role::TypedRegistration => {
+                self.versions().contains(&Some(0))
             }
             _ => false,
         }
     }
 
     pub fn is_legacy_lowering(&self) -> bool {
-        let is_legacy = match (self.name.role, self.version()) {
-            (Role::Helper, _) => !self.has_typed_config() && !self.is_alias(),
-            (Role::Op, None) => {
+        let is_legacy = match self.name.role {
+            Role::Helper => !self.has_typed_config() && !self.is_alias(),
+            Role::Op if self.versions().is_empty() => {
                 !self.has_hidden_arguments()
                     && !self.file.source.text.contains("mhlo.backend_config")
             }
-            (Role::Op | Role::FfiCall | Role::FfiLowering, Some(Some(version))) => version < 4,
+            Role::Op | Role::FfiCall | Role::FfiLowering => self
+                .versions()
+                .into_iter()
+                .flatten()
+                .any(|version| version < 4),
             _ => false,
         };
         is_legacy && !self.calls_builtin()

@@ -94,7 +94,11 @@ pub fn baked_fields(route: &Route, frame: &CallLayout) -> String {
         .leaves()
         .into_iter()
         .chain(signature.result.leaves());
-    let shapes: Vec<_> = leaves.filter(|_| is_typed).map(shape).collect();
+    let shapes: Vec<_> = if is_typed {
+        leaves.map(shape).collect()
+    } else {
+        Vec::new()
+    };
     format!(
         "/*tuples=*/\"{}\", /*kernel_tuples=*/\"{}\", /*opaque=*/{}sv,\n    \
          /*shapes=*/{{{}}},\n    /*attributes=*/{}",

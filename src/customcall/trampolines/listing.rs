@@ -109,8 +109,10 @@ impl Listing {
             }
             new.calls.extend(old.calls);
             new.targets.extend(old.targets);
-            for (platform, place) in old.places.into_iter().filter(|_| !new.is_declared) {
-                new.places.entry(platform).or_insert(place);
+            if !new.is_declared {
+                for (platform, place) in old.places {
+                    new.places.entry(platform).or_insert(place);
+                }
             }
         }
     }

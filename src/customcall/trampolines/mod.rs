@@ -146,11 +146,14 @@ impl<'m> Folder<'m> {
             // A typed call that stays as it is, and that the manifest does not know, is its owner's
             // to register.
             if route.frame.is_some() || self.manifest.target(name).is_some() {
-                let frame = route.frame.as_ref().filter(|_| route.is_baked());
+                let baked = match &route.frame {
+                    Some(frame) if route.is_baked() => Some(cpp::baked_fields(route, frame)),
+                    _ => None,
+                };
                 kernel.targets.insert(ListedTarget {
                     name: route.call.target.clone(),
                     api_version: route.call.version.number(),
-                    baked: frame.map(|frame| cpp::baked_fields(route, frame)),
+                    baked,
                 });
             }
         }

@@ -144,10 +144,12 @@ fn target_fields(
         aliases,
         has_side_effect,
     } = interface;
-    let packed = kernel
-        .descriptor
-        .as_ref()
-        .filter(|_| kernel.api_version != ApiVersion::TypedFfi.number());
+    let is_typed = kernel.api_version == ApiVersion::TypedFfi.number();
+    let packed = if is_typed {
+        None
+    } else {
+        kernel.descriptor.as_ref()
+    };
     let reserved = [
         (!tuples.is_empty()).then(|| format!("\"{TUPLES_ATTRIBUTE}\": \"{tuples}\"")),
         packed.map(|fields| format!("\"{FIELDS_ATTRIBUTE}\": \"{}\"", fields.record())),
