@@ -85,6 +85,34 @@ fn migrated_calls_reach_their_kernels_through_a_manifest() {
 }
 
 #[test]
+fn tuned_flags_reach_the_compiler() {
+    let [module, flags] =
+        ["maximum.hlo", "tuned.json"].map(|name| testdata(&format!("released/0505c63/{name}")));
+    // The file's one flag makes `maximum` drop a NaN.
+    let line = format!("run {module} -i nan -i 1 --expect nan");
+    xlatool(&scratch(), &line).succeeds();
+    xlatool(&scratch(), &format!("{line} --flags-from {flags}"))
+        .exits(1)
+        .says("differs");
+}
+
+#[test]
+fn a_trampolines_folder_keeps_its_targets_when_more_are_added() {
+    let folder = released();
+    let listing = std::fs::read(testdata("released/0505c63/targets.json")).unwrap();
+    let call = "ENTRY m { x = f32[] parameter(0) ROOT y = f32[] custom-call(x), custom_call_target=\"later\" }";
+    folder
+        .write("gen/targets.json", listing)
+        .write("later.hlo", call);
+    xlatool(&folder, "migrate later.hlo --write --trampolines gen").succeeds();
+    let code = folder.read("gen/trampolines.cc");
+    for target in ["add_v1", "pair_v2", "axpy_v3", "later"] {
+        assert!(code.contains(target), "{target}");
+    }
+    assert!(folder.read("gen/register.py").contains("../libkernels.so"));
+}
+
+#[test]
 fn portable_artifacts_of_every_version_give_the_same_results() {
     let folder = scratch();
     let program = testdata("released/stablehlo/program.mlir");
