@@ -1,16 +1,16 @@
-//! The MLIR scanner never panics.
 //! Scanning MLIR text, and fitting it to an older compiler, never panic.
 #![no_main]
 
 use xlatool::stablehlo::scan::{self, Aliases, Dictionary};
-use xlatool::stablehlo::{self, Type, opaque_constants};
+use xlatool::stablehlo::{self, Type};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     _ = stablehlo::obstacle(text);
     _ = stablehlo::lower(text, [1, 9, 0], &|_| Ok(()));
-    _ = opaque_constants::hide(text);
+    _ = stablehlo::avoid_folding_faults(text);
     let aliases = Aliases::new(text);
     _ = scan::module_attributes(text);
+    _ = scan::module_name(text);
     _ = scan::entry_function(text);
     for function in scan::functions(text).flatten() {
         for value in function.arguments.iter().chain(&function.results) {
