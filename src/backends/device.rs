@@ -201,8 +201,10 @@ impl FromStr for Device {
             ("rocm", _) => DeviceKind::Rocm(ordinal()?),
             ("iree", driver) => DeviceKind::Iree(driver.unwrap_or_default().parse()?),
             _ => {
-                let guess = closest(platform, ["cpu", "cuda", "rocm", "jax", "iree", "auto"])
-                    .filter(|_| platform != "gpu");
+                let guess = match platform {
+                    "gpu" => None,
+                    _ => closest(platform, ["cpu", "cuda", "rocm", "jax", "iree", "auto"]),
+                };
                 let guess = guess
                     .map(|guess| format!(" (did you mean `{guess}`?)"))
                     .unwrap_or_default();

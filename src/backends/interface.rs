@@ -126,14 +126,19 @@ impl Slot {
             .as_deref()
             .map(hlo::text::parse_sharding)
             .transpose()?;
-        let sharding = stated
-            .as_ref()
-            .or(chosen.filter(|_| grid.partitions > 1 && !grid.is_per_partition));
+        let is_split = grid.partitions > 1 && !grid.is_per_partition;
+        let sharding = stated.as_ref().or(if is_split { chosen } else { None });
         let origin = Some(vec![0; shard_dims.len()]);
         let corners = match sharding.map(|sharding| &sharding.kind) {
             None | Some(ShardingKind::Replicated) => vec![origin; grid.partitions],
             Some(ShardingKind::Maximal(owner)) => (0..grid.partitions as i64)
-                .map(|device| origin.clone().filter(|_| device == *owner))
+                .map(|device| {
+                    if device == *owner {
+                        origin.clone()
+                    } else {
+                        None
+                    }
+                })
                 .collect(),
             Some(ShardingKind::Tiled(tiling))
                 if tiling

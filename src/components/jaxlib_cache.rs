@@ -164,8 +164,8 @@ pub(super) fn install(wanted: &[Requirements], again: bool) -> Result<Python> {
         suited.map(move |python| (release, python))
     });
     // A cache that was copied from another machine names that machine's Python.
-    for (release, python) in pairs.clone().filter(|_| !again) {
-        if let Some(found) = release.open(python)? {
+    for (release, python) in pairs.clone() {
+        if !again && let Some(found) = release.open(python)? {
             return Ok(found);
         }
     }

@@ -52,8 +52,9 @@ pub enum ReplicaGroups {
 pub(super) fn device_count(sizes: impl IntoIterator<Item = i64>) -> Result<i64> {
     sizes
         .into_iter()
-        .try_fold(1_i64, |product, size| {
-            product.checked_mul(size).filter(|_| size > 0)
+        .try_fold(1_i64, |product, size| match size {
+            1.. => product.checked_mul(size),
+            _ => None,
         })
         .filter(|&count| count <= MOST_DEVICES)
         .ok_or_else(|| {

@@ -105,14 +105,13 @@ impl Attributes {
 impl Instruction {
     /// Without a name; [`Computation::add`](super::Computation::add) gives it one.
     pub fn new(opcode: Opcode, shape: Shape, operands: impl IntoIterator<Item = InstrId>) -> Self {
-        let (name, attributes, place) = Default::default();
         Self {
             opcode,
             shape,
             operands: operands.into_iter().collect(),
-            name,
-            attributes,
-            place,
+            name: Default::default(),
+            attributes: Default::default(),
+            place: Default::default(),
         }
     }
 
@@ -294,11 +293,11 @@ impl Instruction {
     /// `name=value`, or the opcode when the attribute is not stored.
     pub fn attribute_span(&self, attr: impl Into<Attr>) -> Option<Range<usize>> {
         let at = |offset: u32| self.place.attributes.saturating_add(offset);
-        let entry = self
-            .attributes
+        if self.place.attributes == 0 {
+            return self.opcode_span();
+        }
+        self.attributes
             .entry(attr.into())
-            .filter(|_| self.place.attributes > 0);
-        entry
             .and_then(|entry| span(at(entry.span.start), at(entry.span.end)))
             .or_else(|| self.opcode_span())
     }

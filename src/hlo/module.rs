@@ -247,7 +247,10 @@ impl Module {
             .collect();
         let removed: Vec<_> = removed.into_values().cloned().collect();
         self.header.opaque_fields.retain(|field| !remove(field));
-        for computation in self.computations_mut().filter(|_| !removed.is_empty()) {
+        if removed.is_empty() {
+            return removed;
+        }
+        for computation in self.computations_mut() {
             computation.opaque_fields.retain(|field| !remove(field));
             computation.for_each_mut(|_, instruction| {
                 let kept: Vec<_> = instruction

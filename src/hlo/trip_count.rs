@@ -91,11 +91,10 @@ fn part(computation: &Computation, state: InstrId, slot: Slot) -> Option<InstrId
     let Some(index) = slot else {
         return Some(state);
     };
-    computation[state]
-        .operands
-        .get(index)
-        .copied()
-        .filter(|_| computation[state].opcode == Opcode::Tuple)
+    match computation[state].opcode {
+        Opcode::Tuple => computation[state].operands.get(index).copied(),
+        _ => None,
+    }
 }
 
 fn constant(computation: &Computation, id: InstrId) -> Option<i128> {
@@ -104,8 +103,8 @@ fn constant(computation: &Computation, id: InstrId) -> Option<i128> {
     } else {
         id
     };
-    computation[source]
-        .literal()
-        .filter(|_| computation[source].opcode == Opcode::Constant)?
-        .integer(0)
+    match computation[source].opcode {
+        Opcode::Constant => computation[source].literal()?.integer(0),
+        _ => None,
+    }
 }

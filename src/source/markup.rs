@@ -276,7 +276,9 @@ fn log_text(text: &str) -> Vec<Replacement> {
         }
     }
     // A text proto's last fields come after its last brace.
-    if let Some((kept, end)) = closed.filter(|_| format != Format::HloProtoText) {
+    if let Some((kept, end)) = closed
+        && format != Format::HloProtoText
+    {
         found.truncate(kept);
         found.push((end..text.len(), ""));
     }

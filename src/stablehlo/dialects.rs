@@ -95,10 +95,10 @@ fn mhlo_op<'t>(token: &'t str, next: &str) -> Option<&'t str> {
         true => next.starts_with('('),
         false => !next.starts_with(['=', ',', '}']) || token == "mhlo.return",
     };
-    token
-        .trim_matches('"')
-        .strip_prefix("mhlo.")
-        .filter(|_| is_op)
+    if !is_op {
+        return None;
+    }
+    token.trim_matches('"').strip_prefix("mhlo.")
 }
 
 fn has_twin(kind: &str) -> bool {
@@ -226,7 +226,10 @@ pub fn for_compiler(text: &str, edits: &mut Edits) {
     let code = &text[..resources.start.unwrap_or(text.len())];
     let mut resume = 0;
     for (at, token) in syntax::tokens(code) {
-        let Some(name) = token.strip_prefix('#').filter(|_| at >= resume) else {
+        if at < resume {
+            continue;
+        }
+        let Some(name) = token.strip_prefix('#') else {
             continue;
         };
         let is_alias = !name.contains('.') && !code[at + token.len()..].starts_with('<');

@@ -63,11 +63,10 @@ impl<'b> Exported<'b> {
         while let Some(table) = all.last().map(|last| last.table)
             && let Some(at) = table.field(VJP)
         {
-            let vjp = Self::try_read(bytes, table.table(at));
-            all.push(
-                vjp.filter(|_| all.len() < HIGHEST_ORDER)
-                    .ok_or_else(damaged)?,
-            );
+            if all.len() >= HIGHEST_ORDER {
+                return Err(damaged());
+            }
+            all.push(Self::try_read(bytes, table.table(at)).ok_or_else(damaged)?);
         }
         Ok(all)
     }

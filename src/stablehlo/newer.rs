@@ -233,8 +233,8 @@ pub fn from_stand_ins(text: String) -> String {
     let mut edits = Edits::default();
     for (at, token) in syntax::tokens(&text).filter(|(_, token)| token.starts_with(&quoted)) {
         let name = own_name(token.trim_matches('"'));
-        match Written::read(&text, at, token).filter(|_| is_known(name)) {
-            Some(op) => {
+        match Written::read(&text, at, token) {
+            Some(op) if is_known(name) => {
                 let custom = format!(
                     "{name} {}{} : {}",
                     join(&op.operands),
@@ -243,8 +243,8 @@ pub fn from_stand_ins(text: String) -> String {
                 );
                 op.replace(&text, &custom, &mut edits);
             }
-            None if library_lacks(name) => edits.delete(at + 1..at + quoted.len()),
-            None => {}
+            _ if library_lacks(name) => edits.delete(at + 1..at + quoted.len()),
+            _ => {}
         }
     }
     edits.apply(&text)

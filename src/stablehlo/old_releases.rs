@@ -43,7 +43,10 @@ fn respell_typed_calls(text: &str, edits: &mut Edits) {
             .attribute("api_version")
             .zip(call.attribute("backend_config"));
         // The generic form's properties take no attribute of another dialect.
-        let Some((version, config)) = attributes.filter(|_| !call.op.text.starts_with('"')) else {
+        if call.op.text.starts_with('"') {
+            continue;
+        }
+        let Some((version, config)) = attributes else {
             continue;
         };
         if version.value.text.starts_with('4') {

@@ -89,9 +89,8 @@ impl Cluster {
                 Fault::Environment,
                 format!("{nodes} did not come within {waited} s"),
             )
-        } else if let Some(nodes) = after("stragglers")
-            .and_then(nodes_in)
-            .filter(|_| !log.contains("Connected to"))
+        } else if !log.contains("Connected to")
+            && let Some(nodes) = after("stragglers").and_then(nodes_in)
         {
             (Fault::Environment, format!("{nodes} did not come"))
         } else if log.contains("Failed to start RPC server") || log.contains("No address added") {

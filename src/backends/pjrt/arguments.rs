@@ -152,7 +152,9 @@ impl Arguments {
             direct.push((&*host, &*buffers));
         }
         let mut bytes = 0;
-        if let Some(staging) = self.staging.as_mut().filter(|_| !staged.is_empty()) {
+        if !staged.is_empty()
+            && let Some(staging) = &mut self.staging
+        {
             let tensors: Vec<&Tensor> = staged.iter().map(|(tensor, _)| *tensor).collect();
             bytes += tensors
                 .iter()

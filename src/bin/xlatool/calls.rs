@@ -61,9 +61,10 @@ impl Calls {
                 .with_help("name a new file for the manifest"));
         }
         let as_library = |path: &PathBuf| {
-            crate::adopt::python_module(path.to_str()?)
-                .ok()
-                .filter(|_| !path.exists())
+            if path.exists() {
+                return None;
+            }
+            crate::adopt::python_module(path.to_str()?).ok()
         };
         let libraries: Vec<String> = self.paths.iter().filter_map(as_library).collect();
         if libraries.len() == self.paths.len() {

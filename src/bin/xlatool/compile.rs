@@ -182,12 +182,11 @@ impl Compile {
             Emit::Vmfb => compilation.code()?,
             Emit::Hsaco => self.write_code_objects(&compilation.code()?)?.into(),
         };
-        terminal::emit(
-            self.output
-                .as_deref()
-                .filter(|_| ![Emit::Hsaco, Emit::Passes].contains(&emit)),
-            &product,
-        )
+        match emit {
+            // `-o` is their folder, and the product is its listing.
+            Emit::Hsaco | Emit::Passes => terminal::emit(None, &product),
+            _ => terminal::emit(self.output.as_deref(), &product),
+        }
     }
 
     /// The cards for XLA, or the target for IREE.

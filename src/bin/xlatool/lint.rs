@@ -1,5 +1,6 @@
 //! `xlatool lint`: names the lines that make a program slow, without running it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -90,6 +91,17 @@ impl Lint {
                 Err(error) => errors.push(error),
             }
         }
+        // A function that was compiled for several shapes has the same finding in each module.
+        let mut seen = BTreeSet::new();
+        found.retain(|(_, finding)| match &finding.source {
+            Some(source) => seen.insert((
+                finding.rule,
+                source.clone(),
+                finding.module.clone(),
+                finding.message.clone(),
+            )),
+            None => true,
+        });
         let located = Vec::from_iter(found.iter().map(|(file, finding)| located(file, finding)));
         match if self.json { Format::Json } else { self.format } {
             Format::Text => terminal::print(String::from_iter(found.iter().map(describe)))?,

@@ -166,7 +166,9 @@ impl Migrate {
         let folder = (self.verify || self.trampolines.is_some())
             .then(|| batch.folder(kernels.manifest()))
             .transpose()?;
-        if let Some(folder) = folder.as_ref().filter(|_| self.verify) {
+        if self.verify
+            && let Some(folder) = &folder
+        {
             self.prove(&batch, folder, &kernels)?;
         }
         self.deliver(

@@ -63,12 +63,12 @@ pub fn report(error: Error) {
     for error in error.into_list() {
         let mut text = String::new();
         // Editors jump to the first place that they see, and excerpts come in the file's order.
-        if let Some(place) = error.place().filter(|_| {
-            error
-                .labels()
-                .iter()
-                .any(|(span, _)| span.start < error.labels()[0].0.start)
-        }) {
+        let labels = error.labels();
+        if labels
+            .iter()
+            .any(|(span, _)| span.start < labels[0].0.start)
+            && let Some(place) = error.place()
+        {
             text = format!("{}:{}:{}: ", place.file, place.line, place.column);
         }
         match handler.render_report(&mut text, &error) {

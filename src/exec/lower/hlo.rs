@@ -169,11 +169,10 @@ fn special_layouts(module: &Module, grid: Grid) -> Option<Signature> {
             .layout()
             .is_some_and(|layout| !layout.is_row_major() || !layout.is_plain())
     };
-    let signature = module
-        .header
-        .entry_layout
-        .as_ref()
-        .filter(|_| grid.partitions == 1 || grid.is_per_partition)?;
+    if grid.partitions != 1 && !grid.is_per_partition {
+        return None;
+    }
+    let signature = module.header.entry_layout.as_ref()?;
     signature
         .parameters
         .iter()

@@ -70,11 +70,12 @@ fn transfer(
             .map(|&operand| computation[operand].shape.with_default_layout())
             .collect(),
     );
-    let received = payload
-        .leaves()
-        .into_iter()
-        .filter(|_| is_incoming)
-        .map(Shape::with_default_layout);
+    let received = if is_incoming {
+        payload.leaves()
+    } else {
+        Vec::new()
+    };
+    let received = received.into_iter().map(Shape::with_default_layout);
     let call = Instruction::new(
         Opcode::CustomCall,
         Shape::tuple(received.chain([Shape::token()])),

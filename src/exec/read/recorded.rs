@@ -60,7 +60,10 @@ impl Program {
             return Err(Error::input(message).with_help(HELP));
         }
         let fit_one = |(array, port): (&RecordedArray, &Port)| {
-            let Some(stored) = record.array(array)?.filter(|_| !port.is_token()) else {
+            if port.is_token() {
+                return Ok(None);
+            }
+            let Some(stored) = record.array(array)? else {
                 return Ok(None);
             };
             let dims = port.whole(self.outline.grid).dims;

@@ -34,7 +34,10 @@ pub(super) fn lend_constants(
         ]);
     }
     // The compiler's passes fold constants, so a later stage has other values.
-    let original = dump.stablehlo().filter(|_| *stage == Stage::Before);
+    let original = match stage {
+        Stage::Before => dump.stablehlo(),
+        _ => None,
+    };
     let mut reasons = Vec::new();
     for file in dump.proto(*stage).into_iter().chain(original) {
         let values = Source::read(file).and_then(|sibling| match Some(file) == original {

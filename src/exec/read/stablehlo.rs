@@ -176,7 +176,10 @@ fn specialized(
         return Ok(None);
     }
     let shape = |(index, argument): (usize, &Declaration<'_>)| {
-        let dims = given[index].as_ref().filter(|_| symbolic(argument))?;
+        if !symbolic(argument) {
+            return None;
+        }
+        let dims = given[index].as_ref()?;
         Some(dims.iter().map(|&size| size as i64).collect())
     };
     let shapes = arguments.iter().enumerate().map(shape).collect();
@@ -254,7 +257,7 @@ fn outline<'t>(text: &'t str, options: &ReadOptions) -> Result<Option<Outline>> 
     }
     let grid = Grid::new(count(options.replicas, "mhlo.num_replicas")?, partitions)?;
     Ok(Some(Outline {
-        name: name.into_owned(),
+        name: scan::module_name(text).unwrap_or(&name).to_owned(),
         parameters,
         results,
         grid,

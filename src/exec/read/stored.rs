@@ -75,10 +75,10 @@ impl StoredExecutable {
             ))
             .with_help("upgrade xlatool, or compile the module again"));
         }
-        let (length, rest) = rest
-            .split_first_chunk()
-            .filter(|_| blake3::hash(content) == *hash)
-            .ok_or_else(damaged)?;
+        if blake3::hash(content) != *hash {
+            return Err(damaged());
+        }
+        let (length, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
         let (header, executable) = rest
             .split_at_checked(u32::from_le_bytes(*length) as usize)
             .ok_or_else(damaged)?;

@@ -50,9 +50,8 @@ pub(super) fn adopt(
     {
         // One array of a shard's size can only be meant for every partition.
         let replicated = (dims == Some(&port.dims)).then(|| ShardingKind::Replicated.into());
-        if let Some(sharding) = sharding
-            .or(replicated)
-            .filter(|_| is_whole(port, dims) != Some(false))
+        if let Some(sharding) = sharding.or(replicated)
+            && is_whole(port, dims) != Some(false)
         {
             make_whole(port, &sharding, dims);
         }

@@ -154,8 +154,10 @@ impl Record {
 
     pub(super) fn read(folder: &Path, stem: &str) -> Result<Option<Self>> {
         // The hook writes the module after its record, and may be killed in between.
-        let is_whole = folder.join(stem).join("module.mlir").is_file();
-        let Some((number, _)) = number_and_name(stem).filter(|_| is_whole) else {
+        if !folder.join(stem).join("module.mlir").is_file() {
+            return Ok(None);
+        }
+        let Some((number, _)) = number_and_name(stem) else {
             return Ok(None);
         };
         Ok(Some(Self {

@@ -42,10 +42,10 @@ pub(super) fn role(file: &str) -> Option<Role<'_>> {
     } else {
         // The device comes between, and a card's name has a dot of its own: `sm_9.0a_gpu_`.
         let before = base.strip_suffix("after_optimizations")?;
-        let of_card = before
-            .rsplit_once(".sm_")
-            .filter(|_| before.ends_with("_gpu_"));
-        (of_card.or(before.rsplit_once('.'))?.0, Stage::Optimized)
+        match before.rsplit_once(".sm_") {
+            Some((stem, _)) if before.ends_with("_gpu_") => (stem, Stage::Optimized),
+            _ => (before.rsplit_once('.')?.0, Stage::Optimized),
+        }
     };
     Some(Role { stem, stage, form })
 }

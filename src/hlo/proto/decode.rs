@@ -47,13 +47,12 @@ pub(super) fn decode_module(bytes: Bytes, depth: usize) -> Result<Module> {
     let schedules = sequences
         .map(|entry| (entry.key, entry.value.unwrap_or_default().instruction_ids))
         .collect();
-    let (computations, shapes) = Default::default();
     let mut decoder = Decoder {
         module,
-        computations,
+        computations: Default::default(),
         schedules,
         payloads: proto.payloads,
-        shapes,
+        shapes: Default::default(),
     };
     for bytes in proto.computations {
         decoder.computation(bytes)?;

@@ -150,14 +150,13 @@ struct Encoder<'a> {
 
 impl<'a> Encoder<'a> {
     fn new(module: &'a Module, first_ids: Vec<i64>) -> Self {
-        let (computation_names, instruction_names, shapes) = Default::default();
         let mut encoder = Self {
             module,
-            computation_names,
-            instruction_names,
+            computation_names: Default::default(),
+            instruction_names: Default::default(),
             is_fused: vec![false; module.id_limit()],
             first_ids,
-            shapes,
+            shapes: Default::default(),
         };
         let may_clash = !names::are_in_order(module.instructions().map(Instruction::name));
         let mut computations = Uniquer::default();

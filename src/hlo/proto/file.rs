@@ -99,10 +99,10 @@ pub fn is_wrapped(bytes: &[u8]) -> bool {
 /// The file `original` with its module replaced, and whatever wraps it kept.
 pub fn replace_module(original: &[u8], module: &Module) -> Result<Vec<u8>> {
     fn rewrap(wrapper: &[u8], depth: usize, module: Vec<u8>) -> Vec<u8> {
-        let Some(inner) = wire::children(wrapper, INNER_FIELD)
-            .next()
-            .filter(|_| depth > 0)
-        else {
+        if depth == 0 {
+            return module;
+        }
+        let Some(inner) = wire::children(wrapper, INNER_FIELD).next() else {
             return module;
         };
         let mut out = Vec::new();

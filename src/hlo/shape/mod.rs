@@ -63,7 +63,11 @@ impl Shape {
             },
             false,
         );
-        let layout = layout.filter(|_| element_type.is_array());
+        let layout = if element_type.is_array() {
+            layout
+        } else {
+            None
+        };
         Self(Arc::new(Parts {
             element_type,
             dimensions,
@@ -181,7 +185,10 @@ impl Shape {
 
     /// The array that a buffer shape holds.
     pub fn buffer_array(&self) -> Option<&Shape> {
-        self.0.elements.first().filter(|_| !self.is_tuple())
+        if self.is_tuple() {
+            return None;
+        }
+        self.0.elements.first()
     }
 
     pub fn is_array(&self) -> bool {
@@ -329,7 +336,7 @@ impl Shape {
 
     pub fn with_layout(&self, layout: Option<Layout>) -> Self {
         Self(Arc::new(Parts {
-            layout: layout.filter(|_| self.is_array()),
+            layout: if self.is_array() { layout } else { None },
             ..Parts::clone(&self.0)
         }))
     }

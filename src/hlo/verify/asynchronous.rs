@@ -262,9 +262,11 @@ pub(super) fn async_done(op: &Op) -> Result<()> {
     expect_started(op, Opcode::AsyncStart)?;
     let start = op.source(0);
     let bound = in_flight(op, 1)?;
-    match start.calls().filter(|_| start.opcode == Opcode::AsyncStart) {
-        Some(id) => op.expect_result(&op.context.callee(id).root().shape),
-        None if is_prefix(bound, &op.shape) => Ok(()),
-        None => Err(op.at_result(bound)),
+    match start.calls() {
+        Some(id) if start.opcode == Opcode::AsyncStart => {
+            op.expect_result(&op.context.callee(id).root().shape)
+        }
+        _ if is_prefix(bound, &op.shape) => Ok(()),
+        _ => Err(op.at_result(bound)),
     }
 }

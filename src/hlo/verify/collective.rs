@@ -216,7 +216,9 @@ pub(super) fn reduce_scatter(op: &Op) -> Result<()> {
 pub(super) fn all_reduce(op: &Op) -> Result<()> {
     op.required(Attr::ToApply, op.to_apply())?;
     group_size(op)?;
-    if let Some(found @ ..=0) = op.channel_id().filter(|_| op.opcode == Opcode::AllReduce) {
+    if op.opcode == Opcode::AllReduce
+        && let Some(found @ ..=0) = op.channel_id()
+    {
         return Err(op.at_attribute(
             Rule::Channel,
             Attr::ChannelId,

@@ -35,13 +35,11 @@ pub(super) fn check(context: &Context, errors: &mut Vec<Error>) {
             ));
         }
     }
-    for unknown in header
-        .unknown_attributes
-        .iter()
-        .filter(|_| !context.options.unknown_attributes)
-    {
+    for unknown in &header.unknown_attributes {
         // XLA keeps adding settings here, so only a near miss is taken for a mistake.
-        if let Some(name) = closest(&unknown.name, KNOWN) {
+        if !context.options.unknown_attributes
+            && let Some(name) = closest(&unknown.name, KNOWN)
+        {
             let error = error(
                 header,
                 Rule::UnknownAttribute,

@@ -17,7 +17,10 @@ fn error(op: &Op, rule: Rule, problem: impl std::fmt::Display) -> Error {
 }
 
 pub(super) fn check(op: &Op) -> Result<()> {
-    let Some(sharding) = op.sharding().filter(|_| !op.shape.is_token()) else {
+    if op.shape.is_token() {
+        return Ok(());
+    }
+    let Some(sharding) = op.sharding() else {
         return Ok(());
     };
     sharding

@@ -60,11 +60,10 @@ fn apply(
                     .iter()
                     .all(|&each| computation[each].shape.is_static())
         };
-        let identity = arithmetic::identity(node, fast_math)
-            .or_else(|| movement::identity(node))
-            .filter(|_| is_static());
+        let identity = arithmetic::identity(node, fast_math).or_else(|| movement::identity(node));
         let shape = node.shape.clone();
         let simpler = match identity {
+            Some(_) if !is_static() => return outcome,
             Some(Identity::Value(value)) if rewriter.stands_in(computation, value, id) => {
                 return Outcome::Equals(value);
             }

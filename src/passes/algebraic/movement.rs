@@ -62,10 +62,7 @@ pub(super) fn identity(node: Node) -> Option<Identity> {
             operand.inside(Broadcast)?,
             pick(node.dimensions(), operand.dimensions()),
         ),
-        Reverse => operand
-            .inside(Reverse)
-            .filter(|_| operand.dimensions() == node.dimensions())?
-            .value(),
+        Reverse if operand.dimensions() == node.dimensions() => operand.inside(Reverse)?.value(),
         Slice => slice_of_slice(node, operand.inside(Slice)?)?,
         Concatenate => concatenate(node)?,
         Conditional => taken_branch(node)?,

@@ -31,7 +31,9 @@ pub(super) fn as_loop(module: &mut Module, outer: &mut Computation, id: InstrId)
     start.extend(carries);
     let mut state = outer.add_tuple(&start);
     let state_shape = outer[state].shape.clone();
-    if let Some(combiner) = scan.to_apply().filter(|_| length > 0) {
+    if length > 0
+        && let Some(combiner) = scan.to_apply()
+    {
         let mut condition = Computation::new(format!("{}.condition", scan.name()));
         let parameter = condition.add(Instruction::parameter(0, state_shape.clone()));
         let step = condition.add_element(parameter, 0);

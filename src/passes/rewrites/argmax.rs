@@ -104,7 +104,10 @@ fn extreme_of(combiner: &Computation) -> Option<(Opcode, f64)> {
     let mut reasons = index.operand(0).of(Opcode::Or)?.either_way().into_iter();
     let fits = (numbers(value), numbers(index)) == (vec![0, 2], vec![1, 3])
         && reasons.any(|(better, tie)| better.id == value.operands[0] && is_tie(tie));
-    match comparisons(value.operand(0), Opcode::Or).filter(|_| fits)? {
+    if !fits {
+        return None;
+    }
+    match comparisons(value.operand(0), Opcode::Or)? {
         [(Direction::Ne, own), (direction, pair)] if own == [0, 0] && pair == [0, 2] => {
             match direction {
                 Direction::Gt => Some((Opcode::Maximum, f64::NEG_INFINITY)),

@@ -113,7 +113,10 @@ pub(super) fn varies_along(node: Node, axis: usize) -> bool {
         if extent(node)[axis] == 1 || node.splat().is_some() {
             return false;
         }
-        let Some(sources) = through(node, axis).filter(|_| depth > 0) else {
+        if depth == 0 {
+            return true;
+        }
+        let Some(sources) = through(node, axis) else {
             return true;
         };
         let source_varies = |(at, axis): (usize, Option<usize>)| {

@@ -295,9 +295,10 @@ impl<'c> Graph<'c> {
         };
         let sizes = extent(self.node(seed));
         let choice = |axis: usize| {
-            let axes = self
-                .follow(region, seed, axis)
-                .filter(|_| sizes[axis] > 1)?;
+            if sizes[axis] <= 1 {
+                return None;
+            }
+            let axes = self.follow(region, seed, axis)?;
             Some((reread(&axes), axis, axes))
         };
         let mut choices: Vec<_> = (0..sizes.len()).filter_map(choice).collect();

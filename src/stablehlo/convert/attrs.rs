@@ -193,7 +193,8 @@ pub fn from_hlo(
             Some(value) => Some(value.clone()),
             None if matches!(form, Form::Groups) => Some(ReplicaGroups::List(Vec::new()).into()),
             None if source == hlo::Attr::TransposeA => Some(hlo::Transpose::NoTranspose.into()),
-            None => source.default_value().filter(|_| always),
+            None if always => source.default_value(),
+            None => None,
         };
         let Some(value) = value else { continue };
         let attr = write(&value, form, counterpart.op.starts_with("chlo.")).ok_or(source.name())?;

@@ -53,7 +53,10 @@ fn substitute() -> Result<Option<Jaxlib>> {
     let Err(error) = components::locate(Component::Mlir) else {
         return Ok(None);
     };
-    let Some(jaxlib) = installed().filter(|_| !interrupt::is_pending()) else {
+    if interrupt::is_pending() {
+        return Err(error);
+    }
+    let Some(jaxlib) = installed() else {
         return Err(error);
     };
     worker::note(format!(

@@ -37,7 +37,10 @@ impl Quantized {
         let (storage, rest) = head.split_at(head.find(['<', ':'])?);
         let is_unsigned = storage.starts_with('u');
         let bits: u32 = storage.trim_start_matches(['s', 'u', 'i']).parse().ok()?;
-        let count = Some(1i64 << bits.min(32)).filter(|_| bits <= 32)?;
+        if bits > 32 {
+            return None;
+        }
+        let count = 1i64 << bits;
         let (range, rest) = match rest.strip_prefix('<').and_then(|rest| rest.split_once('>')) {
             Some((range, rest)) => {
                 let (min, max) = range.split_once(':')?;
@@ -203,7 +206,10 @@ fn promote(builder: &mut Builder, op: &mut Op, values: &Values) -> Option<()> {
         };
         let to = values.get(&op.results[index % op.results.len()])?;
         if from != to {
-            let real = from.dequantize(builder, *operand).filter(|_| is_regular)?;
+            if !is_regular {
+                return None;
+            }
+            let real = from.dequantize(builder, *operand)?;
             *operand = to.quantize(builder, real)?;
         }
     }

@@ -127,7 +127,9 @@ impl Refiner<'_> {
                 _ => op.attrs.set(name, MlirAttr::array(values)),
             }
         }
-        if let Some(callee) = callee.filter(|_| op.kind() == "reduce_window") {
+        if let Some(callee) = callee
+            && op.kind() == "reduce_window"
+        {
             op.regions.push(
                 self.body_of(&callee)
                     .ok_or_else(|| op.error("has no reduction"))?,

@@ -25,7 +25,10 @@ impl Fractions {
         let ty = module.type_of(result).as_tensor()?;
         // Narrower types are computed in a wider one, and would round differently here.
         let is_single = ty.element_count() == Some(1) && matches!(&*ty.element, "f32" | "f64");
-        let format = FloatFormat::of(element_type(&ty.element)?).filter(|_| is_single)?;
+        if !is_single {
+            return None;
+        }
+        let format = FloatFormat::of(element_type(&ty.element)?)?;
         let operand = |index: usize| {
             let value = op.operands.get(index)?;
             let integer = || {
@@ -53,7 +56,10 @@ impl Fractions {
     /// The result of an op that converts one of them to a size.
     pub fn truncated(&self, op: &Op, result: &TensorType) -> Option<Vec<i64>> {
         let is_size = op.kind() == "convert" && matches!(&*result.element, "i32" | "i64");
-        let value = *self.0.get(op.operands.first()?).filter(|_| is_size)?;
+        if !is_size {
+            return None;
+        }
+        let value = *self.0.get(op.operands.first()?)?;
         let is_annotated = op.attrs.iter().any(|(name, _)| name.contains('.'));
         (value.abs() <= f64::from(i32::MAX) && !is_annotated).then(|| vec![value as i64])
     }

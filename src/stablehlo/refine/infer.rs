@@ -106,10 +106,10 @@ fn broadcast(op: &Op, operands: &[Type]) -> Option<Vec<i64>> {
     let mut dims = vec![1; rank];
     for sizes in operands.iter().map(Type::dims) {
         let at_end = || (rank - sizes.len()..rank).map(|axis| axis as i64).collect();
-        let axes = listed
-            .clone()
-            .filter(|_| sizes.len() < rank)
-            .unwrap_or_else(at_end);
+        let axes = match &listed {
+            Some(listed) if sizes.len() < rank => listed.clone(),
+            _ => at_end(),
+        };
         for (axis, &size) in axes.into_iter().zip(sizes).filter(|&(_, &size)| size != 1) {
             let slot = dims
                 .get_mut(axis as usize)

@@ -50,18 +50,17 @@ pub fn refine(module: &MlirModule, specialization: &Specialization) -> Result<Ml
         .functions()
         .map(|function| (function.symbol(), function))
         .collect();
-    let (copies, known, sums, instances, names, active) = Default::default();
     let mut refiner = Refiner {
         module,
         functions,
         out,
-        copies,
-        known,
-        sums,
+        copies: Default::default(),
+        known: Default::default(),
+        sums: Default::default(),
         fractions: Default::default(),
-        instances,
-        names,
-        active,
+        instances: Default::default(),
+        names: Default::default(),
+        active: Default::default(),
     };
     refiner.out.ops = module
         .ops
@@ -84,7 +83,7 @@ pub fn refine(module: &MlirModule, specialization: &Specialization) -> Result<Ml
     let entry = module.entry()?;
     let has_index = is_platform_index(entry, 0) && specialization.platform_index.is_some();
     refiner.instance(entry, entry_facts(module, entry, specialization)?)?;
-    if let Some(main) = refiner.out.ops.last_mut().filter(|_| has_index) {
+    if has_index && let Some(main) = refiner.out.ops.last_mut() {
         drop_platform_argument(
             main,
             &refiner.out.types,
@@ -109,9 +108,8 @@ fn entry_facts(
 ) -> Result<Vec<Facts>> {
     let mut types = module.types_of(&entry.region(0)?.values());
     let mut facts = Vec::new();
-    if let Some(index) = specialization
-        .platform_index
-        .filter(|_| is_platform_index(entry, 0))
+    if let Some(index) = specialization.platform_index
+        && is_platform_index(entry, 0)
     {
         facts.push((types.remove(0), Some(vec![index as i64])));
     }
@@ -451,9 +449,8 @@ impl<'m> Refiner<'m> {
                 .zip(&sharding.dimensions)
                 .map(size)
                 .collect::<Option<_>>()?;
-            let known = known
-                .clone()
-                .filter(|_| dims.is_empty() && list == "in_shardings");
+            let is_scalar_input = dims.is_empty() && list == "in_shardings";
+            let known = if is_scalar_input { known.clone() } else { None };
             Some((Type::tensor(dims, &tensor.element), known))
         };
         let shardings = op
@@ -554,6 +551,12 @@ fn loop_facts(op: &Op, operands: &[Facts]) -> Vec<Facts> {
     operands
         .iter()
         .enumerate()
-        .map(|(index, (ty, known))| (ty.clone(), known.clone().filter(|_| is_fixed(index))))
+        .map(|(index, (ty, known))| {
+            if is_fixed(index) {
+                (ty.clone(), known.clone())
+            } else {
+                (ty.clone(), None)
+            }
+        })
         .collect()
 }

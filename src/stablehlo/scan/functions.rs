@@ -111,6 +111,14 @@ fn module_span(text: &str, start: usize) -> Result<Range<usize>> {
     Ok(start..lexer.group()?.end())
 }
 
+/// The outermost module's name, where it is written as `module @jit_step`.
+pub fn module_name(text: &str) -> Option<&str> {
+    let mut lexer = Lexer::at(text, find_ops(text, "module").next()?);
+    lexer.take().ok()?;
+    let name = lexer.take().ok()?.piece.text.strip_prefix('@')?;
+    Some(name.trim_matches('"'))
+}
+
 /// The attributes of the outermost module, such as `mhlo.num_partitions`.
 pub fn module_attributes(text: &str) -> Result<Option<Dictionary<'_>>> {
     for start in find_ops(text, "module") {

@@ -17,7 +17,9 @@ mod types;
 pub use attributes::{Attribute, Dictionary, list_items};
 pub use calls::{CustomCall, custom_calls};
 pub use edits::Edits;
-pub use functions::{Declaration, Function, entry_function, functions, module_attributes};
+pub use functions::{
+    Declaration, Function, entry_function, functions, module_attributes, module_name,
+};
 pub use lexer::{Kind, Lexer};
 pub use locations::call_stack;
 pub use search::{Aliases, find_outside_strings};

@@ -104,9 +104,12 @@ pub fn to_generic(text: &str) -> Result<Edits> {
         let mut cursor = Cursor::new(text, at + token.len());
         let name = token.trim_matches('"');
         let quoted = token.starts_with('"');
-        let Some(parts) = parts(name).filter(|_| !cursor.rest().starts_with(['=', '}'])) else {
+        let Some(parts) = parts(name) else {
             continue;
         };
+        if cursor.rest().starts_with(['=', '}']) {
+            continue;
+        }
         if let Some((symbol, _)) = (names_meshes && name == "sdy.mesh")
             .then(|| mesh_definition(cursor))
             .flatten()

@@ -33,15 +33,14 @@ pub(super) struct Gathered {
 
 impl Gathered {
     pub fn new(opcode: Opcode, base: usize) -> Self {
-        let (attributes, seen, branches, unknown, first_unknown) = Default::default();
         Self {
             opcode,
             base,
-            attributes,
-            seen,
-            branches,
-            unknown,
-            first_unknown,
+            attributes: Default::default(),
+            seen: Default::default(),
+            branches: Default::default(),
+            unknown: Default::default(),
+            first_unknown: Default::default(),
         }
     }
 
@@ -148,10 +147,10 @@ pub(super) fn lookup(opcode: Opcode, key: &str) -> Option<Attr> {
         key => key,
     };
     // A parameter's number and a constant's literal stand in the place of operands.
+    let has_own = !matches!(opcode, Opcode::Parameter | Opcode::Constant);
     let own = opcode
         .attributes()
-        .filter(|_| !matches!(opcode, Opcode::Parameter | Opcode::Constant));
-    let own = own.filter(|&attr| attr != Attr::UnknownOpcode);
+        .filter(|&attr| has_own && attr != Attr::UnknownOpcode);
     own.chain(Attr::COMMON.iter().copied())
         .find(|attr| attr.name() == key)
 }
@@ -165,7 +164,7 @@ impl<'a> Reader<'a> {
     ) -> Result<()> {
         let opcode = instruction.opcode;
         let base = self.cursor.at;
-        let line = self.rest_of_line().filter(|_| allowed);
+        let line = if allowed { self.rest_of_line() } else { None };
         if let Some(attributes) =
             line.and_then(|line| self.take_known(opcode, line, base + line.len()))
         {
@@ -232,8 +231,9 @@ impl<'a> Reader<'a> {
             [end.min(self.cursor.at)..end.max(self.cursor.at)]
             .trim_ascii()
             .is_empty();
-        if let Some(spelling) =
-            spelling.filter(|_| is_whole && !parameter.has(Attr::ControlPredecessors))
+        if let Some(spelling) = spelling
+            && is_whole
+            && !parameter.has(Attr::ControlPredecessors)
         {
             self.attribute_lists
                 .insert((Opcode::Parameter, spelling), parameter.attributes.clone());

@@ -100,15 +100,14 @@ fn read_module(mut cursor: Cursor<'_>) -> (Option<Module>, Vec<Error>) {
     let spellings = (cursor.text.len() >> 10).min(MOST_RESERVED_SPELLINGS);
     cursor.values.reserve(spellings);
     let attribute_lists = FxHashMap::with_capacity_and_hasher(spellings, Default::default());
-    let (module, computations, anonymous, errors) = Default::default();
     let mut reader = Reader {
         cursor,
-        module,
-        computations,
+        module: Default::default(),
+        computations: Default::default(),
         attribute_lists,
-        anonymous,
+        anonymous: Default::default(),
         no_shape: Shape::tuple([]),
-        errors,
+        errors: Default::default(),
         has_gaps: false,
     };
     if let Err(error) = reader.module() {
@@ -247,12 +246,11 @@ impl<'a> Reader<'a> {
 
     /// The braces and the instructions between them.
     fn body(&mut self, name: &str) -> Result<Computation> {
-        let (names, elements, root) = Default::default();
         let mut scope = Scope {
             computation: Computation::new(name),
-            names,
-            elements,
-            root,
+            names: Default::default(),
+            elements: Default::default(),
+            root: Default::default(),
         };
         self.cursor.expect(b'{')?;
         while !self.cursor.eat(b'}') {

@@ -106,10 +106,10 @@ impl<'a> Reader<'a> {
             &mut root,
             start.operands.first().map(|&id| &scope.computation[id]),
         )?;
-        let callee = root
-            .to_apply()
-            .filter(|_| wrapped == Opcode::Call)
-            .or(root.calls());
+        let callee = match wrapped {
+            Opcode::Call => root.to_apply().or(root.calls()),
+            _ => root.calls(),
+        };
         let id = computation.add(root);
         computation.set_root(id);
         let arity = if let Arity::Fixed(count) = wrapped.arity() {

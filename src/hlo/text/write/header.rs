@@ -56,7 +56,9 @@ impl Printer<'_> {
         } else {
             header.entry_layout.clone()
         };
-        if let Some(layout) = layout.filter(|_| self.options.layouts) {
+        if let Some(layout) = layout
+            && self.options.layouts
+        {
             write!(self.out, ", entry_computation_layout={{{layout:#}}}")?;
         }
         for (side, allowed) in [

@@ -14,9 +14,12 @@ use crate::hlo::{
 /// For each computation, whether sugar stands for it.
 pub(super) fn sugared_computations(module: &Module, options: &PrintOptions) -> Vec<bool> {
     let mut hidden = vec![false; module.id_limit()];
+    if options.canonical {
+        return hidden;
+    }
     let mut callers = vec![0_usize; module.id_limit()];
     callers[module.entry_id().index()] = 1;
-    for instruction in module.instructions().filter(|_| !options.canonical) {
+    for instruction in module.instructions() {
         for callee in instruction.callees() {
             callers[callee.index()] += 1;
             hidden[callee.index()] =
@@ -102,7 +105,9 @@ impl Printer<'_> {
             None => self.out += instruction.opcode_name(),
         }
         self.operands(computation, instruction)?;
-        if let Some(wrapped) = wrapped.filter(|_| instruction.opcode == Opcode::AsyncStart) {
+        if let Some(wrapped) = wrapped
+            && instruction.opcode == Opcode::AsyncStart
+        {
             self.attributes(wrapped, &wrapped[wrapped.root()], |attr| {
                 !Attr::COMMON.contains(&attr)
             })?;

@@ -74,8 +74,9 @@ pub(super) fn write(
         true => items > MOST_EMPTY_ROWS,
         false => shape.rank() > 0 && most_elements.is_some_and(|most| shape.element_count() > most),
     };
-    let Some(bytes) = literal.bytes().filter(|_| !is_too_long && shape.is_array()) else {
-        return out.write_str("{...}");
+    let bytes = match literal.bytes() {
+        Some(bytes) if !is_too_long && shape.is_array() => bytes,
+        _ => return out.write_str("{...}"),
     };
     let mut elements = Elements::new(shape.element_type());
     let width = shape.element_type().byte_width();

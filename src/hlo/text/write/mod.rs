@@ -138,15 +138,14 @@ struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     fn new(module: &'a Module, options: &'a PrintOptions) -> Self {
-        let (out, shapes, computation_names, instruction_names, sugared) = Default::default();
         Self {
             module,
             options,
-            out,
-            shapes,
-            computation_names,
-            instruction_names,
-            sugared,
+            out: Default::default(),
+            shapes: Default::default(),
+            computation_names: Default::default(),
+            instruction_names: Default::default(),
+            sugared: Default::default(),
         }
     }
 

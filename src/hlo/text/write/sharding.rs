@@ -42,7 +42,8 @@ impl Display for Sharding {
             }
         }
         let is_named = matches!(self.kind, ShardingKind::Named(_));
-        match self.group.filter(|_| !is_named) {
+        match self.group {
+            _ if is_named => {}
             Some(ShardGroup::As(id)) => write!(out, " shard_as {id}")?,
             Some(ShardGroup::Like(id)) => write!(out, " shard_like {id}")?,
             None => {}

@@ -124,7 +124,10 @@ impl Attention {
         if let Some(index) = bias {
             let [batches, head_count, ..] = sizes(index)?;
             let mut axes = Vec::from_iter((batches > 1).then_some(batch));
-            axes.extend(heads.iter().filter(|_| head_count > 1).chain(&[query, key]));
+            if head_count > 1 {
+                axes.extend(&heads);
+            }
+            axes.extend([query, key]);
             results.extend(is_backward.then(|| axes.clone()));
             operands.push(axes);
         }

@@ -48,7 +48,10 @@ pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
 
 /// Comes last, since a diagonal or a one-hot array says more than its values do.
 fn reorder_with_constants(module: &mut Module, sites: &mut Sites) -> bool {
-    let Some(evaluate) = sites.evaluate.filter(|_| !sites.keeps_nans) else {
+    if sites.keeps_nans {
+        return false;
+    }
+    let Some(evaluate) = sites.evaluate else {
         return false;
     };
     each_computation(module, |module, within, computation| {

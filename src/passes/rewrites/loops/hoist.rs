@@ -141,7 +141,7 @@ pub(super) fn products(the_loop: &mut Loop, outer: &mut Computation, report: &mu
     let rows = rows_behind(the_loop);
     let is_worth = downstream(&the_loop.body, |id| {
         let (node, processor) = (Node::new(&the_loop.body, id), report.processor());
-        let Some(read) = rows[id.index()].filter(|_| node.opcode == Opcode::Dot) else {
+        let (Opcode::Dot, Some(read)) = (node.opcode, rows[id.index()]) else {
             return false;
         };
         let (steps, stacked) = (
@@ -173,7 +173,10 @@ pub(super) fn products(the_loop: &mut Loop, outer: &mut Computation, report: &mu
     }
     let mut replacements = FxHashMap::default();
     for id in frontier(the_loop, |id| rows[id.index()].is_some()) {
-        let Some(read) = rows[id.index()].filter(|_| is_worth[id.index()]) else {
+        if !is_worth[id.index()] {
+            continue;
+        }
+        let Some(read) = rows[id.index()] else {
             continue;
         };
         let Some(batch) = batches.get_mut(&(read.index, read.rows)) else {

@@ -277,9 +277,11 @@ impl Finder<'_> {
         }
         let (mut pending, mut summands) = (vec![next], Vec::new());
         while let Some(node) = pending.pop() {
-            match node.of(Opcode::Add).filter(|_| self.has_one_use(node.id)) {
-                Some(sum) => pending.extend([sum.operand(1), sum.operand(0)]),
-                None => summands.push(node.id),
+            match node.of(Opcode::Add) {
+                Some(sum) if self.has_one_use(node.id) => {
+                    pending.extend([sum.operand(1), sum.operand(0)])
+                }
+                _ => summands.push(node.id),
             }
         }
         let own = summands

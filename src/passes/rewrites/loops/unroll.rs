@@ -179,11 +179,13 @@ impl Step {
                     .filter(|other| other.next == slot.next)
                     .count()
                     == 1;
+            if !is_private {
+                return None;
+            }
             Some((
                 at,
                 Rows::of(the_loop, slot.next, *write.operands.get(2 + axis)?, axis)?,
             ))
-            .filter(|_| is_private)
         };
         let writes: Vec<(usize, Rows)> = self.slots.iter().enumerate().filter_map(write).collect();
 

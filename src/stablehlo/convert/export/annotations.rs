@@ -47,12 +47,11 @@ impl<'m> Exporter<'m> {
         }
         set_frontend_attributes(&mut op.attrs, instruction.frontend_attributes());
         if !self.meshes.is_empty() {
-            let shardings = self
-                .shardy_attr_of(instruction)
-                .filter(|_| op.results.len() == instruction.shape.leaves().len());
-            shardings
-                .into_iter()
-                .for_each(|shardings| op.attrs.set("sdy.sharding", shardings));
+            if let Some(shardings) = self.shardy_attr_of(instruction)
+                && op.results.len() == instruction.shape.leaves().len()
+            {
+                op.attrs.set("sdy.sharding", shardings);
+            }
             return Ok(());
         }
         let Some(sharding) = instruction.sharding() else {
@@ -200,17 +199,18 @@ fn span(metadata: &Metadata, frames: &StackFrames) -> Option<Span> {
         let name = row(at.file_name_id).and_then(|row| frames.file_names.get(row));
         at.line == line && name.is_some_and(|name| name == file)
     });
-    let [line, column, end_line, end_column] =
-        match in_table.filter(|_| metadata.source_file != file) {
-            Some(at) => [line, at.column, at.end_line.max(line), at.end_column],
-            None => [
-                line,
-                metadata.source_column,
-                metadata.source_end_line.max(line),
-                metadata.source_end_column,
-            ],
+    let [line, column, end_line, end_column] = match in_table {
+        Some(at) if metadata.source_file != file => {
+            [line, at.column, at.end_line.max(line), at.end_column]
         }
-        .map(|number| number.max(0) as u32);
+        _ => [
+            line,
+            metadata.source_column,
+            metadata.source_end_line.max(line),
+            metadata.source_end_column,
+        ],
+    }
+    .map(|number| number.max(0) as u32);
     // XLA's converter points into the text that it was given, which is gone.
     (file != "-").then(|| Span {
         file: file.to_owned(),

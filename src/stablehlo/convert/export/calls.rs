@@ -25,7 +25,7 @@ impl Exporter<'_> {
                 .frontend_attributes()?
                 .get(&format!("composite.{key}"))
         };
-        let Some(name) = recorded("name").filter(|_| instruction.is_composite()) else {
+        let (true, Some(name)) = (instruction.is_composite(), recorded("name")) else {
             return self.emit(
                 site,
                 "func.call",

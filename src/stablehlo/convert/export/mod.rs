@@ -19,13 +19,12 @@ use crate::support::error::{Error, Result};
 
 pub fn export(module: &hlo::Module) -> Result<MlirModule> {
     module.check_listed_devices(|_| true)?;
-    let (out, functions, names, locations) = Default::default();
     let mut exporter = Exporter {
         module,
-        out,
-        functions,
-        names,
-        locations,
+        out: Default::default(),
+        functions: Default::default(),
+        names: Default::default(),
+        locations: Default::default(),
         meshes: shardy::meshes(module),
         depth: 0,
     };
@@ -186,12 +185,11 @@ impl<'m> Exporter<'m> {
                 None => self.leaves(parameter, &parameter.shape)?,
             };
             let location = self.location(parameter);
-            region.arguments.extend(
-                values[id.index()]
-                    .iter()
-                    .filter(|_| captured.is_none())
-                    .map(|&value| (value, location)),
-            );
+            if captured.is_none() {
+                region
+                    .arguments
+                    .extend(values[id.index()].iter().map(|&value| (value, location)));
+            }
         }
         for id in computation
             .post_order()

@@ -110,11 +110,8 @@ impl<'m> Exporter<'m> {
                     || target == shardy::CONSTRAINT
                     || target == shardy::RESULT_CONSTRAINT =>
             {
-                match self
-                    .shardy_attr(instruction.sharding(), &instruction.shape)
-                    .filter(|_| instruction.shape.is_array())
-                {
-                    Some(sharding) => {
+                match self.shardy_attr(instruction.sharding(), &instruction.shape) {
+                    Some(sharding) if instruction.shape.is_array() => {
                         let attrs = [("sharding", sharding)].into_iter().collect();
                         self.emit(
                             site,
@@ -124,7 +121,7 @@ impl<'m> Exporter<'m> {
                             &instruction.shape,
                         )?
                     }
-                    None => values,
+                    _ => values,
                 }
             }
             _ => return Ok(None),

@@ -223,9 +223,10 @@ impl<'m> Importer<'m> {
         let mut ids = Vec::new();
         for value in values {
             if !scope.values.contains_key(value) {
-                let definition = self.definitions.get(value).filter(|op| is_repeatable(op));
-                let definition =
-                    definition.filter(|_| self.depth < crate::stablehlo::DEEPEST_NESTING).ok_or_else(|| {
+                let definition = self.definitions.get(value).filter(|op| {
+                    is_repeatable(op) && self.depth < crate::stablehlo::DEEPEST_NESTING
+                });
+                let definition = definition.ok_or_else(|| {
                         user.error(
                             "uses a value from outside its region, which HLO allows only in `while`, `if` and `case`",
                         )
