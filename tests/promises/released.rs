@@ -89,7 +89,7 @@ fn tuned_flags_reach_the_compiler() {
     let [module, flags] =
         ["maximum.hlo", "tuned.json"].map(|name| testdata(&format!("released/0505c63/{name}")));
     // The file's one flag makes `maximum` drop a NaN.
-    let line = format!("run {module} -i nan -i 1 --expect nan");
+    let line = format!("run {module} -i 1 -i nan --expect nan");
     xlatool(&scratch(), &line).succeeds();
     xlatool(&scratch(), &format!("{line} --flags-from {flags}"))
         .exits(1)
