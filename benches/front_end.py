@@ -1,9 +1,9 @@
-"""Times `verify` against XLA's parser, `diff` against `parse`, and measures growth and memory. Prints Markdown.
+"""Times `verify` against XLA's parser, other commands against `parse`, and measures growth and memory.
 
 usage: front_end.py XLATOOL [--huge] [MODULE.hlo...]
 
 Without modules it takes the training step of a deep transformer. --huge adds a constant of 1 GB.
-Exits 1 when a target is missed.
+Prints Markdown, and exits 1 when a target is missed.
 """
 
 import os
@@ -24,6 +24,7 @@ from pairs import ratio
 LEAST_SPEEDUP = 5
 MOST_MEMORY_PER_BYTE = 8
 MOST_DIFF_PER_PARSE = 3
+MOST_TABLE_PER_PARSE = 3
 MOST_GROWTH = 14
 
 # A child's peak memory starts at its parent's, so a parent smaller than this process has to start it.
@@ -92,6 +93,10 @@ def model_figures(path: Path, folder: Path) -> Iterator[Figure]:
     yield Figure(f"{path.stem}: memory of `verify` / file", *memory(path, "verify"), most=MOST_MEMORY_PER_BYTE)
     diff, parse = partial(xlatool, "diff", path, with_edit(path, folder), code=1), partial(xlatool, "parse", path)
     yield Figure(f"{path.stem}: `diff` / `parse`", *ratio(diff, parse), most=MOST_DIFF_PER_PARSE)
+    for form in ("--json", "--csv"):
+        table = partial(xlatool, "inspect", path, "--instructions", form)
+        what = f"{path.stem}: `inspect --instructions {form}` / `parse`"
+        yield Figure(what, *ratio(table, parse), most=MOST_TABLE_PER_PARSE)
 
 
 def growth_figures(folder: Path) -> Iterator[Figure]:

@@ -406,6 +406,18 @@ def rewrites() -> str:
 
 
 @check
+def xla_passes() -> str:
+    for name in ("algsimp", "cse", "constant-folding", "layout-assignment", "fusion"):
+        text = xlatool("opt", MLP, *GPU, "--passes", f"xla:{name}", "--check-equivalence")
+        assert (" fusion(" in text) == (name == "fusion") and text.count(" dot(") == 2, f"after {name}: {text}"
+    xlatool("compile", MLP, *GPU, "--emit", "optimized-hlo", "-o", "whole.hlo")
+    xlatool("extract", "whole.hlo", "--split", "fusion", "-o", "parts")
+    timed = json.loads(xlatool("bench", "parts", *GPU, "--max-time", 0.1, "--format", "json"))["benchmarks"]
+    assert len(timed) == len(json.loads(Path("parts/parts.json").read_text())["parts"]), timed
+    return f"five passes run alone and agree; {len(timed)} fusions are timed"
+
+
+@check
 def speedup() -> str:
     return script(ROOT / "benches/speedups.py", tool, 60, "equinox_gru")
 

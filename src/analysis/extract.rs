@@ -62,24 +62,7 @@ pub struct Layer {
 /// The instructions under a named scope, in the computation that has the most of them. `pattern`
 /// matches whole parts of the scopes' path, anywhere in it. Calls should be inlined first.
 pub fn scope(module: &Module, pattern: &str) -> Result<Layer> {
-    // Scopes are full of brackets, so only `*` and `?` are special.
-    let escaped: String = pattern
-        .trim_matches('/')
-        .chars()
-        .map(|c| {
-            if "*?".contains(c) {
-                c.to_string()
-            } else {
-                globset::escape(&c.to_string())
-            }
-        })
-        .collect();
-    let glob = globset::GlobBuilder::new(&format!("*/{escaped}/*"))
-        .backslash_escape(false)
-        .build();
-    let glob = glob
-        .map_err(|error| Error::usage(format!("--scope: {error}")))?
-        .compile_matcher();
+    let glob = scope_glob(pattern)?;
     let name = |instruction: &Instruction| {
         Some(format!(
             "/{}/",
@@ -160,8 +143,29 @@ pub fn scope(module: &Module, pattern: &str) -> Result<Layer> {
     })
 }
 
+/// Matches a path of scopes that starts and ends with `/`.
+pub(super) fn scope_glob(pattern: &str) -> Result<globset::GlobMatcher> {
+    // Scopes are full of brackets, so only `*` and `?` are special.
+    let escaped: String = pattern
+        .trim_matches('/')
+        .chars()
+        .map(|c| {
+            if "*?".contains(c) {
+                c.to_string()
+            } else {
+                globset::escape(&c.to_string())
+            }
+        })
+        .collect();
+    let glob = globset::GlobBuilder::new(&format!("*/{escaped}/*"))
+        .backslash_escape(false)
+        .build();
+    let glob = glob.map_err(|error| Error::usage(format!("the scope `{pattern}`: {error}")))?;
+    Ok(glob.compile_matcher())
+}
+
 /// JAX wraps a scope in its transformations: `layer_1` becomes `transpose(jvp(layer_1))`.
-fn untransformed(path: &str) -> String {
+pub(super) fn untransformed(path: &str) -> String {
     let parts = path.split('/').map(|part| {
         let inner = part.rsplit_once('(').map_or(part, |(_, inner)| inner);
         inner.trim_end_matches(')')

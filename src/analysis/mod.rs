@@ -8,6 +8,8 @@ pub mod inspect;
 pub mod lint;
 pub mod memory;
 pub mod origin;
+pub mod selection;
+pub mod split;
 mod structure;
 pub(crate) mod subgraph;
 pub mod time;

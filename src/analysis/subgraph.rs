@@ -1,5 +1,7 @@
 //! Makes a module of some of a computation's instructions.
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use crate::hlo::{Attr, CompId, Computation, InstrId, Instruction, Module, Opcode, attr};
 use crate::passes::module_around;
 
@@ -40,9 +42,22 @@ pub(crate) fn subgraph_and_inputs(
         .filter(|&id| is_used[id.index()] && !is_kept(id))
         .collect();
     inputs.sort_by_key(|&id| source[id].parameter_number().unwrap_or(i64::MAX));
+    let kept: Vec<_> = order.into_iter().filter(|&id| is_kept(id)).collect();
+    listed_subgraph(module, id, inputs, &kept, results)
+}
 
+/// As [`subgraph_and_inputs`], in time that does not depend on the rest of the computation. `kept`
+/// has operands before their users, and `inputs` has all that they use from outside.
+pub(crate) fn listed_subgraph(
+    module: &Module,
+    id: CompId,
+    inputs: Vec<InstrId>,
+    kept: &[InstrId],
+    results: &[InstrId],
+) -> (Module, Vec<InstrId>) {
+    let source = &module[id];
     let mut entry = Computation::new(source.name.clone());
-    let mut copies = vec![source.root(); source.id_limit()];
+    let mut copies = FxHashMap::default();
     entry.execution_thread = source.execution_thread.clone();
     let (tokens, values): (Vec<_>, Vec<_>) = inputs
         .into_iter()
@@ -54,30 +69,24 @@ pub(crate) fn subgraph_and_inputs(
             .sharding()
             .into_iter()
             .for_each(|sharding| parameter.set(attr::SHARDING, sharding.clone()));
-        copies[id.index()] = entry.add(parameter);
+        copies.insert(id, entry.add(parameter));
     }
     for id in tokens {
-        copies[id.index()] = entry.add(Instruction::new(
-            Opcode::AfterAll,
-            source[id].shape.clone(),
-            [],
-        ));
+        let token = Instruction::new(Opcode::AfterAll, source[id].shape.clone(), []);
+        copies.insert(id, entry.add(token));
     }
-    for id in order.into_iter().filter(|&id| is_kept(id)) {
+    let inside = FxHashSet::from_iter(kept);
+    for &id in kept {
         let mut copy = source[id].clone();
         if copy.has(Attr::ControlPredecessors) {
-            let inside: Vec<_> = copy
-                .control_predecessors()
-                .iter()
-                .copied()
-                .filter(|&id| is_kept(id))
-                .collect();
-            copy.set(attr::CONTROL_PREDECESSORS, inside);
+            let mut predecessors = copy.control_predecessors().to_vec();
+            predecessors.retain(|id| inside.contains(id));
+            copy.set(attr::CONTROL_PREDECESSORS, predecessors);
         }
-        copy.map_predecessors(|predecessor| copies[predecessor.index()]);
-        copies[id.index()] = entry.add(copy);
+        copy.map_predecessors(|predecessor| copies[&predecessor]);
+        copies.insert(id, entry.add(copy));
     }
-    let results: Vec<_> = results.iter().map(|id| copies[id.index()]).collect();
+    let results: Vec<_> = results.iter().map(|id| copies[id]).collect();
     let root = if let [only] = results[..] {
         only
     } else {

@@ -68,6 +68,10 @@ impl Module {
     pub fn run_passes(&mut self, names: &[&str]) -> Result<bool> {
         const FOLD_LIMIT_BYTES: u64 = 1 << 20;
         let pipeline = passes::Pipeline::from_names(names)?;
+        if pipeline.has("exec") {
+            let message = "the library starts no process; use `xlatool opt` for the pass `exec`";
+            return Err(support::error::Error::usage(message).into());
+        }
         support::error::Error::all(hlo::verify::verify(&self.0))?;
         let no_device = || {
             support::error::Error::environment(
@@ -78,7 +82,13 @@ impl Module {
             fast_math: false,
             fold_limit: FOLD_LIMIT_BYTES,
             verify: hlo::verify::Options::default(),
+            timeout: None,
             evaluate: &|_, _| Err(no_device()),
+            run_xla: &|_, _| {
+                let message = "XLA's passes need a compiler; use `xlatool opt`";
+                Err(support::error::Error::environment(message))
+            },
+            kept_types: &|_| Vec::new(),
             note: &|_| {},
         };
         let mut module = self.0.clone();

@@ -145,6 +145,7 @@ impl ModuleFile {
             Format::HloText => Form::Hlo,
             Format::MlirText => Form::Mlir,
             Format::HloProto => Form::Proto(hlo::proto::decode(source.bytes())?.into()),
+            Format::HloJson => Form::Proto(hlo::json::from_json(source.text()?)?.into()),
             Format::HloProtoText => {
                 Form::Proto(hlo::proto::decode_text(source.text()?)?.module.into())
             }
@@ -279,6 +280,9 @@ impl ModuleFile {
             (None, Ok(same)) => text(same),
             (None, Err(_)) => binary(source.bytes().to_vec()),
             (Some(Changed::Hlo(edited) | Changed::Mlir(edited)), _) => text(edited),
+            (Some(Changed::Module(module)), _) if source.format()? == Format::HloJson => {
+                text(&hlo::json::to_json(module, &Default::default()))
+            }
             (Some(Changed::Module(module)), Ok(original)) => hlo::proto::text_to_binary(original)
                 .and_then(|binary| hlo::proto::replace_module(&binary, module))
                 .and_then(|binary| hlo::proto::binary_to_text(&binary))

@@ -12,6 +12,7 @@ pub mod placement;
 mod plan;
 mod read;
 mod run;
+mod xla_pass;
 
 use std::time::Duration;
 
@@ -33,6 +34,7 @@ pub use read::{Arguments, Code, Program, ReadOptions};
 pub use run::profile::{Bound, InstructionTime, ProfileReport};
 pub use run::report::{Array, HloPasses, ModuleReport, Outcome};
 pub use run::{RunOptions, timing};
+pub use xla_pass::{IMPORT, XlaPasses};
 
 /// Runs a chain of modules, each one's results feeding the next. `devices` has one for each module,
 /// and `inputs` is what [`Inputs::resolve`] gives.

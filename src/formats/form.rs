@@ -16,6 +16,7 @@ pub fn write_like(module: &Module, original: &Source, language: Language) -> Res
     let text = stablehlo::from_hlo_like(module, original)?;
     match language {
         Language::Bytecode => stablehlo::bytecode(&Source::from_text(original.name(), text)),
+        Language::Export => stablehlo::export(&Source::from_text(original.name(), text)),
         _ => Ok(text.into_bytes()),
     }
 }

@@ -26,18 +26,23 @@ pub enum Language {
     Hlo,
     /// A binary HloModuleProto.
     Proto,
+    /// HLO as JSON, for scripts.
+    Json,
     /// StableHLO text.
     Stablehlo,
     /// MLIR bytecode, as a StableHLO portable artifact.
     Bytecode,
+    /// A file that `jax.export.deserialize` loads.
+    Export,
 }
 
 impl Language {
-    /// The language that is closest to how `source` is stored.
+    /// The language that is closest to how `source` is stored. An export's module is bytecode.
     pub fn of(source: &Source) -> Result<Self> {
         match source.format()? {
             Format::HloText | Format::HloProtoText => Ok(Self::Hlo),
             Format::HloProto => Ok(Self::Proto),
+            Format::HloJson => Ok(Self::Json),
             Format::MlirText => Ok(Self::Stablehlo),
             Format::MlirBytecode | Format::JaxExport => Ok(Self::Bytecode),
             Format::Executable | Format::Vmfb => Err(Error::input(
@@ -49,7 +54,7 @@ impl Language {
     }
 
     pub fn is_hlo(self) -> bool {
-        matches!(self, Self::Hlo | Self::Proto)
+        matches!(self, Self::Hlo | Self::Proto | Self::Json)
     }
 
     /// The usual ending of its files.
@@ -59,15 +64,17 @@ impl Language {
             Self::Proto => "pb",
             Self::Stablehlo => "mlir",
             Self::Bytecode => "mlirbc",
+            Self::Json => "json",
+            Self::Export => "export",
         }
     }
 
-    /// The text form of the same IR.
+    /// Itself if it is text, else the text form of the same IR.
     pub fn as_text(self) -> Self {
-        if self.is_hlo() {
-            Self::Hlo
-        } else {
-            Self::Stablehlo
+        match self {
+            Self::Hlo | Self::Proto => Self::Hlo,
+            Self::Json => Self::Json,
+            Self::Stablehlo | Self::Bytecode | Self::Export => Self::Stablehlo,
         }
     }
 }
@@ -108,6 +115,7 @@ fn read_quietly(source: &Source) -> Result<Module> {
     match source.format()? {
         Format::HloProto => hlo::proto::decode(source.bytes()),
         Format::HloProtoText => hlo::proto::decode_text(source.text()?).map(|file| file.module),
+        Format::HloJson => hlo::json::from_json(source.text()?),
         _ => hlo::text::parse(hlo_text(source)?),
     }
     .map_err(|error| error.in_source(source))
@@ -133,7 +141,7 @@ fn hlo_text(source: &Source) -> Result<&str> {
 pub fn write(module: &Module, language: Language) -> Result<Vec<u8>> {
     if let Some(field) = module
         .opaque_fields()
-        .find(|field| field.unknown && language != Language::Proto)
+        .find(|field| field.unknown && !matches!(language, Language::Proto | Language::Json))
     {
         return Err(Error::input(format!(
             "the output has no place for the unknown {}",
@@ -155,6 +163,8 @@ pub fn write(module: &Module, language: Language) -> Result<Vec<u8>> {
         Language::Proto => hlo::proto::encode(module),
         Language::Stablehlo => stablehlo::from_hlo(module).map(String::into_bytes),
         Language::Bytecode => stablehlo::bytecode_from_hlo(module),
+        Language::Json => Ok(hlo::json::to_json(module, &Default::default()).into_bytes()),
+        Language::Export => stablehlo::export_from_hlo(module),
     }
 }
 
@@ -163,16 +173,20 @@ pub fn convert(source: &Source, language: Language) -> Result<Vec<u8>> {
     match (Language::of(source)?.is_hlo(), language) {
         (false, Language::Stablehlo) => stablehlo::print(source).map(String::into_bytes),
         (false, Language::Bytecode) => stablehlo::bytecode(source),
+        (false, Language::Export) if is_export(source) => verified_export(source),
+        (false, Language::Export) => stablehlo::export(source),
         _ => write(&read_hlo(source)?, language).map_err(|error| error.in_source(source)),
     }
 }
 
-/// Runs MLIR's passes, on HLO after converting it, and gives StableHLO text.
-pub fn run_mlir_pipeline(source: &Source, pipeline: &str) -> Result<String> {
+/// Hands `job` the module as StableHLO, which HLO is converted to.
+pub fn with_stablehlo<T>(source: &Source, job: impl FnOnce(&Source) -> Result<T>) -> Result<T> {
     if !Language::of(source)?.is_hlo() {
-        return stablehlo::run_pipeline(source, pipeline);
+        return job(source);
     }
     let name = format!("{} (as StableHLO)", source.name());
-    let converted = Source::from_bytes(&name, convert(source, Language::Stablehlo)?)?;
-    stablehlo::run_pipeline(&converted, pipeline)
+    job(&Source::from_bytes(
+        &name,
+        convert(source, Language::Stablehlo)?,
+    )?)
 }

@@ -18,6 +18,7 @@ const PROGRAM_ENDINGS: &[&str] = &[
     ".mlir",
     ".mlirbc",
     ".stablehlo",
+    ".hlo.json",
     ".hlo.pb",
     ".hlo.pbtxt",
     ".hlo.txt",

@@ -1,5 +1,7 @@
 //! What a module records for people and debuggers. None of it changes a result.
 
+use serde::{Deserialize, Serialize};
+
 use super::{LogMode, Module, Real, UnknownAttribute};
 
 /// Where an instruction came from. Zero and the empty string mean "not said".
@@ -22,7 +24,8 @@ pub struct Metadata {
 }
 
 /// The tables behind [`Metadata::stack_frame_id`]. Every id counts from 1, and 0 means none.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct StackFrames {
     pub file_names: Vec<String>,
     pub function_names: Vec<String>,
@@ -30,7 +33,8 @@ pub struct StackFrames {
     pub frames: Vec<StackFrame>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct FileLocation {
     pub file_name_id: i32,
     pub function_name_id: i32,
@@ -40,7 +44,8 @@ pub struct FileLocation {
     pub end_column: i32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct StackFrame {
     pub location_id: i32,
     pub parent_id: i32,

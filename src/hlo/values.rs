@@ -145,7 +145,8 @@ pub struct UnknownAttribute {
 }
 
 /// A proto field that has no place in the IR, kept as it was encoded.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct OpaqueField {
     /// Such as `HloInstructionProto field 140` or `HloModuleProto.profile_info`.
     pub name: String,

@@ -145,12 +145,18 @@ const GENERAL: &[Pass] = &[
         summary: "Move custom calls to another API version (typed-ffi)",
         kind: Kind::WithArgument(migrate_custom_calls::action),
     },
+    Pass {
+        name: "exec",
+        argument: Some("COMMAND"),
+        summary: "Run a program that reads the module's JSON on stdin, and writes it on stdout",
+        kind: Kind::WithArgument(external::action),
+    },
 ];
 
 pub(super) fn find(name: &str) -> Result<&'static Pass> {
     PASSES.iter().find(|pass| pass.name == name).ok_or_else(|| {
         Error::usage(format!("there is no pass `{name}`"))
-            .with_help("`xlatool opt --list-passes` shows them all")
+            .with_help("`xlatool opt --list-passes` shows them all; XLA's own start with `xla:`")
             .suggesting(name, PASSES.iter().map(|pass| pass.name))
     })
 }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::build::{refuse_buffers, unshare_sealed};
 use super::catalog::Action;
 use super::effects::has_unknown_parts;
+use super::kept_types;
 use crate::hlo::numeric::FloatFormat;
 use crate::hlo::{
     Attr, CompId, Computation, ElementType, InstrId, Instruction, Literal, Module, Opcode, Shape,
@@ -53,7 +54,12 @@ pub(super) fn action(argument: Option<&str>) -> Result<Action> {
             )));
         }
     };
-    Ok(Box::new(move |module, _| conversion.apply(module)))
+    Ok(Box::new(move |module, context| {
+        conversion.apply_except(
+            module,
+            &kept_types::find(module, (context.kept_types)(module)),
+        )
+    }))
 }
 
 /// Computes in `to` in place of `from`, behind the same signature.
@@ -89,6 +95,11 @@ impl Conversion {
     }
 
     fn apply(self, module: &mut Module) -> Result<bool> {
+        self.apply_except(module, &[])
+    }
+
+    /// `kept` is indexed by computation, and then by instruction.
+    fn apply_except(self, module: &mut Module, kept: &[Vec<bool>]) -> Result<bool> {
         if !module
             .instructions()
             .any(|instruction| self.touches(&instruction.shape))
@@ -104,6 +115,7 @@ impl Conversion {
                 module[id].clone(),
                 id == entry && !self.changes_signature,
                 &converted,
+                kept.get(id.index()).map_or(&[], Vec::as_slice),
             )?;
             converted.insert(id, module.add(computation));
         }
@@ -148,6 +160,7 @@ impl Conversion {
         mut computation: Computation,
         keeps_signature: bool,
         callees: &FxHashMap<CompId, CompId>,
+        is_kept: &[bool],
     ) -> Result<Computation> {
         let root = computation.root();
         let order = computation.post_order();
@@ -176,6 +189,7 @@ impl Conversion {
         for id in order {
             let keeps_type = match computation[id].opcode {
                 Opcode::Parameter => keeps_signature,
+                _ if is_kept.get(id.index()) == Some(&true) => true,
                 // These exist in f64 and c128, but not in every narrow type.
                 Opcode::Abs
                 | Opcode::Cholesky

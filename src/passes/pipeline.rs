@@ -3,12 +3,15 @@
 use std::time::{Duration, Instant};
 
 use super::catalog::{self, Action, Kind};
-use crate::hlo::{Module, verify};
+use crate::hlo::{CompId, InstrId, Module, verify};
 use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 
 /// Runs a module on inputs. Tuples are flattened on both sides.
 pub type Evaluator<'a> = &'a dyn Fn(&Module, &[Tensor]) -> Result<Vec<Tensor>>;
+
+/// What the names of XLA's own passes start with.
+pub const XLA_PREFIX: &str = "xla:";
 
 /// What passes get from whoever runs them.
 #[derive(Clone, Copy)]
@@ -18,14 +21,20 @@ pub struct Context<'a> {
     /// The largest array, in bytes, that `constant-fold` computes.
     pub fold_limit: u64,
     pub verify: verify::Options,
+    /// How long a program that is a pass may take.
+    pub timeout: Option<Duration>,
     pub evaluate: Evaluator<'a>,
+    /// Runs XLA's pass of this name, and gives the module if that changed it.
+    pub run_xla: &'a dyn Fn(&str, &Module) -> Result<Option<Module>>,
+    /// What `convert-type` is to leave alone.
+    pub kept_types: &'a dyn Fn(&Module) -> Vec<(CompId, InstrId)>,
     /// Tells the user something.
     pub note: &'a dyn Fn(String),
 }
 
 /// One run of one pass.
 pub struct Step<'a> {
-    pub pass: &'static str,
+    pub pass: &'a str,
     pub changed: bool,
     pub running: Duration,
     pub verifying: Duration,
@@ -38,7 +47,8 @@ pub struct Pipeline {
 }
 
 struct Stage {
-    actions: Vec<(&'static str, Action)>,
+    name: String,
+    actions: Vec<(String, Action)>,
     repeats: bool,
 }
 
@@ -55,6 +65,11 @@ impl Pipeline {
 
     pub fn is_empty(&self) -> bool {
         self.stages.is_empty()
+    }
+
+    /// Of the passes as they were given, without arguments.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.stages.iter().map(|stage| stage.name.as_str())
     }
 
     /// Whether it runs this pass, by itself or as a part of another.
@@ -92,6 +107,14 @@ impl Pipeline {
 
 impl Stage {
     fn parse(item: &str) -> Result<Self> {
+        if let Some(name) = item.strip_prefix(XLA_PREFIX) {
+            let name = name.to_owned();
+            let action = move |module: &mut Module, context: &Context| {
+                let changed = (context.run_xla)(&name, module)?;
+                Ok(changed.map(|changed| *module = changed).is_some())
+            };
+            return Ok(Self::single(item, Box::new(action)));
+        }
         let (name, argument) = item
             .split_once('=')
             .map_or((item, None), |(name, argument)| (name, Some(argument)));
@@ -108,20 +131,26 @@ impl Stage {
             (Kind::FixedPoint(names), None) => {
                 let stages = Pipeline::from_names(names)?.stages;
                 return Ok(Self {
+                    name: name.to_owned(),
                     actions: stages.into_iter().flat_map(|stage| stage.actions).collect(),
                     repeats: true,
                 });
             }
         };
-        Ok(Self {
-            actions: vec![(pass.name, action)],
+        Ok(Self::single(name, action))
+    }
+
+    fn single(name: &str, action: Action) -> Self {
+        Self {
+            name: name.to_owned(),
+            actions: vec![(name.to_owned(), action)],
             repeats: false,
-        })
+        }
     }
 }
 
 fn run_one<'m>(
-    pass: &'static str,
+    pass: &'m str,
     action: &Action,
     module: &'m mut Module,
     context: &Context,
@@ -132,7 +161,12 @@ fn run_one<'m>(
     if changed {
         module.header.forget_compiler();
         let blame = |error: Error| {
-            let help = "this is a bug in xlatool: please report it with the module";
+            let help = match pass.starts_with(XLA_PREFIX) {
+                true => {
+                    "it may count on passes that XLA runs before it; `xlatool opt --list-passes` has their order"
+                }
+                false => "this is a bug in xlatool: please report it with the module",
+            };
             error
                 .context(format!("the pass `{pass}` made the module invalid"))
                 .with_help(help)

@@ -4,8 +4,7 @@ use super::format::{BYTECODE_MAGIC, EXECUTABLE_MAGIC, Format};
 use super::opening;
 use crate::support::error::{Error, Result};
 
-const ACCEPTED: &str =
-    "xlatool reads HLO (text or proto), StableHLO (text or bytecode) and serialized JAX exports";
+const ACCEPTED: &str = "xlatool reads HLO (text, proto or JSON), StableHLO (text or bytecode) and serialized JAX exports";
 
 /// Files that people mistake for modules: where the mark lies, the mark, what they are, and the way
 /// out.
@@ -124,6 +123,7 @@ pub(super) fn of_text(text: &str) -> Result<Format> {
     let has = |mark: &str| memchr::memmem::find(rest.as_bytes(), mark.as_bytes()).is_some();
     let is_string = rest.starts_with(['"', '\'']) && has("\\n");
     match () {
+        () if opening::is_json(rest) && has("\"computations\"") => return Ok(Format::HloJson),
         () if is_string || rest.starts_with('{') => {}
         () if has("computations {") => return Ok(Format::HloProtoText),
         () if has("ENTRY ") || has("ROOT ") || has("parameter(") => return Ok(Format::HloText),

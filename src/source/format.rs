@@ -7,6 +7,8 @@ pub enum Format {
     HloProto,
     /// One of those in protobuf's text format.
     HloProtoText,
+    /// What `parse --to json` writes.
+    HloJson,
     MlirText,
     /// MLIR bytecode, portable artifacts included.
     MlirBytecode,

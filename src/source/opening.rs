@@ -28,7 +28,7 @@ pub(super) fn format(text: &str) -> Option<Format> {
             "HloModule" | "ENTRY" | "ROOT" | "FileNames" => Some(Format::HloText),
             "module" | "builtin.module" if !rest.starts_with(':') => Some(Format::MlirText),
             "" if rest.starts_with("{-#") => Some(Format::MlirText),
-            "" => None,
+            "" => starts_as_our_json(rest).then_some(Format::HloJson),
             _ if first.contains('.') && rest.starts_with('@') => Some(Format::MlirText),
             _ => after_name(rest),
         }
@@ -61,6 +61,21 @@ pub(super) fn unmistakable(text: &str) -> Option<Format> {
         _ => return is_proto_field(first, rest).then_some(Format::HloProtoText),
     };
     is_mlir.then_some(Format::MlirText)
+}
+
+/// Whether it starts as an object of JSON does.
+pub(super) fn is_json(text: &str) -> bool {
+    text.strip_prefix('{')
+        .is_some_and(|inside| inside.trim_ascii_start().starts_with('"'))
+}
+
+/// By the mark that we write first, or by the keys that come first once they are sorted.
+pub(super) fn starts_as_our_json(text: &str) -> bool {
+    const SAMPLE: usize = 16 << 10;
+    let head = &text[..text.floor_char_boundary(SAMPLE)];
+    let has = |word: &str| head.contains(&format!("\"{word}\""));
+    let sorted = ["computations", "instructions", "opcode", "operands"];
+    is_json(head) && (has("xlatool-hlo") || sorted.into_iter().all(has))
 }
 
 fn is_proto_field(name: &str, rest: &str) -> bool {
@@ -132,5 +147,7 @@ pub(crate) fn starts_as_module(head: &[u8]) -> bool {
     let ascii = head.iter().filter(|byte| (1..0x80).contains(*byte));
     let text: String = ascii.map(|&byte| char::from(byte)).collect();
     let start = skip_comments(&text);
-    start.starts_with("HloModule ") || unmistakable(start) == Some(Format::MlirText)
+    start.starts_with("HloModule ")
+        || starts_as_our_json(start)
+        || unmistakable(start) == Some(Format::MlirText)
 }

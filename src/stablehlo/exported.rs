@@ -4,19 +4,28 @@ use crate::support::error::{Error, Result};
 use crate::support::flatbuffer::Table;
 
 /// The fields' positions in the table.
-const VERSION: usize = 0;
+pub(super) const VERSION: usize = 0;
+pub(super) const FUNCTION_NAME: usize = 1;
+pub(super) const IN_TREE: usize = 2;
 const IN_AVALS: usize = 3;
+pub(super) const OUT_TREE: usize = 4;
 const SHORT_DEVICE_COUNT: usize = 6;
 const SHARDINGS: [usize; 2] = [7, 8];
-const PLATFORMS: usize = 9;
-const DISABLED_CHECKS: usize = 12;
-const MODULE: usize = 13;
-const CALLING_CONVENTION: usize = 14;
-const KEPT_ARGUMENTS: usize = 15;
-const USES_GLOBAL_CONSTANTS: usize = 16;
+pub(super) const PLATFORMS: usize = 9;
+pub(super) const DISABLED_CHECKS: usize = 12;
+pub(super) const MODULE: usize = 13;
+pub(super) const CALLING_CONVENTION: usize = 14;
+pub(super) const KEPT_ARGUMENTS: usize = 15;
+pub(super) const USES_GLOBAL_CONSTANTS: usize = 16;
 const VJP: usize = 17;
-const DEVICE_COUNT: usize = 18;
-const IN_AVAL_INDICES: usize = 22;
+pub(super) const DEVICE_COUNT: usize = 18;
+pub(super) const AVALS: usize = 19;
+pub(super) const MESHES: usize = 20;
+pub(super) const NAMED_SHARDINGS: usize = 21;
+pub(super) const IN_AVAL_INDICES: usize = 22;
+pub(super) const OUT_AVAL_INDICES: usize = 23;
+pub(super) const IN_SHARDING_INDICES: usize = 24;
+pub(super) const OUT_SHARDING_INDICES: usize = 25;
 /// Those of a sharding.
 const HLO_SHARDING: usize = 1;
 const NAMED_SHARDING: usize = 2;

@@ -10,6 +10,7 @@ mod entry;
 mod expand;
 mod exported;
 mod faults;
+mod for_jax;
 mod generic;
 mod input;
 mod jaxlib;
@@ -19,11 +20,13 @@ mod mlir;
 mod newer;
 mod normalize;
 mod old_releases;
+mod patterns;
 mod portable;
 mod refine;
 pub mod scan;
 mod sdy;
 mod signature;
+mod symbolic;
 mod syntax;
 mod tree;
 
@@ -34,9 +37,11 @@ pub use dialects::{Obstacle, obstacle};
 pub use exported::Exported;
 pub use faults::avoid_folding_faults;
 pub use lower::{NEWER_THAN_PLUGIN, lower};
+pub use patterns::Patterns;
 pub use portable::NEWEST;
 pub use refine::Specialization;
 pub use sdy::check::{check_hlo as check_meshes, shardings_in_string};
+pub use symbolic::run_on_symbolic;
 pub use tree::{DYNAMIC, Type};
 
 use crate::hlo;
@@ -216,6 +221,23 @@ pub fn unchecked_from_hlo(module: &hlo::Module) -> Result<String> {
 /// As [`from_hlo`], but gives a portable artifact.
 pub fn bytecode_from_hlo(module: &hlo::Module) -> Result<Vec<u8>> {
     with_exported(module, |input| portable_artifact(input, PORTABLE_VERSION))
+}
+
+/// A new JAX export of the module.
+pub fn export(source: &Source) -> Result<Vec<u8>> {
+    let module = tree_of(source)?;
+    let exported = match for_jax::has_tuples(&module) {
+        Ok(true) => export_from_hlo(&to_hlo(source, &Specialization::default())?),
+        _ => for_jax::wrap(module),
+    };
+    exported.map_err(|error| error.in_source(source))
+}
+
+/// As [`from_hlo`], but gives a JAX export.
+pub fn export_from_hlo(module: &hlo::Module) -> Result<Vec<u8>> {
+    let mut module = module.clone();
+    module.header.num_partitions = for_jax::partitions(&module)?;
+    with_exported(&module, |input| for_jax::wrap(read(input)?))
 }
 
 /// As [`from_hlo`], for a module that was made of `original`. It gets the names of that entry's

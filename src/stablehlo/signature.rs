@@ -8,7 +8,7 @@ pub(super) fn parameters(module: &MlirModule) -> Result<Vec<Type>> {
     Ok(module.types_of(&module.entry()?.region(0)?.values()))
 }
 
-fn results(module: &MlirModule) -> Result<Vec<Type>> {
+pub(super) fn results(module: &MlirModule) -> Result<Vec<Type>> {
     let end = module.entry()?.region(0)?.ops.last();
     Ok(end.map_or(Vec::new(), |end| module.types_of(&end.operands)))
 }

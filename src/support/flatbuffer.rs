@@ -1,4 +1,4 @@
-//! Reads the tables of a FlatBuffer. Every position is an offset into the whole buffer.
+//! Reads and writes the tables of a FlatBuffer. Every position is an offset into the whole buffer.
 
 use std::ops::Range;
 
@@ -61,5 +61,85 @@ impl<'b> Table<'b> {
         let start = self.follow(at)? + 4;
         Some(start..start + self.number(start - 4, 4)? * width)
             .filter(|range| range.end <= self.bytes.len())
+    }
+}
+
+/// What a FlatBuffer is written from.
+pub enum Node {
+    /// A field of at most four bytes.
+    Scalar(u32),
+    /// A string, or a vector of bytes.
+    Bytes(Vec<u8>),
+    /// A vector of numbers, with the bytes that each takes.
+    Numbers(usize, Vec<u32>),
+    /// A vector of strings or of tables.
+    List(Vec<Node>),
+    /// Each field with its position.
+    Table(Vec<(usize, Node)>),
+}
+
+impl Node {
+    pub fn text(text: &str) -> Self {
+        Self::Bytes(text.into())
+    }
+
+    /// The buffer with this table as its root. `None` if it exceeds 2 GiB.
+    pub fn encode(&self) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; 4];
+        self.write_for(0, &mut bytes);
+        i32::try_from(bytes.len()).is_ok().then_some(bytes)
+    }
+
+    /// Fills the word at `place`. Offsets point forwards, so all but a scalar is appended.
+    fn write_for(&self, place: usize, bytes: &mut Vec<u8>) {
+        let set = |bytes: &mut Vec<u8>, word: usize| {
+            bytes[place..][..4].copy_from_slice(&(word as u32).to_le_bytes());
+        };
+        // Every object starts with a word, which is what `place` points to.
+        let start = |bytes: &mut Vec<u8>, first_word: usize| {
+            set(bytes, bytes.len() - place);
+            bytes.extend((first_word as u32).to_le_bytes());
+        };
+        let align = |bytes: &mut Vec<u8>| bytes.resize(bytes.len().next_multiple_of(4), 0);
+        let write_all = |bytes: &mut Vec<u8>, nodes: Vec<&Self>| {
+            let first = bytes.len();
+            bytes.resize(first + 4 * nodes.len(), 0);
+            for (index, node) in nodes.into_iter().enumerate() {
+                node.write_for(first + 4 * index, bytes);
+            }
+        };
+        align(bytes);
+        match self {
+            Self::Scalar(value) => set(bytes, *value as usize),
+            Self::Bytes(content) => {
+                start(bytes, content.len());
+                bytes.extend(content.iter().chain(&[0]));
+            }
+            Self::Numbers(width, values) => {
+                start(bytes, values.len());
+                for value in values {
+                    bytes.extend(&value.to_le_bytes()[..*width]);
+                }
+            }
+            Self::List(items) => {
+                start(bytes, items.len());
+                write_all(bytes, items.iter().collect());
+            }
+            Self::Table(fields) => {
+                let slots = fields.iter().map(|&(at, _)| at + 1).max().unwrap_or(0);
+                let offset = |slot| fields.iter().position(|&(at, _)| at == slot);
+                let offsets = (0..slots).map(|slot| offset(slot).map_or(0, |at| 4 + 4 * at));
+                let layout_at = bytes.len();
+                let layout = [4 + 2 * slots, 4 + 4 * fields.len()].into_iter();
+                bytes.extend(
+                    layout
+                        .chain(offsets)
+                        .flat_map(|it| (it as u16).to_le_bytes()),
+                );
+                align(bytes);
+                start(bytes, bytes.len() - layout_at);
+                write_all(bytes, fields.iter().map(|(_, node)| node).collect());
+            }
+        }
     }
 }

@@ -61,6 +61,14 @@ pub fn markdown_text(text: &str) -> String {
     escaped
 }
 
+/// A spreadsheet would run a cell that starts as a formula does.
+pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
+    match text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+        true => format!("'{text}").into(),
+        false => text.into(),
+    }
+}
+
 pub struct Table {
     /// The heading first.
     rows: Vec<Vec<String>>,

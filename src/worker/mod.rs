@@ -7,6 +7,7 @@
 mod command;
 mod keeper;
 mod log;
+mod pool;
 mod process;
 
 use std::fs::File;
@@ -24,6 +25,7 @@ use crate::support::error::{Error, Fault, Result};
 use crate::support::{interrupt, parallel};
 pub use command::{command, run_quietly, stop, wait};
 use log::Log;
+pub use pool::isolate_all;
 use process::{Child, Fork};
 pub use process::{
     end_like, exit, log_to, memory_file, reap, set_default_variable, set_variable, wait_at_exit,
@@ -96,7 +98,17 @@ pub fn isolate_explaining<T: Serialize + DeserializeOwned>(
     explain: &dyn Fn(&str) -> Option<Error>,
     job: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    start(job)?.finish(timeout, explain)
+    isolate_until(timeout, explain, &|| false, job)
+}
+
+/// As [`isolate_explaining`]. Once `has_done_enough`, the worker is ended, and the job fails.
+pub fn isolate_until<T: Serialize + DeserializeOwned>(
+    timeout: Option<Duration>,
+    explain: &dyn Fn(&str) -> Option<Error>,
+    has_done_enough: &dyn Fn() -> bool,
+    job: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    start(job)?.finish(timeout, explain, has_done_enough)
 }
 
 /// Runs a job for each item, in workers that run side by side. `timeout` is for each of them.
@@ -108,7 +120,7 @@ pub fn isolate_each<I, T: Serialize + DeserializeOwned>(
     let started: Vec<Result<Started>> = items.iter().map(|item| start(|| job(item))).collect();
     started
         .into_iter()
-        .map(|worker| worker?.finish(timeout, &|_| None))
+        .map(|worker| worker?.finish(timeout, &|_| None, &|| false))
         .collect()
 }
 
@@ -157,13 +169,12 @@ fn start<T: Serialize>(job: impl FnOnce() -> Result<T>) -> Result<Started> {
 
 impl Started {
     fn finish<T: DeserializeOwned>(
-        mut self,
+        self,
         timeout: Option<Duration>,
         explain: &dyn Fn(&str) -> Option<Error>,
+        has_done_enough: &dyn Fn() -> bool,
     ) -> Result<T> {
-        let mut log = Log::default();
-        let outcome = supervise(self.child, self.since, timeout, &mut log);
-        let outcome = outcome.map_err(|crash| explain(&log.text()).unwrap_or(crash));
+        let outcome = self.answer(timeout, explain, has_done_enough);
         if PARENT
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -171,7 +182,19 @@ impl Started {
         {
             tell(&Event::End);
         }
-        outcome?;
+        outcome
+    }
+
+    /// Waits for it, and leaves the progress that is shown as it is.
+    fn answer<T: DeserializeOwned>(
+        mut self,
+        timeout: Option<Duration>,
+        explain: &dyn Fn(&str) -> Option<Error>,
+        has_done_enough: &dyn Fn() -> bool,
+    ) -> Result<T> {
+        let mut log = Log::default();
+        supervise(self.child, self.since, timeout, has_done_enough, &mut log)
+            .map_err(|crash| explain(&log.text()).unwrap_or(crash))?;
         self.answer.rewind().map_err(cannot_start)?;
         let damaged = |error| {
             Error::new(
@@ -188,6 +211,7 @@ fn supervise(
     mut child: Child,
     started: Instant,
     timeout: Option<Duration>,
+    has_done_enough: &dyn Fn() -> bool,
     log: &mut Log,
 ) -> Result<()> {
     const TICK_MS: u8 = 80;
@@ -249,6 +273,9 @@ fn supervise(
         if !has_events && !has_log {
             if let Some(ending) = &ending {
                 return Err(log.explain(&format!("the worker {ending}{}", during())));
+            }
+            if has_done_enough() {
+                return Err(Error::environment("the worker was ended early"));
             }
             // It may have answered just before it ended, so its pipes are read once more.
             ending = child.ending(!events_open);

@@ -7,6 +7,7 @@ mod common;
 mod properties;
 mod random_module;
 mod reduce;
+mod research;
 mod rewrites;
 mod scale;
 mod verify;

@@ -31,7 +31,7 @@ const LAYERS: [(&str, &[&str]); 3] = [
             "plan",
             "compile",
             "run",
-            "emit",
+            "emit xla_pass",
             "placement",
         ],
     ),

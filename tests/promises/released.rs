@@ -142,3 +142,12 @@ fn portable_artifacts_of_every_version_give_the_same_results() {
             .succeeds();
     }
 }
+
+#[test]
+fn json_of_version_1_is_the_module_that_it_was_written_of() {
+    let [json, text] = ["json", "hlo"].map(|ending| {
+        let file = testdata(&format!("released/json-1/module.{ending}"));
+        scratch().xlatool(&["parse", &file]).succeeds().stdout
+    });
+    assert_eq!(json, text);
+}

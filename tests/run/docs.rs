@@ -4,8 +4,8 @@ use std::path::Path;
 
 use crate::*;
 
-/// Has examples of its own folder, which `tests/calls` runs.
-const GUIDE: &str = "migration-guide.md";
+/// These make files of their own, and `tests/calls` and `tests/passes` run them.
+const GUIDES: [&str; 2] = ["migration-guide.md", "research.md"];
 
 #[test]
 fn every_example_runs() {
@@ -22,7 +22,8 @@ fn every_example_runs() {
     );
     let mut count = 0;
     for page in pages.filter(|page| {
-        page.extension().is_some_and(|ending| ending == "md") && !page.ends_with(GUIDE)
+        page.extension().is_some_and(|ending| ending == "md")
+            && !GUIDES.iter().any(|guide| page.ends_with(guide))
     }) {
         let folder = scratch();
         for name in ["testdata", "docs"] {

@@ -3,6 +3,7 @@
 mod collectives;
 mod cost;
 mod display;
+mod instructions;
 mod library_calls;
 mod overview;
 
@@ -19,6 +20,7 @@ pub use collectives::{CollectiveInstruction, collective_instructions, meshes};
 pub(super) use collectives::{first_group, members_of_group};
 pub use cost::{Cost, Costs};
 pub use display::metric;
+pub use instructions::{CSV_HEADING, RowFormat, instruction_rows};
 pub use overview::{ModuleSummary, overview};
 
 /// Raised when a key of the JSON form changes its meaning or goes away.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use xlatool::analysis::extract;
+use xlatool::analysis::split::{self, Split};
 use xlatool::backends::device::Device;
 use xlatool::diagnose::trace::Tracer;
 use xlatool::exec::{Program, ReadOptions, RunOptions};
@@ -25,7 +26,8 @@ Examples:
   xlatool extract model.hlo --instruction dot.7               dot.7 and all that it needs
   xlatool extract model.hlo --instruction dot.7 --height 0    dot.7 alone
   xlatool extract model.hlo --computation body.12 | xlatool run -
-  xlatool extract model.mlir --scope layer_3 --inputs args.npz -o layer.mlir";
+  xlatool extract model.mlir --scope layer_3 --inputs args.npz -o layer.mlir
+  xlatool extract optimized.hlo --split fusion -o parts && xlatool bench parts";
 
 /// Cut an instruction, a computation or a layer out of a module, as a module that runs by itself.
 #[derive(clap::Args)]
@@ -43,7 +45,7 @@ pub struct Extract {
         long,
         value_name = "NAME",
         value_delimiter = ',',
-        required_unless_present_any = ["computation", "scope"]
+        required_unless_present_any = ["computation", "scope", "split"]
     )]
     instruction: Vec<String>,
     /// Keep operands up to this many steps away, and make parameters of the rest [default: keep
@@ -57,6 +59,9 @@ pub struct Extract {
     /// the module runs, and the values that enter the part are saved beside it as OUT.npz.
     #[arg(long, value_name = "GLOB", conflicts_with_all = ["instruction", "computation"])]
     scope: Option<String>,
+    /// Write every such part into the folder of -o, equal ones once.
+    #[arg(long, value_name = "BY", requires = "output", conflicts_with_all = ["instruction", "computation", "scope"])]
+    split: Option<Split>,
     #[command(flatten)]
     input: InputArgs,
     /// For --inputs: the device to run on [default: XLATOOL_DEVICE, else cpu].
@@ -79,6 +84,17 @@ impl Extract {
             return self.with_real_inputs(source, pattern);
         }
         let mut module = self.module.read_verified(&source)?;
+        if let Some(by) = self.split {
+            let folder = self
+                .module
+                .file()
+                .ok_or_else(|| Error::usage("--split writes a folder, so -o must name one"))?;
+            let parts = split::split(&module, by).map_err(|error| error.in_source(&source))?;
+            let language = self.module.language(&source)?;
+            let encode = |part: &Module| self.encode(part, &source, language);
+            crate::split::write(&parts, folder, language.extension(), encode)?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let part = match (self.computation.as_deref(), &self.instruction[..]) {
             _ if let Some(pattern) = &self.scope => {
                 passes::inline(&mut module)?;

@@ -7,7 +7,7 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 use xlatool::analysis::capture::summarize;
 use xlatool::analysis::inspect::{
-    self, CollectiveInstruction, CostGroup, Inspection, ModuleSummary, metric,
+    self, CollectiveInstruction, CostGroup, Inspection, ModuleSummary, RowFormat, metric,
 };
 use xlatool::analysis::origin::{Grouping, keep_end};
 use xlatool::analysis::time::Estimate;
@@ -27,7 +27,7 @@ use crate::dump_args::DumpArgs;
 use crate::gate_args::GateArgs;
 use crate::shape_args::ShapeArgs;
 use crate::target_args::TopologyArgs;
-use crate::{capture_report, given_flags, terminal};
+use crate::{capture_report, given_flags, instructions, terminal};
 
 /// Show a module's signature, opcodes, flops, bytes, custom calls, collectives and fingerprint, the
 /// modules of a dump folder, or the compile times and recompilations of a capture.
@@ -40,13 +40,23 @@ Examples:
   xlatool inspect dump/ --module train_step --collectives
   xlatool inspect model.hlo --by line
   xlatool inspect model.hlo --target h100
+  xlatool inspect corpus/ --instructions --json | jq 'select(.opcode == \"dot\")'
   xlatool inspect run1 --baseline xla-baseline.json")]
 pub struct Inspect {
     /// The module in any format, a dump folder, a capture, or `-` for standard input.
     file: PathBuf,
-    /// Print one JSON object, with every list in full.
+    /// More files and folders, for --instructions.
+    #[arg(value_name = "PATH", requires = "instructions")]
+    more: Vec<PathBuf>,
+    /// Print one JSON object, with every list in full; with --instructions, one on each line.
     #[arg(long)]
     json: bool,
+    /// Print a row for every instruction of every module, as CSV or with --json.
+    #[arg(long, conflicts_with_all = ["top", "collectives", "by", "target", "baseline"])]
+    instructions: bool,
+    /// Print CSV, as --instructions does by default.
+    #[arg(long, requires = "instructions", conflicts_with = "json")]
+    csv: bool,
     /// How many rows to show [default: 10 instructions or sums, and all collectives or modules].
     #[arg(long, value_name = "N")]
     top: Option<usize>,
@@ -85,6 +95,16 @@ impl Inspect {
     pub fn run(self) -> Result<ExitCode> {
         const USUAL_ROWS: usize = 10;
         let mut selection = self.dump.selection();
+        if self.instructions {
+            let paths = [std::slice::from_ref(&self.file), &self.more].concat();
+            let format = if self.json {
+                RowFormat::JsonLines
+            } else {
+                RowFormat::Csv
+            };
+            instructions::print(&paths, &selection, &self.shapes, format)?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let is_plain =
             selection.is_empty() && !self.collectives && self.by.is_none() && self.target.is_none();
         if self.gate.baseline.is_some() || (is_plain && capture::is_capture(&self.file)) {

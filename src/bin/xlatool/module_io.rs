@@ -55,9 +55,16 @@ impl ModuleOptions {
         Ok(self.to.unwrap_or(default))
     }
 
-    /// Whether the input's own form goes to a file.
-    pub fn keeps_form(&self) -> bool {
-        self.file().is_some() && self.to.is_none()
+    /// Whether an input that is an export stays one.
+    pub fn keeps_export(&self) -> bool {
+        match self.to {
+            Some(language) => language == Language::Export,
+            None => self.file().is_some(),
+        }
+    }
+
+    pub fn stated_language(&self) -> Option<Language> {
+        self.to
     }
 }
 

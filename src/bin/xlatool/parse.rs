@@ -24,6 +24,7 @@ Examples:
   xlatool parse model.hlo.pb                            Print a proto as HLO text
   xlatool parse model.hlo --to proto -o model.hlo.pb    And back
   xlatool parse model.mlir --to hlo                     StableHLO to HLO
+  xlatool parse model.hlo --to export -o model.export   For jax.export.deserialize
   xlatool parse model.hlo --style short --elide-constants
   xlatool parse model.hlo --to json | jq '.computations[].instructions[].opcode'"
 )]
@@ -62,6 +63,8 @@ enum Target {
     Stablehlo,
     /// A StableHLO portable artifact.
     Bytecode,
+    /// A file that `jax.export.deserialize` loads.
+    Export,
 }
 
 impl Target {
@@ -71,6 +74,8 @@ impl Target {
             Language::Proto => Self::Proto,
             Language::Stablehlo => Self::Stablehlo,
             Language::Bytecode => Self::Bytecode,
+            Language::Json => Self::Json,
+            Language::Export => Self::Export,
         }
     }
 }
@@ -145,16 +150,25 @@ impl Parse {
         let source = specialized.as_ref().unwrap_or(&input.source);
         let language = Language::of(&input.source)?;
         let is_hlo = language.is_hlo();
-        let target = self.to.unwrap_or(Target::of(language.as_text()));
+        let usual = if is_hlo {
+            Target::Hlo
+        } else {
+            Target::Stablehlo
+        };
+        let target = self.to.unwrap_or(usual);
         self.print.check_applies_to(target)?;
         if !is_hlo {
             given_flags::refuse(&["allow_lossy"], "on StableHLO")?;
         }
         let is_export = formats::is_export(&input.source);
-        let keeps_export = is_export && self.to.is_none() && self.writes_binary_file();
+        let keeps_export = match self.to {
+            None => is_export && self.writes_binary_file(),
+            Some(to) => is_export && to == Target::Export,
+        };
         if keeps_export && specialized.is_some() {
             return Err(export_with_fixed_shapes());
         }
+
         if !keeps_export && (is_export || target != Target::of(language)) {
             input.protect()?;
         }
@@ -162,6 +176,7 @@ impl Parse {
             _ if keeps_export => formats::verified_export(source)?,
             Target::Stablehlo if !is_hlo => formats::convert(source, Language::Stablehlo)?,
             Target::Bytecode if !is_hlo => formats::convert(source, Language::Bytecode)?,
+            Target::Export if !is_hlo => formats::convert(source, Language::Export)?,
             _ => self
                 .write(formats::read_hlo(source)?, target)
                 .map_err(|error| error.in_source(source))?,
@@ -182,6 +197,7 @@ impl Parse {
         let lost = module.remove_opaque_fields(|field| match target {
             Target::Proto => field.encoded.is_empty(),
             Target::Pbtxt => field.encoded.is_empty() || field.unknown,
+            Target::Json => false,
             _ => true,
         });
         let unknown: Vec<_> = lost
@@ -200,10 +216,11 @@ impl Parse {
         let (bytes, also_lost) = match target {
             Target::Stablehlo => (formats::write(&module, Language::Stablehlo)?, Vec::new()),
             Target::Bytecode => (formats::write(&module, Language::Bytecode)?, Vec::new()),
+            Target::Export => (formats::write(&module, Language::Export)?, Vec::new()),
             Target::Proto | Target::Pbtxt => (proto::encode(&module)?, proto::losses(&module)),
             Target::Json => (
                 json::to_json(&module, &self.print.options()).into_bytes(),
-                text::losses(&module),
+                Vec::new(),
             ),
             Target::Hlo => (
                 text::print_with(&module, &self.print.options()).into_bytes(),

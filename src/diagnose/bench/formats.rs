@@ -7,6 +7,7 @@ use super::{Measurement, Results};
 use crate::exec::timing::show_ms;
 use crate::support::error::{Error, Result};
 use crate::support::table::Table;
+use crate::support::table::spreadsheet_text;
 
 /// Columns for people. Those of the baseline appear only when there is one.
 pub fn table(results: &Results) -> Table {
@@ -54,14 +55,6 @@ pub fn table(results: &Results) -> Table {
     table
 }
 
-/// A spreadsheet would run a cell that starts as a formula does.
-fn csv_text(text: &str) -> String {
-    match text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-        true => format!("'{text}"),
-        false => text.to_owned(),
-    }
-}
-
 pub fn csv(results: &Results) -> Result<String> {
     const COLUMNS: [&str; 9] = [
         "name",
@@ -101,10 +94,11 @@ pub fn csv(results: &Results) -> Result<String> {
             let before = baseline
                 .map(|change| [change.previous_ms.to_string(), change.ratio.to_string()])
                 .unwrap_or_default();
-            let error = csv_text(error.as_deref().unwrap_or_default());
+            let error = spreadsheet_text(error.as_deref().unwrap_or_default()).into_owned();
             table.write_record(
-                [&csv_text(name), &csv_text(device)]
-                    .into_iter()
+                [name, device]
+                    .map(|text| spreadsheet_text(text).into_owned())
+                    .iter()
                     .chain(&now)
                     .chain(&before)
                     .chain([&error]),

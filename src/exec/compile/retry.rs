@@ -17,7 +17,7 @@ const SKIPS_PASSES_AT: u64 = 0;
 const CACHE_KEY_AT: u64 = 1;
 
 impl Shortcuts {
-    fn new() -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let file = worker::memory_file().and_then(|file| {
             file.set_len(CACHE_KEY_AT + Key::BYTES as u64)
                 .map(|()| file)

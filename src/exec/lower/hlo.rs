@@ -21,8 +21,10 @@ impl Lowering<'_> {
         let (compiler, grid) = (self.compiler, self.program.outline.grid);
         let mut module = module.clone();
         refuse_unknown_ops(&module, compiler)?;
-        let undoing = optimized::reason_to_undo(&module, compiler, reoptimize);
-        if let Some(reason) = &undoing {
+        let is_verbatim = self.program.is_verbatim;
+        if !is_verbatim
+            && let Some(reason) = optimized::reason_to_undo(&module, compiler, reoptimize)
+        {
             lowering::unoptimize(&mut module)?;
             self.record(
                 &module,
@@ -30,7 +32,9 @@ impl Lowering<'_> {
             )?;
         }
         let skips_passes = module.header.is_scheduled;
-        self.needs = self.kernels.prepare_hlo(&mut module, compiler)?;
+        if !is_verbatim {
+            self.needs = self.kernels.prepare_hlo(&mut module, compiler)?;
+        }
         if !self.needs.is_empty() {
             self.record(&module, &self.calls_step())?;
         }
@@ -55,7 +59,7 @@ impl Lowering<'_> {
             let why = "only Shardy takes these shardings";
             return self.as_stablehlo(&module, CompileOptions::new(grid), why);
         }
-        if shardings::spell_out(&mut module, grid)? {
+        if shardings::spell_out(&mut module, grid.is_per_partition && !is_verbatim)? {
             self.record(&module, "list the devices of shardings and replica groups")?;
         }
         if self.needs_whole_results() && !skips_passes {

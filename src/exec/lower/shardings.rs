@@ -1,12 +1,11 @@
 //! Puts a module's shardings and groups into the forms that every plugin reads.
 
-use crate::backends::Grid;
 use crate::hlo::*;
 use crate::support::error::Result;
 
-/// Lists the devices of every group and sharding. One partition's program keeps no sharding.
+/// Lists the devices of every group and sharding. One partition's program runs with no sharding.
 /// Says whether there were any.
-pub(super) fn spell_out(module: &mut Module, grid: Grid) -> Result<bool> {
+pub(super) fn spell_out(module: &mut Module, drops_shardings: bool) -> Result<bool> {
     let has_any = module
         .instructions()
         .any(|each| each.sharding().is_some() || each.replica_groups().is_some());
@@ -23,7 +22,7 @@ pub(super) fn spell_out(module: &mut Module, grid: Grid) -> Result<bool> {
                     ReplicaGroups::List(groups.to_lists()?),
                 );
             }
-            if grid.is_per_partition {
+            if drops_shardings {
                 instruction.remove(attr::SHARDING);
             } else if let Some(sharding) = instruction.sharding() {
                 instruction.set(attr::SHARDING, sharding.to_explicit()?);

@@ -21,7 +21,7 @@ use std::borrow::Cow;
 use crate::backends::{Outline, iree};
 use crate::formats::capture::Record;
 use crate::formats::dump::{CompilerOptions, DumpedModule, Stage};
-use crate::hlo::Module;
+use crate::hlo::{Module, verify};
 use crate::source::{Format, Source};
 use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
@@ -51,6 +51,8 @@ pub struct Program {
     pub steps: Vec<String>,
     /// Its optimization barriers must hold through all of a compiler's passes.
     pub keeps_barriers: bool,
+    /// It is for a pass and will not run, so it is lowered only as far as the compiler must read it.
+    pub is_verbatim: bool,
 }
 
 pub enum Code {
@@ -104,7 +106,7 @@ impl Program {
         }
         let placed = |error: Error| error.in_source(&source);
         let (code, outline) = match format {
-            Format::HloText | Format::HloProtoText | Format::HloProto => {
+            Format::HloText | Format::HloProtoText | Format::HloProto | Format::HloJson => {
                 return hlo::read(source, origin, options);
             }
             Format::MlirText | Format::MlirBytecode | Format::JaxExport => {
@@ -139,14 +141,51 @@ impl Program {
             dumped_options: CompilerOptions::default(),
             steps: vec![form.to_owned()],
             keeps_barriers: false,
+            is_verbatim: false,
         }
     }
 
     /// For a module that was made or changed in memory, which no compiler vouches for any more.
-    pub fn from_module(mut module: Module) -> Result<Self> {
+    pub fn from_module(module: Module) -> Result<Self> {
+        Self::from_module_with(module, &ReadOptions::default())
+    }
+
+    pub fn from_module_with(mut module: Module, options: &ReadOptions) -> Result<Self> {
         module.header.forget_compiler();
         let source = Source::from_text(&module.name, "");
-        hlo::from_module(module, source, &None, &ReadOptions::default())
+        hlo::from_module(module, source, &None, options)
+    }
+
+    /// For one of XLA's passes. It keeps its tuples, fusions and calls, and loses only its schedule.
+    pub(super) fn verbatim(module: &Module) -> Result<Self> {
+        let mut module = module.clone();
+        let grid = grid::settle(&mut module, Stage::Before, &ReadOptions::default())?;
+        // The devices that are now stated may not be those of its shardings.
+        let lenient = verify::Options {
+            unknown_opcodes: true,
+            ..Default::default()
+        };
+        Error::all(verify::verify_with(&module, lenient))?;
+        if elided::first(&module).is_some() {
+            return Err(Error::input(
+                "XLA's passes need the values of the constants that are printed as {...}",
+            )
+            .with_help("give the module as a proto, or dump it with large constants"));
+        }
+        module.header.is_scheduled = false;
+        module.remove_unreachable();
+        let outline = Outline {
+            name: module.name.clone(),
+            parameters: Vec::new(),
+            results: Vec::new(),
+            grid,
+            channels: Default::default(),
+        };
+        let source = Source::from_text(&module.name, "");
+        Ok(Self {
+            is_verbatim: true,
+            ..Self::new(source, Code::Hlo(Box::new(module)), outline)
+        })
     }
 
     /// Another text of the same program, for the same devices and with the same compiler options.

@@ -10,6 +10,8 @@ mod write;
 pub use super::quoting::{Quoted, unescape};
 pub use read::skim::{AttributeSpans, InstructionSpans, find_instructions};
 pub use read::{parse, parse_literal, parse_recovering, parse_shape, parse_sharding};
+pub(super) use read::{parse_header, parse_unknown_attribute, parse_value};
+pub(super) use write::debug_tables_text;
 pub use write::{PrintOptions, attribute_text, instruction_text, losses, print, print_with};
 
 use super::Attr;

@@ -94,7 +94,7 @@ pub fn refine(module: &MlirModule, specialization: &Specialization) -> Result<Ml
     Ok(refiner.out)
 }
 
-fn is_platform_index(function: &Op, index: usize) -> bool {
+pub fn is_platform_index(function: &Op, index: usize) -> bool {
     function
         .attrs_of("arg_attrs", index)
         .and_then(|attrs| attrs.text("jax.global_constant"))

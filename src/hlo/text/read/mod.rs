@@ -24,7 +24,8 @@ use rustc_hash::FxHashMap;
 use crate::hlo::instruction::Attributes;
 use crate::hlo::quoting::string_length;
 use crate::hlo::{
-    CompId, Computation, InstrId, Literal, MAIN_THREAD, Module, Opcode, Shape, Sharding,
+    CompId, Computation, Header, InstrId, Kind, Literal, MAIN_THREAD, Module, Opcode, Shape,
+    Sharding, UnknownAttribute, Value,
 };
 use crate::support::error::{Error, Result};
 use cursor::{Cursor, error, quoted};
@@ -59,6 +60,24 @@ pub fn parse_sharding(text: &str) -> Result<Sharding> {
 /// `f32[2]{0} {1, 2}`
 pub fn parse_literal(text: &str) -> Result<Literal> {
     whole(text, Cursor::shaped_literal)
+}
+
+/// The value of an attribute that names no instruction and no computation.
+pub fn parse_value(kind: Kind, text: &str) -> Result<Value> {
+    whole(text, |cursor| cursor.value(kind))
+}
+
+/// `name=value`
+pub fn parse_unknown_attribute(text: &str) -> Result<UnknownAttribute> {
+    whole(text, |cursor| {
+        let key = cursor.key()?;
+        cursor.unknown_attribute(key)
+    })
+}
+
+/// What follows a module's name, from the first comma on.
+pub fn parse_header(text: &str) -> Result<Header> {
+    whole(text, Cursor::header)
 }
 
 fn whole<'a, T>(text: &'a str, read: impl FnOnce(&mut Cursor<'a>) -> Result<T>) -> Result<T> {

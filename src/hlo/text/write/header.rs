@@ -97,7 +97,7 @@ impl Printer<'_> {
         self.out.write_char('\n')
     }
 
-    fn debug_tables(&mut self) -> fmt::Result {
+    pub(super) fn debug_tables(&mut self) -> fmt::Result {
         let header = &self.module.header;
         if !header.recoveries.is_empty() {
             self.list(

@@ -104,6 +104,11 @@ pub fn attribute_text(
         .finish(|printer| value.map_or(Ok(()), |value| printer.value(computation, attr, value)))
 }
 
+/// The header's tables of recoveries and debug logs, each after a comma.
+pub fn debug_tables_text(module: &Module) -> String {
+    Printer::new(module, &PrintOptions::default()).finish(Printer::debug_tables)
+}
+
 /// What only a proto has a place for, besides [`Module::opaque_fields`].
 pub fn losses(module: &Module) -> Vec<String> {
     let sharded = [
