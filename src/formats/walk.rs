@@ -131,10 +131,10 @@ fn files_under(
         .hidden(true)
         .filter_entry(move |entry| {
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-            !(is_folder && is_pruned(entry.path()))
-                && !excluded
-                    .iter()
-                    .any(|each| each.matched(entry.path(), is_folder).is_ignore())
+            let is_excluded = excluded
+                .iter()
+                .any(|each| each.matched(entry.path(), is_folder).is_ignore());
+            !(is_excluded || is_folder && is_pruned(entry.path()))
         });
     let mut files = Vec::new();
     for entry in walk.build() {

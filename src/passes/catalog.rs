@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::pipeline::Context;
+use super::context::Context;
 use super::rewrites::{REWRITES, Rewrite, Sites};
 use super::*;
 use crate::hlo::Module;

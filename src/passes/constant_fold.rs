@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::build::{module_around, overwrite, unshare_sealed};
+use super::context::Context;
 use super::effects::Effects;
-use super::pipeline::Context;
 use super::rewrite::{open_computations, survey};
 use crate::hlo::{
     Attr, CompId, Computation, Header, InstrId, Instruction, Literal, Module, Opcode,

@@ -4,7 +4,7 @@ use std::io::{self, Read, Seek, Write};
 use std::process::ExitStatus;
 
 use super::catalog::Action;
-use super::pipeline::Context;
+use super::context::Context;
 use crate::hlo::{Attr, Module, Opcode, json, verify};
 use crate::support::error::{Error, Fault, Result, clip};
 use crate::support::{interrupt, settings};

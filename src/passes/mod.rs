@@ -8,6 +8,7 @@ mod bound_loops;
 mod build;
 mod catalog;
 mod constant_fold;
+mod context;
 mod convert_type;
 mod cse;
 mod dce;
@@ -29,8 +30,9 @@ mod stub_custom_calls;
 
 pub(crate) use build::module_around;
 pub use catalog::PASSES;
+pub use context::Context;
 pub use dce::dce;
 pub use flatten_tuples::{flatten_entry, flatten_tuples};
 pub use inline::{defuse, inline};
-pub use pipeline::{Context, Pipeline, Step, XLA_PREFIX};
+pub use pipeline::{Pipeline, Step, XLA_PREFIX};
 pub use strip::{strip_metadata, strip_sharding};

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use super::build::{overwrite, refuse_buffers};
 use super::catalog::Action;
+use super::context::Context;
 use super::inline::defuse_where;
-use super::pipeline::Context;
 use crate::customcall::Builtin;
 use crate::hlo::{Computation, InstrId, Instruction, Module, Opcode, attr};
 use crate::support::error::{Error, Result};
