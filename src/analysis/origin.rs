@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::hlo::{Computation, InstrId, Instruction, Module, Opcode};
+use crate::hlo::{self, CompId, Computation, InstrId, Instruction, Module, Opcode};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Provenance {
@@ -26,48 +26,275 @@ pub enum Grouping {
     Line,
 }
 
-impl Provenance {
-    /// The compiler's own instructions, such as copies, have none. They get that of what they hold,
-    /// or else of what they are made from.
-    pub fn of(module: &Module, computation: &Computation, id: InstrId) -> Self {
-        const MOST_STEPS: usize = 8;
-        let operand = |each: &&Instruction| {
-            let largest = match &each.operands[..] {
-                _ if each.opcode == Opcode::Tuple => None,
-                // Measuring a loop's whole state for each of its elements would be quadratic.
-                [only] => Some(only),
-                several => several
-                    .iter()
-                    .rev()
-                    .max_by_key(|&&id| computation[id].shape.byte_size()),
-            };
-            largest.map(|&id| &computation[id])
+/// The provenance of all of a module's instructions. The compiler's own, such as fusions and copies,
+/// record little. They take it from what they hold, else from what they are made of, else from what
+/// they serve, else from the loop or the call around them.
+pub struct Origins<'m> {
+    pub module: &'m Module,
+    /// By computation: the first instruction that calls it, and that instruction's site.
+    callers: Vec<Option<(CompId, InstrId)>>,
+    sites: Vec<Site<'m>>,
+    /// By computation and instruction.
+    places: Vec<Vec<Place<'m>>>,
+}
+
+/// What is known of an instruction without its callers.
+#[derive(Clone, Copy, Default)]
+struct Place<'m> {
+    name: Option<&'m str>,
+    line: Option<Line<'m>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Line<'m> {
+    file: &'m str,
+    number: i32,
+    is_users: bool,
+}
+
+/// An instruction as one chain of calls reaches it.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Site<'m> {
+    /// Its scopes and its primitive, from the outermost function on.
+    pub op_name: String,
+    /// What the names in the computations that it calls continue.
+    prefix: String,
+    line: Option<Line<'m>>,
+}
+
+impl<'m> Origins<'m> {
+    pub fn new(module: &'m Module) -> Self {
+        let order = module.post_order();
+        let mut origins = Self {
+            module,
+            callers: vec![None; module.id_limit()],
+            sites: vec![Site::default(); module.id_limit()],
+            places: vec![Vec::new(); module.id_limit()],
         };
-        let mut found = Self::default();
-        for instruction in std::iter::successors(Some(&computation[id]), operand).take(MOST_STEPS) {
-            let fused = instruction
-                .calls()
-                .map(|callee| module[callee].instructions());
-            let inside = fused.into_iter().flatten().rev().map(|(_, each)| each);
-            for metadata in std::iter::once(instruction)
-                .chain(inside)
-                .filter_map(Instruction::metadata)
-            {
-                // Combined collectives are named `shared/(one/op:other/op)`, and list their lines
-                // in place of a file.
-                let name = &metadata.op_name;
-                let scope = name.split_once("/(").or_else(|| name.rsplit_once('/'));
-                found.scope = found.scope.or(scope.map(|(scope, _)| scope.to_owned()));
-                if let Some((file, line)) = module.header.stack_frames.source_of(metadata) {
-                    found.source = Some(match file.split_once(',') {
-                        Some((first, _)) if line == 0 => first.to_owned(),
-                        _ => format!("{file}:{line}"),
-                    });
-                    return found;
+        let mut is_called = vec![false; module.id_limit()];
+        for &id in order.iter().rev() {
+            for (at, instruction) in module[id].instructions() {
+                for callee in instruction.callees() {
+                    origins.callers[callee.index()].get_or_insert((id, at));
+                    is_called[callee.index()] |=
+                        is_called[id.index()] || instruction.opcode == Opcode::Call;
                 }
             }
         }
+        for &id in &order {
+            origins.places[id.index()] = origins.places_in(&module[id], is_called[id.index()]);
+        }
+        for &id in order.iter().rev() {
+            if let Some((host, caller)) = origins.caller(id) {
+                origins.sites[id.index()] = origins.site(host, caller);
+            }
+        }
+        origins
+    }
+
+    /// In a computation that has several callers, as the first of them reaches it.
+    pub fn of(&self, computation: CompId, id: InstrId) -> Provenance {
+        self.site(computation, id).provenance()
+    }
+
+    pub fn site(&self, computation: CompId, id: InstrId) -> Site<'m> {
+        self.site_under(&self.sites[computation.index()], computation, id)
+    }
+
+    pub fn site_under(&self, caller: &Site<'m>, computation: CompId, id: InstrId) -> Site<'m> {
+        let instruction = &self.module[computation][id];
+        let place = self.place(computation, id);
+        let op_name = place.name.map_or_else(
+            || caller.op_name.clone(),
+            |name| hlo::nested_op_name(&caller.prefix, name).into_owned(),
+        );
+        let is_named = (instruction.metadata()).is_some_and(|own| !own.op_name.is_empty());
+        let prefix = match instruction.opcode {
+            Opcode::Call | Opcode::While | Opcode::Conditional if is_named => op_name.clone(),
+            Opcode::Call | Opcode::While | Opcode::Conditional => caller.prefix.clone(),
+            _ => String::new(),
+        };
+        Site {
+            op_name,
+            prefix,
+            line: users_line(place.line, caller.line),
+        }
+    }
+
+    /// The first instruction that calls a computation.
+    pub fn caller(&self, computation: CompId) -> Option<(CompId, InstrId)> {
+        self.callers[computation.index()]
+    }
+
+    fn place(&self, computation: CompId, id: InstrId) -> Place<'m> {
+        let found = self.places[computation.index()].get(id.index());
+        found.copied().unwrap_or_default()
+    }
+
+    /// Those of its callees are known already.
+    fn places_in(&self, computation: &'m Computation, is_called: bool) -> Vec<Place<'m>> {
+        let mut places = vec![Place::default(); computation.id_limit()];
+        for (id, instruction) in computation.instructions() {
+            let own = Place::with_held(self.module, instruction, is_called);
+            places[id.index()] = match main_operand(computation, instruction) {
+                _ if own.is_complete() => own,
+                Some(operand) => own
+                    .or(self.writer_in_loop(&computation[operand], instruction))
+                    .or(places[operand.index()]),
+                None => own,
+            };
+        }
+        // In reverse, so that an instruction's first user has the last word.
+        let mut served = vec![Place::default(); computation.id_limit()];
+        let mut loops = BTreeMap::new();
+        for (id, instruction) in computation.instructions().rev() {
+            let place = places[id.index()].or(served[id.index()]);
+            places[id.index()] = place;
+            if let (Some(body), &[state]) = (instruction.body(), &instruction.operands[..]) {
+                loops.insert(state, body);
+            }
+            let slots = loops.get(&id).map(|&body| self.readers_in_loop(body));
+            for (slot, operand) in (0..).zip(&instruction.operands) {
+                let reader = slots.as_ref().and_then(|slots| slots.get(&slot).copied());
+                let earlier = &mut served[operand.index()];
+                *earlier = reader.unwrap_or_default().or(place).or(*earlier);
+            }
+        }
+        places
+    }
+
+    /// For an element of a loop's result, the place of what writes it.
+    fn writer_in_loop(&self, the_loop: &Instruction, element: &Instruction) -> Place<'m> {
+        let writer = || {
+            let body = the_loop.body()?;
+            let root = &self.module[body][self.module[body].root()];
+            let slot = usize::try_from(element.tuple_index()?).ok()?;
+            let &writer = root.operands.get(slot)?;
+            (root.opcode == Opcode::Tuple).then(|| self.place(body, writer))
+        };
+        writer().unwrap_or_default()
+    }
+
+    /// By slot of a loop's state, the place of what reads it.
+    fn readers_in_loop(&self, id: CompId) -> BTreeMap<i64, Place<'m>> {
+        let body = &self.module[id];
+        let reader = |(at, element): (InstrId, &Instruction)| {
+            let (slot, &state) = element.tuple_index().zip(element.operands.first())?;
+            (body[state].opcode == Opcode::Parameter).then(|| (slot, self.place(id, at)))
+        };
+        body.instructions().rev().filter_map(reader).collect()
+    }
+}
+
+/// The largest. A tuple is made of no one thing.
+fn main_operand(computation: &Computation, instruction: &Instruction) -> Option<InstrId> {
+    match &instruction.operands[..] {
+        _ if instruction.opcode == Opcode::Tuple => None,
+        // Measuring a loop's whole state for each of its elements would be quadratic.
+        &[only] => Some(only),
+        several => {
+            (several.iter().rev().copied()).max_by_key(|&id| computation[id].shape.byte_size())
+        }
+    }
+}
+
+/// The first, unless only the second is the user's.
+fn users_line<'m>(first: Option<Line<'m>>, second: Option<Line<'m>>) -> Option<Line<'m>> {
+    let users = [first, second]
+        .into_iter()
+        .flatten()
+        .find(|line| line.is_users);
+    users.or(first).or(second)
+}
+
+impl<'m> Place<'m> {
+    /// Under a call, a name without a scope is one that continues the call's. Elsewhere it says nothing.
+    fn recorded(module: &'m Module, instruction: &'m Instruction, is_called: bool) -> Self {
+        let Some(metadata) = instruction.metadata() else {
+            return Self::default();
+        };
+        let name = &*metadata.op_name;
+        let is_scoped = name.contains('/') || (is_called && !name.is_empty());
+        let source = module.header.stack_frames.source_of(metadata);
+        Self {
+            name: (is_scoped && instruction.opcode != Opcode::Parameter).then_some(name),
+            line: source.map(|(file, number)| Line {
+                file,
+                number,
+                is_users: hlo::is_users_file(file),
+            }),
+        }
+    }
+
+    /// A fusion records its root, though a product in it does nearly all of its work.
+    fn with_held(module: &'m Module, instruction: &'m Instruction, is_called: bool) -> Self {
+        let recorded = |each| Self::recorded(module, each, is_called);
+        let held = || {
+            let callee = instruction.calls().into_iter();
+            callee.flat_map(|id| module[id].instructions().rev().map(|(_, each)| each))
+        };
+        let products =
+            held().filter(|each| matches!(each.opcode, Opcode::Dot | Opcode::Convolution));
+        let mut found = Self::default();
+        for each in products.chain([instruction]).chain(held()).map(recorded) {
+            found.name = found.name.or(each.name);
+            found.line = users_line(found.line, each.line);
+            if found.name.is_some() && found.line.is_some_and(|line| line.is_users) {
+                break;
+            }
+        }
         found
+    }
+
+    fn is_complete(self) -> bool {
+        self.name.is_some() && self.line.is_some()
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self {
+            name: self.name.or(other.name),
+            line: self.line.or(other.line),
+        }
+    }
+}
+
+impl Site<'_> {
+    pub fn provenance(&self) -> Provenance {
+        // Merged ops are named `one/op;other/op`. Combined collectives are named
+        // `shared/(one/op:other/op)`, and list their lines in place of a file.
+        let name = self.op_name.split(';').next().unwrap_or_default();
+        let scope = name.split_once("/(").or_else(|| name.rsplit_once('/'));
+        let source = |Line { file, number, .. }| match file.split_once(',') {
+            Some((first, _)) if number == 0 => first.to_owned(),
+            _ => format!("{file}:{number}"),
+        };
+        Provenance {
+            scope: scope.map(|(scope, _)| scope.to_owned()),
+            source: self.line.map(source),
+        }
+    }
+}
+
+impl Provenance {
+    /// From what an instruction records, holds or is made of. [`Origins`] also knows its users and its
+    /// callers, at the price of a pass over the module.
+    pub fn of(module: &Module, computation: &Computation, id: InstrId) -> Self {
+        const MOST_STEPS: usize = 8;
+        let makers =
+            std::iter::successors(Some(id), |&id| main_operand(computation, &computation[id]));
+        let mut found = Place::default();
+        for id in makers.take(MOST_STEPS) {
+            found = found.or(Place::with_held(module, &computation[id], false));
+            if found.line.is_some() {
+                break;
+            }
+        }
+        let site = Site {
+            op_name: found.name.unwrap_or_default().to_owned(),
+            prefix: String::new(),
+            line: found.line,
+        };
+        site.provenance()
     }
 
     /// The line where it is known, else the scope.

@@ -1,5 +1,7 @@
 //! What a module records for people and debuggers. None of it changes a result.
 
+use std::borrow::Cow;
+
 use super::{LogMode, Module, Real, UnknownAttribute};
 
 /// Where an instruction came from. Zero and the empty string mean "not said".
@@ -47,6 +49,26 @@ pub struct StackFrame {
 }
 
 impl StackFrames {
+    /// What an instruction records once it stands in the place of the call that it was under.
+    pub fn inlined(&self, inner: &Metadata, call: &Metadata) -> Metadata {
+        let is_users = |of| (self.source_of(of)).is_some_and(|(file, _)| is_users_file(file));
+        let keeps_line = is_users(inner) || (self.source_of(inner).is_some() && !is_users(call));
+        let line = if keeps_line { inner } else { call };
+        Metadata {
+            op_name: match &*inner.op_name {
+                "" => call.op_name.clone(),
+                name => nested_op_name(&call.op_name, name).into_owned(),
+            },
+            source_file: line.source_file.clone(),
+            source_line: line.source_line,
+            source_end_line: line.source_end_line,
+            source_column: line.source_column,
+            source_end_column: line.source_end_column,
+            stack_frame_id: line.stack_frame_id,
+            ..inner.clone()
+        }
+    }
+
     /// The file and line of the user's code that made an instruction: the innermost frame outside
     /// of installed packages, where there is one.
     pub fn source_of<'a>(&'a self, metadata: &'a Metadata) -> Option<(&'a str, i32)> {
@@ -77,17 +99,40 @@ impl StackFrames {
 /// Of a stack's files and lines, innermost first, the first outside of installed packages. Else the
 /// innermost.
 pub fn users_place<'a>(
-    mut places: impl Iterator<Item = (&'a str, i32)> + Clone,
+    places: impl Iterator<Item = (&'a str, i32)> + Clone,
 ) -> Option<(&'a str, i32)> {
-    let is_installed = |file: &str| {
-        ["/site-packages/", "/dist-packages/", "/lib/python3"]
-            .iter()
-            .any(|part| file.contains(part))
-    };
+    // MLIR gives an op without a location its place in the text, under one of these names.
+    let mut places = places.filter(|(file, _)| !matches!(*file, "" | "-"));
     places
         .clone()
-        .find(|(file, _)| !is_installed(file) && !file.starts_with("<frozen"))
+        .find(|(file, _)| is_users_file(file))
         .or_else(|| places.next())
+}
+
+/// Whether a source file lies outside of installed packages and of Python itself.
+pub fn is_users_file(file: &str) -> bool {
+    const INSTALLED: [&str; 5] = [
+        "site-packages/",
+        "site-packages\\",
+        "dist-packages/",
+        "/lib/python3",
+        "/jax/_src/",
+    ];
+    !file.starts_with("<frozen") && !INSTALLED.iter().any(|part| file.contains(part))
+}
+
+/// The whole name of an op inside a call or a loop named `outer`. JAX names the ops of an inner `jit`
+/// from that function on, and all others from the outermost function.
+pub fn nested_op_name<'a>(outer: &str, inner: &'a str) -> Cow<'a, str> {
+    let is_start =
+        |part: &str| (inner.strip_prefix(part)).is_some_and(|rest| rest.starts_with('/'));
+    if outer.is_empty() || outer.split('/').next().is_some_and(is_start) {
+        return inner.into();
+    }
+    // A loop's own name starts the names in its body.
+    let mut slashes = outer.match_indices('/').map(|(at, _)| at);
+    let end = slashes.find(|&at| is_start(&outer[at + 1..]));
+    format!("{}/{inner}", &outer[..end.unwrap_or(outer.len())]).into()
 }
 
 /// Figures that a graph viewer can colour an instruction by.

@@ -151,7 +151,7 @@ fn expand(module: &Module, host: &mut Computation, choice: Choice, rewriter: Rew
         match choice(module, &host[id]) {
             None => order.push(id),
             Some(callee) => {
-                let expansion = copy_body(&module[callee], host, id, rewriter);
+                let expansion = copy_body(module, callee, host, id, rewriter);
                 pending.extend(expansion.added.iter().rev());
                 expansions.insert(id, expansion);
             }
@@ -169,12 +169,13 @@ struct Expansion {
 }
 
 fn copy_body(
-    callee: &Computation,
+    module: &Module,
+    callee: CompId,
     host: &mut Computation,
     call: InstrId,
     rewriter: Rewriter,
 ) -> Expansion {
-    let call_instruction = host[call].clone();
+    let (callee, call_instruction) = (&module[callee], host[call].clone());
     let mut copies = vec![call; callee.id_limit()];
     let mut added = Vec::new();
     let mut add = |host: &mut Computation, mut instruction: Instruction| {
@@ -197,6 +198,15 @@ fn copy_body(
             None => {
                 let mut copy = instruction.clone();
                 copy.map_predecessors(|predecessor| copies[predecessor.index()]);
+                if let (Opcode::Call, Some(outer)) =
+                    (call_instruction.opcode, call_instruction.metadata())
+                {
+                    let own = instruction.metadata().cloned().unwrap_or_default();
+                    copy.set(
+                        attr::METADATA,
+                        module.header.stack_frames.inlined(&own, outer),
+                    );
+                }
                 add(host, copy)
             }
         };

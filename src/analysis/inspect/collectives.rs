@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use super::cost::Costs;
-use crate::analysis::origin::Provenance;
-use crate::hlo::{Instruction, Mesh, Module, Opcode, ReplicaGroups, shardy};
+use super::groups::{device_count, first_group, members_of_group};
+use crate::analysis::origin::{Origins, Provenance};
+use crate::hlo::{Instruction, Mesh, Module, ReplicaGroups, shardy};
 
 /// JAX's primitives that ask for a collective. The partitioner's own carry the name of another op.
 const WRITTEN: [&str; 11] = [
@@ -84,7 +85,8 @@ pub fn meshes(module: &Module) -> Vec<Mesh> {
 /// The most bytes over all executions first.
 pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<CollectiveInstruction> {
     const MOST_LISTED: usize = 64;
-    let executions = executions(module);
+    let executions = Costs::of(module).executions();
+    let origins = Origins::new(module);
     let devices = device_count(module);
     let mut rows = Vec::new();
     for (id, computation) in module.computations() {
@@ -93,7 +95,7 @@ pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<Collecti
             .filter(|(_, each)| each.opcode.is_collective())
         {
             let group_size = members_of_group(module, instruction);
-            let group = first_group(instruction);
+            let group = first_group(module, instruction);
             let primitive = instruction
                 .metadata()
                 .and_then(|metadata| metadata.op_name.rsplit(['/', ':']).next());
@@ -126,69 +128,12 @@ pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<Collecti
                 inserted: primitive
                     .filter(|name| !name.is_empty())
                     .map(|name| !WRITTEN.iter().any(|written| name.starts_with(written))),
-                provenance: Provenance::of(module, computation, instruction_id),
+                provenance: origins.of(id, instruction_id),
             });
         }
     }
     rows.sort_by_key(|row| std::cmp::Reverse(row.bytes.saturating_mul(row.executions)));
     rows
-}
-
-fn device_count(module: &Module) -> i64 {
-    let header = &module.header;
-    (header.replica_count.max(1)).saturating_mul(header.num_partitions.max(1))
-}
-
-pub(in crate::analysis) fn members_of_group(module: &Module, collective: &Instruction) -> i64 {
-    match collective.opcode {
-        Opcode::CollectivePermute | Opcode::CollectivePermuteStart => 2,
-        _ => collective
-            .replica_groups()
-            .and_then(super::group_size)
-            .unwrap_or(device_count(module)),
-    }
-}
-
-/// By computation. XLA's GPU passes wrap some collectives in fusions, which run with their callers.
-fn executions(module: &Module) -> Vec<u64> {
-    let costs = Costs::of(module);
-    let mut runs = vec![0_u64; module.id_limit()];
-    for id in module
-        .post_order_from([module.entry_id()])
-        .into_iter()
-        .rev()
-    {
-        let own = runs[id.index()].saturating_add(costs.runs(id));
-        runs[id.index()] = own;
-        let fusions = module[id]
-            .instructions()
-            .filter(|(_, each)| each.opcode == Opcode::Fusion);
-        for fused in fusions.filter_map(|(_, fusion)| fusion.calls()) {
-            runs[fused.index()] = runs[fused.index()].saturating_add(own);
-        }
-    }
-    runs
-}
-
-/// Empty for everyone, and `None` for more devices than are worth spelling out.
-pub(in crate::analysis) fn first_group(instruction: &Instruction) -> Option<Vec<i64>> {
-    const MOST_DEVICES: i64 = 1 << 14;
-    let pairs = instruction.source_target_pairs();
-    if let Some(&(source, target)) = pairs.iter().find(|(source, target)| source != target) {
-        return Some(vec![source, target]);
-    }
-    let devices = match instruction.replica_groups() {
-        None => return Some(Vec::new()),
-        Some(ReplicaGroups::List(groups)) => {
-            return Some(groups.first().cloned().unwrap_or_default());
-        }
-        Some(ReplicaGroups::Iota { groups, size, .. }) => groups.saturating_mul(*size),
-        Some(ReplicaGroups::Mesh { mesh, .. }) => mesh.device_count().ok()?,
-    };
-    let groups = instruction
-        .replica_groups()
-        .filter(|_| devices <= MOST_DEVICES)?;
-    groups.to_lists().ok()?.into_iter().next()
 }
 
 /// The user's meshes come first, since the partitioner calls its axes `axis_0` and so on.

@@ -97,8 +97,30 @@ impl<'a> Costs<'a> {
         self.runs[id.index()]
     }
 
+    /// By computation. XLA's GPU passes wrap some collectives in fusions, which run with their callers.
+    pub(super) fn executions(&self) -> Vec<u64> {
+        let module = self.module;
+        let mut runs = self.runs.clone();
+        for id in module
+            .post_order_from([module.entry_id()])
+            .into_iter()
+            .rev()
+        {
+            let instructions = module[id].instructions().map(|(_, each)| each);
+            let fusions = instructions.filter(|each| each.opcode == Opcode::Fusion);
+            for fused in fusions.filter_map(Instruction::calls) {
+                runs[fused.index()] = runs[fused.index()].saturating_add(runs[id.index()]);
+            }
+        }
+        runs
+    }
+
     /// The computations that control flow enters here, and how often. Of branches, the costliest.
-    fn entered(&self, computation: &Computation, instruction: &Instruction) -> Vec<(CompId, u64)> {
+    pub(super) fn entered(
+        &self,
+        computation: &Computation,
+        instruction: &Instruction,
+    ) -> Vec<(CompId, u64)> {
         let times = match instruction.opcode {
             Opcode::Call | Opcode::AsyncStart => 1,
             Opcode::While => trip_count(self.module, computation, instruction).unwrap_or(1),
@@ -205,6 +227,9 @@ impl<'a> Costs<'a> {
             Fusion => callee(op.calls())?,
             Map => callee(op.to_apply())? * results,
             Reduce => callee(op.to_apply())? * count(0)?.saturating_sub(results),
+            ReduceWindow if let Some(length) = spanned_length(op) => {
+                callee(op.to_apply())? * (results / length + length - 1)
+            }
             ReduceWindow => callee(op.to_apply())? * results * window.saturating_sub(1),
             SelectAndScatter => {
                 (callee(op.select())? * window.saturating_sub(1) + callee(op.scatter())?)
@@ -212,7 +237,7 @@ impl<'a> Costs<'a> {
             }
             Scatter => callee(op.to_apply())? * operands.last()?.element_count(),
             Scan => callee(op.to_apply())? * size(0, *op.dimensions().first()?)?,
-            AllReduce | AllReduceStart | ReduceScatter => flops(&[op
+            AllReduce | AllReduceStart => flops(&[op
                 .shape
                 .leaves()
                 .iter()
@@ -232,7 +257,7 @@ impl<'a> Costs<'a> {
                 ),
             ]),
             Cholesky => flops(&[count(0)?.saturating_mul(last_size()?) / 3]),
-            TriangularSolve => flops(&[count(1)?, last_size()?]),
+            TriangularSolve => flops(&[2, count(1)?, last_size()?]),
             Acos | Acosh | Asin | Asinh | Atan2 | Atanh | Cbrt | Cos | Cosh | Erf | Exp | Exp2
             | Expm1 | Log | Log2 | Log1p | Logistic | Power | Rsqrt | Sin | Sinh | Sqrt | Tan
             | Tanh | Rng | RngBitGenerator => Cost {
@@ -244,6 +269,18 @@ impl<'a> Costs<'a> {
             _ => return None,
         })
     }
+}
+
+/// The length of the one dimension that every window covers whole, which makes a `reduce-window` a
+/// reduction and a broadcast.
+fn spanned_length(op: &Instruction) -> Option<u64> {
+    let mut windows = (op.window().iter().zip(op.shape.dimensions()))
+        .filter(|(window, _)| (window.size, window.padding_low, window.padding_high) != (1, 0, 0));
+    let (window, &length) = windows.next()?;
+    let is_whole = length > 1
+        && [window.padding_low, window.padding_high] == [length - 1; 2]
+        && window.size == length.saturating_mul(2) - 1;
+    (is_whole && windows.next().is_none()).then_some(length as u64)
 }
 
 fn product(factors: impl IntoIterator<Item = u64>) -> u64 {

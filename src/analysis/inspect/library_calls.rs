@@ -64,6 +64,7 @@ pub(super) fn factors(call: &Instruction, operands: &[&Shape]) -> Option<Vec<u64
     }
     if target == "__cublas$triangularSolve" {
         return Some(vec![
+            2,
             second.element_count(),
             size(first, first.rank() as i64 - 1)?,
         ]);

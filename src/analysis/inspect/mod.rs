@@ -3,6 +3,7 @@
 mod collectives;
 mod cost;
 mod display;
+mod groups;
 mod library_calls;
 mod overview;
 
@@ -11,14 +12,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::origin::{self, Grouping, Provenance};
+use super::origin::{self, Grouping, Origins, Site};
 use super::structure::fingerprint;
 use crate::customcall::Builtin;
-use crate::hlo::{Instruction, Module, Opcode, ReplicaGroups, Shape};
+use crate::hlo::{Instruction, Module, Opcode, Shape};
 pub use collectives::{CollectiveInstruction, collective_instructions, meshes};
-pub(super) use collectives::{first_group, members_of_group};
 pub use cost::{Cost, Costs};
 pub use display::metric;
+pub(super) use groups::{first_group, members_of_group};
 pub use overview::{ModuleSummary, overview};
 
 /// Raised when a key of the JSON form changes its meaning or goes away.
@@ -174,17 +175,39 @@ pub struct CostGroup {
 /// The most arithmetic first.
 pub fn cost_groups(module: &Module, by: Grouping) -> Vec<CostGroup> {
     let costs = Costs::of(module);
+    let origins = Origins::new(module);
+    // By computation: how often it runs under each of its callers.
+    let mut callers: Vec<BTreeMap<Site<'_>, u64>> = vec![BTreeMap::new(); module.id_limit()];
+    callers[module.entry_id().index()].insert(Site::default(), 1);
     let mut rows = Vec::new();
-    for (id, computation) in module.computations().filter(|&(id, _)| costs.runs(id) > 0) {
+    for id in module
+        .post_order_from([module.entry_id()])
+        .into_iter()
+        .rev()
+    {
+        let (computation, reached) = (&module[id], std::mem::take(&mut callers[id.index()]));
+        if reached.is_empty() {
+            continue;
+        }
         for (at, instruction) in computation.instructions() {
-            let cost = costs.own(computation, instruction) * costs.runs(id);
-            if cost != Cost::default() {
-                let provenance = Provenance::of(module, computation, at);
-                rows.push((
-                    by.key(origin::op_of(module, instruction), &provenance)
-                        .to_owned(),
-                    cost,
-                ));
+            let cost = costs.own(computation, instruction);
+            let entered = costs.entered(computation, instruction);
+            if cost == Cost::default() && entered.is_empty() {
+                continue;
+            }
+            for (caller, &runs) in &reached {
+                let site = origins.site_under(caller, id, at);
+                for &(callee, times) in &entered {
+                    count_runs(
+                        &mut callers[callee.index()],
+                        &site,
+                        runs.saturating_mul(times),
+                    );
+                }
+                if cost * runs != Cost::default() {
+                    let op = origin::op_of(module, instruction);
+                    rows.push((by.key(op, &site.provenance()).to_owned(), cost * runs));
+                }
             }
         }
     }
@@ -198,6 +221,20 @@ pub fn cost_groups(module: &Module, by: Grouping) -> Vec<CostGroup> {
         Reverse((cost.flops.saturating_add(cost.transcendentals), cost.bytes))
     });
     groups
+}
+
+/// Calls that each call the next twice have more chains than memory holds. The surplus goes to the first.
+fn count_runs<'m>(callers: &mut BTreeMap<Site<'m>, u64>, site: &Site<'m>, runs: u64) {
+    const MOST_CALLERS: usize = 4096;
+    if callers.len() < MOST_CALLERS {
+        callers.entry(site.clone()).or_default();
+    }
+    let sum = match callers.get_mut(site) {
+        Some(sum) => Some(sum),
+        None => callers.values_mut().next(),
+    };
+    sum.into_iter()
+        .for_each(|sum| *sum = sum.saturating_add(runs));
 }
 
 fn count_by<K: Ord>(keys: impl Iterator<Item = K>) -> Vec<(K, usize)> {
@@ -230,6 +267,7 @@ fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<Costly> 
     all.sort_by_key(|(cost, ..)| {
         Reverse((cost.flops.saturating_add(cost.transcendentals), cost.bytes))
     });
+    let origins = Origins::new(module);
     let describe = |(cost, id, at, instruction): (Cost, crate::hlo::CompId, _, &Instruction)| {
         let metadata = instruction.metadata();
         Costly {
@@ -242,7 +280,7 @@ fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<Costly> 
             op_name: metadata
                 .map(|metadata| metadata.op_name.clone())
                 .filter(|name| !name.is_empty()),
-            source: Provenance::of(module, &module[id], at).source,
+            source: origins.of(id, at).source,
         }
     };
     all.into_iter().take(count).map(describe).collect()
@@ -265,6 +303,7 @@ fn custom_calls(module: &Module) -> Vec<CustomCall> {
 }
 
 fn collectives(module: &Module, costs: &Costs<'_>) -> Vec<Collective> {
+    let executions = costs.executions();
     let mut kinds = BTreeMap::new();
     for (id, computation) in module.computations() {
         for (_, instruction) in computation
@@ -272,7 +311,8 @@ fn collectives(module: &Module, costs: &Costs<'_>) -> Vec<Collective> {
             .filter(|(_, each)| each.opcode.is_collective())
         {
             let opcode = instruction.opcode.name();
-            let group_size = instruction.replica_groups().and_then(group_size);
+            let group_size = groups::partial_group_size(module, instruction);
+            let runs = executions[id.index()];
             let kind = kinds.entry((opcode, group_size)).or_insert(Collective {
                 opcode,
                 group_size,
@@ -286,21 +326,11 @@ fn collectives(module: &Module, costs: &Costs<'_>) -> Vec<Collective> {
                 .map(|&id| computation[id].shape.byte_size())
                 .fold(0, u64::saturating_add);
             kind.count += 1;
-            kind.executions = kind.executions.saturating_add(costs.runs(id));
-            kind.bytes = kind
-                .bytes
-                .saturating_add(bytes.saturating_mul(costs.runs(id)));
+            kind.executions = kind.executions.saturating_add(runs);
+            kind.bytes = kind.bytes.saturating_add(bytes.saturating_mul(runs));
         }
     }
     let mut kinds: Vec<_> = kinds.into_values().collect();
     kinds.sort_by_key(|kind| Reverse(kind.bytes));
     kinds
-}
-
-fn group_size(groups: &ReplicaGroups) -> Option<i64> {
-    match groups {
-        ReplicaGroups::List(groups) => groups.iter().map(|group| group.len() as i64).max(),
-        ReplicaGroups::Iota { size, .. } => Some(*size),
-        ReplicaGroups::Mesh { mesh, axes } => mesh.size_along(axes).ok(),
-    }
 }

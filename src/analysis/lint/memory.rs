@@ -1,7 +1,7 @@
 //! The copies that a module forces on any compiler. `memory` has those that one compiler made.
 
 use super::{Finding, Rule};
-use crate::analysis::origin::Provenance;
+use crate::analysis::origin::Origins;
 use crate::hlo::{Computation, InstrId, Module, Opcode};
 use crate::passes::rewrites::{self, Processor};
 use crate::support::settings::Size;
@@ -61,7 +61,7 @@ pub(super) fn donation(module: &Module) -> Option<Finding> {
     Some(Finding {
         rule: DONATION.name,
         module: module.name.clone(),
-        source: Provenance::of(module, entry, result).source,
+        source: Origins::new(module).of(module.entry_id(), result).source,
         message: format!(
             "Arguments of {} are kept beside their updated values; the largest is {}",
             Size(saved_bytes),
@@ -137,7 +137,7 @@ pub(super) fn copies_in_loops(module: &Module, processor: Processor) -> Vec<Find
             findings.push(Finding {
                 rule: COPY_IN_LOOP.name,
                 module: module.name.clone(),
-                source: Provenance::of(module, body, write).source,
+                source: Origins::new(module).of(id, write).source,
                 message: format!("Each step of a loop copies {}, since it needs an array both before and after an update", Size(bytes)),
                 estimated_gain: (total + copying) / total,
                 saved_bytes: 0,

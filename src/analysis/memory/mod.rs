@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::origin::{self, Grouping, Provenance};
+use super::origin::{self, Grouping, Origins, Provenance};
 use crate::formats;
 use crate::formats::dump::{DumpedModule, Stage};
 use crate::hlo::{self, Module, Opcode, Shape};
@@ -138,8 +138,8 @@ impl Usage {
     fn new(module: &Module, allocations: &[Allocation]) -> Result<Self> {
         let (steps, spans) = liveness::analyze(module, allocations)?;
         let at = |step: &Step| &module[step.computation][step.instruction];
-        let provenance =
-            |step: &Step| Provenance::of(module, &module[step.computation], step.instruction);
+        let origins = Origins::new(module);
+        let provenance = |step: &Step| origins.of(step.computation, step.instruction);
         let end = steps.len() - 1;
         let mut all_buffers = Vec::new();
         let mut copies_in_loops = Vec::new();

@@ -40,7 +40,7 @@ pub(super) fn time(
             _ => 1.0,
         };
     let cards = topology.cards.max(1);
-    let hosts = match first_group(instruction) {
+    let hosts = match first_group(module, instruction) {
         Some(group) if !group.is_empty() => {
             let hosts = group.iter().map(|device| device / cards as i64);
             hosts.collect::<rustc_hash::FxHashSet<_>>().len() as f64

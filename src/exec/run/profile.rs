@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::inspect::Costs;
-use crate::analysis::origin::{self, Provenance};
+use crate::analysis::origin::{self, Origins, Provenance};
 use crate::backends::Profile;
 use crate::hlo::{self, Computation, ElementType, Instruction, Module, Opcode};
 
@@ -78,7 +78,8 @@ impl ProfileReport {
         let costs = Costs::of(module);
         let mut instructions = Vec::new();
         let mut containers = std::collections::BTreeSet::new();
-        for (_, computation) in module.computations() {
+        let origins = Origins::new(module);
+        for (host, computation) in module.computations() {
             for (id, instruction) in computation.instructions() {
                 let Some(&Measured {
                     ms,
@@ -116,7 +117,7 @@ impl ProfileReport {
                     compute_share: None,
                     memory_share: None,
                     bound: None,
-                    provenance: Provenance::of(module, computation, id),
+                    provenance: origins.of(host, id),
                 });
             }
         }

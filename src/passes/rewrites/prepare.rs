@@ -18,8 +18,8 @@ pub fn prepare(module: &mut Module) -> Result<()> {
         .with_code("rewrite::optimized")
         .with_help("give the module from before the optimizations"));
     }
-    inherit_lines(module);
     inline(module)?;
+    inherit_lines(module);
     tidy(module);
     Ok(())
 }
@@ -40,8 +40,8 @@ pub(super) fn tidy(module: &mut Module) {
     {}
 }
 
-/// The ops inside a function of JAX, such as `jnp.sort`, have no line of the user's. They get that
-/// of their first caller.
+/// The ops in the loops of a function of JAX, such as `jnp.searchsorted`, have no line. They get
+/// their loop's.
 fn inherit_lines(module: &mut Module) {
     let frames = module.header.stack_frames.clone();
     let has_line = |of: &crate::hlo::Instruction| {

@@ -11,12 +11,20 @@ use crate::support::error::Result;
 
 impl<'m> Importer<'m> {
     /// JAX writes `"op_type:"("op_name"(callsite("function"(file) at ...)))`, each part optional.
-    fn metadata(&self, mut location: Loc) -> Metadata {
+    /// Of the stack, the user's own frame is kept.
+    fn metadata(&self, location: Loc) -> Metadata {
+        /// Far more than Python's frames, and few enough for locations that share their parts.
+        const MOST_PARTS: usize = 4096;
         let mut metadata = Metadata::default();
-        let mut in_stack = false;
-        while let Some(index) = location {
-            location = match &self.module.locations[index as usize] {
-                Location::Name(name, child) => {
+        let mut frame = None;
+        let mut pending = vec![(location, false)];
+        for _ in 0..MOST_PARTS {
+            let Some((location, in_stack)) = pending.pop() else {
+                break;
+            };
+            match location.map(|index| &self.module.locations[index as usize]) {
+                None => {}
+                Some(Location::Name(name, child)) => {
                     match name.strip_suffix(':') {
                         Some(op_type) if metadata.op_type.is_empty() => {
                             metadata.op_type = op_type.to_owned()
@@ -26,22 +34,27 @@ impl<'m> Importer<'m> {
                         }
                         _ => {}
                     }
-                    *child
+                    pending.push((*child, in_stack));
                 }
-                Location::CallSite { callee, .. } => {
-                    in_stack = true;
-                    *callee
+                Some(Location::CallSite { callee, caller }) => {
+                    pending.extend([(*caller, true), (*callee, true)])
                 }
-                Location::Fused(parts) => parts.iter().copied().flatten().next(),
-                Location::File(span) => {
-                    metadata.source_file = span.file.clone();
-                    (metadata.source_line, metadata.source_end_line) =
-                        (span.line as i32, span.end_line as i32);
-                    (metadata.source_column, metadata.source_end_column) =
-                        (span.column as i32, span.end_column as i32);
-                    None
+                Some(Location::Fused(parts)) => {
+                    pending.push((parts.iter().copied().flatten().next(), in_stack))
                 }
-            };
+                Some(Location::File(span)) if hlo::is_users_file(&span.file) => {
+                    frame = Some(span);
+                    break;
+                }
+                Some(Location::File(span)) => frame = frame.or(Some(span)),
+            }
+        }
+        if let Some(span) = frame {
+            metadata.source_file = span.file.clone();
+            (metadata.source_line, metadata.source_end_line) =
+                (span.line as i32, span.end_line as i32);
+            (metadata.source_column, metadata.source_end_column) =
+                (span.column as i32, span.end_column as i32);
         }
         metadata
     }
