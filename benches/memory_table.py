@@ -3,7 +3,8 @@
 usage: memory_table.py XLATOOL MODULE...
 
 A name that ends in HOSTSxCARDS, as XLA's benchmark modules do, gives the topology. xlatool runs XLA in a child
-process, so the child's time and memory count as XLA's, and the parent's as ours.
+process, so the child's time and memory count as XLA's, and the parent's as ours. It exits with 1
+unless every module gives a peak, and ours stay within the shares below of XLA's.
 """
 
 import json
@@ -18,6 +19,9 @@ from pathlib import Path
 
 TIMEOUT_SECONDS = 420
 POLL_SECONDS = 0.02
+MOST_TIME_SHARE, MOST_MEMORY_SHARE = 0.05, 0.15
+# Below this much of XLA's time, starting the process is all that ours measures.
+LEAST_JUDGED_SECONDS = 5
 MIB, GIB = 1 << 20, 1 << 30
 
 
@@ -57,7 +61,8 @@ def measure(command: list[str]) -> Measured:
         return Measured(process.returncode, output.read(), errors.read(), *times, own_bytes, usage.ru_maxrss * 1024)
 
 
-def row(xlatool: str, module: Path) -> str:
+def row(xlatool: str, module: Path) -> tuple[str, bool]:
+    """Also says whether the module meets the target."""
     topology = re.search(r"_(\d+x\d+)$", module.stem)
     command = [
         xlatool,
@@ -65,13 +70,15 @@ def row(xlatool: str, module: Path) -> str:
         str(module),
         "--target=h100",
         "--fill-elided",
+        "--no-cache",
         f"--timeout={TIMEOUT_SECONDS}",
         "--json",
     ]
     run = measure(command + ([f"--topology={topology[1]}"] if topology else []))
-    if run.status != 0:
+    # A module that does not fit the card has a report too.
+    if not run.output:
         print(f"{module}:\n{run.errors[-2000:]}", file=sys.stderr)
-        return f"| `{module.stem}` | exit code {run.status} | {run.wall_seconds:.0f} s | | | | |"
+        return f"| `{module.stem}` | exit code {run.status} | {run.wall_seconds:.0f} s | | | | |", False
     cells = [
         f"`{module.stem}`",
         f"{json.loads(run.output)['peak_bytes'] / GIB:.2f} GiB",
@@ -81,7 +88,8 @@ def row(xlatool: str, module: Path) -> str:
         f"{run.xla_bytes / MIB:.0f} MiB",
         f"{run.own_bytes / run.xla_bytes:.1%}",
     ]
-    return f"| {' | '.join(cells)} |"
+    is_light = run.own_seconds <= MOST_TIME_SHARE * run.xla_seconds and run.own_bytes <= MOST_MEMORY_SHARE * run.xla_bytes
+    return f"| {' | '.join(cells)} |", is_light or run.xla_seconds < LEAST_JUDGED_SECONDS
 
 
 if __name__ == "__main__":
@@ -89,5 +97,10 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     print("| Module | Peak on a card | Wall time | XLA's CPU time | Ours adds | XLA's memory | Ours adds |")
     print("|---|--:|--:|--:|--:|--:|--:|")
+    missed = []
     for path in sorted(map(Path, sys.argv[2:]), key=lambda path: path.stat().st_size):
-        print(row(sys.argv[1], path), flush=True)
+        text, is_met = row(sys.argv[1], path)
+        print(text, flush=True)
+        missed += [] if is_met else [path.stem]
+    if missed:
+        sys.exit(f"missed the target of {MOST_TIME_SHARE:.0%} time and {MOST_MEMORY_SHARE:.0%} memory: {', '.join(missed)}")

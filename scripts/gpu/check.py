@@ -64,6 +64,12 @@ def script(*command: object) -> str:
 
 
 @check
+def largest() -> str:
+    """It comes first, while this process holds none of the card."""
+    return script(ROOT / "scripts/gpu/largest.py", tool)
+
+
+@check
 def devices() -> str:
     (cuda,) = (p for p in json.loads(xlatool("devices", "--json"))["plugins"] if p["topology"]["platform"] == "cuda")
     card = cuda["topology"]["devices"][0]

@@ -5,6 +5,7 @@ pub mod diff;
 pub mod extract;
 pub mod graph;
 pub mod inspect;
+mod lineage;
 pub mod lint;
 pub mod memory;
 pub mod origin;

@@ -239,7 +239,7 @@ impl<'m> Place<'m> {
         for each in products.chain([instruction]).chain(held()).map(recorded) {
             found.name = found.name.or(each.name);
             found.line = users_line(found.line, each.line);
-            if found.name.is_some() && found.line.is_some_and(|line| line.is_users) {
+            if found.is_complete() {
                 break;
             }
         }
@@ -247,13 +247,18 @@ impl<'m> Place<'m> {
     }
 
     fn is_complete(self) -> bool {
-        self.name.is_some() && self.line.is_some()
+        self.name.is_some() && self.line.is_some_and(|line| line.is_users)
     }
 
+    /// JAX keeps ten frames, which may all be a library's. A neighbour in the same scope then knows more.
     fn or(self, other: Self) -> Self {
+        let scope = |place: Self| Some(place.name?.rsplit_once('/')?.0);
         Self {
             name: self.name.or(other.name),
-            line: self.line.or(other.line),
+            line: match scope(self) == scope(other) {
+                true => users_line(self.line, other.line),
+                false => self.line.or(other.line),
+            },
         }
     }
 }
@@ -307,6 +312,11 @@ impl Provenance {
             .unwrap_or_default();
         keep_end(text, WIDEST)
     }
+}
+
+/// Whether an op of this name belongs to a gradient's backward pass, or is recomputed for it.
+pub fn is_backward(op_name: &str) -> bool {
+    op_name.contains("transpose(")
 }
 
 /// A path or a scope says most at its end.

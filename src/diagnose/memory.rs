@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::analysis::memory::tables::buffer_table;
-use crate::analysis::memory::{Group, Usage};
+use crate::analysis::memory::{By, Group, Heading, Usage, page};
 use crate::backends::cuda;
 use crate::backends::device::Device;
 use crate::backends::target::gpu::GpuTarget;
@@ -16,6 +16,11 @@ use crate::support::error::{Error, Result};
 use crate::support::settings::Size;
 use crate::worker;
 
+/// The rest of a card goes to CUDA's context, the kernels' code and NCCL's buffers.
+const USABLE_SHARE: f64 = 0.97;
+/// What JAX takes of a card unless it is told otherwise.
+const JAX_SHARE: f64 = 0.75;
+
 /// The field names are those of `memory --json`.
 #[derive(Serialize)]
 pub struct MemoryReport {
@@ -24,6 +29,8 @@ pub struct MemoryReport {
     /// `None` when the assignment is a dump's own.
     pub plugin: Option<String>,
     pub capacity_bytes: Option<u64>,
+    /// Of the capacity, what a program can have.
+    pub usable_bytes: Option<u64>,
     pub fits: Option<bool>,
     /// It was compiled without autotuning.
     pub is_estimate: bool,
@@ -35,16 +42,74 @@ pub struct MemoryReport {
 
 impl MemoryReport {
     fn new(usage: Usage, device: Option<String>, capacity_bytes: Option<u64>) -> Self {
-        let fits = capacity_bytes.map(|capacity| usage.peak_bytes <= capacity);
+        let usable_bytes = capacity_bytes.map(|capacity| (capacity as f64 * USABLE_SHARE) as u64);
+        let fits = usable_bytes.map(|usable| usage.peak_bytes <= usable);
         Self {
             device,
             plugin: None,
             capacity_bytes,
+            usable_bytes,
             fits,
             is_estimate: false,
             usage,
             groups: None,
         }
+    }
+
+    /// Whether it fits the card, in words that follow "it".
+    pub fn verdict(&self) -> Option<String> {
+        let capacity = self.capacity_bytes?;
+        let share = self.usage.peak_bytes as f64 / capacity as f64;
+        let of_card = format!("{:.0}% of the card's {}", 100.0 * share, Size(capacity));
+        Some(match self.fits? {
+            true if share <= JAX_SHARE => format!("fits: {of_card}"),
+            true => format!(
+                "fits: {of_card}, with XLA_PYTHON_CLIENT_MEM_FRACTION={USABLE_SHARE} in place of JAX's {JAX_SHARE}"
+            ),
+            false if share <= 1.0 => {
+                format!("does not fit: {of_card}, and CUDA needs some for itself")
+            }
+            false => format!("does not fit: {of_card}"),
+        })
+    }
+
+    /// An error unless the peak fits the card and the limit.
+    pub fn check(&self, limit: Option<Size>) -> Result<()> {
+        let peak = Size(self.usage.peak_bytes);
+        let message = match (limit, self.usable_bytes) {
+            (Some(limit), _) if peak.0 > limit.0 => {
+                format!("the peak of {peak} is above the limit of {limit}")
+            }
+            (_, Some(usable)) if peak.0 > usable => {
+                format!(
+                    "the peak of {peak} does not fit the {} that the card has for it",
+                    Size(usable)
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::input(message).with_code("memory::limit"))
+    }
+
+    pub fn page(&self, by: Option<By>) -> String {
+        let heading = Heading {
+            device: self.device.as_deref(),
+            capacity_bytes: self.capacity_bytes,
+            verdict: self.verdict(),
+            fits: self.fits,
+        };
+        page(
+            &self.usage,
+            by.unwrap_or_else(|| self.usage.finest_grouping()),
+            &heading,
+        )
+    }
+
+    pub(super) fn is_exhaustion(error: &Error) -> bool {
+        let message = error.message().to_lowercase();
+        ["out of memory", "resource_exhausted", "bad_alloc"]
+            .iter()
+            .any(|words| message.contains(words))
     }
 
     /// `None` unless the file, or its dump, has a buffer assignment.
@@ -104,11 +169,7 @@ pub(super) fn explain_exhaustion(
     options: &RunOptions,
 ) -> Error {
     const SHOWN: usize = 5;
-    let message = error.message().to_lowercase();
-    if !["out of memory", "resource_exhausted", "bad_alloc"]
-        .iter()
-        .any(|words| message.contains(words))
-    {
+    if !MemoryReport::is_exhaustion(&error) {
         return error;
     }
     let compilation = Compilation::new(

@@ -9,6 +9,7 @@ pub mod compare;
 mod equivalence;
 mod evidence;
 pub mod expected;
+pub mod largest;
 pub mod memory;
 pub mod pairing;
 pub mod profile;

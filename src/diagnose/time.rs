@@ -1,21 +1,29 @@
-//! A program's time on a card that need not be here: compiled for it, and then estimated.
+//! A program on cards that need not be here: compiled for them, then its time and its collectives.
 
+use crate::analysis::inspect::{CollectiveInstruction, collective_instructions};
 use crate::analysis::time::{Estimate, estimate};
-use crate::backends::XlaFlag;
 use crate::backends::device::Device;
 use crate::backends::target::cards::{CARDS, CardModel};
 use crate::backends::target::gpu::{GpuTarget, Topology};
 use crate::customcall::{Kernels, Purpose};
 use crate::exec::{BuildOptions, Compilation, Destination, Program};
 use crate::hlo::{self, GPU_COMPILER_MARK};
+use crate::passes::lowering::PARTITIONED_IN_PYTHON;
 use crate::support::error::{Error, Result};
+
+pub struct OnCards {
+    pub time: Estimate,
+    /// `None` unless they were asked for and the program had to be compiled.
+    pub collectives: Option<Vec<CollectiveInstruction>>,
+}
 
 /// A module that XLA has optimized for a card already is taken as it is.
 pub fn estimate_on(
     program: &Program,
     target: &GpuTarget,
     topology: Option<Topology>,
-) -> Result<Estimate> {
+    lists_collectives: bool,
+) -> Result<OnCards> {
     let card = CardModel::of_hardware(target.title()).ok_or_else(|| {
         let names: Vec<_> = CARDS.iter().map(|card| card.name).collect();
         Error::usage(format!("the speed of {} is not known", target.title()))
@@ -25,20 +33,29 @@ pub fn estimate_on(
     let module = program.module()?;
     let header = &module.header;
     if header.is_scheduled && header.frontend_attributes.contains_key(GPU_COMPILER_MARK) {
-        return Ok(estimate(&module, card, machines));
+        return Ok(OnCards {
+            time: estimate(&module, card, machines),
+            collectives: None,
+        });
     }
-    let mut options = BuildOptions {
+    let options = BuildOptions {
         kernels: Kernels::default().for_purpose(Purpose::Inspecting),
         ..BuildOptions::default()
     };
-    if (module.instructions()).any(|it| it.custom_call_target().starts_with("__cudnn$fmha")) {
-        // cuDNN asks the driver before it builds attention. So it is not asked to.
-        options.flags.push(XlaFlag::new(
-            "xla_gpu_cudnn_deviceless_compilation_mode",
-            "CUDNN_DEVICELESS_COMPILATION_DISABLED",
-        ));
-    }
     let destination = Destination::Cards(&Device::CUDA, target, topology);
-    let optimized = Compilation::new(program, destination, &options, None)?.optimized_hlo()?;
-    Ok(estimate(&hlo::text::parse(&optimized)?, card, machines))
+    let compilation = Compilation::new(program, destination, &options, None)?;
+    let (optimized, propagated) = match lists_collectives {
+        true => compilation.optimized_and_propagated()?,
+        false => (hlo::text::parse(&compilation.optimized_hlo()?)?, None),
+    };
+    let mut time = estimate(&optimized, card, machines);
+    if (module.instructions()).any(|call| call.custom_call_target() == PARTITIONED_IN_PYTHON) {
+        time.unknown_kernels
+            .insert(PARTITIONED_IN_PYTHON.to_owned());
+    }
+    Ok(OnCards {
+        time,
+        collectives: lists_collectives
+            .then(|| collective_instructions(&optimized, &program.meshes(), propagated.as_ref())),
+    })
 }

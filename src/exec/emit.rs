@@ -1,13 +1,15 @@
 //! Compiles a program without running it, and gives one of the compiler's products.
 
+use std::cell::RefCell;
 use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::compile::cache::{Cache, Key};
 use super::compile::pass_log::{PassLog, PassTimes};
 use super::compile::{
-    Built, Session, check_pass_names, explain_abort, with_retries, without_dumps,
+    Built, Session, check_pass_names, explain_abort, warnings_in, with_retries, without_dumps,
 };
 use super::feed;
 use super::lower::DISABLED_PASSES;
@@ -15,10 +17,12 @@ use super::plan::{BuildOptions, Destination, Plan, plan};
 use super::read::{Code, Program};
 use super::run::report::{self, Array};
 use super::run::timing::timed;
+use crate::analysis::inspect::keep_mesh;
 use crate::analysis::memory::Usage;
 use crate::backends::{self, Description, MemoryUse, Properties, XlaFlag};
-use crate::formats::dump::{self, DumpedModule, PassStage, Stage};
-use crate::hlo;
+use crate::formats::dump::{self, DumpedModule, PassStage, SHARDING_PASSES, Stage};
+use crate::hlo::{self, Module};
+use crate::source::Source;
 use crate::support::error::{Error, Result};
 use crate::support::files::{self, ScratchFolder};
 use crate::worker;
@@ -27,6 +31,16 @@ pub struct Compilation<'a> {
     plan: Plan<'a>,
     options: BuildOptions,
     timeout: Option<Duration>,
+    caches_assignment: bool,
+    /// Those of the latest compilation.
+    warnings: RefCell<Vec<String>>,
+}
+
+/// What the cache holds for [`Compilation::memory`].
+#[derive(Serialize, Deserialize)]
+struct Assignment {
+    proto: serde_bytes::ByteBuf,
+    warnings: Vec<String>,
 }
 
 /// The field names are those of `compile --emit report --json`.
@@ -63,6 +77,17 @@ fn lacks_algorithm(call: &hlo::Instruction) -> bool {
         && memchr::memmem::find(call.backend_config(), br#""algo_id":"-1""#).is_some()
 }
 
+/// Text can say how a partitioned module's arguments were split only on its parameters.
+fn restore_parameter_shardings(module: &mut Module) {
+    let shardings = module.header.spmd_parameter_shardings.clone();
+    let entry = module.entry_mut();
+    for (id, sharding) in entry.parameters().into_iter().zip(shardings) {
+        if entry[id].sharding().is_none() {
+            entry[id].set(hlo::attr::SHARDING, sharding);
+        }
+    }
+}
+
 impl<'a> Compilation<'a> {
     pub fn new(
         program: &'a Program,
@@ -71,12 +96,15 @@ impl<'a> Compilation<'a> {
         timeout: Option<Duration>,
     ) -> Result<Self> {
         let mut options = options.clone();
+        let caches_assignment = !options.no_cache;
         // Only a card can load what the cache holds.
         options.no_cache |= matches!(destination, Destination::Cards(..));
         Ok(Self {
             plan: plan(program, destination, &options)?,
             options,
             timeout,
+            caches_assignment,
+            warnings: RefCell::default(),
         })
     }
 
@@ -149,9 +177,33 @@ impl<'a> Compilation<'a> {
     }
 
     pub fn optimized_hlo(&self) -> Result<String> {
-        self.with_built(&self.options, |_, _, built, _| {
-            Ok(hlo::text::print(&built.executable.optimized_module()?))
-        })
+        self.with_built(&self.options, |_, _, built, _| self.optimized_text(built))
+    }
+
+    fn optimized_text(&self, built: &Built) -> Result<String> {
+        let mut module = built.executable.optimized_module()?;
+        // jaxlib gives the module without its configuration.
+        let grid = self.plan.program.outline.grid;
+        module.header.replica_count = grid.replicas as i64;
+        module.header.num_partitions = grid.partitions as i64;
+        if grid.partitions > 1 {
+            restore_parameter_shardings(&mut module);
+            keep_mesh(&mut module, &self.plan.program.meshes());
+        }
+        Ok(hlo::text::print(&module))
+    }
+
+    /// The optimized module, and for a sharded program the module just before partitioning.
+    pub fn optimized_and_propagated(&self) -> Result<(Module, Option<Module>)> {
+        let flags = [
+            ("xla_dump_hlo_pass_re", SHARDING_PASSES),
+            ("xla_dump_hlo_as_text", "true"),
+        ];
+        let (folder, optimized) =
+            self.dump_and_read(&flags, |built, _| self.optimized_text(built))?;
+        let propagated = own_module(folder.path()).and_then(|module| module.propagated());
+        let propagated = propagated.map(|file| crate::formats::read_hlo(&Source::read(&file)?));
+        Ok((hlo::text::parse(&optimized)?, propagated.transpose()?))
     }
 
     pub fn report(&self) -> Result<CompileReport> {
@@ -218,6 +270,14 @@ impl<'a> Compilation<'a> {
     /// Has the compiler dump into a new folder, with those of `flags` that it knows. Also gives the
     /// milliseconds that compiling took.
     pub fn dump(&self, flags: &[(&str, &str)]) -> Result<(ScratchFolder, f64)> {
+        self.dump_and_read(flags, |_, compile_ms| Ok(compile_ms))
+    }
+
+    fn dump_and_read<T: Serialize + serde::de::DeserializeOwned>(
+        &self,
+        flags: &[(&str, &str)],
+        read: impl Fn(&Built, f64) -> Result<T>,
+    ) -> Result<(ScratchFolder, T)> {
         self.check_is_for_xla()?;
         let schema = &self.compiler().schema;
         let folder = files::scratch_folder()?;
@@ -235,9 +295,10 @@ impl<'a> Compilation<'a> {
         options
             .flags
             .extend(known.map(|(name, value)| XlaFlag::new(name, value)));
-        let compile_ms = self.with_built(&options, |_, _, _, compile_ms| Ok(compile_ms))?;
+        let product =
+            self.with_built(&options, |_, _, built, compile_ms| read(built, compile_ms))?;
         folder.check_is_complete()?;
-        Ok((folder, compile_ms))
+        Ok((folder, product))
     }
 
     fn check_is_for_xla(&self) -> Result<()> {
@@ -281,21 +342,49 @@ impl<'a> Compilation<'a> {
 
     /// What holds the memory of one device.
     pub fn memory(&self) -> Result<Usage> {
+        self.check_is_for_xla()?;
+        let cached = self.assignment_key()?.zip(Cache::of(&self.options).ok());
+        if let Some(Assignment { proto, warnings }) =
+            cached.as_ref().and_then(|(key, cache)| cache.record(key))
+            && let Some(usage) =
+                Usage::of_proto(&Source::from_bytes("the cache", proto.into_vec())?)?
+        {
+            warnings.into_iter().for_each(worker::note);
+            return Ok(usage);
+        }
         let (folder, _) = self.dump(&[
             ("xla_dump_hlo_as_proto", "true"),
             ("xla_dump_hlo_as_text", "false"),
             ("xla_dump_compress_protos", "false"),
         ])?;
-        let usage = own_module(folder.path())
-            .map(|module| Usage::of_dump(&module))
-            .transpose()?
-            .flatten();
+        let dumped = own_module(folder.path());
+        if let Some((key, cache)) = &cached
+            && let Some(proto) = dumped
+                .as_ref()
+                .and_then(|module| module.proto(Stage::Optimized))
+        {
+            let (proto, warnings) = (files::read(proto)?.into(), self.warnings.take());
+            cache.offer_record(key, &Assignment { proto, warnings });
+        }
+        let usage = dumped.as_ref().map(Usage::of_dump).transpose()?.flatten();
         usage.ok_or_else(|| {
             Error::environment(format!(
                 "{} dumped no buffer assignment",
                 self.compiler().title
             ))
         })
+    }
+
+    fn assignment_key(&self) -> Result<Option<Key>> {
+        if !self.caches_assignment {
+            return Ok(None);
+        }
+        let key = self.with_session(&self.options, |session, plan, options| {
+            Ok(session
+                .cache_key(plan, options)?
+                .map(|key| *key.of_assignment().as_bytes()))
+        });
+        Ok(key?.map(Key::from_bytes))
     }
 
     /// PJRT has no call for generated code, so it is taken from a dump.
@@ -330,17 +419,34 @@ impl<'a> Compilation<'a> {
         read: impl Fn(&Session<'_>, &Plan<'_>, &Built, f64) -> Result<T>,
     ) -> Result<T> {
         check_pass_names(&self.plan, &options.flags)?;
+        self.with_session(options, |session, plan, options| {
+            session.register(plan, options)?;
+            let mut compile_ms = 0.0;
+            let built = timed(&mut compile_ms, || session.build(plan, options))?;
+            read(session, plan, &built, compile_ms)
+        })
+    }
+
+    fn with_session<T: Serialize + serde::de::DeserializeOwned>(
+        &self,
+        options: &BuildOptions,
+        job: impl Fn(&Session<'_>, &Plan<'_>, &BuildOptions) -> Result<T>,
+    ) -> Result<T> {
+        let warn = |log: &str| {
+            self.warnings.replace(warnings_in(log, self.plan.program));
+            self.warnings.borrow().iter().for_each(worker::note);
+        };
         with_retries(
             std::slice::from_ref(&self.plan),
             options,
             &|plans, options, shortcuts| {
                 let plan = &plans[0];
-                worker::isolate_explaining(self.timeout, &explain_abort, || {
-                    let session = Session::open(&[plan], options, 0, shortcuts)?;
-                    session.register(plan, options)?;
-                    let mut compile_ms = 0.0;
-                    let built = timed(&mut compile_ms, || session.build(plan, options))?;
-                    read(&session, plan, &built, compile_ms)
+                worker::isolate_reading_log(self.timeout, &explain_abort, &warn, || {
+                    job(
+                        &Session::open(&[plan], options, 0, shortcuts)?,
+                        plan,
+                        options,
+                    )
                 })
             },
         )

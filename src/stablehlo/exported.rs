@@ -16,7 +16,10 @@ const KEPT_ARGUMENTS: usize = 15;
 const USES_GLOBAL_CONSTANTS: usize = 16;
 const VJP: usize = 17;
 const DEVICE_COUNT: usize = 18;
+const UNIQUE_AVALS: usize = 19;
 const IN_AVAL_INDICES: usize = 22;
+/// That of an abstract value.
+const SHAPE: usize = 1;
 /// Those of a sharding.
 const HLO_SHARDING: usize = 1;
 const NAMED_SHARDING: usize = 2;
@@ -77,7 +80,7 @@ impl<'b> Exported<'b> {
                 .field(field)
                 .map_or(Some(0..0), |at| table.vector(at, width))
         };
-        let platform = |at| String::from_utf8(bytes[table.vector(at, 1)?].to_vec()).ok();
+        let platform = |at| table.text(at).map(str::to_owned);
         let module_field = table.field(MODULE)?;
         // A check's first field is its kind, and 0, which may be left out, is the platform's.
         let is_platform_check = |at| table.table(at).scalar(0, 1) == 0;
@@ -101,6 +104,32 @@ impl<'b> Exported<'b> {
             table,
             module_field,
         })
+    }
+
+    /// Each argument's dimensions as JAX spells them, such as `4*rows`.
+    pub fn argument_shapes(&self) -> Result<Vec<Vec<String>>> {
+        let table = self.table;
+        let list = |table: Table<'_>, field| {
+            table
+                .field(field)
+                .map_or(Some(0..0), |at| table.vector(at, 4))
+        };
+        let shape = |at: usize| {
+            let sizes = list(table.table(at), SHAPE)?.step_by(4);
+            sizes.map(|at| table.text(at).map(str::to_owned)).collect()
+        };
+        let read = || match list(table, IN_AVALS)? {
+            direct if !direct.is_empty() => direct.step_by(4).map(shape).collect(),
+            _ => {
+                let unique = list(table, UNIQUE_AVALS)?;
+                let indices = list(table, IN_AVAL_INDICES)?.step_by(4);
+                indices
+                    .map(|at| shape(unique.clone().nth(4 * table.number(at, 4)?)?))
+                    .collect()
+            }
+        };
+        let shapes: Option<_> = read();
+        shapes.ok_or_else(damaged)
     }
 
     /// Whether today's JAX refuses it as older than six months.

@@ -6,6 +6,7 @@
 
 mod convert;
 mod dialects;
+mod dimensions;
 mod entry;
 mod expand;
 mod exported;
@@ -31,6 +32,7 @@ use std::borrow::Cow;
 
 pub use convert::shape_of;
 pub use dialects::{Obstacle, obstacle};
+pub use dimensions::{SIZE_NOT_ALLOWED, SymbolicShapes};
 pub use exported::Exported;
 pub use faults::avoid_folding_faults;
 pub use lower::{NEWER_THAN_PLUGIN, lower};

@@ -56,6 +56,11 @@ impl<'b> Table<'b> {
             .unwrap_or(0)
     }
 
+    /// The string whose offset is stored at `at`.
+    pub fn text(self, at: usize) -> Option<&'b str> {
+        str::from_utf8(&self.bytes[self.vector(at, 1)?]).ok()
+    }
+
     /// The elements of the vector whose offset is stored at `at`.
     pub fn vector(self, at: usize, width: usize) -> Option<Range<usize>> {
         let start = self.follow(at)? + 4;

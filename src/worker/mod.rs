@@ -96,7 +96,17 @@ pub fn isolate_explaining<T: Serialize + DeserializeOwned>(
     explain: &dyn Fn(&str) -> Option<Error>,
     job: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    start(job)?.finish(timeout, explain)
+    isolate_reading_log(timeout, explain, &|_| {}, job)
+}
+
+/// As [`isolate_explaining`]. `read` gets the end of the worker's log, however the job went.
+pub fn isolate_reading_log<T: Serialize + DeserializeOwned>(
+    timeout: Option<Duration>,
+    explain: &dyn Fn(&str) -> Option<Error>,
+    read: &dyn Fn(&str),
+    job: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    start(job)?.finish(timeout, explain, read)
 }
 
 /// Runs a job for each item, in workers that run side by side. `timeout` is for each of them.
@@ -108,7 +118,7 @@ pub fn isolate_each<I, T: Serialize + DeserializeOwned>(
     let started: Vec<Result<Started>> = items.iter().map(|item| start(|| job(item))).collect();
     started
         .into_iter()
-        .map(|worker| worker?.finish(timeout, &|_| None))
+        .map(|worker| worker?.finish(timeout, &|_| None, &|_| {}))
         .collect()
 }
 
@@ -160,6 +170,7 @@ impl Started {
         mut self,
         timeout: Option<Duration>,
         explain: &dyn Fn(&str) -> Option<Error>,
+        read: &dyn Fn(&str),
     ) -> Result<T> {
         let mut log = Log::default();
         let outcome = supervise(self.child, self.since, timeout, &mut log);
@@ -171,6 +182,7 @@ impl Started {
         {
             tell(&Event::End);
         }
+        read(&log.text());
         outcome?;
         self.answer.rewind().map_err(cannot_start)?;
         let damaged = |error| {

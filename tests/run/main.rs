@@ -20,6 +20,7 @@ mod pythons;
 mod releases;
 mod routes;
 mod speedup;
+mod training;
 mod trust_checks;
 mod trust_files;
 mod worker;

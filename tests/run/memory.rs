@@ -203,19 +203,57 @@ fn a_dumps_card_decides_whether_it_fits() {
          allocation 1: size 8, maybe-live-out:\n value: <1 y @0> (size=8,offset=0): f32[2]\n\
          allocation 2: size 64, color 5, preallocated-temp:\n",
     );
-    for (bytes, verdict) in [
-        (100, "fits: 16%"),
-        (20, "MEM_FRACTION"),
-        (8, "does not fit: 200%"),
+    for (bytes, verdict, code) in [
+        (100, "fits: 16%", 0),
+        (20, "MEM_FRACTION", 0),
+        (16, "CUDA needs some", 1),
+        (8, "does not fit: 200%", 1),
     ] {
         let config = format!("gpu_device_info {{ device_memory_size: {bytes} }}");
         folder
             .write("dump/module_0000.m.gpu_target_config.pbtxt", config)
             .xlatool(&words("memory dump"))
-            .succeeds()
+            .exits(code)
             .prints(verdict)
             .prints("on the host");
     }
+}
+
+#[test]
+fn a_tpus_on_chip_memory_is_no_part_of_the_peak() {
+    let folder = scratch();
+    let stem = "dump/module_0003.jit_step.cl_812345678.after_optimizations";
+    let entry = "x = f32[2]{0:T(128)} parameter(0)\nROOT y = f32[2]{0:T(128)} add(x, x)";
+    folder
+        .write(&format!("{stem}.txt"), module(", is_scheduled=true", entry))
+        .write(
+            &format!("{stem}-buffer-assignment.txt"),
+            "allocation 0: size 512, parameter 0:\n value: <0 x @0> (size=512,offset=0): f32[2]\n\
+         allocation 1: size 512, maybe-live-out:\n value: <1 y @0> (size=512,offset=0): f32[2]\n\
+         allocation 2: size 4096, color 1, preallocated-temp:\n",
+        );
+    let report = folder
+        .xlatool(&words("memory dump --module step --json"))
+        .succeeds()
+        .json();
+    assert_eq!(
+        [&report["peak_bytes"], &report["on_chip_bytes"]],
+        [1024, 4096]
+    );
+}
+
+#[test]
+fn the_page_quotes_only_python_files() {
+    let folder = scratch();
+    let entry = ATTENTION.replace("net.py\" source_line=8", "key.txt\" source_line=1");
+    folder
+        .write("net.py", "\n".repeat(6) + "  scores = x @ x.T\n")
+        .write("key.txt", "secret\n");
+    folder
+        .pipe(&words("memory - -o page.html"), module("", &entry))
+        .succeeds();
+    let page = folder.read("page.html");
+    assert!(page.contains(r#""net.py:7":"scores = x @ x.T""#) && !page.contains("secret"));
 }
 
 #[test]

@@ -205,7 +205,7 @@ fn measure(record: &Record, optimized: Option<&Path>) -> Result<[u64; 3]> {
         ));
     };
     let module = formats::read_hlo(&Source::read(file)?)?;
-    let collectives = inspect::collective_instructions(&module, &[]);
+    let collectives = inspect::collective_instructions(&module, &[], None);
     let sent = collectives
         .iter()
         .map(|each| each.bytes.saturating_mul(each.executions));

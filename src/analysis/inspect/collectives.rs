@@ -4,8 +4,10 @@ use serde::Serialize;
 
 use super::cost::Costs;
 use super::groups::{device_count, first_group, members_of_group};
-use crate::analysis::origin::{Origins, Provenance};
-use crate::hlo::{Instruction, Mesh, Module, ReplicaGroups, shardy};
+use super::meshes::mesh_axes;
+use super::resharding::{Across, Reshardings, Tensor};
+use crate::analysis::origin::{Origins, Provenance, is_backward};
+use crate::hlo::{Mesh, Module};
 
 /// JAX's primitives that ask for a collective. The partitioner's own carry the name of another op.
 const WRITTEN: [&str; 11] = [
@@ -38,56 +40,28 @@ pub struct CollectiveInstruction {
     pub executions: u64,
     /// Whether the partitioner inserted it; `None` without metadata.
     pub inserted: Option<bool>,
+    /// `forward` or `backward`; `None` outside of a gradient's two passes.
+    pub pass: Option<&'static str>,
+    pub tensors: Vec<Tensor>,
+    pub reason: String,
     #[serde(flatten)]
     pub provenance: Provenance,
 }
 
-/// The meshes that a module's shardings name. Partitioning leaves few, so a dump's first stage may
-/// add its own.
-pub fn meshes(module: &Module) -> Vec<Mesh> {
-    let shardings = module.instructions().filter_map(Instruction::sharding);
-    let named = shardings
-        .flat_map(shardy::named_leaves)
-        .map(|named| &named.mesh);
-    let mut meshes: Vec<Mesh> = named
-        .collect::<rustc_hash::FxHashSet<_>>()
-        .into_iter()
-        .cloned()
-        .collect();
-    meshes.sort_by(|a, b| a.axes.cmp(&b.axes));
-    // As Shardy passes them: `{mesh = #sdy.mesh<["x"=2, "y"=4]>}`
-    let passed = module
-        .header
-        .frontend_attributes
-        .get("xla.sdy.meshes")
-        .map_or("", |text| text);
-    for mesh in passed
-        .split("#sdy.mesh<[")
-        .skip(1)
-        .filter_map(|rest| Some(rest.split_once("]>")?.0))
-    {
-        let axis = |axis: &str| {
-            let (name, size) = axis.rsplit_once('=')?;
-            Some((
-                name.trim_matches([' ', '"', '\\']).to_owned(),
-                size.parse().ok()?,
-            ))
-        };
-        let axes: Option<Vec<_>> = mesh.split(',').map(axis).collect();
-        meshes.extend(axes.map(|axes| Mesh {
-            axes,
-            devices: None,
-        }));
-    }
-    meshes
-}
-
-/// The most bytes over all executions first.
-pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<CollectiveInstruction> {
+/// The most bytes over all executions first. `propagated` is the module just before partitioning.
+pub fn collective_instructions(
+    module: &Module,
+    meshes: &[Mesh],
+    propagated: Option<&Module>,
+) -> Vec<CollectiveInstruction> {
     const MOST_LISTED: usize = 64;
     let executions = Costs::of(module).executions();
     let origins = Origins::new(module);
     let devices = device_count(module);
+    let mesh = meshes
+        .iter()
+        .find(|mesh| mesh.device_count().is_ok_and(|count| count == devices));
+    let reshardings = Reshardings::new(&origins, mesh, propagated);
     let mut rows = Vec::new();
     for (id, computation) in module.computations() {
         for (instruction_id, instruction) in computation
@@ -103,6 +77,16 @@ pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<Collecti
                 .operands
                 .iter()
                 .map(|&id| &computation[id].shape);
+            let axes =
+                (group.as_ref()).and_then(|group| mesh_axes(instruction, group, meshes, devices));
+            let across = Across {
+                axes: whole_axes(mesh, axes.as_deref(), group_size),
+                size: group_size,
+            };
+            let (tensors, reason) = reshardings.explain(id, instruction, &across);
+            let written =
+                primitive.filter(|name| WRITTEN.iter().any(|written| name.starts_with(written)));
+            let site = origins.site(id, instruction_id);
             rows.push(CollectiveInstruction {
                 instruction: instruction.name().to_owned(),
                 opcode: instruction
@@ -118,17 +102,23 @@ pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<Collecti
                     .map(|shape| shape.byte_size())
                     .fold(0, u64::saturating_add),
                 group_size,
-                mesh_axes: group
-                    .as_ref()
-                    .and_then(|group| mesh_axes(instruction, group, meshes, devices)),
+                mesh_axes: axes,
                 first_group: group
                     .filter(|group| group.len() <= MOST_LISTED)
                     .unwrap_or_default(),
                 executions: executions[id.index()],
                 inserted: primitive
                     .filter(|name| !name.is_empty())
-                    .map(|name| !WRITTEN.iter().any(|written| name.starts_with(written))),
-                provenance: origins.of(id, instruction_id),
+                    .map(|_| written.is_none()),
+                pass: match &site.op_name {
+                    name if is_backward(name) => Some("backward"),
+                    name => name.contains("jvp(").then_some("forward"),
+                },
+                tensors,
+                reason: written.map_or(reason, |name| {
+                    format!("the program asks for it, with {name}")
+                }),
+                provenance: site.provenance(),
             });
         }
     }
@@ -136,43 +126,20 @@ pub fn collective_instructions(module: &Module, meshes: &[Mesh]) -> Vec<Collecti
     rows
 }
 
-/// The user's meshes come first, since the partitioner calls its axes `axis_0` and so on.
-fn mesh_axes(
-    instruction: &Instruction,
-    group: &[i64],
-    meshes: &[Mesh],
-    devices: i64,
-) -> Option<Vec<String>> {
-    let own = match instruction.replica_groups() {
-        Some(ReplicaGroups::Mesh { mesh, .. }) => Some(mesh),
-        _ => None,
-    };
-    let mesh = meshes
-        .iter()
-        .chain(own)
-        .find(|mesh| mesh.device_count().is_ok_and(|count| count == devices))?;
-    let order = mesh
-        .devices
-        .as_ref()
-        .map(|order| order.to_list())
-        .transpose()
-        .ok()?;
-    let position = |device: &i64| match &order {
-        Some(order) => order
-            .iter()
-            .position(|each| each == device)
-            .map(|at| at as i64),
-        None => Some(*device),
-    };
-    let positions: Vec<i64> = group.iter().map(position).collect::<Option<_>>()?;
-    let mut stride = devices;
-    let varies = |(name, size): &(String, i64)| {
-        stride /= size;
-        let mut coordinates = positions.iter().map(|position| position / stride % size);
-        let differ = coordinates
-            .next()
-            .is_none_or(|first| coordinates.any(|other| other != first));
-        (*size > 1 && differ).then(|| name.clone())
-    };
-    Some(mesh.axes.iter().filter_map(varies).collect())
+/// Empty unless they are the mesh's, and a group spans all of them.
+fn whole_axes<'a>(
+    mesh: Option<&Mesh>,
+    axes: Option<&'a [String]>,
+    group_size: i64,
+) -> &'a [String] {
+    let axes = axes.unwrap_or_default();
+    let named = mesh
+        .into_iter()
+        .flat_map(|mesh| &mesh.axes)
+        .filter(|(name, _)| axes.contains(name));
+    if named.map(|(_, size)| size).product::<i64>() == group_size {
+        axes
+    } else {
+        &[]
+    }
 }

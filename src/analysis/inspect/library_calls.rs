@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::cost::convolution_factors;
+use super::convolution::convolution_factors;
 use crate::hlo::{Instruction, Shape};
 
 fn is_library_call(call: &Instruction) -> bool {

@@ -1,11 +1,14 @@
 //! A module at a glance: what it takes and gives, what it is made of and what that costs.
 
 mod collectives;
+mod convolution;
 mod cost;
 mod display;
 mod groups;
 mod library_calls;
+mod meshes;
 mod overview;
+mod resharding;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -16,10 +19,11 @@ use super::origin::{self, Grouping, Origins, Site};
 use super::structure::fingerprint;
 use crate::customcall::Builtin;
 use crate::hlo::{Instruction, Module, Opcode, Shape};
-pub use collectives::{CollectiveInstruction, collective_instructions, meshes};
+pub use collectives::{CollectiveInstruction, collective_instructions};
 pub use cost::{Cost, Costs};
 pub use display::metric;
 pub(super) use groups::{first_group, members_of_group};
+pub use meshes::{PartitionSpec, keep_mesh, meshes, meshes_in_text};
 pub use overview::{ModuleSummary, overview};
 
 /// Raised when a key of the JSON form changes its meaning or goes away.

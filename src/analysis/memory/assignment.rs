@@ -5,10 +5,27 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::hlo::proto::wire::{self, Payload};
 use crate::hlo::{Module, Opcode};
+use crate::passes::lowering::is_for_tpu;
 use crate::support::error::{Error, Result};
 
-/// The memory space of buffers that are offloaded to the host.
-const HOST_COLOR: i64 = 5;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Space {
+    Device,
+    Host,
+    /// A TPU's small memories beside its main one, such as VMEM.
+    Chip,
+}
+
+impl Space {
+    /// A GPU has colours too, all of them in its main memory.
+    fn of_color(color: i64, is_tpu: bool) -> Self {
+        match color {
+            5 => Self::Host,
+            1.. if is_tpu => Self::Chip,
+            _ => Self::Device,
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -25,7 +42,7 @@ pub struct Allocation {
     pub kind: Kind,
     /// Of an argument: whether a result takes its place.
     pub is_donated: bool,
-    pub is_on_host: bool,
+    pub space: Space,
     pub values: Vec<Value>,
 }
 
@@ -51,6 +68,7 @@ pub fn from_text(text: &str, module: &Module) -> Result<Vec<Allocation>> {
     let mut allocations: Vec<Allocation> = Vec::new();
     let mut is_thread_local = false;
     let mut start = 0;
+    let is_tpu = is_for_tpu(module);
     for line in text.split_inclusive('\n') {
         let unreadable = || {
             Error::input("this is no line of a buffer assignment")
@@ -61,7 +79,7 @@ pub fn from_text(text: &str, module: &Module) -> Result<Vec<Allocation>> {
         } else if line.starts_with("allocation ") {
             is_thread_local = line.contains(", thread-local");
             if !is_thread_local {
-                allocations.push(allocation(line).ok_or_else(unreadable)?);
+                allocations.push(allocation(line, is_tpu).ok_or_else(unreadable)?);
             }
         } else if let Some(rest) = line
             .trim_start()
@@ -123,7 +141,7 @@ fn number_after(text: &str, word: &str) -> Option<u64> {
 }
 
 /// `allocation 0: size 64, parameter 0, shape |f32[16]| at ShapeIndex {}, maybe-live-out:`
-fn allocation(line: &str) -> Option<Allocation> {
+fn allocation(line: &str, is_tpu: bool) -> Option<Allocation> {
     let is_live_out = line.contains("maybe-live-out");
     Some(Allocation {
         bytes: number_after(line, " size ")?,
@@ -133,7 +151,7 @@ fn allocation(line: &str) -> Option<Allocation> {
             is_live_out,
         ),
         is_donated: is_live_out,
-        is_on_host: number_after(line, ", color ") == Some(HOST_COLOR as u64),
+        space: Space::of_color(number_after(line, ", color ").unwrap_or(0) as i64, is_tpu),
         values: Vec::new(),
     })
 }
@@ -154,8 +172,11 @@ fn value(rest: &str) -> Option<Value> {
     })
 }
 
-/// Reads an `HloProto`. `None` when it has no assignment.
-pub fn from_proto(bytes: &[u8]) -> Result<Option<Vec<Allocation>>> {
+/// Reads an `HloProto`. `None` when it has no assignment, and its module is then not read.
+pub fn from_proto(
+    bytes: &[u8],
+    read_module: impl FnOnce() -> Result<Module>,
+) -> Result<Option<(Module, Vec<Allocation>)>> {
     const MODULE: u32 = 1;
     const ASSIGNMENT: u32 = 3;
     if !wire::is_whole(bytes) {
@@ -174,6 +195,8 @@ pub fn from_proto(bytes: &[u8]) -> Result<Option<Vec<Allocation>>> {
     let damaged = |why: String| Error::input(format!("the buffer assignment is damaged: {why}"));
     let assignment =
         AssignmentProto::decode(assignment).map_err(|error| damaged(error.to_string()))?;
+    let module = read_module()?;
+    let is_tpu = is_for_tpu(&module);
     let places: FxHashMap<i64, &Location> = assignment
         .buffers
         .iter()
@@ -194,7 +217,7 @@ pub fn from_proto(bytes: &[u8]) -> Result<Option<Vec<Allocation>>> {
             bytes: proto.size,
             kind: kind(proto.is_parameter, proto.is_constant, proto.is_live_out),
             is_donated: proto.is_live_out,
-            is_on_host: proto.color == HOST_COLOR,
+            space: Space::of_color(proto.color, is_tpu),
             values: values.ok_or_else(|| {
                 damaged("it names an instruction that the module lacks".to_owned())
             })?,
@@ -204,7 +227,8 @@ pub fn from_proto(bytes: &[u8]) -> Result<Option<Vec<Allocation>>> {
         .allocations
         .iter()
         .filter(|proto| !proto.is_thread_local);
-    shared.map(allocation).collect::<Result<_>>().map(Some)
+    let allocations = shared.map(allocation).collect::<Result<_>>()?;
+    Ok(Some((module, allocations)))
 }
 
 fn instruction_names(module: &[u8]) -> FxHashMap<u64, &str> {

@@ -2,12 +2,15 @@
 //!
 //! XLA records this only in some releases and forms, so it is worked out from the schedule.
 //!
-//! Invariant: two spans never share a slice of memory at the same step, so they add up.
+//! Invariant: two spans never share a byte of memory at the same step, so they add up.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::assignment::{Allocation, Kind, Value};
+use super::assignment::{Allocation, Kind, Space, Value};
 use crate::hlo::{CompId, InstrId, Instruction, Module, Opcode, Shape};
 use crate::support::error::{Error, Result};
 
@@ -27,8 +30,17 @@ pub struct Span<'a> {
     pub value: &'a Value,
     /// The step that writes it.
     pub writer: usize,
+    /// The last step that reads it.
+    pub reader: usize,
     pub first: usize,
     pub last: usize,
+}
+
+pub struct Liveness<'a> {
+    pub steps: Vec<Step>,
+    pub spans: Vec<Span<'a>>,
+    /// Each value by itself, though several may share their memory.
+    pub written: Vec<Span<'a>>,
 }
 
 /// For each leaf of an instruction's shape, the spans that it may be.
@@ -43,10 +55,7 @@ struct Walk<'a> {
     spans: Vec<Span<'a>>,
 }
 
-pub fn analyze<'a>(
-    module: &'a Module,
-    allocations: &'a [Allocation],
-) -> Result<(Vec<Step>, Vec<Span<'a>>)> {
+pub fn analyze<'a>(module: &'a Module, allocations: &'a [Allocation]) -> Result<Liveness<'a>> {
     let mut walk = Walk {
         module,
         assigned: FxHashMap::default(),
@@ -57,7 +66,7 @@ pub fn analyze<'a>(
     for (index, allocation) in allocations
         .iter()
         .enumerate()
-        .filter(|(_, each)| !each.is_on_host)
+        .filter(|(_, each)| each.space == Space::Device)
     {
         for value in &allocation.values {
             walk.assigned
@@ -72,6 +81,9 @@ pub fn analyze<'a>(
             .with_help("dump the program again, into an empty folder"));
     }
     let end = walk.steps.len() - 1;
+    walk.spans
+        .iter_mut()
+        .for_each(|span| span.reader = span.last);
     results
         .iter()
         .flatten()
@@ -91,8 +103,11 @@ pub fn analyze<'a>(
             span.last = end;
         }
     }
-    let spans = without_overlaps(walk.spans, &walk.steps);
-    Ok((walk.steps, spans))
+    Ok(Liveness {
+        spans: with_gaps(joined_in_place(walk.spans.clone(), &walk.steps)),
+        written: walk.spans,
+        steps: walk.steps,
+    })
 }
 
 impl Walk<'_> {
@@ -249,6 +264,7 @@ impl Walk<'_> {
                 allocation,
                 value,
                 writer: now,
+                reader: now,
                 first: now,
                 last: now,
             });
@@ -284,7 +300,7 @@ fn merge<'l>(leaves: &mut Leaves, others: impl Iterator<Item = &'l SmallVec<[usi
 
 /// A value that is written in place ends the one before it. What a loop carries is named after the
 /// instruction in the loop that writes it, which says more than the zeros that it starts from.
-fn without_overlaps<'a>(mut spans: Vec<Span<'a>>, steps: &[Step]) -> Vec<Span<'a>> {
+fn joined_in_place<'a>(mut spans: Vec<Span<'a>>, steps: &[Step]) -> Vec<Span<'a>> {
     let slice = |span: &Span<'_>| (span.allocation, span.value.offset);
     spans.sort_by_key(|span| (slice(span), span.first, span.writer));
     let mut kept: Vec<Span<'a>> = Vec::new();
@@ -298,6 +314,7 @@ fn without_overlaps<'a>(mut spans: Vec<Span<'a>>, steps: &[Step]) -> Vec<Span<'a
                     || before.last > span.first && steps[span.writer].is_in_loop =>
             {
                 before.last = before.last.max(span.last);
+                before.reader = before.reader.max(span.reader);
                 if before.first > 0 && span.value.bytes >= before.value.bytes {
                     (before.value, before.writer) = (span.value, span.writer);
                 }
@@ -311,4 +328,72 @@ fn without_overlaps<'a>(mut spans: Vec<Span<'a>>, steps: &[Step]) -> Vec<Span<'a
         }
     }
     kept
+}
+
+/// What a loop carries is dead from its last reader to its next writer, and XLA may lend its memory to
+/// other values in between. So a span gives way to each later one that it overlaps, and resumes after it.
+fn with_gaps(spans: Vec<Span<'_>>) -> Vec<Span<'_>> {
+    let start = |span: &Span<'_>, is_resumed: bool, index: usize| {
+        Reverse((span.first, is_resumed, Reverse(span.last), index))
+    };
+    let mut waiting: BinaryHeap<_> = (spans.iter().enumerate())
+        .filter(|(_, span)| span.value.bytes > 0)
+        .map(|(index, span)| start(span, false, index))
+        .collect();
+    // By allocation and offset: the latest span to lie there.
+    let mut holders: BTreeMap<(usize, u64), (usize, Span<'_>)> = BTreeMap::new();
+    let mut finished = Vec::new();
+    while let Some(Reverse((first, is_resumed, _, index))) = waiting.pop() {
+        let span = Span {
+            first,
+            ..spans[index].clone()
+        };
+        if first > span.last {
+            continue;
+        }
+        let end = |span: &Span<'_>| span.value.offset.saturating_add(span.value.bytes);
+        let overlapped: Vec<_> = holders
+            .range((span.allocation, 0)..(span.allocation, end(&span)))
+            .rev()
+            .take_while(|(_, (_, holder))| end(holder) > span.value.offset)
+            .map(|(&place, (_, holder))| (place, holder.last))
+            .collect();
+        let taken_until = overlapped.iter().map(|&(_, last)| last).max();
+        if is_resumed && let Some(last) = taken_until.filter(|&last| last >= first) {
+            waiting.push(start(
+                &Span {
+                    first: last + 1,
+                    ..span
+                },
+                true,
+                index,
+            ));
+            continue;
+        }
+        for (index, holder) in overlapped
+            .iter()
+            .filter_map(|(place, _)| holders.remove(place))
+        {
+            if holder.last > span.last {
+                let first = holder.writer.max(span.last + 1);
+                waiting.push(start(
+                    &Span {
+                        first,
+                        ..holder.clone()
+                    },
+                    true,
+                    index,
+                ));
+            }
+            if holder.first < first {
+                finished.push(Span {
+                    last: holder.last.min(first - 1),
+                    ..holder
+                });
+            }
+        }
+        holders.insert((span.allocation, span.value.offset), (index, span));
+    }
+    finished.extend(holders.into_values().map(|(_, span)| span));
+    finished
 }

@@ -1,8 +1,10 @@
 //! What holds a device's memory: the peak, the buffers that make it, and where they come from.
 
 mod assignment;
+mod buffer;
 mod liveness;
 mod page;
+mod roles;
 pub mod tables;
 
 use std::cmp::Reverse;
@@ -10,16 +12,18 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::origin::{self, Grouping, Origins, Provenance};
+use super::origin::{Origins, Provenance};
 use crate::formats;
 use crate::formats::dump::{DumpedModule, Stage};
-use crate::hlo::{self, Module, Opcode, Shape};
+use crate::hlo::{self, Module, Opcode};
 use crate::source::{Format, Source};
 use crate::support::error::Result;
-use assignment::Allocation;
 pub use assignment::Kind;
-use liveness::Step;
-pub use page::page;
+use assignment::{Allocation, Space};
+use buffer::Describer;
+pub use buffer::{Buffer, By};
+use liveness::{Liveness, Step};
+pub use page::{Heading, page};
 
 /// Advice is only worth its line for a buffer with this share of the peak.
 const NOTABLE_SHARE: f64 = 0.001;
@@ -38,6 +42,8 @@ pub struct Usage {
     pub constant_bytes: u64,
     /// Offloaded, and no part of the peak.
     pub host_bytes: u64,
+    /// In a TPU's small memories, and no part of the peak.
+    pub on_chip_bytes: u64,
     /// Where the most is in use.
     pub peak_at: Moment,
     /// Those that are live there, largest first.
@@ -62,39 +68,14 @@ pub struct Moment {
     pub provenance: Provenance,
 }
 
-#[derive(Clone, Serialize)]
-pub struct Buffer {
-    pub bytes: u64,
-    /// Of `bytes`, what its layout adds to its elements.
-    pub padding_bytes: u64,
-    pub shape: String,
-    pub kind: Kind,
-    pub instruction: String,
-    pub op: String,
-    /// JAX's name for an argument.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    #[serde(flatten)]
-    pub provenance: Provenance,
-    pub first_step: usize,
-    pub last_step: usize,
-}
-
 #[derive(Serialize)]
 pub struct Group {
     pub key: String,
     pub bytes: u64,
     pub buffers: usize,
-}
-
-impl Buffer {
-    /// Arguments have no line and no scope, so they stand together.
-    fn key(&self, by: Grouping) -> &str {
-        match &*self.op {
-            "parameter" if by != Grouping::Op => "(arguments)",
-            op => by.key(op, &self.provenance),
-        }
-    }
+    /// Of a role: its parts, largest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Group>,
 }
 
 impl Usage {
@@ -121,77 +102,45 @@ impl Usage {
 
     /// `None` for a file that is no `HloProto` with a buffer assignment.
     pub fn of_proto(source: &Source) -> Result<Option<Self>> {
-        let allocations = match source.format()? {
-            Format::HloProto => assignment::from_proto(source.bytes()),
+        let read_module = || formats::read_hlo(source);
+        let found = match source.format()? {
+            Format::HloProto => assignment::from_proto(source.bytes(), read_module),
             Format::HloProtoText => {
-                assignment::from_proto(&hlo::proto::text_to_binary(source.text()?)?)
+                assignment::from_proto(&hlo::proto::text_to_binary(source.text()?)?, read_module)
             }
             _ => Ok(None),
         };
-        let usage =
-            |allocations: Vec<Allocation>| Self::new(&formats::read_hlo(source)?, &allocations);
-        allocations
+        let usage = |(module, allocations): (Module, Vec<_>)| Self::new(&module, &allocations);
+        found
             .and_then(|found| found.map(usage).transpose())
             .map_err(|error| error.in_source(source))
     }
 
     fn new(module: &Module, allocations: &[Allocation]) -> Result<Self> {
-        let (steps, spans) = liveness::analyze(module, allocations)?;
+        let Liveness {
+            steps,
+            spans,
+            written,
+        } = liveness::analyze(module, allocations)?;
         let at = |step: &Step| &module[step.computation][step.instruction];
         let origins = Origins::new(module);
-        let provenance = |step: &Step| origins.of(step.computation, step.instruction);
-        let end = steps.len() - 1;
+        let mut describer = Describer::new(&origins, allocations, &steps, &written);
         let mut all_buffers = Vec::new();
-        let mut copies_in_loops = Vec::new();
         let mut results: BTreeMap<String, usize> = BTreeMap::new();
-        // One instruction may write thousands of buffers.
-        let mut writers = vec![None; steps.len()];
         for span in &spans {
-            let step = &steps[span.writer];
-            let instruction = at(step);
-            let (op, provenance, is_loop_copy) = writers[span.writer].get_or_insert_with(|| {
-                let is_loop_copy = step.is_in_loop && is_copy(module, instruction);
-                (
-                    origin::op_of(module, instruction),
-                    provenance(step),
-                    is_loop_copy,
-                )
-            });
-            let shape = instruction
-                .shape
-                .at(&span.value.index)
-                .unwrap_or(&instruction.shape);
-            let is_argument = instruction.opcode == Opcode::Parameter;
-            let kind = match allocations[span.allocation].kind {
-                Kind::Argument if is_argument => Kind::Argument,
-                Kind::Argument | Kind::Result if span.last == end => Kind::Result,
-                Kind::Constant => Kind::Constant,
-                _ => Kind::Temporary,
-            };
-            let name = instruction
-                .metadata()
-                .map(|metadata| metadata.op_name.clone());
-            let buffer = Buffer {
-                bytes: span.value.bytes,
-                padding_bytes: span.value.bytes.saturating_sub(unpadded_bytes(shape)),
-                shape: shape.with_layout(None).to_string(),
-                kind,
-                instruction: instruction.name().to_owned(),
-                op: (*op).to_owned(),
-                name: name.filter(|name| is_argument && !name.is_empty()),
-                provenance: Provenance::clone(provenance),
-                first_step: span.first,
-                last_step: span.last,
-            };
-            if kind == Kind::Result && allocations[span.allocation].kind == Kind::Result {
+            let (buffer, allocation) = (describer.buffer(span), &allocations[span.allocation]);
+            if buffer.kind == Kind::Result && allocation.kind == Kind::Result {
                 *results.entry(buffer.shape.clone()).or_default() += 1;
             }
-            if *is_loop_copy {
-                copies_in_loops.push(buffer.clone());
-            }
-            all_buffers.push((buffer, allocations[span.allocation].is_donated));
+            all_buffers.push((buffer, allocation.is_donated));
         }
         all_buffers.sort_by_key(|(buffer, _)| (Reverse(buffer.bytes), buffer.first_step));
+        let is_loop_copy: Vec<bool> = (steps
+            .iter()
+            .map(|step| step.is_in_loop && is_copy(module, at(step))))
+        .collect();
+        let copies = written.iter().filter(|span| is_loop_copy[span.writer]);
+        let mut copies_in_loops: Vec<Buffer> = copies.map(|span| describer.buffer(span)).collect();
 
         let total = |counts: &dyn Fn(&Allocation) -> bool| {
             allocations
@@ -200,8 +149,8 @@ impl Usage {
                 .map(|each| each.bytes)
                 .fold(0, u64::saturating_add)
         };
-        let of_kind = |kind| total(&|each| each.kind == kind && !each.is_on_host);
-        let peak_bytes = total(&|each| !each.is_on_host);
+        let of_kind = |kind| total(&|each| each.kind == kind && each.space == Space::Device);
+        let peak_bytes = total(&|each| each.space == Space::Device);
         let is_notable = |buffer: &Buffer| {
             buffer.bytes >= NOTABLE_BYTES.max((peak_bytes as f64 * NOTABLE_SHARE) as u64)
         };
@@ -232,13 +181,14 @@ impl Usage {
             result_bytes: of_kind(Kind::Result),
             temporary_bytes: of_kind(Kind::Temporary),
             constant_bytes: of_kind(Kind::Constant),
-            host_bytes: total(&|each| each.is_on_host),
+            host_bytes: total(&|each| each.space == Space::Host),
+            on_chip_bytes: total(&|each| each.space == Space::Chip),
             peak_at: Moment {
                 step,
                 steps: steps.len(),
                 live_bytes,
                 instruction: at(&steps[step]).name().to_owned(),
-                provenance: provenance(&steps[step]),
+                provenance: origins.of(steps[step].computation, steps[step].instruction),
             },
             buffers: all_buffers.iter().filter(is_live).cloned().collect(),
             donatable,
@@ -252,44 +202,46 @@ impl Usage {
     }
 
     /// The finest grouping that the module's metadata allows.
-    pub fn finest_grouping(&self) -> Grouping {
+    pub fn finest_grouping(&self) -> By {
         let made = || self.all_buffers.iter().map(|buffer| &buffer.provenance);
         if made().any(|each| each.source.is_some()) {
-            Grouping::Line
+            By::Line
         } else if made().any(|each| each.scope.is_some()) {
-            Grouping::Scope
+            By::Scope
         } else {
-            Grouping::Op
+            By::Op
         }
     }
 
     /// The buffers at the peak, summed. The largest sum comes first.
-    pub fn groups(&self, by: Grouping) -> Vec<Group> {
-        let sums = origin::sum_by_key(
-            self.buffers
-                .iter()
-                .map(|buffer| (buffer.key(by), u128::from(buffer.bytes))),
-        );
-        let group = |(key, bytes, buffers): (&str, u128, usize)| Group {
-            key: key.to_owned(),
-            bytes: bytes.try_into().unwrap_or(u64::MAX),
-            buffers,
-        };
-        let mut groups: Vec<Group> = sums.into_iter().map(group).collect();
-        groups.sort_by_key(|group| Reverse(group.bytes));
-        groups
+    pub fn groups(&self, by: By) -> Vec<Group> {
+        let summed = |buffers: &[&Buffer]| sums(buffers, Buffer::part_of_role, |_| Vec::new());
+        let buffers: Vec<&Buffer> = self.buffers.iter().collect();
+        match by {
+            By::Role => sums(&buffers, |buffer| buffer.key(by), summed),
+            _ => sums(&buffers, |buffer| buffer.key(by), |_| Vec::new()),
+        }
     }
 }
 
-fn unpadded_bytes(shape: &Shape) -> u64 {
-    let bits = shape
-        .element_count()
-        .saturating_mul(shape.element_type().bit_width().into());
-    if shape.element_type() == hlo::ElementType::Pred {
-        shape.element_count()
-    } else {
-        bits.div_ceil(8)
+fn sums(
+    buffers: &[&Buffer],
+    key: impl Fn(&Buffer) -> &str,
+    parts: impl Fn(&[&Buffer]) -> Vec<Group>,
+) -> Vec<Group> {
+    let mut members: BTreeMap<&str, Vec<&Buffer>> = BTreeMap::new();
+    for &buffer in buffers {
+        members.entry(key(buffer)).or_default().push(buffer);
     }
+    let group = |(key, members): (&str, Vec<&Buffer>)| Group {
+        key: key.to_owned(),
+        bytes: (members.iter().map(|buffer| buffer.bytes)).fold(0, u64::saturating_add),
+        buffers: members.len(),
+        parts: parts(&members),
+    };
+    let mut groups: Vec<Group> = members.into_iter().map(group).collect();
+    groups.sort_by_key(|group| Reverse(group.bytes));
+    groups
 }
 
 /// Backends wrap a lone copy in a fusion.

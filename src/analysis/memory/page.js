@@ -6,7 +6,7 @@ const buffers = data.buffers.map(([bytes, first, last, key, ...cells]) => ({ byt
 const COLOURS = ["#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#ff9da7", "#9c755f"];
 const OTHER = { key: "all others", colour: "#a5a5a5" };
 const MOST_ROWS = 200;
-const MOST_LETTERS = 38;
+const MOST_LETTERS = 26;
 const MARGIN = { left: 76, top: 10, bottom: 22 };
 
 function size(bytes) {
@@ -81,6 +81,10 @@ function swatch(colour) {
   return element;
 }
 
+const lines = new Map(Object.entries(data.lines));
+const fileAndLine = (source) => source.slice(source.lastIndexOf("/") + 1);
+const codeAt = (source) => Object.assign(document.createElement("code"), { textContent: lines.get(source) ?? "" });
+
 function choose(step) {
   chosen = Math.min(Math.max(step, 0), totals.length - 1);
   const live = buffers.filter(({ first, last }) => first <= chosen && chosen <= last);
@@ -90,23 +94,23 @@ function choose(step) {
   for (const buffer of live.slice(0, MOST_ROWS)) {
     const row = find("tbody").insertRow();
     row.insertCell().append(swatch(layerOf(buffer).colour), size(buffer.bytes));
-    // An argument has a long name, and no scope or source whose room it would take.
-    const cells = buffer.cells.slice(0, buffer.cells.findLastIndex((cell) => cell !== null) + 1);
-    cells.forEach((cell, index) => {
-      const colSpan = index === cells.length - 1 ? buffer.cells.length - index : 1;
-      Object.assign(row.insertCell(), { colSpan, textContent: keepEnd(cell ?? "", MOST_LETTERS * colSpan), title: cell ?? "" });
-    });
+    const [shape, role, instruction, scope, source] = buffer.cells.map((cell) => cell ?? "");
+    for (const text of [shape, role, instruction, scope]) {
+      Object.assign(row.insertCell(), { textContent: keepEnd(text, MOST_LETTERS), title: text });
+    }
+    Object.assign(row.insertCell(), { title: `${source}\n${lines.get(source) ?? ""}` }).append(fileAndLine(source), codeAt(source));
   }
   const rest = live.slice(MOST_ROWS);
   find("#rest").textContent = rest.length ? `and ${rest.length} more, ${size(rest.reduce((sum, each) => sum + each.bytes, 0))}` : "";
   draw();
 }
 
-document.title = find("h1").textContent = `Memory of ${data.module}`;
+document.title = find("h1").textContent = `Memory of ${data.module}${data.device ? ` on ${data.device}` : ""}`;
+if (data.verdict) Object.assign(find("#verdict"), { textContent: `It ${data.verdict}`, className: data.fits ? "fits" : "exceeds" });
 find("#summary").textContent = `XLA allocates ${size(data.allocated)} on each device. Live buffers by ${data.by}; click a point to list them.`;
 for (const { key, colour } of layers.filter((layer) => layer !== OTHER || areas.size > COLOURS.length)) {
   const item = Object.assign(document.createElement("li"), { title: key });
-  item.append(swatch(colour), keepEnd(key, 90));
+  item.append(swatch(colour), lines.has(key) ? fileAndLine(key) : keepEnd(key, 90), codeAt(key));
   find("#legend").append(item);
 }
 canvas.addEventListener("click", (event) => choose(stepAt(event.offsetX - MARGIN.left)));

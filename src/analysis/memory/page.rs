@@ -1,19 +1,29 @@
 //! One HTML file that charts memory over the program, and lists the buffers at any step.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
 use serde_json::json;
 
-use super::{Buffer, Usage};
-use crate::analysis::origin::Grouping;
+use super::{Buffer, By, Usage};
+use crate::support::error::clip;
 
-/// `capacity` is that of the card, if one is known.
-pub fn page(usage: &Usage, by: Grouping, capacity: Option<u64>) -> String {
+/// What the peak is held against, as far as that is known.
+pub struct Heading<'a> {
+    pub device: Option<&'a str>,
+    pub capacity_bytes: Option<u64>,
+    pub verdict: Option<String>,
+    pub fits: Option<bool>,
+}
+
+pub fn page(usage: &Usage, by: By, heading: &Heading<'_>) -> String {
     let row = |buffer: &Buffer| {
         let Buffer {
             bytes,
             first_step,
             last_step,
             shape,
-            kind,
+            role,
             provenance,
             ..
         } = buffer;
@@ -24,7 +34,7 @@ pub fn page(usage: &Usage, by: Grouping, capacity: Option<u64>) -> String {
             last_step,
             buffer.key(by),
             shape,
-            kind,
+            role.role,
             instruction,
             provenance.scope,
             provenance.source
@@ -33,7 +43,11 @@ pub fn page(usage: &Usage, by: Grouping, capacity: Option<u64>) -> String {
     let data = json!({
         "module": usage.module,
         "allocated": usage.peak_bytes,
-        "capacity": capacity,
+        "device": heading.device,
+        "capacity": heading.capacity_bytes,
+        "verdict": heading.verdict,
+        "fits": heading.fits,
+        "lines": source_lines(&usage.all_buffers),
         "peakStep": usage.peak_at.step,
         "by": by,
         "steps": usage.step_names,
@@ -44,4 +58,34 @@ pub fn page(usage: &Usage, by: Grouping, capacity: Option<u64>) -> String {
     include_str!("page.html")
         .replacen("/*SCRIPT*/", include_str!("page.js"), 1)
         .replacen("/*DATA*/", &data, 1)
+}
+
+/// The text of each `file:line` that is on this machine.
+fn source_lines(buffers: &[Buffer]) -> BTreeMap<&str, String> {
+    const WIDEST: usize = 200;
+    let mut files = BTreeMap::new();
+    let mut lines = BTreeMap::new();
+    for source in buffers
+        .iter()
+        .filter_map(|buffer| buffer.provenance.source.as_deref())
+    {
+        if let Some((file, number)) = source.rsplit_once(':')
+            && let Ok(number @ 1..) = number.parse::<usize>()
+            && let Some(text) = (files.entry(file))
+                .or_insert_with(|| python_lines(Path::new(file)))
+                .get(number - 1)
+        {
+            lines.insert(source, clip(text.trim(), WIDEST));
+        }
+    }
+    lines
+}
+
+/// A page is passed on, so a module from elsewhere must not get any other file into it.
+fn python_lines(file: &Path) -> Vec<String> {
+    if file.extension().is_none_or(|ending| ending != "py") || !file.is_file() {
+        return Vec::new();
+    }
+    let text = std::fs::read_to_string(file).unwrap_or_default();
+    text.lines().map(str::to_owned).collect()
 }

@@ -1,6 +1,6 @@
 //! Buffers, and their sums, as tables for people.
 
-use super::{Buffer, Group};
+use super::{Buffer, By, Group};
 use crate::analysis::origin::{Grouping, keep_end};
 use crate::support::settings::Size;
 use crate::support::table::Table;
@@ -40,14 +40,24 @@ fn keep_both_ends(name: &str) -> String {
     start.to_owned() + &keep_end(rest, END)
 }
 
-pub fn group_table(groups: &[Group], by: Grouping, most: usize) -> String {
-    let mut table = Table::new(&[by.name(), "size", "buffers"]).numbers_from(1);
-    for group in groups.iter().take(most) {
+pub fn group_table(groups: &[Group], by: By, most: usize) -> String {
+    const MOST_PARTS: usize = 3;
+    let heading = by.grouping().map_or("role", Grouping::name);
+    let mut table = Table::new(&[heading, "size", "buffers"]).numbers_from(1);
+    let mut row = |indent: &str, group: &Group| {
         table.row([
-            keep_end(&group.key, 100),
+            format!("{indent}{}", keep_end(&group.key, 100)),
             Size(group.bytes).to_string(),
             group.buffers.to_string(),
-        ]);
+        ])
+    };
+    for group in groups.iter().take(most) {
+        row("", group);
+        let is_notable =
+            |part: &&Group| part.key != group.key && part.bytes > groups[0].bytes / 100;
+        for part in group.parts.iter().filter(is_notable).take(MOST_PARTS) {
+            row("  ", part);
+        }
     }
     table.to_string() + &rest(groups.iter().skip(most).map(|group| group.bytes))
 }

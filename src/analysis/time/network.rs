@@ -39,7 +39,7 @@ pub(super) fn time(
             "reduce-scatter" | "all-to-all" => others,
             _ => 1.0,
         };
-    let cards = topology.cards.max(1);
+    let cards = topology.cards.max(1) * topology.hosts_per_domain(Some(card));
     let hosts = match first_group(module, instruction) {
         Some(group) if !group.is_empty() => {
             let hosts = group.iter().map(|device| device / cards as i64);

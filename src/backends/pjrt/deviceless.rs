@@ -11,7 +11,8 @@ use crate::backends::interface::Interface;
 use crate::backends::options::{CompileOptions, XlaFlag};
 use crate::backends::outline::Outline;
 use crate::backends::profile::Profile;
-use crate::backends::target::gpu::{GpuTarget, Topology};
+use crate::backends::target::cards::CardModel;
+use crate::backends::target::gpu::{CUDNN_ATTENTION, GpuTarget, Topology};
 use crate::backends::{Kernel, Start};
 use crate::components::{self, Component};
 use crate::hlo::Module;
@@ -49,12 +50,14 @@ impl DevicelessBackend {
     }
 
     /// They come first, so that the user's override them.
-    fn flags(&self) -> Vec<XlaFlag> {
+    fn flags(&self, job: &Job) -> Vec<XlaFlag> {
+        // cuDNN asks the driver before it builds attention, so it is not asked to build that.
+        let cudnn_mode = match memchr::memmem::find(&job.code, CUDNN_ATTENTION.as_bytes()) {
+            Some(_) => "CUDNN_DEVICELESS_COMPILATION_DISABLED",
+            None => "CUDNN_DEVICELESS_COMPILATION_AUTO",
+        };
         let mut flags = vec![
-            XlaFlag::new(
-                "xla_gpu_cudnn_deviceless_compilation_mode",
-                "CUDNN_DEVICELESS_COMPILATION_AUTO",
-            ),
+            XlaFlag::new("xla_gpu_cudnn_deviceless_compilation_mode", cudnn_mode),
             XlaFlag::new("xla_gpu_shard_autotuning", "false"),
             // CUB asks the driver how much memory a long sort needs.
             XlaFlag::new("xla_gpu_enable_cub_radix_sort", "false"),
@@ -92,9 +95,15 @@ impl Backend for DevicelessBackend {
                 .with_help(format!("use --topology {}", Topology::holding(devices))));
         }
         backend::announce_mosaic_runtime(&self.plugin.path);
+        let joined = self
+            .topology
+            .hosts_per_domain(CardModel::of_hardware(self.target.title()));
         let options = [
             ("target_config", Property::Text(self.target.config.clone())),
-            ("topology", Property::Text(format!("1x{}", self.topology))),
+            (
+                "topology",
+                Property::Text(format!("{}x{joined}x{cards}", hosts / joined)),
+            ),
         ];
         let described =
             DescribedDevices::new(Plugin::load(&self.plugin.path)?, &options).map_err(|error| {
@@ -132,7 +141,7 @@ impl Backend for DevicelessBackend {
     fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>> {
         let devices = self.devices.get().ok_or_else(runs_nothing)?;
         let mut options = job.options.clone();
-        options.flags.splice(..0, self.flags());
+        options.flags.splice(..0, self.flags(job));
         let ids: Vec<i64> = (0..options.grid.devices() as i64).collect();
         let compiled = devices.compile(job.format, &job.code, &options.encode(&ids))?;
         let interface = Interface::read(compiled.optimized_program()?, outline)?;

@@ -41,6 +41,7 @@ pub const CARDS: &[CardModel] = cards! {
     "h100-pcie"  "NVIDIA H100 PCIe"              90  114 1.755 81_007  2039 51_200  756.0;
     "h200"       "NVIDIA H200"                   90  132 1.98  143_156 4800 61_440  989.0;
     "b200"       "NVIDIA B200"                   100 148 1.965 182_642 7672 129_536 2250.0;
+    "b300"       "NVIDIA B300"                   103 158 1.965 283_262 7936 132_352 2250.0;
     "gb200"      "NVIDIA GB200"                  100 152 2.062 188_730 7928 132_352 2500.0;
     "gb300"      "NVIDIA GB300"                  103 152 2.07  283_261 7928 132_352 2500.0;
     "rtxpro6000" "NVIDIA RTX PRO 6000 Blackwell" 120 188 2.6   97_280  1792 131_072 504.0;
@@ -69,7 +70,12 @@ impl CardModel {
         }
     }
 
-    /// To the other cards of its machine, in one direction. Without NVLink, that is PCIe 4.
+    /// Whether NVLink joins the machines of a rack, as in an NVL72.
+    pub fn links_machines(&self) -> bool {
+        self.name.starts_with("gb")
+    }
+
+    /// To the other cards of its NVLink domain, in one direction. Without NVLink, that is PCIe 4.
     pub fn link_gigabytes_per_second(&self) -> f64 {
         let each = if self.sm >= 100 { 50.0 } else { 25.0 };
         f64::max(each * f64::from(self.nvlinks()), 32.0)

@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::cards::CARDS;
+use super::cards::{CARDS, CardModel};
 use crate::source::Source;
 use crate::support::error::{Error, Result, clip};
+
+/// How the targets of cuDNN's attention start. Their kernels can be built only on a card.
+pub const CUDNN_ATTENTION: &str = "__cudnn$fmha";
 
 const CONFIG_ENDING: &str = "gpu_target_config.pbtxt";
 const AUTOTUNING_ENDING: &str = "autotune_results.pbtxt";
@@ -130,6 +133,18 @@ impl Topology {
             cards,
         }
     }
+
+    /// How many of the machines form one NVLink domain.
+    pub fn hosts_per_domain(self, card: Option<&CardModel>) -> usize {
+        const CARDS_IN_A_RACK: usize = 72;
+        if !card.is_some_and(CardModel::links_machines) {
+            return 1;
+        }
+        let mut counts = 1..=CARDS_IN_A_RACK / self.cards.max(1);
+        counts
+            .rfind(|&count| self.hosts.is_multiple_of(count))
+            .unwrap_or(1)
+    }
 }
 
 impl FromStr for Topology {
@@ -152,4 +167,15 @@ impl std::fmt::Display for Topology {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "{}x{}", self.hosts, self.cards)
     }
+}
+
+#[test]
+fn only_a_rack_joins_machines_by_nvlink() {
+    let joined = |title, topology: &str| {
+        (topology.parse::<Topology>().unwrap()).hosts_per_domain(CardModel::of_hardware(title))
+    };
+    assert_eq!(joined("NVIDIA H100 80GB HBM3", "2x8"), 1);
+    assert_eq!(joined("NVIDIA B300", "2x8"), 1);
+    assert_eq!(joined("NVIDIA GB200", "18x4"), 18);
+    assert_eq!(joined("NVIDIA GB300", "32x4"), 16);
 }

@@ -1,6 +1,6 @@
 //! `xlatool inspect`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use indicatif::HumanBytes;
@@ -13,7 +13,7 @@ use xlatool::analysis::origin::{Grouping, keep_end};
 use xlatool::analysis::time::Estimate;
 use xlatool::backends::device::Device;
 use xlatool::backends::target::gpu::GpuTarget;
-use xlatool::diagnose::time::estimate_on;
+use xlatool::diagnose::time::{OnCards, estimate_on};
 use xlatool::exec::{Program, ReadOptions};
 use xlatool::formats;
 use xlatool::formats::capture::{self, Capture};
@@ -21,7 +21,7 @@ use xlatool::formats::dump::{self, DumpedModule, Stage};
 use xlatool::hlo::{Joined, Module};
 use xlatool::source::Source;
 use xlatool::support::error::{Error, Result};
-use xlatool::support::table::Table;
+use xlatool::support::table::{Table, printable};
 
 use crate::dump_args::DumpArgs;
 use crate::gate_args::GateArgs;
@@ -50,7 +50,7 @@ pub struct Inspect {
     /// How many rows to show [default: 10 instructions or sums, and all collectives or modules].
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// List each collective. In a dump folder, those of the optimized module.
+    /// List each collective, and why it is there. In a dump folder or with --target, those of the optimized module.
     #[arg(long)]
     collectives: bool,
     /// Sum the costs.
@@ -105,11 +105,17 @@ impl Inspect {
         }
         let source = self.shapes.apply(selection.read(&self.file)?)?;
         let module = formats::read_hlo(&source)?;
+        let is_compiled_here = self.target.is_some() && !module.header.is_scheduled;
+        let own = (self.collectives && !is_compiled_here).then(|| collectives(&module, &source));
+        let (time, compiled) = self
+            .on_cards(source)?
+            .map(|cards| (cards.time, cards.collectives))
+            .unzip();
         let report = Report {
             inspection: inspect::inspect(&module, self.top.unwrap_or(USUAL_ROWS)),
-            collective_instructions: self.collectives.then(|| collectives(&module, &source)),
+            collective_instructions: compiled.flatten().or(own),
             groups: self.by.map(|by| inspect::cost_groups(&module, by)),
-            time: self.estimate(source)?,
+            time,
         };
         let mut tables = Vec::new();
         if let Some(rows) = &report.collective_instructions {
@@ -129,7 +135,7 @@ impl Inspect {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn estimate(&self, source: Source) -> Result<Option<Estimate>> {
+    fn on_cards(&self, source: Source) -> Result<Option<OnCards>> {
         let Some(target) = &self.target else {
             return Ok(None);
         };
@@ -140,7 +146,7 @@ impl Inspect {
             ..ReadOptions::default()
         };
         let program = Program::read(source, &options)?;
-        estimate_on(&program, target, self.topology.topology).map(Some)
+        estimate_on(&program, target, self.topology.topology, self.collectives).map(Some)
     }
 
     fn show_capture(&self) -> Result<()> {
@@ -196,25 +202,39 @@ impl Inspect {
 }
 
 fn collectives(module: &Module, source: &Source) -> Vec<CollectiveInstruction> {
-    let first_stage = || {
-        let (dumped, _) = DumpedModule::around(source.path()?)?;
-        formats::read_hlo(&Source::read(dumped.file(Stage::Before)?).ok()?).ok()
-    };
-    let meshes: Vec<_> = first_stage()
+    let dumped = source
+        .path()
+        .and_then(DumpedModule::around)
+        .map(|(dumped, _)| dumped);
+    let read = |file: &Path| formats::read_hlo(&Source::read(file).ok()?).ok();
+    let first_stage = dumped
+        .as_ref()
+        .and_then(|dumped| read(dumped.file(Stage::Before)?));
+    let mut meshes: Vec<_> = first_stage
         .iter()
         .chain([module])
         .flat_map(inspect::meshes)
         .collect();
+    let original = dumped
+        .as_ref()
+        .and_then(|dumped| Source::read(dumped.stablehlo()?).ok());
+    let texts = original
+        .iter()
+        .chain([source])
+        .filter_map(|each| each.text().ok());
+    meshes.extend(texts.flat_map(inspect::meshes_in_text));
     if module.header.num_partitions > 1 && !module.header.is_scheduled {
         terminal::note(
-            "note: the partitioner may add more; `xlatool compile --emit optimized-hlo` gives the module with them",
+            "note: the partitioner may add more; --target CARD lists them too, as does the module that `xlatool compile --emit optimized-hlo` gives",
         );
     }
-    inspect::collective_instructions(module, &meshes)
+    let propagated = dumped.and_then(|dumped| read(&dumped.propagated()?));
+    inspect::collective_instructions(module, &meshes, propagated.as_ref())
 }
 
 fn collective_table(rows: &[CollectiveInstruction], most: usize) -> String {
     const MOST_DEVICES: usize = 4;
+    const MOST_EXPLAINED: usize = 3;
     let mut table = Table::new(&[
         "instruction",
         "op",
@@ -223,6 +243,8 @@ fn collective_table(rows: &[CollectiveInstruction], most: usize) -> String {
         "group",
         "mesh axes",
         "by",
+        "pass",
+        "tensor",
         "source",
     ]);
     for row in rows.iter().take(most) {
@@ -246,14 +268,49 @@ fn collective_table(rows: &[CollectiveInstruction], most: usize) -> String {
                     |inserted| if inserted { "partitioner" } else { "program" },
                 )
                 .to_owned(),
-            row.provenance.brief(),
+            row.pass.unwrap_or("-").to_owned(),
+            match &row.tensors[..] {
+                [] => String::new(),
+                [only] => keep_end(&only.name, 40),
+                [first, rest @ ..] => format!("{} +{}", keep_end(&first.name, 37), rest.len()),
+            },
+            keep_end(&row.provenance.brief(), 40),
         ]);
     }
     if rows.is_empty() {
         "no collectives\n".to_owned()
     } else {
         table.to_string()
+            + &rows
+                .iter()
+                .take(most.min(MOST_EXPLAINED))
+                .map(explanation)
+                .collect::<String>()
     }
+}
+
+fn explanation(row: &CollectiveInstruction) -> String {
+    const MOST_TENSORS: usize = 4;
+    let place = row
+        .provenance
+        .source
+        .as_ref()
+        .map(|source| format!(" at {source}"));
+    let mut lines = vec![format!(
+        "{}{}: {}",
+        row.instruction,
+        place.unwrap_or_default(),
+        row.reason
+    )];
+    lines.extend(row.tensors.iter().take(MOST_TENSORS).map(|tensor| {
+        format!(
+            "  {} {}: {} -> {}",
+            tensor.name, tensor.shape, tensor.sharding_before, tensor.sharding_after
+        )
+    }));
+    lines
+        .iter()
+        .fold("\n".to_owned(), |text, line| text + &printable(line) + "\n")
 }
 
 fn group_table(groups: &[CostGroup], by: Grouping, most: usize) -> String {

@@ -3,17 +3,18 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use serde::Serialize;
 use xlatool::analysis::memory::tables::{buffer_table, group_table};
-use xlatool::analysis::memory::{self, Buffer};
-use xlatool::analysis::origin::Grouping;
+use xlatool::analysis::memory::{Buffer, By};
 use xlatool::backends::device::Device;
 use xlatool::backends::target::gpu::GpuTarget;
 use xlatool::customcall::Purpose;
+use xlatool::diagnose::largest::largest;
 use xlatool::diagnose::memory::MemoryReport;
 use xlatool::exec::{Destination, Program};
 use xlatool::formats::dump::Stage;
 use xlatool::source::Source;
-use xlatool::support::error::{Error, Result};
+use xlatool::support::error::Result;
 use xlatool::support::settings::Size;
 use xlatool::support::table::printable;
 
@@ -28,7 +29,8 @@ use crate::terminal::{self, count};
 #[command(after_help = "Examples:
   xlatool memory dump/ --module train_step               from the dump's own buffer assignment
   xlatool memory llama.hlo --target h100 --topology 64x8    with no GPU
-  xlatool memory model.mlir --by scope -o memory.html
+  xlatool memory model.mlir --by role -o memory.html
+  xlatool memory step.export --target h100 --largest batch
   xlatool memory model.hlo --target a100 --limit 60G     exits with 1 above that")]
 pub struct Memory {
     /// A module or a dump folder; `-` is standard input.
@@ -44,11 +46,14 @@ pub struct Memory {
     topology: TopologyArgs,
     /// Sum the buffers at the peak.
     #[arg(long)]
-    by: Option<Grouping>,
+    by: Option<By>,
+    /// Find the greatest size of an export's symbolic dimension that fits the card or --limit.
+    #[arg(long, value_name = "DIM")]
+    largest: Option<String>,
     /// How many rows to show.
     #[arg(long, value_name = "N", default_value_t = 10, conflicts_with = "json")]
     top: usize,
-    /// Exit with 1 if the peak is above this, such as 60G.
+    /// Exit with 1 if the peak is above this, such as 60G, as for one that does not fit the card.
     #[arg(long, value_name = "SIZE")]
     limit: Option<Size>,
     /// Write a page that charts memory over the program.
@@ -68,26 +73,37 @@ pub struct Memory {
 impl Memory {
     pub fn run(self) -> Result<ExitCode> {
         self.program.refuse_unused_seed()?;
-        let mut report = self.report(self.dump.read(&self.file)?)?;
-        report.groups = self.by.map(|by| report.usage.groups(by));
+        let source = self.dump.read(&self.file)?;
+        let Some(dimension) = &self.largest else {
+            let mut report = self.report(source)?;
+            report.groups = self.by.map(|by| report.usage.groups(by));
+            self.show(&report, &report, "")?;
+            return report.check(self.limit).map(|()| ExitCode::SUCCESS);
+        };
+        let device = self.device()?;
+        let options = self.program.read_options(&device);
+        let limit = self.limit.map(|limit| limit.0);
+        let mut found = largest(&source, &options, dimension, limit, |program| {
+            self.compile(program, &device)
+        })?;
+        found.report.groups = self.by.map(|by| found.report.usage.groups(by));
+        let answer = format!(
+            "The largest {} that fits into {} is {}.\n\n",
+            printable(dimension),
+            Size(found.budget_bytes),
+            found.largest
+        );
+        self.show(&found.report, &found, &answer)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn show(&self, report: &MemoryReport, json: &impl Serialize, opening: &str) -> Result<()> {
         if let Some(path) = &self.output {
-            let by = self.by.unwrap_or_else(|| report.usage.finest_grouping());
-            terminal::emit(
-                Some(path),
-                memory::page(&report.usage, by, report.capacity_bytes).as_bytes(),
-            )?;
+            terminal::emit(Some(path), report.page(self.by).as_bytes())?;
         }
         match self.json {
-            true => terminal::print_json(&report)?,
-            false => terminal::print(self.describe(&report))?,
-        }
-        match self.limit.filter(|limit| report.usage.peak_bytes > limit.0) {
-            Some(limit) => Err(Error::input(format!(
-                "the peak of {} is above the limit of {limit}",
-                Size(report.usage.peak_bytes)
-            ))
-            .with_code("memory::limit")),
-            None => Ok(ExitCode::SUCCESS),
+            true => terminal::print_json(json),
+            false => terminal::print(opening.to_owned() + &self.describe(report)),
         }
     }
 
@@ -120,29 +136,32 @@ impl Memory {
             }
             return Ok(report);
         }
+        let device = self.device()?;
+        let program = Program::read(source, &self.program.read_options(&device))?;
+        self.program.check_shapes(&program)?;
+        ProgramArgs::refuse_unused_shapes(&[&program])?;
+        self.compile(&program, &device)
+    }
+
+    fn device(&self) -> Result<Device> {
         let for_cards = self.target.as_ref().map(|_| &Device::CUDA);
-        let device = self
-            .compiler
+        self.compiler
             .route
-            .device(for_cards.or(self.device.as_ref()))?;
+            .device(for_cards.or(self.device.as_ref()))
+    }
+
+    fn compile(&self, program: &Program, device: &Device) -> Result<MemoryReport> {
         let kernels = self
             .program
             .kernels
             .read()?
             .for_purpose(Purpose::Inspecting);
-        let program = Program::read(source, &self.program.read_options(&device))?;
-        self.program.check_shapes(&program)?;
-        ProgramArgs::refuse_unused_shapes(&[&program])?;
         let destination = match &self.target {
-            Some(target) => Destination::Cards(&device, target, self.topology.topology),
-            None => Destination::LikeDevice(&device),
+            Some(target) => Destination::Cards(device, target, self.topology.topology),
+            None => Destination::LikeDevice(device),
         };
-        MemoryReport::compiled(
-            &program,
-            destination,
-            &self.compiler.build_options(kernels),
-            self.compiler.timeout,
-        )
+        let options = self.compiler.build_options(kernels);
+        MemoryReport::compiled(program, destination, &options, self.compiler.timeout)
     }
 
     fn describe(&self, report: &MemoryReport) -> String {
@@ -157,14 +176,11 @@ impl Memory {
             .as_ref()
             .map_or("as dumped".to_owned(), |plugin| format!("by {plugin}"));
         let mut text = format!("{}{device}, {compiler}\n", printable(&usage.module));
-        let verdict = report
-            .capacity_bytes
-            .map(|capacity| verdict(usage.peak_bytes, capacity));
         text += format!(
             "  {:<12}{:>11}  {}",
             "peak",
             Size(usage.peak_bytes).to_string(),
-            verdict.unwrap_or_default()
+            report.verdict().unwrap_or_default()
         )
         .trim_end();
         let totals = [
@@ -173,6 +189,7 @@ impl Memory {
             ("temporaries", usage.temporary_bytes),
             ("constants", usage.constant_bytes),
             ("on the host", usage.host_bytes),
+            ("on the chip", usage.on_chip_bytes),
         ];
         for (name, bytes) in totals.into_iter().filter(|&(_, bytes)| bytes > 0) {
             text += &format!("\n  {name:<12}{:>11}", Size(bytes).to_string());
@@ -208,19 +225,5 @@ impl Memory {
             );
         }
         text
-    }
-}
-
-fn verdict(peak: u64, capacity: u64) -> String {
-    /// What JAX takes of a card unless it is told otherwise.
-    const JAX_PERCENT: f64 = 75.0;
-    let percent = 100.0 * peak as f64 / capacity as f64;
-    let share = format!("{percent:.0}% of the card's {}", Size(capacity));
-    match percent {
-        ..=JAX_PERCENT => format!("fits: {share}"),
-        ..=100.0 => {
-            format!("fits: {share}, if XLA_PYTHON_CLIENT_MEM_FRACTION allows more than JAX's 0.75")
-        }
-        _ => format!("does not fit: {share}"),
     }
 }

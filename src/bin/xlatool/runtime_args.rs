@@ -22,9 +22,9 @@ pub struct ProgramArgs {
     #[arg(long, value_name = "N", value_parser = count)]
     partitions: Option<usize>,
     /// A parameter's dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in
-    /// order; `_` skips one.
-    #[arg(long, value_name = "DIMS", value_parser = dimensions)]
-    shape: Vec<Dimensions>,
+    /// order; `_` skips one. Or the size of an export's named dimension, such as batch=8.
+    #[arg(long, value_name = "DIMS", value_parser = shape_value)]
+    shape: Vec<ShapeValue>,
     /// The platforms of a multi-platform JAX export, in the order of the export.
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     export_platforms: Vec<String>,
@@ -55,6 +55,46 @@ pub struct KernelArgs {
 
 #[derive(Clone)]
 pub struct Dimensions(pub Option<Vec<usize>>);
+
+/// One `--shape`.
+#[derive(Clone)]
+pub enum ShapeValue {
+    Parameter(Dimensions),
+    Named(String, u64),
+}
+
+impl ShapeValue {
+    pub fn parameters(values: &[Self]) -> impl Iterator<Item = &Dimensions> {
+        values.iter().filter_map(|value| match value {
+            Self::Parameter(dimensions) => Some(dimensions),
+            Self::Named(..) => None,
+        })
+    }
+
+    pub fn named(values: &[Self]) -> Vec<(String, u64)> {
+        let named = values.iter().filter_map(|value| match value {
+            Self::Parameter(_) => None,
+            Self::Named(name, size) => Some((name.clone(), *size)),
+        });
+        named.collect()
+    }
+
+    pub fn refuse_mixture(values: &[Self]) -> Result<()> {
+        if Self::parameters(values).next().is_some() && !Self::named(values).is_empty() {
+            return Err(Error::usage(
+                "--shape takes either parameters' dimensions or NAME=SIZE, not both",
+            ));
+        }
+        Ok(())
+    }
+}
+
+pub fn shape_value(text: &str) -> Result<ShapeValue, &'static str> {
+    match text.split_once('=') {
+        Some((name, size)) => Ok(ShapeValue::Named(name.to_owned(), count(size)? as u64)),
+        None => dimensions(text).map(ShapeValue::Parameter),
+    }
+}
 
 /// How a program is compiled.
 #[derive(clap::Args)]
@@ -113,16 +153,18 @@ impl ProgramArgs {
             seed: self.seed,
             export_platforms: self.export_platforms.clone(),
             platform: device.jax_platform(),
-            shapes: self.shape.iter().map(|stated| stated.0.clone()).collect(),
+            shapes: ShapeValue::parameters(&self.shape)
+                .map(|stated| stated.0.clone())
+                .collect(),
+            sizes: ShapeValue::named(&self.shape),
             arguments: Default::default(),
         }
     }
 
     /// A `--shape` that changed nothing must at least be true.
     pub fn check_shapes(&self, program: &xlatool::exec::Program) -> Result<()> {
-        let used = self
-            .shape
-            .iter()
+        ShapeValue::refuse_mixture(&self.shape)?;
+        let used = ShapeValue::parameters(&self.shape)
             .enumerate()
             .filter(|(index, _)| !program.unused_arguments.contains(index));
         for (index, (_, Dimensions(stated))) in used.enumerate() {

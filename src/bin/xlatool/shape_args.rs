@@ -2,17 +2,17 @@
 
 use xlatool::formats::Language;
 use xlatool::source::Source;
-use xlatool::stablehlo::{self, Specialization, Type};
+use xlatool::stablehlo::{self, Specialization, SymbolicShapes, Type};
 use xlatool::support::error::{Error, Result};
 
-use crate::runtime_args::{Dimensions, dimensions};
+use crate::runtime_args::{Dimensions, ShapeValue, shape_value};
 
 #[derive(clap::Args)]
 pub struct ShapeArgs {
     /// A parameter's dimensions, such as 8x128, to fix StableHLO's symbolic shapes. One a
-    /// parameter; `_` skips one.
-    #[arg(long, value_name = "DIMS", value_parser = dimensions)]
-    shape: Vec<Dimensions>,
+    /// parameter; `_` skips one. Or the size of an export's named dimension, such as batch=8.
+    #[arg(long, value_name = "DIMS", value_parser = shape_value)]
+    shape: Vec<ShapeValue>,
 }
 
 impl ShapeArgs {
@@ -48,6 +48,21 @@ impl ShapeArgs {
         Ok(sources)
     }
 
+    fn dimensions(&self, source: &Source) -> Result<Vec<Dimensions>> {
+        ShapeValue::refuse_mixture(&self.shape)?;
+        let named = ShapeValue::named(&self.shape);
+        if named.is_empty() {
+            return Ok(ShapeValue::parameters(&self.shape).cloned().collect());
+        }
+        let symbolic = SymbolicShapes::read(source)?;
+        let shapes = symbolic.with(&named)?;
+        let kept = symbolic
+            .kept
+            .iter()
+            .map(|&index| Dimensions(shapes.get(index).cloned().flatten()));
+        Ok(kept.collect())
+    }
+
     fn specialize_if_symbolic(&self, source: &Source) -> Result<Option<Source>> {
         if Language::of(source)?.is_hlo() {
             return Ok(None);
@@ -59,7 +74,7 @@ impl ShapeArgs {
         let sizes = |Dimensions(sizes): &Dimensions| {
             Some(sizes.as_ref()?.iter().map(|&size| size as i64).collect())
         };
-        let shapes: Vec<Option<Vec<i64>>> = self.shape.iter().map(sizes).collect();
+        let shapes: Vec<Option<Vec<i64>>> = self.dimensions(source)?.iter().map(sizes).collect();
         check_fits(&shapes, &parameters)?;
         let specialization = Specialization {
             platform_index: None,

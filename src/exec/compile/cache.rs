@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::backends::{CompileOptions, Machine, Outline};
 use crate::exec::plan::BuildOptions;
@@ -31,7 +32,7 @@ pub struct Usage {
     pub limit_bytes: u64,
 }
 
-pub(super) struct Key(blake3::Hash);
+pub(in crate::exec) struct Key(blake3::Hash);
 
 impl Key {
     pub const BYTES: usize = blake3::OUT_LEN;
@@ -63,6 +64,11 @@ impl Key {
                 .update(rest.as_bytes())
                 .finalize(),
         )
+    }
+
+    /// That of the executable's buffer assignment.
+    pub fn of_assignment(&self) -> Self {
+        Self(blake3::keyed_hash(self.as_bytes(), b"buffer assignment"))
     }
 
     pub fn from_bytes(bytes: [u8; Self::BYTES]) -> Self {
@@ -102,7 +108,7 @@ struct CachedFile {
 
 impl Cache {
     /// The folder that the options name, with no limit, else the user's cache.
-    pub(super) fn of(options: &BuildOptions) -> Result<Self> {
+    pub(in crate::exec) fn of(options: &BuildOptions) -> Result<Self> {
         match options.cache_folder.clone() {
             Some(folder) => Ok(Self {
                 folder,
@@ -127,13 +133,31 @@ impl Cache {
         })
     }
 
-    pub(super) fn get(&self, key: &Key) -> Lookup {
+    fn read(&self, key: &Key) -> Option<Vec<u8>> {
         let path = self.path(key);
-        let Ok(bytes) = std::fs::read(&path) else {
-            return Lookup::Miss;
-        };
         // The time of last use decides what is evicted.
         let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        std::fs::read(&path).ok()
+    }
+
+    /// What [`Cache::offer_record`] has stored.
+    pub(in crate::exec) fn record<T: DeserializeOwned>(&self, key: &Key) -> Option<T> {
+        let bytes = self.read(key)?;
+        let (checksum, record) = bytes.split_first_chunk::<{ Key::BYTES }>()?;
+        (blake3::hash(record) == *checksum).then(|| rmp_serde::from_slice(record).ok())?
+    }
+
+    /// For what a compilation gives besides an executable. A failure only costs time.
+    pub(in crate::exec) fn offer_record(&self, key: &Key, record: &impl Serialize) {
+        if let Ok(bytes) = rmp_serde::to_vec(record) {
+            let _ = self.put(key, &[blake3::hash(&bytes).as_bytes(), &bytes[..]].concat());
+        }
+    }
+
+    pub(super) fn get(&self, key: &Key) -> Lookup {
+        let Some(bytes) = self.read(key) else {
+            return Lookup::Miss;
+        };
         match StoredExecutable::decode(&bytes) {
             Ok(stored) => Lookup::Hit(Box::new(stored)),
             Err(_) if bytes == BARRED => Lookup::Barred,
@@ -151,18 +175,17 @@ impl Cache {
     pub(super) fn offer(&self, key: &Key, stored: Result<&StoredExecutable, &Error>) {
         if let Err(error) = stored
             .map_err(Error::clone)
-            .and_then(|stored| self.put(key, stored))
+            .and_then(|stored| self.put(key, &stored.encode()?))
         {
             crate::worker::note(format!("note: the executable is not cached: {error}"));
         }
     }
 
-    /// Stores an executable, and evicts the least recently used ones that no longer fit.
-    fn put(&self, key: &Key, stored: &StoredExecutable) -> Result<()> {
-        let bytes = stored.encode()?;
+    /// Stores an entry, and evicts the least recently used ones that no longer fit.
+    fn put(&self, key: &Key, bytes: &[u8]) -> Result<()> {
         if bytes.len() as u64 <= self.limit_bytes {
             files::create_folder(&self.folder)?;
-            files::write_atomic(&self.path(key), &bytes)?;
+            files::write_atomic(&self.path(key), bytes)?;
         }
         let mut entries = self.entries();
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.used));

@@ -8,6 +8,7 @@ pub mod pass_log;
 mod pass_names;
 mod refusal;
 mod retry;
+mod warnings;
 mod xla_flags;
 
 use std::cell::RefCell;
@@ -31,6 +32,7 @@ pub use flags::disabled_passes;
 pub(super) use flags::without_dumps;
 pub(super) use pass_names::check_pass_names;
 pub(super) use retry::{Shortcuts, with_retries};
+pub(super) use warnings::warnings_in;
 pub(super) use xla_flags::explain_abort;
 pub use xla_flags::text as inherited_xla_flags;
 
@@ -134,6 +136,27 @@ impl<'a> Session<'a> {
                 }),
         };
         loaded.map_err(|error| error.in_source(&program.source))
+    }
+
+    /// All that shapes a program's code. `None` where the compiler must run whatever the cache holds.
+    pub fn cache_key(&self, plan: &Plan<'_>, choices: &BuildOptions) -> Result<Option<Key>> {
+        let Input::Job(job) = &plan.lowered.input else {
+            return Ok(None);
+        };
+        let options = flags::settle(
+            job.options.clone(),
+            plan.program,
+            plan.compiler(),
+            &choices.flags,
+        )?;
+        let key = Key::of(
+            &job.code,
+            &options,
+            &plan.program.outline,
+            &self.machine,
+            xla_flags::text(),
+        );
+        Ok((!flags::asks_for_dump(&options)).then_some(key))
     }
 
     fn compile_or_fetch(

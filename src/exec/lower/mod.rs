@@ -11,10 +11,13 @@ mod stablehlo;
 use super::read::stored::StoredExecutable;
 use super::read::{Code, Program};
 use crate::backends::{CodeFormat, CompileOptions, Compiler, Description, Job};
-use crate::customcall::{Kernels, Needs};
+use crate::customcall::{Kernels, Needs, Purpose};
 use crate::formats::{self, Language};
+use crate::hlo::{Instruction, Module};
+use crate::passes::lowering::{PARTITIONED_IN_PYTHON, stand_in_for_attention};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
+use crate::worker;
 pub(super) use stablehlo::for_version;
 
 /// The flag that lists passes to leave out. Lowering adds to what the user lists.
@@ -64,6 +67,9 @@ pub(super) fn lower<'p>(
     let input = match (&program.code, compiler.compiler) {
         (Code::Vmfb, Compiler::Iree) => Ok(Input::Bare(program.source.bytes())),
         (_, Compiler::Iree) => lowering.for_iree(&mut converted).map(Input::Job),
+        _ if let Some(module) = lowering.with_attention_stand_ins()? => {
+            lowering.hlo(&module, reoptimize).map(Input::Job)
+        }
         (Code::Hlo(module), _) => lowering.hlo(module, reoptimize).map(Input::Job),
         (Code::Stablehlo, _) if lowering.needs_whole_results() => program
             .module()
@@ -94,6 +100,31 @@ impl Lowering<'_> {
         let grid = self.program.outline.grid;
         let is_sharded = grid.partitions > 1 && !grid.is_per_partition;
         self.compiler.compiler == Compiler::Jaxlib && is_sharded && grid.replicas > 1
+    }
+
+    fn with_attention_stand_ins(&mut self) -> Result<Option<Module>> {
+        let is_in_python = |call: &Instruction| call.custom_call_target() == PARTITIONED_IN_PYTHON;
+        let may_have_some = self.kernels.purpose() == Purpose::Inspecting
+            && match &self.program.code {
+                Code::Hlo(module) => module.instructions().any(is_in_python),
+                Code::Stablehlo => self.program.source.text()?.contains(PARTITIONED_IN_PYTHON),
+                Code::Executable(_) | Code::Vmfb => false,
+            };
+        if !may_have_some {
+            return Ok(None);
+        }
+        let mut module = self.program.module()?.into_owned();
+        if !stand_in_for_attention(&mut module)? {
+            return Ok(None);
+        }
+        const STEP: &str = "stand in for sharded cuDNN attention";
+        hlo::verify_after(&module, STEP)?;
+        self.steps.push(STEP.to_owned());
+        worker::note(
+            "note: JAX partitions cuDNN's attention in Python, so a stand-in takes its place: \
+             it has the same arrays, but neither its workspace nor its time",
+        );
+        Ok(Some(module))
     }
 
     fn calls_step(&self) -> String {

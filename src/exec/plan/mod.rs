@@ -15,10 +15,11 @@ use super::read::{Code, Program};
 use crate::backends::cluster::Reach;
 use crate::backends::device::Device;
 use crate::backends::target::Target;
-use crate::backends::target::gpu::{GpuTarget, Topology};
+use crate::backends::target::gpu::{CUDNN_ATTENTION, GpuTarget, Topology};
 use crate::backends::{self, Backend, Description, cuda};
+use crate::customcall::Purpose;
 use crate::source::Source;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::worker;
 pub use options::BuildOptions;
 
@@ -69,7 +70,28 @@ pub fn plan<'p>(
     if let Some(choice) = &choice {
         worker::note(format!("note: {choice}"));
     }
-    Plan::new(program, backend.into(), choice, options)
+    let plan = Plan::new(program, backend.into(), choice, options)?;
+    if matches!(destination, Destination::Cards(..)) {
+        check_attention(&plan, options)?;
+    }
+    Ok(plan)
+}
+
+fn check_attention(plan: &Plan<'_>, options: &BuildOptions) -> Result<()> {
+    let has_attention = matches!(&plan.lowered.input, Input::Job(job)
+        if memchr::memmem::find(&job.code, CUDNN_ATTENTION.as_bytes()).is_some());
+    if has_attention && options.kernels.purpose() != Purpose::Inspecting {
+        return Err(Error::input(
+            "cuDNN builds its attention only on a card, so this executable would not run",
+        )
+        .with_help("compile it on the card, with --device cuda:0"));
+    }
+    if has_attention {
+        worker::note(
+            "note: cuDNN builds its attention only on a card, so the peak lacks its workspace",
+        );
+    }
+    Ok(())
 }
 
 type Chosen = (Box<dyn Backend>, Option<String>);

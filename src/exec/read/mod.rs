@@ -18,11 +18,13 @@ mod whole_arrays;
 
 use std::borrow::Cow;
 
+use crate::analysis::inspect::{self, meshes_in_text};
 use crate::backends::{Outline, iree};
 use crate::formats::capture::Record;
 use crate::formats::dump::{CompilerOptions, DumpedModule, Stage};
-use crate::hlo::Module;
+use crate::hlo::{Mesh, Module};
 use crate::source::{Format, Source};
+use crate::stablehlo::SymbolicShapes;
 use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 pub use arguments::Arguments;
@@ -76,11 +78,14 @@ impl Program {
             .unwrap_or_default();
         let replicas = options.replicas.or(dumped_options.replicas);
         let partitions = options.partitions.or(dumped_options.partitions);
-        let options = ReadOptions {
+        let mut options = ReadOptions {
             replicas,
             partitions,
             ..options.clone()
         };
+        if !options.sizes.is_empty() {
+            options.shapes = SymbolicShapes::read(&source)?.with(&options.sizes)?;
+        }
         let record = origin.as_ref().map(|(dump, _)| dump.record());
         Ok(Self {
             dumped_options,
@@ -178,6 +183,15 @@ impl Program {
             Some(_) => self.module().map(Cow::into_owned),
             None => Ok(written),
         }
+    }
+
+    /// The meshes that its shardings name. Converting StableHLO leaves only their devices.
+    pub fn meshes(&self) -> Vec<Mesh> {
+        let mut meshes = meshes_in_text(self.source.text().unwrap_or_default());
+        if let Code::Hlo(module) = &self.code {
+            meshes.extend(inspect::meshes(module));
+        }
+        meshes
     }
 
     /// The program as HLO, for what must look at its instructions.

@@ -15,6 +15,8 @@ pub struct ReadOptions {
     pub platform: &'static str,
     /// For each argument its dimensions, where they are known. They fix symbolic and bounded ones.
     pub shapes: Vec<Option<Vec<usize>>>,
+    /// The sizes of an export's named dimensions, which stand in for `shapes`.
+    pub sizes: Vec<(String, u64)>,
     /// Their dimensions count where `shapes` is silent.
     pub arguments: Arguments,
 }

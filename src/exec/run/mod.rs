@@ -10,7 +10,9 @@ pub mod timing;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::compile::{Session, Shortcuts, check_pass_names, explain_abort, with_retries};
+use super::compile::{
+    Session, Shortcuts, check_pass_names, explain_abort, warnings_in, with_retries,
+};
 use super::feed::host_channels::{self, Feeds};
 use super::plan::{BuildOptions, Plan};
 use super::read::Program;
@@ -152,7 +154,12 @@ fn run_together(
                 .iter()
                 .try_for_each(|plan| check_pass_names(plan, &options.build.flags))?;
         }
-        return worker::isolate_explaining(options.timeout, &explain_abort, job);
+        let warn = |log: &str| {
+            warnings_in(log, plans[0].program)
+                .into_iter()
+                .for_each(worker::note)
+        };
+        return worker::isolate_reading_log(options.timeout, &explain_abort, &warn, job);
     };
     let as_node = || {
         let outcome = job();

@@ -15,7 +15,7 @@ use crate::support::error::{Error, Result};
 use crate::support::inputs;
 use names::{Form, Role};
 pub use options::CompilerOptions;
-pub use passes::PassStage;
+pub use passes::{PassStage, SHARDING_PASSES};
 
 /// What JAX handed to the compiler, in a folder that is named after the module.
 const STABLEHLO: &str = "module.mlir";

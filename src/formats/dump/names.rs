@@ -56,6 +56,11 @@ pub(super) fn number_and_name(stem: &str) -> (Option<u64>, &str) {
         return (None, stem);
     };
     let (number, name) = numbered.split_once('.').unwrap_or((numbered, stem));
+    // A TPU's compiler adds the number of its build.
+    let name = match name.rsplit_once(".cl_") {
+        Some((plain, build)) if build.parse::<u64>().is_ok() => plain,
+        _ => name,
+    };
     number
         .parse()
         .map_or((None, stem), |number| (Some(number), name))

@@ -18,7 +18,30 @@ pub struct PassStage {
     pub file: PathBuf,
 }
 
+/// For `xla_dump_hlo_pass_re`, to get [`DumpedModule::propagated`].
+pub const SHARDING_PASSES: &str = "shardy-xla|sharding-propagation|spmd-partitioning";
+
 impl DumpedModule {
+    /// The module just before partitioning, where every op has its sharding.
+    pub fn propagated(&self) -> Option<PathBuf> {
+        const SIGNS: [&str; 3] = [
+            ".after_shardy-xla.",
+            ".after_sharding-propagation.",
+            ".before_spmd-partitioning.",
+        ];
+        let start = format!("{}.", self.stem);
+        let is_one = |name: &String| {
+            name.starts_with(&start)
+                && name.ends_with(".txt")
+                && SIGNS.iter().any(|sign| name.contains(sign))
+        };
+        let last = files::names_in(&self.folder)
+            .into_iter()
+            .filter(is_one)
+            .max()?;
+        Some(self.folder.join(last))
+    }
+
     /// In order, and without those that equal the one before.
     pub fn pass_stages(&self) -> Result<Vec<PassStage>> {
         let entries = std::fs::read_dir(&self.folder)

@@ -13,6 +13,7 @@ mod infer;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::dimensions::SIZE_NOT_ALLOWED;
 use super::sdy::mesh;
 use super::tree::{DYNAMIC, Dense, MlirAttr, MlirModule, Op, Region, TensorType, Type, ValueId};
 use crate::hlo::DimensionSharding;
@@ -91,7 +92,29 @@ pub fn refine(module: &MlirModule, specialization: &Specialization) -> Result<Ml
         );
     }
     refiner.out.ops.iter_mut().for_each(remove_unused_constants);
+    name_arguments(&mut refiner.out.ops);
     Ok(refiner.out)
+}
+
+/// An export's entry only calls the user's function, which alone has the arguments' names.
+fn name_arguments(functions: &mut [Op]) {
+    let Some((entry, others)) = functions.split_last_mut() else {
+        return;
+    };
+    let is_wrapped = |name: &str| name.starts_with("_wrapped_jax_export_main");
+    let wrapped = others.iter().find(|function| is_wrapped(function.symbol()));
+    let (Some(body), Some(inner)) = (
+        entry.regions.first_mut(),
+        wrapped.and_then(|it| it.regions.first()),
+    ) else {
+        return;
+    };
+    let call = (body.ops.iter()).find(|op| op.attrs.text("callee").is_some_and(is_wrapped));
+    let operands = call.iter().flat_map(|call| call.operands.iter().copied());
+    let names: FxHashMap<ValueId, _> = operands.zip(&inner.arguments).collect();
+    for (value, location) in &mut body.arguments {
+        *location = names.get(value).and_then(|(_, name)| *name).or(*location);
+    }
 }
 
 fn is_platform_index(function: &Op, index: usize) -> bool {
@@ -525,8 +548,7 @@ impl<'m> Refiner<'m> {
         let fill = |message: String, (index, value): (usize, &i64)| {
             message.replace(&format!("{{{index}}}"), &value.to_string())
         };
-        Err(Error::input(shown.iter().enumerate().fold(message, fill))
-            .with_code("stablehlo::shape_assertion"))
+        Err(Error::input(shown.iter().enumerate().fold(message, fill)).with_code(SIZE_NOT_ALLOWED))
     }
 }
 
