@@ -292,11 +292,18 @@ fn inspect_with(source: &str, flags: &[&str]) -> serde_json::Value {
 
 #[test]
 fn costs_are_summed_by_op_scope_and_line() {
-    for (by, key) in [("op", "dot"), ("scope", "rnn"), ("line", "rnn.py:14")] {
+    let products = 12 * 2 * 8 * 16 * 16;
+    // Only the product has metadata, and the others take it from there.
+    let all = products + 12 * 2 + 8 * 15 + 8 * 16;
+    for (by, key, flops) in [
+        ("op", "dot", products),
+        ("scope", "rnn", all),
+        ("line", "rnn.py:14", all),
+    ] {
         let report = inspect_with(RECURRENT, &["--by", by]);
         let groups = report["groups"].as_array().unwrap();
         assert_eq!(groups[0]["key"], key);
-        assert_eq!(groups[0]["flops"], 12 * 2 * 8 * 16 * 16);
+        assert_eq!(groups[0]["flops"], flops);
         let flops = groups.iter().map(|group| group["flops"].as_u64().unwrap());
         assert_eq!(report["flops"], flops.sum::<u64>());
     }
@@ -331,7 +338,35 @@ fn a_collective_has_its_group_axis_executions_and_cause() {
     scratch()
         .pipe(&["inspect", "-", "--collectives"], text)
         .succeeds()
-        .prints("partitioner  rnn.py:15");
+        .prints("squashed at rnn.py:15: a product contracts a dimension that is split over 'model'")
+        .prints("the program asks for it, with psum");
+}
+
+#[test]
+fn a_groups_size_follows_the_collectives_mode() {
+    let text = "HloModule m, replica_count=2, num_partitions=4
+        ENTRY e {
+          x = f32[4] parameter(0)
+          replicas = f32[8] all-gather(x), dimensions={0}, replica_groups={}
+          both = f32[32] all-gather(x), dimensions={0}, replica_groups={{0,1}}, channel_id=1
+          partitions = f32[4] all-to-all(x), dimensions={0}, replica_groups={}, channel_id=2
+          ROOT t = (f32[8], f32[32], f32[4]) tuple(replicas, both, partitions)
+        }";
+    let rows = &inspect_with(text, &["--collectives"])["collective_instructions"];
+    assert_eq!([0, 1, 2].map(|row| &rows[row]["group_size"]), [2, 8, 4]);
+}
+
+#[test]
+fn a_librarys_op_is_charged_to_the_line_that_calls_it() {
+    let text = r#"func.func @main(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {
+          %y = stablehlo.multiply %x, %x : tensor<8x8xf32>
+            loc("jit(f)/mul"(callsite("linear"("/lib/site-packages/layers.py":2:4) at "model"("model.py":5:4))))
+          return %y : tensor<8x8xf32>
+        }"#;
+    assert_eq!(
+        inspect_with(text, &["--by", "line"])["groups"][0]["key"],
+        "model.py:5"
+    );
 }
 
 #[test]

@@ -142,7 +142,7 @@ fn a_copy_in_a_loop_is_pointed_out() {
     );
     memory(&module(&computations, &entry), "")
         .succeeds()
-        .prints("Loops copy");
+        .prints("Loops copy 12 MiB");
 }
 
 #[test]
@@ -154,6 +154,37 @@ fn a_missing_kernel_is_stubbed() {
         .says("stubbed")
         .says("absent");
     assert_eq!(output.json()["peak_bytes"], 8 * MIB);
+}
+
+#[test]
+fn sharded_cudnn_attention_has_a_stand_in_that_stays_sharded() {
+    let (query, key) = ("bf16[8,256,4,64]", "bf16[8,256,2,64]");
+    let split = "sharding={devices=[2,1,2,1]<=[4]}";
+    let call = |more: &str| {
+        format!(
+            r#"custom-call(q, k, v, e, e, e, e, e, e, e{more}), custom_call_target="CustomSPMDPartitioning""#
+        )
+    };
+    let entry = format!(
+        "q = {query} parameter(0), {split}
+        k = {key} parameter(1), {split}
+        v = {key} parameter(2), {split}
+        e = bf16[0] constant({{}})
+        forward = ({query}, f32[8,4,256]) {}
+        o = {query} get-tuple-element(forward), index=0
+        sums = f32[8,4,256] get-tuple-element(forward), index=1
+        ROOT backward = ({query}, {key}, {key}) {}",
+        call(""),
+        call(", sums, o, o")
+    );
+    let text = module(
+        ", num_partitions=4, allow_spmd_sharding_propagation_to_output={true}",
+        &entry,
+    );
+    let report = memory(&text, "--json").succeeds().says("stand-in").json();
+    assert_eq!(report["argument_bytes"], MIB / 2);
+    assert!(report["peak_bytes"].as_u64().unwrap() < 3 * MIB, "{report}");
+    run(&text, "").exits(1);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The copies that a module forces on any compiler. `memory` has those that one compiler made.
 
+use std::cell::LazyCell;
+
 use super::{Finding, Rule};
 use crate::analysis::origin::Origins;
 use crate::hlo::{Computation, InstrId, Module, Opcode};
@@ -112,6 +114,7 @@ pub(super) fn copies_in_loops(module: &Module, processor: Processor) -> Vec<Find
         rewrites::runs(module),
         rewrites::estimate(module, processor),
     );
+    let origins = LazyCell::new(|| Origins::new(module));
     let mut findings = Vec::new();
     for (id, body) in module
         .computations()
@@ -137,7 +140,7 @@ pub(super) fn copies_in_loops(module: &Module, processor: Processor) -> Vec<Find
             findings.push(Finding {
                 rule: COPY_IN_LOOP.name,
                 module: module.name.clone(),
-                source: Origins::new(module).of(id, write).source,
+                source: origins.of(id, write).source,
                 message: format!("Each step of a loop copies {}, since it needs an array both before and after an update", Size(bytes)),
                 estimated_gain: (total + copying) / total,
                 saved_bytes: 0,
