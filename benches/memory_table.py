@@ -88,7 +88,9 @@ def row(xlatool: str, module: Path) -> tuple[str, bool]:
         f"{run.xla_bytes / MIB:.0f} MiB",
         f"{run.own_bytes / run.xla_bytes:.1%}",
     ]
-    is_light = run.own_seconds <= MOST_TIME_SHARE * run.xla_seconds and run.own_bytes <= MOST_MEMORY_SHARE * run.xla_bytes
+    is_light = (
+        run.own_seconds <= MOST_TIME_SHARE * run.xla_seconds and run.own_bytes <= MOST_MEMORY_SHARE * run.xla_bytes
+    )
     return f"| {' | '.join(cells)} |", is_light or run.xla_seconds < LEAST_JUDGED_SECONDS
 
 
@@ -103,4 +105,6 @@ if __name__ == "__main__":
         print(text, flush=True)
         missed += [] if is_met else [path.stem]
     if missed:
-        sys.exit(f"missed the target of {MOST_TIME_SHARE:.0%} time and {MOST_MEMORY_SHARE:.0%} memory: {', '.join(missed)}")
+        sys.exit(
+            f"missed the target of {MOST_TIME_SHARE:.0%} time and {MOST_MEMORY_SHARE:.0%} memory: {', '.join(missed)}"
+        )

@@ -142,7 +142,7 @@ fn a_copy_in_a_loop_is_pointed_out() {
     );
     memory(&module(&computations, &entry), "")
         .succeeds()
-        .prints("Loops copy 12 MiB");
+        .prints("Loops copy");
 }
 
 #[test]

@@ -124,6 +124,18 @@ fn what_is_live_never_exceeds_the_peak() {
 }
 
 #[test]
+fn copies_that_share_their_memory_all_count() {
+    let folder = with_program("shifted.mlir");
+    folder
+        .xlatool(&words("compile shifted.mlir --emit optimized-hlo -o o.hlo"))
+        .succeeds();
+    let copies = folder.read("o.hlo").matches("f32[500000]{0} copy(").count();
+    let report = answer(&folder, "memory shifted.mlir");
+    assert_eq!(report["copies_in_loops"].as_array().unwrap().len(), copies);
+    assert!(copies > 1);
+}
+
+#[test]
 fn an_inner_jit_belongs_to_its_callers_scope() {
     let folder = with_program("layered.mlir");
     for line in [

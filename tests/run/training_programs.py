@@ -48,6 +48,13 @@ def carried(x: jax.Array, w: jax.Array) -> jax.Array:
     return sum((each @ w).sum() for each in jax.lax.scan(body, (x @ x.T, x @ w.T), None, 5)[0])
 
 
+def shifted(queue: jax.Array, places: jax.Array) -> Any:
+    def step(queue: jax.Array, at: jax.Array) -> Any:
+        return jax.lax.dynamic_update_slice(queue, jax.lax.dynamic_slice(queue, (at + 1,), (4,)), (at,)), queue[at]
+
+    return jax.lax.scan(step, queue, places)
+
+
 def layered(x: jax.Array) -> jax.Array:
     with jax.named_scope("layer_0"):
         x = jax.nn.relu(x * 2 - 1) + 10
@@ -68,4 +75,5 @@ gradients = jax.jit(jax.grad(two_layers, (0, 1)), in_shardings=(*(w.sharding for
 write("sharded.mlir", gradients, *weights, array(4096, 64))
 write("resharded.mlir", jax.jit(resharded), array(64, 64, 64, sharding=on("data", None, "model")))
 write("carried.mlir", jax.jit(carried), array(1024, 8), array(1024, 8))
+write("shifted.mlir", jax.jit(shifted, donate_argnums=0), array(500_000), jnp.zeros(300, int))
 write("layered.mlir", jax.jit(layered), array(4))
