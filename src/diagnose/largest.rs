@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::memory::MemoryReport;
-use crate::exec::{Program, ReadOptions};
+use crate::backends::XlaFlag;
+use crate::exec::{BuildOptions, DISABLED_PASSES, Program, ReadOptions, disabled_passes};
 use crate::hlo::ShardingKind;
 use crate::source::Source;
 use crate::stablehlo::{SIZE_NOT_ALLOWED, SymbolicShapes};
@@ -116,6 +117,17 @@ pub fn largest(
     })
 }
 
+/// How much XLA can rematerialize depends on the kernels that autotuning picks. One step that it shrank
+/// to 135 GiB with no card took 228 GiB on the card. So a size for an absent card must fit without it.
+pub fn forgo_rematerialization(program: &Program, options: &mut BuildOptions) -> Result<()> {
+    let mut passes = disabled_passes(program, &options.flags)?;
+    passes.push("rematerialization".to_owned());
+    options
+        .flags
+        .push(XlaFlag::new(DISABLED_PASSES, &passes.join(",")));
+    Ok(())
+}
+
 impl OpenExport<'_> {
     fn sizes(&self, size: u64) -> Vec<(String, u64)> {
         let others = self.options.sizes.iter().cloned();
@@ -225,8 +237,9 @@ fn search(
                 .map_or(1.0, |other| (other.1 - bytes) / (other.0 - steps));
             (steps + (wanted - bytes) / power.clamp(0.25, 4.0)).exp() as u64
         });
+        let plausible = fitting.saturating_sub(1)..=exceeding.map_or(u64::MAX, |steps| steps + 1);
         let steps = match (guess, exceeding) {
-            (Some(guess), _) if poor_guesses < MOST_POOR_GUESSES => {
+            (Some(guess), _) if poor_guesses < MOST_POOR_GUESSES && plausible.contains(&guess) => {
                 let most =
                     exceeding.map_or((fitting + 1).saturating_mul(MOST_GROWTH), |steps| steps - 1);
                 guess.clamp(fitting + 1, most)

@@ -62,6 +62,11 @@ impl MemoryReport {
         let share = self.usage.peak_bytes as f64 / capacity as f64;
         let of_card = format!("{:.0}% of the card's {}", 100.0 * share, Size(capacity));
         Some(match self.fits? {
+            true if self.is_estimate && self.usage.is_rematerialized => {
+                format!(
+                    "may fit: {of_card} after XLA's own rematerialization, which can save far less on a real card"
+                )
+            }
             true if share <= JAX_SHARE => format!("fits: {of_card}"),
             true => format!(
                 "fits: {of_card}, with XLA_PYTHON_CLIENT_MEM_FRACTION={USABLE_SHARE} in place of JAX's {JAX_SHARE}"

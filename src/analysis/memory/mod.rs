@@ -44,6 +44,8 @@ pub struct Usage {
     pub host_bytes: u64,
     /// In a TPU's small memories, and no part of the peak.
     pub on_chip_bytes: u64,
+    /// XLA computes some values twice to lower the peak, beyond what the program asks for.
+    pub is_rematerialized: bool,
     /// Where the most is in use.
     pub peak_at: Moment,
     /// Those that are live there, largest first.
@@ -183,6 +185,7 @@ impl Usage {
             constant_bytes: of_kind(Kind::Constant),
             host_bytes: total(&|each| each.space == Space::Host),
             on_chip_bytes: total(&|each| each.space == Space::Chip),
+            is_rematerialized: steps.iter().any(|step| at(step).name().contains(".remat")),
             peak_at: Moment {
                 step,
                 steps: steps.len(),

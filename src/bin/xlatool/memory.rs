@@ -9,7 +9,7 @@ use xlatool::analysis::memory::{Buffer, By};
 use xlatool::backends::device::Device;
 use xlatool::backends::target::gpu::GpuTarget;
 use xlatool::customcall::Purpose;
-use xlatool::diagnose::largest::largest;
+use xlatool::diagnose::largest::{forgo_rematerialization, largest};
 use xlatool::diagnose::memory::MemoryReport;
 use xlatool::exec::{Destination, Program};
 use xlatool::formats::dump::Stage;
@@ -160,7 +160,15 @@ impl Memory {
             Some(target) => Destination::Cards(device, target, self.topology.topology),
             None => Destination::LikeDevice(device),
         };
-        let options = self.compiler.build_options(kernels);
+        let mut options = self.compiler.build_options(kernels);
+        if self.largest.is_some()
+            && self
+                .target
+                .as_ref()
+                .is_some_and(|card| card.autotuning.is_none())
+        {
+            forgo_rematerialization(program, &mut options)?;
+        }
         MemoryReport::compiled(program, destination, &options, self.compiler.timeout)
     }
 
