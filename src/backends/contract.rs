@@ -105,7 +105,7 @@ pub trait Executable {
     }
 
     /// Brings the arguments to the devices and waits for them. With `repeats` there will be several
-    /// executions.
+    /// executions. A second call replaces the arguments, and earlier results must be fetched by then.
     fn supply(
         &mut self,
         arguments: Vec<Argument>,

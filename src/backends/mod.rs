@@ -32,6 +32,6 @@ pub use interface::{Interface, Slot};
 pub use jaxlib::hlo_from_jaxlib;
 pub use options::{CompileOptions, Effort, XlaFlag};
 pub use outline::{Grid, Outline, Port};
-pub use profile::Profile;
+pub use profile::{KernelTime, Profile};
 pub use registry::{find, for_cards, for_target};
 pub use schema::{OptionType, PluginSchema};

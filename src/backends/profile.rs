@@ -25,6 +25,9 @@ pub struct Profile {
     pub kernels: Vec<KernelTime>,
     /// Their sum, for one execution.
     pub device_ms: f64,
+    /// What an execution took while it was recorded.
+    #[serde(skip)]
+    pub traced_ms: f64,
     /// Chrome's trace event format.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub trace: String,
@@ -37,10 +40,51 @@ pub struct KernelTime {
     pub instruction: Option<String>,
     pub launches: f64,
     pub ms: f64,
+    /// The start and the end of each launch in all executions, in picoseconds.
+    #[serde(skip)]
+    pub spans: Vec<[i64; 2]>,
+}
+
+/// A kernel's time in its median execution. One interruption would make the mean of a small kernel
+/// the largest of all.
+fn usual_ms(spans: &mut [[i64; 2]], executions: usize) -> f64 {
+    let ms =
+        |spans: &[[i64; 2]]| spans.iter().map(|[start, end]| end - start).sum::<i64>() as f64 / 1e9;
+    // The executions took different paths.
+    if !spans.len().is_multiple_of(executions) {
+        return ms(spans) / executions.max(1) as f64;
+    }
+    spans.sort_unstable();
+    median(spans.chunks(spans.len() / executions).map(ms).collect())
+}
+
+fn median(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    let at = |place: usize| times.get(place / 2).copied().unwrap_or(0.0);
+    at(times.len().saturating_sub(1)).midpoint(at(times.len()))
 }
 
 impl Profile {
-    pub(super) fn read(recording: &[u8], executions: usize, is_gpu: bool) -> Result<Self> {
+    /// The time in which any kernel runs, as a share of the sum of their times.
+    pub fn busy_share(&self) -> f64 {
+        let mut spans = Vec::from_iter(self.kernels.iter().flat_map(|kernel| &kernel.spans));
+        spans.sort_unstable();
+        let (mut busy, mut sum, mut until) = (0, 0, i64::MIN);
+        for &[start, end] in spans {
+            busy += (end - start.max(until)).max(0);
+            sum += end - start;
+            until = until.max(end);
+        }
+        if sum > 0 {
+            busy as f64 / sum as f64
+        } else {
+            1.0
+        }
+    }
+
+    /// `times_ms` has the time of each execution that was recorded.
+    pub(super) fn read(recording: &[u8], times_ms: &[f64], is_gpu: bool) -> Result<Self> {
+        let executions = times_ms.len();
         // XLA's profiler counts a byte of padding in its size.
         let space = Space::decode(recording)
             .or_else(|error| Space::decode(recording.strip_suffix(&[0]).ok_or(error)?));
@@ -53,7 +97,7 @@ impl Profile {
             .map(|line| line.timestamp_ns)
             .min()
             .unwrap_or(0);
-        let mut totals: BTreeMap<(&str, Option<&str>), (usize, i64)> = BTreeMap::new();
+        let mut totals: BTreeMap<(&str, Option<&str>), Vec<[i64; 2]>> = BTreeMap::new();
         let mut events = Vec::new();
         for (process, plane) in space
             .planes
@@ -86,10 +130,8 @@ impl Profile {
                         "args": {"instruction": instruction, "details": plane.text_stat(event, "kernel_details")},
                     }));
                     if is_stream || !is_gpu && instruction.is_some() {
-                        let (launches, picoseconds) =
-                            totals.entry((name, instruction)).or_default();
-                        *launches += 1;
-                        *picoseconds += duration_ps;
+                        let spans = totals.entry((name, instruction)).or_default();
+                        spans.push([start_ps, start_ps.saturating_add(duration_ps)]);
                     }
                 }
             }
@@ -106,20 +148,20 @@ impl Profile {
         let share = 1.0 / executions.max(1) as f64;
         let mut kernels: Vec<KernelTime> = totals
             .into_iter()
-            .map(
-                |((kernel, instruction), (launches, picoseconds))| KernelTime {
-                    kernel: kernel.to_owned(),
-                    instruction: instruction.map(str::to_owned),
-                    launches: launches as f64 * share,
-                    ms: picoseconds as f64 / 1e9 * share,
-                },
-            )
+            .map(|((kernel, instruction), mut spans)| KernelTime {
+                kernel: kernel.to_owned(),
+                instruction: instruction.map(str::to_owned),
+                launches: spans.len() as f64 * share,
+                ms: usual_ms(&mut spans, executions),
+                spans,
+            })
             .collect();
         kernels.sort_by(|a, b| b.ms.total_cmp(&a.ms));
         let device_ms = kernels.iter().map(|kernel| kernel.ms).sum();
         Ok(Self {
             kernels,
             device_ms,
+            traced_ms: median(times_ms.to_vec()),
             trace: json!({"displayTimeUnit": "ns", "traceEvents": events}).to_string(),
         })
     }
@@ -311,6 +353,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn one_interrupted_execution_does_not_count() {
+        let spans = [[0, 1], [1, 3], [10, 11], [11, 90], [100, 102], [102, 104]];
+        let mut spans = spans.map(|span| span.map(|ms| ms * 1_000_000_000));
+        assert_eq!(usual_ms(&mut spans, 3), 4.0);
+    }
+
+    #[test]
     fn an_instruction_ends_where_the_task_that_finishes_it_starts_its_user() {
         const MS: i64 = 1_000_000_000;
         let names = ["tanh", "other", "sort", "end: tanh", TASK_START, "hlo_op"];
@@ -349,7 +398,7 @@ mod tests {
         }];
         let errors = Vec::new();
         let recording = Space { planes, errors }.encode_to_vec();
-        let kernels = Profile::read(&recording, 1, false).unwrap().kernels;
+        let kernels = Profile::read(&recording, &[40.0], false).unwrap().kernels;
         let times: Vec<_> = kernels.iter().map(|k| (&*k.kernel, k.ms)).collect();
         assert_eq!(times, [("sort", 30.0), ("tanh", 8.0), ("other", 2.0)]);
     }
@@ -397,7 +446,7 @@ mod tests {
                 errors: vec![],
             }
             .encode_to_vec(),
-            2,
+            &[4.0, 4.0],
             true,
         )
         .unwrap();

@@ -73,7 +73,7 @@ impl CheckedRun<'_> {
                 device: devices[0].clone(),
                 options: options.clone(),
             };
-            first.profile = Some(profile::take(&trial, executions)?);
+            first.profile = Some(profile::explain(&trial, executions, first)?);
         }
         let verdict = self.checks.judge(&Subject {
             chain: &chain,

@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::evidence::NOTHING_COMPARED;
 use super::expected::{Expected, Named};
-use super::trace::{Symptom, Tracer};
-use super::{Reference, require_evidence};
+use super::precision::{self, ErrorSource, Judged};
+use super::trace::{Culprit, Symptom, Tracer};
+use super::{Precision, Reference, require_evidence};
 use crate::backends::device::Device;
 use crate::exec::{Outcome, Program, RunOptions};
 use crate::formats::capture::NonFinite;
@@ -43,6 +44,8 @@ pub(super) struct Subject<'a> {
 #[derive(Default)]
 pub struct Verdict {
     pub comparisons: Vec<Compared>,
+    /// Of `--localize` against the exact reference.
+    pub error_sources: Option<Vec<ErrorSource>>,
     pub failures: Vec<Error>,
 }
 
@@ -92,7 +95,7 @@ impl Checks<'_> {
         Ok(verdict)
     }
 
-    fn find(&self, asked: NonFinite, run: &Subject<'_>) -> Result<Option<Error>> {
+    fn find(&self, asked: NonFinite, run: &Subject<'_>) -> Result<Vec<Error>> {
         let first_with = |sought| {
             run.outcome
                 .results
@@ -114,21 +117,50 @@ impl Checks<'_> {
                 let message = format!("the recorded call made {sought}, and its replay makes none");
                 return Err(Error::input(message).with_help(where_recorded(&run.chain[0])));
             }
-            worker::note(match sought {
-                NonFinite::Nan => "no NaN reaches a result",
-                NonFinite::Inf => "no infinity reaches a result",
-            });
-            return Ok(None);
+            let other = match sought {
+                NonFinite::Nan => NonFinite::Inf,
+                NonFinite::Inf => NonFinite::Nan,
+            };
+            return self.find_none(sought, first_with(other), run);
         };
         let symptom = Symptom::non_finite(sought, &run.devices[0], run.options);
-        let vanished = || {
-            let name = run.outcome.arrays().nth(result).map(|(name, _)| name);
-            let name = name.unwrap_or_default();
-            Error::input(format!("{name} has {sought}")).with_code(symptom.code())
+        let Some(culprit) = trace(run, &symptom, result)? else {
+            let message = format!("{} has {sought}", run.result_name(result));
+            return Ok(vec![Error::input(message).with_code(symptom.code())]);
         };
-        Ok(Some(
-            self.trace(run, &symptom, result)?.unwrap_or_else(vanished),
-        ))
+        self.findings(culprit)
+    }
+
+    /// No result has what is `sought`. `with_other` is the first that is not finite in the other way.
+    fn find_none(
+        &self,
+        sought: NonFinite,
+        with_other: Option<usize>,
+        run: &Subject<'_>,
+    ) -> Result<Vec<Error>> {
+        // An overflow mostly arrives as a NaN, by `inf - inf` or `0 * inf`.
+        if let (NonFinite::Inf, Some(result)) = (sought, with_other) {
+            let symptom = Symptom::non_finite(NonFinite::Nan, &run.devices[0], run.options);
+            if let Some(culprit) = trace(run, &symptom, result)?.filter(Culprit::uses_infinity) {
+                return self.findings(culprit);
+            }
+        }
+        let name = with_other.map(|result| run.result_name(result));
+        worker::note(match (sought, name) {
+            (NonFinite::Nan, None) => "no NaN reaches a result".to_owned(),
+            (NonFinite::Nan, Some(name)) => {
+                format!("no NaN reaches a result; {name} has an infinity, which --find-inf traces")
+            }
+            (NonFinite::Inf, None) => {
+                "no infinity reaches a result; `--reference exact --localize` \
+                finds an overflow that ends in a finite number, as 1 / inf does"
+                    .to_owned()
+            }
+            (NonFinite::Inf, Some(name)) => {
+                format!("no infinity reaches a result; {name} has a NaN, which --find-nan traces")
+            }
+        });
+        Ok(Vec::new())
     }
 
     fn against_recorded(&self, verdict: &mut Verdict, run: &Subject<'_>) -> Result<()> {
@@ -159,29 +191,10 @@ impl Checks<'_> {
         Ok(())
     }
 
-    fn trace(&self, run: &Subject<'_>, symptom: &Symptom, result: usize) -> Result<Option<Error>> {
-        let [program] = run.chain else {
-            return Err(Error::usage(
-                "--localize, --find-nan and --find-inf take one module at a time",
-            ));
-        };
-        let Some(culprit) = Tracer::new(program, run.arguments)?.cause(symptom, result)? else {
-            worker::note(
-                "computed by itself, that result is right, so the cause is in how the compiler fuses or partitions it with the rest; `xlatool bisect --over passes` names the pass",
-            );
-            return Ok(None);
-        };
-        let command = self
-            .save_repro
-            .as_deref()
-            .map(|folder| culprit.save(folder))
-            .transpose()?;
-        Ok(Some(match command {
-            Some(command) => culprit
-                .finding
-                .with_help(format!("it runs by itself with `{command}`")),
-            None => culprit.finding,
-        }))
+    fn findings(&self, culprit: Culprit) -> Result<Vec<Error>> {
+        let folder = self.save_repro.as_deref();
+        let command = folder.map(|folder| culprit.save(folder)).transpose()?;
+        Ok(culprit.findings(command))
     }
 
     fn against_reference(
@@ -211,19 +224,48 @@ impl Checks<'_> {
         for (index, (got, (_, want))) in run.outcome.arrays().zip(wanted.arrays()).enumerate() {
             self.compare(verdict, index, got, want, &reference.to_string())?;
         }
-        let differing = verdict.comparisons[compared_before..]
-            .iter()
-            .find(|each| !each.comparison.agrees());
-        let Some(result) = differing.map(|each| each.result) else {
+        let compared = &verdict.comparisons[compared_before..];
+        let differing = compared.iter().find(|each| !each.comparison.agrees());
+        let differing = differing.map(|each| each.result);
+        if differing.is_none() {
             let evidence = require_evidence(run.outcome.arrays(), self.tolerance);
             verdict.failures.extend(evidence.err());
-            return Ok(());
-        };
+        }
         // What was sent to the host is no result to trace.
-        if self.localize && result < run.outcome.results.len() {
+        let results = &run.outcome.results;
+        if !self.localize || differing.is_some_and(|result| result >= results.len()) {
+            return Ok(());
+        }
+        let mut needs_trace = true;
+        if let (Reference::OpByOp(Precision::F64, _), [program]) = (reference, chain) {
+            let counts = |each: &Compared| differing.is_none() || !each.comparison.agrees();
+            let judged = compared.iter().zip(results);
+            let judged = Vec::from_iter(judged.filter(|(each, _)| counts(each)).map(
+                |(each, got)| Judged {
+                    index: each.result,
+                    got,
+                    rtol: each.comparison.rtol,
+                    atol: each.comparison.atol,
+                },
+            ));
+            let device = &devices[0];
+            let ranking = precision::rank(program, run.arguments, device, run.options, &judged)?;
+            match (differing, ranking.doubt(), ranking.finding()) {
+                (Some(_), Some(doubt), _) => worker::note(doubt),
+                (Some(_), None, Some(finding)) => {
+                    verdict.failures.push(finding);
+                    needs_trace = self.save_repro.is_some();
+                }
+                _ => {}
+            }
+            verdict.error_sources = Some(ranking.sources);
+        }
+        if let (Some(result), true) = (differing, needs_trace) {
             let symptom =
                 Symptom::difference(&run.devices[0], reference, self.tolerance, run.options);
-            verdict.failures.extend(self.trace(run, &symptom, result)?);
+            if let Some(culprit) = trace(run, &symptom, result)? {
+                verdict.failures.extend(self.findings(culprit)?);
+            }
         }
         Ok(())
     }
@@ -253,6 +295,28 @@ impl Checks<'_> {
         });
         Ok(())
     }
+}
+
+impl Subject<'_> {
+    fn result_name(&self, result: usize) -> String {
+        let name = self.outcome.arrays().nth(result);
+        name.map(|(name, _)| name.to_string()).unwrap_or_default()
+    }
+}
+
+fn trace(run: &Subject<'_>, symptom: &Symptom, result: usize) -> Result<Option<Culprit>> {
+    let [program] = run.chain else {
+        return Err(Error::usage(
+            "--localize, --find-nan and --find-inf take one module at a time",
+        ));
+    };
+    let culprit = Tracer::new(program, run.arguments)?.cause(symptom, result)?;
+    if culprit.is_none() {
+        worker::note(
+            "computed by itself, that result is right, so the cause is in how the compiler fuses or partitions it with the rest; `xlatool bisect --over passes` names the pass",
+        );
+    }
+    Ok(culprit)
 }
 
 fn where_recorded(program: &Program) -> String {

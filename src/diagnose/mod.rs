@@ -12,6 +12,7 @@ pub mod expected;
 pub mod largest;
 pub mod memory;
 pub mod pairing;
+pub mod precision;
 pub mod profile;
 pub mod proof;
 pub mod reduce;

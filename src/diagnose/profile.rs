@@ -8,14 +8,46 @@ use serde::{Deserialize, Serialize};
 use super::trial::Trial;
 use crate::analysis::origin::{self, Grouping};
 use crate::backends::XlaFlag;
+use crate::backends::device::Device;
 use crate::backends::target::cards::CardModel;
 use crate::exec::placement::rates::Rates;
-use crate::exec::{Bound, InstructionTime, ProfileReport};
+use crate::exec::timing::Sampling;
+use crate::exec::{Bound, InstructionTime, ModuleReport, ProfileReport};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
 
 /// That of what a trace holds under the key `xlatool`.
 const TRACE_VERSION: u32 = 1;
+
+/// Profiles a program, and accounts for its time as it usually runs. `first` is the time of an
+/// earlier run.
+pub fn explain(
+    trial: &Trial<'_>,
+    executions: usize,
+    first: &ModuleReport,
+) -> Result<ProfileReport> {
+    const SAMPLING_MS: f64 = 100.0;
+    const MOST_EXECUTIONS: f64 = 1000.0;
+    /// A median needs several executions, unless each is long.
+    const FEWEST_EXECUTIONS: usize = 5;
+    const LONG_MS: f64 = 1000.0;
+    let earlier_ms = first.timing.execute_ms.median;
+    let mut enough = (SAMPLING_MS / earlier_ms).min(MOST_EXECUTIONS) as usize;
+    if earlier_ms < LONG_MS {
+        enough = enough.max(FEWEST_EXECUTIONS);
+    }
+    let mut profile = take(trial, executions.max(enough))?;
+    // The profile's own run has no CUDA graphs, and so has longer gaps between its kernels.
+    if trial.device.is_nvidia() {
+        let is_warm = first.warmup > 0 && first.timing.execute_ms.samples >= Sampling::FEWEST;
+        profile.hold_to(match is_warm {
+            true => earlier_ms,
+            false => trial.time(profile.accounts.measured_ms)?,
+        });
+    }
+    hold_against_peaks(&mut profile.instructions, &trial.device, &first.hardware);
+    Ok(profile)
+}
 
 /// A run of its own, since kernels can only be told apart outside of CUDA graphs.
 pub fn take(trial: &Trial<'_>, executions: usize) -> Result<ProfileReport> {
@@ -30,29 +62,33 @@ pub fn take(trial: &Trial<'_>, executions: usize) -> Result<ProfileReport> {
     trial.options.profile = true;
     trial.options.determinism_runs = 0;
     let stage = trial.run(1, executions)?.stages.remove(0);
-    let mut profile = stage
+    stage
         .profile
-        .ok_or_else(|| Error::environment("the run gave no profile"))?;
-    let card = CardModel::of_hardware(&stage.hardware);
-    let measured = match (card, trial.device.jax_platform()) {
-        (Some(_), _) => None,
-        (None, "cpu") => Rates::of(&trial.device, "").ok(),
-        (None, _) => Rates::of(&trial.device, &stage.hardware).ok(),
-    };
-    for row in &mut profile.instructions {
-        let of_card = card.map(|card| {
-            (
-                card.peak_flops(row.product_type) / 1e3,
-                card.gigabytes_per_second as f64 * 1e6,
-            )
-        });
-        if let Some((flops_per_ms, bytes_per_ms)) =
-            of_card.or(measured.map(|rates| (rates.flops, rates.memory_bytes)))
-        {
-            hold_against(row, flops_per_ms, bytes_per_ms);
+        .ok_or_else(|| Error::environment("the run gave no profile"))
+}
+
+fn hold_against_peaks(rows: &mut [InstructionTime], device: &Device, hardware: &str) {
+    /// A shorter launch is not timed well enough to prove a rate.
+    const RELIABLE_MS: f64 = 0.05;
+    if let Some(card) = CardModel::of_hardware(hardware) {
+        for row in rows {
+            let flops_per_ms = card.peak_flops(row.product_type) / 1e3;
+            hold_against(row, flops_per_ms, card.gigabytes_per_second as f64 * 1e6);
         }
+        return;
     }
-    Ok(profile)
+    let is_cpu = device.jax_platform() == "cpu";
+    let Ok(rates) = Rates::of(device, if is_cpu { "" } else { hardware }) else {
+        return;
+    };
+    // What an instruction has reached is a better peak than a slower measurement.
+    let reliable = rows
+        .iter()
+        .filter(|row| row.ms / row.launches > RELIABLE_MS);
+    let flops_per_ms = reliable.fold(rates.flops, |peak, row| peak.max(row.flops / row.ms));
+    for row in rows {
+        hold_against(row, flops_per_ms, rates.memory_bytes);
+    }
 }
 
 fn hold_against(row: &mut InstructionTime, flops_per_ms: f64, bytes_per_ms: f64) {
@@ -64,6 +100,8 @@ fn hold_against(row: &mut InstructionTime, flops_per_ms: f64, bytes_per_ms: f64)
     }
     let compute = row.flops / row.ms / flops_per_ms;
     let memory = row.bytes / row.ms / bytes_per_ms;
+    // Arrays that stay in a cache move faster than memory could.
+    let (compute, memory) = (compute.min(1.0), memory.min(1.0));
     (row.compute_share, row.memory_share) = (Some(compute), Some(memory));
     row.bound = match () {
         () if compute.max(memory) < LITTLE && row.ms / row.launches < LAUNCH_MS => {
@@ -71,7 +109,7 @@ fn hold_against(row: &mut InstructionTime, flops_per_ms: f64, bytes_per_ms: f64)
         }
         // Such as a sort, whose work is neither flops nor traffic.
         () if compute.max(memory) < LITTLE / 5.0 => None,
-        () if compute > memory => Some(Bound::Compute),
+        () if compute >= memory => Some(Bound::Compute),
         () => Some(Bound::Memory),
     };
 }

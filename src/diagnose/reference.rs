@@ -6,6 +6,7 @@ use std::str::FromStr;
 use crate::backends::XlaFlag;
 use crate::backends::device::Device;
 use crate::exec::{self, Code, Outcome, Program, RunOptions};
+use crate::hlo::Module;
 use crate::passes::reference;
 use crate::support::error::{Error, Fault, Result, closest};
 use crate::tensor::Tensor;
@@ -56,9 +57,7 @@ impl Reference {
         let outcome = match self {
             Self::Device(_) => exec::run(chain, &devices, arguments, &options),
             Self::OpByOp(precision, _) => {
-                options.build.flags = INEXACT_OPTIONS
-                    .map(|name| XlaFlag::new(name, "false"))
-                    .into();
+                let options = Self::strict_options(&options);
                 chain
                     .iter()
                     .map(|program| op_by_op(program, *precision))
@@ -68,6 +67,15 @@ impl Reference {
             }
         };
         outcome.map_err(|error| error.context(format!("on the reference {self}")))
+    }
+
+    /// For one execution op by op.
+    pub(super) fn strict_options(options: &RunOptions) -> RunOptions {
+        let mut options = options.once();
+        options.build.flags = INEXACT_OPTIONS
+            .map(|name| XlaFlag::new(name, "false"))
+            .into();
+        options
     }
 }
 
@@ -85,6 +93,15 @@ fn is_xla(device: &Device) -> bool {
 }
 
 fn op_by_op(program: &Program, precision: Precision) -> Result<Program> {
+    let mut module = on_one_device(program)?;
+    if precision == Precision::F64 {
+        reference::widen(&mut module)?;
+    }
+    reference::separate_ops(&mut module);
+    with_barriers(module)
+}
+
+pub(super) fn on_one_device(program: &Program) -> Result<Module> {
     if program.outline.grid.is_per_partition {
         return Err(Error::input("the module is partitioned already")
             .with_help("give the module from before partitioning, or a device as the reference"));
@@ -103,10 +120,11 @@ fn op_by_op(program: &Program, precision: Precision) -> Result<Program> {
             .with_help("give a device as the reference, such as jax:cpu@0.12.1")
             .in_source(&program.source)
     })?;
-    if precision == Precision::F64 {
-        reference::widen(&mut module)?;
-    }
-    reference::separate_ops(&mut module);
+    Ok(module)
+}
+
+/// A program whose barriers the compiler must keep to the end.
+pub(super) fn with_barriers(module: Module) -> Result<Program> {
     let mut rewritten = Program::from_module(module)?;
     rewritten.keeps_barriers = true;
     rewritten.steps = vec!["rewrite it to run op by op on one device".to_owned()];

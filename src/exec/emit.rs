@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::compile::cache::{Cache, Key};
+use super::compile::kernel_log::Owners;
 use super::compile::pass_log::{PassLog, PassTimes};
 use super::compile::{
     Built, Session, check_pass_names, explain_abort, warnings_in, with_retries, without_dumps,
@@ -25,7 +26,7 @@ use crate::hlo::{self, Module};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
 use crate::support::files::{self, ScratchFolder};
-use crate::worker;
+use crate::{formats, worker};
 
 pub struct Compilation<'a> {
     plan: Plan<'a>,
@@ -321,11 +322,32 @@ impl<'a> Compilation<'a> {
         PassLog::record(&self.plan, &self.options, self.timeout)
     }
 
+    /// After a timeout, it has the times up to there, and that error.
     pub fn pass_times(&self) -> Result<PassTimes> {
-        // The log has taken the compiler's own words about a failure.
-        self.pass_log()?
-            .times()
-            .map_err(|error| self.optimized_hlo().err().unwrap_or(error))
+        self.check_is_for_xla()?;
+        check_pass_names(&self.plan, &self.options.flags)?;
+        // A compiler that is stopped gives no module, so the kernels' lines must come from a dump.
+        let folder = files::scratch_folder()?;
+        let mut options = self.options.clone();
+        if self.timeout.is_some() && without_dumps(&options.flags, self.compiler()).is_none() {
+            options.flags.extend([
+                XlaFlag::new("xla_dump_to", &folder.path().to_string_lossy()),
+                XlaFlag::new("xla_dump_hlo_as_proto", "true"),
+            ]);
+        }
+        let dumped = || {
+            let source = Source::read(own_module(folder.path())?.proto(Stage::Optimized)?).ok()?;
+            formats::read_hlo(&source)
+                .ok()
+                .map(|each| Owners::of(&each))
+        };
+        let log = PassLog::record(&self.plan, &options, self.timeout)?;
+        log.times(|| dumped().unwrap_or_default())
+            .map_err(|error| match error.code() {
+                Some(worker::TIMEOUT | worker::INTERRUPTED) => error,
+                // The log has taken the compiler's own words about a failure.
+                _ => self.optimized_hlo().err().unwrap_or(error),
+            })
     }
 
     /// The module as the passes get it, and after each that changes it.

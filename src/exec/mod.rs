@@ -15,13 +15,16 @@ mod run;
 
 use std::time::Duration;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use crate::backends::cluster::Reach;
 use crate::backends::device::Device;
 use crate::hlo::Module;
 use crate::source::Source;
 use crate::support::error::Result;
 use crate::tensor::Tensor;
-pub use compile::pass_log::PassTimes;
+pub use compile::pass_log::{PassTimes, Running};
 pub use compile::{cache, disabled_passes, inherited_xla_flags};
 pub use emit::{Compilation, CompileReport, own_module};
 pub use feed::host_channels::Feeds;
@@ -30,9 +33,10 @@ pub use lower::DISABLED_PASSES;
 use placement::Placement;
 pub use plan::{BuildOptions, Destination, Route};
 pub use read::{Arguments, Code, Program, ReadOptions};
+pub use run::accounting::Accounts;
 pub use run::profile::{Bound, InstructionTime, ProfileReport};
 pub use run::report::{Array, HloPasses, ModuleReport, Outcome};
-pub use run::{RunOptions, timing};
+pub use run::{Call, RunOptions, timing};
 
 /// Runs a chain of modules, each one's results feeding the next. `devices` has one for each module,
 /// and `inputs` is what [`Inputs::resolve`] gives.
@@ -43,6 +47,20 @@ pub fn run(
     options: &RunOptions,
 ) -> Result<Outcome> {
     run_placed(chain, devices, inputs, options).map(|placed| placed.outcome)
+}
+
+/// Compiles a program once, for `job` to call with many arguments. `job` runs in a worker, and the
+/// timeout covers all of it.
+pub fn with_executable<T: Serialize + DeserializeOwned>(
+    program: &Program,
+    device: &Device,
+    options: &RunOptions,
+    job: impl Fn(Call<'_>) -> Result<T>,
+) -> Result<T> {
+    run::check_chain(std::slice::from_ref(program), options)?;
+    let destination = Destination::Device(device, &Reach::Here);
+    let plan = plan::plan(program, destination, &options.build)?;
+    run::call_plan(plan, options, job)
 }
 
 pub struct PlacedRun {

@@ -10,8 +10,8 @@ use super::catalog::Action;
 use super::effects::has_unknown_parts;
 use crate::hlo::numeric::FloatFormat;
 use crate::hlo::{
-    Attr, CompId, Computation, ElementType, InstrId, Instruction, Literal, Module, Opcode, Shape,
-    attr,
+    Attr, CompId, Computation, ElementType, InstrId, Instruction, LayoutConstraints, Literal,
+    Module, Opcode, Shape, attr,
 };
 use crate::support::error::{Error, Result};
 
@@ -188,6 +188,9 @@ impl Conversion {
                 {
                     false
                 }
+                Opcode::CustomCall if self.from.is_none() => {
+                    target_in_f64(computation[id].custom_call_target()).is_none()
+                }
                 Opcode::ScaledDot if self.from.is_none() => true,
                 _ => needs_exact_type(&computation, id),
             };
@@ -217,6 +220,13 @@ impl Conversion {
             instruction.remove(Attr::DotAlgorithm);
             if let Some(literal) = instruction.literal() {
                 instruction.set(attr::LITERAL, self.literal(literal)?);
+            }
+            if let Some(target) = target_in_f64(instruction.custom_call_target()) {
+                instruction.set(attr::CUSTOM_CALL_TARGET, target);
+            }
+            if let Some(layouts) = instruction.operand_layout_constraints() {
+                let layouts = Vec::from_iter(layouts.0.iter().map(|shape| self.shape(shape)));
+                instruction.set(attr::OPERAND_LAYOUT_CONSTRAINTS, LayoutConstraints(layouts));
             }
         }
         Ok(())
@@ -254,6 +264,21 @@ impl Conversion {
             bytes.extend_from_slice(&format.encode(value).to_le_bytes()[..self.to.byte_width()]);
         }
         Literal::array(shape, bytes)
+    }
+}
+
+/// Of one of JAX's factorizations and solves. Eigenvectors and singular vectors are not among them,
+/// since another type may give them other signs.
+fn target_in_f64(target: &str) -> Option<String> {
+    const ROUTINES: [&str; 7] = ["potrf", "getrf", "geqrf", "orgqr", "ungqr", "trsm", "gtsv"];
+    let (library, name) = target.strip_suffix("_ffi")?.split_once('_')?;
+    match (library, name.split_at_checked(1)?) {
+        ("cusolver", _) if ROUTINES.contains(&name) => Some(target.to_owned()),
+        ("lapack", (letter @ ("s" | "c"), routine)) if ROUTINES.contains(&routine) => {
+            let wide = if letter == "s" { 'd' } else { 'z' };
+            Some(format!("lapack_{wide}{routine}_ffi"))
+        }
+        _ => None,
     }
 }
 

@@ -15,6 +15,15 @@ pub fn remembered<T: Serialize + DeserializeOwned>(
     identity: &str,
     find: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
+    remembered_if(kind, identity, || Ok((find()?, true)))
+}
+
+/// `find` also says whether what it gives is worth keeping.
+pub fn remembered_if<T: Serialize + DeserializeOwned>(
+    kind: &str,
+    identity: &str,
+    find: impl FnOnce() -> Result<(T, bool)>,
+) -> Result<T> {
     let folder = files::cache_folder()?.join(FOLDER);
     let path = folder.join(format!(
         "{kind}-{}",
@@ -27,8 +36,8 @@ pub fn remembered<T: Serialize + DeserializeOwned>(
     if let Some(known) = std::fs::read(&path).ok().and_then(intact) {
         return Ok(known);
     }
-    let found = find()?;
-    if let Ok(content) = rmp_serde::to_vec(&found) {
+    let (found, is_kept) = find()?;
+    if is_kept && let Ok(content) = rmp_serde::to_vec(&found) {
         // Without a writable cache the next run only takes longer.
         let _ = files::create_folder(&folder).and_then(|()| {
             files::write_parts(&path, &[blake3::hash(&content).as_bytes(), &content])

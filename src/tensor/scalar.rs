@@ -90,7 +90,7 @@ impl Scalar {
 
     /// The value with the fewest digits that is the same in `element`: 0.1 for an `f32`'s
     /// 0.100000001490116.
-    pub(super) fn shortest(self, element: ElementType) -> Self {
+    pub(crate) fn shortest(self, element: ElementType) -> Self {
         let Some(format) = FloatFormat::of(element.real_part()) else {
             return self;
         };

@@ -62,6 +62,11 @@ fn a_profile_gives_each_instruction_its_line_and_its_work() {
     assert!(instructions.is_sorted_by(|a, b| number(&a["ms"]) >= number(&b["ms"])));
     assert_eq!(rows(&profile["groups"]).len(), 2);
     assert_close(total_ms(&profile["groups"]), number(&profile["device_ms"]));
+    let [all, overlap, unexplained, measured] = ["device", "overlap", "unexplained", "measured"]
+        .map(|part| number(&profile[format!("{part}_ms")]));
+    assert_close(all - overlap + unexplained, measured);
+    let mut shares = instructions.iter().map(|row| &row["compute_share"]);
+    assert!(shares.all(|share| number(share) <= 1.0));
     let trace: Value = serde_json::from_str(&examples.0.read("trace.json")).unwrap();
     assert!(
         rows(&trace["traceEvents"])
@@ -73,6 +78,7 @@ fn a_profile_gives_each_instruction_its_line_and_its_work() {
         .xlatool("run rank.hlo --profile trace.json --by scope")
         .succeeds()
         .prints("jit(rank)/score")
+        .prints("not explained")
         .prints("With a source line: 100.0%");
     examples
         .xlatool("run rank.hlo --by op")
@@ -107,6 +113,7 @@ fn a_graph_is_coloured_by_a_profile() {
         .says("the times are of the optimized `jit_rank`");
     let page = examples.0.read("timed.html");
     assert!(page.contains("wrapped_tanh") && (page.contains(" ms") || page.contains(" µs")));
+    assert!(page.contains(r#""scopes":["score"]"#), "{page}");
     examples.0.write("other.json", r#"{"traceEvents": []}"#);
     examples
         .xlatool("graph rank.hlo --profile other.json -o no.html")
@@ -134,11 +141,57 @@ fn the_time_of_compiling_is_split_into_phases_and_passes() {
         assert_eq!(runs("copy-insertion"), Some(1.0));
         // A pipeline is no pass.
         assert_eq!(runs("simplification"), None);
+        let kernels = rows(&times["kernels"]);
+        let tanh = kernels.iter().find(|row| row["kernel"] == "wrapped_tanh");
+        assert_eq!(tanh.unwrap()["source"], "model.py:7");
+        assert_close(total_ms(&times["lines"]), total_ms(&times["kernels"]));
     }
     examples
         .xlatool("compile rank.hlo --time-passes")
         .succeeds()
         .prints("code generation");
+}
+
+#[test]
+fn a_compilation_that_times_out_has_its_times_so_far() {
+    // Each link is a kernel of its own, which takes minutes in all.
+    let link = |n: usize| {
+        let next = n + 1;
+        format!(
+            "c{n} = f32[] constant({n})\nb{n} = f32[64] broadcast(c{n}), dimensions={{}}\n\
+             p{n} = f32[64] power(v{n}, b{n})\nv{next} = f32[64] sort(p{n}), dimensions={{0}}, to_apply=less\n"
+        )
+    };
+    let less = "\nless {\na = f32[] parameter(0)\nb = f32[] parameter(1)\n\
+        ROOT c = pred[] compare(a, b), direction=LT\n}";
+    let entry =
+        String::from("v0 = f32[64] parameter(0)\n") + &String::from_iter((0..6000).map(link));
+    let line = "compile - -d pjrt:cpu --time-passes --timeout 3 --json";
+    let output = scratch().pipe(&words(line), module(less, &entry)).exits(4);
+    let times = output.json();
+    let phase = times["running"]["phase"].as_str().unwrap();
+    assert!(number(&times["compile_ms"]) > 0.0);
+    output.says("timed out").says(&format!("during {phase}"));
+}
+
+#[test]
+fn a_peak_that_was_measured_on_a_busy_machine_is_not_kept() {
+    let examples = Examples::new();
+    let is_done = std::sync::atomic::AtomicBool::new(false);
+    let order = std::sync::atomic::Ordering::Relaxed;
+    let line = "run double.hlo --profile trace.json";
+    let output = std::thread::scope(|scope| {
+        for _ in 0..2 * std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| while !is_done.load(order) {});
+        }
+        let output = own_cache_command(&examples.0, line).output();
+        is_done.store(true, order);
+        Output::from(output.unwrap())
+    });
+    output.succeeds().says("the machine is busy");
+    let kept = std::fs::read_dir(examples.0.path("cache/facts")).unwrap();
+    let mut names = kept.map(|file| file.unwrap().file_name().into_string().unwrap());
+    assert!(!names.any(|name| name.starts_with("rates")));
 }
 
 #[test]

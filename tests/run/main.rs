@@ -15,6 +15,7 @@ mod dumps;
 mod lowering;
 mod memory;
 mod numbers;
+mod precision;
 mod producers;
 mod pythons;
 mod releases;

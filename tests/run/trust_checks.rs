@@ -316,13 +316,20 @@ fn a_reference_op_by_op_catches_the_optimizer() {
     let (right, wrong) = ("run m.hlo -i 1.3 -d cpu", "run m.hlo -i 1.3 -d pjrt:cpu");
     line(&folder, &format!("{right} --reference unoptimized")).succeeds();
     line(&folder, &format!("{wrong} --reference exact:cpu")).succeeds();
-    for (command, reference) in [(wrong, "unoptimized"), (right, "exact")] {
+    for (command, reference, finding) in [
+        (
+            wrong,
+            "unoptimized",
+            "`down` is the first instruction that differs",
+        ),
+        (right, "exact", "`up` adds the most error"),
+    ] {
         line(
             &folder,
             &format!("{command} --reference {reference} --localize"),
         )
         .exits(1)
-        .says("`down` is the first instruction that differs");
+        .says(finding);
     }
     line(
         &folder,
@@ -358,7 +365,7 @@ fn one_device_is_the_reference_of_many() {
     }
     line(
         &folder,
-        "run collectives.hlo --reference exact --rtol 0 --atol 0 --localize",
+        "run collectives.hlo --reference exact --rtol 0 --atol 0 --localize --save-repro repro",
     )
     .exits(1)
     .says("the end of a shard_map");

@@ -2,7 +2,9 @@
 //!
 //! Invariant: whatever comes from the module stays text, and never becomes markup or code.
 
-use std::collections::BTreeMap;
+mod scopes;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use serde_json::{Value as Json, json};
@@ -18,6 +20,8 @@ const LONGEST_DETAIL: usize = 4000;
 #[derive(Default)]
 pub struct Times {
     ms: BTreeMap<String, f64>,
+    /// The instructions whose time is that of what they call.
+    sums: BTreeSet<String>,
     total_ms: f64,
     most_ms: f64,
 }
@@ -27,6 +31,7 @@ impl Times {
     pub fn new(module: &Module, mut ms: BTreeMap<String, f64>) -> Self {
         let total_ms = ms.values().sum();
         let mut sums = vec![0.0; module.id_limit()];
+        let mut summed = BTreeSet::new();
         for id in module.post_order() {
             for (_, instruction) in module[id].instructions() {
                 let inside: f64 = instruction
@@ -34,7 +39,8 @@ impl Times {
                     .map(|callee| sums[callee.index()])
                     .sum();
                 if inside > 0.0 {
-                    ms.insert(instruction.name().to_owned(), inside);
+                    *ms.entry(instruction.name().to_owned()).or_default() += inside;
+                    summed.insert(instruction.name().to_owned());
                 }
                 sums[id.index()] += ms.get(instruction.name()).unwrap_or(&0.0);
             }
@@ -42,8 +48,13 @@ impl Times {
         Self {
             most_ms: ms.values().copied().fold(0.0, f64::max),
             ms,
+            sums: summed,
             total_ms,
         }
+    }
+
+    fn is_one_kernel(&self, instruction: &Instruction) -> bool {
+        self.ms.contains_key(instruction.name()) && !self.sums.contains(instruction.name())
     }
 
     fn labels(&self, module: &Module, instruction: &Instruction) -> [String; 3] {
@@ -136,8 +147,8 @@ fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace(char::is_control, " "))
 }
 
-/// A page that opens on the computation `top`.
-pub fn html(module: &Module, top: CompId, times: &Times) -> String {
+/// A page that opens on the computation `top`, or else on the module's scopes.
+pub fn html(module: &Module, top: Option<CompId>, times: &Times) -> String {
     // The entry first, and callers before what they call.
     let mut order = module.post_order_from(
         [module.entry_id()]
@@ -158,16 +169,41 @@ pub fn html(module: &Module, top: CompId, times: &Times) -> String {
         .iter()
         .map(|&id| page_computation(module, &module[id], &numbers, times))
         .collect();
-    let data =
-        json!({"name": module.name, "top": numbers[top.index()], "computations": computations});
+    let places: Vec<_> = order.iter().map(|&id| places(&module[id])).collect();
+    let steps = scopes::steps(module, times).into_iter().map(|step| {
+        let (number, id) = (numbers[step.at.0.index()], step.at.1);
+        let mut step = json!(step);
+        step["computation"] = number.into();
+        step["place"] = places[number][id.index()].into();
+        step
+    });
+    let data = json!({
+        "name": module.name,
+        "top": top.map(|top| numbers[top.index()]),
+        "computations": computations,
+        "steps": Vec::from_iter(steps),
+    });
     // `<` occurs only inside JSON's strings, where its escape means the same and cannot end the
     // element.
     let data = data.to_string().replace('<', "\\u003c");
     let page = include_str!("page.html").replace(
         "/*SCRIPT*/",
-        concat!(include_str!("layout.js"), include_str!("page.js")),
+        concat!(
+            include_str!("layout.js"),
+            include_str!("scopes.js"),
+            include_str!("page.js")
+        ),
     );
     page.replacen("/*DATA*/", &data, 1)
+}
+
+/// By instruction: its place among the page's nodes.
+fn places(computation: &Computation) -> Vec<usize> {
+    let mut places = vec![0; computation.id_limit()];
+    for (place, id) in computation.post_order().into_iter().enumerate() {
+        places[id.index()] = place;
+    }
+    places
 }
 
 fn page_computation(
@@ -177,11 +213,7 @@ fn page_computation(
     times: &Times,
 ) -> Json {
     let order = computation.post_order();
-    let mut places = vec![0; computation.id_limit()];
-    order
-        .iter()
-        .enumerate()
-        .for_each(|(place, id)| places[id.index()] = place);
+    let places = places(computation);
     let places_of = |ids: &[InstrId]| ids.iter().map(|id| places[id.index()]).collect::<Vec<_>>();
     let options = PrintOptions {
         metadata: true,

@@ -1,6 +1,8 @@
-// Shows one computation at a time. Text from the module only ever goes through textContent and fillText.
+// Shows one scope or one computation at a time. Text from the module only ever goes through textContent and fillText.
 
 const MOST_LISTED = 200, READABLE_SCALE = 0.35;
+// A module with fewer steps is clear without its scopes.
+const FEWEST_TO_FOLD = 30;
 
 const module = JSON.parse(document.querySelector("#data").textContent);
 const [canvas, search, list, details, nav] = ["canvas", "#search", "#list", "#details", "nav"].map((selector) => document.querySelector(selector));
@@ -12,9 +14,12 @@ for (const computation of module.computations) {
   for (const node of computation.nodes) {
     node.computation = computation;
     node.callees = node.calls.map((index) => module.computations[index]);
+    node.isStack = node.callees.length > 0;
     for (const callee of node.callees) callee.caller ??= node;
   }
 }
+const scopes = foldScopes(module), entry = module.computations[0];
+const hasScopes = [...scopes.parts.keys()].some((name) => !["(arguments)", "(no line)"].includes(name));
 
 function element(tag, text, ...children) {
   const made = document.createElement(tag);
@@ -32,19 +37,40 @@ function link(text, note, onclick) {
   return Object.assign(element("button", text, element("small", note)), { onclick });
 }
 
-const nodeLink = (node) => link(node.name, node.labels.slice(1).join(" "), () => goTo(node));
+const nodeLink = (node) => link(node.name, node.scope ? weightText(node.scope) : node.labels.slice(1).join(" "), () => goTo(node));
 const computationLink = (computation, caller) => link(computation.name, computation.nodes.length, () => unfold(computation, caller));
+
+// The scopes, heaviest first, with those that lead to the open one unfolded.
+function scopeRows(scope, depth) {
+  const isOpen = (part) => {
+    for (let each = shown.scope; each; each = each.parent) if (each === part) return true;
+    return part.share > 0.5;
+  };
+  return [...scope.parts.values()].sort((a, b) => b.weight - a.weight).flatMap((part) => {
+    const row = link(part.name, weightText(part), () => openScope(part));
+    row.className = part === shown.scope ? "scope open" : "scope";
+    row.style.cssText = `padding-left: ${4 + 12 * depth}px; --share: ${100 * part.share}%`;
+    return [row, ...(isOpen(part) ? scopeRows(part, depth + 1) : [])];
+  });
+}
+
+function openScope(scope) {
+  unfold(graphOfScope(scope));
+}
 
 function unfold(computation, caller) {
   computation.caller = caller ?? computation.caller;
   layOut((shown = computation));
   nav.replaceChildren(link(shown.name, shown.nodes.length, fit));
-  for (let node = shown.caller; node; node = node.computation.caller) {
-    nav.prepend(link(node.computation.name, "", goTo.bind(null, node)));
+  let outermost = shown;
+  for (; outermost.caller && !outermost.scope; outermost = outermost.caller.computation) {
+    nav.prepend(link(outermost.caller.computation.name, "", goTo.bind(null, outermost.caller)));
   }
+  for (let scope = outermost.scope?.parent; scope; scope = scope.parent) nav.prepend(link(scope.name, "", openScope.bind(null, scope)));
+  if (!search.value) runSearch();
   select(undefined);
   fit();
-  if (view.scale < READABLE_SCALE) centre(shown.nodes[shown.root]);
+  if (view.scale < READABLE_SCALE) centre(shown.nodes[shown.scope ? Math.min(2, shown.root) : shown.root]);
 }
 
 function centre(node) {
@@ -71,7 +97,8 @@ function select(node) {
   if (node) {
     details.append(
       element("pre", node.source ? `${node.text}\n\n${node.source}` : node.text),
-      ...section("Calls", node.callees, (callee) => computationLink(callee, node)),
+      ...section(node.scope ? "Open" : "Calls", node.callees, (callee) => computationLink(callee, node)),
+      ...section("In its computation", node.original ? [node.original] : [], nodeLink),
       ...section("Inputs", node.inputs, nodeLink),
       ...section("Users", node.users, nodeLink),
     );
@@ -88,9 +115,12 @@ function runSearch() {
   matches = nodes.filter((node) => node.isMatch).sort((a, b) => rank(a) - rank(b));
   nextMatch = 0;
   const computations = module.computations.filter((computation) => hasAll(computation.name));
+  const showsScopes = hasScopes && words.length === 0;
+  const title = scopes.measure === "ms" ? "Scopes, by time" : "Scopes, by the arrays that they make";
   list.replaceChildren(
+    ...section(title, showsScopes ? scopeRows(scopes, 0) : [], (row) => row),
     ...section(`Instructions (${matches.length})`, matches, nodeLink),
-    ...section(`Computations (${computations.length})`, computations, (computation) => computationLink(computation)),
+    ...section(`Computations (${computations.length})`, showsScopes && shown.scope ? [] : computations, (computation) => computationLink(computation)),
   );
   if (!list.children.length) list.append(element("small", "Nothing matches"));
   redraw();
@@ -139,13 +169,15 @@ function drawEdge(pen, { input, gaps, port, isWait, isLong }, user, isLit) {
   pen.fill();
 }
 
+const isMatch = (node) => node.isMatch || (matches.length > 0 && node.steps?.some((step) => step.node.isMatch));
+
 function drawNode(pen, node) {
-  const isMarked = node === selected || node.isMatch, left = node.x - node.width / 2, top = node.y - NODE_HEIGHT / 2;
+  const isMarked = node === selected || isMatch(node), left = node.x - node.width / 2, top = node.y - NODE_HEIGHT / 2;
   pen.fillStyle = node.colour;
-  pen.strokeStyle = node === selected ? "#1565c0" : node.isMatch ? "#e65100" : "#607d8b";
-  pen.lineWidth = Math.max(isMarked || node === shown.nodes[shown.root] ? 3 : 1, (isMarked ? 3 : 0.4) / view.scale);
-  // A node that calls a computation is a stack of two.
-  for (const shift of node.callees.length ? [5, 0] : [0]) {
+  pen.strokeStyle = node === selected ? "#1565c0" : isMatch(node) ? "#e65100" : "#607d8b";
+  pen.lineWidth = Math.max(isMarked || (node === shown.nodes[shown.root] && !shown.scope) ? 3 : 1, (isMarked ? 3 : 0.4) / view.scale);
+  // A node that holds others is a stack of two.
+  for (const shift of node.isStack ? [5, 0] : [0]) {
     pen.beginPath();
     pen.roundRect(left + shift, top + shift, node.width, NODE_HEIGHT, 6);
     pen.fill();
@@ -203,8 +235,10 @@ search.onkeydown = (event) => {
 };
 document.querySelector("#fit").onclick = fit;
 document.querySelector("#root").onclick = () => goTo(shown.nodes[shown.root]);
+document.querySelector("#entry").onclick = () => unfold(entry);
+Object.assign(document.querySelector("#scopes"), { onclick: () => openScope(scopes), hidden: !hasScopes });
 window.onresize = redraw;
 
 document.title = document.querySelector("h1").textContent = module.name;
-unfold(module.computations[module.top]);
-runSearch();
+if (module.top === null && hasScopes && module.steps.length >= FEWEST_TO_FOLD) openScope(scopes);
+else unfold(module.computations[module.top ?? 0]);

@@ -226,6 +226,12 @@ def add_argument(
     return loaded.arguments[-1].send()
 
 
+def free_arrays(handle: int) -> None:
+    loaded = executables[handle]
+    loaded.arguments, loaded.results, loaded.has_run = [], None, False
+    results.clear()
+
+
 def execute(handle: int, most: int) -> list[float]:
     end = time.perf_counter() + BATCH_SECONDS
     times = [_execute(executables[handle])]

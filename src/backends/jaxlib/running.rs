@@ -25,6 +25,7 @@ pub(super) struct Running {
     share: Share,
     outline: Outline,
     interface: Interface,
+    is_supplied: bool,
 }
 
 impl Running {
@@ -41,6 +42,7 @@ impl Running {
             share,
             outline: outline.clone(),
             interface,
+            is_supplied: false,
         }
     }
 
@@ -105,6 +107,10 @@ impl Executable for Running {
         _repeats: bool,
         traffic: &mut Traffic,
     ) -> Result<Vec<Residency>> {
+        if std::mem::replace(&mut self.is_supplied, true) {
+            self.python
+                .call::<()>("xlatool_client.free_arrays", self.request(), &[])?;
+        }
         let grid = self.outline.grid;
         let mut residencies = Vec::new();
         for ((argument, slot), port) in arguments
@@ -155,14 +161,15 @@ impl Executable for Running {
         let is_gpu: bool = self
             .python
             .call("xlatool_client.start_profile", json!({}), &[])?;
+        let mut times_ms = Vec::new();
         for _ in 0..executions {
             before_each();
-            self.execute(1)?;
+            times_ms.extend(self.execute(1)?);
         }
         let recording =
             self.python
                 .call_for_bytes("xlatool_client.stop_profile", json!({}), &[])?;
-        Profile::read(&recording, executions, is_gpu)
+        Profile::read(&recording, &times_ms, is_gpu)
     }
 
     fn take_results(&mut self) -> Result<Vec<Argument>> {

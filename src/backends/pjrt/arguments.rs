@@ -92,6 +92,7 @@ impl Arguments {
         repeats: bool,
         traffic: &mut Traffic,
     ) -> Result<()> {
+        self.list.clear();
         for ((argument, slot), port) in arguments
             .into_iter()
             .zip(&self.slots)

@@ -114,11 +114,12 @@ impl Executable for Running {
 
     fn profile(&mut self, executions: usize, before_each: &dyn Fn()) -> Result<Profile> {
         let profiler = Profiler::start(self.client.plugin(), &profile::options())?;
+        let mut times_ms = Vec::new();
         for _ in 0..executions {
             before_each();
-            self.execute(1)?;
+            times_ms.extend(self.execute(1)?);
         }
-        Profile::read(&profiler.finish()?, executions, true)
+        Profile::read(&profiler.finish()?, &times_ms, true)
     }
 
     fn take_results(&mut self) -> Result<Vec<Argument>> {

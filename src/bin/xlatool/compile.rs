@@ -55,7 +55,7 @@ pub struct Compile {
     /// What to write [default: executable, or vmfb with IREE].
     #[arg(long, value_name = "KIND")]
     emit: Option<Emit>,
-    /// Show where compiling spends its time: passes, autotuning and code generation.
+    /// Show where compiling spends its time: passes, autotuning, and each kernel with its line.
     #[arg(long, conflicts_with = "emit")]
     time_passes: bool,
     /// Write the report, the passes or their times as JSON.
@@ -155,12 +155,7 @@ impl Compile {
 
     fn write(&self, compilation: &Compilation<'_>, emit: Emit) -> Result<()> {
         let product = match emit {
-            Emit::Report if self.time_passes && self.json => {
-                terminal::json(&compilation.pass_times()?)?.into()
-            }
-            Emit::Report if self.time_passes => {
-                pass_report::times(&compilation.pass_times()?).into()
-            }
+            Emit::Report if self.time_passes => return self.time_passes(compilation),
             Emit::Passes => {
                 let folder = output_file(&self.output);
                 let earlier = folder.map(pass_report::earlier_stages).transpose()?;
@@ -187,6 +182,16 @@ impl Compile {
             Emit::Hsaco | Emit::Passes => terminal::emit(None, &product),
             _ => terminal::emit(self.output.as_deref(), &product),
         }
+    }
+
+    fn time_passes(&self, compilation: &Compilation<'_>) -> Result<()> {
+        let times = compilation.pass_times()?;
+        let text = match self.json {
+            true => terminal::json(&times)?,
+            false => pass_report::times(&times),
+        };
+        terminal::emit(self.output.as_deref(), text.as_bytes())?;
+        Error::all(times.timeout)
     }
 
     /// The cards for XLA, or the target for IREE.

@@ -28,7 +28,7 @@ pub struct Graph {
     /// What to write [default: html if OUT ends in .html, else dot].
     #[arg(long, value_name = "FORMAT")]
     to: Option<Picture>,
-    /// Start from this computation instead of the entry.
+    /// Start from this computation instead of the scopes or the entry.
     #[arg(long, value_name = "NAME")]
     computation: Option<String>,
     /// Colour by the times in a trace of `run --profile`.
@@ -92,11 +92,12 @@ impl Graph {
             }
             times = graph::Times::new(&module, notes.ms);
         }
-        let top = self.computation.map_or(Ok(module.entry_id()), |name| {
-            find_computation(&module, &name)
-        })?;
+        let top = self
+            .computation
+            .map(|name| find_computation(&module, &name));
+        let top = top.transpose()?;
         let text = match picture {
-            Picture::Dot => graph::dot(&module, top, &times),
+            Picture::Dot => graph::dot(&module, top.unwrap_or(module.entry_id()), &times),
             Picture::Html => graph::html(&module, top, &times),
         };
         terminal::emit(self.output.as_deref(), text.as_bytes())?;

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use xlatool::analysis::origin::keep_end;
 use xlatool::exec::PassTimes;
 use xlatool::exec::timing::show_ms;
 use xlatool::formats::dump::PassStage;
-use xlatool::support::error::{Error, Result};
+use xlatool::support::error::{Error, Result, clip};
 use xlatool::support::table::Table;
 use xlatool::support::{files, inputs};
 
@@ -20,7 +21,9 @@ pub fn times(times: &PassTimes) -> String {
         ("code generation", times.code_generation_ms),
         ("all", times.compile_ms),
     ] {
-        phases.row([name.to_owned(), show_ms(ms), share(ms)]);
+        let is_running = times.running.as_ref().is_some_and(|at| at.phase == name);
+        let remark = if is_running { " (was running)" } else { "" };
+        phases.row([format!("{name}{remark}"), show_ms(ms), share(ms)]);
     }
     let mut passes = Table::new(&["pass", "runs", "time", "share"]).numbers_from(1);
     let (shown, rest) = times.passes.split_at(times.passes.len().min(MOST_PASSES));
@@ -43,7 +46,52 @@ pub fn times(times: &PassTimes) -> String {
             share(ms),
         ]);
     }
-    format!("{phases}\n{passes}")
+    let mut text = phases.to_string();
+    if !times.passes.is_empty() {
+        text += &format!("\n{passes}");
+    }
+    if !times.kernels.is_empty() {
+        text += &kernels(times);
+    }
+    text
+}
+
+fn kernels(times: &PassTimes) -> String {
+    const MOST_ROWS: usize = 10;
+    let total_ms: f64 = times.kernels.iter().map(|kernel| kernel.ms).sum();
+    let time = |ms: f64| {
+        [
+            format!("{:>8}", show_ms(ms)),
+            format!("{:>5.1}%", 100.0 * ms / total_ms),
+        ]
+    };
+    let mut kernels = Table::new(&["    time", " share", "kernel", "instructions", "source"]);
+    for kernel in times.kernels.iter().take(MOST_ROWS) {
+        let remark = if kernel.unfinished {
+            " (unfinished)"
+        } else {
+            ""
+        };
+        let size = kernel.owner.size.map(|size| format!("{size:>12}"));
+        kernels.row(time(kernel.ms).into_iter().chain([
+            clip(&kernel.kernel, 40) + remark,
+            size.unwrap_or_default(),
+            kernel.owner.provenance.brief(),
+        ]));
+    }
+    let mut text = format!("\n{kernels}");
+    if times.lines.iter().any(|line| line.source.is_some()) {
+        let mut lines = Table::new(&["    time", " share", "kernels", "source"]);
+        for line in times.lines.iter().take(MOST_ROWS) {
+            lines.row(time(line.ms).into_iter().chain([
+                format!("{:>7}", line.kernels),
+                keep_end(line.source.as_deref().unwrap_or("(unknown)"), 100),
+            ]));
+        }
+        text += &format!("\n{lines}");
+    }
+    let (count, total) = (times.kernels.len(), show_ms(total_ms));
+    text + &format!("\n{count} kernels take {total} to generate, summed over all threads.\n")
 }
 
 fn file_name(number: usize, stage: &PassStage) -> String {

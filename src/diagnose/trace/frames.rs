@@ -13,7 +13,7 @@ pub struct Tracer<'a> {
     pub(super) program: &'a Program,
     /// With its calls inlined.
     pub module: Module,
-    inputs: &'a [Tensor],
+    pub(super) inputs: &'a [Tensor],
 }
 
 /// A device, and how to compile for it.
@@ -54,7 +54,12 @@ impl Side {
         }
     }
 
-    fn run(&self, program: Program, arguments: &[Tensor], reoptimize: bool) -> Result<Vec<Tensor>> {
+    pub(super) fn run(
+        &self,
+        program: Program,
+        arguments: &[Tensor],
+        reoptimize: bool,
+    ) -> Result<Vec<Tensor>> {
         let mut options = self.options.clone();
         options.build.reoptimize = reoptimize;
         let devices = std::slice::from_ref(&self.device);

@@ -1,10 +1,13 @@
 //! Follows a wrong result back to the instruction that causes it, into loops, branches and fusions.
 //!
 //! `frames` computes any value of a run, `search` decides which to look at, and `culprit` tells
-//! what was found.
+//! what was found. `element`, `factorization` and `masks` serve the search for a NaN or an infinity.
 
 mod culprit;
+mod element;
+mod factorization;
 mod frames;
+mod masks;
 mod region;
 mod search;
 mod symptom;

@@ -1,10 +1,10 @@
 //! Walks back from a wrong array along its longest chain of operands, and bisects that for the
 //! place where wrong turns right. If another operand is wrong there, the walk goes on with that.
 
-use super::culprit::Culprit;
+use super::culprit::{Culprit, Kind, Node};
 use super::frames::{Frame, Tracer, add_limited_loop};
-use super::region;
-use super::symptom::Symptom;
+use super::symptom::{Symptom, add_is_infinite};
+use super::{factorization, masks, region};
 use crate::hlo::*;
 use crate::support::error::Result;
 use crate::tensor::Scalar;
@@ -12,13 +12,6 @@ use crate::worker;
 
 /// One compilation looks at this many arrays. More would slow it by more than they save.
 const AT_ONCE: usize = 12;
-
-/// One array of an instruction that is no tuple and no part of one.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Node {
-    pub id: InstrId,
-    pub leaf: usize,
-}
 
 /// An array as one operand of its user.
 #[derive(Clone, Copy)]
@@ -39,22 +32,51 @@ enum Found {
 impl Tracer<'_> {
     /// What makes the result with this index wrong. `None` when looking at it makes it right.
     pub fn cause(&self, symptom: &Symptom, result: usize) -> Result<Option<Culprit>> {
-        let search = Search::new(self, symptom, self.entry(), Vec::new());
-        Ok(match search.trace_result(result)? {
-            Found::Cause(culprit) => Some(*culprit),
-            Found::Given(number, leaf) => {
-                let id = search.computation.parameters()[number];
-                Some(Culprit::new(
-                    self,
-                    symptom,
-                    &search.frame,
-                    Node { id, leaf },
-                    Vec::new(),
-                )?)
-            }
-            Found::Nothing => None,
-        })
+        let found = self.first_cause(symptom, result)?;
+        if found.as_ref().map(Culprit::root_kind) != Some(Kind::WritesInfinity) {
+            return Ok(found);
+        }
+        // A mask is the cause only if nothing goes wrong without its infinities.
+        let inputs = masks::hide_in_inputs(self.inputs)?;
+        let mut unmasked = Tracer {
+            program: self.program,
+            module: self.module.clone(),
+            inputs: &inputs,
+        };
+        masks::hide_in_module(&mut unmasked.module)?;
+        let leaves = self.module.entry()[self.module.entry().root()]
+            .shape
+            .leaves();
+        let results = (0..leaves.len()).filter(|&leaf| symptom.can_show_in(leaves[leaf]));
+        let results = Vec::from_iter(results);
+        let are_wrong = symptom.shows_in(&unmasked, &unmasked.entry(), &|module, id| {
+            let root = module[id].root();
+            let arrays = module[id].add_leaves(root);
+            results.iter().map(|&leaf| arrays[leaf]).collect()
+        })?;
+        let Some(wrong) = are_wrong.iter().position(|&is_wrong| is_wrong) else {
+            return Ok(found);
+        };
+        let made = unmasked.first_cause(symptom, results[wrong])?;
+        let is_real = |made: &Culprit| made.root_kind() != Kind::OverflowsStandIn;
+        Ok(made.filter(is_real).or(found))
     }
+
+    fn first_cause(&self, symptom: &Symptom, result: usize) -> Result<Option<Culprit>> {
+        let search = Search::new(self, symptom, self.entry(), None);
+        let found = search.trace_result(result)?;
+        search.conclude(found)
+    }
+}
+
+/// How the search came into a frame.
+#[derive(Clone)]
+struct Entrance<'a> {
+    outer: &'a Search<'a>,
+    /// The loop, conditional, call or fusion.
+    through: InstrId,
+    /// The number of the iteration or of the branch.
+    number: usize,
 }
 
 struct Search<'a> {
@@ -62,8 +84,7 @@ struct Search<'a> {
     symptom: &'a Symptom,
     frame: Frame,
     computation: &'a Computation,
-    /// What the frame lies in, outermost first.
-    context: Vec<String>,
+    entrance: Option<Entrance<'a>>,
     /// By instruction: the length of its longest chain of operands, or `None` for a constant.
     depths: Vec<Option<usize>>,
 }
@@ -73,7 +94,7 @@ impl<'a> Search<'a> {
         tracer: &'a Tracer<'a>,
         symptom: &'a Symptom,
         frame: Frame,
-        context: Vec<String>,
+        entrance: Option<Entrance<'a>>,
     ) -> Self {
         let computation = &tracer.module[frame.computation];
         let mut depths = vec![None; computation.id_limit()];
@@ -99,27 +120,83 @@ impl<'a> Search<'a> {
             symptom,
             frame,
             computation,
-            context,
+            entrance,
             depths,
         }
     }
 
     fn inside(
-        &self,
+        &'a self,
+        through: InstrId,
+        number: usize,
         computation: CompId,
         arguments: Vec<Vec<crate::tensor::Tensor>>,
-        place: String,
     ) -> Self {
-        let context = self.context.iter().cloned().chain([place]).collect();
-        Self::new(
-            self.tracer,
-            self.symptom,
-            Frame {
-                computation,
-                arguments,
-            },
-            context,
-        )
+        let frame = Frame {
+            computation,
+            arguments,
+        };
+        let entrance = Entrance {
+            outer: self,
+            through,
+            number,
+        };
+        Self::new(self.tracer, self.symptom, frame, Some(entrance))
+    }
+
+    /// What the frame lies in, outermost first.
+    fn context(&self) -> Vec<String> {
+        let Some(Entrance {
+            outer,
+            through,
+            number,
+        }) = self.entrance
+        else {
+            return Vec::new();
+        };
+        let name = outer.computation[through].name();
+        let mut context = outer.context();
+        context.push(match outer.computation[through].opcode {
+            Opcode::While => format!("in iteration {number} of `{name}`"),
+            Opcode::Conditional => format!("in branch {number} of `{name}`"),
+            _ => format!("inside `{name}`"),
+        });
+        context
+    }
+
+    /// The same frame, searched for something else.
+    fn with_symptom(&self, symptom: &'a Symptom) -> Self {
+        let frame = self.frame.clone();
+        Self::new(self.tracer, symptom, frame, self.entrance.clone())
+    }
+
+    /// Follows what this frame was given out through the frames around it.
+    fn conclude(&self, found: Found) -> Result<Option<Culprit>> {
+        let (position, leaf) = match found {
+            Found::Cause(culprit) => return Ok(Some(*culprit)),
+            Found::Given(position, leaf) => (position, leaf),
+            Found::Nothing => return Ok(None),
+        };
+        let Some(entrance) = &self.entrance else {
+            let id = self.computation.parameters()[position];
+            let node = Node { id, leaf };
+            return Culprit::new(self.tracer, self.symptom, &self.frame, node, Vec::new())
+                .map(Some);
+        };
+        let outer = entrance.outer.with_symptom(self.symptom);
+        let id = entrance.through;
+        let found = match outer.computation[id].opcode {
+            Opcode::While => outer.in_trips(Node { id, leaf }, entrance.number as i32)?,
+            Opcode::Conditional => Found::Given(entrance.number + 1, leaf),
+            _ => Found::Given(position, leaf),
+        };
+        let found = match found {
+            Found::Given(position, leaf) => {
+                outer.trace_from(outer.node(outer.computation[id].operands[position], leaf))?
+            }
+            other => other,
+        };
+        outer.conclude(found)
     }
 
     /// Looks through tuples, and through what only passes one on.
@@ -185,6 +262,18 @@ impl<'a> Search<'a> {
         )
     }
 
+    /// Whether an infinity in an operand counts only where the instruction gives one.
+    fn filters_infinities(&self, id: InstrId) -> bool {
+        let instruction = &self.computation[id];
+        let is_alike = |&operand: &InstrId| {
+            self.computation[operand].shape.dimensions() == instruction.shape.dimensions()
+        };
+        self.symptom.is_infinity()
+            && instruction.opcode.is_elementwise()
+            && self.symptom.can_show_in(&instruction.shape)
+            && instruction.operands.iter().all(is_alike)
+    }
+
     /// Of a select's operand, only the part that it chooses counts.
     fn are_wrong(&self, edges: &[Edge]) -> Result<Vec<bool>> {
         self.symptom
@@ -192,12 +281,17 @@ impl<'a> Search<'a> {
                 let computation = &mut module[id];
                 let array = |edge: &Edge| {
                     let array = computation.add_leaves(edge.operand.id)[edge.operand.leaf];
-                    if computation[edge.user].opcode != Opcode::Select || edge.position == 0 {
-                        return array;
-                    }
+                    let (counts, arm) =
+                        if computation[edge.user].opcode == Opcode::Select && edge.position > 0 {
+                            (computation[edge.user].operands[0], edge.position)
+                        } else if self.filters_infinities(edge.user) {
+                            (add_is_infinite(computation, edge.user), 1)
+                        } else {
+                            return array;
+                        };
                     let zeros = computation.add_zeros(&computation[array].shape.clone());
-                    let mut operands = [computation[edge.user].operands[0], zeros, zeros];
-                    operands[edge.position] = array;
+                    let mut operands = [counts, zeros, zeros];
+                    operands[arm] = array;
                     computation.add_elementwise(Opcode::Select, &operands)
                 };
                 edges.iter().map(array).collect()
@@ -228,6 +322,7 @@ impl<'a> Search<'a> {
         let can_end = |&place: &usize| {
             let Edge { user, operand, .. } = path[place];
             self.computation[user].opcode == Opcode::Select
+                || self.filters_infinities(user)
                 || self.symptom.may_end_at(&self.computation[operand.id])
         };
         let (mut low, mut high) = (0, path.len());
@@ -254,7 +349,10 @@ impl<'a> Search<'a> {
     }
 
     fn trace_result(&self, leaf: usize) -> Result<Found> {
-        let mut node = self.node(self.computation.root(), leaf);
+        self.trace_from(self.node(self.computation.root(), leaf))
+    }
+
+    fn trace_from(&self, mut node: Node) -> Result<Found> {
         let itself =
             |module: &mut Module, id: CompId| vec![module[id].add_leaves(node.id)[node.leaf]];
         if self.symptom.shows_in(self.tracer, &self.frame, &itself)? != [true] {
@@ -271,6 +369,15 @@ impl<'a> Search<'a> {
                 && let Some(operand) = self.wrong_operand(node.id)?
             {
                 node = operand;
+                continue;
+            }
+            if self.symptom.reference.is_none()
+                && let Some(id) = factorization::guarded_by(self.computation, node.id)
+            {
+                match self.wrong_operand(id)? {
+                    Some(operand) => node = operand,
+                    None => return self.blame(Node { id, leaf: 0 }, None),
+                }
                 continue;
             }
             match self.enter(node)? {
@@ -305,16 +412,20 @@ impl<'a> Search<'a> {
     }
 
     fn blame(&self, node: Node, remark: Option<String>) -> Result<Found> {
-        let context = self.context.iter().cloned().chain(remark).collect();
-        Ok(Found::Cause(
-            Culprit::new(self.tracer, self.symptom, &self.frame, node, context)?.into(),
-        ))
+        let context = self.context().into_iter().chain(remark).collect();
+        let mut culprit = Culprit::new(self.tracer, self.symptom, &self.frame, node, context)?;
+        if let (Kind::UsesInfinity(operand), false) = (culprit.kind, self.symptom.is_infinity()) {
+            let symptom = self.symptom.of_infinity();
+            let search = self.with_symptom(&symptom);
+            let found = search.trace_from(search.node(operand, 0))?;
+            culprit.origin = search.conclude(found)?.map(Box::new);
+        }
+        Ok(Found::Cause(culprit.into()))
     }
 
     /// Goes on inside an instruction. What was given is then numbered as its operands are.
     fn enter(&self, node: Node) -> Result<Found> {
         let instruction = &self.computation[node.id];
-        let name = instruction.name();
         let operands = || {
             self.tracer
                 .values(&self.frame, self.symptom.trusted(), &instruction.operands)
@@ -325,7 +436,7 @@ impl<'a> Search<'a> {
         match (instruction.opcode, instruction.callees().next()) {
             (Opcode::While, _) if is_one_program => self.in_loop(node),
             (Opcode::Fusion | Opcode::Call, Some(callee)) => self
-                .inside(callee, operands()?, format!("inside `{name}`"))
+                .inside(node.id, 0, callee, operands()?)
                 .trace_result(node.leaf),
             (Opcode::Conditional, _) if is_one_program => {
                 let mut operands = operands()?;
@@ -337,9 +448,10 @@ impl<'a> Search<'a> {
                         .unwrap_or(branches.len() - 1),
                 };
                 let inner = self.inside(
+                    node.id,
+                    branch,
                     branches[branch],
                     vec![operands.swap_remove(branch + 1)],
-                    format!("in branch {branch} of `{name}`"),
                 );
                 Ok(match inner.trace_result(node.leaf)? {
                     Found::Given(_, leaf) => Found::Given(branch + 1, leaf),
@@ -350,27 +462,30 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Bisects for the trip after which the array is first wrong, and looks into that trip.
     fn in_loop(&self, node: Node) -> Result<Found> {
+        let counted = self
+            .tracer
+            .evaluate(&self.frame, &self.symptom.side, &|module, id| {
+                Vec::from_iter(
+                    add_limited_loop(module, id, node.id, i32::MAX).map(|(made, _)| made),
+                )
+            })?;
+        match counted.first() {
+            Some(trips) => self.in_trips(node, integer(trips.get(0)) as i32),
+            None => Ok(Found::Nothing),
+        }
+    }
+
+    /// Bisects for the trip after which a loop's array is first wrong, and looks into that trip.
+    fn in_trips(&self, node: Node, mut wrong_after: i32) -> Result<Found> {
         let looped = &self.computation[node.id];
         let Some(body) = looped.body() else {
             return Ok(Found::Nothing);
         };
         let after = |trips: i32, module: &mut Module, id: CompId| {
-            let (made, carried) = add_limited_loop(module, id, node.id, trips).unzip();
-            (
-                made,
-                carried
-                    .map(|carried| module[id].add_leaves(carried))
-                    .unwrap_or_default(),
-            )
+            let limited = add_limited_loop(module, id, node.id, trips);
+            limited.map_or(Vec::new(), |(_, carried)| module[id].add_leaves(carried))
         };
-        let counted = self
-            .tracer
-            .evaluate(&self.frame, &self.symptom.side, &|module, id| {
-                Vec::from_iter(after(i32::MAX, module, id).0)
-            })?;
-        let mut wrong_after = integer(counted[0].get(0)) as i32;
         let mut leaf = node.leaf;
         loop {
             let mut right_after = -1;
@@ -380,7 +495,7 @@ impl<'a> Search<'a> {
                 match self
                     .symptom
                     .shows_in(self.tracer, &self.frame, &|module, id| {
-                        vec![after(trips, module, id).1[leaf]]
+                        vec![after(trips, module, id)[leaf]]
                     })?[0]
                 {
                     true => wrong_after = trips,
@@ -393,10 +508,10 @@ impl<'a> Search<'a> {
             let carried =
                 self.tracer
                     .evaluate(&self.frame, self.symptom.trusted(), &|module, id| {
-                        after(right_after, module, id).1
+                        after(right_after, module, id)
                     })?;
-            let place = format!("in iteration {right_after} of `{}`", looped.name());
-            match self.inside(body, vec![carried], place).trace_result(leaf)? {
+            let trip = self.inside(node.id, right_after as usize, body, vec![carried]);
+            match trip.trace_result(leaf)? {
                 Found::Given(_, earlier) => (leaf, wrong_after) = (earlier, right_after),
                 // A difference that an earlier trip made in another array is not in the reference's
                 // values.
@@ -404,7 +519,7 @@ impl<'a> Search<'a> {
                     let all = self
                         .symptom
                         .shows_in(self.tracer, &self.frame, &|module, id| {
-                            let mut leaves = after(right_after, module, id).1;
+                            let mut leaves = after(right_after, module, id);
                             leaves.retain(|&array| {
                                 self.symptom.can_show_in(&module[id][array].shape)
                             });

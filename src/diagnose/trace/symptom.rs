@@ -39,9 +39,22 @@ impl Symptom {
         }
     }
 
-    /// Of the finding, when it is no difference.
+    pub(super) fn of_infinity(&self) -> Self {
+        Self {
+            side: self.side.clone(),
+            reference: None,
+            sought: NonFinite::Inf,
+        }
+    }
+
+    pub(super) fn is_infinity(&self) -> bool {
+        self.sought == NonFinite::Inf
+    }
+
+    /// Of the finding.
     pub fn code(&self) -> &'static str {
         match self.sought {
+            _ if self.reference.is_some() => "run::first_difference",
             NonFinite::Nan => "run::first_nan",
             NonFinite::Inf => "run::first_inf",
         }
@@ -157,7 +170,7 @@ fn add_has(
     computation.add(any.with(attr::DIMENSIONS, axes).with(attr::TO_APPLY, or))
 }
 
-fn add_is_infinite(computation: &mut Computation, array: InstrId) -> InstrId {
+pub(super) fn add_is_infinite(computation: &mut Computation, array: InstrId) -> InstrId {
     let element = computation[array].shape.element_type();
     if element.is_complex() {
         let parts = [Opcode::Real, Opcode::Imag].map(|opcode| {

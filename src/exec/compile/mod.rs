@@ -4,6 +4,7 @@
 
 pub mod cache;
 mod flags;
+pub mod kernel_log;
 pub mod pass_log;
 mod pass_names;
 mod refusal;

@@ -1,17 +1,22 @@
 //! Which of XLA's passes run on a program, and for how long. XLA tells that only in its log.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Seek};
+use std::io::{Read, Seek, Write};
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
+use super::kernel_log::{self, Entry, KernelCompileTime, LineCompileTime, Owners};
 use super::{Session, with_retries};
 use crate::exec::plan::{BuildOptions, Plan};
 use crate::support::error::{Error, Result};
 use crate::worker;
 
 const DAY_SECONDS: f64 = 86_400.0;
+
+/// Our own lines in the log. The time follows.
+const STARTED: &str = "xlatool starts compiling at ";
+const ENDED: &str = "xlatool has compiled at ";
 
 /// One run of a pass. Times are seconds of the day.
 struct PassRun {
@@ -21,12 +26,17 @@ struct PassRun {
     /// The run that it is part of.
     parent: Option<usize>,
     is_pipeline: bool,
+    /// The log does not tell of its end.
+    is_open: bool,
 }
 
 pub struct PassLog {
     runs: Vec<PassRun>,
-    /// When compiling began and ended, or why it did not end.
-    pub outcome: Result<[f64; 2]>,
+    text: String,
+    /// When the worker ended.
+    closed_at: f64,
+    /// The instruction of each kernel, or why compiling did not end.
+    pub outcome: Result<Owners>,
 }
 
 /// The four parts add up to the whole.
@@ -41,6 +51,21 @@ pub struct PassTimes {
     pub code_generation_ms: f64,
     /// The slowest first, each without the passes inside it.
     pub passes: Vec<PassTime>,
+    /// The slowest first. They are generated side by side, so their sum can exceed the phase.
+    pub kernels: Vec<KernelCompileTime>,
+    /// Their sums by source line.
+    pub lines: Vec<LineCompileTime>,
+    /// After a timeout. The times then go up to there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running: Option<Running>,
+    #[serde(skip)]
+    pub timeout: Option<Error>,
+}
+
+#[derive(Serialize)]
+pub struct Running {
+    pub phase: &'static str,
+    pub pass: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -69,19 +94,24 @@ impl PassLog {
             &|plans, options, shortcuts| {
                 let plan = &plans[0];
                 worker::isolate(timeout, || {
+                    let modules = format!("hlo_pass_pipeline=1,{}", kernel_log::LOGGED);
                     worker::log_to(
                         &file,
                         &[
                             ("TF_CPP_MIN_LOG_LEVEL", "0"),
-                            ("TF_CPP_VMODULE", "hlo_pass_pipeline=1"),
+                            ("TF_CPP_VMODULE", &modules),
                             ("TZ", "UTC"),
                         ],
                     )
                     .map_err(failed)?;
                     let session = Session::open(&[plan], options, 0, shortcuts)?;
                     session.register(plan, options)?;
-                    let start = now();
-                    session.build(plan, options).map(|_built| [start, now()])
+                    let mark = |what| (&file).write_all(format!("\n{what}{}\n", now()).as_bytes());
+                    mark(STARTED).map_err(failed)?;
+                    let built = session.build(plan, options)?;
+                    mark(ENDED).map_err(failed)?;
+                    let module = built.executable.optimized_module();
+                    Ok(module.map_or(Owners::default(), |module| Owners::of(&module)))
                 })
             },
         );
@@ -89,10 +119,34 @@ impl PassLog {
         file.rewind()
             .and_then(|()| file.read_to_end(&mut log))
             .map_err(failed)?;
-        Ok(Self {
-            runs: read(&String::from_utf8_lossy(&log)),
+        let text = String::from_utf8_lossy(&log).into_owned();
+        Ok(Self::new(text, now(), outcome))
+    }
+
+    fn new(text: String, closed_at: f64, outcome: Result<Owners>) -> Self {
+        Self {
+            runs: read(&text),
+            text,
+            closed_at,
             outcome,
-        })
+        }
+    }
+
+    fn mark(&self, what: &str) -> Option<f64> {
+        let mut lines = self.text.lines();
+        lines.find_map(|line| line.strip_prefix(what)?.parse().ok())
+    }
+
+    /// Lets the passes that a timeout has cut short go on to `end`. Gives the innermost.
+    fn extend_open_runs(&mut self, end: f64) -> Option<usize> {
+        // A pipeline that is no pass of another stays open when it is done.
+        let is_running = |run: &PassRun| run.is_open && !run.is_pipeline;
+        let innermost = self.runs.iter().rposition(is_running)?;
+        let mut next = Some(innermost);
+        while let Some(run) = next.map(|at| &mut self.runs[at]) {
+            (run.end, next) = (end, run.parent);
+        }
+        Some(innermost)
     }
 
     /// Each once, in the order of their first runs.
@@ -107,8 +161,20 @@ impl PassLog {
             .collect()
     }
 
-    pub fn times(self) -> Result<PassTimes> {
-        let [start, end] = self.outcome?;
+    /// After a timeout, `dumped` is asked for the instructions of the kernels.
+    pub fn times(mut self, dumped: impl FnOnce() -> Owners) -> Result<PassTimes> {
+        let (start, ended) = (self.mark(STARTED), self.mark(ENDED));
+        let (owners, timeout) = match std::mem::replace(&mut self.outcome, Ok(Owners::default())) {
+            Ok(owners) => (owners, None),
+            Err(error) if error.code() == Some(worker::TIMEOUT) && start.is_some() => {
+                (dumped(), Some(error))
+            }
+            Err(error) => return Err(error),
+        };
+        let end = ended.unwrap_or(self.closed_at);
+        let start = start.unwrap_or(end);
+        let cut_at = ended.is_none().then_some(end);
+        let running_pass = cut_at.and_then(|end| self.extend_open_runs(end));
         let ms = |from: f64, to: f64| 1e3 * (to - from).rem_euclid(DAY_SECONDS);
         let mut own: Vec<f64> = self.runs.iter().map(|run| ms(run.start, run.end)).collect();
         // What an autotuner compiles to try it out is part of the tuning.
@@ -150,12 +216,32 @@ impl PassLog {
         let mut passes: Vec<PassTime> = sums.into_iter().map(pass).collect();
         passes.sort_by(|a, b| b.ms.total_cmp(&a.ms));
         let compile_ms = ms(start, end);
-        let import_ms = self
-            .runs
-            .first()
-            .map_or(0.0, |first| ms(start, first.start));
+        let first_pass = self.runs.first().map(|first| first.start).or(cut_at);
+        let import_ms = first_pass.map_or(0.0, |first| ms(start, first));
         let code_generation_ms = (compile_ms - import_ms - passes_ms - autotuning_ms).max(0.0);
+        let tuning = tuners.iter().enumerate();
+        let tuning = Vec::from_iter(tuning.filter(|&(index, &tuner)| tuner == Some(index)));
+        let is_own = |entry: &Entry<'_>| {
+            let mut runs = tuning.iter().map(|&(index, _)| &self.runs[index]);
+            !runs.any(|run| ms(run.start, entry.time) <= ms(run.start, run.end))
+        };
+        let kernels = kernel_log::kernels(entries(&self.text).filter(is_own), &owners, cut_at, ms);
+        let running = cut_at.map(|_| Running {
+            phase: match running_pass {
+                Some(run) if tuners[run].is_some() => "autotuning",
+                Some(_) => "HLO passes",
+                None if self.runs.is_empty() => "import",
+                None => "code generation",
+            },
+            pass: running_pass.map(|run| self.runs[tuners[run].unwrap_or(run)].name.clone()),
+        });
+        let timeout =
+            timeout.map(|error| running.iter().fold(error, |error, at| at.explain(&error)));
         Ok(PassTimes {
+            lines: kernel_log::lines(&kernels),
+            kernels,
+            running,
+            timeout,
             compile_ms,
             import_ms,
             passes_ms,
@@ -163,6 +249,17 @@ impl PassLog {
             code_generation_ms,
             passes,
         })
+    }
+}
+
+impl Running {
+    fn explain(&self, timeout: &Error) -> Error {
+        let pass = self.pass.as_ref().map(|pass| format!(", in {pass}"));
+        let (what, phase) = (timeout.message(), self.phase);
+        let message = format!("{what}, during {phase}{}", pass.unwrap_or_default());
+        Error::new(timeout.fault(), message)
+            .with_code(worker::TIMEOUT)
+            .with_help(timeout.help().unwrap_or_default())
     }
 }
 
@@ -176,10 +273,10 @@ fn now() -> f64 {
 
 /// `I1229 07:51:07.098622 14253 hlo_pass_pipeline.cc:208] TEXT` gives the time, the thread and the
 /// text. Some builds put all seconds since 1970 in the time's last part.
-fn entry(line: &str) -> Option<(f64, &str, &str)> {
+fn entry(line: &str) -> Option<Entry<'_>> {
     let (head, text) = line
         .split_once("] ")
-        .filter(|(head, _)| head.contains("hlo_pass_pipeline.cc"))?;
+        .filter(|(head, _)| head.contains(".cc:"))?;
     let mut words = head.split_whitespace();
     let parts = words
         .find(|word| word.matches(':').count() >= 2)?
@@ -188,7 +285,20 @@ fn entry(line: &str) -> Option<(f64, &str, &str)> {
     let seconds = parts
         .map(str::parse::<f64>)
         .try_fold(0.0, |sum, part| part.map(|part| 60.0 * sum + part));
-    Some((seconds.ok()? % DAY_SECONDS, words.next()?, text.trim()))
+    Some(Entry {
+        time: seconds.ok()? % DAY_SECONDS,
+        thread: words.next()?,
+        text: text.trim(),
+    })
+}
+
+/// A line without a head continues the entry before it.
+fn entries(log: &str) -> impl Iterator<Item = Entry<'_>> {
+    let mut last = None;
+    log.lines().filter_map(move |text| {
+        last = entry(text).or(last.map(|last| Entry { text, ..last }));
+        last
+    })
 }
 
 /// XLA numbers the instances of one pass through the whole process, so the number means nothing in
@@ -209,7 +319,9 @@ fn read(log: &str) -> Vec<PassRun> {
     let mut runs: Vec<PassRun> = Vec::new();
     let mut open: Vec<usize> = Vec::new();
     let mut main = None;
-    for (time, thread, text) in log.lines().filter_map(entry) {
+    let lines = log.lines();
+    let lines = lines.filter(|line| line.contains("hlo_pass_pipeline.cc"));
+    for Entry { time, thread, text } in lines.filter_map(entry) {
         if *main.get_or_insert(thread) != thread {
             continue;
         }
@@ -219,6 +331,7 @@ fn read(log: &str) -> Vec<PassRun> {
             end: time,
             parent,
             is_pipeline,
+            is_open: false,
         };
         if let Some((_, name)) = text
             .strip_prefix("Running HLO pass pipeline on module")
@@ -256,6 +369,7 @@ fn read(log: &str) -> Vec<PassRun> {
         }
         open.iter().for_each(|&run| runs[run].end = time);
     }
+    open.into_iter().for_each(|run| runs[run].is_open = true);
     runs
 }
 
@@ -276,12 +390,10 @@ fn nested_passes_count_once_and_the_parts_add_up() {
     ];
     let line =
         |(second, text)| format!("I0101 00:00:0{second}.000000 7 hlo_pass_pipeline.cc:1] {text}\n");
-    let log = PassLog {
-        runs: read(&lines.map(line).concat()),
-        outcome: Ok([0.0, 10.0]),
-    };
+    let text = format!("{STARTED}0\n{}{ENDED}10\n", lines.map(line).concat());
+    let log = PassLog::new(text, 11.0, Ok(Owners::default()));
     assert_eq!(log.names(false), ["algsimp", "autotuner"]);
-    let times = log.times().unwrap();
+    let times = log.times(Owners::default).unwrap();
     let parts = [
         times.import_ms,
         times.passes_ms,
@@ -289,6 +401,22 @@ fn nested_passes_count_once_and_the_parts_add_up() {
         times.code_generation_ms,
     ];
     assert_eq!(parts, [1e3, 2e3, 4e3, 3e3]);
+
+    for (logged, phase, pass) in [
+        (0, "import", None),
+        (4, "HLO passes", Some("algsimp")),
+        (9, "autotuning", Some("autotuner")),
+        (11, "code generation", None),
+    ] {
+        let text = format!("{STARTED}0\n{}", lines.map(line)[..logged].concat());
+        let timeout = Error::input("timed out").with_code(worker::TIMEOUT);
+        let times = PassLog::new(text, 20.0, Err(timeout)).times(Owners::default);
+        let times = times.unwrap();
+        let running = times.running.unwrap();
+        assert_eq!((running.phase, running.pass.as_deref()), (phase, pass));
+        assert_eq!(times.compile_ms, 20e3);
+        assert!(pass.is_none_or(|pass| times.passes[0].name == pass && times.passes[0].ms > 10e3));
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Chooses devices. `--device auto` puts each module where its compute and the transfers that it
 //! implies cost least.
 
+mod load;
 pub mod rates;
 
 use serde::Serialize;

@@ -1,7 +1,9 @@
-//! How fast a device computes and is reached, measured once and then remembered in the cache.
+//! How fast a device computes and is reached, measured once on an idle machine and then
+//! remembered in the cache.
 
 use serde::{Deserialize, Serialize};
 
+use super::load;
 use crate::backends;
 use crate::backends::cluster::Reach;
 use crate::backends::device::Device;
@@ -43,13 +45,24 @@ impl Rates {
             backend.describe().digest,
             Processor::detect().name
         );
-        memo::remembered("rates-1", &identity, || {
+        memo::remembered_if("rates-2", &identity, || {
             worker::note(format!("note: measuring {device} once, to know its speed"));
-            Self::measure(device, backend.describe().is_gpu)
+            let is_gpu = backend.describe().is_gpu;
+            // A card is as fast when the processor is busy.
+            let is_busy = || !is_gpu && load::is_busy();
+            let was_busy = is_busy();
+            let (rates, is_steady) = Self::measure(device, is_gpu)?;
+            worker::reap();
+            let is_reliable = is_steady && !was_busy && !is_busy();
+            if !is_reliable {
+                worker::note("note: the machine is busy, so that speed is rough and is not kept");
+            }
+            Ok((rates, is_reliable))
         })
     }
 
-    fn measure(device: &Device, is_gpu: bool) -> Result<Self> {
+    /// Also says whether the times were steady.
+    fn measure(device: &Device, is_gpu: bool) -> Result<(Self, bool)> {
         const ELEMENTS: usize = 16 << 20;
         let side: usize = if is_gpu { 4096 } else { 768 };
         let dot = format!(
@@ -65,9 +78,14 @@ impl Rates {
 
         let launch_ms = tiny.execute_ms.median;
         let bytes = (ELEMENTS * size_of::<f32>()) as f64;
+        // Other work only ever slows an execution, so the fastest is nearest to the peak.
         let busy_ms = |timing: &Timing| {
-            (timing.execute_ms.median - launch_ms).max(timing.execute_ms.median / 4.0)
+            let ms = timing.execute_ms.min;
+            (ms - tiny.execute_ms.min).max(ms / 4.0)
         };
+        let is_steady = [&product, &sweep]
+            .iter()
+            .all(|timing| timing.execute_ms.median < 1.3 * timing.execute_ms.min);
         // A first transfer also sets the link up, so a launch stands for the latency of later ones.
         let link = sweep.to_device_ms.zip(sweep.to_host_ms).filter(|_| is_gpu);
         let link = link.map(|(there_ms, back_ms)| Link {
@@ -76,12 +94,13 @@ impl Rates {
             to_host_bytes: bytes / back_ms,
         });
         let flops = 2.0 * side.pow(3) as f64 / busy_ms(&product);
-        Ok(Self {
+        let rates = Self {
             launch_ms,
             flops,
             memory_bytes: 2.0 * bytes / busy_ms(&sweep),
             link,
-        })
+        };
+        Ok((rates, is_steady))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::backends::{Argument, Compiler, Executable, Traffic};
 use crate::customcall;
 use crate::exec::compile::Session;
 use crate::exec::feed::host_channels;
-use crate::exec::plan::Plan;
+use crate::exec::plan::{BuildOptions, Plan};
 use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 use crate::worker::{self, Event};
@@ -77,7 +77,7 @@ pub(super) fn stage(
     let kernels = customcall::kernel_times();
     let profile = options
         .profile
-        .then(|| runner.profile(timing.execute_ms.samples))
+        .then(|| runner.profile(timing.execute_ms))
         .transpose()?;
     let results = runner.executable.take_results()?;
     session.shortcuts.confirm();
@@ -117,6 +117,32 @@ pub(super) fn stage(
         profile,
     };
     Ok((results, report))
+}
+
+/// Executes the program with these arguments, and fetches its results.
+pub type Call<'a> = &'a mut dyn FnMut(&[Tensor]) -> Result<Vec<Tensor>>;
+
+/// Builds once, for `job` to call as often as it needs.
+pub(super) fn calls<T>(
+    session: &Session<'_>,
+    plan: &Plan<'_>,
+    build: &BuildOptions,
+    job: impl FnOnce(Call<'_>) -> Result<T>,
+) -> Result<T> {
+    session.register(plan, build)?;
+    let mut built = session.build(plan, build)?;
+    let mut runner = Runner {
+        session,
+        plan,
+        executable: &mut *built.executable,
+        executions: 0,
+    };
+    job(&mut |arguments| {
+        let arguments = arguments.iter().cloned().map(Argument::Host).collect();
+        let traffic = &mut Traffic::default();
+        runner.executable.supply(arguments, true, traffic)?;
+        runner.fetch_again()
+    })
 }
 
 impl RunOptions {
@@ -177,16 +203,18 @@ impl Runner<'_> {
     }
 
     /// Records further executions, since recording slows them.
-    fn profile(&mut self, timed_executions: usize) -> Result<ProfileReport> {
+    fn profile(&mut self, untraced: Spread) -> Result<ProfileReport> {
         const MOST_EXECUTIONS: usize = 10;
         worker::stage("profiling");
-        let executions = timed_executions.min(MOST_EXECUTIONS);
+        let executions = untraced.samples.min(MOST_EXECUTIONS);
         let recorded = self
             .executable
             .profile(executions, &host_channels::rewind)?;
         Ok(ProfileReport::new(
             recorded,
             &self.executable.optimized_module()?,
+            untraced.median,
+            self.session.backend.describe().is_gpu,
         ))
     }
 

@@ -1,5 +1,6 @@
 //! Runs a chain of modules, each one's results feeding the next.
 
+pub mod accounting;
 mod determinism;
 mod execute;
 mod nodes;
@@ -9,6 +10,9 @@ pub mod timing;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::compile::{
     Session, Shortcuts, check_pass_names, explain_abort, warnings_in, with_retries,
@@ -21,6 +25,7 @@ use crate::backends::{Argument, Compiler, Port};
 use crate::support::error::{Error, Result};
 use crate::tensor::{self, Tensor};
 use crate::worker;
+pub use execute::Call;
 use report::Outcome;
 use timing::{Sampling, timed};
 
@@ -96,6 +101,21 @@ pub(super) fn run_plans(
         outcome.sent.extend(part.sent);
     }
     Ok(outcome)
+}
+
+/// `job` runs in the worker that holds the executable.
+pub(super) fn call_plan<T: Serialize + DeserializeOwned>(
+    plan: Plan<'_>,
+    options: &RunOptions,
+    job: impl Fn(Call<'_>) -> Result<T>,
+) -> Result<T> {
+    with_retries(&[plan], &options.build, &|plans, build, shortcuts| {
+        worker::isolate_explaining(options.timeout, &explain_abort, || {
+            let session = Session::open(&[&plans[0]], build, 0, shortcuts)?;
+            host_channels::open(&options.feeds);
+            execute::calls(&session, &plans[0], build, &job)
+        })
+    })
 }
 
 pub(super) fn check_chain(chain: &[Program], options: &RunOptions) -> Result<()> {

@@ -1,9 +1,10 @@
 //! A profile by HLO instruction: the time of each, with its work and its source line.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::accounting::Accounts;
 use crate::analysis::inspect::Costs;
 use crate::analysis::origin::{self, Origins, Provenance};
 use crate::backends::Profile;
@@ -14,6 +15,8 @@ use crate::hlo::{self, Computation, ElementType, Instruction, Module, Opcode};
 pub struct ProfileReport {
     #[serde(flatten)]
     pub recorded: Profile,
+    #[serde(flatten)]
+    pub accounts: Accounts,
     /// The slowest first.
     pub instructions: Vec<InstructionTime>,
     /// The optimized module that they belong to, as text.
@@ -58,7 +61,19 @@ struct Measured {
 }
 
 impl ProfileReport {
-    pub(super) fn new(mut recorded: Profile, module: &Module) -> Self {
+    /// `measured_ms` is the time of an execution without the tracer.
+    pub(super) fn new(
+        mut recorded: Profile,
+        module: &Module,
+        measured_ms: f64,
+        is_gpu: bool,
+    ) -> Self {
+        let containers = containers(module, &recorded);
+        recorded.kernels.retain(|kernel| {
+            kernel.instruction.as_ref() != Some(&kernel.kernel)
+                || !containers.contains(&*kernel.kernel)
+        });
+        let accounts = Accounts::settle(&mut recorded, measured_ms, is_gpu);
         let mut measured: BTreeMap<String, Measured> = BTreeMap::new();
         for kernel in &recorded.kernels {
             let Some(name) = kernel.instruction.clone() else {
@@ -77,7 +92,6 @@ impl ProfileReport {
         }
         let costs = Costs::of(module);
         let mut instructions = Vec::new();
-        let mut containers = std::collections::BTreeSet::new();
         let origins = Origins::new(module);
         for (host, computation) in module.computations() {
             for (id, instruction) in computation.instructions() {
@@ -89,23 +103,11 @@ impl ProfileReport {
                 else {
                     continue;
                 };
-                let is_control_flow = matches!(
-                    instruction.opcode,
-                    Opcode::While | Opcode::Conditional | Opcode::Call
-                );
-                let inside = instruction
-                    .callees()
-                    .filter(|_| is_control_flow)
-                    .flat_map(|callee| module[callee].instructions());
-                if inside
-                    .into_iter()
-                    .any(|(_, inner)| measured.contains_key(inner.name()))
-                {
-                    // On the CPU, its event spans theirs. On a GPU, it has only small kernels of its own.
-                    containers.insert(instruction.name());
-                    continue;
-                }
-                let cost = costs.with_callees(computation, instruction);
+                // On a GPU, a loop has small kernels of its own.
+                let cost = match containers.contains(instruction.name()) {
+                    true => Default::default(),
+                    false => costs.with_callees(computation, instruction),
+                };
                 instructions.push(InstructionTime {
                     instruction: instruction.name().to_owned(),
                     op: origin::op_of(module, instruction).to_owned(),
@@ -122,11 +124,6 @@ impl ProfileReport {
             }
         }
         instructions.sort_by(|a, b| b.ms.total_cmp(&a.ms));
-        recorded.kernels.retain(|kernel| {
-            kernel.instruction.as_ref() != Some(&kernel.kernel)
-                || !containers.contains(&*kernel.kernel)
-        });
-        recorded.device_ms = recorded.kernels.iter().map(|kernel| kernel.ms).sum();
         let options = hlo::text::PrintOptions {
             metadata: true,
             layouts: true,
@@ -134,10 +131,37 @@ impl ProfileReport {
         };
         Self {
             recorded,
+            accounts,
             instructions,
             module: hlo::text::print_with(module, &options),
         }
     }
+
+    /// Accounts for the time of another execution, such as one with CUDA graphs.
+    pub fn hold_to(&mut self, measured_ms: f64) {
+        let factor = self.accounts.hold_to(&mut self.recorded, measured_ms);
+        self.instructions
+            .iter_mut()
+            .for_each(|row| row.ms *= factor);
+    }
+}
+
+/// The loops, conditionals and calls whose instructions were recorded too. On the CPU, the event
+/// of such an instruction spans theirs.
+fn containers<'m>(module: &'m Module, recorded: &Profile) -> BTreeSet<&'m str> {
+    let kernels = recorded.kernels.iter();
+    let names = BTreeSet::from_iter(kernels.filter_map(|kernel| kernel.instruction.as_deref()));
+    let is_container = |instruction: &&Instruction| {
+        let mut inside = instruction
+            .callees()
+            .flat_map(|callee| module[callee].instructions());
+        matches!(
+            instruction.opcode,
+            Opcode::While | Opcode::Conditional | Opcode::Call
+        ) && inside.any(|(_, inner)| names.contains(inner.name()))
+    };
+    let containers = module.instructions().filter(is_container);
+    containers.map(Instruction::name).collect()
 }
 
 fn product_type(

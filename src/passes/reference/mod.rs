@@ -5,11 +5,13 @@
 
 mod collectives;
 mod lockstep;
+mod switches;
 mod tiles;
 
 use super::{convert_type, lowering, strip_sharding};
 use crate::hlo::*;
 use crate::support::error::Result;
+pub use switches::{Setting, Switched, add_switches};
 
 /// Undoes an earlier compiler's work and all sharding. Replicas become a leading axis of the
 /// parameters and the results.

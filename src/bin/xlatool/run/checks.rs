@@ -34,10 +34,11 @@ pub struct CheckArgs {
     /// Accept a result that is all NaN on both sides.
     #[arg(long, requires = "compared")]
     allow_nan: bool,
-    /// When the reference differs, name the instruction where that starts.
+    /// When the reference differs, name the instruction where that starts. With `exact`, rank the
+    /// source lines by the error that each adds.
     #[arg(long, requires = "reference", group = "traced")]
     localize: bool,
-    /// When a result has a NaN, name the instruction that makes it.
+    /// When a result has a NaN, name the instruction that makes it, and the overflow behind that.
     #[arg(long, group = "traced")]
     find_nan: bool,
     /// The same for an infinity.

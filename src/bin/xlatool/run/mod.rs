@@ -3,6 +3,7 @@
 mod checks;
 mod cluster;
 mod outputs;
+mod precision;
 mod profile;
 mod summary;
 
@@ -167,12 +168,17 @@ impl Run {
         let comparisons = verdict
             .as_ref()
             .map_or(&[][..], |verdict| &verdict.comparisons);
+        let error_sources = verdict.iter().find_map(|each| each.error_sources.as_ref());
         let recorded = outcome.stages[0].profile.as_ref();
         let groups = recorded
             .zip(self.by)
             .map(|(profile, by)| groups(profile, by));
         if self.json {
-            return terminal::print_json(&summary::json(outcome, placements, comparisons, groups));
+            let mut report = summary::json(outcome, placements, comparisons, groups);
+            if let Some(sources) = error_sources {
+                report["error_sources"] = serde_json::json!(sources);
+            }
+            return terminal::print_json(&report);
         }
         let explained = if self.compiler.route.explain {
             &placements[..]
@@ -180,6 +186,9 @@ impl Run {
             &[]
         };
         terminal::print(summary::text(outcome, explained, comparisons))?;
+        if let Some(sources) = error_sources {
+            terminal::print(precision::text(sources))?;
+        }
         recorded.map_or(Ok(()), |report| {
             terminal::print(profile::text(report, groups.as_deref().zip(self.by)))
         })

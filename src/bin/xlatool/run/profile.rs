@@ -3,7 +3,7 @@
 use xlatool::analysis::origin::{Grouping, keep_end};
 use xlatool::diagnose::profile::TimeGroup;
 use xlatool::exec::timing::show_ms;
-use xlatool::exec::{Bound, InstructionTime, ProfileReport};
+use xlatool::exec::{Accounts, Bound, InstructionTime, ProfileReport};
 use xlatool::support::error::clip;
 use xlatool::support::table::Table;
 
@@ -67,12 +67,39 @@ pub fn text(profile: &ProfileReport, groups: Option<(&[TimeGroup], Grouping)>) -
         )
     });
     format!(
-        "\n{table}\n{} instructions take {} in one execution. Bound: {}. With a source line: {}.\n",
-        profile.instructions.len(),
-        show_ms(total_ms),
+        "\n{table}\n{}Bound: {}. With a source line: {}.\n",
+        accounts(profile),
         bounds.join(", "),
         share_of(&|row| row.provenance.source.is_some()),
     )
+}
+
+/// How the rows add up to the time of an execution.
+fn accounts(profile: &ProfileReport) -> String {
+    let Accounts {
+        measured_ms,
+        tracer_ms,
+        overlap_ms,
+        unexplained_ms,
+    } = profile.accounts;
+    let named_ms: f64 = profile.instructions.iter().map(|row| row.ms).sum();
+    let line = |sign: &str, ms: f64, what: &str| format!("{sign} {:>8}  {what}\n", show_ms(ms));
+    let count = profile.instructions.len();
+    let mut text = line(" ", named_ms, &format!("{count} instructions"));
+    let others_ms = profile.recorded.device_ms - named_ms;
+    for (sign, ms, what) in [
+        ("+", others_ms, "kernels and copies of no instruction"),
+        ("-", overlap_ms, "run side by side"),
+    ] {
+        if ms > measured_ms / 1000.0 {
+            text += &line(sign, ms, what);
+        }
+    }
+    let share = 100.0 * unexplained_ms / measured_ms;
+    let gaps = format!("not explained ({share:.1}%): launching, steering loops, waiting");
+    let tracer = show_ms(tracer_ms);
+    let whole = format!("one execution, without the {tracer} that the tracer adds");
+    text + &line("+", unexplained_ms, &gaps) + &line("=", measured_ms, &whole) + "\n"
 }
 
 fn name(bound: Bound) -> &'static str {

@@ -1,0 +1,426 @@
+//! Ranks a program's lines by the error that each adds to its results.
+//!
+//! A line's error is measured with that line alone in its own types, and all else in f64. So it
+//! inherits none, and an error that the results do not feel does not count.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Reference;
+use super::reference;
+use crate::analysis::origin::{self, Origins, Provenance};
+use crate::backends::device::Device;
+use crate::exec::{self, Call, Program, RunOptions};
+use crate::hlo::numeric::FloatFormat;
+use crate::hlo::{CompId, ElementType, InstrId, Module};
+use crate::passes::reference::{Setting, Switched, add_switches};
+use crate::support::error::{Error, Result};
+use crate::tensor::{Scalar, Tensor};
+use crate::worker;
+
+/// The error of what makes a NaN or an infinity. JSON has no infinity.
+pub const NOT_FINITE: f64 = f64::MAX;
+
+/// How many lines are ranked, unless more must be widened.
+const SHOWN_LINES: usize = 5;
+const MOST_LINES: usize = 8;
+
+/// The field names are those of `error_sources` in `run --json`.
+#[derive(Serialize)]
+pub struct ErrorSource {
+    /// The one of its line that adds the most.
+    pub instruction: String,
+    pub op: String,
+    /// The narrowest float of that instruction.
+    pub element_type: ElementType,
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    /// The root mean square of the relative error, in the result where that is largest.
+    pub error: f64,
+    /// It is among the lines that are worth computing in a wider type.
+    pub widen: bool,
+}
+
+pub struct Ranking {
+    /// The worst first.
+    pub sources: Vec<ErrorSource>,
+    errors: Errors,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Errors {
+    of_run: f64,
+    /// Op by op, in the program's own types.
+    of_rounding: f64,
+    /// The same, with the lines to widen in a wider type.
+    widened: Effect,
+}
+
+/// One result of the run, with its tolerance.
+pub struct Judged<'a> {
+    pub index: usize,
+    pub got: &'a Tensor,
+    pub rtol: f64,
+    pub atol: f64,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Effect {
+    error: f64,
+    exceeds_tolerance: bool,
+}
+
+/// The switches of some ops.
+type Ops = Vec<usize>;
+
+pub fn rank(
+    program: &Program,
+    arguments: &[Tensor],
+    device: &Device,
+    options: &RunOptions,
+    results: &[Judged<'_>],
+) -> Result<Ranking> {
+    let Switched {
+        module,
+        length,
+        original,
+        ops,
+    } = add_switches(reference::on_one_device(program)?)?;
+    let origins = Origins::new(&original);
+    let provenance = |op: usize| origins.of(ops[op].0, ops[op].1);
+    let lines = by_line((0..ops.len()).map(|op| provenance(op).source));
+    let types = Vec::from_iter(ops.iter().map(|&op| narrowest_float(&original, op)));
+
+    let switched = reference::with_barriers(module)?;
+    let options = Reference::strict_options(options);
+    let measured = exec::with_executable(&switched, device, &options, |call| {
+        Experiments::new(call, arguments, length, results)?.rank(&lines, &types)
+    });
+    let (worst, errors) =
+        measured.map_err(|error| error.context("while measuring the error of each line"))?;
+    let source = |Ranked { op, error, widen }| {
+        let instruction = &original[ops[op].0][ops[op].1];
+        ErrorSource {
+            instruction: instruction.name().to_owned(),
+            op: origin::op_of(&original, instruction).to_owned(),
+            element_type: types[op],
+            provenance: provenance(op),
+            error,
+            widen,
+        }
+    };
+    let sources = worst.into_iter().map(source).collect();
+    Ok(Ranking { sources, errors })
+}
+
+/// In the order of their first ops. An op without a line stands alone.
+fn by_line(sources: impl Iterator<Item = Option<String>>) -> Vec<Ops> {
+    let mut lines: Vec<Ops> = Vec::new();
+    let mut places = BTreeMap::new();
+    for (op, source) in sources.enumerate() {
+        let place = source.map_or(lines.len(), |line| {
+            *places.entry(line).or_insert(lines.len())
+        });
+        lines.resize(lines.len().max(place + 1), Vec::new());
+        lines[place].push(op);
+    }
+    lines
+}
+
+fn narrowest_float(module: &Module, (computation, id): (CompId, InstrId)) -> ElementType {
+    let computation = &module[computation];
+    let values = computation[id].operands.iter().chain([&id]);
+    values
+        .flat_map(|&value| computation[value].shape.leaves())
+        .map(|array| array.element_type().real_part())
+        .filter(|element| element.is_float())
+        .min_by_key(|element| element.byte_width())
+        .unwrap_or(ElementType::F32)
+}
+
+fn wider_type(element: ElementType) -> ElementType {
+    match element {
+        ElementType::F32 => ElementType::F64,
+        _ => ElementType::F32,
+    }
+}
+
+/// A line, by its worst op.
+#[derive(Serialize, Deserialize)]
+struct Ranked {
+    op: usize,
+    error: f64,
+    widen: bool,
+}
+
+struct Experiments<'a> {
+    call: Call<'a>,
+    arguments: &'a [Tensor],
+    /// Of the array of switches.
+    length: usize,
+    results: &'a [Judged<'a>],
+    exact: Vec<Tensor>,
+}
+
+impl<'a> Experiments<'a> {
+    fn new(
+        call: Call<'a>,
+        arguments: &'a [Tensor],
+        length: usize,
+        results: &'a [Judged<'a>],
+    ) -> Result<Self> {
+        worker::stage("measuring the error of each line");
+        let mut experiments = Self {
+            call,
+            arguments,
+            length,
+            results,
+            exact: Vec::new(),
+        };
+        experiments.exact = experiments.run(&vec![Setting::F64; length])?;
+        Ok(experiments)
+    }
+
+    /// `types` has the narrowest float of each op.
+    fn rank(&mut self, lines: &[Ops], types: &[ElementType]) -> Result<(Vec<Ranked>, Errors)> {
+        let mut worst = self.worst(lines, MOST_LINES)?;
+        // By how many of the worst lines are widened.
+        let mut settings = vec![Setting::OwnTypes; self.length];
+        let mut remaining = vec![self.effect(&settings)?];
+        for &(line, _) in &worst {
+            if remaining.last().is_some_and(|last| !last.exceeds_tolerance) {
+                break;
+            }
+            for &op in &lines[line] {
+                settings[op] = match wider_type(types[op]) {
+                    ElementType::F32 => Setting::F32,
+                    _ => Setting::F64,
+                };
+            }
+            remaining.push(self.effect(&settings)?);
+        }
+        let to_widen = worth_widening(&remaining);
+        worst.truncate(SHOWN_LINES.max(to_widen));
+
+        let mut ranked = Vec::new();
+        for (place, (line, error)) in worst.into_iter().enumerate() {
+            let singles: Vec<Ops> = lines[line].iter().map(|&op| vec![op]).collect();
+            let at = self.worst(&singles, 1)?.pop().map_or(0, |(at, _)| at);
+            ranked.push(Ranked {
+                op: lines[line][at],
+                error,
+                widen: place < to_widen,
+            });
+        }
+        let errors = Errors {
+            of_run: self.effect_on(|result| result.got).error,
+            of_rounding: remaining[0].error,
+            widened: remaining[to_widen],
+        };
+        Ok((ranked, errors))
+    }
+
+    fn run(&mut self, settings: &[Setting]) -> Result<Vec<Tensor>> {
+        let bytes = Vec::from_iter(settings.iter().map(|&setting| setting as u8));
+        let switches = Tensor::from_bytes(ElementType::U8, &[self.length], &bytes)?;
+        (self.call)(&[self.arguments, &[switches]].concat())
+    }
+
+    fn effect(&mut self, settings: &[Setting]) -> Result<Effect> {
+        let results = self.run(settings)?;
+        Ok(self.effect_on(|result| &results[result.index]))
+    }
+
+    fn effect_on<'t>(&self, got: impl Fn(&Judged<'a>) -> &'t Tensor) -> Effect {
+        let mut all = Effect::default();
+        for result in self.results {
+            let effect = result.effect(got(result), &self.exact[result.index]);
+            all.error = all.error.max(effect.error);
+            all.exceeds_tolerance |= effect.exceeds_tolerance;
+        }
+        all
+    }
+
+    /// The places and errors of the `most` worst candidates. Of many, neighbours are tried
+    /// together, and only the worst groups are split.
+    fn worst(&mut self, candidates: &[Ops], most: usize) -> Result<Vec<(usize, f64)>> {
+        const PARTS: usize = 4;
+        let places = Vec::from_iter(0..candidates.len());
+        let mut pending = Vec::from_iter(places.chunks(places.len().div_ceil(PARTS * most).max(1)));
+        let mut measured: Vec<(&[usize], f64)> = Vec::new();
+        while !pending.is_empty() {
+            for group in pending.drain(..) {
+                let mut settings = vec![Setting::F64; self.length];
+                for &op in group.iter().flat_map(|&place| &candidates[place]) {
+                    settings[op] = Setting::OwnTypes;
+                }
+                measured.push((group, self.effect(&settings)?.error));
+            }
+            measured.retain(|&(_, error)| error > 0.0);
+            // An overflow also spoils the lines that use its value, so the first comes first.
+            measured.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));
+            measured.truncate(most);
+            for (group, _) in measured.extract_if(.., |(group, _)| group.len() > 1) {
+                pending.extend(group.chunks(group.len().div_ceil(PARTS)));
+            }
+        }
+        Ok(Vec::from_iter(
+            measured.into_iter().map(|(group, error)| (group[0], error)),
+        ))
+    }
+}
+
+/// How many of the worst lines make the results agree, or else remove most of the error that all of
+/// them can. `remaining` has the effect with none widened, with one, and so on.
+fn worth_widening(remaining: &[Effect]) -> usize {
+    let least = (remaining.iter()).fold(NOT_FINITE, |least, each| least.min(each.error));
+    let agreeing = remaining.iter().position(|each| !each.exceeds_tolerance);
+    let near_least = || remaining.iter().position(|each| each.error / 2.0 <= least);
+    agreeing.or_else(near_least).unwrap_or(0)
+}
+
+impl Judged<'_> {
+    fn effect(&self, got: &Tensor, exact: &Tensor) -> Effect {
+        let mut effect = Effect::default();
+        if got.bytes() == exact.bytes() {
+            return effect;
+        }
+        let Some(format) = FloatFormat::of(self.got.element().real_part()) else {
+            return Effect {
+                error: got.distance(exact) / got.count() as f64,
+                exceeds_tolerance: true,
+            };
+        };
+        // Values near zero count as the tolerance counts them.
+        let floor = match self.atol / self.rtol {
+            floor if floor.is_normal() => floor,
+            _ => typical_size(exact),
+        };
+        let round = |value: f64| format.decode(format.encode(value));
+        let mut sum = 0.0;
+        for (got, exact) in got.scalars().zip(exact.scalars()) {
+            let (got, exact) = (got.parts(), exact.parts());
+            let size = exact.0.hypot(exact.1);
+            for (got, exact) in [(got.0, exact.0), (got.1, exact.1)] {
+                if got == exact {
+                    continue;
+                }
+                let (stored, wanted) = (round(got), round(exact));
+                if stored.is_finite() && wanted.is_finite() {
+                    sum += ((got - exact) / (size + floor)).powi(2);
+                    effect.exceeds_tolerance |=
+                        (stored - wanted).abs() > self.atol + self.rtol * size;
+                } else if stored != wanted && !(stored.is_nan() && wanted.is_nan()) {
+                    (sum, effect.exceeds_tolerance) = (f64::INFINITY, true);
+                }
+            }
+        }
+        effect.error = (sum / got.count() as f64).sqrt().min(NOT_FINITE);
+        effect
+    }
+}
+
+fn typical_size(array: &Tensor) -> f64 {
+    let sizes = array.scalars().map(Scalar::parts);
+    let sizes = sizes.map(|(real, imaginary)| real.hypot(imaginary));
+    let mean = sizes.filter(|size| size.is_finite()).sum::<f64>() / array.count() as f64;
+    if mean.is_normal() { mean } else { 1.0 }
+}
+
+impl ErrorSource {
+    /// Its line, or else its instruction.
+    pub fn place(&self) -> String {
+        let line = self.provenance.source.clone();
+        line.unwrap_or_else(|| format!("`{}`", self.instruction))
+    }
+}
+
+impl Ranking {
+    /// Why rounding does not account for the error of the run, if it does not.
+    pub fn doubt(&self) -> Option<String> {
+        // Fusing changes how a program rounds, but only by a small factor.
+        const MOST_FACTOR: f64 = 4.0;
+        let Errors {
+            of_run,
+            of_rounding,
+            ..
+        } = self.errors;
+        (of_run / MOST_FACTOR > of_rounding).then(|| {
+            format!(
+                "the error of this run is {}, and that of its own types, op by op, only {}, so the \
+                 cause is the optimizer",
+                show_error(of_run),
+                show_error(of_rounding)
+            )
+        })
+    }
+
+    /// Names the worst line, and says how to compute it in a wider type.
+    pub fn finding(&self) -> Option<Error> {
+        let worst = self.sources.first()?;
+        let (place, op, own) = (worst.place(), &worst.op, worst.element_type);
+        let cause = match worst.error {
+            NOT_FINITE => format!("{place} makes a NaN or an infinity, by its {op} in {own}"),
+            _ => format!("{place} adds the most error, by its {op} in {own}"),
+        };
+        let wide = wider_type(own);
+        let chosen = self.sources.iter().filter(|source| source.widen);
+        let places = list_places(chosen.map(ErrorSource::place));
+        let [before, after] = [self.errors.of_rounding, self.errors.widened.error].map(show_error);
+        let falls = format!("with {places} in {wide}, the error falls from {before} to {after}");
+        let (remedy, help) = match (places.is_empty(), self.errors.widened.exceeds_tolerance) {
+            (true, _) if worst.error == NOT_FINITE => (
+                format!("with the worst lines in {wide}, a NaN or an infinity remains"),
+                "--find-inf and --find-nan show its operands",
+            ),
+            (true, _) => (
+                format!("the worst lines in {wide} would not halve the error of {before}"),
+                "compute all of the program in a wider type, or allow more with --rtol and --atol",
+            ),
+            (false, true) => (
+                format!("{falls}, which still exceeds the tolerance"),
+                how_to_widen(wide),
+            ),
+            (false, false) => (
+                format!("{falls}, and the results agree"),
+                how_to_widen(wide),
+            ),
+        };
+        let finding = Error::input(format!("{cause}\n{remedy}"));
+        Some(finding.with_code("run::lost_precision").with_help(help))
+    }
+}
+
+/// Such as `model.py:6, 5, loss.py:28`.
+fn list_places(places: impl Iterator<Item = String>) -> String {
+    let mut list = Vec::new();
+    let mut last_file = String::new();
+    for place in places {
+        let (file, line) = place.rsplit_once(':').unwrap_or((&place, &place));
+        list.push(if file == last_file { line } else { &place }.to_owned());
+        last_file = file.to_owned();
+    }
+    list.join(", ")
+}
+
+fn how_to_widen(wide: ElementType) -> &'static str {
+    match wide {
+        ElementType::F64 => {
+            "in Python, set jax_enable_x64 and cast the operands there with \
+             `.astype(jnp.float64)`; on a GPU, first try `precision=\"highest\"` for a product"
+        }
+        _ => {
+            "in Python, cast the operands there with `.astype(jnp.float32)`, a loop's carry too, and \
+             cast back only after the last of those lines; give a flax layer `dtype=jnp.float32`"
+        }
+    }
+}
+
+pub fn show_error(error: f64) -> String {
+    match error {
+        NOT_FINITE => "NaN or inf".to_owned(),
+        0.0 => "0".to_owned(),
+        _ => format!("{error:.1e}"),
+    }
+}
