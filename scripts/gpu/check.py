@@ -132,6 +132,28 @@ def reference() -> str:
 
 
 @check
+def precision() -> str:
+    programs = ROOT / "tests/run/numerical_faults.py"
+    script(programs)
+    lines = programs.read_text().splitlines()
+    localize, seconds = ("--reference", "exact", "--localize"), []
+    for name, device, flags, cause in (
+        ("layer_norm", "cuda:0", localize, "adds the most error"),
+        ("long_sum", "jax:cuda:0", localize, "adds the most error"),
+        ("behind_mask", "cuda:0", ("--find-inf",), "it overflows f32"),
+        ("backward", "cuda:0", ("--find-nan",), "that infinity starts here"),
+        ("cholesky", "cuda:0", ("--find-nan",), "not positive definite"),
+        ("ill_conditioned", "cuda:0", localize, "adds the most error"),
+    ):
+        start = time.perf_counter()
+        said = xlatool("run", f"{name}.hlo", "--inputs", f"{name}.npz", "--device", device, *flags, exits=1)
+        line = next(number for number, text in enumerate(lines, 1) if text.endswith(f"# {name}"))
+        assert cause in said and f"{programs.name}:{line}" in said, said
+        seconds.append(f"{name} {time.perf_counter() - start:.0f} s")
+    return "each fault ends at its line: " + ", ".join(seconds)
+
+
+@check
 def chain() -> str:
     small = module("small", "x = f32[1024] parameter(0)", "ROOT y = f32[1024] add(x, x)")
     first, second = report(small, small, *GPU, "--input", "1024xf32=1", "--expect", "1024xf32=4")["stages"]

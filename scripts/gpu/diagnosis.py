@@ -116,7 +116,9 @@ def profile() -> str:
     names = {row["instruction"] for row in rows}
     strays = [kernel for kernel in kernels if kernel["instruction"] not in names]
     assert sourced >= 0.95, f"{figure}\n{str(strays[:5])[:1500]}\n{[row for row in rows if not row['source']][:3]}"
-    assert abs(total / measured - 1) <= 0.1, figure
+    overlap, unexplained, tracer = (run["profile"][f"{part}_ms"] for part in ("overlap", "unexplained", "tracer"))
+    figure += f", of which {unexplained:.2f} ms is not explained; the tracer adds {tracer:.2f} ms"
+    assert abs(total - overlap + unexplained - measured) < 1e-6 and unexplained <= 0.1 * measured, figure
     assert all(row["compute_share"] is not None for row in rows[:5]), f"{figure}, but no peaks are known"
     return figure
 
@@ -132,7 +134,10 @@ def time_passes() -> str:
     detail = f"{figure}\n{times['passes'][:8]}"
     assert abs(sum(parts.values()) / times["compile_ms"] - 1) <= 0.01, detail
     assert all(ms > 0 for ms in parts.values()) and parts["autotuning"] > 0.05 * times["compile_ms"], detail
-    return figure
+    kernels = times["kernels"]
+    total, sourced = sum(row["ms"] for row in kernels), sum(row["ms"] for row in kernels if row["source"])
+    assert total > 0 and sourced >= 0.9 * total, f"{figure}\n{kernels[:8]}"
+    return f"{figure}; {len(kernels)} kernels take {total:.0f} ms, {sourced / total:.0%} with a line"
 
 
 @check

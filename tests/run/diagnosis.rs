@@ -182,7 +182,11 @@ fn a_peak_that_was_measured_on_a_busy_machine_is_not_kept() {
     let line = "run double.hlo --profile trace.json";
     let output = std::thread::scope(|scope| {
         for _ in 0..2 * std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while !is_done.load(order) {});
+            scope.spawn(|| {
+                while !is_done.load(order) {
+                    std::hint::spin_loop()
+                }
+            });
         }
         let output = own_cache_command(&examples.0, line).output();
         is_done.store(true, order);
