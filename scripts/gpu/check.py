@@ -64,6 +64,12 @@ def script(*command: object) -> str:
 
 
 @check
+def largest() -> str:
+    """It comes first, while this process holds none of the card."""
+    return script(ROOT / "scripts/gpu/largest.py", tool)
+
+
+@check
 def devices() -> str:
     (cuda,) = (p for p in json.loads(xlatool("devices", "--json"))["plugins"] if p["topology"]["platform"] == "cuda")
     card = cuda["topology"]["devices"][0]
@@ -123,6 +129,28 @@ def reference() -> str:
     xlatool("compile", MLP, "-o", "cpu.exe")
     assert "made for cpu" in xlatool("run", "cpu.exe", *GPU, exits=1)
     return "the CPU agrees, --localize names an instruction, and the CPU's executable is refused"
+
+
+@check
+def precision() -> str:
+    programs = ROOT / "tests/run/numerical_faults.py"
+    script(programs)
+    lines = programs.read_text().splitlines()
+    localize, seconds = ("--reference", "exact", "--localize"), []
+    for name, device, flags, cause in (
+        ("layer_norm", "cuda:0", localize, "adds the most error"),
+        ("long_sum", "jax:cuda:0", localize, "adds the most error"),
+        ("behind_mask", "cuda:0", ("--find-inf",), "it overflows f32"),
+        ("backward", "cuda:0", ("--find-nan",), "that infinity starts here"),
+        ("cholesky", "cuda:0", ("--find-nan",), "not positive definite"),
+        ("ill_conditioned", "cuda:0", localize, "adds the most error"),
+    ):
+        start = time.perf_counter()
+        said = xlatool("run", f"{name}.hlo", "--inputs", f"{name}.npz", "--device", device, *flags, exits=1)
+        line = next(number for number, text in enumerate(lines, 1) if text.endswith(f"# {name}"))
+        assert cause in said and f"{programs.name}:{line}" in said, said
+        seconds.append(f"{name} {time.perf_counter() - start:.0f} s")
+    return "each fault ends at its line: " + ", ".join(seconds)
 
 
 @check

@@ -3,8 +3,8 @@
 use globset::GlobMatcher;
 
 use super::extract;
-use super::origin::Provenance;
-use crate::hlo::{CompId, Computation, InstrId, Module, Opcode, verify};
+use super::origin::Origins;
+use crate::hlo::{CompId, InstrId, Module, Opcode, verify};
 use crate::support::error::{Error, Fault, Result};
 
 pub enum Selector {
@@ -46,22 +46,23 @@ impl Selector {
     /// The instructions that it names.
     pub fn find(&self, module: &Module) -> Vec<(CompId, InstrId)> {
         let mut found = Vec::new();
+        let origins = Origins::new(module);
         for (id, computation) in module.computations() {
             let ids = computation.ids().iter().copied();
-            let named = ids.filter(|&at| self.matches(module, computation, at));
+            let named = ids.filter(|&at| self.matches(&origins, id, at));
             found.extend(named.map(|at| (id, at)));
         }
         found
     }
 
-    fn matches(&self, module: &Module, computation: &Computation, id: InstrId) -> bool {
-        let instruction = &computation[id];
+    fn matches(&self, origins: &Origins<'_>, computation: CompId, id: InstrId) -> bool {
+        let instruction = &origins.module[computation][id];
         match self {
             Self::Op(opcode) => instruction.opcode == *opcode,
-            // Provenance would lend it the place of an operand.
+            // Its origin would lend it the place of an operand.
             _ if instruction.metadata().is_none() && instruction.calls().is_none() => false,
             Self::Scope(_, glob) => {
-                let scope = Provenance::of(module, computation, id).scope;
+                let scope = origins.of(computation, id).scope;
                 let name = instruction.metadata().map(|it| it.op_name.as_str());
                 scope.as_deref().into_iter().chain(name).any(|path| {
                     let path = format!("/{path}/");
@@ -69,7 +70,7 @@ impl Selector {
                 })
             }
             Self::Lines(file, [first, last]) => {
-                let source = Provenance::of(module, computation, id).source;
+                let source = origins.of(computation, id).source;
                 let place = source.as_deref().and_then(|it| it.rsplit_once(':'));
                 place.is_some_and(|(path, line)| {
                     std::path::Path::new(path).ends_with(file)

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::inspect::{Cost, Costs};
-use super::origin::Provenance;
+use super::origin::Origins;
 use super::structure::fingerprint;
 use super::subgraph::listed_subgraph;
 use crate::hlo::{Attr, CompId, Computation, InstrId, Module, Opcode};
@@ -45,10 +45,11 @@ pub fn split(module: &Module, by: Split) -> Result<Vec<Part>> {
     let costs = Costs::of(&module);
     let mut parts: Vec<Part> = Vec::new();
     let mut positions = HashMap::new();
+    let origins = Origins::new(&module);
     for id in entered(&module) {
         let groups = match by {
             Split::Fusion => fusions(&module[id]),
-            Split::Scope => scopes(&module, &module[id]),
+            Split::Scope => scopes(&origins, id),
         };
         let computation = &module[id];
         let users = computation.users();
@@ -129,8 +130,9 @@ fn fusions(computation: &Computation) -> Vec<(String, Vec<InstrId>)> {
 }
 
 /// A loop is no member of a scope, since its body is split by itself.
-fn scopes(module: &Module, computation: &Computation) -> Vec<(String, Vec<InstrId>)> {
+fn scopes(origins: &Origins<'_>, owner: CompId) -> Vec<(String, Vec<InstrId>)> {
     use Opcode::*;
+    let computation = &origins.module[owner];
     let mut groups: Vec<(String, Vec<InstrId>)> = Vec::new();
     let mut positions = HashMap::new();
     for id in computation.post_order() {
@@ -142,7 +144,7 @@ fn scopes(module: &Module, computation: &Computation) -> Vec<(String, Vec<InstrI
         if is_plumbing || is_control_flow(opcode) || is_constant(computation, id) {
             continue;
         }
-        let Some(scope) = Provenance::of(module, computation, id).scope else {
+        let Some(scope) = origins.of(owner, id).scope else {
             continue;
         };
         let position = *positions.entry(scope.clone()).or_insert(groups.len());

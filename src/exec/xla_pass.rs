@@ -239,7 +239,13 @@ impl XlaPasses {
         let shortcuts = Shortcuts::new()?;
         // What follows may take long, or never end, without the passes that it counts on.
         let has_dumped = || first_dumps(folder.path(), pass).is_some();
-        let outcome = worker::isolate_until(self.timeout, &explain_abort, &has_dumped, || {
+        let watch = worker::Watch {
+            timeout: self.timeout,
+            explain: &explain_abort,
+            has_done_enough: &has_dumped,
+            ..Default::default()
+        };
+        let outcome = worker::isolate_watching(watch, || {
             let session = Session::open(&[&plan], &options, 0, &shortcuts)?;
             session.build(&plan, &options).map(drop)
         });

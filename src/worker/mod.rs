@@ -98,17 +98,42 @@ pub fn isolate_explaining<T: Serialize + DeserializeOwned>(
     explain: &dyn Fn(&str) -> Option<Error>,
     job: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    isolate_until(timeout, explain, &|| false, job)
+    let watch = Watch {
+        timeout,
+        explain,
+        ..Watch::default()
+    };
+    isolate_watching(watch, job)
 }
 
-/// As [`isolate_explaining`]. Once `has_done_enough`, the worker is ended, and the job fails.
-pub fn isolate_until<T: Serialize + DeserializeOwned>(
-    timeout: Option<Duration>,
-    explain: &dyn Fn(&str) -> Option<Error>,
-    has_done_enough: &dyn Fn() -> bool,
+/// How a worker is followed while it runs.
+#[derive(Clone, Copy)]
+pub struct Watch<'w> {
+    pub timeout: Option<Duration>,
+    /// May find a better error than a crash in the worker's log.
+    pub explain: &'w dyn Fn(&str) -> Option<Error>,
+    /// Once this holds, the worker is ended, and the job fails.
+    pub has_done_enough: &'w dyn Fn() -> bool,
+    /// Gets the end of the worker's log, however the job went.
+    pub read_log: &'w dyn Fn(&str),
+}
+
+impl Default for Watch<'_> {
+    fn default() -> Self {
+        Self {
+            timeout: None,
+            explain: &|_| None,
+            has_done_enough: &|| false,
+            read_log: &|_| {},
+        }
+    }
+}
+
+pub fn isolate_watching<T: Serialize + DeserializeOwned>(
+    watch: Watch<'_>,
     job: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    start(job)?.finish(timeout, explain, has_done_enough)
+    start(job)?.finish(watch)
 }
 
 /// Runs a job for each item, in workers that run side by side. `timeout` is for each of them.
@@ -120,7 +145,12 @@ pub fn isolate_each<I, T: Serialize + DeserializeOwned>(
     let started: Vec<Result<Started>> = items.iter().map(|item| start(|| job(item))).collect();
     started
         .into_iter()
-        .map(|worker| worker?.finish(timeout, &|_| None, &|| false))
+        .map(|worker| {
+            worker?.finish(Watch {
+                timeout,
+                ..Watch::default()
+            })
+        })
         .collect()
 }
 
@@ -168,13 +198,8 @@ fn start<T: Serialize>(job: impl FnOnce() -> Result<T>) -> Result<Started> {
 }
 
 impl Started {
-    fn finish<T: DeserializeOwned>(
-        self,
-        timeout: Option<Duration>,
-        explain: &dyn Fn(&str) -> Option<Error>,
-        has_done_enough: &dyn Fn() -> bool,
-    ) -> Result<T> {
-        let outcome = self.answer(timeout, explain, has_done_enough);
+    fn finish<T: DeserializeOwned>(self, watch: Watch<'_>) -> Result<T> {
+        let outcome = self.answer(watch);
         if PARENT
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -186,15 +211,17 @@ impl Started {
     }
 
     /// Waits for it, and leaves the progress that is shown as it is.
-    fn answer<T: DeserializeOwned>(
-        mut self,
-        timeout: Option<Duration>,
-        explain: &dyn Fn(&str) -> Option<Error>,
-        has_done_enough: &dyn Fn() -> bool,
-    ) -> Result<T> {
+    fn answer<T: DeserializeOwned>(mut self, watch: Watch<'_>) -> Result<T> {
         let mut log = Log::default();
-        supervise(self.child, self.since, timeout, has_done_enough, &mut log)
-            .map_err(|crash| explain(&log.text()).unwrap_or(crash))?;
+        let outcome = supervise(
+            self.child,
+            self.since,
+            watch.timeout,
+            watch.has_done_enough,
+            &mut log,
+        );
+        (watch.read_log)(&log.text());
+        outcome.map_err(|crash| (watch.explain)(&log.text()).unwrap_or(crash))?;
         self.answer.rewind().map_err(cannot_start)?;
         let damaged = |error| {
             Error::new(

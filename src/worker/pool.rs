@@ -39,7 +39,7 @@ pub fn isolate_all<I, T: Serialize + DeserializeOwned>(
         let _ = poll(&mut ends, TICK_MS);
         if let Some(ended) = ends.iter().position(|end| end.any().unwrap_or(false)) {
             let (index, worker) = running.swap_remove(ended / 2);
-            let outcome = worker.answer(None, &|_| None, &|| false);
+            let outcome = worker.answer(super::Watch::default());
             results.push((
                 index,
                 outcome.unwrap_or_else(|crash| (Err(crash), Vec::new())),

@@ -157,6 +157,37 @@ fn a_missing_kernel_is_stubbed() {
 }
 
 #[test]
+fn sharded_cudnn_attention_has_a_stand_in_that_stays_sharded() {
+    let (query, key) = ("bf16[8,256,4,64]", "bf16[8,256,2,64]");
+    let split = "sharding={devices=[2,1,2,1]<=[4]}";
+    let call = |more: &str| {
+        format!(
+            r#"custom-call(q, k, v, e, e, e, e, e, e, e{more}), custom_call_target="CustomSPMDPartitioning""#
+        )
+    };
+    let entry = format!(
+        "q = {query} parameter(0), {split}
+        k = {key} parameter(1), {split}
+        v = {key} parameter(2), {split}
+        e = bf16[0] constant({{}})
+        forward = ({query}, f32[8,4,256]) {}
+        o = {query} get-tuple-element(forward), index=0
+        sums = f32[8,4,256] get-tuple-element(forward), index=1
+        ROOT backward = ({query}, {key}, {key}) {}",
+        call(""),
+        call(", sums, o, o")
+    );
+    let text = module(
+        ", num_partitions=4, allow_spmd_sharding_propagation_to_output={true}",
+        &entry,
+    );
+    let report = memory(&text, "--json").succeeds().says("stand-in").json();
+    assert_eq!(report["argument_bytes"], MIB / 2);
+    assert!(report["peak_bytes"].as_u64().unwrap() < 3 * MIB, "{report}");
+    run(&text, "").exits(1);
+}
+
+#[test]
 fn the_page_keeps_names_as_text() {
     let name = r#"</script><!--<b id="x">'&/*DATA*/"#;
     let text = module("", &ATTENTION.replace("net.py", &name.replace('"', "\\\"")));
@@ -203,19 +234,57 @@ fn a_dumps_card_decides_whether_it_fits() {
          allocation 1: size 8, maybe-live-out:\n value: <1 y @0> (size=8,offset=0): f32[2]\n\
          allocation 2: size 64, color 5, preallocated-temp:\n",
     );
-    for (bytes, verdict) in [
-        (100, "fits: 16%"),
-        (20, "MEM_FRACTION"),
-        (8, "does not fit: 200%"),
+    for (bytes, verdict, code) in [
+        (100, "fits: 16%", 0),
+        (20, "MEM_FRACTION", 0),
+        (16, "CUDA needs some", 1),
+        (8, "does not fit: 200%", 1),
     ] {
         let config = format!("gpu_device_info {{ device_memory_size: {bytes} }}");
         folder
             .write("dump/module_0000.m.gpu_target_config.pbtxt", config)
             .xlatool(&words("memory dump"))
-            .succeeds()
+            .exits(code)
             .prints(verdict)
             .prints("on the host");
     }
+}
+
+#[test]
+fn a_tpus_on_chip_memory_is_no_part_of_the_peak() {
+    let folder = scratch();
+    let stem = "dump/module_0003.jit_step.cl_812345678.after_optimizations";
+    let entry = "x = f32[2]{0:T(128)} parameter(0)\nROOT y = f32[2]{0:T(128)} add(x, x)";
+    folder
+        .write(&format!("{stem}.txt"), module(", is_scheduled=true", entry))
+        .write(
+            &format!("{stem}-buffer-assignment.txt"),
+            "allocation 0: size 512, parameter 0:\n value: <0 x @0> (size=512,offset=0): f32[2]\n\
+         allocation 1: size 512, maybe-live-out:\n value: <1 y @0> (size=512,offset=0): f32[2]\n\
+         allocation 2: size 4096, color 1, preallocated-temp:\n",
+        );
+    let report = folder
+        .xlatool(&words("memory dump --module step --json"))
+        .succeeds()
+        .json();
+    assert_eq!(
+        [&report["peak_bytes"], &report["on_chip_bytes"]],
+        [1024, 4096]
+    );
+}
+
+#[test]
+fn the_page_quotes_only_python_files() {
+    let folder = scratch();
+    let entry = ATTENTION.replace("net.py\" source_line=8", "key.txt\" source_line=1");
+    folder
+        .write("net.py", "\n".repeat(6) + "  scores = x @ x.T\n")
+        .write("key.txt", "secret\n");
+    folder
+        .pipe(&words("memory - -o page.html"), module("", &entry))
+        .succeeds();
+    let page = folder.read("page.html");
+    assert!(page.contains(r#""net.py:7":"scores = x @ x.T""#) && !page.contains("secret"));
 }
 
 #[test]

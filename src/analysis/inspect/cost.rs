@@ -7,9 +7,10 @@ use std::ops::{Add, Mul};
 
 use serde::Serialize;
 
+use super::convolution::convolution_factors;
 use super::library_calls;
 use crate::hlo::trip_count;
-use crate::hlo::{CompId, Computation, Instruction, Module, Opcode, Shape, WindowDimension};
+use crate::hlo::{CompId, Computation, Instruction, Module, Opcode, Shape};
 
 /// All sums saturate.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -97,8 +98,30 @@ impl<'a> Costs<'a> {
         self.runs[id.index()]
     }
 
+    /// By computation. XLA's GPU passes wrap some collectives in fusions, which run with their callers.
+    pub(super) fn executions(&self) -> Vec<u64> {
+        let module = self.module;
+        let mut runs = self.runs.clone();
+        for id in module
+            .post_order_from([module.entry_id()])
+            .into_iter()
+            .rev()
+        {
+            let instructions = module[id].instructions().map(|(_, each)| each);
+            let fusions = instructions.filter(|each| each.opcode == Opcode::Fusion);
+            for fused in fusions.filter_map(Instruction::calls) {
+                runs[fused.index()] = runs[fused.index()].saturating_add(runs[id.index()]);
+            }
+        }
+        runs
+    }
+
     /// The computations that control flow enters here, and how often. Of branches, the costliest.
-    fn entered(&self, computation: &Computation, instruction: &Instruction) -> Vec<(CompId, u64)> {
+    pub(super) fn entered(
+        &self,
+        computation: &Computation,
+        instruction: &Instruction,
+    ) -> Vec<(CompId, u64)> {
         let times = match instruction.opcode {
             Opcode::Call | Opcode::AsyncStart => 1,
             Opcode::While => trip_count(self.module, computation, instruction).unwrap_or(1),
@@ -205,6 +228,9 @@ impl<'a> Costs<'a> {
             Fusion => callee(op.calls())?,
             Map => callee(op.to_apply())? * results,
             Reduce => callee(op.to_apply())? * count(0)?.saturating_sub(results),
+            ReduceWindow if let Some(length) = spanned_length(op) => {
+                callee(op.to_apply())? * (results / length + length - 1)
+            }
             ReduceWindow => callee(op.to_apply())? * results * window.saturating_sub(1),
             SelectAndScatter => {
                 (callee(op.select())? * window.saturating_sub(1) + callee(op.scatter())?)
@@ -212,7 +238,7 @@ impl<'a> Costs<'a> {
             }
             Scatter => callee(op.to_apply())? * operands.last()?.element_count(),
             Scan => callee(op.to_apply())? * size(0, *op.dimensions().first()?)?,
-            AllReduce | AllReduceStart | ReduceScatter => flops(&[op
+            AllReduce | AllReduceStart => flops(&[op
                 .shape
                 .leaves()
                 .iter()
@@ -232,7 +258,7 @@ impl<'a> Costs<'a> {
                 ),
             ]),
             Cholesky => flops(&[count(0)?.saturating_mul(last_size()?) / 3]),
-            TriangularSolve => flops(&[count(1)?, last_size()?]),
+            TriangularSolve => flops(&[2, count(1)?, last_size()?]),
             Acos | Acosh | Asin | Asinh | Atan2 | Atanh | Cbrt | Cos | Cosh | Erf | Exp | Exp2
             | Expm1 | Log | Log2 | Log1p | Logistic | Power | Rsqrt | Sin | Sinh | Sqrt | Tan
             | Tanh | Rng | RngBitGenerator => Cost {
@@ -246,58 +272,20 @@ impl<'a> Costs<'a> {
     }
 }
 
+/// The length of the one dimension that every window covers whole, which makes a `reduce-window` a
+/// reduction and a broadcast.
+fn spanned_length(op: &Instruction) -> Option<u64> {
+    let mut windows = (op.window().iter().zip(op.shape.dimensions()))
+        .filter(|(window, _)| (window.size, window.padding_low, window.padding_high) != (1, 0, 0));
+    let (window, &length) = windows.next()?;
+    let is_whole = length > 1
+        && [window.padding_low, window.padding_high] == [length - 1; 2]
+        && window.size == length.saturating_mul(2) - 1;
+    (is_whole && windows.next().is_none()).then_some(length as u64)
+}
+
 fn product(factors: impl IntoIterator<Item = u64>) -> u64 {
     factors.into_iter().fold(1, u64::saturating_mul)
-}
-
-pub(super) fn convolution_factors(
-    op: &Instruction,
-    [input, output]: [&Shape; 2],
-    features: u64,
-) -> Option<Vec<u64>> {
-    let labels = op.dim_labels()?;
-    let size = |shape: &Shape, dimension: i64| {
-        shape
-            .dimensions()
-            .get(usize::try_from(dimension).ok()?)
-            .map(|&size| size.max(0))
-    };
-    let outer =
-        [labels.output_batch, labels.output_feature].map(|dimension| size(output, dimension));
-    let mut factors = vec![2, features, outer[0]? as u64, outer[1]? as u64];
-    for ((window, &from), &to) in op
-        .window()
-        .iter()
-        .zip(&labels.input_spatial)
-        .zip(&labels.output_spatial)
-    {
-        factors.push(taps(window, size(input, from)?, size(output, to)?));
-    }
-    Some(factors)
-}
-
-/// The pairs of a result's and a kernel's position along one dimension that meet an input, not
-/// padding or a hole.
-fn taps(window: &WindowDimension, inputs: i64, results: i64) -> u64 {
-    const MOST_COUNTED: u64 = 1 << 20;
-    let all = (results as u64).saturating_mul(window.size.max(0) as u64);
-    if all == 0 || all > MOST_COUNTED {
-        return all / window.base_dilation.max(1) as u64;
-    }
-    let [stride, dilation, low, holes] = [
-        window.stride,
-        window.window_dilation,
-        window.padding_low,
-        window.base_dilation.max(1),
-    ]
-    .map(i128::from);
-    let places = (0..results).flat_map(|result| {
-        (0..window.size)
-            .map(move |tap| i128::from(result) * stride + i128::from(tap) * dilation - low)
-    });
-    places
-        .filter(|&place| place >= 0 && place % holes == 0 && place / holes < inputs.into())
-        .count() as u64
 }
 
 fn traffic(op: &Instruction, operands: &[&Shape]) -> u64 {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::Costs;
-use crate::analysis::origin::Provenance;
+use crate::analysis::origin::Origins;
 use crate::hlo::{Module, Shape};
 use crate::support::error::{Error, Result};
 use crate::support::table::spreadsheet_text;
@@ -81,12 +81,13 @@ fn each_row(
             spell(shape)
         }
     };
+    let origins = Origins::new(module);
     for (id, computation) in module.computations() {
         let users = computation.users();
         for (at, instruction) in computation.instructions() {
             let operands = instruction.operands.iter().map(|&it| &computation[it]);
             let cost = costs.own(computation, instruction);
-            let provenance = Provenance::of(module, computation, at);
+            let provenance = origins.of(id, at);
             write(&Row {
                 file,
                 computation: &computation.name,

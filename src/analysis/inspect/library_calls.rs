@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::cost::convolution_factors;
+use super::convolution::convolution_factors;
 use crate::hlo::{Instruction, Shape};
 
 fn is_library_call(call: &Instruction) -> bool {
@@ -64,6 +64,7 @@ pub(super) fn factors(call: &Instruction, operands: &[&Shape]) -> Option<Vec<u64
     }
     if target == "__cublas$triangularSolve" {
         return Some(vec![
+            2,
             second.element_count(),
             size(first, first.rank() as i64 - 1)?,
         ]);

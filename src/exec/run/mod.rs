@@ -1,5 +1,6 @@
 //! Runs a chain of modules, each one's results feeding the next.
 
+pub mod accounting;
 mod determinism;
 mod execute;
 mod nodes;
@@ -10,7 +11,12 @@ pub mod timing;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::compile::{Session, Shortcuts, check_pass_names, explain_abort, with_retries};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::compile::{
+    Session, Shortcuts, check_pass_names, explain_abort, warnings_in, with_retries,
+};
 use super::feed::host_channels::{self, Feeds};
 use super::plan::{BuildOptions, Plan};
 use super::read::Program;
@@ -19,6 +25,7 @@ use crate::backends::{Argument, Compiler, Port};
 use crate::support::error::{Error, Result};
 use crate::tensor::{self, Tensor};
 use crate::worker;
+pub use execute::Call;
 use report::Outcome;
 use timing::{Sampling, timed};
 
@@ -96,6 +103,21 @@ pub(super) fn run_plans(
     Ok(outcome)
 }
 
+/// `job` runs in the worker that holds the executable.
+pub(super) fn call_plan<T: Serialize + DeserializeOwned>(
+    plan: Plan<'_>,
+    options: &RunOptions,
+    job: impl Fn(Call<'_>) -> Result<T>,
+) -> Result<T> {
+    with_retries(&[plan], &options.build, &|plans, build, shortcuts| {
+        worker::isolate_explaining(options.timeout, &explain_abort, || {
+            let session = Session::open(&[&plans[0]], build, 0, shortcuts)?;
+            host_channels::open(&options.feeds);
+            execute::calls(&session, &plans[0], build, &job)
+        })
+    })
+}
+
 pub(super) fn check_chain(chain: &[Program], options: &RunOptions) -> Result<()> {
     for program in chain {
         let bytes = program
@@ -152,7 +174,18 @@ fn run_together(
                 .iter()
                 .try_for_each(|plan| check_pass_names(plan, &options.build.flags))?;
         }
-        return worker::isolate_explaining(options.timeout, &explain_abort, job);
+        let warn = |log: &str| {
+            warnings_in(log, plans[0].program)
+                .into_iter()
+                .for_each(worker::note)
+        };
+        let watch = worker::Watch {
+            timeout: options.timeout,
+            explain: &explain_abort,
+            read_log: &warn,
+            ..Default::default()
+        };
+        return worker::isolate_watching(watch, job);
     };
     let as_node = || {
         let outcome = job();
