@@ -340,7 +340,7 @@ pub fn op_of<'m>(module: &'m Module, instruction: &'m Instruction) -> &'m str {
         DynamicUpdateSlice,
         Transpose,
     ];
-    let fused = instruction.calls().filter(|_| instruction.opcode == Fusion);
+    let fused = instruction.fused_computation();
     let has = |opcode: &Opcode| {
         fused.is_some_and(|id| {
             module[id]

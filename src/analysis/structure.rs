@@ -80,7 +80,7 @@ impl Structure {
         let mut hashes = vec![Hashes::default(); computation.id_limit()];
         for &id in &order {
             let instruction = &computation[id];
-            let mut state = Mixer::default();
+            let mut state = StableHasher::default();
             let shape = *shapes
                 .entry(instruction.shape.address())
                 .or_insert_with(|| shape_hash(&instruction.shape));
@@ -121,9 +121,10 @@ impl Structure {
 
 /// Without the repeat of a start's computation that an update or a done may have.
 pub(super) fn callees(instruction: &Instruction) -> impl Iterator<Item = crate::hlo::CompId> {
+    let is_repeat = matches!(instruction.opcode, Opcode::AsyncUpdate | Opcode::AsyncDone);
     instruction
         .callees()
-        .filter(|_| !matches!(instruction.opcode, Opcode::AsyncUpdate | Opcode::AsyncDone))
+        .take(if is_repeat { 0 } else { usize::MAX })
 }
 
 /// The attributes that mean something by themselves. What text may leave out and a proto never does
@@ -307,16 +308,16 @@ pub(super) fn computation_settings(computation: &Computation) -> Vec<String> {
 }
 
 fn hash(value: impl Hash) -> u64 {
-    let mut state = Mixer::default();
+    let mut state = StableHasher::default();
     value.hash(&mut state);
     state.finish()
 }
 
 /// Fast on a few words, and the same in every process, which the standard hashers do not promise.
 #[derive(Default)]
-struct Mixer(u64);
+struct StableHasher(u64);
 
-impl Hasher for Mixer {
+impl Hasher for StableHasher {
     fn finish(&self) -> u64 {
         self.0
     }

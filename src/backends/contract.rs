@@ -7,12 +7,12 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::cluster::{Node, Reach};
+use super::cluster::{Deployment, Node};
 use super::interface::Interface;
 use super::options::CompileOptions;
-use super::outline::Outline;
 use super::profile::Profile;
 use super::schema::PluginSchema;
+use super::signature::ProgramSignature;
 use crate::backends::ffi_handler::FfiHandler;
 use crate::hlo::Module;
 use crate::stablehlo::Version;
@@ -37,14 +37,14 @@ pub trait Backend {
     /// Gives a custom call target its code.
     fn register(&self, target: &str, kernel: &Kernel) -> Result<()>;
 
-    fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>>;
+    fn compile(&self, job: &Job, signature: &ProgramSignature) -> Result<Box<dyn Executable>>;
 
     /// Takes what [`Executable::serialize`] gave, and the options that it was compiled with.
     fn load(
         &self,
         code: &[u8],
         options: &CompileOptions,
-        outline: &Outline,
+        signature: &ProgramSignature,
         interface: &Interface,
     ) -> Result<Box<dyn Executable>>;
 }
@@ -148,7 +148,7 @@ pub struct Description {
     pub is_default: bool,
     /// For jaxlib's CPU client: each target that it has a kernel for, and the kernel's module.
     pub jaxlib_kernels: Option<BTreeMap<String, String>>,
-    pub reach: Reach,
+    pub deployment: Deployment,
     pub stablehlo_version: Option<Version>,
     /// Empty for a compiler that is not XLA.
     pub schema: PluginSchema,

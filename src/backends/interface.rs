@@ -7,7 +7,7 @@ use prost::Message;
 use prost::bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::outline::{Grid, Outline, Port};
+use super::signature::{Grid, Port, ProgramSignature};
 use super::signature_proto::{ShapeView, View};
 use crate::hlo::{self, Sharding, ShardingKind, Subgroup};
 use crate::support::error::{Error, Result};
@@ -35,29 +35,29 @@ pub struct Slot {
 
 impl Interface {
     /// Reads the compiler's answer from a serialized `HloModuleProtoWithConfig`.
-    pub(super) fn read(optimized: Vec<u8>, outline: &Outline) -> Result<Self> {
+    pub(super) fn read(optimized: Vec<u8>, signature: &ProgramSignature) -> Result<Self> {
         let unreadable = |why: &dyn std::fmt::Display| {
             Error::environment(format!("cannot read the executable's signature: {why}"))
         };
         let View { module, config } =
             View::decode(Bytes::from(optimized)).map_err(|error| unreadable(&error))?;
         let module = module.unwrap_or_default();
-        let signature = config
+        let layout = config
             .and_then(|config| config.entry_layout)
             .or(module.signature)
             .unwrap_or_default();
-        let result = signature.result.unwrap_or_default();
+        let result = layout.result.unwrap_or_default();
         let results = if result.element_type == hlo::ElementType::Tuple.number() {
             result.elements
         } else {
             vec![result]
         };
-        if (signature.parameters.len(), results.len())
-            != (outline.parameters.len(), outline.results.len())
+        if (layout.parameters.len(), results.len())
+            != (signature.parameters.len(), signature.results.len())
         {
             return Err(unreadable(&format!(
                 "it takes {} arrays and gives {}",
-                signature.parameters.len(),
+                layout.parameters.len(),
                 results.len()
             )));
         }
@@ -74,7 +74,7 @@ impl Interface {
             parameters: Vec::new(),
             results: Vec::new(),
         };
-        for (index, shape) in signature.parameters.iter().enumerate() {
+        for (index, shape) in layout.parameters.iter().enumerate() {
             let is_donated = aliases
                 .iter()
                 .map(|alias| alias.parameter)
@@ -84,8 +84,8 @@ impl Interface {
             let slot = Slot::new(
                 shape,
                 chosen.as_ref(),
-                &outline.parameters[index],
-                outline.grid,
+                &signature.parameters[index],
+                signature.grid,
             )?;
             interface.parameters.push(Slot { is_donated, ..slot });
         }
@@ -93,15 +93,15 @@ impl Interface {
             interface.results.push(Slot::new(
                 shape,
                 result_sharding.as_ref().and_then(|all| all.leaf(index)),
-                &outline.results[index],
-                outline.grid,
+                &signature.results[index],
+                signature.grid,
             )?);
         }
         Ok(interface)
     }
 
     /// Whole, row-major arrays on one device: what a compiler that tells nothing is taken to want.
-    pub fn plain(outline: &Outline) -> Self {
+    pub fn plain(signature: &ProgramSignature) -> Self {
         let slot = |port: &Port| Slot {
             shard_dims: port.dims.clone(),
             minor_to_major: (0..port.dims.len() as i64).rev().collect(),
@@ -111,8 +111,8 @@ impl Interface {
             is_donated: false,
         };
         Self {
-            parameters: outline.parameters.iter().map(slot).collect(),
-            results: outline.results.iter().map(slot).collect(),
+            parameters: signature.parameters.iter().map(slot).collect(),
+            results: signature.results.iter().map(slot).collect(),
         }
     }
 }
@@ -164,7 +164,7 @@ impl Slot {
             Some(_) => {
                 let text = sharding.map(Sharding::to_string).unwrap_or_default();
                 return Err(Error::input(format!(
-                    "an array with the sharding {text} is no part of a whole array"
+                    "an array with the sharding {text} is not a part of a whole array"
                 ))
                 .with_help(
                     "give the entry's parameters and results tiled or replicated shardings",

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::outline::Grid;
+use super::signature::Grid;
 use crate::hlo::Signature;
 use crate::hlo::proto::xla_data::ShapeProto;
 use crate::support::error::{Error, Result};
@@ -83,7 +83,7 @@ impl FromStr for XlaFlag {
         let value = unquoted('"').or(unquoted('\'')).unwrap_or(value);
         match name.trim_start_matches('-') {
             "" => Err(Error::usage(format!(
-                "`{text}` is no XLA flag; write NAME=VALUE"
+                "`{text}` is not an XLA flag; write NAME=VALUE"
             ))),
             name => Ok(Self::new(name, value)),
         }

@@ -262,8 +262,10 @@ impl Plane {
     }
 
     fn instruction_started_by<'a>(&'a self, event: &'a Event) -> Option<&'a str> {
-        let is_end = name_of(&self.event_names, event.name_id).starts_with(END);
-        self.text_stat(event, "hlo_op").filter(|_| !is_end)
+        if name_of(&self.event_names, event.name_id).starts_with(END) {
+            return None;
+        }
+        self.text_stat(event, "hlo_op")
     }
 
     /// A text is stored in place, or once among the names of the statistics.

@@ -1,6 +1,6 @@
 //! Which backend serves which device.
 
-use super::cluster::Reach;
+use super::cluster::Deployment;
 use super::contract::Backend;
 use super::device::{Device, DeviceKind};
 use super::iree::IreeBackend;
@@ -12,27 +12,32 @@ use crate::components::Release;
 use crate::support::error::{Error, Result};
 
 /// Installs what may install itself, and loads nothing.
-pub fn find(device: &Device, reach: &Reach) -> Result<Box<dyn Backend>> {
-    match reach {
-        Reach::Simulated if !device.is_nvidia() => {
+pub fn find(device: &Device, deployment: &Deployment) -> Result<Box<dyn Backend>> {
+    match deployment {
+        Deployment::Simulated if !device.is_nvidia() => {
             return Err(
                 Error::usage(format!("--simulate needs an NVIDIA card, not {device}"))
                     .with_help("add --device cuda:0"),
             );
         }
-        Reach::Cluster(_) if !device.can_span_processes() => {
+        Deployment::Cluster(_) if !device.can_span_processes() => {
             return Err(Error::usage(format!("{device} cannot span processes"))
                 .with_help("use --device cpu, cuda or a jax: device"));
         }
         _ => {}
     }
     Ok(match &device.kind {
-        DeviceKind::Cpu => Box::new(JaxlibBackend::find(device, None, &Release::Active, reach)?),
+        DeviceKind::Cpu => Box::new(JaxlibBackend::find(
+            device,
+            None,
+            &Release::Active,
+            deployment,
+        )?),
         DeviceKind::PjrtCpu | DeviceKind::Cuda(_) | DeviceKind::Rocm(_) => {
-            Box::new(PjrtBackend::find(device, reach)?)
+            Box::new(PjrtBackend::find(device, deployment)?)
         }
         DeviceKind::Jax(card, release) => {
-            Box::new(JaxlibBackend::find(device, *card, release, reach)?)
+            Box::new(JaxlibBackend::find(device, *card, release, deployment)?)
         }
         DeviceKind::Iree(driver) => Box::new(IreeBackend::find(*driver)?),
         DeviceKind::Auto => {

@@ -24,7 +24,7 @@ pub(super) fn fetch(
     pins: &[Pin],
     staging: &Path,
     tree: &Path,
-    hold: &interrupt::Hold,
+    hold: &interrupt::SignalGuard,
 ) -> Result<Fetched> {
     let requirements = staging.join("requirements.txt");
     let wheels = staging.join("wheels");
@@ -106,7 +106,7 @@ pub(super) fn uv(folder: &Path) -> Command {
 pub(super) fn run(
     command: &mut Command,
     staging: &Path,
-    hold: &interrupt::Hold,
+    hold: &interrupt::SignalGuard,
 ) -> io::Result<Result<(), String>> {
     hold.check()?;
     // Gigabytes may not fit in the usual temporary folder.

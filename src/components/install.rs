@@ -46,7 +46,7 @@ pub fn install(component: Component, again: bool) -> Result<Found> {
 }
 
 /// Given a staging folder, puts a whole component into a tree that does not exist yet.
-type Fill<'a> = &'a dyn Fn(&Path, &Path, &interrupt::Hold) -> Result<()>;
+type Fill<'a> = &'a dyn Fn(&Path, &Path, &interrupt::SignalGuard) -> Result<()>;
 
 /// Makes the folder `root` in one step, unless it is there and not wanted `again`.
 pub(super) fn once(root: &Path, title: &str, again: bool, fill: Fill<'_>) -> Result<()> {
@@ -85,7 +85,7 @@ fn build(root: &Path, fill: Fill<'_>) -> Result<()> {
         .with_added_extension("partial");
     // Whatever is there was left by a process that was killed.
     let _ = std::fs::remove_dir_all(&area);
-    let hold = interrupt::Hold::new();
+    let hold = interrupt::SignalGuard::new();
     let result = std::fs::create_dir_all(&area)
         .and_then(|()| tempfile::tempdir_in(&area))
         .map_err(failed)
@@ -105,7 +105,12 @@ fn build(root: &Path, fill: Fill<'_>) -> Result<()> {
     result
 }
 
-fn fill(component: Component, staging: &Path, tree: &Path, hold: &interrupt::Hold) -> Result<()> {
+fn fill(
+    component: Component,
+    staging: &Path,
+    tree: &Path,
+    hold: &interrupt::SignalGuard,
+) -> Result<()> {
     let pins: Vec<Pin> = pins::of(component).collect();
     worker::stage(format!("downloading {}", component.title()));
     if let Fetched::Wheels(wheels) = download::fetch(&pins, staging, tree, hold)? {

@@ -211,7 +211,7 @@ fn install_for(
 ) -> Result<Python> {
     let root = release.root(python)?;
     let title = format!("jaxlib {}", release.number);
-    let fill = |staging: &Path, tree: &Path, hold: &interrupt::Hold| {
+    let fill = |staging: &Path, tree: &Path, hold: &interrupt::SignalGuard| {
         download_into(tree, &release.text, python, others, staging, hold)?;
         files::write_atomic(
             &tree.join(INSTALLED_BY),
@@ -233,7 +233,7 @@ fn download_into(
     python: &Python,
     others: &[Python],
     staging: &Path,
-    hold: &interrupt::Hold,
+    hold: &interrupt::SignalGuard,
 ) -> Result<()> {
     let listed = staging.join("requirements.txt");
     files::write_atomic(&listed, requirements.as_bytes())?;

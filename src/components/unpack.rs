@@ -23,7 +23,7 @@ pub(super) fn wheel(
     pins: &[Pin],
     tree: &Path,
     keep: impl Fn(&str) -> bool,
-    hold: &interrupt::Hold,
+    hold: &interrupt::SignalGuard,
 ) -> Result<()> {
     let name = path.file_name().unwrap_or_default().display();
     let broken =
@@ -77,7 +77,7 @@ fn save(
     member: &mut impl Read,
     target: &Path,
     mode: u32,
-    hold: &interrupt::Hold,
+    hold: &interrupt::SignalGuard,
 ) -> io::Result<()> {
     const BLOCK: usize = 1 << 20;
     target.parent().map_or(Ok(()), std::fs::create_dir_all)?;
@@ -126,7 +126,7 @@ mod tests {
                 &[pin],
                 &folder.path().join("tree"),
                 |_| true,
-                &interrupt::Hold::new(),
+                &interrupt::SignalGuard::new(),
             ),
             folder,
         )

@@ -49,7 +49,7 @@ impl Baseline {
         let help = "`xlatool migrate PATH --check --format json` writes a baseline";
         let source = Source::read(path).map_err(|error| error.with_help(help))?;
         let calls: Vec<Accepted> = serde_json::from_slice(source.bytes()).map_err(|error| {
-            Error::input(format!("{} is no baseline: {error}", path.display())).with_help(help)
+            Error::input(format!("{} is not a baseline: {error}", path.display())).with_help(help)
         })?;
         let mut counts = BTreeMap::new();
         for call in calls {

@@ -1,9 +1,9 @@
 //! One run from files to a verdict: what `xlatool run` does.
 
-use super::checks::{Checks, Subject, Verdict};
+use super::checks::{Checks, FinishedRun, Verdict};
 use super::trial::Trial;
 use super::{memory, profile};
-use crate::backends::cluster::{Reach, ReachRequest};
+use crate::backends::cluster::{Deployment, DeploymentRequest};
 use crate::backends::device::Device;
 use crate::exec::placement::Placement;
 use crate::exec::timing::timed;
@@ -16,7 +16,7 @@ pub struct CheckedRun<'a> {
     pub devices: Vec<Device>,
     pub inputs: &'a Inputs,
     pub options: RunOptions,
-    pub reach: ReachRequest,
+    pub deployment: DeploymentRequest,
     /// How many executions to profile.
     pub profile: Option<usize>,
     pub checks: Checks<'a>,
@@ -38,20 +38,21 @@ impl CheckedRun<'_> {
             && matches!(&chain[..], [program] if program.has_captured_arguments());
         self.checks.refuse_idle_tolerance(is_replay)?;
         let options = &mut self.options;
-        options.reach = self.reach.settle(
-            chain[0].outline.grid.devices(),
+        options.deployment = self.deployment.settle(
+            chain[0].signature.grid.devices(),
             &self.devices[0],
             options.timeout,
         )?;
         // The nodes of a cluster meet once, so there the profile is part of the run.
-        options.profile = self.profile.is_some() && matches!(options.reach, Reach::Cluster(_));
+        options.profile =
+            self.profile.is_some() && matches!(options.deployment, Deployment::Cluster(_));
         let inputs = Inputs {
             is_checked: self.checks.has_any(),
             ..self.inputs.clone()
         };
         let arguments = timed(&mut load_ms, || inputs.resolve(&chain))?;
-        let explain = |error| match (&chain[..], &options.reach) {
-            ([program], Reach::Here) => {
+        let explain = |error| match (&chain[..], &options.deployment) {
+            ([program], Deployment::Here) => {
                 memory::explain_exhaustion(error, program, &self.devices[0], options)
             }
             _ => error,
@@ -61,7 +62,7 @@ impl CheckedRun<'_> {
             devices,
             placements,
         } = exec::run_placed(&chain, &self.devices, &arguments, options).map_err(explain)?;
-        if matches!(&options.reach, Reach::Cluster(cluster) if cluster.id != 0) {
+        if matches!(&options.deployment, Deployment::Cluster(cluster) if cluster.id != 0) {
             return Ok(None);
         }
         let first = &mut outcome.stages[0];
@@ -75,7 +76,7 @@ impl CheckedRun<'_> {
             };
             first.profile = Some(profile::explain(&trial, executions, first)?);
         }
-        let verdict = self.checks.judge(&Subject {
+        let verdict = self.checks.judge(&FinishedRun {
             chain: &chain,
             devices: &devices,
             arguments: &arguments,

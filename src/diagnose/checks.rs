@@ -29,7 +29,7 @@ pub struct Checks<'a> {
 }
 
 /// A finished run.
-pub(super) struct Subject<'a> {
+pub(super) struct FinishedRun<'a> {
     pub chain: &'a [Program],
     pub devices: &'a [Device],
     pub arguments: &'a [Tensor],
@@ -77,7 +77,7 @@ impl Checks<'_> {
         )
     }
 
-    pub(super) fn judge(&self, run: &Subject<'_>) -> Result<Verdict> {
+    pub(super) fn judge(&self, run: &FinishedRun<'_>) -> Result<Verdict> {
         let mut verdict = Verdict::default();
         let arrays: Vec<_> = run.outcome.arrays().collect();
         for (index, want) in self.expected.arrays(&arrays)? {
@@ -95,7 +95,7 @@ impl Checks<'_> {
         Ok(verdict)
     }
 
-    fn find(&self, asked: NonFinite, run: &Subject<'_>) -> Result<Vec<Error>> {
+    fn find(&self, asked: NonFinite, run: &FinishedRun<'_>) -> Result<Vec<Error>> {
         let first_with = |sought| {
             run.outcome
                 .results
@@ -136,7 +136,7 @@ impl Checks<'_> {
         &self,
         sought: NonFinite,
         with_other: Option<usize>,
-        run: &Subject<'_>,
+        run: &FinishedRun<'_>,
     ) -> Result<Vec<Error>> {
         // An overflow mostly arrives as a NaN, by `inf - inf` or `0 * inf`.
         if let (NonFinite::Inf, Some(result)) = (sought, with_other) {
@@ -163,7 +163,7 @@ impl Checks<'_> {
         Ok(Vec::new())
     }
 
-    fn against_recorded(&self, verdict: &mut Verdict, run: &Subject<'_>) -> Result<()> {
+    fn against_recorded(&self, verdict: &mut Verdict, run: &FinishedRun<'_>) -> Result<()> {
         let program = &run.chain[0];
         let Some(wanted) = program.recorded_results()? else {
             let reason = program
@@ -200,7 +200,7 @@ impl Checks<'_> {
     fn against_reference(
         &self,
         verdict: &mut Verdict,
-        run: &Subject<'_>,
+        run: &FinishedRun<'_>,
         reference: &Reference,
     ) -> Result<()> {
         let devices = Vec::from_iter(run.devices.iter().map(|tested| reference.device(tested)));
@@ -297,14 +297,14 @@ impl Checks<'_> {
     }
 }
 
-impl Subject<'_> {
+impl FinishedRun<'_> {
     fn result_name(&self, result: usize) -> String {
         let name = self.outcome.arrays().nth(result);
         name.map(|(name, _)| name.to_string()).unwrap_or_default()
     }
 }
 
-fn trace(run: &Subject<'_>, symptom: &Symptom, result: usize) -> Result<Option<Culprit>> {
+fn trace(run: &FinishedRun<'_>, symptom: &Symptom, result: usize) -> Result<Option<Culprit>> {
     let [program] = run.chain else {
         return Err(Error::usage(
             "--localize, --find-nan and --find-inf take one module at a time",

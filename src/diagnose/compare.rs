@@ -127,8 +127,10 @@ impl Ratio {
         let freedom = kept.len().saturating_sub(1).max(1);
         let reach = student_99(freedom) * (squares / (kept.len() * freedom) as f64).sqrt();
         let median = |side: usize| {
-            crate::exec::timing::Spread::of(&Vec::from_iter(times.iter().map(|round| round[side])))
-                .median
+            crate::exec::timing::TimeStatistics::of(&Vec::from_iter(
+                times.iter().map(|round| round[side]),
+            ))
+            .median
         };
         // With two or three rounds, Student's interval has no end. No ratio lies so far beyond all
         // of the rounds.

@@ -54,7 +54,7 @@ impl Equivalence {
             Ok((
                 evaluator.program(&chain[0], &inputs)?,
                 inputs,
-                chain[0].outline.grid,
+                chain[0].signature.grid,
             ))
         };
         let (expected, inputs, grid) =

@@ -196,7 +196,7 @@ impl OpenExport<'_> {
 
 /// For each parameter, the number of shards along each dimension.
 fn shard_counts(program: &Program) -> Result<Vec<Vec<usize>>> {
-    if program.outline.grid.partitions == 1 {
+    if program.signature.grid.partitions == 1 {
         return Ok(Vec::new());
     }
     let module = program.module()?;

@@ -11,11 +11,11 @@ pub fn shared_arguments(old: &Program, new: &Program, inputs: &Inputs) -> Result
     let is_shared = |port: &Port| !(port.is_jax_constant && new.has_captured_arguments());
     let [ours, theirs] = [old, new].map(|program| {
         let ports = program
-            .outline
+            .signature
             .parameters
             .iter()
             .filter(|port| is_shared(port));
-        Vec::from_iter(ports.map(|port| port.whole(program.outline.grid)))
+        Vec::from_iter(ports.map(|port| port.whole(program.signature.grid)))
     });
     let [old_file, new_file] = [old, new].map(|program| program.source.name());
     let unlike = |message| {
@@ -57,11 +57,11 @@ pub fn shared_arguments(old: &Program, new: &Program, inputs: &Inputs) -> Result
     if theirs.iter().zip(&order).any(is_new_constant) {
         inputs.resolve(std::slice::from_ref(new))?;
     }
-    let shared = arguments.iter().zip(&old.outline.parameters);
+    let shared = arguments.iter().zip(&old.signature.parameters);
     let shared = Vec::from_iter(shared.filter(|(_, port)| is_shared(port)));
     let mut paired = order.iter().map(|&index| shared[index].0);
     let own = new.recorded_arguments()?;
-    let ports = new.outline.parameters.iter().enumerate();
+    let ports = new.signature.parameters.iter().enumerate();
     let reordered = ports.filter_map(|(index, port)| match is_shared(port) {
         true => paired.next().cloned(),
         false => own.get(index).cloned(),

@@ -177,7 +177,7 @@ impl TraceNotes {
         let source = Source::read(path)?;
         let refuse = |why: String| {
             Error::input(format!(
-                "{} is no profile of this xlatool: {why}",
+                "{} is not a profile of this xlatool: {why}",
                 source.name()
             ))
             .with_help("`xlatool run --profile TRACE.json` writes one")

@@ -102,7 +102,7 @@ fn op_by_op(program: &Program, precision: Precision) -> Result<Program> {
 }
 
 pub(super) fn on_one_device(program: &Program) -> Result<Module> {
-    if program.outline.grid.is_per_partition {
+    if program.signature.grid.is_per_partition {
         return Err(Error::input("the module is partitioned already")
             .with_help("give the module from before partitioning, or a device as the reference"));
     }

@@ -29,7 +29,7 @@ pub fn estimate_on(
         Error::usage(format!("the speed of {} is not known", target.title()))
             .with_help(format!("name the nearest of {}", names.join(", ")))
     })?;
-    let machines = topology.unwrap_or(Topology::holding(program.outline.grid.devices()));
+    let machines = topology.unwrap_or(Topology::holding(program.signature.grid.devices()));
     let module = program.module()?;
     let header = &module.header;
     if header.is_scheduled && header.frontend_attributes.contains_key(GPU_COMPILER_MARK) {

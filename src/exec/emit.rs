@@ -184,7 +184,7 @@ impl<'a> Compilation<'a> {
     fn optimized_text(&self, built: &Built) -> Result<String> {
         let mut module = built.executable.optimized_module()?;
         // jaxlib gives the module without its configuration.
-        let grid = self.plan.program.outline.grid;
+        let grid = self.plan.program.signature.grid;
         module.header.replica_count = grid.replicas as i64;
         module.header.num_partitions = grid.partitions as i64;
         if grid.partitions > 1 {
@@ -214,7 +214,7 @@ impl<'a> Compilation<'a> {
             ..self.options.clone()
         };
         self.with_built(&options, |session, _, built, compile_ms| {
-            let outline = &self.plan.program.outline;
+            let signature = &self.plan.program.signature;
             let mut cost = built.executable.costs()?;
             let memory = built.executable.memory_use()?;
             let interface = built.executable.interface();
@@ -233,20 +233,20 @@ impl<'a> Compilation<'a> {
             // The figures for each operand are of the last instruction only.
             cost.retain(|name, _| !name.contains('{'));
             Ok(CompileReport {
-                module: outline.name.clone(),
+                module: signature.name.clone(),
                 device: session.machine.device.clone(),
                 plugin: session.machine.plugin.clone(),
-                replicas: outline.grid.replicas,
-                partitions: outline.grid.partitions,
+                replicas: signature.grid.replicas,
+                partitions: signature.grid.partitions,
                 compile_ms,
                 cost,
                 memory,
                 parameters: report::arrays(
-                    &outline.parameters,
+                    &signature.parameters,
                     &interface.parameters,
-                    outline.grid,
+                    signature.grid,
                 ),
-                outputs: report::arrays(&outline.results, &interface.results, outline.grid),
+                outputs: report::arrays(&signature.results, &interface.results, signature.grid),
             })
         })
     }

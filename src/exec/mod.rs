@@ -19,7 +19,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::backends::cluster::Reach;
+use crate::backends::cluster::Deployment;
 use crate::backends::device::Device;
 use crate::hlo::Module;
 use crate::source::Source;
@@ -60,7 +60,7 @@ pub fn with_executable<T: Serialize + DeserializeOwned>(
     job: impl Fn(Call<'_>) -> Result<T>,
 ) -> Result<T> {
     run::check_chain(std::slice::from_ref(program), options)?;
-    let destination = Destination::Device(device, &Reach::Here);
+    let destination = Destination::Device(device, &Deployment::Here);
     let plan = plan::plan(program, destination, &options.build)?;
     run::call_plan(plan, options, job)
 }
@@ -96,7 +96,7 @@ pub fn run_placed(
 /// made of. It keeps the signature, donations, shardings and custom calls.
 pub fn replacement_text(module: &Module, original: &Source, device: &Device) -> Result<String> {
     let text = crate::stablehlo::from_hlo_like(module, original)?;
-    let backend = crate::backends::find(device, &Reach::Here)?;
+    let backend = crate::backends::find(device, &Deployment::Here)?;
     match backend.describe().stablehlo_version {
         Some(version) => Ok(lower::for_version(&text, version)?.into_owned()),
         None => Ok(text),

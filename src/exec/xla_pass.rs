@@ -292,7 +292,7 @@ impl Catalog {
     }
 
     fn check_runs_on(&self, program: &Program, pass: &str) -> Result<()> {
-        let grid = program.outline.grid;
+        let grid = program.signature.grid;
         let module = program.module()?;
         let uses_shardy = shardy::has_strings(&module) || shardy::is_beyond_gspmd(&module);
         let runs = |on: Partitioning| {

@@ -115,6 +115,14 @@ impl Instruction {
         }
     }
 
+    /// The body of a fusion, and `None` for any other instruction.
+    pub fn fused_computation(&self) -> Option<CompId> {
+        match self.opcode {
+            Opcode::Fusion => self.calls(),
+            _ => None,
+        }
+    }
+
     pub fn parameter(number: usize, shape: Shape) -> Self {
         Self::new(Opcode::Parameter, shape, []).with(attr::PARAMETER_NUMBER, number as i64)
     }

@@ -10,12 +10,12 @@ pub struct FloatFormat {
     exponent_bits: u32,
     mantissa_bits: u32,
     bias: i32,
-    specials: Specials,
+    specials: SpecialValues,
 }
 
 /// Which bit patterns are not ordinary numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Specials {
+enum SpecialValues {
     /// The top exponent holds the infinities and the NaNs.
     Ieee,
     /// No infinity; a magnitude of all ones is NaN.
@@ -32,21 +32,21 @@ impl FloatFormat {
     /// `None` unless `element` is a real floating-point type.
     pub fn of(element: ElementType) -> Option<Self> {
         let (exponent_bits, mantissa_bits, bias, specials) = match element {
-            ElementType::F64 => (11, 52, 1023, Specials::Ieee),
-            ElementType::F32 => (8, 23, 127, Specials::Ieee),
-            ElementType::BF16 => (8, 7, 127, Specials::Ieee),
-            ElementType::F16 => (5, 10, 15, Specials::Ieee),
-            ElementType::F8E5M2 => (5, 2, 15, Specials::Ieee),
-            ElementType::F8E4M3 => (4, 3, 7, Specials::Ieee),
-            ElementType::F8E3M4 => (3, 4, 3, Specials::Ieee),
-            ElementType::F8E4M3FN => (4, 3, 7, Specials::TopIsNan),
-            ElementType::F8E5M2FNUZ => (5, 2, 16, Specials::NegativeZeroIsNan),
-            ElementType::F8E4M3FNUZ => (4, 3, 8, Specials::NegativeZeroIsNan),
-            ElementType::F8E4M3B11FNUZ => (4, 3, 11, Specials::NegativeZeroIsNan),
-            ElementType::F8E8M0FNU => (8, 0, 127, Specials::PowersOfTwo),
-            ElementType::F6E3M2FN => (3, 2, 3, Specials::None),
-            ElementType::F6E2M3FN => (2, 3, 1, Specials::None),
-            ElementType::F4E2M1FN => (2, 1, 1, Specials::None),
+            ElementType::F64 => (11, 52, 1023, SpecialValues::Ieee),
+            ElementType::F32 => (8, 23, 127, SpecialValues::Ieee),
+            ElementType::BF16 => (8, 7, 127, SpecialValues::Ieee),
+            ElementType::F16 => (5, 10, 15, SpecialValues::Ieee),
+            ElementType::F8E5M2 => (5, 2, 15, SpecialValues::Ieee),
+            ElementType::F8E4M3 => (4, 3, 7, SpecialValues::Ieee),
+            ElementType::F8E3M4 => (3, 4, 3, SpecialValues::Ieee),
+            ElementType::F8E4M3FN => (4, 3, 7, SpecialValues::TopIsNan),
+            ElementType::F8E5M2FNUZ => (5, 2, 16, SpecialValues::NegativeZeroIsNan),
+            ElementType::F8E4M3FNUZ => (4, 3, 8, SpecialValues::NegativeZeroIsNan),
+            ElementType::F8E4M3B11FNUZ => (4, 3, 11, SpecialValues::NegativeZeroIsNan),
+            ElementType::F8E8M0FNU => (8, 0, 127, SpecialValues::PowersOfTwo),
+            ElementType::F6E3M2FN => (3, 2, 3, SpecialValues::None),
+            ElementType::F6E2M3FN => (2, 3, 1, SpecialValues::None),
+            ElementType::F4E2M1FN => (2, 1, 1, SpecialValues::None),
             _ => return None,
         };
         Some(Self {
@@ -67,7 +67,7 @@ impl FloatFormat {
     }
 
     pub fn has_infinity(self) -> bool {
-        self.specials == Specials::Ieee
+        self.specials == SpecialValues::Ieee
     }
 
     /// The largest finite value.
@@ -89,7 +89,7 @@ impl FloatFormat {
             _ => {}
         }
         let magnitude = bits & (self.sign_bit() - 1);
-        if self.specials == Specials::PowersOfTwo {
+        if self.specials == SpecialValues::PowersOfTwo {
             return if magnitude > self.max_magnitude() {
                 f64::NAN
             } else {
@@ -105,7 +105,7 @@ impl FloatFormat {
             } else {
                 f64::NAN
             }
-        } else if negative && magnitude == 0 && self.specials == Specials::NegativeZeroIsNan {
+        } else if negative && magnitude == 0 && self.specials == SpecialValues::NegativeZeroIsNan {
             f64::NAN
         } else {
             let significand = if exponent == 0 {
@@ -135,14 +135,14 @@ impl FloatFormat {
         let max = self.max_magnitude();
         let magnitude = self.rounded_magnitude(value);
         match self.specials {
-            Specials::Ieee if value.is_nan() => sign | (max + 1) | self.implicit_one() >> 1,
-            Specials::Ieee | Specials::TopIsNan => sign | magnitude.min(max + 1),
-            Specials::NegativeZeroIsNan if magnitude > max => self.sign_bit(),
-            Specials::NegativeZeroIsNan if magnitude == 0 => 0,
-            Specials::None if value.is_nan() => sign ^ self.sign_bit(),
-            Specials::NegativeZeroIsNan | Specials::None => sign | magnitude.min(max),
-            Specials::PowersOfTwo if value > 0.0 => magnitude.min(max + 1),
-            Specials::PowersOfTwo => max + 1,
+            SpecialValues::Ieee if value.is_nan() => sign | (max + 1) | self.implicit_one() >> 1,
+            SpecialValues::Ieee | SpecialValues::TopIsNan => sign | magnitude.min(max + 1),
+            SpecialValues::NegativeZeroIsNan if magnitude > max => self.sign_bit(),
+            SpecialValues::NegativeZeroIsNan if magnitude == 0 => 0,
+            SpecialValues::None if value.is_nan() => sign ^ self.sign_bit(),
+            SpecialValues::NegativeZeroIsNan | SpecialValues::None => sign | magnitude.min(max),
+            SpecialValues::PowersOfTwo if value > 0.0 => magnitude.min(max + 1),
+            SpecialValues::PowersOfTwo => max + 1,
         }
     }
 
@@ -158,7 +158,7 @@ impl FloatFormat {
         let bits = value.abs().to_bits();
         let exponent = (bits >> 52) as i32 - 1023 + self.bias;
         let significand = bits & ((1 << 52) - 1) | 1 << 52;
-        if self.specials == Specials::PowersOfTwo {
+        if self.specials == SpecialValues::PowersOfTwo {
             return if exponent < 0 {
                 0
             } else {
@@ -176,9 +176,9 @@ impl FloatFormat {
     fn max_magnitude(self) -> u64 {
         let all_ones = self.sign_bit() - 1;
         match self.specials {
-            Specials::Ieee => all_ones - self.implicit_one(),
-            Specials::TopIsNan | Specials::PowersOfTwo => all_ones - 1,
-            Specials::NegativeZeroIsNan | Specials::None => all_ones,
+            SpecialValues::Ieee => all_ones - self.implicit_one(),
+            SpecialValues::TopIsNan | SpecialValues::PowersOfTwo => all_ones - 1,
+            SpecialValues::NegativeZeroIsNan | SpecialValues::None => all_ones,
         }
     }
 
@@ -252,7 +252,7 @@ mod tests {
             }
             assert_eq!(
                 format.decode(format.encode(f64::NAN)).is_nan(),
-                format.specials != Specials::None,
+                format.specials != SpecialValues::None,
                 "{element:?}"
             );
         }

@@ -122,11 +122,8 @@ impl Conversion {
         module.set_entry(converted[&entry]);
         module.remove_unreachable();
         unshare_sealed(module);
-        if let Some(layout) = module
-            .header
-            .entry_layout
-            .as_mut()
-            .filter(|_| self.changes_signature)
+        if let Some(layout) = module.header.entry_layout.as_mut()
+            && self.changes_signature
         {
             layout
                 .parameters

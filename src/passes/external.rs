@@ -64,7 +64,7 @@ fn run(command: &str, input: &str, context: &Context) -> Result<String> {
             .stdin(given)
             .stdout(outputs[0].try_clone()?)
             .stderr(outputs[1].try_clone()?);
-        let status = worker::wait(&mut shell, context.timeout, &interrupt::Hold::new())?;
+        let status = worker::wait(&mut shell, context.timeout, &interrupt::SignalGuard::new())?;
         let mut contents = [Vec::new(), Vec::new()];
         for (file, content) in outputs.iter_mut().zip(&mut contents) {
             file.rewind()?;

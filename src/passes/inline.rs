@@ -17,9 +17,8 @@ const MOST_INSTRUCTIONS: u64 = 20_000_000;
 /// Leaves the calls that mean more than their bodies: see [`is_plain_call`].
 pub fn inline(module: &mut Module) -> Result<bool> {
     expand_all(module, &|module, instruction| {
-        instruction
-            .to_apply()
-            .filter(|_| is_plain_call(module, instruction))
+        let callee = instruction.to_apply()?;
+        is_plain_call(module, instruction).then_some(callee)
     })
 }
 
@@ -255,12 +254,15 @@ fn redirect_control(host: &mut Computation, expansions: &FxHashMap<InstrId, Expa
         let mut pending = host[id].control_predecessors().to_vec();
         let mut seen = std::collections::BTreeSet::new();
         while let Some(earlier) = pending.pop() {
-            match expansions.get(&earlier).filter(|_| seen.insert(earlier)) {
+            if !seen.insert(earlier) {
+                continue;
+            }
+            match expansions.get(&earlier) {
                 Some(expansion) if expansion.added.is_empty() => {
                     pending.extend(host[earlier].predecessors())
                 }
                 Some(expansion) => pending.extend(&expansion.added),
-                None => drop(seen.insert(earlier)),
+                None => {}
             }
         }
         let earlier: Vec<_> = seen

@@ -108,7 +108,7 @@ impl ForkServer {
         let length = (&server.control).read(&mut server.description).unwrap_or(0);
         server.description.truncate(length);
         let described: Value = serde_json::from_slice(&server.description)
-            .map_err(|_| unusable(format!("is no usable Python: {}", server.last_words())))?;
+            .map_err(|_| unusable(format!("is not a usable Python: {}", server.last_words())))?;
         server.commands[1] = described["executable"].as_str().unwrap_or_default().into();
         Ok(server)
     }

@@ -254,22 +254,22 @@ fn is_foreign(name: &str) -> bool {
 
 /// What stands between a module's text and a compiler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
+pub enum Incompatibility {
     /// Ops of other dialects, of which a compiler may know some.
     ForeignOps,
     Quantized,
     Elided,
 }
 
-pub fn obstacle(text: &str) -> Option<Obstacle> {
+pub fn incompatibility(text: &str) -> Option<Incompatibility> {
     let has = |sign| scan::find_outside_strings(text, sign).next().is_some();
     let resources = Resources::of(text);
     let lacks_values = resource_uses(text).any(|(_, name)| resources.get(name).is_none());
     if lacks_values || has("opaque<") {
-        return Some(Obstacle::Elided);
+        return Some(Incompatibility::Elided);
     }
     if has("!quant.") {
-        return Some(Obstacle::Quantized);
+        return Some(Incompatibility::Quantized);
     }
     let code = &text[..resources.start.unwrap_or(text.len())];
     let mut previous = "";
@@ -289,5 +289,5 @@ pub fn obstacle(text: &str) -> Option<Obstacle> {
     };
     syntax::tokens(code)
         .any(is_foreign_op)
-        .then_some(Obstacle::ForeignOps)
+        .then_some(Incompatibility::ForeignOps)
 }

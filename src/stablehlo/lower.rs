@@ -191,8 +191,11 @@ fn expansion(
     expander: Expander,
 ) -> Result<String> {
     let shape = convert::shape_of(ty).filter(|shape| shape.is_array() && !shape.is_unbounded());
-    let shape = shape
-        .ok_or_else(|| Error::input(format!("the plugin lacks it, and {ty} is no type of HLO")))?;
+    let shape = shape.ok_or_else(|| {
+        Error::input(format!(
+            "the plugin lacks it, and {ty} is not a type of HLO"
+        ))
+    })?;
     let mut body = Computation::new(name);
     let count = if let Arity::Fixed(count) = opcode.arity() {
         count

@@ -34,7 +34,7 @@ mod tree;
 use std::borrow::Cow;
 
 pub use convert::shape_of;
-pub use dialects::{Obstacle, obstacle};
+pub use dialects::{Incompatibility, incompatibility};
 pub use dimensions::{SIZE_NOT_ALLOWED, SymbolicShapes};
 pub use exported::Exported;
 pub use faults::avoid_folding_faults;

@@ -12,14 +12,14 @@ static HOLDS: Mutex<(usize, Vec<(Signal, SigAction)>)> = Mutex::new((0, Vec::new
 
 /// While one exists, a signal to end is only noted; it takes effect when the last one is dropped.
 /// Make it before the temporary file, so that it is dropped after it.
-pub struct Hold(());
+pub struct SignalGuard(());
 
 /// Whether a signal to end has come, and is being held back.
 pub fn is_pending() -> bool {
     PENDING.load(Ordering::Relaxed) != 0
 }
 
-impl Hold {
+impl SignalGuard {
     #[expect(clippy::new_without_default, reason = "making one changes the process")]
     pub fn new() -> Self {
         extern "C" fn note(signal: libc::c_int) {
@@ -56,7 +56,7 @@ impl Hold {
     }
 }
 
-impl Drop for Hold {
+impl Drop for SignalGuard {
     fn drop(&mut self) {
         let (count, replaced) = &mut *HOLDS.lock().unwrap_or_else(PoisonError::into_inner);
         *count -= 1;

@@ -189,7 +189,7 @@ fn unzip(name: &str, file: &Storage) -> Result<Vec<(String, StoredArray)>> {
         let key = String::from_utf8_lossy(member.name_raw()).into_owned();
         let Some(key) = key.strip_suffix(".npy") else {
             return Err(Error::input(format!(
-                "{name} is no npz file: it holds `{}`",
+                "{name} is not an npz file: it holds `{}`",
                 clip(&key, 100).escape_debug()
             ))
             .with_help("save the arrays with `numpy.savez` or as safetensors"));

@@ -175,7 +175,7 @@ fn element_of(descr: &str) -> Result<(ElementType, bool)> {
             .map(|&(_, element)| (element, false))
             .ok_or_else(|| {
                 Error::input(format!(
-                    "its dtype `{}` is no XLA element type",
+                    "its dtype `{}` is not an XLA element type",
                     clip(descr, 40).escape_debug()
                 ))
             }),

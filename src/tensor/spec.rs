@@ -234,11 +234,11 @@ fn parse_type(text: &str) -> Result<(ElementType, Vec<usize>), String> {
     let element = element_from_name(name).ok_or_else(|| {
         let near = closest(name, ElementType::ALL.iter().map(|element| element.name()));
         let hint = near.map_or_else(String::new, |near| format!("; did you mean `{near}`?"));
-        format!("`{}` is no element type{hint}", clip(name, 40))
+        format!("`{}` is not an element type{hint}", clip(name, 40))
     })?;
     let dim = |dim: &&str| {
         dim.parse()
-            .map_err(|_| format!("`{}` is no dimension", clip(dim, 40)))
+            .map_err(|_| format!("`{}` is not a dimension", clip(dim, 40)))
     };
     Ok((element, dims.iter().map(dim).collect::<Result<_, _>>()?))
 }

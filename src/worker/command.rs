@@ -35,7 +35,7 @@ pub fn stop(child: &mut Child) -> io::Result<()> {
 pub fn wait(
     command: &mut Command,
     timeout: Option<Duration>,
-    hold: &interrupt::Hold,
+    hold: &interrupt::SignalGuard,
 ) -> io::Result<Option<ExitStatus>> {
     let mut child = command.spawn()?;
     let start = Instant::now();
@@ -62,7 +62,8 @@ pub fn run_quietly(command: &mut Command) -> io::Result<(ExitStatus, String)> {
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(log.try_clone()?);
-    let status = wait(command, None, &interrupt::Hold::new())?.ok_or(io::ErrorKind::TimedOut)?;
+    let status =
+        wait(command, None, &interrupt::SignalGuard::new())?.ok_or(io::ErrorKind::TimedOut)?;
     let mut said = Vec::new();
     log.rewind()?;
     log.read_to_end(&mut said)?;

@@ -65,7 +65,7 @@ fn a_baseline_accepts_only_its_own_calls() {
     );
     line(&folder, "migrate m --check --baseline m/b.hlo")
         .exits(1)
-        .says("is no baseline");
+        .says("is not a baseline");
 }
 
 #[test]

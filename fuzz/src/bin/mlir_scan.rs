@@ -5,7 +5,7 @@ use xlatool::stablehlo::scan::{self, Aliases, Dictionary};
 use xlatool::stablehlo::{self, Type};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    _ = stablehlo::obstacle(text);
+    _ = stablehlo::incompatibility(text);
     _ = stablehlo::lower(text, [1, 9, 0], &|_| Ok(()));
     _ = stablehlo::avoid_folding_faults(text);
     let aliases = Aliases::new(text);

@@ -116,7 +116,7 @@ impl Baseline {
         let source = Source::read(path).map_err(|error| error.with_help(MAKE_ONE))?;
         let wrong = |error| {
             Error::input(format!(
-                "{} is no baseline of a capture: {error}",
+                "{} is not a baseline of a capture: {error}",
                 path.display()
             ))
             .with_help(MAKE_ONE)
@@ -148,7 +148,7 @@ impl Baseline {
             return Ok(());
         }
         let message = format!(
-            "{} is no baseline of a capture, and would be lost",
+            "{} is not a baseline of a capture, and would be lost",
             path.display()
         );
         Err(Error::usage(message).with_help("give --baseline another name"))

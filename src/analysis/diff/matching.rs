@@ -20,7 +20,7 @@ pub(super) struct Side<'a> {
 
 /// What two neighbours of a match must share to be matched too.
 #[derive(Clone, Copy, PartialEq)]
-enum Likeness {
+enum MatchCriterion {
     Attributes,
     Opcode,
     PlaceOnly,
@@ -44,11 +44,11 @@ impl<'a> Side<'a> {
         ids.iter().copied().filter(|&id| self.partner(id).is_none())
     }
 
-    fn key(&self, id: InstrId, likeness: Likeness) -> u64 {
+    fn key(&self, id: InstrId, likeness: MatchCriterion) -> u64 {
         match likeness {
-            Likeness::Attributes => self.hashes[id.index()].own,
-            Likeness::Opcode => self.computation[id].opcode as u64,
-            Likeness::PlaceOnly => 0,
+            MatchCriterion::Attributes => self.hashes[id.index()].own,
+            MatchCriterion::Opcode => self.computation[id].opcode as u64,
+            MatchCriterion::PlaceOnly => 0,
         }
     }
 }
@@ -73,10 +73,14 @@ pub(super) fn find_partners<'a>(old: &mut Side<'a>, new: &mut Side<'a>) {
         matcher.old.computation.root(),
         matcher.new.computation.root(),
     );
-    for likeness in [Likeness::Attributes, Likeness::Opcode, Likeness::PlaceOnly] {
+    for likeness in [
+        MatchCriterion::Attributes,
+        MatchCriterion::Opcode,
+        MatchCriterion::PlaceOnly,
+    ] {
         matcher.try_match(roots, likeness);
         matcher.spread_from_all(likeness);
-        if likeness == Likeness::Attributes {
+        if likeness == MatchCriterion::Attributes {
             matcher.match_singled_out(|side, id| Some(side.hashes[id.index()].own));
             matcher.spread(likeness);
         }
@@ -106,7 +110,7 @@ fn singled_out<K: Hash + Eq>(
 }
 
 impl Matcher<'_, '_> {
-    fn try_match(&mut self, (old, new): (InstrId, InstrId), likeness: Likeness) {
+    fn try_match(&mut self, (old, new): (InstrId, InstrId), likeness: MatchCriterion) {
         let are_free = self.old.partner(old).is_none() && self.new.partner(new).is_none();
         if are_free && self.old.key(old, likeness) == self.new.key(new, likeness) {
             (
@@ -124,11 +128,11 @@ impl Matcher<'_, '_> {
                 .filter_map(move |id| Some((id, key(side, id)?)))
         });
         for pair in singled_out(old, new) {
-            self.try_match(pair, Likeness::PlaceOnly);
+            self.try_match(pair, MatchCriterion::PlaceOnly);
         }
     }
 
-    fn spread_from_all(&mut self, likeness: Likeness) {
+    fn spread_from_all(&mut self, likeness: MatchCriterion) {
         self.fresh = self
             .old
             .computation
@@ -140,25 +144,27 @@ impl Matcher<'_, '_> {
     }
 
     /// After each loose match, all the exact ones that follow from it come first.
-    fn spread(&mut self, likeness: Likeness) {
+    fn spread(&mut self, likeness: MatchCriterion) {
         let mut waiting = std::mem::take(&mut self.fresh);
         while let Some(pair) = waiting.pop() {
             self.match_neighbours(pair, likeness);
             while let Some(pair) = self.fresh.pop() {
-                self.match_neighbours(pair, Likeness::Attributes);
-                waiting.extend((likeness != Likeness::Attributes).then_some(pair));
+                self.match_neighbours(pair, MatchCriterion::Attributes);
+                waiting.extend((likeness != MatchCriterion::Attributes).then_some(pair));
             }
         }
     }
 
-    fn match_neighbours(&mut self, (old, new): (InstrId, InstrId), likeness: Likeness) {
+    fn match_neighbours(&mut self, (old, new): (InstrId, InstrId), likeness: MatchCriterion) {
         let before = self.old.computation;
         let after = self.new.computation;
         for pair in before[old].predecessors().zip(after[new].predecessors()) {
             self.try_match(pair, likeness);
         }
         // Users have no positions, so only their likeness can tell them apart.
-        if likeness != Likeness::PlaceOnly && self.old.free(&self.old.users[old]).next().is_some() {
+        if likeness != MatchCriterion::PlaceOnly
+            && self.old.free(&self.old.users[old]).next().is_some()
+        {
             let [old, new] = [(&*self.old, old), (&*self.new, new)].map(|(side, id)| {
                 side.free(&side.users[id])
                     .map(move |user| (user, side.key(user, likeness)))
@@ -186,9 +192,9 @@ impl Matcher<'_, '_> {
             while self.old.partner(old).is_none()
                 && let Some(new) = candidates.pop()
             {
-                self.try_match((old, new), Likeness::Attributes);
+                self.try_match((old, new), MatchCriterion::Attributes);
             }
-            self.spread(Likeness::Attributes);
+            self.spread(MatchCriterion::Attributes);
         }
     }
 }

@@ -292,10 +292,10 @@ fn describe(attr: Attr, before: &Instruction, after: &Instruction) -> String {
             differing.count() + 1
         ))
     };
-    let literals = before
-        .literal()
-        .zip(after.literal())
-        .filter(|_| attr == Attr::Literal);
+    let literals = match attr {
+        Attr::Literal => before.literal().zip(after.literal()),
+        _ => None,
+    };
     literals
         .and_then(|(was, is)| elements(was, is))
         .unwrap_or_else(|| attr.name().to_owned())

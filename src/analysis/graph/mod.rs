@@ -120,10 +120,10 @@ pub fn dot(module: &Module, top: CompId, times: &Times) -> String {
                 };
                 let _ = writeln!(out, "    {} -> {}{style};", node(id, input), node(id, each));
             }
-            for callee in instruction
-                .callees()
-                .filter(|_| folded(module, instruction).is_none())
-            {
+            if folded(module, instruction).is_some() {
+                continue;
+            }
+            for callee in instruction.callees() {
                 is_drawn[callee.index()] = true;
                 let _ = writeln!(
                     calls,
@@ -239,9 +239,10 @@ fn page_computation(
 
 /// The opcode of a reducer that is one operation on its parameters, which a word can stand for.
 fn folded(module: &Module, instruction: &Instruction) -> Option<Opcode> {
-    let reducer = &module[instruction
-        .to_apply()
-        .filter(|_| instruction.opcode != Opcode::Call)?];
+    if instruction.opcode == Opcode::Call {
+        return None;
+    }
+    let reducer = &module[instruction.to_apply()?];
     let root = &reducer[reducer.root()];
     (reducer.ids().len() == 3
         && root.opcode.is_commutative()

@@ -193,7 +193,7 @@ impl<'m> Walk<'m> {
                 false => named_scopes(&scope),
             },
             backward: !is_argument && scope.contains("transpose("),
-            source: provenance.source.filter(|_| !is_argument),
+            source: if is_argument { None } else { provenance.source },
             bytes: arrays.fold(0, |sum, array| array.byte_size().saturating_add(sum)),
             flops: cost.flops,
             ms: ms.unwrap_or(0.0),

@@ -157,9 +157,7 @@ impl<'a> Costs<'a> {
             .iter()
             .map(|&id| &computation[id].shape)
             .collect();
-        let fused = instruction
-            .calls()
-            .filter(|_| instruction.opcode == Opcode::Fusion);
+        let fused = instruction.fused_computation();
         Cost {
             bytes: fused.map_or_else(
                 || traffic(instruction, &operands),

@@ -28,7 +28,10 @@ pub(super) fn useful_result_bytes(call: &Instruction) -> u64 {
 
 /// Their product is its flops. `None` for a call that is not known.
 pub(super) fn factors(call: &Instruction, operands: &[&Shape]) -> Option<Vec<u64>> {
-    let target = Some(call.custom_call_target()).filter(|_| is_library_call(call))?;
+    if !is_library_call(call) {
+        return None;
+    }
+    let target = call.custom_call_target();
     let result = *call.shape.leaves().first()?;
     let (&first, &second) = operands.first().zip(operands.get(1))?;
     let size = |shape: &Shape, axis: i64| {

@@ -55,7 +55,7 @@ pub struct Inspection {
     pub elided_constants: usize,
     /// Loops whose bodies count once, for want of a trip count.
     pub unknown_loops: usize,
-    pub costliest: Vec<Costly>,
+    pub costliest: Vec<CostlyInstruction>,
     pub custom_calls: Vec<CustomCall>,
     pub collectives: Vec<Collective>,
 }
@@ -69,7 +69,7 @@ pub struct Array {
 }
 
 #[derive(Serialize)]
-pub struct Costly {
+pub struct CostlyInstruction {
     pub name: String,
     pub computation: String,
     pub opcode: String,
@@ -262,7 +262,7 @@ fn histogram(module: &Module) -> Vec<(String, usize)> {
     .collect()
 }
 
-fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<Costly> {
+fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<CostlyInstruction> {
     let mut all = Vec::new();
     for (id, computation) in module.computations() {
         let each = computation
@@ -276,7 +276,7 @@ fn most_costly(module: &Module, costs: &Costs<'_>, count: usize) -> Vec<Costly> 
     let origins = Origins::new(module);
     let describe = |(cost, id, at, instruction): (Cost, crate::hlo::CompId, _, &Instruction)| {
         let metadata = instruction.metadata();
-        Costly {
+        CostlyInstruction {
             name: instruction.name().to_owned(),
             computation: module[id].name.clone(),
             opcode: instruction.opcode_name().to_owned(),

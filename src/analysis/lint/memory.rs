@@ -52,10 +52,10 @@ pub(super) fn donation(module: &Module) -> Option<Finding> {
         }
     }
     let saved_bytes: u64 = updates.iter().map(|(bytes, ..)| bytes).sum();
-    let &(_, argument, result) = updates
-        .iter()
-        .max()
-        .filter(|_| saved_bytes >= LEAST_DONATED)?;
+    if saved_bytes < LEAST_DONATED {
+        return None;
+    }
+    let &(_, argument, result) = updates.iter().max()?;
     let name = entry[argument]
         .metadata()
         .map(|each| &*each.op_name)

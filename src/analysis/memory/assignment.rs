@@ -71,7 +71,7 @@ pub fn from_text(text: &str, module: &Module) -> Result<Vec<Allocation>> {
     let is_tpu = is_for_tpu(module);
     for line in text.split_inclusive('\n') {
         let unreadable = || {
-            Error::input("this is no line of a buffer assignment")
+            Error::input("this is not a line of a buffer assignment")
                 .with_label(start..start + line.trim_end().len(), "")
         };
         if line.starts_with("Total bytes used") {
@@ -81,10 +81,8 @@ pub fn from_text(text: &str, module: &Module) -> Result<Vec<Allocation>> {
             if !is_thread_local {
                 allocations.push(allocation(line, is_tpu).ok_or_else(unreadable)?);
             }
-        } else if let Some(rest) = line
-            .trim_start()
-            .strip_prefix("value: <")
-            .filter(|_| !is_thread_local)
+        } else if let Some(rest) = line.trim_start().strip_prefix("value: <")
+            && !is_thread_local
         {
             let values = &mut allocations.last_mut().ok_or_else(unreadable)?.values;
             values.push(value(rest).ok_or_else(unreadable)?);
@@ -186,10 +184,10 @@ pub fn from_proto(
     }
     let module = wire::children(bytes, MODULE).next().unwrap_or_default();
     let names = instruction_names(module);
-    let Some(assignment) = wire::children(bytes, ASSIGNMENT)
-        .next()
-        .filter(|_| !names.is_empty())
-    else {
+    if names.is_empty() {
+        return Ok(None);
+    }
+    let Some(assignment) = wire::children(bytes, ASSIGNMENT).next() else {
         return Ok(None);
     };
     let damaged = |why: String| Error::input(format!("the buffer assignment is damaged: {why}"));

@@ -172,10 +172,9 @@ impl Walk<'_> {
                         .flatten()
                     {
                         let root = enter(callee, &[operand(0).to_vec()], true)?;
-                        merge(
-                            &mut carried,
-                            root.iter().filter(|_| Some(callee) == instruction.body()),
-                        );
+                        if Some(callee) == instruction.body() {
+                            merge(&mut carried, root.iter());
+                        }
                     }
                     carried
                 }
@@ -195,10 +194,11 @@ impl Walk<'_> {
                         .callees()
                         .next()
                         .map(|callee| enter(callee, &arguments, false));
-                    let held = all()
-                        .flatten()
-                        .filter(|_| instruction.opcode == Opcode::AsyncStart);
-                    held.chain(root.transpose()?.unwrap_or_default()).collect()
+                    let root = root.transpose()?.unwrap_or_default();
+                    match instruction.opcode {
+                        Opcode::AsyncStart => all().flatten().chain(root).collect(),
+                        _ => root,
+                    }
                 }
                 // What such an instruction does not define, it passes on in order.
                 _ => all().flatten().collect(),
@@ -214,8 +214,12 @@ impl Walk<'_> {
                     .operands
                     .iter()
                     .flat_map(|id| &values[id.index()]);
-                let ended = read.chain(leaves.iter().filter(|_| is_control_flow(instruction)));
-                ended
+                let own = if is_control_flow(instruction) {
+                    &leaves[..]
+                } else {
+                    &[]
+                };
+                read.chain(own)
                     .flatten()
                     .for_each(|&span| self.spans[span].last = now);
             }

@@ -47,7 +47,7 @@ pub struct Usage {
     /// XLA computes some values twice to lower the peak, beyond what the program asks for.
     pub is_rematerialized: bool,
     /// Where the most is in use.
-    pub peak_at: Moment,
+    pub peak_at: PeakStep,
     /// Those that are live there, largest first.
     pub buffers: Vec<Buffer>,
     /// Arguments that a result of their shape could take the place of.
@@ -61,7 +61,7 @@ pub struct Usage {
 }
 
 #[derive(Serialize)]
-pub struct Moment {
+pub struct PeakStep {
     pub step: usize,
     pub steps: usize,
     pub live_bytes: u64,
@@ -186,7 +186,7 @@ impl Usage {
             host_bytes: total(&|each| each.space == Space::Host),
             on_chip_bytes: total(&|each| each.space == Space::Chip),
             is_rematerialized: steps.iter().any(|step| at(step).name().contains(".remat")),
-            peak_at: Moment {
+            peak_at: PeakStep {
                 step,
                 steps: steps.len(),
                 live_bytes,
@@ -249,10 +249,7 @@ fn sums(
 
 /// Backends wrap a lone copy in a fusion.
 fn is_copy(module: &Module, instruction: &hlo::Instruction) -> bool {
-    match instruction
-        .calls()
-        .filter(|_| instruction.opcode == Opcode::Fusion)
-    {
+    match instruction.fused_computation() {
         Some(callee) => {
             let opcodes = || module[callee].instructions().map(|(_, each)| each.opcode);
             let only_copies = opcodes()

@@ -4,24 +4,24 @@
 
 mod address;
 mod launchers;
+mod local_devices;
 mod node;
 mod rendezvous;
 mod request;
-mod share;
 
 use std::time::Duration;
 
 use crate::support::error::{Error, Fault, Result, clip};
+pub(super) use local_devices::LocalDevices;
 pub use node::Node;
-pub use request::{ReachRequest, note_lone_task};
-pub(super) use share::Share;
+pub use request::{DeploymentRequest, note_lone_task};
 
 /// Any text that the nodes of one job share, and no other job has.
 pub const JOB_KEY_VARIABLE: &str = "XLATOOL_JOB_KEY";
 
 /// Where a program's devices are.
 #[derive(Clone, Debug, Default)]
-pub enum Reach {
+pub enum Deployment {
     #[default]
     Here,
     Cluster(Cluster),

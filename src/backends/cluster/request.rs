@@ -3,33 +3,33 @@
 use std::time::Duration;
 
 use super::launchers::Launch;
-use super::{Cluster, JOB_KEY_VARIABLE, Reach};
+use super::{Cluster, Deployment, JOB_KEY_VARIABLE};
 use crate::backends::device::Device;
 use crate::support::error::{Error, Result};
 use crate::worker;
 
 /// What the user has said.
-pub struct ReachRequest {
+pub struct DeploymentRequest {
     pub num_nodes: Option<usize>,
     pub node_id: Option<usize>,
     pub coordinator: Option<String>,
     pub simulate: bool,
 }
 
-impl ReachRequest {
+impl DeploymentRequest {
     /// For a program that spans `devices` of the kind `device`.
     pub fn settle(
         &self,
         devices: usize,
         device: &Device,
         timeout: Option<Duration>,
-    ) -> Result<Reach> {
+    ) -> Result<Deployment> {
         if self.simulate {
             note_lone_task();
             worker::note(format!(
                 "note: one card stands for {devices}, so results and communication are not real"
             ));
-            return Ok(Reach::Simulated);
+            return Ok(Deployment::Simulated);
         }
         let is_asked =
             self.num_nodes.is_some() || self.node_id.is_some() || self.coordinator.is_some();
@@ -38,7 +38,7 @@ impl ReachRequest {
             // A launcher may as well start many runs of a program for one device.
             if devices == 1 || launch.nodes == 1 {
                 note_lone_task();
-                return Ok(Reach::Here);
+                return Ok(Deployment::Here);
             }
             check_fits(launch, devices, device)?;
         }
@@ -51,8 +51,8 @@ impl ReachRequest {
             .or(launch.as_ref().map(|launch| launch.nodes))
         {
             None if is_asked => return Err(lacking("--num-nodes")),
-            Some(1) if self.node_id.unwrap_or(0) == 0 => return Ok(Reach::Here),
-            None => return Ok(Reach::Here),
+            Some(1) if self.node_id.unwrap_or(0) == 0 => return Ok(Deployment::Here),
+            None => return Ok(Deployment::Here),
             Some(nodes) => nodes,
         };
         let id = self
@@ -85,7 +85,7 @@ impl ReachRequest {
             timeout,
         };
         cluster.check_devices(devices)?;
-        Ok(Reach::Cluster(cluster))
+        Ok(Deployment::Cluster(cluster))
     }
 }
 
@@ -102,7 +102,7 @@ pub fn note_lone_task() {
 }
 
 fn check_fits(launch: &Launch, devices: usize, device: &Device) -> Result<()> {
-    let (obstacle, fix) = if !device.can_span_processes() {
+    let (incompatibility, fix) = if !device.can_span_processes() {
         (
             format!("the device {device} cannot span processes"),
             "use --device cpu or cuda",
@@ -116,7 +116,7 @@ fn check_fits(launch: &Launch, devices: usize, device: &Device) -> Result<()> {
         return Ok(());
     };
     let (launcher, tasks) = (launch.launcher, launch.nodes);
-    let message = format!("{launcher} started {tasks} tasks, and {obstacle}");
+    let message = format!("{launcher} started {tasks} tasks, and {incompatibility}");
     Err(Error::usage(message).with_help(format!(
         "{fix}; with --num-nodes 1, each task runs the whole program alone"
     )))

@@ -13,8 +13,8 @@ use crate::backends::contract::{
 use crate::backends::host::Processor;
 use crate::backends::interface::Interface;
 use crate::backends::options::CompileOptions;
-use crate::backends::outline::{Grid, Outline, Port};
 use crate::backends::profile::Profile;
+use crate::backends::signature::{Grid, Port, ProgramSignature};
 use crate::backends::target::Target;
 use crate::backends::{Kernel, Start};
 use crate::components::{self, Component};
@@ -52,7 +52,7 @@ impl IreeBackend {
             takes_optimized: false,
             is_default: false,
             jaxlib_kernels: None,
-            reach: Default::default(),
+            deployment: Default::default(),
             stablehlo_version: None,
             schema: Default::default(),
         };
@@ -63,8 +63,8 @@ impl IreeBackend {
         }
     }
 
-    fn executable(&self, vmfb: Vec<u8>, outline: &Outline) -> Box<dyn Executable> {
-        let interface = Interface::plain(outline);
+    fn executable(&self, vmfb: Vec<u8>, signature: &ProgramSignature) -> Box<dyn Executable> {
+        let interface = Interface::plain(signature);
         Box::new(Vmfb {
             vmfb,
             driver: self.driver,
@@ -77,7 +77,7 @@ impl IreeBackend {
 }
 
 /// What a compiled module takes and gives.
-pub fn outline(vmfb: &[u8]) -> Result<Outline> {
+pub fn signature(vmfb: &[u8]) -> Result<ProgramSignature> {
     let VmfbSignature {
         function,
         parameters,
@@ -87,7 +87,7 @@ pub fn outline(vmfb: &[u8]) -> Result<Outline> {
         let port = |(index, (element, dims))| Port::new(format!("{stem}{index}"), element, dims);
         arrays.into_iter().enumerate().map(port).collect()
     };
-    Ok(Outline {
+    Ok(ProgramSignature {
         name: function,
         parameters: ports(parameters, "arg"),
         results: ports(results, "out"),
@@ -124,19 +124,19 @@ impl Backend for IreeBackend {
         )
     }
 
-    fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>> {
+    fn compile(&self, job: &Job, signature: &ProgramSignature) -> Result<Box<dyn Executable>> {
         let vmfb = compile(&String::from_utf8_lossy(&job.code), self.target)?;
-        Ok(self.executable(vmfb, outline))
+        Ok(self.executable(vmfb, signature))
     }
 
     fn load(
         &self,
         code: &[u8],
         _: &CompileOptions,
-        outline: &Outline,
+        signature: &ProgramSignature,
         _: &Interface,
     ) -> Result<Box<dyn Executable>> {
-        Ok(self.executable(code.to_vec(), outline))
+        Ok(self.executable(code.to_vec(), signature))
     }
 }
 

@@ -11,7 +11,7 @@ mod embedding;
 mod run;
 mod vmfb;
 
-pub use backend::{IreeBackend, outline};
+pub use backend::{IreeBackend, signature};
 pub use compile::compile;
 pub use driver::Driver;
 pub use run::{Execution, Repetitions, run};

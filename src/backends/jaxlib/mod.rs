@@ -13,7 +13,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::cluster::{Node, Reach, Share};
+use super::cluster::{Deployment, LocalDevices, Node};
 use super::contract::{
     Backend, CodeFormat, Compiler, Description, Executable, Job, Kernel, Machine, Start,
 };
@@ -21,9 +21,9 @@ use super::device::Device;
 use super::host::Processor;
 use super::interface::Interface;
 use super::options::CompileOptions;
-use super::outline::Outline;
 use super::pjrt;
 use super::schema::PluginSchema;
+use super::signature::ProgramSignature;
 use crate::components::{Jaxlib, Release};
 use crate::python::{Blob, Interpreter, Process, Setup};
 use crate::stablehlo::Version;
@@ -41,14 +41,14 @@ pub struct JaxlibBackend {
 
 struct Started {
     python: &'static Interpreter,
-    share: Share,
+    local_devices: LocalDevices,
     /// Of all nodes' devices, in the order in which programs take them.
     device_ids: Vec<i64>,
 }
 
 /// What is found out about a build of jaxlib once.
 #[derive(Serialize, Deserialize)]
-struct Abilities {
+struct JaxlibFeatures {
     digest: String,
     stablehlo_version: Version,
     takes_optimized: bool,
@@ -62,7 +62,7 @@ impl JaxlibBackend {
         device: &Device,
         card: Option<usize>,
         release: &Release,
-        reach: &Reach,
+        deployment: &Deployment,
     ) -> Result<Self> {
         let jaxlib = Jaxlib::locate(release, card.is_some())?;
         if card.is_some() && jaxlib.cuda_plugin.is_none() {
@@ -77,13 +77,13 @@ impl JaxlibBackend {
                 "install jax[cuda13] there, or let jax:cuda@{version} install one"
             )));
         }
-        let Abilities {
+        let JaxlibFeatures {
             digest,
             stablehlo_version,
             takes_optimized,
             kernels,
             schema,
-        } = Abilities::of(&jaxlib)?;
+        } = JaxlibFeatures::of(&jaxlib)?;
         let description = Description {
             device: device.to_string(),
             title: format!("jaxlib {}", jaxlib.version),
@@ -96,7 +96,7 @@ impl JaxlibBackend {
             takes_optimized,
             is_default: *device == Device::CPU,
             jaxlib_kernels: card.is_none().then_some(kernels),
-            reach: reach.clone(),
+            deployment: deployment.clone(),
             stablehlo_version: Some(stablehlo_version),
             schema,
         };
@@ -120,7 +120,7 @@ impl JaxlibBackend {
     }
 }
 
-impl Abilities {
+impl JaxlibFeatures {
     fn of(jaxlib: &Jaxlib) -> Result<Self> {
         let path = &jaxlib.library;
         let file = path
@@ -219,16 +219,17 @@ impl Backend for JaxlibBackend {
         self.plugin()
             .inspect(|plugin| pjrt::announce_mosaic_runtime(plugin));
         let python = || start_python(&self.jaxlib, process_for(needs), &needs.jaxlib_modules);
-        let share = Share::take(&self.description.reach, devices, &python)?;
+        let local_devices = LocalDevices::take(&self.description.deployment, devices, &python)?;
         let python = python()?;
         let started = match self.card {
             None => python.call(
                 "xlatool_client.start_cpu",
-                json!({"devices": share.range(devices).len()}),
+                json!({"devices": local_devices.range(devices).len()}),
                 &[],
             ),
             Some(card) => {
-                let options = share.gpu_options(share.first_card(card, devices)?, devices);
+                let options =
+                    local_devices.gpu_options(local_devices.first_card(card, devices)?, devices);
                 let options: Map<String, Value> = options
                     .into_iter()
                     .map(|(name, value)| (name.to_owned(), json!(value)))
@@ -244,7 +245,7 @@ impl Backend for JaxlibBackend {
             started.map_err(|error| undrivable(&self.jaxlib, error))?;
         self.started.get_or_init(|| Started {
             python,
-            share,
+            local_devices,
             device_ids,
         });
         let (device, hardware) = match self.card {
@@ -263,7 +264,7 @@ impl Backend for JaxlibBackend {
     }
 
     fn node(&self) -> Option<&Node> {
-        self.started.get()?.share.node()
+        self.started.get()?.local_devices.node()
     }
 
     fn register(&self, target: &str, kernel: &Kernel) -> Result<()> {
@@ -293,13 +294,13 @@ impl Backend for JaxlibBackend {
             .map_err(|error| error.with_fault(Fault::Environment))
     }
 
-    fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>> {
+    fn compile(&self, job: &Job, signature: &ProgramSignature) -> Result<Box<dyn Executable>> {
         let Started {
             python,
-            share,
+            local_devices,
             device_ids,
         } = self.started()?;
-        let devices = outline.grid.devices();
+        let devices = signature.grid.devices();
         let handle = if job.options.skips_passes {
             let stub = stub::of(job)?;
             let options = stub.options.encode(&device_ids[..devices]);
@@ -319,7 +320,10 @@ impl Backend for JaxlibBackend {
             )?
         };
         Ok(Box::new(Running::compiled(
-            python, handle, *share, outline,
+            python,
+            handle,
+            *local_devices,
+            signature,
         )?))
     }
 
@@ -327,23 +331,23 @@ impl Backend for JaxlibBackend {
         &self,
         code: &[u8],
         options: &CompileOptions,
-        outline: &Outline,
+        signature: &ProgramSignature,
         interface: &Interface,
     ) -> Result<Box<dyn Executable>> {
         let Started {
             python,
-            share,
+            local_devices,
             device_ids,
         } = self.started()?;
-        let devices = outline.grid.devices();
+        let devices = signature.grid.devices();
         let options = options.encode(&device_ids[..devices]);
         let blobs = [Blob::Bytes(code), Blob::Bytes(&options)];
         let handle = python.call("xlatool_client.load", json!({"devices": devices}), &blobs)?;
         Ok(Box::new(Running::new(
             python,
             handle,
-            *share,
-            outline,
+            *local_devices,
+            signature,
             interface.clone(),
         )))
     }

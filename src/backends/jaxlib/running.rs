@@ -6,13 +6,13 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use crate::backends::cluster::Share;
+use crate::backends::cluster::LocalDevices;
 use crate::backends::contract::{
     Argument, Executable, MemoryUse, Properties, Residency, Resident, Traffic,
 };
 use crate::backends::interface::{Interface, Slot};
-use crate::backends::outline::{Grid, Outline, Port};
 use crate::backends::profile::Profile;
+use crate::backends::signature::{Grid, Port, ProgramSignature};
 use crate::hlo::{self, ElementType, Module};
 use crate::python::{Blob, Interpreter};
 use crate::support::error::{Error, Result};
@@ -22,8 +22,8 @@ pub(super) struct Running {
     python: &'static Interpreter,
     /// Its place among those of `client.py`.
     handle: usize,
-    share: Share,
-    outline: Outline,
+    local_devices: LocalDevices,
+    signature: ProgramSignature,
     interface: Interface,
     is_supplied: bool,
 }
@@ -32,15 +32,15 @@ impl Running {
     pub fn new(
         python: &'static Interpreter,
         handle: usize,
-        share: Share,
-        outline: &Outline,
+        local_devices: LocalDevices,
+        signature: &ProgramSignature,
         interface: Interface,
     ) -> Self {
         Self {
             python,
             handle,
-            share,
-            outline: outline.clone(),
+            local_devices,
+            signature: signature.clone(),
             interface,
             is_supplied: false,
         }
@@ -50,8 +50,8 @@ impl Running {
     pub fn compiled(
         python: &'static Interpreter,
         handle: usize,
-        share: Share,
-        outline: &Outline,
+        local_devices: LocalDevices,
+        signature: &ProgramSignature,
     ) -> Result<Self> {
         /// That of the module in an `HloModuleProtoWithConfig`.
         const MODULE_FIELD: u32 = 1;
@@ -62,9 +62,9 @@ impl Running {
         Ok(Self::new(
             python,
             handle,
-            share,
-            outline,
-            Interface::read(with_config, outline)?,
+            local_devices,
+            signature,
+            Interface::read(with_config, signature)?,
         ))
     }
 
@@ -111,16 +111,17 @@ impl Executable for Running {
             self.python
                 .call::<()>("xlatool_client.free_arrays", self.request(), &[])?;
         }
-        let grid = self.outline.grid;
+        let grid = self.signature.grid;
         let mut residencies = Vec::new();
         for ((argument, slot), port) in arguments
             .iter()
             .zip(&self.interface.parameters)
-            .zip(&self.outline.parameters)
+            .zip(&self.signature.parameters)
         {
             let whole = argument.to_host(traffic)?;
-            self.outline.check_argument(port, &whole)?;
-            let shards = slot.split(&whole, port, grid, self.share.range(grid.devices()))?;
+            self.signature.check_argument(port, &whole)?;
+            let shards =
+                slot.split(&whole, port, grid, self.local_devices.range(grid.devices()))?;
             let request = json!({
                 "handle": self.handle,
                 "element": port.element.name(),
@@ -148,7 +149,7 @@ impl Executable for Running {
 
     fn execute(&mut self, most: usize) -> Result<Vec<f64>> {
         // The caller rewinds the host's channels between executions.
-        let most = if self.outline.channels.is_empty() {
+        let most = if self.signature.channels.is_empty() {
             most
         } else {
             1
@@ -177,19 +178,23 @@ impl Executable for Running {
             .python
             .call("xlatool_client.keep_results", self.request(), &[])?;
         let resident = |(handle, (port, slot)): (usize, (&Port, &Slot))| {
-            let Self { python, share, .. } = *self;
+            let Self {
+                python,
+                local_devices,
+                ..
+            } = *self;
             let kept = Kept {
                 python,
                 handle,
-                share,
+                local_devices,
                 port: port.clone(),
                 slot: slot.clone(),
-                grid: self.outline.grid,
+                grid: self.signature.grid,
             };
             Argument::Device(Rc::new(kept))
         };
         Ok((first..)
-            .zip(self.outline.results.iter().zip(&self.interface.results))
+            .zip(self.signature.results.iter().zip(&self.interface.results))
             .map(resident)
             .collect())
     }
@@ -199,7 +204,7 @@ impl Executable for Running {
 struct Kept {
     python: &'static Interpreter,
     handle: usize,
-    share: Share,
+    local_devices: LocalDevices,
     port: Port,
     slot: Slot,
     grid: Grid,
@@ -229,7 +234,7 @@ impl Resident for Kept {
             });
             array.map(|array| (array, size))
         };
-        self.share
+        self.local_devices
             .gather(&self.slot, &self.port, self.grid, |shard| {
                 let request = json!({"handle": self.handle, "shard": shard});
                 let (array, size) =

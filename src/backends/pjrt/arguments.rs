@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use super::staging::Staging;
 use super::{Buffer, Client, Memory, PjrtDevice};
-use crate::backends::cluster::Share;
+use crate::backends::cluster::LocalDevices;
 use crate::backends::contract::{Argument, Residency, Resident, Traffic};
 use crate::backends::interface::Slot;
-use crate::backends::outline::{Grid, Outline, Port};
+use crate::backends::signature::{Grid, Port, ProgramSignature};
 use crate::hlo::ElementType;
 use crate::support::error::Result;
 use crate::tensor::Tensor;
@@ -19,12 +19,12 @@ pub(super) struct Shards {
     pub slot: Slot,
     pub port: Port,
     pub grid: Grid,
-    pub share: Share,
+    pub local_devices: LocalDevices,
 }
 
 impl Resident for Shards {
     fn to_host(&self, traffic: &mut Traffic) -> Result<Tensor> {
-        self.share
+        self.local_devices
             .gather(&self.slot, &self.port, self.grid, |device| {
                 let shard = self.buffers[device].download(&self.slot.minor_to_major)?;
                 traffic.to_host_bytes += shard.bytes().len() as u64;
@@ -47,17 +47,21 @@ enum Supplied {
 pub(super) struct Arguments {
     devices: Vec<PjrtDevice<'static>>,
     slots: Vec<Slot>,
-    share: Share,
+    local_devices: LocalDevices,
     staging: Option<Staging<'static>>,
     list: Vec<Supplied>,
 }
 
 impl Arguments {
-    pub fn new(devices: &[PjrtDevice<'static>], slots: &[Slot], share: Share) -> Self {
+    pub fn new(
+        devices: &[PjrtDevice<'static>],
+        slots: &[Slot],
+        local_devices: LocalDevices,
+    ) -> Self {
         Self {
             devices: devices.to_vec(),
             slots: slots.to_vec(),
-            share,
+            local_devices,
             staging: None,
             list: Vec::new(),
         }
@@ -75,7 +79,7 @@ impl Arguments {
         }
         let bytes: usize = on_host.iter().map(|tensor| tensor.bytes().len()).sum();
         if let [card] = self.devices[..]
-            && matches!(self.share, Share::All)
+            && matches!(self.local_devices, LocalDevices::All)
             && bytes >= Staging::WORTHWHILE_BYTES
         {
             self.staging = Some(Staging::new(ordinal, card.default_memory()?, &on_host)?);
@@ -87,7 +91,7 @@ impl Arguments {
     pub fn supply(
         &mut self,
         client: &Client,
-        outline: &Outline,
+        signature: &ProgramSignature,
         arguments: Vec<Argument>,
         repeats: bool,
         traffic: &mut Traffic,
@@ -96,11 +100,11 @@ impl Arguments {
         for ((argument, slot), port) in arguments
             .into_iter()
             .zip(&self.slots)
-            .zip(&outline.parameters)
+            .zip(&signature.parameters)
         {
             let fits = |shards: &Rc<Shards>| {
                 std::ptr::eq(shards.client, client)
-                    && shards.port.grid(shards.grid) == port.grid(outline.grid)
+                    && shards.port.grid(shards.grid) == port.grid(signature.grid)
                     && slot.can_take(&shards.slot)
                     && !(slot.is_donated && repeats)
             };
@@ -109,13 +113,13 @@ impl Arguments {
                 continue;
             }
             let whole = argument.to_host(traffic)?;
-            outline.check_argument(port, &whole)?;
+            signature.check_argument(port, &whole)?;
             self.list.push(Supplied::Sent {
                 host: slot.split(
                     &whole,
                     port,
-                    outline.grid,
-                    self.share.range(outline.grid.devices()),
+                    signature.grid,
+                    self.local_devices.range(signature.grid.devices()),
                 )?,
                 buffers: Vec::new(),
             });

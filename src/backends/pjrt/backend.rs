@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::capabilities::Capabilities;
 use super::running::Running;
 use super::{Client, DeviceDescription, PjrtDevice, Plugin};
-use crate::backends::cluster::{Node, Reach, Share};
+use crate::backends::cluster::{Deployment, LocalDevices, Node};
 use crate::backends::contract::{
     Backend, Compiler, Description, Executable, Job, Kernel, Machine, Property, Start,
 };
@@ -17,7 +17,7 @@ use crate::backends::host::Processor;
 use crate::backends::interface::Interface;
 use crate::backends::jaxlib;
 use crate::backends::options::CompileOptions;
-use crate::backends::outline::Outline;
+use crate::backends::signature::ProgramSignature;
 use crate::components::{self, Component, Jaxlib, Release};
 use crate::python::Process;
 use crate::support::error::{Error, Result};
@@ -29,14 +29,14 @@ pub struct PjrtBackend {
     pub pjrt_version: [i32; 2],
     description: Description,
     /// Never freed: the worker's end does that much faster than the plugin would.
-    started: OnceCell<(&'static Client, Share)>,
+    started: OnceCell<(&'static Client, LocalDevices)>,
     /// What serves the coordination service, in a cluster.
     jaxlib: Option<Jaxlib>,
 }
 
 impl PjrtBackend {
     /// Installs the CPU plugin if it is missing.
-    pub fn find(device: &Device, reach: &Reach) -> Result<Self> {
+    pub fn find(device: &Device, deployment: &Deployment) -> Result<Self> {
         let (path, version) = locate(device)?;
         let Capabilities {
             digest,
@@ -47,7 +47,7 @@ impl PjrtBackend {
         } = Capabilities::of(&path)?;
         if device.kind != DeviceKind::PjrtCpu && !is_gpu {
             return Err(Error::usage(format!(
-                "{} is no GPU plugin, so it has no {device}",
+                "{} is not a GPU plugin, so it has no {device}",
                 path.display()
             ))
             .with_help("leave --device out"));
@@ -71,11 +71,11 @@ impl PjrtBackend {
             takes_optimized: schema.is_xla(),
             is_default: false,
             jaxlib_kernels: None,
-            reach: reach.clone(),
+            deployment: deployment.clone(),
             stablehlo_version,
             schema,
         };
-        let is_one_of_many = matches!(reach, Reach::Cluster(_));
+        let is_one_of_many = matches!(deployment, Deployment::Cluster(_));
         let jaxlib = is_one_of_many
             .then(|| Jaxlib::locate(&Release::Active, false))
             .transpose()?;
@@ -91,7 +91,7 @@ impl PjrtBackend {
 
     /// The platform's name and version, and every device that the plugin sees.
     pub fn survey(&self) -> Result<(String, String, Vec<DeviceDescription>)> {
-        let client = self.connect(Share::All, 1, false)?;
+        let client = self.connect(LocalDevices::All, 1, false)?;
         let devices = client
             .devices()?
             .into_iter()
@@ -100,10 +100,15 @@ impl PjrtBackend {
         Ok((client.platform()?, client.platform_version()?, devices))
     }
 
-    fn connect(&self, share: Share, devices: usize, hides_other_cards: bool) -> Result<Client> {
+    fn connect(
+        &self,
+        local_devices: LocalDevices,
+        devices: usize,
+        hides_other_cards: bool,
+    ) -> Result<Client> {
         worker::stage(format!("starting {}", self.device));
         let first = match self.device.cuda_ordinal() {
-            Some(named) => share.first_card(named, devices)?,
+            Some(named) => local_devices.first_card(named, devices)?,
             None => self.device.ordinal(),
         };
         let plugin = Plugin::load(&self.path)?;
@@ -116,12 +121,12 @@ impl PjrtBackend {
             );
             return counted.or_else(|_| Client::create(plugin, &[], None));
         }
-        let mut options = share.gpu_options(first, devices);
+        let mut options = local_devices.gpu_options(first, devices);
         options.retain(|&(name, _)| hides_other_cards || name != "visible_devices");
-        Client::create(plugin, &options, share.node())
+        Client::create(plugin, &options, local_devices.node())
     }
 
-    fn started(&self) -> Result<(&'static Client, Share)> {
+    fn started(&self) -> Result<(&'static Client, LocalDevices)> {
         self.started
             .get()
             .copied()
@@ -168,11 +173,13 @@ impl Backend for PjrtBackend {
                 .ok_or_else(|| Error::environment("processes can meet only through jaxlib"))?;
             jaxlib::start_python(jaxlib, Process::Worker, &Default::default())
         };
-        let share = Share::take(&self.description.reach, device_count, &python)?;
-        let client: &Client = Box::leak(Box::new(self.connect(share, device_count, true)?));
-        self.started.get_or_init(|| (client, share));
+        let local_devices =
+            LocalDevices::take(&self.description.deployment, device_count, &python)?;
+        let client: &Client =
+            Box::leak(Box::new(self.connect(local_devices, device_count, true)?));
+        self.started.get_or_init(|| (client, local_devices));
         let devices = client.devices()?;
-        if devices.len() < share.range(device_count).len() {
+        if devices.len() < local_devices.range(device_count).len() {
             return Err(self.too_few_devices(device_count, devices.len()));
         }
         let capability = devices[0]
@@ -215,20 +222,20 @@ impl Backend for PjrtBackend {
             .register_handler(&platform, target, kernel.handler()?)
     }
 
-    fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>> {
+    fn compile(&self, job: &Job, signature: &ProgramSignature) -> Result<Box<dyn Executable>> {
         let client = self.client()?;
         let executable = client.compile(job.format, &job.code, &self.encode(&job.options)?)?;
         let interface = match executable.compiled.optimized_program() {
-            Err(_) if outline.grid.devices() == 1 && !self.description.schema.is_xla() => {
-                Interface::plain(outline)
+            Err(_) if signature.grid.devices() == 1 && !self.description.schema.is_xla() => {
+                Interface::plain(signature)
             }
-            optimized => Interface::read(optimized?, outline)?,
+            optimized => Interface::read(optimized?, signature)?,
         };
         Ok(Box::new(Running::new(
             self.started()?,
             &self.device,
             executable,
-            outline.clone(),
+            signature.clone(),
             interface,
         )))
     }
@@ -237,7 +244,7 @@ impl Backend for PjrtBackend {
         &self,
         code: &[u8],
         options: &CompileOptions,
-        outline: &Outline,
+        signature: &ProgramSignature,
         interface: &Interface,
     ) -> Result<Box<dyn Executable>> {
         let client = self.client()?;
@@ -246,7 +253,7 @@ impl Backend for PjrtBackend {
             self.started()?,
             &self.device,
             executable,
-            outline.clone(),
+            signature.clone(),
             interface.clone(),
         )))
     }

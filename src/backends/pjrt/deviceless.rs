@@ -4,13 +4,13 @@ use std::cell::OnceCell;
 
 use super::compiled::{Compiled, DescribedDevices};
 use super::{PjrtBackend, Plugin, backend};
-use crate::backends::cluster::Reach;
+use crate::backends::cluster::Deployment;
 use crate::backends::contract::*;
 use crate::backends::device::Device;
 use crate::backends::interface::Interface;
 use crate::backends::options::{CompileOptions, XlaFlag};
-use crate::backends::outline::Outline;
 use crate::backends::profile::Profile;
+use crate::backends::signature::ProgramSignature;
 use crate::backends::target::cards::CardModel;
 use crate::backends::target::gpu::{CUDNN_ATTENTION, GpuTarget, Topology};
 use crate::backends::{Kernel, Start};
@@ -35,7 +35,7 @@ impl DevicelessBackend {
             let message = "compiling for a card needs XLA's CUDA plugin, though no card or driver";
             return Err(Error::environment(message).with_help(Component::Cuda13.how_to_get()));
         }
-        let plugin = PjrtBackend::find(device, &Reach::Here)?;
+        let plugin = PjrtBackend::find(device, &Deployment::Here)?;
         let description = Description {
             device: target.title().to_owned(),
             ..plugin.describe().clone()
@@ -138,13 +138,13 @@ impl Backend for DevicelessBackend {
         backend::register_with_cuda(&self.plugin.path, target, kernel.handler()?)
     }
 
-    fn compile(&self, job: &Job, outline: &Outline) -> Result<Box<dyn Executable>> {
+    fn compile(&self, job: &Job, signature: &ProgramSignature) -> Result<Box<dyn Executable>> {
         let devices = self.devices.get().ok_or_else(runs_nothing)?;
         let mut options = job.options.clone();
         options.flags.splice(..0, self.flags(job));
         let ids: Vec<i64> = (0..options.grid.devices() as i64).collect();
         let compiled = devices.compile(job.format, &job.code, &options.encode(&ids))?;
-        let interface = Interface::read(compiled.optimized_program()?, outline)?;
+        let interface = Interface::read(compiled.optimized_program()?, signature)?;
         Ok(Box::new(Unloaded {
             compiled,
             interface,
@@ -155,7 +155,7 @@ impl Backend for DevicelessBackend {
         &self,
         _: &[u8],
         _: &CompileOptions,
-        _: &Outline,
+        _: &ProgramSignature,
         _: &Interface,
     ) -> Result<Box<dyn Executable>> {
         Err(runs_nothing())

@@ -7,12 +7,12 @@ use super::arguments::{Arguments, Shards};
 use super::executable::LoadedExecutable;
 use super::profiler::Profiler;
 use super::{Buffer, Client};
-use crate::backends::cluster::Share;
+use crate::backends::cluster::LocalDevices;
 use crate::backends::contract::{Argument, Executable, MemoryUse, Properties, Residency, Traffic};
 use crate::backends::device::Device;
 use crate::backends::interface::{Interface, Slot};
-use crate::backends::outline::{Outline, Port};
 use crate::backends::profile::{self, Profile};
+use crate::backends::signature::{Port, ProgramSignature};
 use crate::hlo::Module;
 use crate::support::error::Result;
 
@@ -28,24 +28,24 @@ pub(super) struct Running {
     client: &'static Client,
     cuda_ordinal: Option<usize>,
     patience: Duration,
-    outline: Outline,
+    signature: ProgramSignature,
     interface: Interface,
-    share: Share,
+    local_devices: LocalDevices,
     has_run: bool,
 }
 
 impl Running {
     pub fn new(
-        (client, share): (&'static Client, Share),
+        (client, local_devices): (&'static Client, LocalDevices),
         device: &Device,
         executable: LoadedExecutable<'static>,
-        outline: Outline,
+        signature: ProgramSignature,
         interface: Interface,
     ) -> Self {
         Self {
             outputs: Vec::new(),
-            arguments: Arguments::new(executable.devices(), &interface.parameters, share),
-            share,
+            arguments: Arguments::new(executable.devices(), &interface.parameters, local_devices),
+            local_devices,
             executable,
             client,
             cuda_ordinal: device.cuda_ordinal(),
@@ -54,7 +54,7 @@ impl Running {
             } else {
                 Duration::ZERO
             },
-            outline,
+            signature,
             interface,
             has_run: false,
         }
@@ -94,7 +94,7 @@ impl Executable for Running {
         traffic: &mut Traffic,
     ) -> Result<Vec<Residency>> {
         self.arguments
-            .supply(self.client, &self.outline, arguments, repeats, traffic)?;
+            .supply(self.client, &self.signature, arguments, repeats, traffic)?;
         Ok(self.arguments.residencies())
     }
 
@@ -130,12 +130,12 @@ impl Executable for Running {
                 buffers: by_device.iter_mut().filter_map(Iterator::next).collect(),
                 slot: slot.clone(),
                 port: port.clone(),
-                grid: self.outline.grid,
-                share: self.share,
+                grid: self.signature.grid,
+                local_devices: self.local_devices,
             }))
         };
         Ok(self
-            .outline
+            .signature
             .results
             .iter()
             .zip(&self.interface.results)

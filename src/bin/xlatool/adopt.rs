@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use xlatool::customcall::adopt::Survey;
+use xlatool::customcall::adopt::ImportReport;
 use xlatool::support::error::{Error, Result};
 
 use crate::terminal::{self, count};
@@ -42,7 +42,7 @@ impl Adopt {
                     .with_help("end -o in a name of letters, digits and `_`"),
             );
         }
-        let survey = Survey::of(&self.modules)?;
+        let survey = ImportReport::of(&self.modules)?;
         let targets = survey.write_package(&self.output)?;
         for line in &survey.unsupplied {
             terminal::note(format!("warning: {line}"));

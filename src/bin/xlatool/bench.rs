@@ -44,7 +44,7 @@ pub struct Bench {
     /// Exit 1 when a benchmark takes more than this many times its baseline, beyond noise.
     #[arg(long, value_name = "R", value_parser = not_negative, requires = "baseline")]
     max_ratio: Option<f64>,
-    /// Pass although the suite lacks some of the baseline's benchmarks.
+    /// Pass even if the suite lacks some of the baseline's benchmarks.
     #[arg(long, requires = "baseline")]
     allow_missing: bool,
     /// What to print.
@@ -95,7 +95,7 @@ impl Bench {
             max_ratio: self.max_ratio,
             allows_missing: self.allow_missing,
         });
-        let _hold = interrupt::Hold::new();
+        let _hold = interrupt::SignalGuard::new();
         let report = bench::measure(&cases, &self.options(), gate, &|index, measurement| {
             show_progress(index, cases.len(), measurement)
         })?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use xlatool::diagnose::bisect::{Bisection, Candidates, Check, Witness};
+use xlatool::diagnose::bisect::{Bisection, Candidates, Check, Reproduction};
 use xlatool::support::table::shell_word;
 
 pub fn json(bisection: &Bisection, check: &Check<'_>) -> serde_json::Value {
@@ -37,7 +37,7 @@ pub fn text(bisection: &Bisection, check: &Check<'_>, over: Candidates<'_>) -> S
 }
 
 /// The user's own command, turned into one that tries a single candidate.
-fn command(witness: &Witness, check: &Check<'_>) -> String {
+fn command(witness: &Reproduction, check: &Check<'_>) -> String {
     let (subcommand, own_flags) = match check {
         Check::Command(test, module) => return test_command(witness, test, module),
         Check::FitsIn(limit) => ("memory", vec![format!("--limit={}", limit.0)]),
@@ -55,7 +55,7 @@ fn command(witness: &Witness, check: &Check<'_>) -> String {
     Vec::from_iter(words.iter().map(|word| shell_word(word))).join(" ")
 }
 
-fn test_command(witness: &Witness, test: &str, module: &Path) -> String {
+fn test_command(witness: &Reproduction, test: &str, module: &Path) -> String {
     let setting = |(name, value): &(&str, String)| format!("{name}={} ", shell_word(value));
     let settings: String = witness.variables.iter().map(setting).collect();
     let module = module.to_string_lossy();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use xlatool::customcall::adopt::Survey;
+use xlatool::customcall::adopt::ImportReport;
 use xlatool::customcall::{self, ApiVersion, Batch, Manifest, Migration, Platform};
 use xlatool::support::error::{Error, Result};
 use xlatool::support::table::Table;
@@ -79,7 +79,7 @@ impl Calls {
             ];
             crate::given_flags::refuse(&for_files, "on a Python library")?;
             return self
-                .list_kernels(&Survey::of(&libraries)?)
+                .list_kernels(&ImportReport::of(&libraries)?)
                 .map(|()| ExitCode::SUCCESS);
         }
         if !libraries.is_empty() {
@@ -121,7 +121,7 @@ impl Calls {
         Error::all(errors).map(|()| ExitCode::SUCCESS)
     }
 
-    fn list_kernels(&self, survey: &Survey) -> Result<()> {
+    fn list_kernels(&self, survey: &ImportReport) -> Result<()> {
         if let Some(output) = &self.emit_manifest {
             return terminal::emit(Some(output), survey.manifest(output).as_bytes());
         }

@@ -30,7 +30,7 @@ use crate::trial_args::TrialArgs;
 pub struct Compare {
     /// A module, a dump folder, or a capture, of which every function is compared.
     old: PathBuf,
-    /// Another with the same parameters [default: the same].
+    /// A second one with the same parameters [default: OLD].
     new: Option<PathBuf>,
     /// The device of both sides [default: XLATOOL_DEVICE, else cpu].
     #[arg(short, long)]
@@ -53,13 +53,13 @@ pub struct Compare {
     /// Run exactly this many rounds [default: from 6 to 40, until the ratio is sure].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..), conflicts_with = "max_time")]
     rounds: Option<u32>,
-    /// Start no round past the sixth after this long.
+    /// Stop after this long, once six rounds are done.
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "30")]
     max_time: Duration,
     /// Do not profile the two sides to explain a difference.
     #[arg(long)]
     no_profile: bool,
-    /// Pass although the new capture lacks some of the old one's functions.
+    /// Pass even if the new capture lacks some of the old one's functions.
     #[arg(long)]
     allow_missing: bool,
     /// Print one JSON object.

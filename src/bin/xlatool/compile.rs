@@ -233,7 +233,7 @@ impl Compile {
                 ("--json goes with a report", "use --emit report")
             }
             (Emit::Executable | Emit::Vmfb, _) if is_for_terminal => (
-                "compiled code is no text for a terminal",
+                "compiled code cannot be printed on a terminal",
                 "name a file with -o",
             ),
             (Emit::Hsaco, Some(Target::Amdgpu(_))) if output_file(&self.output).is_none() => {

@@ -17,7 +17,7 @@ pub struct DumpArgs {
         help_heading = "Dump folders"
     )]
     module: Option<String>,
-    /// How far the compiler had come with it [default: before].
+    /// Which stage of compilation to take [default: before].
     #[arg(long, help_heading = "Dump folders")]
     stage: Option<Stage>,
 }

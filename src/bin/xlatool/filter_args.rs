@@ -11,7 +11,7 @@ pub struct FilterArgs {
     /// In folders, leave out what git ignores.
     #[arg(long, help_heading = "Files")]
     respect_gitignore: bool,
-    /// Pass over a named file that holds no module, as a hook that gets every file must.
+    /// Skip named files that hold no module, for a hook that is given every file.
     #[arg(long, help_heading = "Files")]
     ignore_unknown: bool,
 }

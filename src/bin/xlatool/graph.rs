@@ -27,7 +27,7 @@ pub struct Graph {
     output: Option<PathBuf>,
     /// What to write [default: html if OUT ends in .html, else dot].
     #[arg(long, value_name = "FORMAT")]
-    to: Option<Picture>,
+    to: Option<GraphFormat>,
     /// Start from this computation instead of the scopes or the entry.
     #[arg(long, value_name = "NAME")]
     computation: Option<String>,
@@ -41,7 +41,7 @@ pub struct Graph {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Picture {
+enum GraphFormat {
     /// Graphviz's language.
     Dot,
     /// A page with pan, zoom and search that needs no network.
@@ -57,7 +57,7 @@ impl Graph {
             .map(str::to_ascii_lowercase);
         let picture = match (self.to, extension.as_deref()) {
             (Some(picture), _) => picture,
-            (None, Some("html" | "htm")) => Picture::Html,
+            (None, Some("html" | "htm")) => GraphFormat::Html,
             (None, Some(image @ ("svg" | "png" | "pdf"))) => {
                 return Err(
                     Error::usage(format!("graph writes DOT or HTML, not {image}")).with_help(
@@ -65,7 +65,7 @@ impl Graph {
                     ),
                 );
             }
-            (None, _) => Picture::Dot,
+            (None, _) => GraphFormat::Dot,
         };
         let source = self.shapes.apply(self.dump.read(&self.file)?)?;
         let mut module = formats::read_hlo(&source)?;
@@ -97,8 +97,8 @@ impl Graph {
             .map(|name| find_computation(&module, &name));
         let top = top.transpose()?;
         let text = match picture {
-            Picture::Dot => graph::dot(&module, top.unwrap_or(module.entry_id()), &times),
-            Picture::Html => graph::html(&module, top, &times),
+            GraphFormat::Dot => graph::dot(&module, top.unwrap_or(module.entry_id()), &times),
+            GraphFormat::Html => graph::html(&module, top, &times),
         };
         terminal::emit(self.output.as_deref(), text.as_bytes())?;
         Ok(ExitCode::SUCCESS)

@@ -119,9 +119,9 @@ impl Inspect {
         if self.collectives && selection.stage.is_none() && self.file.is_dir() {
             // Most collectives do not exist before partitioning.
             selection.stage = Some(Stage::Optimized);
-            selection.stage = selection
-                .stage
-                .filter(|_| selection.file(&self.file).is_ok());
+            if selection.file(&self.file).is_err() {
+                selection.stage = None;
+            }
         }
         let source = self.shapes.apply(selection.read(&self.file)?)?;
         let module = formats::read_hlo(&source)?;

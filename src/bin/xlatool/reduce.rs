@@ -38,7 +38,7 @@ pub struct Reduce {
     /// Keep the crash that compiling or running the module causes; with --timeout, a hang too.
     #[arg(long, group = "interest")]
     crash: bool,
-    /// Keep a NaN in a result that no input has.
+    /// Keep a NaN in a result, where the inputs have none.
     #[arg(long, group = "interest")]
     nan: bool,
     /// Keep a difference between two devices' results. The second may be `unoptimized` or `exact`.

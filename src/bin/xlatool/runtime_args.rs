@@ -21,8 +21,7 @@ pub struct ProgramArgs {
     /// Split it into this many partitions, whatever the module says.
     #[arg(long, value_name = "N", value_parser = count)]
     partitions: Option<usize>,
-    /// A parameter's dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in
-    /// order; `_` skips one. Or the size of an export's named dimension, such as batch=8.
+    /// A parameter's dimensions, such as 8x128, for symbolic or bounded shapes. Give one for each parameter, in order; `_` skips a parameter. Or the size of an export's named dimension, such as batch=8.
     #[arg(long, value_name = "DIMS", value_parser = shape_value)]
     shape: Vec<ShapeValue>,
     /// The platforms of a multi-platform JAX export, in the order of the export.
@@ -105,7 +104,7 @@ pub struct CompilerArgs {
     /// Neither read nor write the compilation cache.
     #[arg(long)]
     no_cache: bool,
-    /// Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can.
+    /// Undo an optimized module's fusions and compile it again. By default it runs as it is.
     #[arg(long)]
     reoptimize: bool,
     /// Stop compiling and running after this long, with exit code 4.
@@ -125,7 +124,7 @@ pub struct RouteArgs {
     /// Take debug options from a file that `tune -o` wrote.
     #[arg(long, value_name = "FILE", value_parser = flags_file)]
     flags_from: Option<FlagsFile>,
-    /// Show the route on stderr: the compiler, and each step before it.
+    /// Print the compiler, and each change that is made to the module for it, on stderr.
     #[arg(long)]
     pub explain: bool,
 }
@@ -168,7 +167,7 @@ impl ProgramArgs {
             .enumerate()
             .filter(|(index, _)| !program.unused_arguments.contains(index));
         for (index, (_, Dimensions(stated))) in used.enumerate() {
-            match (program.outline.parameters.get(index), stated) {
+            match (program.signature.parameters.get(index), stated) {
                 (None, _) => {
                     return Err(Error::usage(format!(
                         "--shape was given {} times for {index} parameters",

@@ -9,8 +9,7 @@ use crate::runtime_args::{Dimensions, ShapeValue, shape_value};
 
 #[derive(clap::Args)]
 pub struct ShapeArgs {
-    /// A parameter's dimensions, such as 8x128, to fix StableHLO's symbolic shapes. One a
-    /// parameter; `_` skips one. Or the size of an export's named dimension, such as batch=8.
+    /// A parameter's dimensions, such as 8x128, to fix StableHLO's symbolic shapes. Give one for each parameter; `_` skips a parameter. Or the size of an export's named dimension, such as batch=8.
     #[arg(long, value_name = "DIMS", value_parser = shape_value)]
     shape: Vec<ShapeValue>,
 }

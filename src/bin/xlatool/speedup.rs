@@ -43,10 +43,10 @@ pub struct Speedup {
     /// Leave these rewrites out.
     #[arg(long, value_name = "REWRITE", value_delimiter = ',', value_parser = Rewrite::named)]
     ignore: Vec<&'static Rewrite>,
-    /// Leave out what would change how far a NaN or an infinity spreads.
+    /// Leave out the rewrites that change how far a NaN or an infinity spreads.
     #[arg(long)]
     keep_nans: bool,
-    /// Try no flags of XLA, so that the module alone has the whole gain.
+    /// Try only rewrites, and none of XLA's flags.
     #[arg(long)]
     no_flags: bool,
     /// Print one JSON object.
@@ -67,7 +67,7 @@ impl Speedup {
                 Error::usage("standard output is for the report").with_help("give -o a file")
             );
         }
-        let _hold = interrupt::Hold::new();
+        let _hold = interrupt::SignalGuard::new();
         match is_capture(&self.file) {
             true => self.on_capture()?,
             false => self.on_module()?,

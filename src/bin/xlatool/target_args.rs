@@ -4,8 +4,7 @@ use xlatool::backends::target::gpu::Topology;
 
 #[derive(clap::Args)]
 pub struct TopologyArgs {
-    /// For a --target card: the machines, and the cards in each [default: as many as the module
-    /// spans, eight to a machine].
+    /// For --target: the number of machines, and of cards in each [default: as many cards as the module needs, eight in each machine].
     #[arg(long, value_name = "HOSTSxCARDS", requires = "target")]
     pub topology: Option<Topology>,
 }

@@ -31,7 +31,7 @@ pub struct Tune {
     /// About how long to take, the last comparison included. Ctrl-C shows the best so far.
     #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "120")]
     budget: Duration,
-    /// Try only the settings that are named this way, in place of tune's own list.
+    /// Try this setting in place of the built-in list. Repeat it for more settings.
     #[arg(long = "try", value_name = "NAME=VALUE", allow_hyphen_values = true)]
     candidates: Vec<XlaFlag>,
     /// Write the flags to this file, for --flags-from. After Ctrl-C, a file that exists stays, and
@@ -50,7 +50,7 @@ impl Tune {
         let device = Device::or_default(self.device.as_ref())?;
         let (program, arguments) = self.trial.open(&self.file, &device)?;
         let trial = self.trial.trial(&program, &arguments, &device)?;
-        let _hold = interrupt::Hold::new();
+        let _hold = interrupt::SignalGuard::new();
         let options = TuneOptions {
             tolerance: self.trial.tolerance(),
             budget: self.budget,
@@ -66,7 +66,7 @@ impl Tune {
         if let Some(path) = &self.output {
             let purpose = format!(
                 "{} on {}, by {}",
-                program.outline.name, tuning.device, tuning.plugin
+                program.signature.name, tuning.device, tuning.plugin
             );
             terminal::emit_result(path, tune::write_flags(&flags, &purpose).as_bytes())?;
         }

@@ -30,7 +30,7 @@ const PACKAGE: [(&str, &str); 5] = [
 
 /// What importing a library showed.
 #[derive(Default, Deserialize)]
-pub struct Survey {
+pub struct ImportReport {
     /// The top-level packages of its modules.
     packages: Vec<String>,
     pub kernels: Vec<Registered>,
@@ -57,7 +57,7 @@ pub struct Capsule {
     pub symbol: String,
 }
 
-impl Survey {
+impl ImportReport {
     /// Imports the modules beside the user's JAX.
     pub fn of(modules: &[String]) -> Result<Self> {
         let scratch = files::scratch_folder()?;

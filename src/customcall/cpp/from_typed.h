@@ -145,7 +145,7 @@ struct LegacyAttributes {
       }
       std::memcpy(packed_.get() + offset, value.data(), size);
     }
-    if (count != 0) return "the call has an attribute that is no field of the descriptor";
+    if (count != 0) return "the call has an attribute that is not a field of the descriptor";
     opaque = {packed_.get(), total};
     return {};
   }

@@ -136,7 +136,7 @@ impl Expression {
         let value = self.evaluate(scope)?;
         value
             .try_into()
-            .map_err(|_| Error::input(format!("{value} is no size")))
+            .map_err(|_| Error::input(format!("{value} is not a size")))
     }
 
     pub fn evaluate(&self, scope: &Scope) -> Result<i128> {
@@ -144,7 +144,7 @@ impl Expression {
             Self::Number(number) => Ok((*number).into()),
             Self::Attribute(name) => match scope.scalar(name)? {
                 (element, _) if element.is_float() => Err(Error::input(format!(
-                    "the attribute `{name}` is no integer"
+                    "the attribute `{name}` is not an integer"
                 ))),
                 (element, bits) => Ok(numeric::integer(element, bits)),
             },

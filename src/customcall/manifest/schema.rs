@@ -182,7 +182,7 @@ impl TargetFields {
             {
                 return fault(
                     key,
-                    format!("{bad:?} is no layout"),
+                    format!("{bad:?} is not a layout"),
                     "list each dimension once, from minor to major",
                 );
             }

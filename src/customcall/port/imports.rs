@@ -10,7 +10,7 @@ use crate::customcall::sources::{
     Binding, Fix, Name, PythonFile, Role, SourceFile, ancestors, children, is_jaxs,
 };
 
-enum Fate {
+enum ImportAction {
     Stays,
     Goes,
     Becomes(String),
@@ -31,7 +31,7 @@ pub fn tidy(file: &PythonFile<'_>, unused_before: &BTreeSet<String>) -> SourceFi
         let with_fates = || bindings.iter().zip(&fates);
         let kept = Vec::from_iter(
             with_fates()
-                .filter(|(_, fate)| matches!(fate, Fate::Stays))
+                .filter(|(_, fate)| matches!(fate, ImportAction::Stays))
                 .map(|(it, _)| it),
         );
         let is_star = file.text(statement).ends_with('*');
@@ -40,7 +40,7 @@ pub fn tidy(file: &PythonFile<'_>, unused_before: &BTreeSet<String>) -> SourceFi
         }
         let line_break = format!("\n{}", file.source.indentation(statement.start_byte()));
         let added = merged(fates.iter().filter_map(|fate| match fate {
-            Fate::Becomes(statement) => Some(&**statement),
+            ImportAction::Becomes(statement) => Some(&**statement),
             _ => None,
         }));
         if kept.is_empty() && added.is_empty() {
@@ -69,7 +69,7 @@ fn fate(
     binding: &Binding,
     is_read: bool,
     unused_before: &BTreeSet<String>,
-) -> Fate {
+) -> ImportAction {
     let is_shared = file.exported.contains(&binding.local);
     let is_needed = is_read || is_shared;
     let entry = Name::covering(&binding.imported);
@@ -77,7 +77,7 @@ fn fate(
         && !binding.is_assigned
         && file.defines(&binding.local)
     {
-        return Fate::Goes;
+        return ImportAction::Goes;
     }
     let is_dead_alias = binding.is_assigned && entry.is_some_and(Name::is_removed);
     match binding.removed() {
@@ -92,9 +92,9 @@ fn fate(
                 .iter()
                 .any(|it| it.name.full.starts_with(&binding.imported));
             match (is_used, is_read && !is_bound_anyway) {
-                (true, _) => Fate::Stays,
-                (false, true) => Fate::Becomes(format!("import {}", binding.local)),
-                (false, false) => Fate::Goes,
+                (true, _) => ImportAction::Stays,
+                (false, true) => ImportAction::Becomes(format!("import {}", binding.local)),
+                (false, false) => ImportAction::Goes,
             }
         }
         Some(name) => match name.successor() {
@@ -102,19 +102,19 @@ fn fate(
                 if name.full == binding.imported
                     && (is_needed || unused_before.contains(&binding.local)) =>
             {
-                Fate::Becomes(import_statement(&full, &binding.local))
+                ImportAction::Becomes(import_statement(&full, &binding.local))
             }
             // What other files did with a shared name has been rewritten there.
             _ if is_read || is_shared && matches!(name.fix, Fix::ByHand(_) | Fix::Module) => {
-                Fate::Stays
+                ImportAction::Stays
             }
-            _ => Fate::Goes,
+            _ => ImportAction::Goes,
         },
-        None if is_needed || binding.is_guarded => Fate::Stays,
-        None if is_dead_alias => Fate::Goes,
-        None if unused_before.contains(&binding.local) => Fate::Stays,
-        None if is_jaxs(&binding.full) || binding.full == "numpy" => Fate::Goes,
-        None => Fate::Stays,
+        None if is_needed || binding.is_guarded => ImportAction::Stays,
+        None if is_dead_alias => ImportAction::Goes,
+        None if unused_before.contains(&binding.local) => ImportAction::Stays,
+        None if is_jaxs(&binding.full) || binding.full == "numpy" => ImportAction::Goes,
+        None => ImportAction::Stays,
     }
 }
 

@@ -11,7 +11,7 @@ use super::rewriter::Rewriter;
 use crate::customcall::sources::{Name, Role, Use, ancestors, arguments, children};
 
 /// How `ffi_lowering` would make one call.
-pub struct InRule<'t> {
+pub struct FfiLoweringCall<'t> {
     context: &'t str,
     /// NumPy's types of the scalars before the rule's own operands, and of those after them.
     scalars: [Vec<String>; 2],
@@ -39,7 +39,7 @@ impl Line {
 }
 
 impl<'t> Rewriter<'t> {
-    pub fn in_rule(&self, used: &Use<'t>, recording: &Recording) -> Option<InRule<'t>> {
+    pub fn in_rule(&self, used: &Use<'t>, recording: &Recording) -> Option<FfiLoweringCall<'t>> {
         let file = self.file;
         let whole = used
             .call?
@@ -106,7 +106,7 @@ impl<'t> Rewriter<'t> {
         } else {
             pieces
         };
-        Some(InRule {
+        Some(FfiLoweringCall {
             context,
             scalars,
             operands,
@@ -197,7 +197,7 @@ impl<'t> Rewriter<'t> {
         later.iter().zip(own).all(is_same).then_some(context)
     }
 
-    pub fn use_ffi_lowering(&mut self, used: &Use<'t>, call: &InRule<'t>) {
+    pub fn use_ffi_lowering(&mut self, used: &Use<'t>, call: &FfiLoweringCall<'t>) {
         let (mut options, mut operands, mut descriptor) = (Vec::new(), Vec::new(), None);
         for (argument, mut line) in self.lines(used) {
             let value = argument.child_by_field_name("value").unwrap_or(argument);
@@ -255,7 +255,7 @@ impl<'t> Rewriter<'t> {
         self.edits.replace(call.whole.byte_range(), text);
     }
 
-    fn context_with_scalars(&mut self, call: &InRule<'t>, indentation: &str) -> String {
+    fn context_with_scalars(&mut self, call: &FfiLoweringCall<'t>, indentation: &str) -> String {
         let context = call.context;
         if call.scalars.iter().all(Vec::is_empty) {
             return context.to_owned();

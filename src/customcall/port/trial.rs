@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
 use super::recording::Recording;
-use crate::customcall::adopt::Survey;
+use crate::customcall::adopt::ImportReport;
 use crate::customcall::sources::{Python, SourceFile};
 use crate::support::error::{Error, Result};
 use crate::support::table::shell_word;
@@ -84,7 +84,7 @@ impl Trial {
 
 fn write_observer(package: &Path, sources: &[SourceFile], help: Help) -> Result<()> {
     if help == Help::Adopted {
-        Survey::default().write_package(package)?;
+        ImportReport::default().write_package(package)?;
     }
     let python = Python::read(sources);
     let names = python
@@ -139,7 +139,8 @@ fn run_command(
             shell.stdout(log.try_clone()?).stderr(log)
         }
     };
-    worker::wait(&mut shell, None, &interrupt::Hold::new())?.ok_or(io::ErrorKind::TimedOut.into())
+    worker::wait(&mut shell, None, &interrupt::SignalGuard::new())?
+        .ok_or(io::ErrorKind::TimedOut.into())
 }
 
 fn write_launchers(folder: &Path, hook: &Path) -> io::Result<()> {

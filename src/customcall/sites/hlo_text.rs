@@ -115,7 +115,7 @@ impl Sites for HloSites<'_> {
             .map_err(Clone::clone)?;
         let opcode = &self.sites[index].0.opcode;
         let misplaced = || {
-            Error::input("this custom call is no instruction of the module")
+            Error::input("this custom call is not an instruction of the module")
                 .with_label(opcode.clone(), "here")
         };
         signatures.get(&opcode.start).cloned().ok_or_else(misplaced)

@@ -243,7 +243,7 @@ impl<'t> MlirSites<'t> {
         };
         let layout = |item: Piece<'t>| {
             attributes::layout(self.aliases.resolve(item)).ok_or_else(|| {
-                Error::input("this is no layout")
+                Error::input("this is not a layout")
                     .with_label(item.span(), "here")
                     .with_help("write it like dense<[1, 0]> : tensor<2xindex>")
             })
@@ -364,9 +364,8 @@ fn alias(item: Piece<'_>) -> Result<OperandAlias> {
             Some(("operand_tuple_indices", path)) => alias.operand_index = path,
             Some(("operand_index", number)) if number.len() == 1 => alias.operand = number[0],
             _ => {
-                return Err(
-                    Error::input("this is no field of an alias").with_label(field.span(), "here")
-                );
+                return Err(Error::input("this is not a field of an alias")
+                    .with_label(field.span(), "here"));
             }
         }
     }

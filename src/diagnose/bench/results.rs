@@ -57,7 +57,7 @@ impl Results {
         }
         let source = Source::read(path)?;
         let unreadable = |error| {
-            Error::input(format!("it is no baseline: {error}"))
+            Error::input(format!("it is not a baseline: {error}"))
                 .with_help("`xlatool bench SUITE -o results.json` writes one")
                 .in_source(&source)
         };

@@ -8,7 +8,7 @@ use crate::diagnose::expected::Expected;
 use crate::diagnose::trial::{Trial, first_line, median_ms};
 use crate::diagnose::{Reference, require_evidence};
 use crate::exec::Outcome;
-use crate::exec::timing::{Spread, show_ms};
+use crate::exec::timing::{TimeStatistics, show_ms};
 use crate::support::error::{Error, Fault, Result};
 use crate::support::settings::Size;
 use crate::tensor::{self, Tensor, Tolerance};
@@ -144,5 +144,5 @@ fn steady_ms(limit_ms: f64, rough_ms: f64, measure: impl Fn(f64) -> Result<f64>)
     while times.len() < PROCESSES && (limit_ms / CLOSE..limit_ms * CLOSE).contains(&times[0]) {
         times.push(measure(times[0])?);
     }
-    Ok(Spread::of(&times).median)
+    Ok(TimeStatistics::of(&times).median)
 }

@@ -41,7 +41,11 @@ pub fn judge(command: &str, module: &Path, trial: &Trial<'_>) -> Result<Option<F
         true => shell.stdout(std::io::stderr()),
         false => shell.stdout(Stdio::null()).stderr(Stdio::null()),
     };
-    let status = worker::wait(&mut shell, trial.options.timeout, &interrupt::Hold::new());
+    let status = worker::wait(
+        &mut shell,
+        trial.options.timeout,
+        &interrupt::SignalGuard::new(),
+    );
     let status =
         status.map_err(|error| Error::environment(format!("cannot run the test: {error}")))?;
     let Some(status) = status else {

@@ -19,7 +19,7 @@ pub struct Step {
     pub finding: Finding,
 }
 
-pub struct Judge<'a> {
+pub struct Checker<'a> {
     pub check: &'a Check<'a>,
     /// No limit of ours is lower than this.
     least_limit: Duration,
@@ -33,7 +33,7 @@ pub struct Judge<'a> {
     pub steps: Vec<Step>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Checker<'a> {
     pub fn new(check: &'a Check<'a>, least_limit: Duration) -> Self {
         Self {
             check,

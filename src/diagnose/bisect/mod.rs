@@ -21,9 +21,9 @@ use crate::components::Release;
 use crate::support::error::{Error, Result};
 pub use check::{Check, Wanted};
 pub use finding::Finding;
-use judge::Judge;
+use judge::Checker;
 use passes::Passes;
-pub use report::{Bisection, Verdict, Witness};
+pub use report::{Bisection, Reproduction, Verdict};
 
 /// What a bisection searches.
 #[derive(Clone, Copy)]
@@ -48,7 +48,7 @@ pub fn bisect(base: &Trial<'_>, check: &Check<'_>, over: Candidates<'_>) -> Resu
         _ => Duration::ZERO,
     };
     let mut bisector = Bisector {
-        judge: Judge::new(check, least_limit),
+        judge: Checker::new(check, least_limit),
         skipped: Vec::new(),
         judged_sets: HashMap::new(),
         splits_slow_sets: true,
@@ -82,7 +82,7 @@ pub fn check_takes_releases(device: &Device) -> Result<()> {
 }
 
 struct Bisector<'a> {
-    judge: Judge<'a>,
+    judge: Checker<'a>,
     skipped: Vec<String>,
     /// Whether each set of passes or flags has changed the check.
     judged_sets: HashMap<Vec<String>, Option<bool>>,
@@ -260,8 +260,8 @@ impl Bisector<'_> {
         held: bool,
         found: Vec<String>,
     ) -> Result<Bisection> {
-        let before = Witness::new(before, self.judge.find(before)?);
-        let after = Witness::new(after, self.judge.find(after)?);
+        let before = Reproduction::new(before, self.judge.find(before)?);
+        let after = Reproduction::new(after, self.judge.find(after)?);
         if (before.finding.holds, after.finding.holds) != (Some(held), Some(!held)) {
             let suspects = found.join(" and ");
             let why = format!("it seemed to be {suspects}, but a second try did not confirm it");

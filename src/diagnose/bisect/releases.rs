@@ -19,7 +19,7 @@ fn numbers(release: &str) -> Option<Vec<u32>> {
 pub fn between(from: &str, to: &str) -> Result<Vec<String>> {
     let read = |release| {
         numbers(release)
-            .ok_or_else(|| Error::usage(format!("`{release}` is no release such as 0.4.30")))
+            .ok_or_else(|| Error::usage(format!("`{release}` is not a release such as 0.4.30")))
     };
     let (first, last) = (read(from)?, read(to)?);
     if first == last {

@@ -18,8 +18,8 @@ pub struct Bisection {
     /// Passes that were never left out, since the program needs them to be valid.
     pub kept: Vec<String>,
     /// The two closest trials on which the check differs.
-    pub before: Option<Witness>,
-    pub after: Option<Witness>,
+    pub before: Option<Reproduction>,
+    pub after: Option<Reproduction>,
     pub steps: Vec<Step>,
     /// Why there is no culprit.
     #[serde(skip)]
@@ -37,7 +37,7 @@ pub enum Verdict {
 }
 
 #[derive(Serialize)]
-pub struct Witness {
+pub struct Reproduction {
     pub device: String,
     pub flags: Vec<String>,
     #[serde(flatten)]
@@ -47,7 +47,7 @@ pub struct Witness {
     pub variables: Vec<(&'static str, String)>,
 }
 
-impl Witness {
+impl Reproduction {
     pub(super) fn new(trial: &Trial<'_>, finding: Finding) -> Self {
         let all = &trial.options.build.flags;
         let mut flags = Vec::new();

@@ -16,12 +16,12 @@ const UNWRITTEN: u8 = 0xa5;
 
 pub struct Buffers<'s> {
     signature: &'s CallSignature,
-    zones: Vec<Zone>,
+    zones: Vec<GuardZone>,
     /// Each leaf's zone: the operands', then the results'. Aliased leaves share one.
     zone_of_leaf: Vec<usize>,
 }
 
-struct Zone {
+struct GuardZone {
     name: String,
     /// The guards too. On a GPU, what the memory first held.
     bytes: Vec<u8>,
@@ -46,7 +46,7 @@ impl<'s> Buffers<'s> {
         let mut zones = Vec::new();
         let aliases = signature.aliased_leaves();
         for (index, (leaf, bytes)) in signature.operands.leaves().iter().zip(operands).enumerate() {
-            zones.push(Zone::new(
+            zones.push(GuardZone::new(
                 format!("operand {index} ({leaf})"),
                 bytes,
                 platform,
@@ -60,7 +60,7 @@ impl<'s> Buffers<'s> {
                 .map(|&(operand, _)| operand);
             zone_of_leaf.push(shared.unwrap_or(zones.len()));
             if shared.is_none() {
-                zones.push(Zone::new(
+                zones.push(GuardZone::new(
                     format!("result {index} ({leaf})"),
                     &vec![UNWRITTEN; leaf.byte_size() as usize],
                     platform,
@@ -75,7 +75,7 @@ impl<'s> Buffers<'s> {
     }
 
     pub fn call(mut self, invocation: &Invocation) -> Result<CallOutcome> {
-        let addresses: Vec<usize> = self.zones.iter_mut().map(Zone::address).collect();
+        let addresses: Vec<usize> = self.zones.iter_mut().map(GuardZone::address).collect();
         let operands = self.signature.operands.leaves();
         let results = self.signature.result.leaves();
         let shapes = operands.iter().chain(&results);
@@ -123,7 +123,7 @@ impl<'s> Buffers<'s> {
     }
 }
 
-impl Zone {
+impl GuardZone {
     fn new(name: String, content: &[u8], platform: Platform) -> Result<Self> {
         let mut bytes = vec![UNWRITTEN; content.len() + 2 * GUARD_BYTES + ALIGNMENT];
         let start = GUARD_BYTES

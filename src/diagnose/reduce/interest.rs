@@ -70,9 +70,9 @@ pub fn reference_runner<'a>(
 
 /// A candidate may loop for ever. Unless the user sets a limit, it comes from how long the first
 /// test took.
-struct Patience(Option<Duration>);
+struct TimeLimit(Option<Duration>);
 
-impl Patience {
+impl TimeLimit {
     fn within<T>(&mut self, work: impl FnOnce(Option<Duration>) -> T) -> T {
         let start = Instant::now();
         let outcome = work(self.0);
@@ -87,7 +87,7 @@ pub struct ShellTest<'a> {
     command: String,
     file_name: String,
     encode: &'a dyn Fn(&Module) -> Result<Vec<u8>>,
-    patience: Patience,
+    patience: TimeLimit,
     last_ending: String,
 }
 
@@ -112,7 +112,7 @@ impl<'a> ShellTest<'a> {
             command,
             file_name,
             encode,
-            patience: Patience(timeout),
+            patience: TimeLimit(timeout),
             last_ending: String::new(),
         }
     }
@@ -127,7 +127,7 @@ impl Test for ShellTest<'_> {
             Ok(content) => content,
         };
         let failed = |error| Error::environment(format!("cannot run the test: {error}"));
-        let hold = interrupt::Hold::new();
+        let hold = interrupt::SignalGuard::new();
         let folder = files::scratch_folder()?;
         let path = folder.path().join(&self.file_name);
         let log = folder.path().join("log");
@@ -171,7 +171,7 @@ impl Test for ShellTest<'_> {
 /// Foreign code crashes as it did on the first module.
 pub struct Crash<'a> {
     run: Runner<'a>,
-    patience: Patience,
+    patience: TimeLimit,
     first: Option<String>,
     last_outcome: String,
 }
@@ -180,7 +180,7 @@ impl<'a> Crash<'a> {
     pub fn new(run: Runner<'a>, timeout: Option<Duration>) -> Self {
         Self {
             run,
-            patience: Patience(timeout),
+            patience: TimeLimit(timeout),
             first: None,
             last_outcome: String::new(),
         }
@@ -229,7 +229,7 @@ fn crash_signature(error: &Error) -> String {
 pub struct Mismatch<'a> {
     runs: [Runner<'a>; 2],
     tolerance: Tolerance,
-    patience: Patience,
+    patience: TimeLimit,
     has_run: bool,
 }
 
@@ -238,7 +238,7 @@ impl<'a> Mismatch<'a> {
         Self {
             runs,
             tolerance,
-            patience: Patience(timeout),
+            patience: TimeLimit(timeout),
             has_run: false,
         }
     }
@@ -266,7 +266,7 @@ impl Test for Mismatch<'_> {
 pub struct MakesNan<'a> {
     run: Runner<'a>,
     inputs: &'a super::CandidateInputs<'a>,
-    patience: Patience,
+    patience: TimeLimit,
     last_outcome: &'static str,
 }
 
@@ -279,7 +279,7 @@ impl<'a> MakesNan<'a> {
         Self {
             run,
             inputs,
-            patience: Patience(timeout),
+            patience: TimeLimit(timeout),
             last_outcome: "",
         }
     }

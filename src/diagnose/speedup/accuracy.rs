@@ -21,7 +21,7 @@ const SLACK: f64 = 3.0;
 /// The error of fewer elements than this can be small by luck.
 const FEW_ELEMENTS: usize = 64;
 
-pub(super) struct Judge<'a> {
+pub(super) struct Checker<'a> {
     original: Trial<'a>,
     rewriter: &'a Rewriter<'a>,
     tolerance: Tolerance,
@@ -59,7 +59,7 @@ impl Sample {
     }
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Checker<'a> {
     /// `first` is a run of `original`.
     pub fn new(
         original: Trial<'a>,
@@ -80,7 +80,7 @@ impl<'a> Judge<'a> {
     /// What is wrong with a candidate. `first` is a run of it.
     pub fn objection(&self, candidate: &Trial<'_>, first: &Outcome) -> Result<Option<String>> {
         let mut objection = self.difference(first, &self.given);
-        if objection.is_none() && self.original.program.outline.grid.partitions > 1 {
+        if objection.is_none() && self.original.program.signature.grid.partitions > 1 {
             objection = (shards(candidate)? != shards(&self.original)?)
                 .then(|| "changes how an argument or a result is sharded".to_owned());
         }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use self::report::{Kept, Speedup};
 
-use self::accuracy::Judge;
+use self::accuracy::Checker;
 use self::candidate::Rewriter;
 use self::report::Attempt;
 use self::search::{Best, Search};
@@ -74,7 +74,7 @@ pub fn speedup(trial: &Trial<'_>, options: &SpeedupOptions<'_>) -> Result<Speedu
     let mut search = Search {
         original: &original,
         rewriter: &rewriter,
-        judge: Judge::new(original.clone(), &rewriter, &first, options.tolerance),
+        judge: Checker::new(original.clone(), &rewriter, &first, options.tolerance),
         best: Best {
             program: None,
             first,

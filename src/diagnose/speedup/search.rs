@@ -4,7 +4,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::accuracy::Judge;
+use super::accuracy::Checker;
 use super::candidate::{Rewriter, Step};
 use super::report::{Attempt, Kept};
 use crate::diagnose::compare::{OBVIOUS_GAIN, Ratio, Rounds};
@@ -44,7 +44,7 @@ impl Best {
 pub(super) struct Search<'a> {
     pub original: &'a Trial<'a>,
     pub rewriter: &'a Rewriter<'a>,
-    pub judge: Judge<'a>,
+    pub judge: Checker<'a>,
     pub best: Best,
     pub tried: Vec<Attempt>,
 }

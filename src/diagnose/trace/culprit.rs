@@ -332,7 +332,10 @@ impl Evaluated<'_> {
         use Opcode::*;
         let opcode = self.computation[self.id].opcode;
         let element = self.own.element().real_part();
-        let Some(format) = FloatFormat::of(element).filter(|_| !sizes.is_empty()) else {
+        if sizes.is_empty() {
+            return;
+        }
+        let Some(format) = FloatFormat::of(element) else {
             return;
         };
         if matches!(opcode, Divide | Rsqrt | Log | Log2 | Power) && sizes.contains(&0.0) {

@@ -311,10 +311,10 @@ impl<'a> Search<'a> {
     /// From a wrong array, the last one along its longest chain that is wrong too.
     fn last_wrong(&self, start: Node) -> Result<Node> {
         let next = |id: InstrId| {
-            self.operands(id)
-                .into_iter()
-                .next()
-                .filter(|_| !self.is_control_flow(id))
+            if self.is_control_flow(id) {
+                return None;
+            }
+            self.operands(id).into_iter().next()
         };
         let path: Vec<Edge> =
             std::iter::successors(next(start.id), |edge| next(edge.operand.id)).collect();
@@ -430,7 +430,7 @@ impl<'a> Search<'a> {
             self.tracer
                 .values(&self.frame, self.symptom.trusted(), &instruction.operands)
         };
-        let grid = self.tracer.program.outline.grid;
+        let grid = self.tracer.program.signature.grid;
         // Then each device may take another way.
         let is_one_program = grid.replicas == 1 && !grid.is_per_partition;
         match (instruction.opcode, instruction.callees().next()) {

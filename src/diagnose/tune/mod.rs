@@ -195,7 +195,7 @@ fn list_candidates(base: &Trial<'_>, compiler: &Description) -> Result<VecDeque<
         base.compiling(|compilation| compilation.dump(&[("xla_dump_full_hlo_config", "true")]))?;
     let config = crate::exec::own_module(dump.path())
         .and_then(|module| std::fs::read_to_string(module.companion("config.pbtxt")?).ok());
-    let spans_devices = base.program.outline.grid.devices() > 1;
+    let spans_devices = base.program.signature.grid.devices() > 1;
     let mut all = candidates::list(compiler, &Defaults::read(config.as_deref()), spans_devices);
     let given = &base.options.build.flags;
     all.retain(|flag| given.iter().all(|given| given.name != flag.name));

@@ -31,14 +31,14 @@ struct Probe {
 
 /// How far a candidate's results may be from the base's.
 #[derive(Clone, Copy, Default)]
-pub struct Leeway {
+pub struct Tolerances {
     given: Tolerance,
     /// How far two runs of the base are apart, as a share of an array's norm. A card adds with
     /// atomics, in any order.
     noise: f64,
 }
 
-impl Leeway {
+impl Tolerances {
     /// `first` and `second` are the results of two runs of the base.
     pub fn new(given: Tolerance, first: &[Tensor], second: &[Tensor]) -> Self {
         /// Results that vary more than this show nothing, and get no allowance.
@@ -64,12 +64,12 @@ impl Leeway {
 
 pub struct Probes {
     probes: Vec<Probe>,
-    tolerance: Leeway,
+    tolerance: Tolerances,
 }
 
 impl Probes {
     /// The few that every candidate is checked on.
-    pub fn quick(base: &Trial<'_>, tolerance: Leeway) -> Result<Self> {
+    pub fn quick(base: &Trial<'_>, tolerance: Tolerances) -> Result<Self> {
         let floats = float_parameters(base.arguments);
         let mut variations = Vec::new();
         if !floats.is_empty() {
@@ -84,7 +84,7 @@ impl Probes {
 
     /// The rest, for a candidate that is about to be kept. One parameter's NaN can hide the loss of
     /// another's, so each gets a turn.
-    pub fn thorough(base: &Trial<'_>, tolerance: Leeway) -> Result<Self> {
+    pub fn thorough(base: &Trial<'_>, tolerance: Tolerances) -> Result<Self> {
         let floats = float_parameters(base.arguments);
         let mut variations = Vec::new();
         if !floats.is_empty() {
@@ -96,7 +96,7 @@ impl Probes {
         Self::record(base, variations, tolerance)
     }
 
-    fn record(base: &Trial<'_>, variations: Vec<Variation>, tolerance: Leeway) -> Result<Self> {
+    fn record(base: &Trial<'_>, variations: Vec<Variation>, tolerance: Tolerances) -> Result<Self> {
         let mut probes = Vec::new();
         for variation in variations {
             let wanted = match variation.run(base)? {
@@ -142,7 +142,7 @@ pub fn all_arrays(outcome: &Outcome) -> Vec<Tensor> {
     outcome.arrays().map(|(_, array)| array.clone()).collect()
 }
 
-pub fn difference(got: &[Tensor], wanted: &[Tensor], leeway: Leeway) -> Option<&'static str> {
+pub fn difference(got: &[Tensor], wanted: &[Tensor], leeway: Tolerances) -> Option<&'static str> {
     const CHANGED: &str = "changes the results";
     if got.len() != wanted.len() {
         return Some(CHANGED);
@@ -276,7 +276,7 @@ fn a_small_result_that_becomes_zero_differs_and_rounding_does_not() {
         let element = crate::hlo::ElementType::F32;
         [Tensor::from_scalars(element, &[3], &values.map(Scalar::Float)).unwrap()]
     };
-    let differs = |got, want| difference(&array(got), &array(want), Leeway::default());
+    let differs = |got, want| difference(&array(got), &array(want), Tolerances::default());
     assert!(differs([0.0; 3], [1e-7, -2e-7, 0.0]).is_some());
     assert!(differs([300.0, -200.0, 1e-3], [300.0, -200.0, 2e-3]).is_none());
     assert_eq!(
@@ -291,8 +291,8 @@ fn what_varies_between_two_runs_of_the_base_is_allowed() {
         let values = [100.0 + last, 0.01, 0.01, last].map(Scalar::Float);
         [Tensor::from_scalars(crate::hlo::ElementType::F32, &[4], &values).unwrap()]
     };
-    let leeway = Leeway::new(Tolerance::default(), &array(0.0), &array(0.001));
-    assert!(difference(&array(0.002), &array(0.0), Leeway::default()).is_some());
+    let leeway = Tolerances::new(Tolerance::default(), &array(0.0), &array(0.001));
+    assert!(difference(&array(0.002), &array(0.0), Tolerances::default()).is_some());
     assert!(difference(&array(0.002), &array(0.0), leeway).is_none());
     assert!(difference(&array(0.02), &array(0.0), leeway).is_some());
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use super::candidates::is_known_to_miscompile;
-use super::probes::{self, Leeway, Probes};
+use super::probes::{self, Probes, Tolerances};
 use crate::backends::XlaFlag;
 use crate::diagnose::compare::{Ratio, Rounds};
 use crate::diagnose::trial::{Trial, first_line};
@@ -36,7 +36,7 @@ pub struct Search<'a> {
     /// With the base compilation's autotuning, so that candidates compile faster and differ only by
     /// their flags.
     base: Trial<'a>,
-    tolerance: Leeway,
+    tolerance: Tolerances,
     results: Vec<Tensor>,
     quick_probes: Probes,
     /// Made once a candidate gains.
@@ -58,7 +58,7 @@ impl<'a> Search<'a> {
     /// `first` is a run of `base`.
     pub fn new(base: Trial<'a>, first: &Outcome, ms: f64, tolerance: Tolerance) -> Result<Self> {
         let results = probes::all_arrays(first);
-        let tolerance = Leeway::new(tolerance, &results, &probes::all_arrays(&base.run(0, 1)?));
+        let tolerance = Tolerances::new(tolerance, &results, &probes::all_arrays(&base.run(0, 1)?));
         Ok(Self {
             quick_probes: Probes::quick(&base, tolerance)?,
             thorough_probes: None,

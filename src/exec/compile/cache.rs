@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::backends::{CompileOptions, Machine, Outline};
+use crate::backends::{CompileOptions, Machine, ProgramSignature};
 use crate::exec::plan::BuildOptions;
 use crate::exec::read::stored::StoredExecutable;
 use crate::support::error::{Error, Result};
@@ -41,7 +41,7 @@ impl Key {
     pub fn of(
         code: &[u8],
         options: &CompileOptions,
-        outline: &Outline,
+        signature: &ProgramSignature,
         machine: &Machine,
         environment: &str,
     ) -> Self {
@@ -51,7 +51,7 @@ impl Key {
             .ok();
         // A CPU compiler splits loops for the cores that it may use.
         let cores = (std::thread::available_parallelism().ok(), affinity_count());
-        let ports = outline.parameters.iter().chain(&outline.results);
+        let ports = signature.parameters.iter().chain(&signature.results);
         let whole_arrays: Vec<_> = ports.map(|port| &port.whole_sharding).collect();
         let version = env!("CARGO_PKG_VERSION");
         let rest = format!(

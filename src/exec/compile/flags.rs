@@ -2,7 +2,7 @@
 //! our defaults, the dump's options, `XLA_FLAGS`, and `--xla-flag`.
 
 use super::xla_flags::{ONLY_PASSES, environment};
-use crate::backends::cluster::Reach;
+use crate::backends::cluster::Deployment;
 use crate::backends::host::Processor;
 use crate::backends::{CompileOptions, Compiler, Description, Effort, OptionType, XlaFlag};
 use crate::exec::lower::{DISABLED_PASSES, Input};
@@ -118,7 +118,7 @@ pub fn disabled_passes(program: &Program, user: &[XlaFlag]) -> Result<Vec<String
 }
 
 fn defaults(compiler: &Description) -> Vec<XlaFlag> {
-    if matches!(compiler.reach, Reach::Simulated) {
+    if matches!(compiler.deployment, Deployment::Simulated) {
         // The nodes would share the tuning, and those that do not exist never answer.
         return vec![XlaFlag::new("xla_gpu_shard_autotuning", "false")];
     }

@@ -20,7 +20,7 @@ use super::lower::Input;
 use super::plan::{BuildOptions, Plan};
 use super::read::Program;
 use super::read::stored::{ExecutableHeader, StoredExecutable};
-use crate::backends::cluster::Reach;
+use crate::backends::cluster::Deployment;
 use crate::backends::{
     Backend, CompileOptions, Executable, Interface, Job, Machine, MemoryUse, Start, Traffic,
     XlaFlag,
@@ -68,9 +68,9 @@ impl<'a> Session<'a> {
             ..Start::default()
         };
         for plan in plans {
-            let (outline, kernels) = (&plan.program.outline, &plan.lowered.needs);
-            needs.devices = needs.devices.max(outline.grid.devices());
-            needs.has_handlers |= !outline.channels.is_empty()
+            let (signature, kernels) = (&plan.program.signature, &plan.lowered.needs);
+            needs.devices = needs.devices.max(signature.grid.devices());
+            needs.has_handlers |= !signature.channels.is_empty()
                 || options.kernels.needs_handlers(kernels, plan.compiler());
             needs.jaxlib_modules.extend(kernels.jaxlib_modules());
             xla_flags::export(&flags::of_plan(plan, options)?, plan.compiler())?;
@@ -94,7 +94,7 @@ impl<'a> Session<'a> {
                 .load(&plan.lowered.needs, plan.compiler())
                 .map_err(|error| error.in_source(&program.source))?;
         }
-        if !program.outline.channels.is_empty() {
+        if !program.signature.channels.is_empty() {
             handlers.extend(host_channels::handlers(Platform::of(plan.compiler()))?);
         }
         handlers.retain(|handler| self.registered.borrow_mut().insert(handler.name.clone()));
@@ -106,8 +106,8 @@ impl<'a> Session<'a> {
     /// Compiles a program, or loads it from the cache or from its own file.
     pub fn build(&self, plan: &Plan<'_>, choices: &BuildOptions) -> Result<Built> {
         let program = plan.program;
-        let outline = &program.outline;
-        let mut options = CompileOptions::new(outline.grid);
+        let signature = &program.signature;
+        let mut options = CompileOptions::new(signature.grid);
         let loaded = match &plan.lowered.input {
             Input::Job(job) => return self.compile_or_fetch(job, plan, choices),
             _ if !choices.flags.is_empty() || choices.reoptimize => {
@@ -127,7 +127,7 @@ impl<'a> Session<'a> {
             }
             Input::Bare(code) => self
                 .backend
-                .load(code, &options, outline, &Interface::plain(outline))
+                .load(code, &options, signature, &Interface::plain(signature))
                 .map(|executable| Built {
                     executable,
                     loaded_from: Some(code.to_vec()),
@@ -153,7 +153,7 @@ impl<'a> Session<'a> {
         let key = Key::of(
             &job.code,
             &options,
-            &plan.program.outline,
+            &plan.program.signature,
             &self.machine,
             xla_flags::text(),
         );
@@ -170,7 +170,7 @@ impl<'a> Session<'a> {
         let compiler = self.backend.describe();
         let options = flags::settle(job.options.clone(), program, compiler, &choices.flags)?;
         // The nodes of a cluster tune their kernels together, so all must compile.
-        let is_shared = matches!(compiler.reach, Reach::Cluster(_));
+        let is_shared = matches!(compiler.deployment, Deployment::Cluster(_));
         // Whoever asks for a dump needs the compiler to run.
         let mut cache = if choices.no_cache || is_shared || flags::asks_for_dump(&options) {
             None
@@ -180,7 +180,7 @@ impl<'a> Session<'a> {
         let key = Key::of(
             &job.code,
             &options,
-            &program.outline,
+            &program.signature,
             &self.machine,
             xla_flags::text(),
         );
@@ -205,7 +205,7 @@ impl<'a> Session<'a> {
         }
         worker::stage(format!(
             "compiling {} for {}",
-            program.outline.name, compiler.device
+            program.signature.name, compiler.device
         ));
         let refused = |error: Error| refusal::explain(&error, job, compiler, plan.source());
         let skipped_passes = options.skips_passes;
@@ -219,7 +219,7 @@ impl<'a> Session<'a> {
         };
         let executable = self
             .backend
-            .compile(&settled, &program.outline)
+            .compile(&settled, &program.signature)
             .map_err(refused)?;
         let flags = flags::to_store(options.flags, compiler);
         let built = Built {
@@ -255,7 +255,7 @@ impl<'a> Session<'a> {
             executable: self.backend.load(
                 code,
                 &options,
-                &plan.program.outline,
+                &plan.program.signature,
                 &header.interface,
             )?,
             loaded_from: Some(code.clone()),
@@ -303,7 +303,7 @@ impl<'a> Session<'a> {
     pub fn store(&self, built: &Built, plan: &Plan<'_>) -> Result<StoredExecutable> {
         let header = ExecutableHeader {
             made_for: self.machine.clone(),
-            outline: plan.program.outline.clone(),
+            signature: plan.program.signature.clone(),
             interface: built.executable.interface().clone(),
             needs: plan.lowered.needs.clone(),
             fills: Vec::new(),

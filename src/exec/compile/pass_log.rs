@@ -186,7 +186,9 @@ impl PassLog {
                     .any(|word| run.name.contains(word));
             let outer = run.parent.and_then(|parent| tuners[parent]);
             tuners.push(outer.or(is_tuner.then_some(index)));
-            if let Some(parent) = run.parent.filter(|_| outer.is_none()) {
+            if let Some(parent) = run.parent
+                && outer.is_none()
+            {
                 own[parent] -= ms(run.start, run.end);
             }
         }

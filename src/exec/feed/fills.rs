@@ -15,7 +15,7 @@ const POSITIVE: Fill = Fill::Uniform(0.5, 1.5);
 const DEEP_NETWORK: usize = 8;
 
 /// For the leaves of one value, by their number, what its users need.
-type Wants = FxHashMap<usize, Fill>;
+type LeafFills = FxHashMap<usize, Fill>;
 
 /// A fill for each parameter of a module whose parameters are arrays.
 pub fn for_parameters(module: &Module) -> Vec<Fill> {
@@ -27,7 +27,7 @@ pub fn for_parameters(module: &Module) -> Vec<Fill> {
         .instructions()
         .filter(|each| each.opcode == Opcode::Convolution);
     let is_deep = convolutions.count() >= DEEP_NETWORK;
-    let mut by_computation: Vec<Vec<Wants>> = vec![Vec::new(); module.id_limit()];
+    let mut by_computation: Vec<Vec<LeafFills>> = vec![Vec::new(); module.id_limit()];
     for id in module.post_order_from([module.entry_id()]) {
         let mut flow = Flow {
             module,
@@ -98,9 +98,9 @@ struct Flow<'m> {
     module: &'m Module,
     computation: &'m Computation,
     /// What each computation wants of its parameters.
-    callees: &'m [Vec<Wants>],
+    callees: &'m [Vec<LeafFills>],
     is_deep: bool,
-    wants: FxHashMap<InstrId, Wants>,
+    wants: FxHashMap<InstrId, LeafFills>,
 }
 
 impl Flow<'_> {
@@ -269,7 +269,7 @@ impl Flow<'_> {
         self.want(operand, Fill::Constant(identity));
     }
 
-    fn pass(&mut self, operand: InstrId, wants: &Wants) {
+    fn pass(&mut self, operand: InstrId, wants: &LeafFills) {
         wants
             .iter()
             .for_each(|(&leaf, &fill)| self.want_leaf(operand, leaf, fill));

@@ -48,7 +48,7 @@ impl Feeds {
         let is_read = |channel: &String| {
             chain
                 .iter()
-                .any(|program| program.outline.channels.contains(channel))
+                .any(|program| program.signature.channels.contains(channel))
         };
         match self.arrays.iter().find(|(channel, _)| !is_read(channel)) {
             Some((channel, _)) => Err(Error::usage(format!(

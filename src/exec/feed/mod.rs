@@ -44,13 +44,13 @@ struct Open {
 }
 
 /// How to make up a parameter's values.
-struct Recipe<'p> {
+struct GeneratorSpec<'p> {
     port: &'p Port,
     fill: Fill,
     seed: u64,
 }
 
-impl Recipe<'_> {
+impl GeneratorSpec<'_> {
     fn generate(&self) -> Result<Tensor> {
         tensor::generate(self.port.element, &self.port.dims, self.fill, self.seed)
     }
@@ -61,11 +61,11 @@ fn open_parameters(chain: &[Program]) -> (Vec<Open>, Vec<Port>) {
     for (stage, program) in chain.iter().enumerate() {
         let fed = stage
             .checked_sub(1)
-            .map_or(0, |before| chain[before].outline.results.len());
-        let parameters = program.outline.parameters.iter().enumerate().skip(fed);
+            .map_or(0, |before| chain[before].signature.results.len());
+        let parameters = program.signature.parameters.iter().enumerate().skip(fed);
         open.extend(
             parameters
-                .map(|(index, port)| (Open { stage, index }, port.whole(program.outline.grid))),
+                .map(|(index, port)| (Open { stage, index }, port.whole(program.signature.grid))),
         );
     }
     open.into_iter().unzip()
@@ -112,7 +112,7 @@ impl Inputs {
         let recipe = |position: usize| {
             let Open { stage, index } = open[position];
             let seed = self.seed.wrapping_mul(0x1_0000_0001);
-            Recipe {
+            GeneratorSpec {
                 port: &ports[position],
                 fill: fills[stage].get(index).copied().unwrap_or(Fill::Default),
                 seed: seed.wrapping_add(position as u64),
@@ -125,7 +125,7 @@ impl Inputs {
             is_wanted.then(|| recipe(position))
         });
         let mut ready = parallel::map(&small.collect::<Vec<_>>(), |recipe| {
-            recipe.as_ref().map(Recipe::generate)
+            recipe.as_ref().map(GeneratorSpec::generate)
         });
 
         let mut arrays = Vec::new();
@@ -173,7 +173,7 @@ fn fills_of_stablehlo(program: &Program) -> Vec<Fill> {
         "stablehlo.while",
         "stablehlo.set_dimension_size",
     ];
-    let parameters = &program.outline.parameters;
+    let parameters = &program.signature.parameters;
     let text = program.source.text().unwrap_or_default();
     if !fills::may_apply_to_stablehlo(text, parameters) {
         return Vec::new();

@@ -18,7 +18,7 @@ const KEEPS_DONATION_SINCE: Version = [1, 9, 0];
 
 impl Lowering<'_> {
     pub(super) fn hlo(&mut self, module: &Module, reoptimize: bool) -> Result<Job> {
-        let (compiler, grid) = (self.compiler, self.program.outline.grid);
+        let (compiler, grid) = (self.compiler, self.program.signature.grid);
         let mut module = module.clone();
         refuse_unknown_ops(&module, compiler)?;
         let is_verbatim = self.program.is_verbatim;
@@ -38,7 +38,7 @@ impl Lowering<'_> {
         if !self.needs.is_empty() {
             self.record(&module, &self.calls_step())?;
         }
-        if !self.program.outline.channels.is_empty() {
+        if !self.program.signature.channels.is_empty() {
             host_transfers::replace(&mut module, grid)?;
             self.record(&module, "serve transfers with the host from files")?;
         }

@@ -97,7 +97,7 @@ pub(super) fn lower<'p>(
 impl Lowering<'_> {
     /// jaxlib aborts when a result's sharding spans fewer devices than the program.
     fn needs_whole_results(&self) -> bool {
-        let grid = self.program.outline.grid;
+        let grid = self.program.signature.grid;
         let is_sharded = grid.partitions > 1 && !grid.is_per_partition;
         self.compiler.compiler == Compiler::Jaxlib && is_sharded && grid.replicas > 1
     }
@@ -134,7 +134,7 @@ impl Lowering<'_> {
 
     fn for_iree(&mut self, converted: &mut Option<Source>) -> Result<Job> {
         let program = self.program;
-        let grid = program.outline.grid;
+        let grid = program.signature.grid;
         if grid.replicas > 1 || grid.is_per_partition {
             return Err(
                 Error::input("IREE runs one program on one device").with_help("use --device cpu")

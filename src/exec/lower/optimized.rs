@@ -46,7 +46,7 @@ pub(super) fn reason_to_undo(
     }
     let reason = match reoptimize {
         true => "it is to be optimized again".to_owned(),
-        false => obstacle(module, compiler)?,
+        false => incompatibility(module, compiler)?,
     };
     worker::note(format!(
         "note: the module is optimized already, but {reason}; it is compiled anew, so its numbers and timing may differ"
@@ -59,7 +59,7 @@ pub(super) fn mark_of(compiler: &Description) -> &str {
     compiler.digest.get(..16).unwrap_or_default()
 }
 
-fn obstacle(module: &Module, compiler: &Description) -> Option<String> {
+fn incompatibility(module: &Module, compiler: &Description) -> Option<String> {
     let marks = &module.header.frontend_attributes;
     let is_own = match compiler.is_gpu {
         true => marks.contains_key(GPU_COMPILER_MARK),

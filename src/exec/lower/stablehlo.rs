@@ -17,7 +17,7 @@ impl Lowering<'_> {
         if !self.needs.is_empty() || matches!(text, Cow::Owned(_)) {
             self.steps.push(self.calls_step());
         }
-        self.stablehlo_job(&text, CompileOptions::new(self.program.outline.grid))
+        self.stablehlo_job(&text, CompileOptions::new(self.program.signature.grid))
     }
 
     /// For text whose custom calls are ready.

@@ -77,7 +77,7 @@ pub(super) fn place<'p>(
             false => {
                 placed.plans.push(plan(
                     program,
-                    Destination::Device(device, &options.reach),
+                    Destination::Device(device, &options.deployment),
                     &options.build,
                 )?);
                 device.clone()
@@ -105,7 +105,7 @@ impl<'p> Placed<'p> {
             .filter(|device| device.cuda_ordinal().is_some());
         let holder = if card_before.is_some() { GPU } else { CPU };
         let candidates = [Device::CPU, card_before.cloned().unwrap_or(Device::CUDA)];
-        let last_card = candidates[GPU].ordinal() + program.outline.grid.devices() - 1;
+        let last_card = candidates[GPU].ordinal() + program.signature.grid.devices() - 1;
         let card = worker::isolate(None, || cuda::card(last_card));
         let quiet = BuildOptions {
             explains: false,
@@ -114,7 +114,7 @@ impl<'p> Placed<'p> {
         let plan_on = |on: usize| {
             plan(
                 program,
-                Destination::Device(&candidates[on], &options.reach),
+                Destination::Device(&candidates[on], &options.deployment),
                 &quiet,
             )
         };
@@ -146,7 +146,7 @@ impl<'p> Placed<'p> {
         }
         self.plans.push(plan);
         self.placements.push(Placement {
-            module: program.outline.name.clone(),
+            module: program.signature.name.clone(),
             chosen: candidates[chosen].to_string(),
             estimates,
             reason,
@@ -168,22 +168,22 @@ fn choose(estimates: &[Estimate], rates: &[Rates], holder: usize) -> usize {
 impl Job {
     fn of(chain: &[Program], index: usize, options: &RunOptions) -> Result<Self> {
         let program = &chain[index];
-        let outline = &chain[index].outline;
+        let signature = &chain[index].signature;
         let bytes = |ports: &[Port]| {
             ports
                 .iter()
-                .map(|port| port.whole(outline.grid).bytes() as f64)
+                .map(|port| port.whole(signature.grid).bytes() as f64)
                 .sum::<f64>()
         };
         let fed = index
             .checked_sub(1)
-            .map_or(0, |before| chain[before].outline.results.len());
-        let (fed, given) = outline
+            .map_or(0, |before| chain[before].signature.results.len());
+        let (fed, given) = signature
             .parameters
-            .split_at(fed.min(outline.parameters.len()));
+            .split_at(fed.min(signature.parameters.len()));
         let (flops, accessed_bytes) = work(program, options)?;
         let returned_bytes = if index + 1 == chain.len() {
-            bytes(&outline.results)
+            bytes(&signature.results)
         } else {
             0.0
         };
@@ -198,12 +198,11 @@ impl Job {
 
     /// The cost on the device with index `on`, when the fed arguments are on `holder`.
     fn estimate(self, device: &Device, rates: &[Rates], on: usize, holder: usize) -> Estimate {
-        let copy_ms = |device: usize, bytes: f64, rate: fn(rates::Link) -> f64| {
-            rates[device]
-                .link
-                .filter(|_| bytes > 0.0)
-                .map_or(0.0, |link| link.latency_ms + bytes / rate(link))
-        };
+        let copy_ms =
+            |device: usize, bytes: f64, rate: fn(rates::Link) -> f64| match rates[device].link {
+                Some(link) if bytes > 0.0 => link.latency_ms + bytes / rate(link),
+                _ => 0.0,
+            };
         let moved_bytes = if on == holder { 0.0 } else { self.fed_bytes };
         let inputs_ms = copy_ms(holder, moved_bytes, |link| link.to_host_bytes)
             + copy_ms(on, self.host_bytes + moved_bytes, |link| {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::load;
 use crate::backends;
-use crate::backends::cluster::Reach;
+use crate::backends::cluster::Deployment;
 use crate::backends::device::Device;
 use crate::backends::host::Processor;
 use crate::exec::feed::Inputs;
@@ -38,7 +38,7 @@ pub struct Link {
 impl Rates {
     /// `card` names the hardware where it is not this processor.
     pub fn of(device: &Device, card: &str) -> Result<Self> {
-        let backend = backends::find(device, &Reach::Here)?;
+        let backend = backends::find(device, &Deployment::Here)?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let identity = format!(
             "{} {card} {} {cores}",
@@ -87,7 +87,11 @@ impl Rates {
             .iter()
             .all(|timing| timing.execute_ms.median < 1.3 * timing.execute_ms.min);
         // A first transfer also sets the link up, so a launch stands for the latency of later ones.
-        let link = sweep.to_device_ms.zip(sweep.to_host_ms).filter(|_| is_gpu);
+        let link = if is_gpu {
+            sweep.to_device_ms.zip(sweep.to_host_ms)
+        } else {
+            None
+        };
         let link = link.map(|(there_ms, back_ms)| Link {
             latency_ms: launch_ms,
             to_device_bytes: bytes / there_ms,
@@ -120,7 +124,7 @@ fn time(device: &Device, parameter: &str, root: &str) -> Result<Timing> {
     let inputs = Inputs::default().resolve(&chain)?;
     let plan = plan(
         &chain[0],
-        Destination::Device(device, &Reach::Here),
+        Destination::Device(device, &Deployment::Here),
         &options.build,
     )?;
     Ok(run_plans(&[plan], &inputs, &options)?

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lower::{self, Input, Lowered};
 use super::read::{Code, Program};
-use crate::backends::cluster::Reach;
+use crate::backends::cluster::Deployment;
 use crate::backends::device::Device;
 use crate::backends::target::Target;
 use crate::backends::target::gpu::{CUDNN_ATTENTION, GpuTarget, Topology};
@@ -27,7 +27,7 @@ pub use options::BuildOptions;
 #[derive(Clone, Copy)]
 pub enum Destination<'a> {
     /// A device that it will run on.
-    Device(&'a Device, &'a Reach),
+    Device(&'a Device, &'a Deployment),
     /// A device that it will not run on, so the machine may have too few cards.
     LikeDevice(&'a Device),
     /// Cards that are not here. The device names the plugin. The topology is by default the smallest
@@ -60,7 +60,7 @@ pub fn plan<'p>(
     options: &BuildOptions,
 ) -> Result<Plan<'p>> {
     let (backend, choice) = match destination {
-        Destination::Device(device, reach) => on_device(program, device, reach)?,
+        Destination::Device(device, deployment) => on_device(program, device, deployment)?,
         Destination::LikeDevice(device) => like_device(program, device)?,
         Destination::Cards(device, target, topology) => {
             (for_cards(program, device, target, topology)?, None)
@@ -96,27 +96,30 @@ fn check_attention(plan: &Plan<'_>, options: &BuildOptions) -> Result<()> {
 
 type Chosen = (Box<dyn Backend>, Option<String>);
 
-fn on_device(program: &Program, device: &Device, reach: &Reach) -> Result<Chosen> {
+fn on_device(program: &Program, device: &Device, deployment: &Deployment) -> Result<Chosen> {
     if let Code::Executable(executable) = &program.code
         && let Some(own) = stored::compiler_of(&executable.header.made_for, device)?
     {
         let (name, compiler) = (program.source.name(), &executable.header.made_for.plugin);
         let choice = format!("{name} goes to {own}, because {compiler} compiled it");
-        return Ok((backends::find(&own, reach)?, Some(choice)));
+        return Ok((backends::find(&own, deployment)?, Some(choice)));
     }
-    Ok((backends::find(device, reach)?, None))
+    Ok((backends::find(device, deployment)?, None))
 }
 
 fn like_device(program: &Program, device: &Device) -> Result<Chosen> {
-    let spanned = program.outline.grid.devices();
+    let spanned = program.signature.grid.devices();
     let cards = || worker::isolate(None, || Ok(cuda::cards_from(device.ordinal())?.len()));
     if spanned == 1 || !device.is_nvidia() || cards()? >= spanned {
-        return on_device(program, device, &Reach::Here);
+        return on_device(program, device, &Deployment::Here);
     }
     let choice = format!(
         "there are too few cards, so it is compiled for {spanned} machines with one such card each"
     );
-    Ok((backends::find(device, &Reach::Simulated)?, Some(choice)))
+    Ok((
+        backends::find(device, &Deployment::Simulated)?,
+        Some(choice),
+    ))
 }
 
 fn for_cards(
@@ -125,7 +128,7 @@ fn for_cards(
     target: &GpuTarget,
     stated: Option<Topology>,
 ) -> Result<Box<dyn Backend>> {
-    let spanned = program.outline.grid.devices();
+    let spanned = program.signature.grid.devices();
     let backend =
         backends::for_cards(device, target, stated.unwrap_or(Topology::holding(spanned)))?;
     if stated.is_some_and(|topology| topology.hosts * topology.cards > spanned) {

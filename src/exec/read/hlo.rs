@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{
     Code, DumpOrigin, Program, ReadOptions, elided, entry, grid, names, siblings, whole_arrays,
 };
-use crate::backends::{Outline, Port};
+use crate::backends::{Port, ProgramSignature};
 use crate::formats;
 use crate::hlo::{self, Instruction, Module, Opcode, verify};
 use crate::source::{Format, Source};
@@ -57,7 +57,7 @@ pub(super) fn from_module(
     let channels = module.instructions().filter_map(channel).collect();
     let parameters = parameters(&module);
     let results = results(&module);
-    let mut outline = Outline {
+    let mut signature = ProgramSignature {
         name: module.name.clone(),
         parameters,
         results,
@@ -65,22 +65,22 @@ pub(super) fn from_module(
         channels,
     };
     if let Some(original) = origin.as_ref().and_then(|(dump, _)| dump.stablehlo()) {
-        names::lend_names(original, &mut outline);
+        names::lend_names(original, &mut signature);
     }
-    let given = options.dims_of(&outline.parameters, &[]);
+    let given = options.dims_of(&signature.parameters, &[]);
     let is_bounded = !module
         .entry()
         .signature()
         .parameters
         .iter()
         .all(hlo::Shape::is_static);
-    entry::fix_bounds(&mut module, &given, &mut outline.parameters).map_err(placed)?;
+    entry::fix_bounds(&mut module, &given, &mut signature.parameters).map_err(placed)?;
     if grid.is_per_partition {
-        whole_arrays::adopt(&module, origin, &given, &mut outline);
+        whole_arrays::adopt(&module, origin, &given, &mut signature);
     }
     Ok(Program {
         has_open_shapes: is_bounded || grid.is_per_partition,
-        ..Program::new(source, Code::Hlo(Box::new(module)), outline)
+        ..Program::new(source, Code::Hlo(Box::new(module)), signature)
     })
 }
 

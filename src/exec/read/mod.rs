@@ -19,7 +19,7 @@ mod whole_arrays;
 use std::borrow::Cow;
 
 use crate::analysis::inspect::{self, meshes_in_text};
-use crate::backends::{Outline, iree};
+use crate::backends::{ProgramSignature, iree};
 use crate::formats::capture::Record;
 use crate::formats::dump::{CompilerOptions, DumpedModule, Stage};
 use crate::hlo::{Mesh, Module, verify};
@@ -36,7 +36,7 @@ pub struct Program {
     /// What labels in errors point into.
     pub source: Source,
     pub code: Code,
-    pub outline: Outline,
+    pub signature: ProgramSignature,
     /// The arguments that a snapshot recorded.
     pub snapshot: Vec<Tensor>,
     /// What its capture knows of it.
@@ -110,7 +110,7 @@ impl Program {
             return Err(Error::usage(message));
         }
         let placed = |error: Error| error.in_source(&source);
-        let (code, outline) = match format {
+        let (code, signature) = match format {
             Format::HloText | Format::HloProtoText | Format::HloProto | Format::HloJson => {
                 return hlo::read(source, origin, options);
             }
@@ -119,16 +119,16 @@ impl Program {
             }
             Format::Executable => {
                 let stored = StoredExecutable::decode(source.bytes()).map_err(placed)?;
-                let outline = stored.header.outline.clone();
-                (Code::Executable(Box::new(stored)), outline)
+                let signature = stored.header.signature.clone();
+                (Code::Executable(Box::new(stored)), signature)
             }
-            Format::Vmfb => (Code::Vmfb, iree::outline(source.bytes()).map_err(placed)?),
+            Format::Vmfb => (Code::Vmfb, iree::signature(source.bytes()).map_err(placed)?),
         };
-        grid::refuse_change(outline.grid, options)?;
-        Ok(Self::new(source, code, outline))
+        grid::refuse_change(signature.grid, options)?;
+        Ok(Self::new(source, code, signature))
     }
 
-    fn new(source: Source, code: Code, outline: Outline) -> Self {
+    fn new(source: Source, code: Code, signature: ProgramSignature) -> Self {
         let form = match code {
             Code::Hlo(_) => "read as HLO, and verify",
             Code::Stablehlo => "read as StableHLO",
@@ -137,7 +137,7 @@ impl Program {
         Self {
             source,
             code,
-            outline,
+            signature,
             snapshot: Vec::new(),
             record: None,
             platform: None,
@@ -179,7 +179,7 @@ impl Program {
         }
         module.header.is_scheduled = false;
         module.remove_unreachable();
-        let outline = Outline {
+        let signature = ProgramSignature {
             name: module.name.clone(),
             parameters: Vec::new(),
             results: Vec::new(),
@@ -189,7 +189,7 @@ impl Program {
         let source = Source::from_text(&module.name, "");
         Ok(Self {
             is_verbatim: true,
-            ..Self::new(source, Code::Hlo(Box::new(module)), outline)
+            ..Self::new(source, Code::Hlo(Box::new(module)), signature)
         })
     }
 
@@ -200,8 +200,8 @@ impl Program {
         device: &crate::backends::device::Device,
     ) -> Result<Self> {
         let options = ReadOptions {
-            replicas: Some(self.outline.grid.replicas),
-            partitions: Some(self.outline.grid.partitions),
+            replicas: Some(self.signature.grid.replicas),
+            partitions: Some(self.signature.grid.partitions),
             platform: device.jax_platform(),
             ..ReadOptions::default()
         };

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::backends::{Outline, Port};
+use crate::backends::{Port, ProgramSignature};
 use crate::hlo::ElementType;
 use crate::source::Source;
 use crate::stablehlo::Type;
@@ -11,16 +11,19 @@ use crate::support::error::Result;
 
 /// Gives a dumped module's arrays the names in the StableHLO that it was made of. They are only a
 /// convenience.
-pub(super) fn lend_names(original: &Path, outline: &mut Outline) {
+pub(super) fn lend_names(original: &Path, signature: &mut ProgramSignature) {
     if let Ok(named) = Source::read(original).and_then(|source| named_ports(source.text()?)) {
-        copy_names(&named, outline);
+        copy_names(&named, signature);
     }
 }
 
-pub(super) fn copy_names((parameters, results): &(Vec<Port>, Vec<Port>), outline: &mut Outline) {
+pub(super) fn copy_names(
+    (parameters, results): &(Vec<Port>, Vec<Port>),
+    signature: &mut ProgramSignature,
+) {
     for (named, ports) in [
-        (parameters, &mut outline.parameters),
-        (results, &mut outline.results),
+        (parameters, &mut signature.parameters),
+        (results, &mut signature.results),
     ] {
         if named.len() != ports.len() {
             continue;

@@ -26,13 +26,13 @@ impl Program {
         let Some((record, arrays)) = self.record.as_ref().zip(captured) else {
             return Ok(Cow::Borrowed(&self.snapshot));
         };
-        let ports = &self.outline.parameters;
+        let ports = &self.signature.parameters;
         let arrays = self.fit(record, arrays, ports)?.into_iter().zip(ports);
         // Old releases of JAX pass a token as an empty array.
         let or_token = |(array, port): (Option<Tensor>, &Port)| match array {
             Some(array) => Ok(array),
             None if port.is_token() => Ok(Tensor::token()),
-            None => Tensor::zeros(port.element, &port.whole(self.outline.grid).dims),
+            None => Tensor::zeros(port.element, &port.whole(self.signature.grid).dims),
         };
         arrays.map(or_token).collect()
     }
@@ -40,7 +40,8 @@ impl Program {
     /// `None` where a result has no recorded value.
     pub fn recorded_results(&self) -> Result<Option<Vec<Option<Tensor>>>> {
         let captured = self.recorded_call().and_then(|call| call.results.as_ref());
-        let fit = |(record, arrays): (_, &Vec<_>)| self.fit(record, arrays, &self.outline.results);
+        let fit =
+            |(record, arrays): (_, &Vec<_>)| self.fit(record, arrays, &self.signature.results);
         self.record.as_ref().zip(captured).map(fit).transpose()
     }
 
@@ -66,7 +67,7 @@ impl Program {
             let Some(stored) = record.array(array)? else {
                 return Ok(None);
             };
-            let dims = port.whole(self.outline.grid).dims;
+            let dims = port.whole(self.signature.grid).dims;
             // `pmap` adds and drops axes of size 1 around its module.
             let long =
                 |dims: &[usize]| Vec::from_iter(dims.iter().copied().filter(|&size| size != 1));

@@ -5,12 +5,12 @@
 
 use super::names::{copy_names, named_ports, unshaped};
 use super::{Code, Program, ReadOptions, grid, hlo};
-use crate::backends::{Grid, Outline, Port};
+use crate::backends::{Grid, Port, ProgramSignature};
 use crate::formats::several;
 use crate::hlo::{ElementType, Module};
 use crate::source::{Format, Source};
 use crate::stablehlo::scan::{self, Aliases, Declaration, Function};
-use crate::stablehlo::{self, DYNAMIC, Exported, Obstacle, Specialization, Type};
+use crate::stablehlo::{self, DYNAMIC, Exported, Incompatibility, Specialization, Type};
 use crate::support::error::{Error, Result};
 
 pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
@@ -61,14 +61,14 @@ pub(super) fn read(source: Source, options: &ReadOptions) -> Result<Program> {
             .any(|argument| argument.of_type.text.contains('?'))
     };
     let source = specialized.or(decoded).unwrap_or(source);
-    let outline = outline(source.text()?, options).map_err(|error| error.in_source(&source))?;
+    let signature = signature(source.text()?, options).map_err(|error| error.in_source(&source))?;
     let convert = || crate::formats::read_hlo(&source);
-    let mut program = match (outline, stablehlo::obstacle(source.text()?)) {
-        (Some(outline), None) => Program::new(source, Code::Stablehlo, outline),
-        (Some(outline), Some(Obstacle::ForeignOps)) => match convert() {
+    let mut program = match (signature, stablehlo::incompatibility(source.text()?)) {
+        (Some(signature), None) => Program::new(source, Code::Stablehlo, signature),
+        (Some(signature), Some(Incompatibility::ForeignOps)) => match convert() {
             Ok(module) => through_hlo(module, source, &unused_arguments, options)?,
             // The compiler knows some ops of other dialects, and else names the one that it lacks.
-            Err(_) => Program::new(source, Code::Stablehlo, outline),
+            Err(_) => Program::new(source, Code::Stablehlo, signature),
         },
         _ => through_hlo(convert()?, source, &unused_arguments, options)?,
     };
@@ -107,7 +107,7 @@ fn through_hlo(
             ..options.clone()
         },
     )?;
-    copy_names(&named, &mut program.outline);
+    copy_names(&named, &mut program.signature);
     program.steps = vec![
         "convert from StableHLO to HLO, since XLA does not take its types or ops as they are"
             .to_owned(),
@@ -197,7 +197,7 @@ fn specialized(
 }
 
 /// `None` when the plugin cannot take the text, and the way leads through HLO.
-fn outline<'t>(text: &'t str, options: &ReadOptions) -> Result<Option<Outline>> {
+fn signature<'t>(text: &'t str, options: &ReadOptions) -> Result<Option<ProgramSignature>> {
     const HOST_TRANSFERS: [&str; 3] = [
         "stablehlo.infeed",
         "stablehlo.outfeed",
@@ -256,7 +256,7 @@ fn outline<'t>(text: &'t str, options: &ReadOptions) -> Result<Option<Outline>> 
         return Err(grid::fixed_by_shard_map(own, partitions));
     }
     let grid = Grid::new(count(options.replicas, "mhlo.num_replicas")?, partitions)?;
-    Ok(Some(Outline {
+    Ok(Some(ProgramSignature {
         name: scan::module_name(text).unwrap_or(&name).to_owned(),
         parameters,
         results,

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::backends::{Interface, Machine, Outline, XlaFlag};
+use crate::backends::{Interface, Machine, ProgramSignature, XlaFlag};
 use crate::customcall::Needs;
 use crate::source::EXECUTABLE_MAGIC;
 use crate::support::error::{Error, Result};
@@ -22,7 +22,8 @@ pub struct StoredExecutable {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ExecutableHeader {
     pub made_for: Machine,
-    pub outline: Outline,
+    #[serde(rename = "outline")]
+    pub signature: ProgramSignature,
     pub interface: Interface,
     pub needs: Needs,
     /// How to generate each parameter; empty where the defaults do.

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::DumpOrigin;
-use crate::backends::{Outline, Port};
+use crate::backends::{Port, ProgramSignature};
 use crate::formats::{self, dump::Stage};
 use crate::hlo::{Module, Sharding, ShardingKind, Subgroup};
 use crate::source::Source;
@@ -21,17 +21,17 @@ pub(super) fn adopt(
     module: &Module,
     origin: &DumpOrigin,
     given: &[Option<Vec<usize>>],
-    outline: &mut Outline,
+    signature: &mut ProgramSignature,
 ) {
-    let partitions = outline.grid.partitions;
-    let replica_axes = usize::from(outline.grid.replicas > 1);
+    let partitions = signature.grid.partitions;
+    let replica_axes = usize::from(signature.grid.replicas > 1);
     let given: Vec<Option<&[usize]>> = given
         .iter()
         .map(|dims| dims.as_deref()?.get(replica_axes..))
         .collect();
     let is_whole =
         |port: &Port, dims: Option<&[usize]>| dims.map(|dims| dims.len() == port.dims.len());
-    if !outline
+    if !signature
         .parameters
         .iter()
         .zip(&given)
@@ -41,8 +41,8 @@ pub(super) fn adopt(
             "note: the module is partitioned already, so its arrays have a leading axis of {partitions} partitions"
         ));
     }
-    let known = Shardings::find(module, origin, outline);
-    for ((port, &dims), sharding) in outline
+    let known = Shardings::find(module, origin, signature);
+    for ((port, &dims), sharding) in signature
         .parameters
         .iter_mut()
         .zip(&given)
@@ -56,10 +56,10 @@ pub(super) fn adopt(
             make_whole(port, &sharding, dims);
         }
     }
-    for (port, sharding) in outline.results.iter_mut().zip(known.results) {
+    for (port, sharding) in signature.results.iter_mut().zip(known.results) {
         sharding.inspect(|sharding| make_whole(port, sharding, None));
     }
-    let ports = outline.parameters.iter().chain(&outline.results);
+    let ports = signature.parameters.iter().chain(&signature.results);
     let stacked = ports.filter(|port| port.whole_sharding.is_none() && !port.is_token());
     let stacked: Vec<String> = stacked.map(|port| format!("`{}`", port.names())).collect();
     if !stacked.is_empty() {
@@ -108,10 +108,10 @@ fn make_whole(port: &mut Port, sharding: &Sharding, given: Option<&[usize]>) {
 impl Shardings {
     /// Text dumps leave them out, so the proto beside one and the module before partitioning are
     /// asked too.
-    fn find(module: &Module, origin: &DumpOrigin, outline: &Outline) -> Self {
+    fn find(module: &Module, origin: &DumpOrigin, signature: &ProgramSignature) -> Self {
         let mut known = Self {
-            parameters: vec![None; outline.parameters.len()],
-            results: vec![None; outline.results.len()],
+            parameters: vec![None; signature.parameters.len()],
+            results: vec![None; signature.results.len()],
         };
         known.learn(module);
         let Some((dump, stage)) = origin else {

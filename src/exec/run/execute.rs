@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::profile::ProfileReport;
 use super::report::{self, HloPasses, ModuleReport};
-use super::timing::{Sampling, Spread, Timing, timed};
+use super::timing::{Sampling, TimeStatistics, Timing, timed};
 use super::{RunOptions, determinism, nodes};
-use crate::backends::cluster::Reach;
+use crate::backends::cluster::Deployment;
 use crate::backends::{Argument, Compiler, Executable, Traffic};
 use crate::customcall;
 use crate::exec::compile::Session;
@@ -26,7 +26,7 @@ pub(super) fn stage(
     arguments: Vec<Argument>,
     options: &RunOptions,
 ) -> Result<(Vec<Argument>, ModuleReport)> {
-    let outline = &plan.program.outline;
+    let signature = &plan.program.signature;
     let compiler = session.backend.describe();
     let mut timing = Timing::default();
     let mut traffic = Traffic::default();
@@ -58,7 +58,7 @@ pub(super) fn stage(
         (timing.to_device_ms, timing.to_host_ms) = (Some(supply_ms), Some(0.0));
     }
 
-    worker::stage(format!("running {}", outline.name));
+    worker::stage(format!("running {}", signature.name));
     // Otherwise the first execution would include the slowest node's compiling.
     node.map(|node| node.exchange("ready", &())).transpose()?;
     let mut runner = Runner {
@@ -73,7 +73,7 @@ pub(super) fn stage(
         Some(node) => nodes::slowest(node, &session.machine, samples)?,
         None => (samples, Vec::new()),
     };
-    timing.execute_ms = Spread::of(&samples);
+    timing.execute_ms = TimeStatistics::of(&samples);
     let kernels = customcall::kernel_times();
     let profile = options
         .profile
@@ -81,24 +81,25 @@ pub(super) fn stage(
         .transpose()?;
     let results = runner.executable.take_results()?;
     session.shortcuts.confirm();
-    determinism::check(&outline.name, options.determinism_runs, || {
+    determinism::check(&signature.name, options.determinism_runs, || {
         runner.fetch_again()
     })?;
 
     let interface = built.executable.interface();
-    let mut parameters = report::arrays(&outline.parameters, &interface.parameters, outline.grid);
+    let mut parameters =
+        report::arrays(&signature.parameters, &interface.parameters, signature.grid);
     parameters
         .iter_mut()
         .zip(residencies)
         .for_each(|(array, residency)| array.residency = Some(residency));
     let report = ModuleReport {
-        module: outline.name.clone(),
+        module: signature.name.clone(),
         device: compiler.device.clone(),
         hardware: session.machine.device.clone(),
         plugin: session.machine.plugin.clone(),
         route: plan.route.clone(),
-        replicas: outline.grid.replicas,
-        partitions: outline.grid.partitions,
+        replicas: signature.grid.replicas,
+        partitions: signature.grid.partitions,
         cached: built.loaded_from.is_some(),
         hlo_passes: if built.skipped_passes {
             HloPasses::Skipped
@@ -110,8 +111,8 @@ pub(super) fn stage(
         transfers: traffic,
         memory_bytes: built.memory_bytes,
         parameters,
-        outputs: report::arrays(&outline.results, &interface.results, outline.grid),
-        simulated: matches!(compiler.reach, Reach::Simulated),
+        outputs: report::arrays(&signature.results, &interface.results, signature.grid),
+        simulated: matches!(compiler.deployment, Deployment::Simulated),
         nodes,
         kernels,
         profile,
@@ -203,7 +204,7 @@ impl Runner<'_> {
     }
 
     /// Records further executions, since recording slows them.
-    fn profile(&mut self, untraced: Spread) -> Result<ProfileReport> {
+    fn profile(&mut self, untraced: TimeStatistics) -> Result<ProfileReport> {
         const MOST_EXECUTIONS: usize = 10;
         worker::stage("profiling");
         let executions = untraced.samples.min(MOST_EXECUTIONS);

@@ -20,7 +20,7 @@ use super::compile::{
 use super::feed::host_channels::{self, Feeds};
 use super::plan::{BuildOptions, Plan};
 use super::read::Program;
-use crate::backends::cluster::Reach;
+use crate::backends::cluster::Deployment;
 use crate::backends::{Argument, Compiler, Port};
 use crate::support::error::{Error, Result};
 use crate::tensor::{self, Tensor};
@@ -39,7 +39,7 @@ pub struct RunOptions {
     /// With two or more, that many executions must give the same bits.
     pub determinism_runs: usize,
     pub feeds: Feeds,
-    pub reach: Reach,
+    pub deployment: Deployment,
 }
 
 /// One execution.
@@ -53,7 +53,7 @@ impl Default for RunOptions {
             profile: false,
             determinism_runs: 0,
             feeds: Feeds::default(),
-            reach: Reach::Here,
+            deployment: Deployment::Here,
         }
     }
 }
@@ -84,9 +84,9 @@ pub(super) fn run_plans(
         let mut fed = outcome.results.len();
         let mut arguments: Vec<Vec<Tensor>> = Vec::new();
         for Plan { program, .. } in group {
-            let open = program.outline.parameters.len() - fed;
+            let open = program.signature.parameters.len() - fed;
             arguments.push(inputs.by_ref().take(open).collect());
-            fed = program.outline.results.len();
+            fed = program.signature.results.len();
         }
         arguments[0].splice(..0, outcome.results);
         let part = with_retries(group, &options.build, &|plans, build, shortcuts| {
@@ -121,23 +121,23 @@ pub(super) fn call_plan<T: Serialize + DeserializeOwned>(
 pub(super) fn check_chain(chain: &[Program], options: &RunOptions) -> Result<()> {
     for program in chain {
         let bytes = program
-            .outline
+            .signature
             .results
             .iter()
-            .map(|port| port.whole(program.outline.grid).bytes())
+            .map(|port| port.whole(program.signature.grid).bytes())
             .fold(0, u64::saturating_add);
         tensor::check_allocation(bytes, "the results")
             .map_err(|error| error.in_source(&program.source))?;
     }
     options.feeds.check(chain)?;
-    if chain.len() > 1 && !matches!(options.reach, Reach::Here) {
+    if chain.len() > 1 && !matches!(options.deployment, Deployment::Here) {
         return Err(Error::usage(
             "a cluster or a simulation takes one module at a time",
         ));
     }
     for [before, after] in chain.array_windows() {
-        let given = &before.outline;
-        let taken = &after.outline;
+        let given = &before.signature;
+        let taken = &after.signature;
         let types = |ports: &[Port], grid| {
             ports
                 .iter()
@@ -168,8 +168,8 @@ fn run_together(
     shortcuts: &Shortcuts,
 ) -> Result<Outcome> {
     let job = || in_worker(plans, arguments, options, shortcuts);
-    let Reach::Cluster(cluster) = &options.reach else {
-        if matches!(options.reach, Reach::Here) {
+    let Deployment::Cluster(cluster) = &options.deployment else {
+        if matches!(options.deployment, Deployment::Here) {
             plans
                 .iter()
                 .try_for_each(|plan| check_pass_names(plan, &options.build.flags))?;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::timing::Spread;
+use super::timing::TimeStatistics;
 use crate::backends::cluster::{JOB_KEY_VARIABLE, Node};
 use crate::backends::{Argument, Description, Machine};
 use crate::exec::lower::Input;
@@ -15,7 +15,7 @@ pub struct NodeReport {
     pub node: usize,
     pub host: String,
     pub hardware: String,
-    pub execute_ms: Spread,
+    pub execute_ms: TimeStatistics,
 }
 
 /// Collectives would hang or mix up arrays between programs that differ.
@@ -36,11 +36,11 @@ pub(super) fn refuse_differences(
         Input::Stored(stored) => &stored.executable,
         Input::Bare(code) => code,
     };
-    let outline = &plan.program.outline;
+    let signature = &plan.program.signature;
     let module = format!(
         "{} on {} devices, {}",
-        outline.name,
-        outline.grid.devices(),
+        signature.name,
+        signature.grid.devices(),
         &blake3::hash(code).to_hex()[..8]
     );
     let all = node.exchange("program", &[compiler.title.clone(), module, executions])?;
@@ -116,7 +116,7 @@ pub(super) fn slowest(
             node,
             host,
             hardware,
-            execute_ms: Spread::of(&samples),
+            execute_ms: TimeStatistics::of(&samples),
         });
     }
     Ok((slowest, reports))

@@ -184,9 +184,7 @@ fn product_type(
                 .element_type(),
         );
     }
-    let fused = &module[instruction
-        .calls()
-        .filter(|_| instruction.opcode == Opcode::Fusion)?];
+    let fused = &module[instruction.fused_computation()?];
     fused
         .instructions()
         .find_map(|(_, inner)| product_type(module, fused, inner))

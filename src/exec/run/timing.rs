@@ -22,11 +22,11 @@ pub struct Timing {
     /// `None` where a runtime does not time its transfers apart.
     pub to_device_ms: Option<f64>,
     pub to_host_ms: Option<f64>,
-    pub execute_ms: Spread,
+    pub execute_ms: TimeStatistics,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Spread {
+pub struct TimeStatistics {
     pub min: f64,
     pub median: f64,
     pub p95: f64,
@@ -37,7 +37,7 @@ pub struct Spread {
     pub median_interval: [f64; 2],
 }
 
-impl Spread {
+impl TimeStatistics {
     pub fn of(samples: &[f64]) -> Self {
         let mut sorted = samples.to_vec();
         sorted.sort_by(f64::total_cmp);
@@ -111,7 +111,7 @@ impl Sampling {
                     .is_multiple_of(samples.len().next_power_of_two() / Self::FEWEST);
                 elapsed_ms >= SHORTEST_MS
                     && is_checkpoint
-                    && Spread::of(samples).uncertainty() <= precision
+                    && TimeStatistics::of(samples).uncertainty() <= precision
             }
         }
     }
@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn spread_of_a_hundred_has_the_textbook_interval() {
-        let spread = Spread::of(&(1..=100).rev().map(f64::from).collect::<Vec<_>>());
+        let spread = TimeStatistics::of(&(1..=100).rev().map(f64::from).collect::<Vec<_>>());
         assert_eq!(
             (spread.min, spread.median, spread.p95, spread.max),
             (1.0, 50.5, 95.0, 100.0)

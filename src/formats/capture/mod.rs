@@ -52,8 +52,10 @@ impl Capture {
     /// A capture with no program is an error, so that no check passes on nothing.
     pub fn read(folder: &Path) -> Result<Self> {
         if !is_capture(folder) {
-            return Err(Error::usage(format!("{} is no capture", folder.display()))
-                .with_help("make one with `xlatool capture -o DIR -- python SCRIPT`"));
+            return Err(
+                Error::usage(format!("{} is not a capture", folder.display()))
+                    .with_help("make one with `xlatool capture -o DIR -- python SCRIPT`"),
+            );
         }
         check_version(folder)?;
         let mut programs = Vec::new();

@@ -200,7 +200,7 @@ impl Record {
     fn file_in(&self, folder: &str, name: &str) -> Result<PathBuf> {
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             let message = format!(
-                "the record of {} is damaged: {name:?} is no digest",
+                "the record of {} is damaged: {name:?} is not a digest",
                 self.stem
             );
             return Err(Error::input(message).with_help("capture the command again"));

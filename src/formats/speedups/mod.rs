@@ -152,7 +152,7 @@ impl Writer {
 pub fn check(folder: &Path) -> Result<usize> {
     const HELP: &str = "make one with `xlatool speedup CAPTURE -o DIR`";
     if !folder.join(MANIFEST).is_file() {
-        let message = format!("{} is no folder that `speedup` wrote", folder.display());
+        let message = format!("{} is not a folder that `speedup` wrote", folder.display());
         return Err(Error::usage(message).with_help(HELP));
     }
     let entries = read_manifest(folder)?.replacements;
@@ -197,7 +197,7 @@ fn read_manifest(folder: &Path) -> Result<Manifest> {
         serde_json::from_slice(&bytes).map_err(|error| damaged(error.to_string()))?;
     let mut modules = manifest.replacements.iter().flat_map(|entry| &entry.module);
     if let Some(name) = modules.find(|name| name.contains('/') || !name.ends_with(".mlir")) {
-        return Err(damaged(format!("{name:?} is no module of this folder")));
+        return Err(damaged(format!("{name:?} is not a module of this folder")));
     }
     Ok(manifest)
 }

@@ -1,5 +1,5 @@
 //! A module as JSON, for scripts. Plain values are JSON's own; the others are strings of HLO text.
-//! `docs/hlo.md` has the schema.
+//! `docs/modules.md` has the schema.
 //!
 //! Invariant: reading what was written gives the same module, apart from names that clashed.
 //! Invariant: as in text, only syntax and names are checked here.

@@ -85,7 +85,7 @@ pub(super) fn scaled_dot(op: &Op) -> Result<()> {
         return Err(op.at_operand(
             Rule::OperandShape,
             3,
-            "a scale that is no scalar, on at least one side",
+            "a scale that is not a scalar, on at least one side",
         ));
     }
     dot(op)

@@ -109,7 +109,7 @@ pub fn unknown_opcode(word: &str) -> Error {
         .filter(|&&opcode| opcode != Opcode::Unknown)
         .map(|opcode| opcode.name());
     let error = Error::input(format!(
-        "`{}` is no opcode",
+        "`{}` is not an opcode",
         crate::support::error::clip(word, 60)
     ));
     error

@@ -45,7 +45,7 @@ fn array(shape: &Shape) -> Result<(), (Rule, String)> {
     if !shape.is_array() && shape.rank() > 0 {
         return Err((
             Rule::Shape,
-            format!("{shape} is no array, so it has no dimensions"),
+            format!("{shape} is not an array, so it has no dimensions"),
         ));
     }
     if shape.byte_size() > i64::MAX as u64 {

@@ -13,9 +13,9 @@ use crate::passes::rewrite::open_computations;
 
 /// How a computation takes its arrays.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Passing {
+pub(super) enum CallingConvention {
     /// A parameter for each.
-    Spread,
+    TimeStatistics,
     /// In one parameter, as loops and branches must.
     Packed,
 }
@@ -115,13 +115,13 @@ fn flatten_result(computation: &mut Computation, id: InstrId) {
     }
 }
 
-pub(super) fn flatten_signature(computation: &mut Computation, passing: Passing) {
+pub(super) fn flatten_signature(computation: &mut Computation, passing: CallingConvention) {
     let root = computation.root();
     computation.set_root(root);
     let mut number = 0;
     for id in computation.parameters() {
         let parameter = computation[id].clone();
-        if passing == Passing::Packed {
+        if passing == CallingConvention::Packed {
             flatten_result(computation, id);
         } else if parameter.shape.is_tuple() {
             let shardings = parameter
@@ -189,7 +189,7 @@ pub(super) fn flatten_all(module: &mut Module) -> bool {
     if work.is_empty() || carries_operations_in_flight(module) {
         return false;
     }
-    let mut flattened = FxHashMap::<(CompId, Passing), CompId>::default();
+    let mut flattened = FxHashMap::<(CompId, CallingConvention), CompId>::default();
     // Callees come first, so that their copies are flat inside.
     for id in module.post_order() {
         let Some(nested) = work.remove(&id) else {
@@ -199,9 +199,9 @@ pub(super) fn flatten_all(module: &mut Module) -> bool {
         computation.set_root(computation.root());
         for id in nested {
             let passing = if computation[id].opcode == Opcode::Call {
-                Passing::Spread
+                CallingConvention::TimeStatistics
             } else {
-                Passing::Packed
+                CallingConvention::Packed
             };
             computation[id].map_callees(|callee| {
                 *flattened.entry((callee, passing)).or_insert_with(|| {

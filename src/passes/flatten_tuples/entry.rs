@@ -1,7 +1,9 @@
 //! Flattens the entry's signature, and all that the header says about it. The order of the arrays
 //! stays.
 
-use super::boundary::{Passing, flat, flat_sharding, flatten_signature, is_flat, leaf_shardings};
+use super::boundary::{
+    CallingConvention, flat, flat_sharding, flatten_signature, is_flat, leaf_shardings,
+};
 use crate::hlo::{Module, Shape, Signature};
 
 pub fn flatten_entry(module: &mut Module) -> bool {
@@ -9,7 +11,7 @@ pub fn flatten_entry(module: &mut Module) -> bool {
     if is_flat(&result) && !parameters.iter().any(Shape::is_tuple) {
         return false;
     }
-    flatten_signature(module.entry_mut(), Passing::Spread);
+    flatten_signature(module.entry_mut(), CallingConvention::TimeStatistics);
 
     let header = &mut module.header;
     let all = Shape::tuple(parameters.iter().cloned());

@@ -82,7 +82,8 @@ fn stand_in(computation: &mut Computation, call: &Instruction) -> InstrId {
     } else {
         results[0]
     };
-    for added in computation.ids()[first_added..].to_vec() {
+    let added = computation.ids()[first_added..].to_vec();
+    for added in added {
         computation[added].copy_attribute(call, crate::hlo::Attr::Metadata);
     }
     whole

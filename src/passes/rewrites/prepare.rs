@@ -88,10 +88,10 @@ fn plainer_movement(out: &mut Computation, id: InstrId) -> Option<InstrId> {
         Opcode::DynamicSlice => {
             let range = |axis: usize| {
                 let start = node.operands.get(1 + axis).map(|&id| Node::new(out, id))?;
-                let start = start
-                    .splat()
-                    .filter(|_| start.shape.is_scalar())?
-                    .integer(0)?;
+                if !start.shape.is_scalar() {
+                    return None;
+                }
+                let start = start.splat()?.integer(0)?;
                 let start = start.clamp(0, (source.sizes()[axis] - sizes[axis]).into()) as i64;
                 Some(start..start + sizes[axis])
             };

@@ -1,4 +1,4 @@
-"""Records or replaces the JAX programs of this process. docs/capture.md and docs/apply.md have the formats."""
+"""Records or replaces the JAX programs of this process. docs/capture.md and docs/speedup.md have the formats."""
 
 from __future__ import annotations
 

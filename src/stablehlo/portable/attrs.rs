@@ -50,7 +50,7 @@ impl Tables<'_> {
     pub fn read_text(&self, reader: &mut Reader) -> Result<String> {
         match self.read_attr(reader)? {
             MlirAttr::String(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
-            _ => Err(damaged("a name is no string")),
+            _ => Err(damaged("a name is not a string")),
         }
     }
 

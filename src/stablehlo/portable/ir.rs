@@ -295,7 +295,7 @@ fn dictionary(attr: MlirAttr) -> Result<MlirAttrs> {
     if let MlirAttr::Dict(attrs) = attr {
         Ok(attrs)
     } else {
-        Err(damaged("an op's attributes are no dictionary"))
+        Err(damaged("an op's attributes are not a dictionary"))
     }
 }
 

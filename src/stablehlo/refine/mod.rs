@@ -380,7 +380,7 @@ impl<'m> Refiner<'m> {
             let found = name
                 .as_text()
                 .and_then(|name| self.functions.get(name).copied());
-            found.ok_or_else(|| op.error(format_args!("names {name}, which is no function")))
+            found.ok_or_else(|| op.error(format_args!("names {name}, which is not a function")))
         };
         if let Some(list) = ["callee", "decomposition"]
             .into_iter()

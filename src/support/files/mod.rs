@@ -64,7 +64,7 @@ fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
         .open(folder)
     {
         fill(&file)?;
-        let _hold = interrupt::Hold::new();
+        let _hold = interrupt::SignalGuard::new();
         let unnamed = format!("/proc/self/fd/{}", file.as_raw_fd());
         let link = |name: &Path| {
             Ok(linkat(
@@ -79,7 +79,7 @@ fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
             return Ok(named.persist(&target)?);
         }
     }
-    let hold = interrupt::Hold::new();
+    let hold = interrupt::SignalGuard::new();
     let file = temporary_in(folder)?;
     fill(file.as_file())?;
     hold.check()?;
@@ -193,7 +193,7 @@ pub struct Replacements {
     prepared: Vec<(PathBuf, PathBuf, tempfile::TempPath)>,
     obsolete: Vec<PathBuf>,
     /// Declared last, so that it outlasts the temporary files.
-    hold: Option<interrupt::Hold>,
+    hold: Option<interrupt::SignalGuard>,
 }
 
 impl Replacements {
@@ -206,7 +206,7 @@ impl Replacements {
             return write_parts(path, parts);
         }
         inputs::check_output(path)?;
-        let hold = self.hold.get_or_insert_with(interrupt::Hold::new);
+        let hold = self.hold.get_or_insert_with(interrupt::SignalGuard::new);
         let prepare = || {
             hold.check()?;
             let target = std::path::absolute(follow_links(path)?)?;

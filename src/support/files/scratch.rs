@@ -14,11 +14,11 @@ use crate::support::interrupt;
 pub struct ScratchFolder {
     folder: tempfile::TempDir,
     /// Declared last, so that it outlasts the folder.
-    _hold: interrupt::Hold,
+    _hold: interrupt::SignalGuard,
 }
 
 pub fn scratch_folder() -> Result<ScratchFolder> {
-    let _hold = interrupt::Hold::new();
+    let _hold = interrupt::SignalGuard::new();
     let folder =
         tempfile::tempdir().map_err(|error| cannot_write(&std::env::temp_dir(), &error))?;
     Ok(ScratchFolder { folder, _hold })

@@ -1,6 +1,6 @@
 //! The flags that spread a run over many processes, or pretend to.
 
-use xlatool::backends::cluster::ReachRequest;
+use xlatool::backends::cluster::DeploymentRequest;
 
 use crate::runtime_args::count;
 
@@ -25,8 +25,8 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    pub fn request(&self) -> ReachRequest {
-        ReachRequest {
+    pub fn request(&self) -> DeploymentRequest {
+        DeploymentRequest {
             num_nodes: self.num_nodes,
             node_id: self.node_id,
             coordinator: self.coordinator.clone(),

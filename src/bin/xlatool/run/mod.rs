@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use xlatool::analysis::origin::Grouping;
-use xlatool::backends::cluster::Reach;
+use xlatool::backends::cluster::Deployment;
 use xlatool::backends::device::Device;
 use xlatool::diagnose::checked_run::{CheckedRun, Finished};
 use xlatool::diagnose::profile::{groups, take_trace};
@@ -104,7 +104,7 @@ impl Run {
             devices,
             inputs: &inputs,
             options: self.options()?,
-            reach: self.cluster.request(),
+            deployment: self.cluster.request(),
             profile: self
                 .profile
                 .as_ref()
@@ -228,7 +228,7 @@ impl Run {
             timeout: self.compiler.timeout,
             profile: false,
             determinism_runs: self.checks.determinism_runs(),
-            reach: Reach::Here,
+            deployment: Deployment::Here,
             feeds: Feeds {
                 arrays: infeed.chain(received).collect(),
                 seed: self.program.seed,
@@ -247,7 +247,7 @@ impl Run {
             .zip(devices)
         {
             let mut options = self.program.read_options(device);
-            match chain.last().map(|before| &before.outline) {
+            match chain.last().map(|before| &before.signature) {
                 Some(before) => {
                     let arrays = before.results.iter().filter(|port| !port.is_token());
                     options.shapes = arrays

@@ -18,7 +18,7 @@ pub(super) const INLINE_NAME: &str = "_";
 const LONGEST_CACHED: usize = 600;
 
 /// The attributes of one instruction, as they are read.
-pub(super) struct Gathered {
+pub(super) struct AttributeList {
     opcode: Opcode,
     /// Spans count from here.
     base: usize,
@@ -31,7 +31,7 @@ pub(super) struct Gathered {
     first_unknown: Range<usize>,
 }
 
-impl Gathered {
+impl AttributeList {
     pub fn new(opcode: Opcode, base: usize) -> Self {
         Self {
             opcode,
@@ -172,7 +172,7 @@ impl<'a> Reader<'a> {
             drop_default_comparison(scope, instruction);
             return Ok(());
         }
-        let mut gathered = Gathered::new(opcode, base);
+        let mut gathered = AttributeList::new(opcode, base);
         let mut end = base;
         let computations = self.module.id_limit();
         while allowed && self.cursor.eat(b',') {
@@ -268,7 +268,7 @@ impl<'a> Reader<'a> {
     pub(super) fn attribute(
         &mut self,
         scope: &Scope,
-        into: &mut Gathered,
+        into: &mut AttributeList,
         key: &str,
         start: usize,
     ) -> Result<()> {

@@ -39,7 +39,7 @@ const MOST_RESERVED_SPELLINGS: usize = 3500;
 pub fn parse(text: &str) -> Result<Module> {
     let (module, errors) = parse_recovering(text);
     Error::all(errors)?;
-    module.ok_or_else(|| Error::input("the text is no HLO module"))
+    module.ok_or_else(|| Error::input("the text is not an HLO module"))
 }
 
 /// Every error, and if possible a module in which each broken instruction is a custom call of its

@@ -116,7 +116,7 @@ impl<'a> Cursor<'a> {
                 let unknown = error(
                     "element_type",
                     self.span_of(word),
-                    format!("{} is no element type", quoted(word)),
+                    format!("{} is not an element type", quoted(word)),
                 );
                 unknown.suggesting(
                     word,

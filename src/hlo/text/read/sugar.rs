@@ -1,7 +1,7 @@
 //! Async sugar: `dot-start(a, b)` stands for an `async-start` that calls a computation of one
 //! `dot`.
 
-use super::attributes::{Gathered, lookup};
+use super::attributes::{AttributeList, lookup};
 use super::cursor::error;
 use super::{Reader, Scope};
 use crate::hlo::text::{SHARED_WITH_WRAPPED, WRAPPED_NAME};
@@ -80,8 +80,8 @@ impl<'a> Reader<'a> {
         (mut operands, result): (Vec<Shape>, Shape),
     ) -> Result<()> {
         let base = self.cursor.at;
-        let mut outer = Gathered::new(Opcode::AsyncStart, base);
-        let mut inner = Gathered::new(wrapped, base);
+        let mut outer = AttributeList::new(Opcode::AsyncStart, base);
+        let mut inner = AttributeList::new(wrapped, base);
         while has_attributes && self.cursor.eat(b',') {
             let at = self.cursor.start();
             let key = self.cursor.key()?;

@@ -24,7 +24,7 @@ pub(super) struct Region {
 
 /// The values that have an element for each score, by what uses them.
 #[derive(Default)]
-struct Flood {
+struct ScoreValues {
     exponentials: Vec<View>,
     dots: Vec<(InstrId, View)>,
     /// With the axes that each removes.
@@ -49,7 +49,7 @@ impl Region {
             let mut axes: Vec<_> = cuts.iter().zip(cuts.iter().skip(1)).map(axis).collect();
             axes.reverse();
             let scores = View::new(product, axes);
-            match Flood::from(graph, users, &scores) {
+            match ScoreValues::from(graph, users, &scores) {
                 Ok(flood) => break (scores, flood),
                 Err(Misaligned(cut)) => cuts.insert(cut?).then_some(())?,
             }
@@ -72,7 +72,7 @@ impl Region {
     }
 }
 
-impl Flood {
+impl ScoreValues {
     fn from(graph: Graph, users: &Users, scores: &View) -> Result<Self, Misaligned> {
         let mut flood = Self::default();
         let mut seen = FxHashSet::default();

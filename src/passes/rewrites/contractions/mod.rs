@@ -11,7 +11,7 @@ pub(super) mod split;
 mod write;
 
 use self::labels::Axis;
-use self::network::{Array, Network, Reach, Seen, is_ordinary_float};
+use self::network::{Array, LookThrough, Network, Seen, is_ordinary_float};
 use self::order::Order;
 use super::sites::{at_line_of, each_computation, replace_each};
 use super::{Processor, Sites, prepare};
@@ -154,11 +154,15 @@ fn reorder(
             continue;
         }
         let least = sites.least_seconds(within);
-        let plans = [Reach::OwnValues, Reach::SharedIndexing, Reach::Everything]
-            .into_iter()
-            .filter_map(|reach| Network::read(module, root, &uses, reach))
-            .filter(|network| !(sites.keeps_nans && network.has_structural_zeros()))
-            .filter_map(|network| plan(network, root, &uses, sites, least));
+        let plans = [
+            LookThrough::OwnValues,
+            LookThrough::SharedIndexing,
+            LookThrough::Everything,
+        ]
+        .into_iter()
+        .filter_map(|look_through| Network::read(module, root, &uses, look_through))
+        .filter(|network| !(sites.keeps_nans && network.has_structural_zeros()))
+        .filter_map(|network| plan(network, root, &uses, sites, least));
         let Some(plan) =
             plans.reduce(|best, next| if next.saved > best.saved { next } else { best })
         else {

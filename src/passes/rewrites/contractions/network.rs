@@ -45,7 +45,7 @@ pub(super) struct Selector {
 
 /// How far to look through values that other instructions use too, and that therefore stay.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Reach {
+pub(super) enum LookThrough {
     OwnValues,
     SharedIndexing,
     Everything,
@@ -84,7 +84,12 @@ struct Reader<'c> {
 
 impl Network {
     /// `uses` counts the uses of each instruction.
-    pub fn read(module: &Module, root: Node, uses: &[u32], reach: Reach) -> Option<Self> {
+    pub fn read(
+        module: &Module,
+        root: Node,
+        uses: &[u32],
+        look_through: LookThrough,
+    ) -> Option<Self> {
         let mut labels = Labels::default();
         let output: Vec<Axis> = root.sizes().iter().map(|&size| labels.axis(size)).collect();
         let network = Self {
@@ -110,7 +115,7 @@ impl Network {
             steps += 1;
             reader.is_own = is_own && uses[node.id.index()] == 1;
             let is_open = steps < MOST_STEPS
-                && (reader.is_own || reach >= needed_reach(node))
+                && (reader.is_own || look_through >= needed_look_through(node))
                 && (node.opcode != Opcode::Scatter || node.operand(0).is_zero());
             if !is_open || reader.expand(node, &axes).is_none() {
                 reader.keep(node, &axes);
@@ -142,12 +147,12 @@ impl Network {
     }
 }
 
-fn needed_reach(node: Node) -> Reach {
+fn needed_look_through(node: Node) -> LookThrough {
     use Opcode::*;
     match node.opcode {
-        Broadcast | Reshape | Transpose | Convert | Compare | Constant => Reach::OwnValues,
-        Gather | DynamicSlice | Select => Reach::SharedIndexing,
-        _ => Reach::Everything,
+        Broadcast | Reshape | Transpose | Convert | Compare | Constant => LookThrough::OwnValues,
+        Gather | DynamicSlice | Select => LookThrough::SharedIndexing,
+        _ => LookThrough::Everything,
     }
 }
 

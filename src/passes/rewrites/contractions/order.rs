@@ -44,7 +44,7 @@ impl Order {
             halves: vec![0; all + 1],
             kept: (0..=all).map(kept).collect(),
         };
-        let prices = Prices::new(network, &order.kept, processor, width);
+        let prices = CostModel::new(network, &order.kept, processor, width);
         let mut seconds = vec![f64::INFINITY; all + 1];
         for subset in 1..=all {
             if subset.is_power_of_two() {
@@ -65,7 +65,7 @@ impl Order {
 
     pub fn seconds(&self, network: &Network, processor: Processor, width: f64) -> f64 {
         let (prices, all) = (
-            Prices::new(network, &self.kept, processor, width),
+            CostModel::new(network, &self.kept, processor, width),
             self.kept.len() - 1,
         );
         let adding = |_| processor.kernel(0.0, 2.0 * prices.bytes(self.kept[all]));
@@ -83,7 +83,7 @@ impl Order {
     }
 }
 
-struct Prices<'n> {
+struct CostModel<'n> {
     labels: &'n Labels,
     kept: &'n [LabelSet],
     /// By factor, the labels of its array, and the label along which it selects.
@@ -93,7 +93,7 @@ struct Prices<'n> {
     width: f64,
 }
 
-impl<'n> Prices<'n> {
+impl<'n> CostModel<'n> {
     fn new(network: &'n Network, kept: &'n [LabelSet], processor: Processor, width: f64) -> Self {
         let labels = &network.labels;
         let factor =

@@ -98,7 +98,7 @@ impl Exporter<'_> {
             ApiVersion::TypedFfi => {
                 let dictionary = std::str::from_utf8(config).ok().and_then(parse_dictionary);
                 Some(dictionary.ok_or_else(|| {
-                    site.error("is a typed FFI call whose `backend_config` is no dictionary")
+                    site.error("is a typed FFI call whose `backend_config` is not a dictionary")
                 })?)
             }
             _ => (!config.is_empty()).then(|| MlirAttr::string(config)),

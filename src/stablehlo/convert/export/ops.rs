@@ -173,8 +173,8 @@ impl<'m> Exporter<'m> {
             .iter()
             .map(attribute)
             .collect();
-        let attrs =
-            attrs.ok_or_else(|| site.error("has an attribute that is no string of MLIR's text"))?;
+        let attrs = attrs
+            .ok_or_else(|| site.error("has an attribute that is not a string of MLIR's text"))?;
         let regions = instruction.callees().map(|callee| (callee, None)).collect();
         let results = self.with_regions(
             site,

@@ -1,6 +1,6 @@
 //! Carries over locations, shardings, layouts, aliases and frontend attributes.
 
-use super::{Importer, Made, Scope};
+use super::{ImportedResults, Importer, Scope};
 use crate::hlo::{
     self, Alias, AliasKind, CompId, FrontendAttributes, Instruction, Layout, Metadata, Opcode,
     Shape, Sharding, ShardingKind, attr,
@@ -73,7 +73,7 @@ impl<'m> Importer<'m> {
     pub(super) fn annotate(
         &self,
         op: &Op,
-        made: &Made,
+        made: &ImportedResults,
         first_new: usize,
         scope: &mut Scope,
     ) -> Result<()> {
@@ -82,8 +82,10 @@ impl<'m> Importer<'m> {
         new.iter()
             .for_each(|&id| scope.computation[id].set(attr::METADATA, metadata.clone()));
         let (sharding, results) = match made {
-            Made::Packed(id) => (self.sharding(op, &op.attrs)?, std::slice::from_ref(id)),
-            Made::Each(ids) => (
+            ImportedResults::Packed(id) => {
+                (self.sharding(op, &op.attrs)?, std::slice::from_ref(id))
+            }
+            ImportedResults::Each(ids) => (
                 self.sharding(op, &op.attrs)?,
                 &ids[..op.results.len().min(ids.len())],
             ),

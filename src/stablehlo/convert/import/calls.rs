@@ -1,6 +1,6 @@
 //! Calls, composites and custom calls, among them those that stand for an HLO opcode.
 
-use super::{Importer, Made, Scope};
+use super::{ImportedResults, Importer, Scope};
 use crate::hlo::{
     ApiVersion, InstrId, Instruction, Layout, LayoutConstraints, Opcode, OperandAlias,
     ReplicaGroups, Shape, attr,
@@ -54,7 +54,7 @@ impl<'m> Importer<'m> {
         op: &'m Op,
         operands: Vec<InstrId>,
         scope: &mut Scope,
-    ) -> Result<Made> {
+    ) -> Result<ImportedResults> {
         let target = op
             .attrs
             .text("call_target_name")
@@ -65,7 +65,7 @@ impl<'m> Importer<'m> {
             .strip_prefix("mhlo.")
             .and_then(|name| native(name, op.attrs.fields("mhlo.attributes"), &shape, &operands))
         {
-            return Ok(Made::Packed(scope.add(native)));
+            return Ok(ImportedResults::Packed(scope.add(native)));
         }
         let callees = op
             .attrs
@@ -91,7 +91,7 @@ impl<'m> Importer<'m> {
                 .with(attr::TO_APPLY, comparator);
                 let sorted = scope.add(sort);
                 let sorted = scope.unpack(sorted, results.len()).into_iter().zip(results);
-                return Ok(Made::Each(
+                return Ok(ImportedResults::Each(
                     sorted
                         .map(|(id, shape)| scope.computation.add_corner(id, 0, shape))
                         .collect(),
@@ -110,7 +110,7 @@ impl<'m> Importer<'m> {
                     .int("channel_id")
                     .into_iter()
                     .for_each(|channel| exchange.set(attr::CHANNEL_ID, channel));
-                return Ok(Made::Packed(scope.add(exchange)));
+                return Ok(ImportedResults::Packed(scope.add(exchange)));
             }
             _ => {}
         }
@@ -170,7 +170,7 @@ impl<'m> Importer<'m> {
                 layouts => Shape::one_or_tuple(laid_out(&results, layouts)),
             };
         }
-        Ok(Made::Packed(scope.add(call)))
+        Ok(ImportedResults::Packed(scope.add(call)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Importer, Made, Scope};
+use super::{ImportedResults, Importer, Scope};
 use crate::hlo::{InstrId, Instruction, Opcode, Shape, attr};
 use crate::stablehlo::tree::{MlirAttr, Op, Region, ValueId};
 use crate::support::error::Result;
@@ -51,7 +51,7 @@ impl<'m> Importer<'m> {
         op: &'m Op,
         mut state: Vec<InstrId>,
         scope: &mut Scope,
-    ) -> Result<Made> {
+    ) -> Result<ImportedResults> {
         let captured = self.captures(&op.regions);
         state.extend(self.values(op, &captured, scope)?);
         let initial = scope.pack(&state);
@@ -71,9 +71,9 @@ impl<'m> Importer<'m> {
         }
         let last = scope.add(instruction);
         Ok(if captured.is_empty() {
-            Made::Packed(last)
+            ImportedResults::Packed(last)
         } else {
-            Made::Each(scope.unpack(last, state.len()))
+            ImportedResults::Each(scope.unpack(last, state.len()))
         })
     }
 

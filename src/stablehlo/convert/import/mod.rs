@@ -246,9 +246,9 @@ impl<'m> Importer<'m> {
         let made = self.instructions(op, operands, scope)?;
         self.annotate(op, &made, first_new, scope)?;
         let ids = match made {
-            Made::Packed(id) => scope.unpack(id, op.results.len()),
-            Made::Each(ids) if ids.len() >= op.results.len() => ids,
-            Made::Each(_) => return Err(op.error("has too many results")),
+            ImportedResults::Packed(id) => scope.unpack(id, op.results.len()),
+            ImportedResults::Each(ids) if ids.len() >= op.results.len() => ids,
+            ImportedResults::Each(_) => return Err(op.error("has too many results")),
         };
         scope.values.extend(op.results.iter().copied().zip(ids));
         Ok(())
@@ -256,7 +256,7 @@ impl<'m> Importer<'m> {
 }
 
 /// What stands for an op's results.
-enum Made {
+enum ImportedResults {
     /// As [`Scope::pack`] gives them.
     Packed(InstrId),
     Each(Vec<InstrId>),

@@ -1,6 +1,6 @@
 //! The ops that become one instruction, perhaps with its operands adjusted.
 
-use super::{Importer, Made, Scope};
+use super::{ImportedResults, Importer, Scope};
 use crate::hlo::text::Quoted;
 use crate::hlo::{
     ComparisonType, ElementType, InstrId, Instruction, Literal, Opcode, PaddingDimension, Shape,
@@ -18,8 +18,8 @@ impl<'m> Importer<'m> {
         op: &'m Op,
         operands: Vec<InstrId>,
         scope: &mut Scope,
-    ) -> Result<Made> {
-        Ok(Made::Packed(match op.kind() {
+    ) -> Result<ImportedResults> {
+        Ok(ImportedResults::Packed(match op.kind() {
             "constant" | "chlo.constant" | "sdy.constant" => self.constant(op, scope)?,
             "func.call" | "composite" => self.call(op, operands, scope)?,
             "custom_call" => return self.custom_call(op, operands, scope),
@@ -273,7 +273,12 @@ impl<'m> Importer<'m> {
 
     /// HLO gives data and token as one tuple, and finishes a `send` or `recv` in a second
     /// instruction.
-    fn transfer(&mut self, op: &'m Op, operands: Vec<InstrId>, scope: &mut Scope) -> Result<Made> {
+    fn transfer(
+        &mut self,
+        op: &'m Op,
+        operands: Vec<InstrId>,
+        scope: &mut Scope,
+    ) -> Result<ImportedResults> {
         let Some((&token, data)) = operands.split_last() else {
             return Err(op.error("has no token"));
         };
@@ -331,7 +336,7 @@ impl<'m> Importer<'m> {
         let opcode = last.opcode;
         let last = scope.add(last);
         if matches!(opcode, Opcode::SendDone | Opcode::Outfeed) {
-            return Ok(Made::Packed(last));
+            return Ok(ImportedResults::Packed(last));
         }
         let [data, token] = [0, 1].map(|index| scope.computation.add_element(last, index));
         let mut results = match opcode {
@@ -341,7 +346,7 @@ impl<'m> Importer<'m> {
             _ => scope.unpack(data, count),
         };
         results.push(token);
-        Ok(Made::Each(results))
+        Ok(ImportedResults::Each(results))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The ops that move data in ways for which HLO needs several instructions.
 
-use super::{Importer, Made, Scope};
+use super::{ImportedResults, Importer, Scope};
 use crate::hlo::{ElementType, InstrId, Instruction, Literal, Opcode, ReplicaGroups, Shape, attr};
 use crate::stablehlo::sdy::mesh::read_groups;
 use crate::stablehlo::tree::Op;
@@ -115,7 +115,7 @@ impl<'m> Importer<'m> {
         op: &'m Op,
         operands: Vec<InstrId>,
         scope: &mut Scope,
-    ) -> Result<Made> {
+    ) -> Result<ImportedResults> {
         let number = |name| op.attrs.int(name).unwrap_or(0);
         let split = number("split_dimension");
         let concat = number("concat_dimension");
@@ -143,7 +143,7 @@ impl<'m> Importer<'m> {
             let moved = scope.computation.add_transpose(pieces, order);
             results.push(scope.computation.add_reshape(moved, shape));
         }
-        Ok(Made::Each(results))
+        Ok(ImportedResults::Each(results))
     }
 
     pub(super) fn index_select(

@@ -1,6 +1,6 @@
 //! Shardings, and Shardy's ops as custom calls: GSPMD's where they do, and else Shardy's own.
 
-use super::{Importer, Made, Scope};
+use super::{ImportedResults, Importer, Scope};
 use crate::hlo::{
     self, InstrId, Instruction, MeshAxis, NamedSharding, Opcode, Shape, Sharding, ShardingKind,
     attr, shardy,
@@ -77,19 +77,19 @@ impl<'m> Importer<'m> {
         op: &'m Op,
         operands: Vec<InstrId>,
         scope: &mut Scope,
-    ) -> Result<Made> {
+    ) -> Result<ImportedResults> {
         let wanted = op.attrs.text("sharding").or(op.attrs.text("out_sharding"));
         Ok(match (op.kind(), wanted, &*operands) {
             ("sdy.manual_computation", ..) => {
-                Made::Each(self.manual_computation(op, operands, scope)?)
+                ImportedResults::Each(self.manual_computation(op, operands, scope)?)
             }
             ("sdy.named_computation", ..) => {
                 let callee = self.region(op, 0, op.attrs.text("name").unwrap_or("named"), &[])?;
                 let call = Instruction::new(Opcode::Call, self.result_shape(op)?, operands);
-                Made::Packed(scope.add(call.with(attr::TO_APPLY, callee)))
+                ImportedResults::Packed(scope.add(call.with(attr::TO_APPLY, callee)))
             }
             (_, Some(text), &[operand]) if self.keeps_meshes => {
-                Made::Each(vec![constrain(operand, self.named(op, text)?, scope)])
+                ImportedResults::Each(vec![constrain(operand, self.named(op, text)?, scope)])
             }
             (_, Some(text), &[operand]) => {
                 let sharding = self.named(op, text)?;
@@ -101,7 +101,7 @@ impl<'m> Importer<'m> {
                     sharding.clone(),
                 )?;
                 leave_open(&mut constraint, &sharding);
-                Made::Each(vec![scope.add(constraint)])
+                ImportedResults::Each(vec![scope.add(constraint)])
             }
             // These only steer Shardy's propagation.
             (
@@ -110,7 +110,7 @@ impl<'m> Importer<'m> {
                 | "sdy.data_flow_edge"
                 | "sdy.func_data_flow_edge",
                 ..,
-            ) => Made::Each(operands),
+            ) => ImportedResults::Each(operands),
             _ => return Err(op.error("has no counterpart in HLO")),
         })
     }

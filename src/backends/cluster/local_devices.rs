@@ -3,34 +3,34 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{Node, Reach};
+use super::{Deployment, Node};
 use crate::backends::contract::Property;
 use crate::backends::cuda;
 use crate::backends::interface::Slot;
-use crate::backends::outline::{Grid, Port};
+use crate::backends::signature::{Grid, Port};
 use crate::python::Interpreter;
 use crate::support::error::{Error, Result};
 use crate::tensor::Tensor;
 
 #[derive(Clone, Copy)]
-pub enum Share {
+pub enum LocalDevices {
     All,
     OfNode(&'static Node),
     /// The first device, which stands for all.
     Simulated,
 }
 
-impl Share {
+impl LocalDevices {
     /// Joins the cluster, if there is one, through the jaxlib of the Python that `python` starts.
     pub fn take(
-        reach: &Reach,
+        deployment: &Deployment,
         devices: usize,
         python: &dyn Fn() -> Result<&'static Interpreter>,
     ) -> Result<Self> {
-        match reach {
-            Reach::Here => Ok(Self::All),
-            Reach::Simulated => Ok(Self::Simulated),
-            Reach::Cluster(cluster) => {
+        match deployment {
+            Deployment::Here => Ok(Self::All),
+            Deployment::Simulated => Ok(Self::Simulated),
+            Deployment::Cluster(cluster) => {
                 cluster.check_devices(devices)?;
                 Node::join(cluster, python).map(Self::OfNode)
             }

@@ -9,7 +9,7 @@ use crate::support::error::{Error, Result};
 use crate::tensor::{ArrayName, ArrayType, Tensor};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outline {
+pub struct ProgramSignature {
     pub name: String,
     pub parameters: Vec<Port>,
     pub results: Vec<Port>,
@@ -106,7 +106,7 @@ impl Port {
     }
 }
 
-impl Outline {
+impl ProgramSignature {
     /// Refuses an array that a parameter cannot take.
     pub(super) fn check_argument(&self, port: &Port, given: &Tensor) -> Result<()> {
         let wanted = port.whole(self.grid);
