@@ -47,7 +47,7 @@ class Block(nn.Module):
 
 class Transformer(nn.Module):
     @nn.compact
-    def __call__(self, tokens: jax.Array) -> jax.Array:
+    def __call__(self, tokens: jax.Array) -> Any:
         x = nn.Embed(VOCABULARY, WIDTH, dtype=jnp.bfloat16)(tokens)
         layers = nn.scan(nn.remat(Block), variable_axes={"params": 0}, split_rngs={"params": True}, length=LAYERS)
         x, _ = layers(name="layers")(x, None)
@@ -55,7 +55,7 @@ class Transformer(nn.Module):
 
 
 def train_step(params: Any, opt_state: Any, tokens: jax.Array) -> tuple[Any, Any, jax.Array]:
-    def loss(params: Any) -> jax.Array:
+    def loss(params: Any) -> Any:
         logits = jnp.asarray(Transformer().apply(params, tokens[:, :-1]), jnp.float32)
         return optax.softmax_cross_entropy_with_integer_labels(logits, tokens[:, 1:]).mean()
 

@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "benches"))
 
@@ -34,7 +35,7 @@ for _ in range(2):
 
 
 def default_export() -> Path:
-    (batch,) = jax.export.symbolic_shape("batch")
+    batch: Any = jax.export.symbolic_shape("batch")[0]
     function, arguments = timed_programs.transformer(batch, 2048, 768, "xla")
     path = Path("step.export")
     path.write_bytes(jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments).serialize())
