@@ -75,30 +75,45 @@ def depth(count: int) -> str:
     return computation("f0", [parameter]) + "".join(callers)
 
 
+def python_calls(count: int) -> str:
+    rule = (
+        "def rule_{0}(x):\n    version = 2\n    return jax.ffi.ffi_call('k{0}', x, custom_call_api_version=version)\n"
+    )
+    return "import jax\n" + "".join(rule.format(i) for i in range(count))
+
+
+def kernels(count: int) -> str:
+    return "".join(f'extern "C" void k{i}(void* out, const void** in) {{}}\n' for i in range(count))
+
+
 def yaml_depth(count: int) -> str:
     return "benchmarks: " + "[" * count + "]" * count
 
 
 ANY_MODULE = ["verify M", "inspect M", "inspect M --by op", "graph M", "diff M M", "parse M --to proto -o out"]
 ANY_MODULE += ["opt M --passes simplify", "opt M --passes convert-type", "calls M"]
+ANY_MODULE += ["lint M", "inspect M --instructions", "parse M --to json -o out"]
 CONVERT = "parse M --to stablehlo"
 TRAMPOLINES = "migrate M -o out --trampolines folder"
 # What grows, its smaller size, the commands, and their exit code.
 CASES: list[tuple[Callable[[int], str], int, list[str], int]] = [
     (parameters, 2000, [*ANY_MODULE, CONVERT], 0),
-    (tuple_width, 2000, [*ANY_MODULE, CONVERT], 0),
+    (tuple_width, 2000, [*ANY_MODULE, CONVERT, "parse M --to export -o out", "opt M --passes exec=cat"], 0),
     (depth, 2000, ANY_MODULE, 0),
     (targets, 2000, ["calls M", "migrate M --upgrade -o out", TRAMPOLINES], 0),
     (calls, 2000, [TRAMPOLINES, f"{TRAMPOLINES} --to unified"], 0),
     (calls_on_one_line, 2000, ["calls M", "calls M --format json"], 0),
     (errors_on_one_line, 2000, ["verify M --format json"], 1),
+    (python_calls, 200, ["migrate M.py --check"], 1),
+    (kernels, 200, ["migrate M.cc --check"], 1),
     (yaml_depth, 5000, ["bench M"], 1),
 ]
 
 
 def cpu_seconds(tool: Path, command: str, text: str, exits: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "M").write_text(text)
+        name = next(word for word in command.split() if word.startswith("M"))
+        Path(folder, name).write_text(text)
         before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
         done = subprocess.run([tool, *command.split()], cwd=folder, capture_output=True, check=False)
         if done.returncode != exits:

@@ -33,7 +33,7 @@ def compare(title: str, commands: dict[str, Command], rounds: int, most: float) 
     ours, peer = medians = [statistics.median(column) for column in zip(*samples, strict=True)]
     times = ", ".join(f"{name} {1000 * median:.2f} ms" for name, median in zip(commands, medians, strict=True))
     print(f"{title}: {times}; ratio {ours / peer:.2f}, and the target is at most {most}")
-    return ours / peer <= most
+    return bool(ours / peer <= most)
 
 
 def main(xlatool: str, iree_opt: str, without_melior: str | None = None) -> int:

@@ -926,7 +926,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__extract)
-            opts="-i -c -d -o -v -h --instruction --height --computation --scope --inputs --fill-missing --device --output --to --allow-mixed-precision --shape --module --stage --input --verbose --offline --max-module-size --max-array-size --help"
+            opts="-i -c -d -o -v -h --instruction --height --computation --scope --split --inputs --fill-missing --device --output --to --allow-mixed-precision --shape --module --stage --input --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -956,6 +956,10 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --split)
+                    COMPREPLY=($(compgen -W "fusion scope" -- "${cur}"))
+                    return 0
+                    ;;
                 --inputs)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -977,7 +981,7 @@ _xlatool() {
                     return 0
                     ;;
                 --to)
-                    COMPREPLY=($(compgen -W "hlo proto stablehlo bytecode" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "hlo proto json stablehlo bytecode export" -- "${cur}"))
                     return 0
                     ;;
                 --shape)
@@ -1486,7 +1490,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__inspect)
-            opts="-t -v -h --json --top --collectives --by --target --topology --shape --module --stage --baseline --update-baseline --tolerance --format --verbose --offline --max-module-size --max-array-size --help"
+            opts="-t -v -h --json --instructions --csv --top --collectives --by --target --topology --shape --module --stage --baseline --update-baseline --tolerance --format --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1602,7 +1606,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__memory)
-            opts="-d -t -o -v -h --device --target --topology --by --top --limit --output --json --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --explain --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
+            opts="-d -t -o -v -h --device --target --topology --by --largest --top --limit --output --json --replicas --partitions --shape --export-platforms --fill-elided --seed --load --manifest --skip-callbacks --plugin --xla-flag --flags-from --explain --no-cache --reoptimize --timeout --module --stage --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1629,7 +1633,11 @@ _xlatool() {
                     return 0
                     ;;
                 --by)
-                    COMPREPLY=($(compgen -W "op scope line" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "role op scope line" -- "${cur}"))
+                    return 0
+                    ;;
+                --largest)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --top)
@@ -1810,7 +1818,7 @@ _xlatool() {
             return 0
             ;;
         xlatool__subcmd__opt)
-            opts="-p -i -d -o -v -h --passes --list-passes --mlir-pipeline --fast-math --fold-limit --print-after-all --time-passes --split-input-file --check-equivalence --seed --rtol --atol --allow-nan --input --inputs --fill-missing --device --timeout --output --to --allow-mixed-precision --shape --module --stage --plugin --xla-flag --flags-from --explain --load --manifest --skip-callbacks --verbose --offline --max-module-size --max-array-size --help"
+            opts="-p -i -d -t -o -j -v -h --passes --patterns --list-passes --mlir-pipeline --fast-math --fold-limit --keep-op --keep-scope --keep-line --partitions --print-after-all --time-passes --split-input-file --check-equivalence --seed --rtol --atol --allow-nan --input --inputs --fill-missing --device --target --timeout --output --to --allow-mixed-precision --shape --module --stage --json --time --no-check --jobs --plugin --xla-flag --flags-from --explain --load --manifest --skip-callbacks --verbose --offline --max-module-size --max-array-size --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1824,11 +1832,31 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --patterns)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --mlir-pipeline)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --fold-limit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --keep-op)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --keep-scope)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --keep-line)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --partitions)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1864,6 +1892,14 @@ _xlatool() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --target)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -t)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1877,7 +1913,7 @@ _xlatool() {
                     return 0
                     ;;
                 --to)
-                    COMPREPLY=($(compgen -W "hlo proto stablehlo bytecode" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "hlo proto json stablehlo bytecode export" -- "${cur}"))
                     return 0
                     ;;
                 --shape)
@@ -1890,6 +1926,14 @@ _xlatool() {
                     ;;
                 --stage)
                     COMPREPLY=($(compgen -W "before partitioned optimized" -- "${cur}"))
+                    return 0
+                    ;;
+                --jobs)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -j)
+                    COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
                 --plugin)
@@ -1935,7 +1979,7 @@ _xlatool() {
             fi
             case "${prev}" in
                 --to)
-                    COMPREPLY=($(compgen -W "hlo proto pbtxt json stablehlo bytecode" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "hlo proto pbtxt json stablehlo bytecode export" -- "${cur}"))
                     return 0
                     ;;
                 --output)
@@ -2067,7 +2111,7 @@ _xlatool() {
                     return 0
                     ;;
                 --to)
-                    COMPREPLY=($(compgen -W "hlo proto stablehlo bytecode" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "hlo proto json stablehlo bytecode export" -- "${cur}"))
                     return 0
                     ;;
                 --shape)

@@ -48,7 +48,7 @@ complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "diff" -d 'Show what
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "verify" -d 'Check modules, and report every error with its place'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "parse" -d 'Read a module and print it, or convert it to another format'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "convert" -d 'Read a module and print it, or convert it to another format'
-complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "opt" -d 'Run passes over a module'
+complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "opt" -d 'Run passes and patterns over a module, or over every module of a folder'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "extract" -d 'Cut an instruction, a computation or a layer out of a module, as a module that runs by itself'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "calls" -d 'List the custom calls of modules, each with its API version, and the legacy ones in source'
 complete -c xlatool -n "__fish_xlatool_needs_command" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'
@@ -84,7 +84,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l node-id -d 'This
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l coordinator -d 'The address on which node 0 listens. It admits the nodes of its own job, as the launcher or XLATOOL_JOB_KEY names it' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l replicas -d 'Run this many replicas, whatever the module says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. Give one for each parameter, in order; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l seed -d 'The seed of every value that is made up' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
@@ -94,7 +94,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l xla-flag -d 'Set
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
@@ -103,15 +103,15 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l json -d 'Print o
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l expect-partial -d 'Leave the results that --expect has no array for unchecked'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l allow-nan -d 'Accept a result that is all NaN on both sides'
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l localize -d 'When the reference differs, name the instruction where that starts'
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l find-nan -d 'When a result has a NaN, name the instruction that makes it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l localize -d 'When the reference differs, name the instruction where that starts. With `exact`, rank the source lines by the error that each adds'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l find-nan -d 'When a result has a NaN, name the instruction that makes it, and the overflow behind that'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l find-inf -d 'The same for an infinity'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l simulate -d 'Time one shard of a many-device program on one NVIDIA card. Results and communication are not real'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l explain -d 'Print the compiler, and each change that is made to the module for it, on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l no-cache -d 'Neither read nor write the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l reoptimize -d 'Undo an optimized module\'s fusions and compile it again. By default it runs as it is'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -127,7 +127,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand capture" -s h -l help -d
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s o -l output -d 'Where to write; standard output by default. For hsaco and passes, a folder' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s d -l device -d 'A device as `run` takes it [default: XLATOOL_DEVICE, else cpu]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s t -l target -d 'Compile with no card present. With XLA: a card such as h100, or a dump\'s gpu_target_config.pbtxt. With IREE: host, vulkan, sm_90, or an AMD key such as gfx942:xnack-' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l topology -d 'For a --target card: the machines, and the cards in each [default: as many as the module spans, eight to a machine]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l topology -d 'For --target: the number of machines, and of cards in each [default: as many cards as the module needs, eight in each machine]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l emit -d 'What to write [default: executable, or vmfb with IREE]' -r -f -a "executable\t'A file that `xlatool run` takes'
 optimized-hlo\t'The module after XLA\'s passes'
 llvm\t'The optimized LLVM IR of the kernels'
@@ -138,7 +138,7 @@ vmfb\t'An IREE module, which `xlatool run --device iree:DRIVER` takes'
 hsaco\t'An AMD code object for each kernel'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l replicas -d 'Run this many replicas, whatever the module says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. Give one for each parameter, in order; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l seed -d 'The seed of every value that is made up' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
@@ -148,18 +148,18 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l xla-flag -d 
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l time-passes -d 'Show where compiling spends its time: passes, autotuning and code generation'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l time-passes -d 'Show where compiling spends its time: passes, autotuning, and each kernel with its line'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l json -d 'Write the report, the passes or their times as JSON'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l explain -d 'Print the compiler, and each change that is made to the module for it, on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l no-cache -d 'Neither read nor write the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l reoptimize -d 'Undo an optimized module\'s fusions and compile it again. By default it runs as it is'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compile" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -181,15 +181,15 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l xla-flag -d 'S
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l allow-missing -d 'Pass although the suite lacks some of the baseline\'s benchmarks'
-complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l allow-missing -d 'Pass even if the suite lacks some of the baseline\'s benchmarks'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l explain -d 'Print the compiler, and each change that is made to the module for it, on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l no-cache -d 'Neither read nor write the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l reoptimize -d 'Undo an optimized module\'s fusions and compile it again. By default it runs as it is'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bench" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -201,9 +201,9 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l format -d 'How 
 json\t'One object with `findings`'
 github\t'Workflow commands that annotate a pull request'
 sarif\t'SARIF 2.1.0, for code scanning'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. Give one for each parameter; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand lint" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
@@ -222,7 +222,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l rtol -d 'The
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l replicas -d 'Run this many replicas, whatever the module says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. Give one for each parameter, in order; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l seed -d 'The seed of every value that is made up' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
@@ -232,21 +232,21 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l xla-flag -d 
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l keep-nans -d 'Leave out what would change how far a NaN or an infinity spreads'
-complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l no-flags -d 'Try no flags of XLA, so that the module alone has the whole gain'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l keep-nans -d 'Leave out the rewrites that change how far a NaN or an infinity spreads'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l no-flags -d 'Try only rewrites, and none of XLA\'s flags'
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l json -d 'Print one JSON object'
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l allow-nan -d 'Accept a result that is all NaN on both sides'
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
-complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l explain -d 'Print the compiler, and each change that is made to the module for it, on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l no-cache -d 'Neither read nor write the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l reoptimize -d 'Undo an optimized module\'s fusions and compile it again. By default it runs as it is'
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand speedup" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -257,7 +257,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand apply" -l offline -d 'Ne
 complete -c xlatool -n "__fish_xlatool_using_subcommand apply" -s h -l help -d 'Print help'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s d -l device -d 'The device to tune for [default: XLATOOL_DEVICE, else cpu]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l budget -d 'About how long to take, the last comparison included. Ctrl-C shows the best so far' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l try -d 'Try only the settings that are named this way, in place of tune\'s own list' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l try -d 'Try this setting in place of the built-in list. Repeat it for more settings' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s o -l output -d 'Write the flags to this file, for --flags-from. After Ctrl-C, a file that exists stays, and they go to FILE.partial' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
@@ -265,7 +265,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l rtol -d 'The re
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l replicas -d 'Run this many replicas, whatever the module says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. Give one for each parameter, in order; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l seed -d 'The seed of every value that is made up' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
@@ -275,7 +275,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l xla-flag -d 'Se
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
@@ -285,24 +285,26 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l fill-missing -d
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l allow-nan -d 'Accept a result that is all NaN on both sides'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l explain -d 'Print the compiler, and each change that is made to the module for it, on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l no-cache -d 'Neither read nor write the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l reoptimize -d 'Undo an optimized module\'s fusions and compile it again. By default it runs as it is'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand tune" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s d -l device -d 'The device to compile for [default: as dumped, else XLATOOL_DEVICE, else cpu]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s t -l target -d 'Compile for a card that need not be here, such as h100, or for a dump\'s gpu_target_config.pbtxt' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l topology -d 'For a --target card: the machines, and the cards in each [default: as many as the module spans, eight to a machine]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l by -d 'Sum the buffers at the peak' -r -f -a "op\t'The opcode, a custom call\'s target, or the op that a fusion is built around'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l topology -d 'For --target: the number of machines, and of cards in each [default: as many cards as the module needs, eight in each machine]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l by -d 'Sum the buffers at the peak' -r -f -a "role\t'What it is for: an argument, an activation saved for the backward pass, a gradient'
+op\t'The opcode, a custom call\'s target, or the op that a fusion is built around'
 scope\t'The named scopes around an instruction'
 line\t'The line of source code'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l largest -d 'Find the greatest size of an export\'s symbolic dimension that fits the card or --limit' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l top -d 'How many rows to show' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l limit -d 'Exit with 1 if the peak is above this, such as 60G' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l limit -d 'Exit with 1 if the peak is above this, such as 60G, as for one that does not fit the card' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s o -l output -d 'Write a page that charts memory over the program' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l replicas -d 'Run this many replicas, whatever the module says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. Give one for each parameter, in order; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l seed -d 'The seed of every value that is made up' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
@@ -312,7 +314,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l xla-flag -d '
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
@@ -320,9 +322,9 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l max-array-siz
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l json -d 'Print one JSON object, with every list in full'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
-complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l explain -d 'Print the compiler, and each change that is made to the module for it, on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l no-cache -d 'Neither read nor write the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l reoptimize -d 'Undo an optimized module\'s fusions and compile it again. By default it runs as it is'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand memory" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -333,14 +335,14 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l old-flag -d 
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l new-flag -d 'One of XLA\'s debug options, for the new side alone' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-ratio -d 'Exit with 1 when the new side takes more than this many times as long, beyond noise' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l rounds -d 'Run exactly this many rounds [default: from 6 to 40, until the ratio is sure]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-time -d 'Start no round past the sixth after this long' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-time -d 'Stop after this long, once six rounds are done' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l rtol -d 'The relative tolerance of results [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l replicas -d 'Run this many replicas, whatever the module says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. Give one for each parameter, in order; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l seed -d 'The seed of every value that is made up' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
@@ -350,21 +352,21 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l xla-flag -d 
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l no-profile -d 'Do not profile the two sides to explain a difference'
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l allow-missing -d 'Pass although the new capture lacks some of the old one\'s functions'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l allow-missing -d 'Pass even if the new capture lacks some of the old one\'s functions'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l json -d 'Print one JSON object'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l allow-nan -d 'Accept a result that is all NaN on both sides'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l explain -d 'Print the compiler, and each change that is made to the module for it, on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l no-cache -d 'Neither read nor write the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l reoptimize -d 'Undo an optimized module\'s fusions and compile it again. By default it runs as it is'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand compare" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -386,7 +388,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l rtol -d 'The 
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l atol -d 'The absolute tolerance of results [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l replicas -d 'Run this many replicas, whatever the module says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l partitions -d 'Split it into this many partitions, whatever the module says' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. One a parameter, in order; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l shape -d 'A parameter\'s dimensions, such as 8x128, for symbolic or bounded shapes. Give one for each parameter, in order; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l export-platforms -d 'The platforms of a multi-platform JAX export, in the order of the export' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l seed -d 'The seed of every value that is made up' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l load -d 'A shared library, or py:MODULE, with kernels for custom calls. A target\'s name is its symbol' -r
@@ -396,7 +398,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l xla-flag -d '
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l timeout -d 'Stop compiling and running after this long, with exit code 4' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
@@ -408,9 +410,9 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l fill-missing 
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l allow-nan -d 'Accept a result that is all NaN on both sides'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l fill-elided -d 'Make up the values of constants that were printed as {...}, or that JAX captured'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
-complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l explain -d 'Print the compiler, and each change that is made to the module for it, on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l no-cache -d 'Neither read nor write the compilation cache'
-complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l reoptimize -d 'Undo an optimized module and compile it anew. Otherwise it runs as it is wherever it can'
+complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l reoptimize -d 'Undo an optimized module\'s fusions and compile it again. By default it runs as it is'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand bisect" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -426,11 +428,13 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l timeout -d 'G
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s o -l output -d 'Write here instead of stdout' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l to -d 'The language to write [default: that of the input; as text on stdout]' -r -f -a "hlo\t'HLO text'
 proto\t'A binary HloModuleProto'
+json\t'HLO as JSON, for scripts'
 stablehlo\t'StableHLO text'
-bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+bytecode\t'MLIR bytecode, as a StableHLO portable artifact'
+export\t'A file that `jax.export.deserialize` loads'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. Give one for each parameter; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
@@ -441,10 +445,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l manifest -d '
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l crash -d 'Keep the crash that compiling or running the module causes; with --timeout, a hang too'
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l nan -d 'Keep a NaN in a result that no input has'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l nan -d 'Keep a NaN in a result, where the inputs have none'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
-complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l explain -d 'Print the compiler, and each change that is made to the module for it, on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand reduce" -l offline -d 'Never download a component'
@@ -454,10 +458,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l by -d 'Sum t
 scope\t'The named scopes around an instruction'
 line\t'The line of source code'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s t -l target -d 'Estimate the time on a card that need not be here, such as h100' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l topology -d 'For a --target card: the machines, and the cards in each [default: as many as the module spans, eight to a machine]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l topology -d 'For --target: the number of machines, and of cards in each [default: as many cards as the module needs, eight in each machine]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. Give one for each parameter; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l baseline -d 'Exit 1 when a function of this file is missing, or its peak memory, flops, collective bytes or compilations grew' -r -F
@@ -467,8 +471,10 @@ markdown\t''
 github\t'Workflow commands that annotate a pull request'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l json -d 'Print one JSON object, with every list in full'
-complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l collectives -d 'List each collective. In a dump folder, those of the optimized module'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l json -d 'Print one JSON object, with every list in full; with --instructions, one on each line'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l instructions -d 'Print a row for every instruction of every module, as CSV or with --json'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l csv -d 'Print CSV, as --instructions does by default'
+complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l collectives -d 'List each collective, and why it is there. In a dump folder or with --target, those of the optimized module'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l update-baseline -d 'Write the baseline, and check nothing'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -l offline -d 'Never download a component'
@@ -476,11 +482,11 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand inspect" -s h -l help -d
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s o -l output -d 'Write here instead of to standard output' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l to -d 'What to write [default: html if OUT ends in .html, else dot]' -r -f -a "dot\t'Graphviz\'s language'
 html\t'A page with pan, zoom and search that needs no network'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l computation -d 'Start from this computation instead of the entry' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l computation -d 'Start from this computation instead of the scopes or the entry' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l profile -d 'Colour by the times in a trace of `run --profile`' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. Give one for each parameter; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
@@ -488,9 +494,9 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l max-array-size
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand graph" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. Give one for each parameter; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand diff" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
@@ -504,14 +510,14 @@ json\t'An array of {file, line, column, code, message, help, labels}, on stdout'
 github\t'Workflow commands that annotate a pull request, on stdout'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l exclude -d 'Leave out the files and folders that match, as a line of .gitignore would' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l allow-mixed-precision -d 'In HLO, let floating-point types stand in for each other, as XLA does for a TPU'
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l respect-gitignore -d 'In folders, leave out what git ignores'
-complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l ignore-unknown -d 'Pass over a named file that holds no module, as a hook that gets every file must'
+complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l ignore-unknown -d 'Skip named files that hold no module, for a hook that is given every file'
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand verify" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -520,15 +526,16 @@ proto\t'A binary HloModuleProto'
 pbtxt\t'An HloModuleProto in protobuf\'s text format'
 json\t'HLO as JSON, for scripts'
 stablehlo\t'StableHLO text'
-bytecode\t'A StableHLO portable artifact'"
+bytecode\t'A StableHLO portable artifact'
+export\t'A file that `jax.export.deserialize` loads'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -s o -l output -d 'Write here instead of to standard output' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l style -d 'How HLO text looks' -r -f -a "long\t'As XLA dumps it'
 short\t'No `%`, signatures or metadata'
 canonical\t'Short, with names and order that depend on the graph alone'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l elide-constants -d 'Print constants of more than N elements as `{...}`; N is 10 unless given' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. Give one for each parameter; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand parse" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
@@ -545,15 +552,16 @@ proto\t'A binary HloModuleProto'
 pbtxt\t'An HloModuleProto in protobuf\'s text format'
 json\t'HLO as JSON, for scripts'
 stablehlo\t'StableHLO text'
-bytecode\t'A StableHLO portable artifact'"
+bytecode\t'A StableHLO portable artifact'
+export\t'A file that `jax.export.deserialize` loads'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -s o -l output -d 'Write here instead of to standard output' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l style -d 'How HLO text looks' -r -f -a "long\t'As XLA dumps it'
 short\t'No `%`, signatures or metadata'
 canonical\t'Short, with names and order that depend on the graph alone'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l elide-constants -d 'Print constants of more than N elements as `{...}`; N is 10 unless given' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. Give one for each parameter; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
@@ -565,26 +573,35 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l operand-shap
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand convert" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s p -l passes -d 'The passes to run, in order; NAME=ARGUMENT for those that take one' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l mlir-pipeline -d 'Run MLIR\'s own passes on StableHLO, before --passes' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s p -l passes -d 'The passes to run, in order and with commas between them; NAME=ARGUMENT for those that take one, xla:NAME for XLA\'s own, and exec=COMMAND for a program' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l patterns -d 'Apply the PDL patterns of this file, before --passes' -r -F
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l mlir-pipeline -d 'Run MLIR\'s own passes on StableHLO, before all else' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l fold-limit -d 'The largest array that constant-fold computes' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l keep-op -d 'An opcode that convert-type leaves in its type' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l keep-scope -d 'A named scope that convert-type leaves in its type, such as \'*/LayerNorm*\'' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l keep-line -d 'Lines of source that convert-type leaves in their type, such as model.py:12 or model.py:12-20' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l partitions -d 'Have XLA\'s passes split the module into this many partitions, whatever it says' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l seed -d 'The seed of the generated inputs' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l rtol -d 'Relative tolerance [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l atol -d 'Absolute tolerance [default: by element type]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s d -l device -d 'Where constant-fold and --check-equivalence run [default: XLATOOL_DEVICE, else cpu]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l timeout -d 'Give up on such a run after this long' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s d -l device -d 'Whose xla: passes run, and where constant-fold and --check-equivalence run [default: XLATOOL_DEVICE, else cpu, whose passes are those of pjrt:cpu]' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s t -l target -d 'Take the xla: passes from the compiler for a card that need not be here, such as h100' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l timeout -d 'Give up on a run, a pass of XLA\'s, a program or patterns after this long' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s o -l output -d 'Write here instead of stdout' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l to -d 'The language to write [default: that of the input; as text on stdout]' -r -f -a "hlo\t'HLO text'
 proto\t'A binary HloModuleProto'
+json\t'HLO as JSON, for scripts'
 stablehlo\t'StableHLO text'
-bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+bytecode\t'MLIR bytecode, as a StableHLO portable artifact'
+export\t'A file that `jax.export.deserialize` loads'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. Give one for each parameter; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s j -l jobs -d 'How many modules to work on at once [default: the cores; 1 on a GPU]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l plugin -d 'Any PJRT plugin, in place of the device\'s own' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l xla-flag -d 'Set one of XLA\'s debug options, spelled as in XLA_FLAGS, which is honoured too' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l flags-from -d 'Take debug options from a file that `tune -o` wrote' -r
@@ -592,7 +609,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l load -d 'A share
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l manifest -d 'A manifest that binds custom call targets to kernels' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l list-passes -d 'Show every pass'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l list-passes -d 'Show every pass, with those of the compiler of --device or --target'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l fast-math -d 'Let rewrites ignore NaNs, infinities, the sign of zero and rounding'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l print-after-all -d 'Print the module on stderr after each pass that changes it'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l time-passes -d 'Print how long each pass took on stderr'
@@ -601,7 +618,10 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l check-equivalenc
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l allow-nan -d 'Accept a result that is all NaN on both sides'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l allow-mixed-precision -d 'Let floating-point types stand in for each other, as XLA does for a TPU'
-complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l explain -d 'Show the route on stderr: the compiler, and each step before it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l json -d 'Print a line of JSON for each module'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l time -d 'Measure the new time over the old, for each module that changed'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l no-check -d 'Do not compare the results before and after'
+complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l explain -d 'Print the compiler, and each change that is made to the module for it, on stderr'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l skip-callbacks -d 'Run past Python callbacks that return nothing, such as jax.debug.print'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l offline -d 'Never download a component'
@@ -610,16 +630,20 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s i -l instruc
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l height -d 'Keep operands up to this many steps away, and make parameters of the rest [default: keep all]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s c -l computation -d 'The computation that becomes the entry; with --instruction, the one to look in' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l scope -d 'The instructions under a named scope, such as \'Encoder/layer_3\' or \'*/attention*\'. With inputs, the module runs, and the values that enter the part are saved beside it as OUT.npz' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l split -d 'Write every such part into the folder of -o, equal ones once' -r -f -a "fusion\t'Each fusion of an optimized module'
+scope\t'The instructions of each named scope, without those of the scopes inside it'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s d -l device -d 'For --inputs: the device to run on [default: XLATOOL_DEVICE, else cpu]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s o -l output -d 'Write here instead of stdout' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l to -d 'The language to write [default: that of the input; as text on stdout]' -r -f -a "hlo\t'HLO text'
 proto\t'A binary HloModuleProto'
+json\t'HLO as JSON, for scripts'
 stablehlo\t'StableHLO text'
-bytecode\t'MLIR bytecode, as a StableHLO portable artifact'"
-complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. One a parameter; `_` skips one' -r
+bytecode\t'MLIR bytecode, as a StableHLO portable artifact'
+export\t'A file that `jax.export.deserialize` loads'"
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l shape -d 'A parameter\'s dimensions, such as 8x128, to fix StableHLO\'s symbolic shapes. Give one for each parameter; `_` skips a parameter. Or the size of an export\'s named dimension, such as batch=8' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
@@ -638,13 +662,13 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l platform -d 'T
 gpu\t''"
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l exclude -d 'Leave out the files and folders that match, as a line of .gitignore would' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l max-module-size -d 'Refuse modules larger than this once decompressed [default: 2G]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l max-array-size -d 'Refuse to allocate arrays larger than this [default: the machine\'s memory]' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l respect-gitignore -d 'In folders, leave out what git ignores'
-complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l ignore-unknown -d 'Pass over a named file that holds no module, as a hook that gets every file must'
+complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l ignore-unknown -d 'Skip named files that hold no module, for a hook that is given every file'
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand calls" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -669,7 +693,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l timeout -d '
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l inputs -d 'Take arrays from an npz or safetensors file, by their names, such as p[\'w\'] or p/w. Repeat it for several files' -r -F
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l exclude -d 'Leave out the files and folders that match, as a line of .gitignore would' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l module -d 'A module of a dump folder, or of a file that holds several, by name or number' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l stage -d 'How far the compiler had come with it [default: before]' -r -f -a "before\t'As the compiler received it'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l stage -d 'Which stage of compilation to take [default: before]' -r -f -a "before\t'As the compiler received it'
 partitioned\t'One partition\'s program, before the other passes'
 optimized\t'After all passes'"
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s i -l input -d 'An array: @x.npy, 2x2xf32=1,2,3,4, 2x2xf32=1, zeros or random. Without NAME=, it goes to the next parameter that has none' -r
@@ -684,7 +708,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l no-load -d '
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l verify -d 'First call each kernel directly and through its built trampoline, or beside the kernel that it replaces, and compare the bytes'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l fill-missing -d 'Generate the parameters that were given no array, and JAX\'s captured constants'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l respect-gitignore -d 'In folders, leave out what git ignores'
-complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l ignore-unknown -d 'Pass over a named file that holds no module, as a hook that gets every file must'
+complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l ignore-unknown -d 'Skip named files that hold no module, for a hook that is given every file'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s v -l verbose -d 'Show the logs of plugins and compilers'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -l offline -d 'Never download a component'
 complete -c xlatool -n "__fish_xlatool_using_subcommand migrate" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -758,7 +782,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_see
 complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "diff" -d 'Show what changed between two modules, whatever their names, order and metadata'
 complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "verify" -d 'Check modules, and report every error with its place'
 complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "parse" -d 'Read a module and print it, or convert it to another format'
-complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "opt" -d 'Run passes over a module'
+complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "opt" -d 'Run passes and patterns over a module, or over every module of a folder'
 complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "extract" -d 'Cut an instruction, a computation or a layer out of a module, as a module that runs by itself'
 complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "calls" -d 'List the custom calls of modules, each with its API version, and the legacy ones in source'
 complete -c xlatool -n "__fish_xlatool_using_subcommand help; and not __fish_seen_subcommand_from run capture compile bench lint speedup apply tune memory compare bisect reduce inspect graph diff verify parse opt extract calls migrate port trampolines adopt devices setup cache completions help" -f -a "migrate" -d 'Move custom calls to another API version, and write the trampolines that keep their kernels as they are'

@@ -33,7 +33,7 @@ pub fn exercise(module: &Module) {
     json::to_json(module, &PrintOptions::default());
     inspect::inspect(module, 3).to_string();
     graph::dot(module, module.entry_id(), &graph::Times::default());
-    graph::html(module, module.entry_id(), &graph::Times::default());
+    graph::html(module, None, &graph::Times::default());
     if let Ok(bytes) = proto::encode(module) {
         _ = proto::binary_to_text(&bytes);
         proto::decode(&bytes)

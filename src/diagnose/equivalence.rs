@@ -77,6 +77,11 @@ impl Equivalence {
     pub fn for_platforms(mut self, platforms: &[String]) -> Self {
         if platforms.len() > 1 {
             self.reading.export_platforms = platforms.to_vec();
+            crate::worker::note(format!(
+                "note: the export is for {}, and only its code for {} is checked",
+                platforms.join(" and "),
+                self.evaluator.device
+            ));
         }
         self
     }
@@ -113,7 +118,8 @@ impl Equivalence {
         let output = Source::from_bytes("the output", written.to_vec())?;
         let Some(difference) = self.difference(Program::read(output, &self.reading))? else {
             let names = (0..).map(|index| format!("result {index}"));
-            return super::require_evidence(names.zip(&self.expected), self.tolerance);
+            super::require_evidence(names.zip(&self.expected), self.tolerance)?;
+            return super::evidence::refuse_all_negligible(&self.expected, self.tolerance);
         };
         let failure = |message| Error::input(message).with_code(NOT_EQUIVALENT);
         let blame_earlier = |difference| {

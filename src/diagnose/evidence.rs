@@ -39,3 +39,24 @@ pub(super) fn refuse_all_nan<'t>(
     .with_code(NOTHING_COMPARED)
     .with_help("give inputs that make numbers, or pass --allow-nan where NaN is the right result"))
 }
+
+/// Results that are all infinite or within the default absolute tolerance agree with almost anything.
+pub(super) fn refuse_all_negligible(results: &[Tensor], tolerance: Tolerance) -> Result<()> {
+    let is_negligible = |array: &Tensor| {
+        let (_, atol) = tolerance.for_element(array.element());
+        let sizes = || {
+            array
+                .scalars()
+                .map(|value| value.parts().0.hypot(value.parts().1))
+        };
+        atol > 0.0
+            && sizes().all(|size| size.is_infinite() || size <= atol)
+            && sizes().any(|size| size > 0.0)
+    };
+    if tolerance.atol.is_some() || !results.iter().all(is_negligible) {
+        return Ok(());
+    }
+    Err(Error::input("every result is infinite or within the absolute tolerance of zero, so the agreement shows nothing")
+.with_code(NOTHING_COMPARED)
+.with_help("give other inputs, or a smaller --atol"))
+}

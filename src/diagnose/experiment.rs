@@ -91,9 +91,17 @@ impl Experiment<'_> {
                 matches.push(done.matched);
                 done.agreement.unwrap_or(Ok(()))
             });
-            if let Some(destination) = &destination {
-                deliver(outcome.is_ok().then(|| staged(index)), destination)?;
-                row.output = outcome.is_ok().then(|| destination.display().to_string());
+            match destination {
+                Some(destination) if outcome.is_ok() => {
+                    deliver(&staged(index), &destination)?;
+                    row.output = Some(destination.display().to_string());
+                }
+                Some(destination) if destination.exists() => worker::note(format!(
+                    "warning: {} is an earlier file, and not the result for {}",
+                    destination.display(),
+                    row.file
+                )),
+                _ => {}
             }
             if let Err(error) = outcome {
                 worst = if error.fault() == Fault::Environment {
@@ -225,18 +233,9 @@ fn agrees(agreement: Option<&Result<()>>) -> Option<bool> {
     }
 }
 
-/// With nothing `staged`, an earlier experiment's output must not pass for this one's.
-fn deliver(staged: Option<PathBuf>, destination: &Path) -> Result<()> {
-    let mut change = files::Replacements::default();
-    match staged {
-        Some(staged) => {
-            destination.parent().map_or(Ok(()), files::create_folder)?;
-            change.prepare(destination, &files::read(&staged)?)?;
-        }
-        None if destination.is_file() => change.remove(destination)?,
-        None => {}
-    }
-    change.commit(worker::note)
+fn deliver(staged: &Path, destination: &Path) -> Result<()> {
+    destination.parent().map_or(Ok(()), files::create_folder)?;
+    files::write_atomic(destination, &files::read(staged)?)
 }
 
 fn failure(rows: &[Row], failed: usize) -> Error {

@@ -22,7 +22,7 @@ pub struct Tolerance {
 
 impl Tolerance {
     /// The relative and the absolute tolerance. Integers are always compared exactly.
-    fn for_element(self, element: ElementType) -> (f64, f64) {
+    pub fn for_element(self, element: ElementType) -> (f64, f64) {
         let (rtol, atol) = match (element.real_part(), FloatFormat::of(element)) {
             (ElementType::F64, _) => (1e-9, 1e-10),
             (ElementType::F32, _) => (1e-4, 1e-5),

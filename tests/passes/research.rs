@@ -181,6 +181,42 @@ fn a_programs_output_is_verified() {
 }
 
 #[test]
+fn results_too_small_to_compare_fail_the_check() {
+    let folder = with_module("ENTRY m { x = f32[] parameter(0) ROOT y = f32[] sine(x) }");
+    let check = |flags: &[&str]| {
+        folder.xlatool(
+            &[
+                &[
+                    "opt",
+                    "m.hlo",
+                    "-p",
+                    "exec=sed s/sine/negate/",
+                    "--check-equivalence",
+                    "-i",
+                    "1e-7",
+                ],
+                flags,
+            ]
+            .concat(),
+        )
+    };
+    check(&[]).exits(1).says("shows nothing");
+    check(&["--atol", "1e-12"])
+        .exits(1)
+        .says("changed the results");
+}
+
+#[test]
+fn an_export_with_a_python_callback_is_refused() {
+    let folder = with_module(
+        r#"ENTRY m { x = f32[] parameter(0) ROOT y = f32[] custom-call(x), custom_call_target="xla_ffi_python_cpu_callback" }"#,
+    );
+    xlatool(&folder, "parse m.hlo --to export -o m.export")
+        .exits(1)
+        .says("Python callback");
+}
+
+#[test]
 fn json_loses_nothing_and_every_command_reads_it() {
     let folder = scratch();
     for name in ["hlo/attributes.hlo", "hlo/recurrent.hlo"] {
@@ -219,11 +255,12 @@ fn a_module_of_a_folder_fails_alone() {
                   echo $m | sed s/sine/cosine/g";
     folder.write("pass.sh", script).write("out/a.hlo", "stale");
     let output = folder.xlatool(&["opt", "in", "-p", "exec=sh pass.sh", "-o", "out", "--json"]);
-    let report = rows(&output.exits(1));
+    let report = rows(&output.exits(1).says("out/a.hlo is an earlier file"));
     let facts = report.iter().map(|it| json!([it["changed"], it["agrees"]]));
     let wanted = json!([[true, false], [false, true], [null, null], [true, true]]);
     assert_eq!(Value::from_iter(facts), wanted);
-    assert!(!folder.path("out/a.hlo").exists() && !folder.path("out/c.hlo").exists());
+    assert_eq!(folder.read("out/a.hlo"), "stale");
+    assert!(!folder.path("out/c.hlo").exists());
     assert_eq!(folder.read("out/b.hlo"), folder.read("in/b.hlo"));
     assert!(folder.read("out/deep/d.hlo").contains("top"));
     xlatool(&folder, "opt in -p dce -o in").exits(2);

@@ -1,8 +1,9 @@
 //! Parses Python, and works out which of JAX's names each import or alias stands for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use tree_sitter::{Node, Tree};
 
@@ -33,6 +34,9 @@ pub struct Binding {
     pub is_guarded: bool,
 }
 
+/// By a scope's node and a name: where the values are that the name gets there.
+pub(super) type Assignments = BTreeMap<(usize, String), Vec<Range<usize>>>;
+
 pub struct PythonFile<'f> {
     /// Among the project's files.
     pub index: usize,
@@ -41,6 +45,7 @@ pub struct PythonFile<'f> {
     /// The names that other files import from this one.
     pub exported: BTreeSet<String>,
     tree: Tree,
+    pub(super) assignments: OnceLock<Assignments>,
 }
 
 pub struct Python<'f> {
@@ -142,6 +147,7 @@ impl<'f> PythonFile<'f> {
             bindings: Vec::new(),
             exported: BTreeSet::new(),
             tree,
+            assignments: OnceLock::new(),
         };
         let statements = file.nodes(&["import_statement", "import_from_statement"]);
         let live = statements

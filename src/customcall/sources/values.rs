@@ -1,8 +1,10 @@
 //! What a Python expression may be, as far as its own file tells.
 
+use std::ops::Range;
+
 use tree_sitter::Node;
 
-use super::python::{PythonFile, ancestors, children};
+use super::python::{Assignments, PythonFile, ancestors, children};
 
 /// Names are followed through this many assignments.
 const DEEPEST: usize = 4;
@@ -39,29 +41,39 @@ impl PythonFile<'_> {
 
     /// In the innermost function around the name that assigns to it, else at the file's top.
     fn assigned_to<'t>(&'t self, name: Node<'t>) -> Vec<Node<'t>> {
-        let is_scope =
-            |it: &Node<'_>| ["function_definition", "lambda", "module"].contains(&it.kind());
-        let mut assignments =
-            self.nodes(&["assignment", "default_parameter", "typed_default_parameter"]);
-        assignments.retain(|it| {
-            it.named_child(0)
-                .is_some_and(|left| self.text(left) == self.text(name))
-        });
+        let assignments = self.assignments.get_or_init(|| self.index_assignments());
         for scope in ancestors(name).filter(is_scope) {
-            let own = assignments
-                .iter()
-                .filter(|it| ancestors(**it).find(is_scope) == Some(scope));
-            let values = Vec::from_iter(own.filter_map(|it| {
-                it.child_by_field_name("right")
-                    .or(it.child_by_field_name("value"))
-            }));
-            if !values.is_empty()
-                || scope.kind() != "module" && self.declares(scope, self.text(name))
-            {
-                return values;
+            if let Some(values) = assignments.get(&(scope.id(), self.text(name).to_owned())) {
+                let node = |span: &Range<usize>| {
+                    scope.named_descendant_for_byte_range(span.start, span.end)
+                };
+                return values.iter().filter_map(node).collect();
+            }
+            if scope.kind() != "module" && self.declares(scope, self.text(name)) {
+                break;
             }
         }
         Vec::new()
+    }
+
+    fn index_assignments(&self) -> Assignments {
+        let mut index = Assignments::new();
+        for assignment in
+            self.nodes(&["assignment", "default_parameter", "typed_default_parameter"])
+        {
+            let value = assignment
+                .child_by_field_name("right")
+                .or(assignment.child_by_field_name("value"));
+            if let (Some(left), Some(value)) = (assignment.named_child(0), value)
+                && let Some(scope) = ancestors(assignment).find(is_scope)
+            {
+                index
+                    .entry((scope.id(), self.text(left).to_owned()))
+                    .or_default()
+                    .push(value.byte_range());
+            }
+        }
+        index
     }
 
     /// The value of a key in `{"key": value}` or `dict(key=value)`.
@@ -80,4 +92,8 @@ impl PythonFile<'_> {
             .find(has_key)?
             .child_by_field_name("value")
     }
+}
+
+fn is_scope(node: &Node<'_>) -> bool {
+    ["function_definition", "lambda", "module"].contains(&node.kind())
 }

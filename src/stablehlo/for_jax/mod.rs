@@ -71,6 +71,7 @@ pub(super) fn has_tuples(module: &MlirModule) -> Result<bool> {
 
 pub(super) fn wrap(mut module: MlirModule) -> Result<Vec<u8>> {
     refuse_hidden_arguments(&module)?;
+    refuse_callbacks(&module)?;
     let parameters = tensors(signature::parameters(&module)?, "parameter")?;
     let results = tensors(signature::results(&module)?, "result")?;
     if parameters.len() > usize::from(u16::MAX) {
@@ -161,6 +162,23 @@ fn refuse_hidden_arguments(module: &MlirModule) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// A callback is an index into the process that made the module, and JAX crashes on reaching it.
+fn refuse_callbacks(module: &MlirModule) -> Result<()> {
+    let mut found = None;
+    for function in &module.ops {
+        function.walk(&mut |op| {
+            let target = op.attrs.text("call_target_name").unwrap_or_default();
+            if target.starts_with("xla_") && target.contains("_python_") {
+                found = Some(target);
+            }
+        });
+    }
+    match found {
+Some(target) => Err(Error::input("the module has a Python callback, which an export cannot hold").with_help(format!("remove it from the program, or replace it with zeros: opt --passes stub-custom-calls={target}"))),
+None => Ok(()),
+}
 }
 
 fn tensors(types: Vec<Type>, role: &str) -> Result<Vec<TensorType>> {
