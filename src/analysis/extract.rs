@@ -1,6 +1,6 @@
 //! Cuts an instruction or a computation out of a module, as a module that runs by itself.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use super::subgraph::{promoted, subgraph, subgraph_and_inputs};
 use crate::hlo::{CompId, Computation, InstrId, Instruction, Literal, Module, Opcode};
@@ -59,9 +59,9 @@ pub struct Layer {
     pub inputs: Vec<InstrId>,
 }
 
-/// The instructions under a named scope, in the computation that has the most of them. `pattern`
-/// matches whole parts of the scopes' path, anywhere in it. Calls should be inlined first.
-pub fn scope(module: &Module, pattern: &str) -> Result<Layer> {
+/// The instructions under a named scope. `pattern` matches whole parts of the scopes' path, anywhere
+/// in it. If they lie in several computations, `within` must name one. Calls should be inlined first.
+pub fn scope(module: &Module, within: Option<&str>, pattern: &str) -> Result<Layer> {
     let glob = scope_glob(pattern)?;
     let name = |instruction: &Instruction| {
         Some(format!(
@@ -76,49 +76,49 @@ pub fn scope(module: &Module, pattern: &str) -> Result<Layer> {
         let matches = |name: String| glob.is_match(&name) || glob.is_match(untransformed(&name));
         each.opcode != Opcode::Parameter && name(each).is_some_and(matches)
     };
-    let costs = super::inspect::Costs::of(module);
-    let matches = |(id, computation): (CompId, &Computation)| {
-        let count = computation
-            .instructions()
-            .filter(|(_, each)| is_inside(each))
-            .count();
-        // A loop that lies in the scope is taken whole.
-        (count > 0 && costs.runs(id) > 0).then_some(((id == module.entry_id(), count), id))
+    let holders = match within {
+        Some(name) => vec![find_computation(module, name)?],
+        None => outside_of_scope(module, is_inside),
     };
-    let Some((_, id)) = module
-        .computations()
-        .filter_map(matches)
-        .max_by_key(|&(rank, _)| rank)
-    else {
-        let names: Vec<String> = module.instructions().filter_map(name).collect();
-        return Err(Error::input(format!(
-            "no instruction lies in a scope that matches `{pattern}`"
-        ))
-        .with_help(
-            "`xlatool inspect --by scope` lists them; StableHLO has them only with debug_info=True",
-        )
-        .suggesting(
-            pattern,
-            names
-                .iter()
-                .flat_map(|name| name.split('/'))
-                .collect::<std::collections::BTreeSet<_>>(),
-        ));
+    let work_in = |id: CompId| {
+        let is_fixed = fixed(&module[id]);
+        let computes = |&(at, each): &(InstrId, &Instruction)| {
+            !is_fixed[at.index()]
+                && !matches!(each.opcode, Opcode::Tuple | Opcode::GetTupleElement)
+                && is_inside(each)
+        };
+        let work = Vec::from_iter(module[id].instructions().filter(computes).map(|it| it.1));
+        (!work.is_empty()).then_some((id, work))
+    };
+    let id = match &Vec::from_iter(holders.into_iter().filter_map(work_in))[..] {
+        [(only, _)] => *only,
+        [] if module.instructions().any(is_inside) => {
+            let place = within.map_or(String::new(), |name| format!(" in `{name}`"));
+            return Err(
+                Error::input(format!("the scope `{pattern}` computes nothing{place}"))
+                    .with_help("it has only constants there, or parts of fusions and reductions"),
+            );
+        }
+        [] => {
+            let names: Vec<String> = module.instructions().filter_map(name).collect();
+            let parts = BTreeSet::from_iter(names.iter().flat_map(|name| name.split('/')));
+            return Err(Error::input(format!(
+                "no instruction lies in a scope that matches `{pattern}`"
+            ))
+            .with_help(
+                "`xlatool inspect --by scope` lists them; StableHLO has them only with debug_info=True",
+            )
+            .suggesting(pattern, parts));
+        }
+        several => return Err(must_choose(module, pattern, several)),
     };
     let computation = &module[id];
     let mut is_kept = vec![false; computation.id_limit()];
-    let mut is_fixed = is_kept.clone();
+    let is_fixed = fixed(computation);
     let order = computation.post_order();
     for &at in &order {
         let instruction = &computation[at];
         let operands = || instruction.operands.iter().map(|operand| operand.index());
-        is_fixed[at.index()] = match instruction.opcode {
-            Opcode::Constant => !instruction.literal().is_some_and(Literal::is_elided),
-            Opcode::Iota | Opcode::Broadcast | Opcode::Convert => {
-                operands().all(|operand| is_fixed[operand])
-            }
-            _ => false,
-        };
         // What has no name of its own stays with its operands, if they all lie inside.
         let follows = name(instruction).is_none()
             && operands().any(|operand| is_kept[operand])
@@ -141,6 +141,55 @@ pub fn scope(module: &Module, pattern: &str) -> Result<Layer> {
         computation: id,
         inputs,
     })
+}
+
+/// The entry, and the loops and branches around the scope. One that lies in the scope is taken whole.
+fn outside_of_scope(module: &Module, is_inside: impl Fn(&Instruction) -> bool) -> Vec<CompId> {
+    use Opcode::*;
+    let mut found = vec![module.entry_id()];
+    let mut seen = BTreeSet::from([module.entry_id().index()]);
+    let mut next = 0;
+    while let Some(&id) = found.get(next) {
+        next += 1;
+        for (_, each) in module[id].instructions() {
+            if matches!(each.opcode, While | Conditional | Call) && !is_inside(each) {
+                found.extend(each.callees().filter(|callee| seen.insert(callee.index())));
+            }
+        }
+    }
+    found
+}
+
+/// By instruction: whether it is a constant, or only spreads or converts one.
+fn fixed(computation: &Computation) -> Vec<bool> {
+    let mut is_fixed = vec![false; computation.id_limit()];
+    for at in computation.post_order() {
+        let instruction = &computation[at];
+        is_fixed[at.index()] = match instruction.opcode {
+            Opcode::Constant => !instruction.literal().is_some_and(Literal::is_elided),
+            Opcode::Iota | Opcode::Broadcast | Opcode::Convert => {
+                (instruction.operands.iter()).all(|operand| is_fixed[operand.index()])
+            }
+            _ => false,
+        };
+    }
+    is_fixed
+}
+
+fn must_choose(module: &Module, pattern: &str, holders: &[(CompId, Vec<&Instruction>)]) -> Error {
+    const MOST_LISTED: usize = 10;
+    let choice = |(id, work): &(CompId, Vec<&Instruction>)| {
+        let last = work.last().and_then(|each| each.metadata());
+        let example = last.map_or("", |metadata| &metadata.op_name);
+        let name = &module[*id].name;
+        format!("\n--computation {name}  has {example}")
+    };
+    let choices: String = holders.iter().take(MOST_LISTED).map(choice).collect();
+    Error::input(format!(
+        "the scope `{pattern}` lies in {} computations, which loops or branches keep apart",
+        holders.len()
+    ))
+    .with_help(format!("give more of its path, or choose one:{choices}"))
 }
 
 /// Matches a path of scopes that starts and ends with `/`.

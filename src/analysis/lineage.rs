@@ -5,15 +5,61 @@ use crate::hlo::{CompId, Computation, InstrId, Opcode};
 
 /// The instructions that hold it, from `id` backwards. The last one made it.
 pub fn lineage(origins: &Origins<'_>, computation: CompId, id: InstrId) -> Vec<(CompId, InstrId)> {
+    lineage_of_element(origins, computation, id, &[])
+}
+
+/// As [`lineage`], for the array at this index into the instruction's tuples.
+pub fn lineage_of_element(
+    origins: &Origins<'_>,
+    computation: CompId,
+    id: InstrId,
+    index: &[i64],
+) -> Vec<(CompId, InstrId)> {
     const LONGEST: usize = 256;
     // Into the tuples that hold it, the outermost last.
-    let mut index = Vec::new();
+    let mut index = Vec::from_iter(index.iter().rev().map(|&at| at as usize));
     let before = |&(computation, id): &(CompId, InstrId)| {
         holder_before(origins, computation, id, &mut index)
     };
     std::iter::successors(Some((computation, id)), before)
         .take(LONGEST)
         .collect()
+}
+
+/// What computes the values in an array that a scan stacks them in, or in a slice that a scan takes
+/// of such a stack. JAX gives both the line of the scan or of the gradient, which says little.
+pub fn stacked_value(
+    origins: &Origins<'_>,
+    writer: (CompId, InstrId),
+    index: &[i64],
+) -> Option<(CompId, InstrId)> {
+    let module = origins.module;
+    let is_of_scan = |(computation, id): (CompId, InstrId)| {
+        let name = origins.site(computation, id).op_name;
+        name.rsplit_once("while/body/").is_some_and(|(_, op)| {
+            let op = op.strip_prefix("closed_call/").unwrap_or(op);
+            op.trim_start_matches("jit(").starts_with("dynamic_")
+        })
+    };
+    let (host, id) = lineage_of_element(origins, writer.0, writer.1, index).pop()?;
+    let update = &module[host][id];
+    if update.opcode != Opcode::DynamicUpdateSlice
+        || !is_of_scan((host, id))
+        || !(module[writer.0][writer.1].calls() == Some(host) || is_of_scan(writer))
+    {
+        return None;
+    }
+    let holders = lineage(origins, host, *update.operands.get(1)?);
+    // What the loop carries was computed on the trip before.
+    if let [.., (reader, element), (body, state)] = holders[..]
+        && module[body][state].opcode == Opcode::Parameter
+        && let Some(slot) = module[reader][element].tuple_index()
+        && let Some((outer, caller)) = origins.caller(body)
+        && module[outer][caller].body() == Some(body)
+    {
+        return lineage_of_element(origins, body, module[body].root(), &[slot]).pop();
+    }
+    holders.last().copied()
 }
 
 fn holder_before(

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::memory::MemoryReport;
+use super::trial::first_line;
 use crate::backends::XlaFlag;
 use crate::exec::{BuildOptions, DISABLED_PASSES, Program, ReadOptions, disabled_passes};
 use crate::hlo::ShardingKind;
@@ -22,6 +23,8 @@ pub struct Largest {
     pub largest: u64,
     /// What the peak had to stay within.
     pub budget_bytes: u64,
+    /// Why the next size is refused, where that ended the search and the budget did not.
+    pub refusal: Option<String>,
     /// In the order in which they were compiled.
     pub tried: Vec<Trial>,
     /// At the largest size.
@@ -34,6 +37,7 @@ pub struct Trial {
     pub size: u64,
     /// `None` for a size that the export or the compiler refuses.
     pub peak_bytes: Option<u64>,
+    pub refusal: Option<String>,
 }
 
 /// An export, with one of its dimensions left open.
@@ -68,21 +72,24 @@ pub fn largest(
     let (first, step) = export.allowed_sizes()?;
     let mut tried = Vec::new();
     let mut try_size = |size: u64| {
-        let report = match export
-            .read(size)?
-            .map(|program| measure(&program))
-            .transpose()
-        {
-            Err(error) if size > first && MemoryReport::is_exhaustion(&error) => None,
-            report => report?,
+        let report = match export.read(size)?.map(|program| measure(&program)) {
+            Ok(Err(error)) if size > first && MemoryReport::is_exhaustion(&error) => {
+                Err(first_line(&error).to_owned())
+            }
+            Ok(report) => Ok(report?),
+            Err(refusal) => Err(refusal),
         };
-        let peak_bytes = report.as_ref().map(|report| report.usage.peak_bytes);
+        let peak_bytes = report.as_ref().ok().map(|report| report.usage.peak_bytes);
         let outcome = peak_bytes.map_or("is refused".to_owned(), |peak| {
             format!("takes {}", Size(peak))
         });
         worker::note(format!("{dimension}={size} {outcome}"));
-        tried.push(Trial { size, peak_bytes });
-        Ok::<_, Error>(report)
+        tried.push(Trial {
+            size,
+            peak_bytes,
+            refusal: report.as_ref().err().cloned(),
+        });
+        Ok::<_, Error>(report.ok())
     };
     let mut best = try_size(first)?.ok_or_else(|| export.has_no_size())?;
     let budget_bytes = limit
@@ -108,10 +115,13 @@ pub fn largest(
         }
         Ok(peak)
     })?;
+    let largest = first + steps * step;
+    let next = tried.iter().find(|trial| trial.size == largest + step);
     Ok(Largest {
         dimension: dimension.to_owned(),
-        largest: first + steps * step,
+        largest,
         budget_bytes,
+        refusal: next.and_then(|trial| trial.refusal.clone()),
         tried,
         report: best,
     })
@@ -134,10 +144,10 @@ impl OpenExport<'_> {
         others.chain([(self.dimension.to_owned(), size)]).collect()
     }
 
-    /// `None` for a size that the export's constraints rule out.
-    fn read(&self, size: u64) -> Result<Option<Program>> {
+    /// The inner error says why the export rules this size out.
+    fn read(&self, size: u64) -> Result<Result<Program, String>> {
         if size > GREATEST_SIZE {
-            return Ok(None);
+            return Ok(Err("JAX computes dimensions in 32 bits".to_owned()));
         }
         let options = ReadOptions {
             sizes: self.sizes(size),
@@ -145,15 +155,17 @@ impl OpenExport<'_> {
         };
         let copy = Source::from_bytes(self.source.name(), self.source.bytes().to_vec())?;
         match Program::read(copy, &options) {
-            Err(error) if error.code() == Some(SIZE_NOT_ALLOWED) => Ok(None),
-            program => program.map(Some),
+            Err(error) if error.code() == Some(SIZE_NOT_ALLOWED) => {
+                Ok(Err(failed_constraint(&error)))
+            }
+            program => program.map(Ok),
         }
     }
 
     /// The first size, and the step to the next. JAX refuses an argument that its shards do not divide.
     fn allowed_sizes(&self) -> Result<(u64, u64)> {
         let candidates = || (1..=128).chain((8..=20).map(|power| 1 << power));
-        let any = candidates().find_map(|size| self.read(size).transpose());
+        let any = candidates().find_map(|size| self.read(size).map(Result::ok).transpose());
         let shards = shard_counts(&any.ok_or_else(|| self.has_no_size())??)?;
         let is_even = |size: u64| {
             let Ok(shapes) = self.shapes.with(&self.sizes(size)) else {
@@ -175,7 +187,7 @@ impl OpenExport<'_> {
         };
         let step_from = |start: u64| {
             for step in candidates().filter(|step| is_even(start + step)) {
-                if self.read(start + step)?.is_some() {
+                if self.read(start + step)?.is_ok() {
                     return Ok(Some(step));
                 }
             }
@@ -192,6 +204,17 @@ impl OpenExport<'_> {
         ))
         .with_help("write a multiple into the shape itself, such as `384 * rows`")
     }
+}
+
+/// JAX puts the same preamble and advice around each one.
+fn failed_constraint(error: &Error) -> String {
+    const PREAMBLE: &str = "Input shapes do not match the polymorphic shapes specification. ";
+    let message = first_line(error).trim_start_matches(PREAMBLE);
+    let constraint = message
+        .split(" Using the following")
+        .next()
+        .unwrap_or(message);
+    constraint.trim_end_matches(['.', ' ']).to_owned()
 }
 
 /// For each parameter, the number of shards along each dimension.

@@ -294,7 +294,7 @@ fn a_damaged_assignment_is_an_error() {
         ("allocation 0: size 8, parameter 0:", "cut short"),
         (
             "allocation 0: size many:\n",
-            "no line of a buffer assignment",
+            "not a line of a buffer assignment",
         ),
         (
             "allocation 0: size 8:\n value: <0 z @0> (size=8,offset=0): f32[2]\n",
@@ -379,4 +379,91 @@ fn a_layer_is_cut_out_with_the_values_that_enter_it() {
     xlatool("extract m.hlo --scope layer_1 --inputs args.npz -o args.hlo")
         .exits(2)
         .says("would replace");
+}
+
+#[test]
+fn a_scope_that_branches_divide_needs_a_choice() {
+    let branches = r#"
+        dear {
+          a = f32[2] parameter(0)
+          b = f32[2] multiply(a, a), metadata={op_name="f/cond/cell/mul"}
+          ROOT c = f32[2] multiply(b, b), metadata={op_name="f/cond/cell/mul"}
+        }
+        cheap {
+          d = f32[2] parameter(0)
+          ROOT e = f32[2] negate(d), metadata={op_name="f/cond/other/neg"}
+        }"#;
+    let entry = r#"p = pred[] parameter(0)
+        x = f32[2] parameter(1)
+        y = f32[2] sine(x), metadata={op_name="f/cell/sin"}
+        ROOT z = f32[2] conditional(p, y, y), true_computation=dear, false_computation=cheap,
+          metadata={op_name="f/cond"}"#;
+    let extract = |flags: &str| {
+        let line = format!("extract - --scope {flags}");
+        scratch().pipe(&words(&line), &module(branches, entry))
+    };
+    extract("cell").exits(1).says("--computation dear");
+    extract("cell -c dear").succeeds().prints("multiply(");
+    extract("other").succeeds().prints("negate(");
+    extract("cond").succeeds().prints("conditional(");
+    extract("other -c dear").exits(1).says("nothing in `dear`");
+}
+
+#[test]
+fn a_whole_argument_is_advised_for_donation() {
+    let entry = r#"x = f32[262144] parameter(0), metadata={op_name="x"}
+        a = f32[262144] parameter(1), metadata={op_name="w[0]"}
+        b = f32[262144] parameter(2), metadata={op_name="w[1]"}
+        c = f32[262144] add(a, x)
+        d = f32[262144] multiply(b, x)
+        ROOT t = (f32[262144], f32[262144]) tuple(c, d)"#;
+    let report = memory(&module("", entry), "--json").succeeds().json();
+    let advised = report["donatable"].as_array().unwrap();
+    let names = Vec::from_iter(advised.iter().map(|buffer| &buffer["name"]));
+    assert_eq!(names, ["w[0]", "w[1]"]);
+}
+
+#[test]
+fn a_donated_argument_counts_while_its_memory_is_idle() {
+    let text = r#"HloModule m, is_scheduled=true
+        ENTRY e {
+          w = f32[4] parameter(0), metadata={op_name="w"}
+          a = f32[4] copy(w)
+          b = f32[4] negate(a)
+          c = f32[4] add(a, b)
+          ROOT d = f32[4] negate(c)
+        }"#;
+    let assignment = "allocation 0: size 16, parameter 0, maybe-live-out:
+ value: <0 w @0> (size=16,offset=0): f32[4]
+ value: <4 d @0> (size=16,offset=0): f32[4]
+allocation 1: size 48, preallocated-temp:
+ value: <1 a @0> (size=16,offset=0): f32[4]
+ value: <2 b @0> (size=16,offset=16): f32[4]
+ value: <3 c @0> (size=16,offset=32): f32[4]
+";
+    let report = written_dump(text, assignment)
+        .xlatool(&words("memory dump --by role --json"))
+        .succeeds()
+        .json();
+    assert_eq!(report["peak_at"]["live_bytes"], 64);
+    assert_eq!(report["groups"][1]["key"], "w");
+}
+
+#[test]
+fn an_all_reduce_of_concatenated_arrays_lists_them() {
+    let sum =
+        "\nsum {\na = f32[] parameter(0)\nb = f32[] parameter(1)\nROOT c = f32[] add(a, b)\n}";
+    let entry = r#"x = f32[4,2,3] parameter(0)
+        y = f32[5] parameter(1)
+        zero = f32[] constant(0)
+        r = f32[2,3] reduce(x, zero), dimensions={0}, to_apply=sum, metadata={op_name="up/dot_general"}
+        flat = f32[6] bitcast(r)
+        all = f32[11] concatenate(flat, y), dimensions={0}
+        ROOT s = f32[11] all-reduce(all), replica_groups={{0,1}}, to_apply=sum"#;
+    scratch()
+        .pipe(&words("inspect - --collectives"), &module(sum, entry))
+        .succeeds()
+        .prints("up/dot_general +1")
+        .prints("up/dot_general f32[2,3]")
+        .prints("a product contracts");
 }

@@ -71,6 +71,11 @@ fn roles_are_told_apart_inside_a_scan() {
         32
     );
     assert_eq!(part("backward", "gradients").as_u64().unwrap() / MIB, 2);
+    let saved = entry(&report["buffers"], "role", "saved for backward");
+    assert!(
+        !saved["scope"].to_string().contains("dynamic_update"),
+        "{saved}"
+    );
 }
 
 #[test]
@@ -83,6 +88,7 @@ fn the_largest_size_fits_and_the_next_does_not() {
         found["tried"]
     );
     let largest = found["largest"].as_u64().unwrap();
+    assert_eq!(found["refusal"], Value::Null);
     for (rows, code) in [(largest, 0), (largest + 1, 1)] {
         let line = format!("memory scanned.export --shape rows={rows} --limit 64M");
         folder.xlatool(&words(&line)).exits(code);

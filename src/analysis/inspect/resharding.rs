@@ -108,7 +108,7 @@ impl<'m> Reshardings<'m> {
         }
     }
 
-    /// One for each operand, and the reason for the first.
+    /// One for each array that it moves, and the reason for the first.
     pub fn explain(
         &self,
         host: CompId,
@@ -117,8 +117,12 @@ impl<'m> Reshardings<'m> {
     ) -> (Vec<Tensor>, String) {
         let module = self.origins.module;
         let movement = movement(collective);
+        let packed = self.packed(host, collective);
+        let is_packed = packed.is_some();
+        let arrays = packed
+            .unwrap_or_else(|| Vec::from_iter(collective.operands.iter().map(|&id| (host, id))));
         let mut first_maker = None;
-        let tensor = |&operand: &InstrId| {
+        let tensor = |(host, operand): (CompId, InstrId)| {
             let holders = lineage(self.origins, host, operand);
             let (computation, id) = holders[holders.len() - 1];
             let maker = &module[computation][id];
@@ -127,7 +131,15 @@ impl<'m> Reshardings<'m> {
                 .iter()
                 .map(|&(computation, id)| &module[computation][id])
                 .collect();
-            let shape = &module[host][operand].shape;
+            let shape = match &module[host][operand].shape {
+                flat if is_packed
+                    && flat.element_count() == maker.shape.element_count()
+                    && maker.shape.is_array() =>
+                {
+                    &maker.shape
+                }
+                shape => shape,
+            };
             let spec = self.spec(collective, &holders, shape.element_count(), across);
             let [sharding_before, sharding_after] = shardings(movement, spec, across);
             let own_name = maker.metadata().map(|metadata| &metadata.op_name);
@@ -150,8 +162,20 @@ impl<'m> Reshardings<'m> {
                 sharding_after,
             }
         };
-        let tensors = collective.operands.iter().map(tensor).collect();
+        let tensors = arrays.into_iter().map(tensor).collect();
         (tensors, reason(movement, first_maker, across))
+    }
+
+    /// XLA's GPU passes flatten the arrays of a combined all-reduce, and concatenate them into one.
+    fn packed(&self, host: CompId, collective: &Instruction) -> Option<Vec<(CompId, InstrId)>> {
+        let (Movement::Reduce, &[only]) = (movement(collective), &collective.operands[..]) else {
+            return None;
+        };
+        let (computation, id) = lineage(self.origins, host, only).pop()?;
+        let maker = &self.origins.module[computation][id];
+        let is_users = (maker.metadata()).is_some_and(|own| own.op_name.ends_with("concatenate"));
+        (maker.opcode == Opcode::Concatenate && !is_users)
+            .then(|| Vec::from_iter(maker.operands.iter().map(|&id| (computation, id))))
     }
 
     /// The sharding before the collective. For partial results, that of the op, which holds after it.
@@ -222,7 +246,15 @@ fn shardings(movement: Movement, spec: Option<PartitionSpec>, across: &Across<'_
 
 fn reason(movement: Movement, maker: Option<&Instruction>, across: &Across<'_>) -> String {
     let is_product = |maker: &Instruction| {
-        matches!(maker.opcode, Opcode::Dot | Opcode::Convolution)
+        // XLA may end a product with a reduction, named after it or after the transpose of its result.
+        let primitive = (maker.metadata()).and_then(|own| own.op_name.rsplit('/').next());
+        let ends_a_product = maker.opcode == Opcode::Reduce
+            && matches!(
+                primitive,
+                Some("dot_general" | "conv_general_dilated" | "transpose")
+            );
+        ends_a_product
+            || matches!(maker.opcode, Opcode::Dot | Opcode::Convolution)
             || ["__cublas$", "__cudnn$conv"]
                 .iter()
                 .any(|start| maker.custom_call_target().starts_with(start))

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::assignment::{Allocation, Kind};
 use super::liveness::{Span, Step};
 use super::roles::{Role, Roles};
+use crate::analysis::lineage::stacked_value;
 use crate::analysis::origin::{self, Grouping, Origins, Provenance};
 use crate::hlo::{self, Opcode, Shape};
 
@@ -139,8 +140,9 @@ impl<'a> Describer<'a> {
             }
             Kind::Argument | Kind::Result => Role::named("results"),
             Kind::Constant => Role::named("constants"),
-            Kind::Temporary => self.roles.of_temporary(writer, reader),
+            Kind::Temporary => self.roles.of_temporary(writer, reader, shape),
         };
+        let stacked = stacked_value(self.origins, writer, &span.value.index);
         Buffer {
             bytes: span.value.bytes,
             padding_bytes: span.value.bytes.saturating_sub(unpadded_bytes(shape)),
@@ -152,7 +154,10 @@ impl<'a> Describer<'a> {
                 Kind::Argument => argument.map(str::to_owned),
                 _ => None,
             },
-            provenance: provenance.clone(),
+            provenance: match stacked {
+                Some((computation, id)) => self.origins.of(computation, id),
+                None => provenance.clone(),
+            },
             role,
             first_step: span.first,
             last_step: span.last,

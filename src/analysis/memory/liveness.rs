@@ -103,8 +103,9 @@ pub fn analyze<'a>(module: &'a Module, allocations: &'a [Allocation]) -> Result<
             span.last = end;
         }
     }
+    let spans = with_gaps(joined_in_place(walk.spans.clone(), &walk.steps));
     Ok(Liveness {
-        spans: with_gaps(joined_in_place(walk.spans.clone(), &walk.steps)),
+        spans: with_whole_donations(spans, allocations, end),
         written: walk.spans,
         steps: walk.steps,
     })
@@ -330,6 +331,38 @@ fn joined_in_place<'a>(mut spans: Vec<Span<'a>>, steps: &[Step]) -> Vec<Span<'a>
             }
             None => kept.push(span),
         }
+    }
+    kept
+}
+
+/// A donated argument's memory is held for the whole run, though it may lie idle or be lent to
+/// temporaries, which then cost nothing. So it counts as the argument until the result is written.
+fn with_whole_donations<'a>(
+    spans: Vec<Span<'a>>,
+    allocations: &[Allocation],
+    end: usize,
+) -> Vec<Span<'a>> {
+    let mut kept = Vec::new();
+    let mut donations: BTreeMap<usize, Vec<Span<'a>>> = BTreeMap::new();
+    for span in spans {
+        let allocation = &allocations[span.allocation];
+        if allocation.kind == Kind::Argument && allocation.is_donated {
+            donations.entry(span.allocation).or_default().push(span);
+        } else {
+            kept.push(span);
+        }
+    }
+    for spans in donations.into_values() {
+        let Some(argument) = spans.iter().find(|span| span.first == 0) else {
+            kept.extend(spans);
+            continue;
+        };
+        let result = spans.iter().find(|span| span.first > 0 && span.last == end);
+        kept.push(Span {
+            last: result.map_or(end, |result| result.first - 1),
+            ..argument.clone()
+        });
+        kept.extend(result.cloned());
     }
     kept
 }

@@ -2,6 +2,7 @@
 
 mod assignment;
 mod buffer;
+mod donation;
 mod liveness;
 mod page;
 mod roles;
@@ -129,14 +130,18 @@ impl Usage {
         let mut describer = Describer::new(&origins, allocations, &steps, &written);
         let mut all_buffers = Vec::new();
         let mut results: BTreeMap<String, usize> = BTreeMap::new();
+        let mut not_donated = Vec::new();
         for span in &spans {
             let (buffer, allocation) = (describer.buffer(span), &allocations[span.allocation]);
             if buffer.kind == Kind::Result && allocation.kind == Kind::Result {
                 *results.entry(buffer.shape.clone()).or_default() += 1;
             }
-            all_buffers.push((buffer, allocation.is_donated));
+            if buffer.kind == Kind::Argument && !allocation.is_donated {
+                not_donated.push((at(&steps[span.writer]).parameter_number(), buffer.clone()));
+            }
+            all_buffers.push(buffer);
         }
-        all_buffers.sort_by_key(|(buffer, _)| (Reverse(buffer.bytes), buffer.first_step));
+        all_buffers.sort_by_key(|buffer| (Reverse(buffer.bytes), buffer.first_step));
         let is_loop_copy: Vec<bool> = (steps
             .iter()
             .map(|step| step.is_in_loop && is_copy(module, at(step))))
@@ -156,24 +161,13 @@ impl Usage {
         let is_notable = |buffer: &Buffer| {
             buffer.bytes >= NOTABLE_BYTES.max((peak_bytes as f64 * NOTABLE_SHARE) as u64)
         };
-        let mut takes_a_result = |buffer: &Buffer| match results.get_mut(&buffer.shape) {
-            Some(left @ 1..) => {
-                *left -= 1;
-                true
-            }
-            _ => false,
-        };
-        let kept = all_buffers
-            .iter()
-            .filter(|(buffer, is_donated)| buffer.kind == Kind::Argument && !is_donated);
-        let donatable = kept
-            .map(|(buffer, _)| buffer)
-            .filter(|buffer| is_notable(buffer) && takes_a_result(buffer));
-        let donatable = donatable.cloned().collect();
+        not_donated.sort_by_key(|&(number, _)| number);
+        let arguments = not_donated.into_iter().map(|(_, buffer)| buffer);
+        let mut donatable = donation::donatable(arguments, results);
+        donatable.retain(is_notable);
         copies_in_loops.retain(is_notable);
         copies_in_loops.sort_by_key(|buffer| Reverse(buffer.bytes));
 
-        let all_buffers: Vec<Buffer> = all_buffers.into_iter().map(|(buffer, _)| buffer).collect();
         let (step, live_bytes) = fullest_step(&all_buffers, steps.len());
         let is_live = |buffer: &&Buffer| (buffer.first_step..=buffer.last_step).contains(&step);
         Ok(Self {

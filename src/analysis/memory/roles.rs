@@ -1,10 +1,10 @@
 //! What a buffer is for in a training step, from the names that JAX gives to ops and arguments.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use crate::analysis::origin::{Origins, is_backward};
-use crate::hlo::{CompId, InstrId, Instruction, Opcode};
+use crate::hlo::{CompId, InstrId, Instruction, Opcode, Shape};
 
 #[derive(Clone, Serialize)]
 pub struct Role {
@@ -28,6 +28,8 @@ pub struct Roles<'a> {
     origins: &'a Origins<'a>,
     /// By computation and instruction.
     phases: Vec<Vec<Phase>>,
+    /// The backward pass's reductions: each one's computation, and the elements that it reads.
+    reductions: FxHashSet<(CompId, u64)>,
     has_names: bool,
 }
 
@@ -76,6 +78,7 @@ impl<'a> Roles<'a> {
         let module = origins.module;
         let mut phases = vec![Vec::new(); module.id_limit()];
         let mut holds_backward = vec![false; module.id_limit()];
+        let mut reductions = FxHashSet::default();
         for id in module.post_order() {
             let computation = &module[id];
             let mut own = vec![Phase::Forward; computation.id_limit()];
@@ -83,6 +86,12 @@ impl<'a> Roles<'a> {
                 let mut callees = instruction.calls().into_iter().chain(instruction.body());
                 let calls_backward = callees.any(|callee| holds_backward[callee.index()]);
                 holds_backward[id.index()] |= calls_backward || computes_backward(instruction);
+                if instruction.opcode == Opcode::Reduce
+                    && computes_backward(instruction)
+                    && let Some(&operand) = instruction.operands.first()
+                {
+                    reductions.insert((id, computation[operand].shape.element_count()));
+                }
                 let reads_backward = (instruction.operands.iter())
                     .any(|operand| own[operand.index()] != Phase::Forward);
                 let name = origins.site(id, at).op_name;
@@ -102,12 +111,18 @@ impl<'a> Roles<'a> {
         Self {
             origins,
             phases,
+            reductions,
             has_names,
         }
     }
 
     /// By the instruction that writes it, and the last one that reads it.
-    pub fn of_temporary(&self, writer: (CompId, InstrId), reader: (CompId, InstrId)) -> Role {
+    pub fn of_temporary(
+        &self,
+        writer: (CompId, InstrId),
+        reader: (CompId, InstrId),
+        shape: &Shape,
+    ) -> Role {
         let phase =
             |(computation, id): (CompId, InstrId)| self.phases[computation.index()][id.index()];
         let backward = |part: Option<&str>| Role {
@@ -116,11 +131,15 @@ impl<'a> Roles<'a> {
         };
         let is_recomputed =
             || (self.origins.site(writer.0, writer.1).op_name).contains("rematted_computation");
+        // A GPU fuses the last sum of a gradient into the optimizer, which then reads its terms.
+        let is_yet_to_be_summed = (self.origins.module[reader.0][reader.1].fused_computation())
+            .is_some_and(|fused| self.reductions.contains(&(fused, shape.element_count())));
         match (phase(writer), phase(reader)) {
             _ if !self.has_names => Role::named("(unknown)"),
             (Phase::Forward, Phase::Forward) => Role::named("forward"),
             (Phase::Forward, _) => Role::named("saved for backward"),
             _ if is_recomputed() => backward(Some("recomputed")),
+            _ if is_yet_to_be_summed => backward(None),
             (Phase::Update, _) | (_, Phase::Update) => backward(Some("gradients")),
             (Phase::Backward, _) => backward(None),
         }

@@ -52,12 +52,12 @@ pub struct Extract {
     /// all].
     #[arg(long, value_name = "N", requires = "instruction")]
     height: Option<usize>,
-    /// The computation that becomes the entry; with --instruction, the one to look in.
+    /// The computation that becomes the entry; with --instruction or --scope, the one to look in.
     #[arg(short, long, value_name = "NAME")]
     computation: Option<String>,
     /// The instructions under a named scope, such as 'Encoder/layer_3' or '*/attention*'. With inputs,
     /// the module runs, and the values that enter the part are saved beside it as OUT.npz.
-    #[arg(long, value_name = "GLOB", conflicts_with_all = ["instruction", "computation"])]
+    #[arg(long, value_name = "GLOB", conflicts_with = "instruction")]
     scope: Option<String>,
     /// Write every such part into the folder of -o, equal ones once.
     #[arg(long, value_name = "BY", requires = "output", conflicts_with_all = ["instruction", "computation", "scope"])]
@@ -98,7 +98,7 @@ impl Extract {
         let part = match (self.computation.as_deref(), &self.instruction[..]) {
             _ if let Some(pattern) = &self.scope => {
                 passes::inline(&mut module)?;
-                extract::scope(&module, pattern)?.part
+                extract::scope(&module, self.computation.as_deref(), pattern)?.part
             }
             (Some(name), []) => extract::computation(&module, name)?,
             (within, names) => extract::instructions(&module, within, names, self.height)?,
@@ -126,7 +126,7 @@ impl Extract {
         let chain = [Program::read(source, &read)?];
         let arguments = inputs.resolve(&chain)?;
         let tracer = Tracer::new(&chain[0], &arguments)?;
-        let layer = extract::scope(&tracer.module, pattern)?;
+        let layer = extract::scope(&tracer.module, self.computation.as_deref(), pattern)?;
         let values = tracer.first_values(
             layer.computation,
             &layer.inputs,

@@ -87,12 +87,15 @@ impl Memory {
             self.compile(program, &device)
         })?;
         found.report.groups = self.by.map(|by| found.report.usage.groups(by));
-        let answer = format!(
-            "The largest {} that fits into {} is {}.\n\n",
-            printable(dimension),
-            Size(found.budget_bytes),
-            found.largest
-        );
+        let (name, largest) = (printable(dimension), found.largest);
+        let budget = Size(found.budget_bytes);
+        let answer = match &found.refusal {
+            Some(refusal) => format!(
+                "The largest {name} is {largest}. It fits into {budget}, but the next size is refused: {}\n\n",
+                printable(refusal)
+            ),
+            None => format!("The largest {name} that fits into {budget} is {largest}.\n\n"),
+        };
         self.show(&found.report, &found, &answer)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -133,7 +133,7 @@ fn for_cards(
         backends::for_cards(device, target, stated.unwrap_or(Topology::holding(spanned)))?;
     if stated.is_some_and(|topology| topology.hosts * topology.cards > spanned) {
         worker::note(format!(
-            "note: the module spans only {spanned} of the topology's cards; --partitions and --replicas change that"
+            "note: the module spans only {spanned} of the topology's cards; `xlatool compile` can change that, with --partitions and --replicas"
         ));
     }
     if target.autotuning.is_none() {
