@@ -105,6 +105,15 @@ fn the_largest_size_fits_and_the_next_does_not() {
 }
 
 #[test]
+fn a_constraint_that_ends_the_search_is_named() {
+    with_program("bounded.export")
+        .xlatool(&words("memory bounded.export --largest b --limit 1M"))
+        .succeeds()
+        .prints("The largest b is 3.")
+        .prints("b <= 3");
+}
+
+#[test]
 fn a_buffer_assignment_is_cached() {
     let folder = with_program("layered.mlir");
     let cached = || xlatool::support::files::names_in(&folder.path("cache/executables"));

@@ -77,3 +77,5 @@ write("resharded.mlir", jax.jit(resharded), array(64, 64, 64, sharding=on("data"
 write("carried.mlir", jax.jit(carried), array(1024, 8), array(1024, 8))
 write("shifted.mlir", jax.jit(shifted, donate_argnums=0), array(500_000), jnp.zeros(300, int))
 write("layered.mlir", jax.jit(layered), array(4))
+bounded = array(*jax.export.symbolic_shape("b", constraints=["b <= 3"]))
+Path("bounded.export").write_bytes(jax.export.export(jax.jit(layered))(bounded).serialize())
