@@ -8,7 +8,7 @@ use super::evidence::NOTHING_COMPARED;
 use super::expected::{Expected, Named};
 use super::precision::{self, ErrorSource, Judged};
 use super::trace::{Culprit, Symptom, Tracer};
-use super::{Precision, Reference, require_evidence};
+use super::{Reference, require_evidence};
 use crate::backends::device::Device;
 use crate::exec::{Outcome, Program, RunOptions};
 use crate::formats::capture::NonFinite;
@@ -46,6 +46,8 @@ pub struct Verdict {
     pub comparisons: Vec<Compared>,
     /// Of `--localize` against the exact reference.
     pub error_sources: Option<Vec<ErrorSource>>,
+    /// The custom calls that the exact reference could not widen.
+    pub not_widened: Vec<String>,
     pub failures: Vec<Error>,
 }
 
@@ -81,7 +83,7 @@ impl Checks<'_> {
         let mut verdict = Verdict::default();
         let arrays: Vec<_> = run.outcome.arrays().collect();
         for (index, want) in self.expected.arrays(&arrays)? {
-            self.compare(&mut verdict, index, arrays[index], &want, "--expect")?;
+            verdict.compare(index, arrays[index], &want, "--expect", self.tolerance)?;
         }
         if let Some(reference) = &self.reference {
             self.against_reference(&mut verdict, run, reference)?;
@@ -179,7 +181,7 @@ impl Checks<'_> {
         };
         for (index, (got, want)) in run.outcome.arrays().zip(&wanted).enumerate() {
             if let Some(want) = want {
-                self.compare(verdict, index, got, want, "the recorded result")?;
+                verdict.compare(index, got, want, "the recorded result", self.tolerance)?;
             }
         }
         let help = format!(
@@ -221,8 +223,24 @@ impl Checks<'_> {
             ))
             .with_code("run::mismatch"));
         }
+        verdict.not_widened = Vec::from_iter(reference.narrow_calls(chain)?);
+        if !verdict.not_widened.is_empty() {
+            worker::note(format!(
+                "{reference} cannot compute {} in f64, so the rounding there is not checked",
+                verdict.not_widened.join(", ")
+            ));
+        }
+        // Behind such a call, a small result of the reference may be rounding noise itself.
+        let scales =
+            reference.is_exact() && self.tolerance.atol.is_none() && verdict.not_widened.is_empty();
+        let mut tolerances = Vec::new();
         for (index, (got, (_, want))) in run.outcome.arrays().zip(wanted.arrays()).enumerate() {
-            self.compare(verdict, index, got, want, &reference.to_string())?;
+            let mut tolerance = self.tolerance;
+            if scales {
+                tolerance.atol = precision::scaled_atol(got.1, want);
+            }
+            verdict.compare(index, got, want, &reference.to_string(), tolerance)?;
+            tolerances.push(tolerance);
         }
         let compared = &verdict.comparisons[compared_before..];
         let differing = compared.iter().find(|each| !each.comparison.agrees());
@@ -237,7 +255,7 @@ impl Checks<'_> {
             return Ok(());
         }
         let mut needs_trace = true;
-        if let (Reference::OpByOp(Precision::F64, _), [program]) = (reference, chain) {
+        if let (true, [program]) = (reference.is_exact(), chain) {
             let counts = |each: &Compared| differing.is_none() || !each.comparison.agrees();
             let judged = compared.iter().zip(results);
             let judged = Vec::from_iter(judged.filter(|(each, _)| counts(each)).map(
@@ -246,6 +264,7 @@ impl Checks<'_> {
                     got,
                     rtol: each.comparison.rtol,
                     atol: each.comparison.atol,
+                    is_small: scales && tolerances[each.result].atol.is_some(),
                 },
             ));
             let device = &devices[0];
@@ -262,32 +281,34 @@ impl Checks<'_> {
         }
         if let (Some(result), true) = (differing, needs_trace) {
             let symptom =
-                Symptom::difference(&run.devices[0], reference, self.tolerance, run.options);
+                Symptom::difference(&run.devices[0], reference, tolerances[result], run.options);
             if let Some(culprit) = trace(run, &symptom, result)? {
                 verdict.failures.extend(self.findings(culprit)?);
             }
         }
         Ok(())
     }
+}
 
+impl Verdict {
     fn compare(
-        &self,
-        verdict: &mut Verdict,
+        &mut self,
         index: usize,
         (name, got): Named<'_>,
         want: &Tensor,
         against: &str,
+        tolerance: Tolerance,
     ) -> Result<()> {
         let comparison =
-            tensor::compare(got, want, self.tolerance).map_err(|error| error.context(name))?;
+            tensor::compare(got, want, tolerance).map_err(|error| error.context(name))?;
         if !comparison.agrees() {
             let error = Error::input(format!("{name} differs from {against}: {comparison}"))
                 .with_code("run::mismatch");
             let help =
                 "--rtol and --atol set the tolerance; with --reference, --localize finds the cause";
-            verdict.failures.push(error.with_help(help));
+            self.failures.push(error.with_help(help));
         }
-        verdict.comparisons.push(Compared {
+        self.comparisons.push(Compared {
             result: index,
             name: name.to_string(),
             against: against.to_owned(),

@@ -16,7 +16,7 @@ use crate::hlo::numeric::FloatFormat;
 use crate::hlo::{CompId, ElementType, InstrId, Module};
 use crate::passes::reference::{Setting, Switched, add_switches};
 use crate::support::error::{Error, Result};
-use crate::tensor::{Scalar, Tensor};
+use crate::tensor::{self, Scalar, Tensor, Tolerance};
 use crate::worker;
 
 /// The error of what makes a NaN or an infinity. JSON has no infinity.
@@ -63,6 +63,27 @@ pub struct Judged<'a> {
     pub got: &'a Tensor,
     pub rtol: f64,
     pub atol: f64,
+    /// `atol` is from [`scaled_atol`].
+    pub is_small: bool,
+}
+
+/// The absolute tolerance for a result so small that the default would let any error pass.
+pub fn scaled_atol(got: &Tensor, exact: &Tensor) -> Option<f64> {
+    // Rounding errors in f64 are 2e-9 of those in f32.
+    const NOISE: f64 = 1e-6;
+    let element = got.element().real_part();
+    let format = FloatFormat::of(element)?;
+    let usual = tensor::compare(got, got, Tolerance::default()).ok()?;
+    let largest = |array| finite_sizes(array).fold(0.0, f64::max);
+    let size = largest(exact);
+    // What cancels to zero, as a residual does, has no size to go by.
+    if element == ElementType::F64 || size <= NOISE * largest(got) {
+        return None;
+    }
+    // Devices flush the subnormal numbers of f32 to zero.
+    let least = format.decode(1).max(f32::MIN_POSITIVE.into());
+    let atol = (usual.rtol * size).max(least);
+    (atol < usual.atol).then_some(atol)
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -294,7 +315,7 @@ impl Judged<'_> {
         };
         // Values near zero count as the tolerance counts them.
         let floor = match self.atol / self.rtol {
-            floor if floor.is_normal() => floor,
+            floor if floor.is_normal() && !self.is_small => floor,
             _ => typical_size(exact),
         };
         let round = |value: f64| format.decode(format.encode(value));
@@ -321,10 +342,14 @@ impl Judged<'_> {
     }
 }
 
-fn typical_size(array: &Tensor) -> f64 {
+fn finite_sizes(array: &Tensor) -> impl Iterator<Item = f64> {
     let sizes = array.scalars().map(Scalar::parts);
     let sizes = sizes.map(|(real, imaginary)| real.hypot(imaginary));
-    let mean = sizes.filter(|size| size.is_finite()).sum::<f64>() / array.count() as f64;
+    sizes.filter(|size| size.is_finite())
+}
+
+fn typical_size(array: &Tensor) -> f64 {
+    let mean = finite_sizes(array).sum::<f64>() / array.count() as f64;
     if mean.is_normal() { mean } else { 1.0 }
 }
 

@@ -1,12 +1,13 @@
 //! What gives the results that a run is compared with: another device, or the same program op by op.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
 use crate::backends::XlaFlag;
 use crate::backends::device::Device;
 use crate::exec::{self, Code, Outcome, Program, RunOptions};
-use crate::hlo::Module;
+use crate::hlo::{Module, Opcode};
 use crate::passes::reference;
 use crate::support::error::{Error, Fault, Result, closest};
 use crate::tensor::Tensor;
@@ -67,6 +68,29 @@ impl Reference {
             }
         };
         outcome.map_err(|error| error.context(format!("on the reference {self}")))
+    }
+
+    /// The targets of the custom calls that `exact` cannot widen.
+    pub(super) fn narrow_calls(&self, chain: &[Program]) -> Result<BTreeSet<String>> {
+        let mut targets = BTreeSet::new();
+        if !self.is_exact() {
+            return Ok(targets);
+        }
+        for program in chain {
+            let mut module = on_one_device(program)?;
+            if module
+                .instructions()
+                .any(|each| each.opcode == Opcode::CustomCall)
+            {
+                reference::widen(&mut module)?;
+                targets.extend(reference::narrow_calls(&module).map(str::to_owned));
+            }
+        }
+        Ok(targets)
+    }
+
+    pub(super) fn is_exact(&self) -> bool {
+        matches!(self, Self::OpByOp(Precision::F64, _))
     }
 
     /// For one execution op by op.

@@ -3,7 +3,7 @@
 //! An operation that depends on its exact type, such as a custom call or a bitcast, keeps it
 //! between `convert`s.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::build::{refuse_buffers, unshare_sealed};
 use super::catalog::Action;
@@ -161,6 +161,7 @@ impl Conversion {
     ) -> Result<Computation> {
         let root = computation.root();
         let order = computation.post_order();
+        let gives_vectors = with_used_vectors(&computation);
         let mut old_and_new = FxHashMap::default();
         for &id in &order {
             let old = computation[id].shape.clone();
@@ -201,6 +202,7 @@ impl Conversion {
                 }
                 Opcode::CustomCall if self.from.is_none() => {
                     target_in_f64(computation[id].custom_call_target()).is_none()
+                        || gives_vectors.contains(&id)
                 }
                 Opcode::ScaledDot if self.from.is_none() => true,
                 _ => needs_exact_type(&computation, id),
@@ -278,18 +280,63 @@ impl Conversion {
     }
 }
 
-/// Of one of JAX's factorizations and solves. Eigenvectors and singular vectors are not among them,
-/// since another type may give them other signs.
+/// JAX's routines whose result 1 has eigenvalues or singular values.
+const SPECTRAL_ROUTINES: [&str; 5] = ["syevd", "heevd", "gesdd", "gesvd", "gesvdj"];
+
+/// Of one of JAX's factorizations and solves.
 fn target_in_f64(target: &str) -> Option<String> {
     const ROUTINES: [&str; 7] = ["potrf", "getrf", "geqrf", "orgqr", "ungqr", "trsm", "gtsv"];
+    let is_known = |name| ROUTINES.contains(&name) || SPECTRAL_ROUTINES.contains(&name);
     let (library, name) = target.strip_suffix("_ffi")?.split_once('_')?;
     match (library, name.split_at_checked(1)?) {
-        ("cusolver", _) if ROUTINES.contains(&name) => Some(target.to_owned()),
-        ("lapack", (letter @ ("s" | "c"), routine)) if ROUTINES.contains(&routine) => {
+        ("cusolver", _) if is_known(name) => Some(target.to_owned()),
+        ("lapack", (letter @ ("s" | "c"), routine)) if is_known(routine) => {
             let wide = if letter == "s" { 'd' } else { 'z' };
             Some(format!("lapack_{wide}{routine}_ffi"))
         }
         _ => None,
+    }
+}
+
+/// The calls whose eigenvectors or singular vectors are used. These keep their type, since another
+/// may give the vectors other signs.
+fn with_used_vectors(computation: &Computation) -> FxHashSet<InstrId> {
+    let mut used = vec![computation.root()];
+    for id in computation.post_order_from([computation.root()]) {
+        let user = &computation[id];
+        let takes_no_vectors = user.opcode == Opcode::GetTupleElement
+            && (user.tuple_index() == Some(1) || user.shape.element_type() == ElementType::S32);
+        if !takes_no_vectors {
+            used.extend(user.operands.iter());
+        }
+    }
+    let is_spectral = |&id: &InstrId| {
+        let name = computation[id].custom_call_target().strip_suffix("_ffi");
+        name.is_some_and(|name| SPECTRAL_ROUTINES.iter().any(|each| name.ends_with(each)))
+    };
+    used.into_iter().filter(is_spectral).collect()
+}
+
+/// Takes eigenvalues and singular values from a call of their own, which [`widen`] can widen.
+pub(super) fn separate_spectra(module: &mut Module) {
+    for computation in module.computations_mut() {
+        let calls = with_used_vectors(computation);
+        if calls.is_empty() {
+            continue;
+        }
+        computation.set_root(computation.root());
+        for id in computation.post_order_from([computation.root()]) {
+            let user = &computation[id];
+            if user.opcode == Opcode::GetTupleElement
+                && user.tuple_index() == Some(1)
+                && calls.contains(&user.operands[0])
+                && target_in_f64(computation[user.operands[0]].custom_call_target()).is_some()
+            {
+                let twin = computation[user.operands[0]].clone();
+                computation[id].operands[0] = computation.add(twin);
+            }
+        }
+        computation.restore_order();
     }
 }
 

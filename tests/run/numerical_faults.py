@@ -134,3 +134,62 @@ def singular(a: jax.Array) -> jax.Array:
 def ill_conditioned(a: jax.Array) -> jax.Array:
     nearly_singular = a.at[3].set(a[2] + a[3] / 2**17)
     return jnp.linalg.solve(nearly_singular, a[0])  # ill_conditioned
+
+
+def padding(x: jax.Array) -> jax.Array:
+    """NaN at 0 and -inf at 1, for 1 to 4."""
+    return jnp.tanh(jnp.tanh(x)) + jnp.log(x - 2)
+
+
+@on(np.arange(1, 5, dtype=np.float32))
+def masked_nan(x: jax.Array) -> jax.Array:
+    cause = jnp.sqrt(3.5 - x)  # masked_nan
+    return jnp.where(x > 2, padding(x) + cause, 0).sum()
+
+
+@on(np.arange(1, 5, dtype=np.float32))
+def masked_inf(x: jax.Array) -> jax.Array:
+    cause = jnp.exp(x * 25)  # masked_inf
+    return jnp.where(x > 2, padding(x) + cause, 0).sum()
+
+
+@on(np.arange(1, 5, dtype=np.float32))
+def gathered(x: jax.Array) -> jax.Array:
+    cause = jnp.sqrt(3.5 - x)  # gathered
+    rows = jnp.stack([padding(x) + cause, x]).T @ jnp.ones((2, 3))
+    return rows[jnp.argsort(x)[2:]].sum()
+
+
+@on(np.array([-1, 1, 1, -1], np.float32))
+def sliced_scan(x: jax.Array) -> jax.Array:
+    return lax.map(jnp.log, x)[2:]
+
+
+@on(normal(4, 256))
+def small_variance(x: jax.Array) -> jax.Array:
+    x = x / 1e4 + 1
+    return (x * x).mean(1) - x.mean(1) ** 2  # small_variance
+
+
+@on(normal(16, 64))
+def small_and_sound(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return x @ x.T / 1e9, (x - x.mean(0)).sum(0)
+
+
+ROTATION = np.linalg.qr(normal(8, 8, dtype=np.float64))[0]
+STIFF = (ROTATION * [1e7, 1, 2, 3, 4, 5, 6, 7] @ ROTATION.T).astype(np.float32)
+
+
+@on(STIFF + STIFF.T)
+def eigenvalues(a: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return jnp.linalg.eigh(a)  # eigenvalues
+
+
+@on(STIFF)
+def singular_values(a: jax.Array) -> jax.Array:
+    return jnp.linalg.svd(a, compute_uv=False)  # singular_values
+
+
+@on(STIFF + STIFF.T)
+def eigenvectors(a: jax.Array) -> jax.Array:
+    return jnp.linalg.eigh(a, symmetrize_input=False)[1]

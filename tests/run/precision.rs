@@ -128,3 +128,49 @@ fn a_failed_factorization_is_named() {
         output.says(cause).says(&marked(name));
     }
 }
+
+#[test]
+fn an_element_that_is_dropped_is_not_blamed() {
+    let faults = Faults::new();
+    for (name, flag) in [
+        ("masked_nan", "--find-nan"),
+        ("masked_inf", "--find-inf"),
+        ("gathered", "--find-nan"),
+    ] {
+        let output = faults.run(name, flag).exits(1);
+        output.says(&marked(name)).says("result[3] is");
+    }
+    let output = faults.run("sliced_scan", "--find-nan").exits(1);
+    output.says("in iteration 3 of");
+}
+
+#[test]
+fn a_small_result_is_judged_by_its_own_size() {
+    let faults = Faults::new();
+    let output = faults.run("small_variance", "--reference exact --localize --json");
+    let report = output.exits(1).says(&marked("small_variance")).json();
+    assert!(
+        report["error_sources"][0]["error"].as_f64() > Some(0.1),
+        "{report}"
+    );
+    faults
+        .run("small_variance", "--reference exact --atol 1e-5")
+        .succeeds();
+    faults
+        .run("small_and_sound", "--reference exact")
+        .succeeds();
+}
+
+#[test]
+fn spectra_are_widened_and_vectors_are_said_not_to_be() {
+    let faults = Faults::new();
+    for name in ["eigenvalues", "singular_values"] {
+        let output = faults.run(name, "--reference exact --localize").exits(1);
+        output.says(&format!("{} adds the most error", marked(name)));
+    }
+    faults
+        .run("eigenvectors", "--reference exact --localize")
+        .succeeds()
+        .says("cannot compute lapack_ssyevd_ffi in f64")
+        .prints("that is not measured");
+}

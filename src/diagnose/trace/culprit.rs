@@ -72,6 +72,7 @@ impl Culprit {
         symptom: &Symptom,
         frame: &Frame,
         node: Node,
+        focus: Option<&Tensor>,
         context: Vec<String>,
     ) -> Result<Self> {
         const MOST_OPERANDS: usize = 8;
@@ -106,7 +107,7 @@ impl Culprit {
                 own,
                 operands: operands.unwrap_or_default(),
             };
-            evaluated.account(symptom.sought)
+            evaluated.account(symptom.sought, focus)
         };
         let options = hlo::text::PrintOptions::brief();
         let text = hlo::text::instruction_text(module, computation, node.id, &options);
@@ -232,7 +233,7 @@ fn difference(
 }
 
 impl Evaluated<'_> {
-    fn account(&self, sought: NonFinite) -> Account {
+    fn account(&self, sought: NonFinite, focus: Option<&Tensor>) -> Account {
         let (instruction, own) = (&self.computation[self.id], self.own);
         let summary = own.summary();
         let mut account = Account {
@@ -245,7 +246,8 @@ impl Evaluated<'_> {
             NonFinite::Nan => size(own, at).is_nan(),
             NonFinite::Inf => size(own, at).is_infinite(),
         };
-        let position = (0..own.count()).find(is_sought);
+        let counts = |&at: &usize| focus.is_none_or(|marks| marks.bytes()[at] != 0);
+        let position = (0..own.count()).filter(counts).find(is_sought);
         let terms = position.map_or(Vec::new(), |position| {
             element::terms(instruction, &self.operands, own, position)
         });

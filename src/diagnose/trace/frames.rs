@@ -91,6 +91,12 @@ impl<'a> Tracer<'a> {
         })
     }
 
+    /// Otherwise each device has its own values, and may take another way.
+    pub(super) fn is_one_program(&self) -> bool {
+        let grid = self.program.signature.grid;
+        grid.replicas == 1 && !grid.is_per_partition
+    }
+
     pub(super) fn entry(&self) -> Frame {
         let entry = self.module.entry();
         let mut inputs = self.inputs.iter().cloned();

@@ -1,11 +1,13 @@
 //! Follows a wrong result back to the instruction that causes it, into loops, branches and fusions.
 //!
 //! `frames` computes any value of a run, `search` decides which to look at, and `culprit` tells
-//! what was found. `element`, `factorization` and `masks` serve the search for a NaN or an infinity.
+//! what was found. `element`, `factorization`, `focus` and `masks` serve the search for a NaN or an
+//! infinity.
 
 mod culprit;
 mod element;
 mod factorization;
+mod focus;
 mod frames;
 mod masks;
 mod region;

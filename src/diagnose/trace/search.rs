@@ -2,6 +2,7 @@
 //! place where wrong turns right. If another operand is wrong there, the walk goes on with that.
 
 use super::culprit::{Culprit, Kind, Node};
+use super::focus::{self, Edge, Focus};
 use super::frames::{Frame, Tracer, add_limited_loop};
 use super::symptom::{Symptom, add_is_infinite};
 use super::{factorization, masks, region};
@@ -13,18 +14,13 @@ use crate::worker;
 /// One compilation looks at this many arrays. More would slow it by more than they save.
 const AT_ONCE: usize = 12;
 
-/// An array as one operand of its user.
-#[derive(Clone, Copy)]
-struct Edge {
-    user: InstrId,
-    position: usize,
-    operand: Node,
-}
+/// A NaN that moves through a loop's array takes a search for each move. After this many, any counts.
+const MOST_MOVES: usize = 4;
 
 enum Found {
     Cause(Box<Culprit>),
-    /// The frame was given it: a parameter's number, and its leaf.
-    Given(usize, usize),
+    /// The frame was given it: a parameter's number, its leaf, and the elements that count.
+    Given(usize, usize, Focus),
     /// It does not show when the frame runs by itself.
     Nothing,
 }
@@ -64,7 +60,7 @@ impl Tracer<'_> {
 
     fn first_cause(&self, symptom: &Symptom, result: usize) -> Result<Option<Culprit>> {
         let search = Search::new(self, symptom, self.entry(), None);
-        let found = search.trace_result(result)?;
+        let found = search.trace_result(result, None)?;
         search.conclude(found)
     }
 }
@@ -172,28 +168,36 @@ impl<'a> Search<'a> {
 
     /// Follows what this frame was given out through the frames around it.
     fn conclude(&self, found: Found) -> Result<Option<Culprit>> {
-        let (position, leaf) = match found {
+        let (position, leaf, focus) = match found {
             Found::Cause(culprit) => return Ok(Some(*culprit)),
-            Found::Given(position, leaf) => (position, leaf),
+            Found::Given(position, leaf, focus) => (position, leaf, focus),
             Found::Nothing => return Ok(None),
         };
         let Some(entrance) = &self.entrance else {
             let id = self.computation.parameters()[position];
             let node = Node { id, leaf };
-            return Culprit::new(self.tracer, self.symptom, &self.frame, node, Vec::new())
-                .map(Some);
+            return Culprit::new(
+                self.tracer,
+                self.symptom,
+                &self.frame,
+                node,
+                focus.as_ref(),
+                Vec::new(),
+            )
+            .map(Some);
         };
         let outer = entrance.outer.with_symptom(self.symptom);
         let id = entrance.through;
         let found = match outer.computation[id].opcode {
-            Opcode::While => outer.in_trips(Node { id, leaf }, entrance.number as i32)?,
-            Opcode::Conditional => Found::Given(entrance.number + 1, leaf),
-            _ => Found::Given(position, leaf),
+            Opcode::While => outer.in_trips(Node { id, leaf }, focus, entrance.number as i32)?,
+            Opcode::Conditional => Found::Given(entrance.number + 1, leaf, focus),
+            _ => Found::Given(position, leaf, focus),
         };
         let found = match found {
-            Found::Given(position, leaf) => {
-                outer.trace_from(outer.node(outer.computation[id].operands[position], leaf))?
-            }
+            Found::Given(position, leaf, focus) => outer.trace_from(
+                outer.node(outer.computation[id].operands[position], leaf),
+                focus,
+            )?,
             other => other,
         };
         outer.conclude(found)
@@ -309,7 +313,7 @@ impl<'a> Search<'a> {
     }
 
     /// From a wrong array, the last one along its longest chain that is wrong too.
-    fn last_wrong(&self, start: Node) -> Result<Node> {
+    fn last_wrong(&self, start: Node, focus: Focus) -> Result<(Node, Focus)> {
         let next = |id: InstrId| {
             if self.is_control_flow(id) {
                 return None;
@@ -343,101 +347,137 @@ impl<'a> Search<'a> {
                 None => low += stride * places.len(),
             }
         }
-        Ok(low
-            .checked_sub(1)
-            .map_or(start, |place| path[place].operand))
+        self.last_in_focus(start, focus, &path[..low])
     }
 
-    fn trace_result(&self, leaf: usize) -> Result<Found> {
-        self.trace_from(self.node(self.computation.root(), leaf))
+    /// Along a path of wrong arrays, the last whose wrong elements reach those of `start`.
+    fn last_in_focus(
+        &self,
+        mut node: Node,
+        mut focus: Focus,
+        mut path: &[Edge],
+    ) -> Result<(Node, Focus)> {
+        // Mostly that is the end of the path.
+        let mut length = path.len();
+        while length > 0 {
+            match self.follow(node, &focus, &path[..length])? {
+                Some(left) => {
+                    (node, focus) = (path[length - 1].operand, left);
+                    path = &path[length..];
+                }
+                None => path = &path[..length - 1],
+            }
+            length = path.len().div_ceil(2);
+        }
+        Ok((node, focus))
     }
 
-    fn trace_from(&self, mut node: Node) -> Result<Found> {
+    fn follow(&self, start: Node, focus: &Focus, path: &[Edge]) -> Result<Option<Focus>> {
+        focus::follow(self.tracer, self.symptom, &self.frame, (start, focus), path)
+    }
+
+    fn trace_result(&self, leaf: usize, focus: Focus) -> Result<Found> {
+        self.trace_from(self.node(self.computation.root(), leaf), focus)
+    }
+
+    fn trace_from(&self, mut node: Node, mut focus: Focus) -> Result<Found> {
         let itself =
             |module: &mut Module, id: CompId| vec![module[id].add_leaves(node.id)[node.leaf]];
-        if self.symptom.shows_in(self.tracer, &self.frame, &itself)? != [true] {
+        if !focus::shows_in(self.tracer, self.symptom, &self.frame, &focus, &itself)? {
             return Ok(Found::Nothing);
         }
         loop {
-            node = self.last_wrong(node)?;
+            (node, focus) = self.last_wrong(node, focus)?;
             let instruction = &self.computation[node.id];
             worker::stage(format!("looking at {}", instruction.name()));
             if let Some(number) = instruction.parameter_number() {
-                return Ok(Found::Given(number as usize, node.leaf));
+                return Ok(Found::Given(number as usize, node.leaf, focus));
             }
             if !self.is_control_flow(node.id)
-                && let Some(operand) = self.wrong_operand(node.id)?
+                && let Some(operand) = self.wrong_operand(node, &focus)?
             {
-                node = operand;
+                (node, focus) = operand;
                 continue;
             }
             if self.symptom.reference.is_none()
                 && let Some(id) = factorization::guarded_by(self.computation, node.id)
             {
-                match self.wrong_operand(id)? {
-                    Some(operand) => node = operand,
-                    None => return self.blame(Node { id, leaf: 0 }, None),
+                let routine = Node { id, leaf: 0 };
+                match self.wrong_operand(routine, &None)? {
+                    Some(operand) => (node, focus) = operand,
+                    None => return self.blame(routine, &None, None),
                 }
                 continue;
             }
-            match self.enter(node)? {
-                Found::Given(position, leaf) => {
-                    node = self.node(instruction.operands[position], leaf)
+            match self.enter(node, focus.clone())? {
+                Found::Given(position, leaf, given) => {
+                    (node, focus) = (self.node(instruction.operands[position], leaf), given)
                 }
                 Found::Nothing
                     if self.is_control_flow(node.id)
-                        && let Some(operand) = self.wrong_operand(node.id)? =>
+                        && let Some(operand) = self.wrong_operand(node, &None)? =>
                 {
-                    node = operand
+                    (node, focus) = operand
                 }
                 Found::Nothing if region::ends_shard_map(instruction) => {
-                    return self.blame(
-                        node,
-                        Some("the end of a shard_map, which is traced as a whole".to_owned()),
-                    );
+                    let remark = "the end of a shard_map, which is traced as a whole";
+                    return self.blame(node, &focus, Some(remark.to_owned()));
                 }
-                Found::Nothing => return self.blame(node, None),
+                Found::Nothing => return self.blame(node, &focus, None),
                 cause => return Ok(cause),
             }
         }
     }
 
-    fn wrong_operand(&self, id: InstrId) -> Result<Option<Node>> {
-        for edges in self.operands(id).chunks(AT_ONCE) {
-            if let Some(at) = self.are_wrong(edges)?.iter().position(|&is_wrong| is_wrong) {
-                return Ok(Some(edges[at].operand));
+    fn wrong_operand(&self, user: Node, focus: &Focus) -> Result<Option<(Node, Focus)>> {
+        for edges in self.operands(user.id).chunks(AT_ONCE) {
+            for (&edge, is_wrong) in edges.iter().zip(self.are_wrong(edges)?) {
+                if is_wrong && let Some(left) = self.follow(user, focus, &[edge])? {
+                    return Ok(Some((edge.operand, left)));
+                }
             }
         }
         Ok(None)
     }
 
-    fn blame(&self, node: Node, remark: Option<String>) -> Result<Found> {
+    fn blame(&self, node: Node, focus: &Focus, remark: Option<String>) -> Result<Found> {
         let context = self.context().into_iter().chain(remark).collect();
-        let mut culprit = Culprit::new(self.tracer, self.symptom, &self.frame, node, context)?;
+        let mut culprit = Culprit::new(
+            self.tracer,
+            self.symptom,
+            &self.frame,
+            node,
+            focus.as_ref(),
+            context,
+        )?;
         if let (Kind::UsesInfinity(operand), false) = (culprit.kind, self.symptom.is_infinity()) {
             let symptom = self.symptom.of_infinity();
             let search = self.with_symptom(&symptom);
-            let found = search.trace_from(search.node(operand, 0))?;
+            let operand = search.node(operand, 0);
+            let mut edges = search.edges(node.id).into_iter();
+            let used = match (focus, edges.find(|edge| edge.operand == operand)) {
+                (Some(_), Some(edge)) => search.follow(node, focus, &[edge])?.flatten(),
+                _ => None,
+            };
+            let found = search.trace_from(operand, used)?;
             culprit.origin = search.conclude(found)?.map(Box::new);
         }
         Ok(Found::Cause(culprit.into()))
     }
 
     /// Goes on inside an instruction. What was given is then numbered as its operands are.
-    fn enter(&self, node: Node) -> Result<Found> {
+    fn enter(&self, node: Node, focus: Focus) -> Result<Found> {
         let instruction = &self.computation[node.id];
         let operands = || {
             self.tracer
                 .values(&self.frame, self.symptom.trusted(), &instruction.operands)
         };
-        let grid = self.tracer.program.signature.grid;
-        // Then each device may take another way.
-        let is_one_program = grid.replicas == 1 && !grid.is_per_partition;
+        let is_one_program = self.tracer.is_one_program();
         match (instruction.opcode, instruction.callees().next()) {
-            (Opcode::While, _) if is_one_program => self.in_loop(node),
+            (Opcode::While, _) if is_one_program => self.in_loop(node, focus),
             (Opcode::Fusion | Opcode::Call, Some(callee)) => self
                 .inside(node.id, 0, callee, operands()?)
-                .trace_result(node.leaf),
+                .trace_result(node.leaf, focus),
             (Opcode::Conditional, _) if is_one_program => {
                 let mut operands = operands()?;
                 let branches: Vec<CompId> = instruction.callees().collect();
@@ -453,8 +493,8 @@ impl<'a> Search<'a> {
                     branches[branch],
                     vec![operands.swap_remove(branch + 1)],
                 );
-                Ok(match inner.trace_result(node.leaf)? {
-                    Found::Given(_, leaf) => Found::Given(branch + 1, leaf),
+                Ok(match inner.trace_result(node.leaf, focus)? {
+                    Found::Given(_, leaf, given) => Found::Given(branch + 1, leaf, given),
                     other => other,
                 })
             }
@@ -462,7 +502,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn in_loop(&self, node: Node) -> Result<Found> {
+    fn in_loop(&self, node: Node, focus: Focus) -> Result<Found> {
         let counted = self
             .tracer
             .evaluate(&self.frame, &self.symptom.side, &|module, id| {
@@ -471,13 +511,13 @@ impl<'a> Search<'a> {
                 )
             })?;
         match counted.first() {
-            Some(trips) => self.in_trips(node, integer(trips.get(0)) as i32),
+            Some(trips) => self.in_trips(node, focus, integer(trips.get(0)) as i32),
             None => Ok(Found::Nothing),
         }
     }
 
     /// Bisects for the trip after which a loop's array is first wrong, and looks into that trip.
-    fn in_trips(&self, node: Node, mut wrong_after: i32) -> Result<Found> {
+    fn in_trips(&self, node: Node, mut focus: Focus, mut wrong_after: i32) -> Result<Found> {
         let looped = &self.computation[node.id];
         let Some(body) = looped.body() else {
             return Ok(Found::Nothing);
@@ -487,23 +527,20 @@ impl<'a> Search<'a> {
             limited.map_or(Vec::new(), |(_, carried)| module[id].add_leaves(carried))
         };
         let mut leaf = node.leaf;
+        let mut moves = 0;
         loop {
             let mut right_after = -1;
             while wrong_after - right_after > 1 {
                 let trips = right_after + (wrong_after - right_after) / 2;
                 worker::stage(format!("looking at {} after {trips} trips", looped.name()));
-                match self
-                    .symptom
-                    .shows_in(self.tracer, &self.frame, &|module, id| {
-                        vec![after(trips, module, id)[leaf]]
-                    })?[0]
-                {
+                let array = |module: &mut Module, id| vec![after(trips, module, id)[leaf]];
+                match focus::shows_in(self.tracer, self.symptom, &self.frame, &focus, &array)? {
                     true => wrong_after = trips,
                     false => right_after = trips,
                 }
             }
             if wrong_after == 0 {
-                return Ok(Found::Given(0, leaf));
+                return Ok(Found::Given(0, leaf, focus));
             }
             let carried =
                 self.tracer
@@ -511,8 +548,14 @@ impl<'a> Search<'a> {
                         after(right_after, module, id)
                     })?;
             let trip = self.inside(node.id, right_after as usize, body, vec![carried]);
-            match trip.trace_result(leaf)? {
-                Found::Given(_, earlier) => (leaf, wrong_after) = (earlier, right_after),
+            match trip.trace_result(leaf, focus.take())? {
+                Found::Given(_, earlier, given) => {
+                    (leaf, wrong_after) = (earlier, right_after);
+                    moves += 1;
+                    if moves <= MOST_MOVES {
+                        focus = given;
+                    }
+                }
                 // A difference that an earlier trip made in another array is not in the reference's
                 // values.
                 Found::Nothing => {
@@ -533,7 +576,7 @@ impl<'a> Search<'a> {
                         .filter(|(_, shape)| self.symptom.can_show_in(shape));
                     match shown.zip(all).find(|&(_, is_wrong)| is_wrong) {
                         Some(((earlier, _), _)) => (leaf, wrong_after) = (earlier, right_after),
-                        None => return self.blame(node, Some(format!("from its iteration {right_after} on, though no single iteration shows it"))),
+                        None => return self.blame(node, &None, Some(format!("from its iteration {right_after} on, though no single iteration shows it"))),
                     }
                 }
                 cause => return Ok(cause),

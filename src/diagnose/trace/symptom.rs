@@ -109,7 +109,10 @@ impl Symptom {
             let or = module.add(reducer());
             arrays
                 .into_iter()
-                .map(|array| add_has(self.sought, &mut module[id], array, or))
+                .map(|array| {
+                    let is_sought = add_is_sought(self.sought, &mut module[id], array);
+                    add_any(&mut module[id], is_sought, or)
+                })
                 .collect()
         })?;
         Ok(flags
@@ -137,7 +140,7 @@ impl Symptom {
     }
 }
 
-fn reducer() -> Computation {
+pub(super) fn reducer() -> Computation {
     let mut computation = Computation::new("any");
     let flags = [0, 1].map(|number| {
         computation.add(Instruction::parameter(
@@ -150,23 +153,36 @@ fn reducer() -> Computation {
     computation
 }
 
-fn add_has(
+pub(super) fn add_is_sought(
     sought: NonFinite,
     computation: &mut Computation,
     array: InstrId,
-    or: CompId,
 ) -> InstrId {
-    let axes: Vec<i64> = (0..computation[array].shape.rank() as i64).collect();
-    let is_sought = match sought {
+    match sought {
         NonFinite::Nan => computation.add_compare(Direction::Ne, array, array),
         NonFinite::Inf => add_is_infinite(computation, array),
-    };
-    let none = computation.add_scalar(ElementType::Pred, 0);
-    let any = Instruction::new(
-        Opcode::Reduce,
-        Shape::scalar(ElementType::Pred),
-        [is_sought, none],
+    }
+}
+
+pub(super) fn add_any(computation: &mut Computation, marks: InstrId, or: CompId) -> InstrId {
+    let axes = (0..computation[marks].shape.rank() as i64).collect();
+    add_or_along(computation, marks, axes, or)
+}
+
+pub(super) fn add_or_along(
+    computation: &mut Computation,
+    marks: InstrId,
+    axes: Vec<i64>,
+    or: CompId,
+) -> InstrId {
+    let lengths = (0_i64..).zip(computation[marks].shape.dimensions());
+    let kept = lengths.filter(|(axis, _)| !axes.contains(axis));
+    let shape = Shape::array(
+        ElementType::Pred,
+        Vec::from_iter(kept.map(|(_, &length)| length)),
     );
+    let none = computation.add_scalar(ElementType::Pred, 0);
+    let any = Instruction::new(Opcode::Reduce, shape, [marks, none]);
     computation.add(any.with(attr::DIMENSIONS, axes).with(attr::TO_APPLY, or))
 }
 

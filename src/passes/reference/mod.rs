@@ -27,6 +27,7 @@ pub fn for_one_device(module: &mut Module) -> Result<()> {
         super::cse::cse(module);
         super::dce(module);
     }
+    convert_type::separate_spectra(module);
     let stack_frames = std::mem::take(&mut module.header.stack_frames);
     module.header = Header {
         stack_frames,
@@ -38,6 +39,21 @@ pub fn for_one_device(module: &mut Module) -> Result<()> {
 /// Computes in f64 and c128, and rounds only the results.
 pub fn widen(module: &mut Module) -> Result<()> {
     convert_type::widen(module).map(drop)
+}
+
+/// The targets of the custom calls that compute floats in less than f64.
+pub fn narrow_calls(module: &Module) -> impl Iterator<Item = &str> {
+    let is_narrow = |array: &Shape| {
+        let element = array.element_type().real_part();
+        element.is_float() && element != ElementType::F64
+    };
+    module
+        .instructions()
+        .filter(move |each| {
+            each.opcode == Opcode::CustomCall && each.shape.leaves().into_iter().any(is_narrow)
+        })
+        .map(Instruction::custom_call_target)
+        .filter(|target| !["AllocateBuffer", shardy::RESULT_CONSTRAINT].contains(target))
 }
 
 /// Computes in f32 at full precision if the module has narrower floats, and else in f64. Gives the

@@ -169,6 +169,9 @@ impl Run {
             .as_ref()
             .map_or(&[][..], |verdict| &verdict.comparisons);
         let error_sources = verdict.iter().find_map(|each| each.error_sources.as_ref());
+        let not_widened = verdict
+            .as_ref()
+            .map_or(&[][..], |verdict| &verdict.not_widened);
         let recorded = outcome.stages[0].profile.as_ref();
         let groups = recorded
             .zip(self.by)
@@ -177,6 +180,9 @@ impl Run {
             let mut report = summary::json(outcome, placements, comparisons, groups);
             if let Some(sources) = error_sources {
                 report["error_sources"] = serde_json::json!(sources);
+            }
+            if !not_widened.is_empty() {
+                report["not_widened"] = serde_json::json!(not_widened);
             }
             return terminal::print_json(&report);
         }
@@ -187,7 +193,7 @@ impl Run {
         };
         terminal::print(summary::text(outcome, explained, comparisons))?;
         if let Some(sources) = error_sources {
-            terminal::print(precision::text(sources))?;
+            terminal::print(precision::text(sources, not_widened))?;
         }
         recorded.map_or(Ok(()), |report| {
             terminal::print(profile::text(report, groups.as_deref().zip(self.by)))
