@@ -15,7 +15,7 @@ test: lint $(VENV)/jax-0.4.30 $(VENV)/jax-0.6.2 $(VENV)/jax-0.12.2
 	# The manual's examples use jq.
 	command -v jq >/dev/null || $$([ "$$(id -u)" = 0 ] || echo sudo) apt-get install -qq jq
 	$(WITH_LLVM) $(WITH_VENV) cargo run --quiet --locked --features mlir -- setup pjrt-cpu mlir iree
-	$(WITH_LLVM) $(WITH_VENV) cargo test --locked --features mlir
+	$(WITH_LLVM) $(WITH_VENV) cargo test --locked --no-fail-fast --features mlir
 	# The build without melior differs only in how it calls the MLIR library.
 	$(WITH_VENV) cargo test --locked --test stablehlo
 	cargo build --locked --package xlatool-fuzz

@@ -628,7 +628,7 @@ complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -l offline -d 'Neve
 complete -c xlatool -n "__fish_xlatool_using_subcommand opt" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s i -l instruction -d 'The instruction whose result the new module gives; several give a tuple' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l height -d 'Keep operands up to this many steps away, and make parameters of the rest [default: keep all]' -r
-complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s c -l computation -d 'The computation that becomes the entry; with --instruction, the one to look in' -r
+complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -s c -l computation -d 'The computation that becomes the entry; with --instruction or --scope, the one to look in' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l scope -d 'The instructions under a named scope, such as \'Encoder/layer_3\' or \'*/attention*\'. With inputs, the module runs, and the values that enter the part are saved beside it as OUT.npz' -r
 complete -c xlatool -n "__fish_xlatool_using_subcommand extract" -l split -d 'Write every such part into the folder of -o, equal ones once' -r -f -a "fusion\t'Each fusion of an optimized module'
 scope\t'The instructions of each named scope, without those of the scopes inside it'"

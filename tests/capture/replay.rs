@@ -107,7 +107,7 @@ fn on_nan_keeps_the_call_that_makes_it() {
         project
             .xlatool("run drain --module mask --find-nan")
             .exits(1)
-            .says("makes an infinity");
+            .says("writes an infinity that is a constant");
         project.xlatool("run drain --module leak").succeeds();
     }
 }
@@ -214,7 +214,7 @@ fn a_damaged_or_newer_capture_is_refused() {
         record,
         whole.replace("\"array\": \"", "\"array\": \"../../"),
     );
-    project.xlatool("run child").exits(1).says("no digest");
+    project.xlatool("run child").exits(1).says("not a digest");
     project.folder.write(record, &whole[..40]);
     project.xlatool("inspect child").exits(1).says("damaged");
     project

@@ -118,7 +118,7 @@ fn a_graph_is_coloured_by_a_profile() {
     examples
         .xlatool("graph rank.hlo --profile other.json -o no.html")
         .exits(1)
-        .says("is no profile");
+        .says("is not a profile");
 }
 
 #[test]

@@ -94,7 +94,7 @@ impl Memory {
                 "The largest {name} is {largest}. It fits into {budget}, but the next size is refused: {}\n\n",
                 printable(refusal)
             ),
-            None => format!("The largest {name} that fits into {budget} is {largest}.\n\n"),
+            None => format!("The largest size of {name} that fits into {budget} is {largest}.\n\n"),
         };
         self.show(&found.report, &found, &answer)?;
         Ok(ExitCode::SUCCESS)

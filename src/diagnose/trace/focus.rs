@@ -177,11 +177,10 @@ fn add_used(
             let marks = add_or_along(computation, marks, of_other, or);
             return add_spread(computation, marks, &[batch, &free[..]].concat(), shape);
         }
-        opcode if only_moves(opcode) => {
-            if i32::try_from(shape.element_count()).is_ok() {
-                return add_sources(computation, edge, marks, shape, or);
-            }
+        opcode if only_moves(opcode) && i32::try_from(shape.element_count()).is_ok() => {
+            return add_sources(computation, edge, marks, shape, or);
         }
+        opcode if only_moves(opcode) => {}
         _ if user.shape.dimensions() == shape.dimensions() => return marks,
         _ => {}
     }
