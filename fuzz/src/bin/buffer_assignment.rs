@@ -17,6 +17,6 @@ fn usage(input: &[u8]) -> Option<Usage> {
 
 libfuzzer_sys::fuzz_target!(init: xlatool_fuzz::limit_sizes(), |input: &[u8]| {
     if let Some(usage) = usage(input) {
-        memory::page(&usage, usage.finest_grouping(), None);
+        memory::page(&usage, usage.finest_grouping(), &memory::Heading::default());
     }
 });

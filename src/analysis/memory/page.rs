@@ -9,6 +9,7 @@ use super::{Buffer, By, Usage};
 use crate::support::error::clip;
 
 /// What the peak is held against, as far as that is known.
+#[derive(Default)]
 pub struct Heading<'a> {
     pub device: Option<&'a str>,
     pub capacity_bytes: Option<u64>,
