@@ -400,7 +400,7 @@ fn a_scope_that_branches_divide_needs_a_choice() {
           metadata={op_name="f/cond"}"#;
     let extract = |flags: &str| {
         let line = format!("extract - --scope {flags}");
-        scratch().pipe(&words(&line), &module(branches, entry))
+        scratch().pipe(&words(&line), module(branches, entry))
     };
     extract("cell").exits(1).says("--computation dear");
     extract("cell -c dear").succeeds().prints("multiply(");
@@ -461,7 +461,7 @@ fn an_all_reduce_of_concatenated_arrays_lists_them() {
         all = f32[11] concatenate(flat, y), dimensions={0}
         ROOT s = f32[11] all-reduce(all), replica_groups={{0,1}}, to_apply=sum"#;
     scratch()
-        .pipe(&words("inspect - --collectives"), &module(sum, entry))
+        .pipe(&words("inspect - --collectives"), module(sum, entry))
         .succeeds()
         .prints("up/dot_general +1")
         .prints("up/dot_general f32[2,3]")
