@@ -6,27 +6,42 @@ VENV := $(CURDIR)/.venv
 WITH_LLVM = llvm=$$(scripts/find-llvm) && export MLIR_SYS_220_PREFIX=$$llvm TABLEGEN_220_PREFIX=$$llvm &&
 WITH_VENV = export PATH="$(VENV)/bin:$$PATH" XLATOOL_PYTHON="$(VENV)/bin/python3" &&
 
-.PHONY: build test lint dist
+RELEASE := $(CURDIR)/target/release/xlatool
+RELEASES_OF_JAX := $(VENV)/jax-0.4.30 $(VENV)/jax-0.6.2 $(VENV)/jax-0.12.2
+
+.PHONY: build test lint lint-rust lint-python test-builds plain-release dist
 
 build:
 	$(WITH_LLVM) cargo build --release --locked --features mlir
 
-test: lint $(VENV)/jax-0.4.30 $(VENV)/jax-0.6.2 $(VENV)/jax-0.12.2
+test:
+	scripts/find-llvm
 	# The manual's examples use jq.
 	command -v jq >/dev/null || $$([ "$$(id -u)" = 0 ] || echo sudo) apt-get install -qq jq
-	$(WITH_LLVM) $(WITH_VENV) cargo run --quiet --locked --features mlir -- setup pjrt-cpu mlir iree
+	# Each of these leaves a core idle for much of its time, so they run side by side.
+	$(MAKE) --jobs 3 test-builds plain-release lint-python $(RELEASES_OF_JAX)
+	$(WITH_VENV) target/debug/xlatool setup pjrt-cpu mlir iree
 	$(WITH_LLVM) $(WITH_VENV) cargo test --locked --no-fail-fast --features mlir
-	# The build without melior differs only in how it calls the MLIR library.
-	$(WITH_VENV) cargo test --locked --test stablehlo
-	cargo build --locked --package xlatool-fuzz
-	# The compiler has miscompiled a release build before, and no debug build would show that.
-	$(MAKE) build
-	$(WITH_VENV) XLATOOL="$(CURDIR)/target/release/xlatool" lit --succinct lit-tests
+	$(WITH_LLVM) $(WITH_VENV) XLATOOL="$(RELEASE)" cargo test --locked --features mlir --test stablehlo
+	$(WITH_VENV) XLATOOL="$(RELEASE)" lit --succinct lit-tests
 
-lint: $(VENV)/installed
+# With the fuzz targets.
+test-builds: lint-rust
+	$(WITH_LLVM) cargo build --locked --workspace --features mlir
+	$(WITH_LLVM) cargo test --locked --features mlir --no-run
+
+# It calls MLIR without melior. And the compiler has miscompiled a release build before, which no debug build would show.
+plain-release:
+	cargo build --release --locked
+
+lint: lint-rust lint-python
+
+lint-rust:
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
-	$(WITH_LLVM) cargo clippy --locked --all-targets --features mlir -- -D warnings
+	$(WITH_LLVM) cargo clippy --locked --workspace --all-targets --features mlir -- -D warnings
+	cargo clippy --locked --lib -- -D warnings
+
+lint-python: $(VENV)/installed
 	$(WITH_VENV) ruff check && ruff format --check && mypy
 
 dist: $(VENV)/installed

@@ -53,7 +53,9 @@ impl Scratch {
     }
 
     pub fn pipe(&self, args: &[&str], stdin: impl AsRef<[u8]>) -> Output {
-        finish(&mut self.command(BINARY, args), stdin.as_ref())
+        // `make test` repeats some tests on another build.
+        let binary = std::env::var("XLATOOL").unwrap_or(BINARY.to_owned());
+        finish(&mut self.command(&binary, args), stdin.as_ref())
     }
 }
 

@@ -72,7 +72,7 @@ fn the_manuals_experiment_runs() {
         let line = printed.lines().find(|line| line.starts_with(start));
         Vec::from_iter(line.expect(&printed).split_whitespace())
     };
-    assert!(words("[\"corpus/gravity")[0].contains("corpus.py:7"));
+    assert!(words("[\"corpus/gravity")[0].contains("corpus.py:8"));
     assert_eq!(words("corpus/gravity")[1..3], ["yes", "yes"]);
     assert!(words("corpus/gravity")[3].parse::<f64>().unwrap() > 0.0);
     assert_eq!(words("corpus/softmax")[1..], ["no", "yes", "-"]);

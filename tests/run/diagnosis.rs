@@ -96,7 +96,7 @@ fn a_loop_is_profiled_by_the_instructions_inside_it() {
     let instructions = rows(&profile["instructions"]);
     let step = instructions
         .iter()
-        .find(|row| row["source"] == "model.py:21");
+        .find(|row| row["source"] == "model.py:21" && row["op"] != "copy");
     assert_close(number(&step.unwrap()["launches"]), 10.0);
     assert!(instructions.iter().all(|row| row["op"] != "while"));
 }

@@ -166,7 +166,7 @@ fn a_dump_that_a_full_disk_cut_short_is_an_error() {
     for line in [
         "compile m.hlo --emit llvm",
         "compile m.hlo --emit passes -o stages",
-        "memory m.hlo",
+        "memory m.hlo --no-cache",
     ] {
         shell(&folder, &format!("trap '' XFSZ; ulimit -f 2; $0 {line}"))
             .exits(3)
