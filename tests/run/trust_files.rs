@@ -166,7 +166,7 @@ fn a_dump_that_a_full_disk_cut_short_is_an_error() {
     for line in [
         "compile m.hlo --emit llvm",
         "compile m.hlo --emit passes -o stages",
-        "memory m.hlo --no-cache",
+        "memory m.hlo",
     ] {
         shell(&folder, &format!("trap '' XFSZ; ulimit -f 2; $0 {line}"))
             .exits(3)
@@ -238,7 +238,7 @@ fn no_temporary_folder_outlives_an_interrupt() {
         "compare m.hlo --rounds 500",
         "tune m.hlo",
         "speedup m.hlo -o fast.hlo",
-        "memory m.hlo",
+        "memory m.hlo --no-cache",
         "compile m.hlo --emit llvm",
         "compile m.hlo --emit passes",
     ] {
