@@ -5,6 +5,8 @@ use std::os::unix::fs::FileExt;
 
 use super::cache::{Cache, Key};
 use crate::exec::plan::{BuildOptions, Plan};
+use crate::exec::read::Code;
+use crate::hlo::Opcode;
 use crate::passes::lowering::CANNOT_UNOPTIMIZE;
 use crate::support::error::{Error, Fault, Result};
 use crate::worker;
@@ -98,7 +100,11 @@ pub(in crate::exec) fn with_retries<T>(
         Cache::of(options)?.bar(&Key::from_bytes(key));
         return Ok(outcome);
     }
-    if shortcuts.read::<1>(SKIPS_PASSES_AT).is_some() {
+    // A card's compiler is given fusions that have no schedule, and aborts on some.
+    let trips_on_fusions = error.fault() == Fault::Crash
+        && !options.reoptimize
+        && plans.iter().any(keeps_early_fusions);
+    if trips_on_fusions || shortcuts.read::<1>(SKIPS_PASSES_AT).is_some() {
         worker::note(format!(
             "note: the compiler cannot take the optimized module as it is: {cause}"
         ));
@@ -120,4 +126,15 @@ pub(in crate::exec) fn with_retries<T>(
         });
     }
     Err(error)
+}
+
+fn keeps_early_fusions(plan: &Plan<'_>) -> bool {
+    let Code::Hlo(module) = &plan.program.code else {
+        return false;
+    };
+    plan.backend.describe().is_gpu
+        && !module.header.is_scheduled
+        && module
+            .instructions()
+            .any(|each| each.opcode == Opcode::Fusion)
 }
