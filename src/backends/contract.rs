@@ -39,6 +39,19 @@ pub trait Backend {
 
     fn compile(&self, job: &Job, signature: &ProgramSignature) -> Result<Box<dyn Executable>>;
 
+    /// Runs the passes on `job`, and then generates the code of the `HloModuleProto` in their result's
+    /// place.
+    fn compile_in_place_of(
+        &self,
+        _job: &Job,
+        _optimized: &[u8],
+        _signature: &ProgramSignature,
+    ) -> Result<Box<dyn Executable>> {
+        Err(Error::environment(
+            "only jaxlib can replace a module after its passes",
+        ))
+    }
+
     /// Takes what [`Executable::serialize`] gave, and the options that it was compiled with.
     fn load(
         &self,

@@ -25,6 +25,8 @@ pub struct CompileOptions {
     pub uses_shardy: bool,
     /// The module is optimized already, so only code is generated for it.
     pub skips_passes: bool,
+    /// After the passes, collectives of packed integers must be widened to bytes.
+    pub widens_collectives: bool,
     pub effort: Effort,
     /// Of two with one name, the later counts.
     pub flags: Vec<XlaFlag>,
@@ -102,6 +104,7 @@ impl CompileOptions {
             uses_spmd: true,
             uses_shardy: false,
             skips_passes: false,
+            widens_collectives: false,
             effort: Effort::default(),
             flags: Vec::new(),
         }

@@ -341,6 +341,16 @@ fn a_library_call_of_another_compiler_never_runs_as_it_is() {
 }
 
 #[test]
+fn two_bit_integers_cross_devices_whole() {
+    let script = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/run/packed_collectives.py"
+    );
+    let arguments = [script, common::BINARY];
+    common::finish(&mut scratch().command(&common::python(), &arguments), b"").succeeds();
+}
+
+#[test]
 fn expanded_ops_are_exact_at_the_edges() {
     let script = format!("{}/tests/run/expansions.py", env!("CARGO_MANIFEST_DIR"));
     let quantized = testdata("numbers/quantized-add-ties.mlir");

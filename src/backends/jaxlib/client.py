@@ -144,8 +144,8 @@ def compile_code(code: bytes, options: bytes, devices: int, is_hlo: bool) -> int
     return _keep(releases.compile_and_load(started.client, mlir, started.devices(devices), parsed), devices)
 
 
-def compile_in_place_of(stub: bytes, options: bytes, optimized: bytes, devices: int) -> int:
-    """Compiles a stub, and generates the code of an optimized module in its place."""
+def compile_in_place_of(code: bytes, options: bytes, optimized: bytes, devices: int, is_hlo: bool) -> int:
+    """Runs the passes on `code`, and generates machine code for `optimized` in its place."""
     seen: list[bytes] = []
 
     def swap(module: bytes) -> bytes:
@@ -153,7 +153,7 @@ def compile_in_place_of(stub: bytes, options: bytes, optimized: bytes, devices: 
         return optimized
 
     with releases.after_scheduling(started.plugin, swap):
-        handle = compile_code(stub, options, devices, is_hlo=True)
+        handle = compile_code(code, options, devices, is_hlo)
     if len(seen) != 1:
         raise RuntimeError(f"jaxlib scheduled {len(seen)} modules, and only one can be replaced")
     return handle

@@ -114,6 +114,33 @@ impl JaxlibBackend {
         })
     }
 
+    /// Calls one of the two functions of `client.py` that compile.
+    fn compile_with(
+        &self,
+        function: &str,
+        job: &Job,
+        optimized: Option<&[u8]>,
+        signature: &ProgramSignature,
+    ) -> Result<Box<dyn Executable>> {
+        let Started {
+            python,
+            local_devices,
+            device_ids,
+        } = self.started()?;
+        let devices = signature.grid.devices();
+        let options = job.options.encode(&device_ids[..devices]);
+        let request = json!({"devices": devices, "is_hlo": job.format == CodeFormat::Hlo});
+        let blobs = [&job.code[..], &options].into_iter().chain(optimized);
+        let blobs = Vec::from_iter(blobs.map(Blob::Bytes));
+        let handle = python.call(&format!("xlatool_client.{function}"), request, &blobs)?;
+        Ok(Box::new(Running::compiled(
+            python,
+            handle,
+            *local_devices,
+            signature,
+        )?))
+    }
+
     /// `None` on the CPU.
     fn plugin(&self) -> Option<&Path> {
         self.card.and(self.jaxlib.cuda_plugin.as_deref())
@@ -295,36 +322,23 @@ impl Backend for JaxlibBackend {
     }
 
     fn compile(&self, job: &Job, signature: &ProgramSignature) -> Result<Box<dyn Executable>> {
-        let Started {
-            python,
-            local_devices,
-            device_ids,
-        } = self.started()?;
-        let devices = signature.grid.devices();
-        let handle = if job.options.skips_passes {
-            let stub = stub::of(job)?;
-            let options = stub.options.encode(&device_ids[..devices]);
-            let blobs = [&stub.code, &options, &job.code].map(|bytes| Blob::Bytes(bytes));
-            python.call(
-                "xlatool_client.compile_in_place_of",
-                json!({"devices": devices}),
-                &blobs,
-            )?
-        } else {
-            let options = job.options.encode(&device_ids[..devices]);
-            let request = json!({"devices": devices, "is_hlo": job.format == CodeFormat::Hlo});
-            python.call(
-                "xlatool_client.compile_code",
-                request,
-                &[Blob::Bytes(&job.code), Blob::Bytes(&options)],
-            )?
+        match job.options.skips_passes {
+            true => self.compile_in_place_of(job, &job.code, signature),
+            false => self.compile_with("compile_code", job, None, signature),
+        }
+    }
+
+    fn compile_in_place_of(
+        &self,
+        job: &Job,
+        optimized: &[u8],
+        signature: &ProgramSignature,
+    ) -> Result<Box<dyn Executable>> {
+        let job = match job.options.skips_passes {
+            true => &stub::of(job)?,
+            false => job,
         };
-        Ok(Box::new(Running::compiled(
-            python,
-            handle,
-            *local_devices,
-            signature,
-        )?))
+        self.compile_with("compile_in_place_of", job, Some(optimized), signature)
     }
 
     fn load(

@@ -5,6 +5,7 @@
 pub mod cache;
 mod flags;
 pub mod kernel_log;
+mod packed;
 pub mod pass_log;
 mod pass_names;
 mod refusal;
@@ -217,10 +218,17 @@ impl<'a> Session<'a> {
             options: xla_flags::without_exported(&options, compiler),
             ..job.clone()
         };
-        let executable = self
+        let mut executable = self
             .backend
             .compile(&settled, &program.signature)
             .map_err(refused)?;
+        if options.widens_collectives
+            && let Some(widened) = packed::widened(&*executable, compiler)?
+        {
+            executable =
+                self.backend
+                    .compile_in_place_of(&settled, &widened, &program.signature)?;
+        }
         let flags = flags::to_store(options.flags, compiler);
         let built = Built {
             memory_bytes: executable.memory_use().ok().map(MemoryUse::total_bytes),

@@ -112,7 +112,7 @@ impl Lowering<'_> {
 }
 
 /// A compiler may make wrong code of an invalid module, and say nothing.
-pub(super) fn verify_after(module: &Module, step: &str) -> Result<()> {
+pub(in crate::exec) fn verify_after(module: &Module, step: &str) -> Result<()> {
     let lenient = verify::Options {
         unknown_opcodes: true,
         ..Default::default()

@@ -13,11 +13,12 @@ use super::read::{Code, Program};
 use crate::backends::{CodeFormat, CompileOptions, Compiler, Description, Job};
 use crate::customcall::{Kernels, Needs, Purpose};
 use crate::formats::{self, Language};
-use crate::hlo::{Instruction, Module};
+use crate::hlo::{Instruction, Module, Shape};
 use crate::passes::lowering::{PARTITIONED_IN_PYTHON, stand_in_for_attention};
 use crate::source::Source;
 use crate::support::error::{Error, Result};
 use crate::worker;
+pub(super) use hlo::verify_after;
 pub(super) use stablehlo::for_version;
 
 /// The flag that lists passes to leave out. Lowering adds to what the user lists.
@@ -86,8 +87,17 @@ pub(super) fn lower<'p>(
         ))
         .with_help("name the driver that it was built for, such as --device iree:local-task")),
     };
+    let mut input = input.map_err(|error| error.in_source(&program.source))?;
+    if let Input::Job(job) = &mut input
+        && lowering.may_send_packed_integers()
+    {
+        job.options.widens_collectives = true;
+        let step =
+            "send 2-bit integers between devices as bytes, since jaxlib overruns packed arrays";
+        lowering.steps.push(step.to_owned());
+    }
     Ok(Lowered {
-        input: input.map_err(|error| error.in_source(&program.source))?,
+        input,
         needs: lowering.needs,
         steps: lowering.steps,
         converted,
@@ -100,6 +110,21 @@ impl Lowering<'_> {
         let grid = self.program.signature.grid;
         let is_sharded = grid.partitions > 1 && !grid.is_per_partition;
         self.compiler.compiler == Compiler::Jaxlib && is_sharded && grid.replicas > 1
+    }
+
+    fn may_send_packed_integers(&self) -> bool {
+        let is_narrow = |array: &Shape| {
+            let element = array.element_type();
+            element.is_integer() && element.bit_width() < 4
+        };
+        let has_narrow = |each: &Instruction| each.shape.leaves().into_iter().any(is_narrow);
+        self.compiler.is_default
+            && self.program.signature.grid.devices() > 1
+            && match &self.program.code {
+                Code::Hlo(module) => module.instructions().any(has_narrow),
+                _ => (self.program.source.text())
+                    .is_ok_and(|text| text.contains("i2>") || text.contains("ui1>")),
+            }
     }
 
     fn with_attention_stand_ins(&mut self) -> Result<Option<Module>> {
@@ -118,7 +143,7 @@ impl Lowering<'_> {
             return Ok(None);
         }
         const STEP: &str = "stand in for sharded cuDNN attention";
-        hlo::verify_after(&module, STEP)?;
+        verify_after(&module, STEP)?;
         self.steps.push(STEP.to_owned());
         worker::note(
             "note: JAX partitions cuDNN's attention in Python, so a stand-in takes its place: \
