@@ -281,27 +281,6 @@ impl Site<'_> {
 }
 
 impl Provenance {
-    /// From what an instruction records, holds or is made of. [`Origins`] also knows its users and its
-    /// callers, at the price of a pass over the module.
-    pub fn of(module: &Module, computation: &Computation, id: InstrId) -> Self {
-        const MOST_STEPS: usize = 8;
-        let makers =
-            std::iter::successors(Some(id), |&id| main_operand(computation, &computation[id]));
-        let mut found = Place::default();
-        for id in makers.take(MOST_STEPS) {
-            found = found.or(Place::with_held(module, &computation[id], false));
-            if found.line.is_some() {
-                break;
-            }
-        }
-        let site = Site {
-            op_name: found.name.unwrap_or_default().to_owned(),
-            prefix: String::new(),
-            line: found.line,
-        };
-        site.provenance()
-    }
-
     /// The line where it is known, else the scope.
     pub fn brief(&self) -> String {
         const WIDEST: usize = 70;

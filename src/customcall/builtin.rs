@@ -131,18 +131,6 @@ const GPU_PREFIXES: &[&str] = &[
     "mosaic_gpu",
 ];
 
-const PYTHON_CALLBACKS: &[&str] = &[
-    "xla_python_cpu_callback",
-    "xla_python_gpu_callback",
-    "xla_ffi_python_cpu_callback",
-    "xla_ffi_python_gpu_callback",
-    "xla_ffi_partitioned_python_cpu_callback",
-    "xla_ffi_partitioned_python_gpu_callback",
-    "xla_buffer_python_cpu_callback",
-    "xla_buffer_python_gpu_callback",
-    "xla_buffer_python_gpu_callback_cmd_buffer",
-];
-
 impl Builtin {
     pub fn needs_tpu(target: &str) -> bool {
         TPU_NAMES.contains(&target)
@@ -159,7 +147,7 @@ impl Builtin {
                 .any(|start| target.starts_with(start))
         {
             Some(Self::Compiler)
-        } else if PYTHON_CALLBACKS.contains(&target) {
+        } else if crate::hlo::PYTHON_CALLBACKS.contains(&target) {
             Some(Self::PythonCallback)
         } else {
             target.starts_with("check.").then_some(Self::Check)

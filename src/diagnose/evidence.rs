@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use crate::support::error::{Error, Result, clip};
-use crate::tensor::{Tensor, Tolerance};
+use crate::tensor::{Scalar, Tensor, Tolerance};
 
 pub(super) const NOTHING_COMPARED: &str = "check::nothing_compared";
 
@@ -44,11 +44,7 @@ pub(super) fn refuse_all_nan<'t>(
 pub(super) fn refuse_all_negligible(results: &[Tensor], tolerance: Tolerance) -> Result<()> {
     let is_negligible = |array: &Tensor| {
         let (_, atol) = tolerance.for_element(array.element());
-        let sizes = || {
-            array
-                .scalars()
-                .map(|value| value.parts().0.hypot(value.parts().1))
-        };
+        let sizes = || array.scalars().map(Scalar::magnitude);
         atol > 0.0
             && sizes().all(|size| size.is_infinite() || size <= atol)
             && sizes().any(|size| size > 0.0)

@@ -343,8 +343,7 @@ impl Judged<'_> {
 }
 
 fn finite_sizes(array: &Tensor) -> impl Iterator<Item = f64> {
-    let sizes = array.scalars().map(Scalar::parts);
-    let sizes = sizes.map(|(real, imaginary)| real.hypot(imaginary));
+    let sizes = array.scalars().map(Scalar::magnitude);
     sizes.filter(|size| size.is_finite())
 }
 

@@ -9,6 +9,7 @@
 mod arena;
 mod attribute;
 mod builder;
+mod callbacks;
 mod computation;
 mod devices;
 mod element_type;
@@ -34,6 +35,7 @@ pub mod verify;
 
 pub use arena::{CompId, InstrId};
 pub use attribute::{Attr, Key, Kind, Value, attr};
+pub use callbacks::PYTHON_CALLBACKS;
 pub use computation::{Computation, MAIN_THREAD, Users};
 pub use devices::{Devices, MOST_DEVICES, Mesh, MeshAxis, ReplicaGroups};
 pub use element_type::ElementType;

@@ -18,6 +18,11 @@ pub enum Scalar {
 }
 
 impl Scalar {
+    pub fn magnitude(self) -> f64 {
+        let (real, imaginary) = self.parts();
+        real.hypot(imaginary)
+    }
+
     pub(super) fn load(element: ElementType, bytes: &[u8]) -> Self {
         if let Some(format) = FloatFormat::of(element.real_part()) {
             let (real, imaginary) = bytes.split_at(element.real_part().byte_width());

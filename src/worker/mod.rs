@@ -89,18 +89,8 @@ pub fn isolate<T: Serialize + DeserializeOwned>(
     timeout: Option<Duration>,
     job: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    isolate_explaining(timeout, &|_| None, job)
-}
-
-/// As [`isolate`]. `explain` may find a better error than a crash in the worker's log.
-pub fn isolate_explaining<T: Serialize + DeserializeOwned>(
-    timeout: Option<Duration>,
-    explain: &dyn Fn(&str) -> Option<Error>,
-    job: impl FnOnce() -> Result<T>,
-) -> Result<T> {
     let watch = Watch {
         timeout,
-        explain,
         ..Watch::default()
     };
     isolate_watching(watch, job)
@@ -220,8 +210,9 @@ impl Started {
             watch.has_done_enough,
             &mut log,
         );
-        (watch.read_log)(&log.text());
-        outcome.map_err(|crash| (watch.explain)(&log.text()).unwrap_or(crash))?;
+        let log = log.text();
+        (watch.read_log)(&log);
+        outcome.map_err(|crash| (watch.explain)(&log).unwrap_or(crash))?;
         self.answer.rewind().map_err(cannot_start)?;
         let damaged = |error| {
             Error::new(

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::inspect::Costs;
-use super::origin::Provenance;
+use super::origin::{Origins, Provenance};
 use crate::backends::target::cards::CardModel;
 use crate::backends::target::gpu::Topology;
 use crate::hlo::{CompId, Computation, InstrId, Instruction, Module, Opcode, trip_count};
@@ -65,6 +65,7 @@ pub fn estimate(module: &Module, card: &'static CardModel, topology: Topology) -
     let costs = Costs::of(module);
     let mut model = Model {
         module,
+        origins: Origins::new(module),
         kernels: Kernels {
             module,
             costs: &costs,
@@ -75,7 +76,7 @@ pub fn estimate(module: &Module, card: &'static CardModel, topology: Topology) -
         loops: Vec::new(),
     };
     for id in module.post_order_from([module.entry_id()]) {
-        model.totals[id.index()] = model.computation(&module[id]);
+        model.totals[id.index()] = model.computation(id);
     }
     let mut parts = model.totals[module.entry_id().index()];
     parts += Parts::launches(CALL_MS);
@@ -91,6 +92,7 @@ pub fn estimate(module: &Module, card: &'static CardModel, topology: Topology) -
 
 struct Model<'a> {
     module: &'a Module,
+    origins: Origins<'a>,
     kernels: Kernels<'a>,
     topology: Topology,
     /// By computation: one run of it.
@@ -99,15 +101,15 @@ struct Model<'a> {
 }
 
 impl Model<'_> {
-    fn computation(&mut self, computation: &Computation) -> Parts {
+    fn computation(&mut self, host: CompId) -> Parts {
         let mut sum = Parts::default();
         // When each transfer in flight ends, and when the last one does.
         let mut ends: FxHashMap<InstrId, f64> = FxHashMap::default();
         let mut network_end = 0.0_f64;
         let wait_until =
             |sum: &mut Parts, end: f64| sum.communication += (end - sum.total()).max(0.0);
-        for (id, instruction) in computation.instructions() {
-            let mut own = self.instruction(computation, id);
+        for (id, instruction) in self.module[host].instructions() {
+            let mut own = self.instruction(host, id);
             let transfer = std::mem::take(&mut own.communication);
             sum += own;
             if transfer > 0.0 {
@@ -124,13 +126,14 @@ impl Model<'_> {
         sum
     }
 
-    fn instruction(&mut self, computation: &Computation, id: InstrId) -> Parts {
+    fn instruction(&mut self, host: CompId, id: InstrId) -> Parts {
+        let computation = &self.module[host];
         let instruction = &computation[id];
         let callees = instruction
             .callees()
             .map(|id: CompId| self.totals[id.index()]);
         match instruction.opcode {
-            Opcode::While => self.whole_loop(computation, id),
+            Opcode::While => self.whole_loop(host, id),
             Opcode::Call | Opcode::AsyncStart => callees.last().unwrap_or_default(),
             Opcode::Conditional => {
                 let slowest = callees.max_by(|a, b| a.total().total_cmp(&b.total()));
@@ -161,7 +164,8 @@ impl Model<'_> {
         }
     }
 
-    fn whole_loop(&mut self, computation: &Computation, id: InstrId) -> Parts {
+    fn whole_loop(&mut self, host: CompId, id: InstrId) -> Parts {
+        let computation = &self.module[host];
         let the_loop = &computation[id];
         let total = |id: Option<CompId>| id.map_or(Parts::default(), |id| self.totals[id.index()]);
         let mut iteration = total(the_loop.body());
@@ -174,7 +178,7 @@ impl Model<'_> {
         self.loops.push(UnknownLoop {
             instruction: the_loop.name().to_owned(),
             iteration_ms: iteration.total(),
-            provenance: Provenance::of(self.module, computation, id),
+            provenance: self.origins.of(host, id),
         });
         iteration
     }

@@ -73,9 +73,12 @@ pub fn before_port(before: State<'_>, after: State<'_>, tests_pass: bool) -> Vec
             ));
         }
     }
+    if tests_pass {
+        return found;
+    }
     for (file, events) in &before.recording.events {
         for (line, event) in events {
-            if !tests_pass && let Event::Outdated(problem, advice) = event {
+            if let Event::Outdated(problem, advice) = event {
                 found.push(leftover(file, *line, problem, advice));
             }
         }
@@ -109,17 +112,19 @@ fn of_kernels(before: State<'_>, after: State<'_>, tests_pass: bool) -> Vec<Left
             .iter()
             .any(|call| call.target == target)
     };
-    if tests_pass && !after.recording.registrations().into_keys().all(is_called) {
+    if !tests_pass {
+        return found;
+    }
+    if !after.recording.registrations().into_keys().all(is_called) {
         found.extend(assumed_conventions(before.files, &native));
     }
     for kernel in native.legacy_kernels() {
         let is_on_cpu = kernel.convention != Convention::Gpu;
-        if tests_pass
-            && !after
-                .recording
-                .calls
-                .iter()
-                .any(|call| call.is_on_cpu == is_on_cpu)
+        if !after
+            .recording
+            .calls
+            .iter()
+            .any(|call| call.is_on_cpu == is_on_cpu)
         {
             let (file, platform) = (
                 &before.files[kernel.file],

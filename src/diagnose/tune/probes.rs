@@ -171,7 +171,7 @@ fn agrees(got: &Tensor, want: &Tensor, given: Tolerance) -> bool {
     }
     let mut sizes: Vec<f64> = want
         .scalars()
-        .map(|value| value.parts().0.hypot(value.parts().1))
+        .map(tensor::Scalar::magnitude)
         .filter(|size| size.is_finite() && *size > 0.0)
         .collect();
     // The median, since one mask's -1e30 must not excuse all else.

@@ -110,7 +110,12 @@ pub(super) fn call_plan<T: Serialize + DeserializeOwned>(
     job: impl Fn(Call<'_>) -> Result<T>,
 ) -> Result<T> {
     with_retries(&[plan], &options.build, &|plans, build, shortcuts| {
-        worker::isolate_explaining(options.timeout, &explain_abort, || {
+        let watch = worker::Watch {
+            timeout: options.timeout,
+            explain: &explain_abort,
+            ..Default::default()
+        };
+        worker::isolate_watching(watch, || {
             let session = Session::open(&[&plans[0]], build, 0, shortcuts)?;
             host_channels::open(&options.feeds);
             execute::calls(&session, &plans[0], build, &job)
@@ -195,7 +200,12 @@ fn run_together(
         }
     };
     let explain = |log: &str| cluster.blame(log).or_else(|| explain_abort(log));
-    let outcome = worker::isolate_explaining(options.timeout, &explain, as_node);
+    let watch = worker::Watch {
+        timeout: options.timeout,
+        explain: &explain,
+        ..Default::default()
+    };
+    let outcome = worker::isolate_watching(watch, as_node);
     outcome.map_err(|error| cluster.blame(error.message()).unwrap_or(error))
 }
 

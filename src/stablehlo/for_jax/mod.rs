@@ -170,7 +170,7 @@ fn refuse_callbacks(module: &MlirModule) -> Result<()> {
     for function in &module.ops {
         function.walk(&mut |op| {
             let target = op.attrs.text("call_target_name").unwrap_or_default();
-            if target.starts_with("xla_") && target.contains("_python_") {
+            if crate::hlo::PYTHON_CALLBACKS.contains(&target) {
                 found = Some(target);
             }
         });
