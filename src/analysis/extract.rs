@@ -106,7 +106,8 @@ pub fn scope(module: &Module, within: Option<&str>, pattern: &str) -> Result<Lay
                 "no instruction lies in a scope that matches `{pattern}`"
             ))
             .with_help(
-                "`xlatool inspect --by scope` lists them; StableHLO has them only with debug_info=True",
+                "`xlatool inspect --by scope` lists them; StableHLO has them only with \
+                 debug_info=True",
             )
             .suggesting(pattern, parts));
         }

@@ -92,7 +92,8 @@ impl Selector {
             Self::Lines(file, [first, last]) => format!("comes from {file}:{first}-{last}"),
         };
         Error::input(format!("no instruction {what}")).with_help(
-            "`xlatool inspect --instructions` lists them; StableHLO has scopes and lines only with debug_info=True",
+            "`xlatool inspect --instructions` lists them; StableHLO has scopes and lines only \
+             with debug_info=True",
         )
     }
 }

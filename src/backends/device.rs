@@ -232,7 +232,8 @@ fn jax_kind(name: &str) -> Result<DeviceKind> {
         Some(DeviceKind::Cpu) => Ok(DeviceKind::Jax(None, release)),
         Some(DeviceKind::Cuda(card)) => Ok(DeviceKind::Jax(Some(card), release)),
         _ => Err(Error::usage(format!(
-            "there is no device `{name}`; use jax:cpu or jax:cuda:N, and after it @0.4.30 or @PYTHON"
+            "there is no device `{name}`; use jax:cpu or jax:cuda:N, and after it @0.4.30 or \
+             @PYTHON"
         ))),
     }
 }

@@ -142,7 +142,8 @@ impl Profile {
                 space.errors.join(" ")
             ))
             .with_help(
-                "it needs a module that computes something, and on a GPU NVIDIA's CUPTI library; -v shows its log",
+                "it needs a module that computes something, and on a GPU NVIDIA's CUPTI library; \
+                 -v shows its log",
             ));
         }
         let share = 1.0 / executions.max(1) as f64;

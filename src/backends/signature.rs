@@ -134,9 +134,13 @@ impl Grid {
         /// Each one on the CPU is a thread.
         const MOST_DEVICES: usize = 4096;
         if !(1..=MOST_DEVICES).contains(&replicas.saturating_mul(partitions)) {
-            return Err(Error::input(format!("cannot run {replicas} replicas of {partitions} partitions")).with_help(
-                format!("a run spans 1 to {MOST_DEVICES} devices; --replicas and --partitions override the module"),
-            ));
+            return Err(Error::input(format!(
+                "cannot run {replicas} replicas of {partitions} partitions"
+            ))
+            .with_help(format!(
+                "a run spans 1 to {MOST_DEVICES} devices; --replicas and --partitions override \
+                 the module"
+            )));
         }
         Ok(Self {
             replicas,

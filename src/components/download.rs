@@ -135,10 +135,12 @@ pub(super) fn failure(command: &Command, said: &str) -> Error {
             "the download has the wrong checksum, so it was thrown away; {tool} says:\n{last}"
         ))
         .with_help(format!(
-            "clear {tool}'s cache and try again; if it stays wrong, your package index serves another file"
+            "clear {tool}'s cache and try again; if it stays wrong, your package index serves \
+             another file"
         ));
     }
     Error::environment(format!("{tool} failed:\n{last}")).with_help(format!(
-        "check the network and {tool}'s index settings; docs/install.md tells how to install with no network"
+        "check the network and {tool}'s index settings; docs/install.md tells how to install with \
+         no network"
     ))
 }

@@ -196,10 +196,13 @@ pub(super) fn install(wanted: &[Requirements], again: bool) -> Result<Python> {
     }
     Err(match first_failure {
         Some(error) => error.with_help(
-            "check the network and the release's number, and set XLATOOL_PYTHON to a Python that it was published for",
+            "check the network and the release's number, and set XLATOOL_PYTHON to a Python that \
+             it was published for",
         ),
-        None => Error::environment(format!("{title} needs Python 3.10 or later, and none was found"))
-            .with_help("install one, or name it in XLATOOL_PYTHON; --device pjrt:cpu needs no Python"),
+        None => Error::environment(format!(
+            "{title} needs Python 3.10 or later, and none was found"
+        ))
+        .with_help("install one, or name it in XLATOOL_PYTHON; --device pjrt:cpu needs no Python"),
     })
 }
 

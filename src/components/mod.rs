@@ -139,7 +139,8 @@ impl Component {
         match self {
             Self::Cuda12 | Self::Cuda13 | Self::Rocm => {
                 format!(
-                    "run `xlatool setup {name}`, activate a Python environment whose JAX has it, or set {variable}"
+                    "run `xlatool setup {name}`, activate a Python environment whose JAX has it, \
+                     or set {variable}"
                 )
             }
             _ => format!(

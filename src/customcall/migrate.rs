@@ -325,8 +325,10 @@ impl<'a> Migration<'a> {
             .all(is_known)
         {
             return refuse(
-                "its trampoline must hold every buffer's element type and shape, and not all are known",
-                "migrate the module once its shapes are static, or leave this call at typed FFI with --skip",
+                "its trampoline must hold every buffer's element type and shape, and not all are \
+                 known",
+                "migrate the module once its shapes are static, or leave this call at typed FFI \
+                 with --skip",
             );
         }
         Ok(())
@@ -447,9 +449,14 @@ pub(super) fn conflicts(routes: &[Route]) -> Vec<Error> {
 }
 
 pub(super) fn two_versions(kernel: &str, one: ApiVersion, other: ApiVersion) -> Error {
-    Error::input(format!("`{kernel}` is called at two API versions: {} and {}", spell(one), spell(other))).with_help(
-        "a kernel has one version: correct a call, or rename one target. If a typed call is meant for \
-         the legacy kernel, give the kernel's `api_version` in a manifest",
+    Error::input(format!(
+        "`{kernel}` is called at two API versions: {} and {}",
+        spell(one),
+        spell(other)
+    ))
+    .with_help(
+        "a kernel has one version: correct a call, or rename one target. If a typed call is meant \
+         for the legacy kernel, give the kernel's `api_version` in a manifest",
     )
 }
 

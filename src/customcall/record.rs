@@ -196,7 +196,10 @@ impl Binding {
         attributes::parse(&self.payload).map_err(|error| {
             error
                 .context(format!("cannot read the attributes of `{}`", self.kernel))
-                .with_help("a typed call takes a dictionary of numbers, arrays of them, strings and dictionaries")
+                .with_help(
+                    "a typed call takes a dictionary of numbers, arrays of them, strings and \
+                     dictionaries",
+                )
         })
     }
 
@@ -280,6 +283,12 @@ fn read_name(record: &str) -> Option<(ApiVersion, Tuples)> {
 }
 
 fn unknown_record(call: &Call) -> Error {
-    Error::input(format!("`{}` records its kernel in a form that this xlatool does not know", call.target))
-        .with_help("it was migrated by a newer xlatool, or edited since: upgrade, or migrate the original module again")
+    Error::input(format!(
+        "`{}` records its kernel in a form that this xlatool does not know",
+        call.target
+    ))
+    .with_help(
+        "it was migrated by a newer xlatool, or edited since: upgrade, or migrate the original \
+         module again",
+    )
 }

@@ -153,11 +153,10 @@ impl Checks<'_> {
             (NonFinite::Nan, Some(name)) => {
                 format!("no NaN reaches a result; {name} has an infinity, which --find-inf traces")
             }
-            (NonFinite::Inf, None) => {
-                "no infinity reaches a result; `--reference exact --localize` \
-                finds an overflow that ends in a finite number, as 1 / inf does"
-                    .to_owned()
-            }
+            (NonFinite::Inf, None) => "no infinity reaches a result; `--reference exact \
+                                       --localize` finds an overflow that ends in a finite \
+                                       number, as 1 / inf does"
+                .to_owned(),
             (NonFinite::Inf, Some(name)) => {
                 format!("no infinity reaches a result; {name} has a NaN, which --find-nan traces")
             }
@@ -334,7 +333,8 @@ fn trace(run: &FinishedRun<'_>, symptom: &Symptom, result: usize) -> Result<Opti
     let culprit = Tracer::new(program, run.arguments)?.cause(symptom, result)?;
     if culprit.is_none() {
         worker::note(
-            "computed by itself, that result is right, so the cause is in how the compiler fuses or partitions it with the rest; `xlatool bisect --over passes` names the pass",
+            "computed by itself, that result is right, so the cause is in how the compiler fuses \
+             or partitions it with the rest; `xlatool bisect --over passes` names the pass",
         );
     }
     Ok(culprit)

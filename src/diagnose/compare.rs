@@ -192,7 +192,8 @@ impl Comparison {
         if let Some(how) = &self.difference {
             let error = Error::input(format!("the results differ: {how}"));
             failures.push(error.with_code("compare::mismatch").with_help(
-                "--rtol and --atol set the tolerance; `xlatool bisect` names the pass, flag or release",
+                "--rtol and --atol set the tolerance; `xlatool bisect` names the pass, flag or \
+                 release",
             ));
         }
         if let Some(limit) = max_ratio

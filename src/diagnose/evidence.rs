@@ -52,7 +52,10 @@ pub(super) fn refuse_all_negligible(results: &[Tensor], tolerance: Tolerance) ->
     if tolerance.atol.is_some() || !results.iter().all(is_negligible) {
         return Ok(());
     }
-    Err(Error::input("every result is infinite or within the absolute tolerance of zero, so the agreement shows nothing")
-.with_code(NOTHING_COMPARED)
-.with_help("give other inputs, or a smaller --atol"))
+    Err(Error::input(
+        "every result is infinite or within the absolute tolerance of zero, so the agreement \
+         shows nothing",
+    )
+    .with_code(NOTHING_COMPARED)
+    .with_help("give other inputs, or a smaller --atol"))
 }

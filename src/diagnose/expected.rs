@@ -119,7 +119,10 @@ impl<'a> Expected<'a> {
             let missing = clip(&missing.join(", "), 400);
             return Err(Error::input(format!("--expect has nothing for {missing}"))
                 .with_code(NOTHING_COMPARED)
-                .with_help("give an array for each result; `--expect _` skips one, and --expect-partial all that have none"));
+                .with_help(
+                    "give an array for each result; `--expect _` skips one, and --expect-partial \
+                     all that have none",
+                ));
         }
         refuse_all_nan(nans, self.tolerance)?;
         Ok(arrays)

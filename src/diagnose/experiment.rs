@@ -242,7 +242,8 @@ fn failure(rows: &[Row], failed: usize) -> Error {
     let differing = rows.iter().filter(|row| row.agrees == Some(false)).count();
     let (all, others) = (rows.len(), failed - differing);
     let message = format!(
-        "of {all} modules, {differing} changed their results, and {others} failed or could not be checked"
+        "of {all} modules, {differing} changed their results, and {others} failed or could not be \
+         checked"
     );
     match differing {
         0 if rows

@@ -103,9 +103,14 @@ pub fn largest(
     let least = best.usage.peak_bytes;
     if least > budget_bytes {
         let (least, budget) = (Size(least), Size(budget_bytes));
-        return Err(Error::input(format!("no size fits into {budget}: {dimension}={first} takes {least}"))
-            .with_code("memory::limit")
-            .with_help(format!("`--shape {dimension}={first} --by role` in place of --largest shows what holds the memory")));
+        return Err(Error::input(format!(
+            "no size fits into {budget}: {dimension}={first} takes {least}"
+        ))
+        .with_code("memory::limit")
+        .with_help(format!(
+            "`--shape {dimension}={first} --by role` in place of --largest shows what holds the \
+             memory"
+        )));
     }
     let steps = search(least, budget_bytes, |steps| {
         let report = try_size(first.saturating_add(steps.saturating_mul(step)))?;

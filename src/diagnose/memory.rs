@@ -64,12 +64,14 @@ impl MemoryReport {
         Some(match self.fits? {
             true if self.is_estimate && self.usage.is_rematerialized => {
                 format!(
-                    "may fit: {of_card} after XLA's own rematerialization, which can save far less on a real card"
+                    "may fit: {of_card} after XLA's own rematerialization, which can save far \
+                     less on a real card"
                 )
             }
             true if share <= JAX_SHARE => format!("fits: {of_card}"),
             true => format!(
-                "fits: {of_card}, with XLA_PYTHON_CLIENT_MEM_FRACTION={USABLE_SHARE} in place of JAX's {JAX_SHARE}"
+                "fits: {of_card}, with XLA_PYTHON_CLIENT_MEM_FRACTION={USABLE_SHARE} in place of \
+                 JAX's {JAX_SHARE}"
             ),
             false if share <= 1.0 => {
                 format!("does not fit: {of_card}, and CUDA needs some for itself")
@@ -185,7 +187,8 @@ pub(super) fn explain_exhaustion(
     );
     match compilation.and_then(|compilation| compilation.memory()) {
         Ok(usage) => error.with_help(format!(
-            "it needs {} on each device; `xlatool memory` tells more. The largest buffers at its peak:\n{}",
+            "it needs {} on each device; `xlatool memory` tells more. The largest buffers at its \
+             peak:\n{}",
             Size(usage.peak_bytes),
             buffer_table(&usage.buffers, SHOWN).trim_end()
         )),

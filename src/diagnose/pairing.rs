@@ -20,7 +20,8 @@ pub fn shared_arguments(old: &Program, new: &Program, inputs: &Inputs) -> Result
     let [old_file, new_file] = [old, new].map(|program| program.source.name());
     let unlike = |message| {
         Err(Error::input(message).with_help(
-            "both sides get the same inputs; `xlatool bench` times modules that take different ones",
+            "both sides get the same inputs; `xlatool bench` times modules that take different \
+             ones",
         ))
     };
     if ours.len() != theirs.len() {

@@ -372,8 +372,8 @@ impl Ranking {
         } = self.errors;
         (of_run / MOST_FACTOR > of_rounding).then(|| {
             format!(
-                "the error of this run is {}, and that of its own types, op by op, only {}, so the \
-                 cause is the optimizer",
+                "the error of this run is {}, and that of its own types, op by op, only {}, so \
+                 the cause is the optimizer",
                 show_error(of_run),
                 show_error(of_rounding)
             )
@@ -435,8 +435,9 @@ fn how_to_widen(wide: ElementType) -> &'static str {
              `.astype(jnp.float64)`; on a GPU, first try `precision=\"highest\"` for a product"
         }
         _ => {
-            "in Python, cast the operands there with `.astype(jnp.float32)`, a loop's carry too, and \
-             cast back only after the last of those lines; give a flax layer `dtype=jnp.float32`"
+            "in Python, cast the operands there with `.astype(jnp.float32)`, a loop's carry too, \
+             and cast back only after the last of those lines; give a flax layer \
+             `dtype=jnp.float32`"
         }
     }
 }

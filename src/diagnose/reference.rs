@@ -108,7 +108,8 @@ fn explain_barriers(error: Error) -> Error {
         return error;
     }
     error.with_help(
-        "this compiler is too old to keep ops apart; name a newer one, as in unoptimized:jax:cpu@0.12.1",
+        "this compiler is too old to keep ops apart; name a newer one, as in \
+         unoptimized:jax:cpu@0.12.1",
     )
 }
 

@@ -126,9 +126,9 @@ impl<'a> Compilation<'a> {
             return Ok(bytes);
         }
         worker::note(
-            "warning: cuDNN picks a convolution's algorithm only on a card, so this executable has \
-             plain kernels for them, which are far slower; for speed, compile on the card, or give \
-             --target a dump with autotuning results",
+            "warning: cuDNN picks a convolution's algorithm only on a card, so this executable \
+             has plain kernels for them, which are far slower; for speed, compile on the card, or \
+             give --target a dump with autotuning results",
         );
         let theirs = options
             .flags
@@ -423,7 +423,8 @@ impl<'a> Compilation<'a> {
         names.sort();
         if names.is_empty() {
             worker::note(
-                "note: the compiler generated no such code; the module only calls libraries or moves data",
+                "note: the compiler generated no such code; the module only calls libraries or \
+                 moves data",
             );
         }
         let section = |name: &String| {

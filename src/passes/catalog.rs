@@ -124,7 +124,8 @@ const GENERAL: &[Pass] = &[
     Pass {
         name: "convert-type",
         argument: Some("FROM:TO[:all]"),
-        summary: "Compute in another floating-point type (f32:bf16); `all` changes the entry's signature too",
+        summary: "Compute in another floating-point type (f32:bf16); `all` changes the entry's \
+                  signature too",
         kind: Kind::WithArgument(convert_type::action),
     },
     Pass {

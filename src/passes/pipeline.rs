@@ -141,7 +141,8 @@ fn run_one<'m>(
         let blame = |error: Error| {
             let help = match pass.starts_with(XLA_PREFIX) {
                 true => {
-                    "it may count on passes that XLA runs before it; `xlatool opt --list-passes` has their order"
+                    "it may count on passes that XLA runs before it; `xlatool opt --list-passes` \
+                     has their order"
                 }
                 false => "this is a bug in xlatool: please report it with the module",
             };

@@ -73,7 +73,8 @@ fn stub(module: &mut Module, named: &[String], context: &Context) -> Result<bool
     module.remove_unreachable();
     let targets = Vec::from_iter(targets).join(", ");
     (context.note)(format!(
-        "stub-custom-calls: the results of {targets} are made up (zeros), and so is all that follows from them"
+        "stub-custom-calls: the results of {targets} are made up (zeros), and so is all that \
+         follows from them"
     ));
     Ok(true)
 }

@@ -91,9 +91,9 @@ pub fn installed_commands() -> Vec<PathBuf> {
 
 /// `python -m pip`, but a `pip.py` in the working folder is not taken for pip.
 pub fn pip(python: &Path) -> Command {
-    const RUN_PIP: &str = "import os, sys; \
-        sys.path[:] = [each for each in sys.path if os.path.abspath(each) != os.getcwd()]; \
-        import runpy; runpy.run_module('pip', run_name='__main__', alter_sys=True)";
+    const RUN_PIP: &str = "import os, sys; sys.path[:] = [each for each in sys.path if \
+                           os.path.abspath(each) != os.getcwd()]; import runpy; \
+                           runpy.run_module('pip', run_name='__main__', alter_sys=True)";
     let mut command = worker::command(python);
     command.args(["-c", RUN_PIP]).envs([
         ("PYTHONSAFEPATH", "1"),

@@ -106,7 +106,8 @@ impl Interpreter {
                 python.executable.display()
             ))
             .with_help(
-                "install its libpython3.X.so, name another Python in XLATOOL_PYTHON, or use --device pjrt:cpu",
+                "install its libpython3.X.so, name another Python in XLATOOL_PYTHON, or use \
+                 --device pjrt:cpu",
             )
         };
         let library: Option<PathBuf> = Self::fork(python, &Setup::default())?.call(

@@ -4,7 +4,8 @@ use super::format::{BYTECODE_MAGIC, EXECUTABLE_MAGIC, Format};
 use super::opening;
 use crate::support::error::{Error, Result};
 
-const ACCEPTED: &str = "xlatool reads HLO (text, proto or JSON), StableHLO (text or bytecode) and serialized JAX exports";
+const ACCEPTED: &str = "xlatool reads HLO (text, proto or JSON), StableHLO (text or bytecode) and \
+                        serialized JAX exports";
 
 /// Files that people mistake for modules: where the mark lies, the mark, what they are, and the way
 /// out.

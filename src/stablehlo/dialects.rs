@@ -23,10 +23,11 @@ const COMPILER_DIALECTS: [&str; 7] = [
 ];
 
 /// Lists that are `array<...>` today. MHLO, and StableHLO until early 2024, have `dense<...>`.
-const LISTS: &str = "base_dilations broadcast_dimensions broadcast_sizes dimensions edge_padding_high \
-    edge_padding_low fft_length interior_padding known_expanding_dimensions known_nonexpanding_dimensions \
-    lhs_dilation limit_indices permutation rhs_dilation slice_sizes start_indices strides window_dilations \
-    window_dimensions window_reversal window_strides";
+const LISTS: &str = "base_dilations broadcast_dimensions broadcast_sizes dimensions \
+                     edge_padding_high edge_padding_low fft_length interior_padding \
+                     known_expanding_dimensions known_nonexpanding_dimensions lhs_dilation \
+                     limit_indices permutation rhs_dilation slice_sizes start_indices strides \
+                     window_dilations window_dimensions window_reversal window_strides";
 
 /// Elementwise ops of MHLO that CHLO has and StableHLO has not.
 const MHLO_IN_CHLO: &str = "acos acosh asin asinh atanh cosh erf sinh";
@@ -116,9 +117,10 @@ fn from_mhlo(text: &str, at: usize, token: &str, edits: &mut Edits) -> Option<us
             Some((_, kind)) => kind,
             None => after.group('<')?.split_whitespace().next()?,
         };
-        const SHARED: &str = "channel_handle comparison_direction comparison_type conv dot dot_algorithm \
-            fft_type gather output_operand_alias precision result_accuracy result_accuracy_mode rng_algorithm \
-            rng_distribution scatter token transpose type_extensions";
+        const SHARED: &str = "channel_handle comparison_direction comparison_type conv dot \
+                              dot_algorithm fft_type gather output_operand_alias precision \
+                              result_accuracy result_accuracy_mode rng_algorithm rng_distribution \
+                              scatter token transpose type_extensions";
         if token.starts_with("#mhlo.rng_") {
             let case = after.group('<')?;
             edits.replace(at..after.at, MlirAttr::case(kind, case).to_string());

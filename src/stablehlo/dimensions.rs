@@ -22,8 +22,10 @@ impl SymbolicShapes {
                 "only a JAX export names its dimensions, and {} is not one",
                 source.name()
             );
-            return Err(Error::usage(message)
-                .with_help("export the function with jax.export.symbolic_shape, and write what serialize() gives"));
+            return Err(Error::usage(message).with_help(
+                "export the function with jax.export.symbolic_shape, and write what serialize() \
+                 gives",
+            ));
         }
         let exported = Exported::read(source.bytes())?;
         Ok(Self {

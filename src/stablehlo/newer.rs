@@ -19,9 +19,10 @@ use crate::support::error::{Error, Result};
 /// Goes before the name of an op, and so becomes its dialect.
 const STAND_IN: &str = "newer.";
 
-const LIBRARY_CHLO: &str = "_asin_acos_kernel acos acosh asin asinh atan atanh bessel_i1e conj constant \
-    constant_like cosh digamma erf erf_inv erfc is_inf is_neg_inf is_pos_inf lgamma mulhi next_after polygamma \
-    ragged_dot scan sinh square tan top_k zeta";
+const LIBRARY_CHLO: &str = "_asin_acos_kernel acos acosh asin asinh atan atanh bessel_i1e conj \
+                            constant constant_like cosh digamma erf erf_inv erfc is_inf \
+                            is_neg_inf is_pos_inf lgamma mulhi next_after polygamma ragged_dot \
+                            scan sinh square tan top_k zeta";
 
 /// An op without regions, in generic form or in the syntax of an elementwise op.
 pub struct Written<'t> {

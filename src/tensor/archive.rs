@@ -57,17 +57,27 @@ impl Archive {
         let keys = || self.arrays().map(|(key, _)| key);
         match (key, self.arrays.as_slice()) {
             (None, [(_, only)]) => Ok(only),
-            (None, _) => {
-                Err(Error::input(format!("{} holds {} arrays: {}", self.name, self.arrays.len(), list(keys())))
-                    .with_help(format!(
-                        "name one, as in @{}:NAME; a whole file goes to `--inputs`, or to a single `--expect`",
-                        self.name
-                    )))
-            }
-            (Some(key), _) => self.arrays().find(|(known, _)| *known == key).map(|(_, array)| array).ok_or_else(|| {
-                let help = format!("it holds {}", list(keys()));
-                Error::input(format!("{} has no array `{key}`", self.name)).with_help(help).suggesting(key, keys())
-            }),
+            (None, _) => Err(Error::input(format!(
+                "{} holds {} arrays: {}",
+                self.name,
+                self.arrays.len(),
+                list(keys())
+            ))
+            .with_help(format!(
+                "name one, as in @{}:NAME; a whole file goes to `--inputs`, or to a single \
+                 `--expect`",
+                self.name
+            ))),
+            (Some(key), _) => self
+                .arrays()
+                .find(|(known, _)| *known == key)
+                .map(|(_, array)| array)
+                .ok_or_else(|| {
+                    let help = format!("it holds {}", list(keys()));
+                    Error::input(format!("{} has no array `{key}`", self.name))
+                        .with_help(help)
+                        .suggesting(key, keys())
+                }),
         }
     }
 

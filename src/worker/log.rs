@@ -32,7 +32,10 @@ impl Log {
         };
         Error::new(Fault::Crash, message)
             .with_code("worker::crash")
-            .with_help("-v shows the whole log; `xlatool reduce --crash` shrinks a module that crashes XLA")
+            .with_help(
+                "-v shows the whole log; `xlatool reduce --crash` shrinks a module that crashes \
+                 XLA",
+            )
     }
 }
 
@@ -65,7 +68,8 @@ fn fatal_lines(log: &str) -> String {
 mod tests {
     #[test]
     fn starts_at_the_fatal_line_and_drops_the_stack() {
-        let log = "I0000 1 a.cc:1] hello\nW0000 1 a.cc:2] hm\nF0000 1 b.cc:3] Check failed: x\n*** trace ***\n  @ 0x1 f\n";
+        let log = "I0000 1 a.cc:1] hello\nW0000 1 a.cc:2] hm\nF0000 1 b.cc:3] Check failed: \
+                   x\n*** trace ***\n  @ 0x1 f\n";
         assert_eq!(super::fatal_lines(log), "F0000 1 b.cc:3] Check failed: x");
     }
 }

@@ -161,22 +161,27 @@ fn cure(cause: Cause) -> &'static str {
         Cause::Shape => "pad the argument to one size, or to a few sizes",
         Cause::Dtype => "convert the argument to one type before the call",
         Cause::WeakType => {
-            "start from an array with a stated type, such as jnp.asarray(0.0, jnp.float32), not from a Python number"
+            "start from an array with a stated type, such as jnp.asarray(0.0, jnp.float32), not \
+             from a Python number"
         }
         Cause::Sharding => {
             "place the argument with jax.device_put, in the same way, before every call"
         }
         Cause::Structure => {
-            "keep the same keys, lengths and static fields in every call, and use an array where there is a None"
+            "keep the same keys, lengths and static fields in every call, and use an array where \
+             there is a None"
         }
         Cause::Static => {
-            "pass it as an array if no shape or branch depends on it, and give a static object __eq__ and __hash__"
+            "pass it as an array if no shape or branch depends on it, and give a static object \
+             __eq__ and __hash__"
         }
         Cause::NewFunction => {
-            "define the function and call jax.jit once, outside the loop, and pass what changes as arguments"
+            "define the function and call jax.jit once, outside the loop, and pass what changes as \
+             arguments"
         }
         Cause::Other => {
-            "look for a change in JAX's configuration, the mesh or jit's options, or for a call of jax.clear_caches"
+            "look for a change in JAX's configuration, the mesh or jit's options, or for a call of \
+             jax.clear_caches"
         }
     }
 }

@@ -82,7 +82,8 @@ impl Times {
 /// The computation `top` and all that it calls, a cluster each.
 pub fn dot(module: &Module, top: CompId, times: &Times) -> String {
     let mut out = format!("digraph {} {{\n", quoted(&module.name));
-    out += "  graph [fontname=Helvetica];\n  node [shape=box, style=\"rounded,filled\", fontname=Helvetica, fontsize=10];\n";
+    out += "  graph [fontname=Helvetica];\n  node [shape=box, style=\"rounded,filled\", \
+            fontname=Helvetica, fontsize=10];\n";
     let node =
         |computation: CompId, id: InstrId| format!("n{}_{}", computation.index(), id.index());
     let mut is_drawn = vec![false; module.id_limit()];

@@ -38,7 +38,8 @@ struct Row<'a> {
     source: Option<&'a str>,
 }
 
-pub const CSV_HEADING: &str = "file,computation,name,opcode,shape,operands,operand_shapes,users,flops,bytes,executions,scope,source\n";
+pub const CSV_HEADING: &str = "file,computation,name,opcode,shape,operands,operand_shapes,users,\
+                               flops,bytes,executions,scope,source\n";
 
 /// A row for every instruction of every computation.
 pub fn instruction_rows(file: &str, module: &Module, format: RowFormat) -> Result<Vec<u8>> {

@@ -71,7 +71,9 @@ pub(super) fn donation(module: &Module) -> Option<Finding> {
         ),
         estimated_gain: 1.0,
         saved_bytes,
-        advice: "if the caller no longer needs the old values, pass `donate_argnums` or `donate_argnames` to `jax.jit`".to_owned(),
+        advice: "if the caller no longer needs the old values, pass `donate_argnums` or \
+                 `donate_argnames` to `jax.jit`"
+            .to_owned(),
         changes_nan_spread: false,
     })
 }
@@ -141,10 +143,17 @@ pub(super) fn copies_in_loops(module: &Module, processor: Processor) -> Vec<Find
                 rule: COPY_IN_LOOP.name,
                 module: module.name.clone(),
                 source: origins.of(id, write).source,
-                message: format!("Each step of a loop copies {}, since it needs an array both before and after an update", Size(bytes)),
+                message: format!(
+                    "Each step of a loop copies {}, since it needs an array both before and after \
+                     an update",
+                    Size(bytes)
+                ),
                 estimated_gain: (total + copying) / total,
                 saved_bytes: 0,
-                advice: "choose between the elements, not between the arrays: `x.at[i].set(jnp.where(ok, new, x[i]))`; read what you need of the old array before the update".to_owned(),
+                advice: "choose between the elements, not between the arrays: \
+                         `x.at[i].set(jnp.where(ok, new, x[i]))`; read what you need of the old \
+                         array before the update"
+                    .to_owned(),
                 changes_nan_spread: false,
             });
         }

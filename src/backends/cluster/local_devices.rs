@@ -66,8 +66,8 @@ impl LocalDevices {
             let message = format!(
                 "the program spans {count} devices, and from cuda:{named} on there are {present}"
             );
-            let help = "--simulate times one shard on one card, and --device cpu gives any number; \
-                        --replicas and --partitions override the module";
+            let help = "--simulate times one shard on one card, and --device cpu gives any \
+                        number; --replicas and --partitions override the module";
             return Err(Error::environment(message).with_help(help));
         }
         let skipped = self.node().map_or(0, |node| node.cluster.local_id * count);

@@ -239,7 +239,8 @@ fn refused(cluster: &Cluster, node: usize, cause: &str) -> Error {
     Error::environment(format!("node {node} cannot join at {place}: {cause}"))
         .with_code("cluster::refused")
         .with_help(format!(
-            "give each job a --coordinator port of its own, and all its nodes the same {JOB_KEY_VARIABLE}"
+            "give each job a --coordinator port of its own, and all its nodes the same \
+             {JOB_KEY_VARIABLE}"
         ))
 }
 

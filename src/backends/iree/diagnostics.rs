@@ -31,12 +31,12 @@ pub(super) fn explain(errors: &[String], text: &str, target: Target) -> Error {
     let error = match (op, between("call_target_name = \"", '"')) {
         (_, Some(callee)) => lacks(format!("stablehlo.custom_call, here of `{callee}`")),
         (Some(op), _) => lacks(format!("the op {op}")),
-        _ if is_link_failure(errors) => Error::environment(format!(
-            "IREE cannot link its code for {target}"
-        ))
-        .with_help(
-            "f64 mathematics need the system's linker, `ld`, and libm; -v shows the linker's words",
-        ),
+        _ if is_link_failure(errors) => {
+            Error::environment(format!("IREE cannot link its code for {target}")).with_help(
+                "f64 mathematics need the system's linker, `ld`, and libm; -v shows the linker's \
+                 words",
+            )
+        }
         _ => {
             let written = span
                 .as_ref()

@@ -54,7 +54,8 @@ impl FromStr for Driver {
                 Ok(Self { name, card })
             }
             _ => Err(Error::usage(format!(
-                "IREE has no driver `{}`; use one of {}, the last three with an optional :N for the card",
+                "IREE has no driver `{}`; use one of {}, the last three with an optional :N for \
+                 the card",
                 clip(text, 60),
                 NAMES.join(", ")
             ))),

@@ -21,8 +21,14 @@ pub struct Plugin {
 impl Plugin {
     pub fn load(path: &Path) -> Result<Self> {
         let unusable = |why: &dyn std::fmt::Display| {
-            Error::environment(format!("{} is not a usable PJRT plugin: {why}", path.display()))
-                .with_help("a plugin is a shared library that exports GetPjrtApi; `xlatool setup cpu` installs one")
+            Error::environment(format!(
+                "{} is not a usable PJRT plugin: {why}",
+                path.display()
+            ))
+            .with_help(
+                "a plugin is a shared library that exports GetPjrtApi; `xlatool setup pjrt-cpu` \
+                 installs one",
+            )
         };
         let cause = |error: libloading::Error| match std::error::Error::source(&error) {
             Some(source) => unusable(&source),

@@ -73,9 +73,12 @@ impl FromStr for Target {
             "vulkan" => Ok(Self::Vulkan),
             text if text.starts_with("gfx") => text.parse().map(Self::Amdgpu),
             text if text.starts_with("sm") => text.parse().map(Self::Cuda),
-            text => Err(Error::usage(format!("there is no target `{}`", clip(text, 60))).with_help(
-                "use host, vulkan, an NVIDIA architecture such as sm_90, or an AMDGPU key such as gfx942:sramecc+:xnack-",
-            )),
+            text => Err(
+                Error::usage(format!("there is no target `{}`", clip(text, 60))).with_help(
+                    "use host, vulkan, an NVIDIA architecture such as sm_90, or an AMDGPU key \
+                     such as gfx942:sramecc+:xnack-",
+                ),
+            ),
         }
     }
 }

@@ -33,11 +33,19 @@ impl Card {
 
     /// The exact target of highest priority.
     pub fn target(&self) -> Result<Key> {
-        self.advertised().into_iter().find(|key| !key.processor.is_generic()).ok_or_else(|| {
-            Error::environment(format!("the card is a {}, which this xlatool does not know", self.processor)).with_help(
-                "HSA_OVERRIDE_GFX_VERSION makes ROCm, and xlatool, take it for a processor that it resembles",
-            )
-        })
+        self.advertised()
+            .into_iter()
+            .find(|key| !key.processor.is_generic())
+            .ok_or_else(|| {
+                Error::environment(format!(
+                    "the card is a {}, which this xlatool does not know",
+                    self.processor
+                ))
+                .with_help(
+                    "HSA_OVERRIDE_GFX_VERSION makes ROCm, and xlatool, take it for a processor \
+                     that it resembles",
+                )
+            })
     }
 
     fn describe(&self) -> String {
@@ -127,14 +135,25 @@ pub fn select(cards: &[Card], choice: Option<usize>) -> Result<Key> {
             .join(", ")
     };
     match (cards, choice) {
-        ([], _) => Err(Error::environment("there is no AMD GPU here: the amdgpu driver lists none").with_help(
-            "to compile with no card, name a target: xlatool compile FILE --target gfx942 --emit vmfb -o OUT",
+        ([], _) => Err(Error::environment(
+            "there is no AMD GPU here: the amdgpu driver lists none",
+        )
+        .with_help(
+            "to compile with no card, name a target: xlatool compile FILE --target gfx942 --emit \
+             vmfb -o OUT",
         )),
         (_, Some(choice)) => match cards.get(choice) {
             Some(card) => card.target(),
-            None => Err(Error::environment(format!("there is no AMD card {choice}: {}", listed()))),
+            None => Err(Error::environment(format!(
+                "there is no AMD card {choice}: {}",
+                listed()
+            ))),
         },
-        ([first, others @ ..], None) if others.iter().all(|other| other.describe() == first.describe()) => {
+        ([first, others @ ..], None)
+            if others
+                .iter()
+                .all(|other| other.describe() == first.describe()) =>
+        {
             first.target()
         }
         _ => Err(Error::usage(format!("the AMD cards differ: {}", listed()))

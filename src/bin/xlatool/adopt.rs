@@ -49,7 +49,8 @@ impl Adopt {
         }
         if survey.kernels.is_empty() {
             terminal::note(
-                "note: the import registered no kernel; those that the library registers later get a trampoline then",
+                "note: the import registered no kernel; those that the library registers later \
+                 get a trampoline then",
             );
         }
         terminal::note(format!(

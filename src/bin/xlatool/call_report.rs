@@ -140,7 +140,8 @@ impl<'e> Entry<'e> {
         let problem = match call.api_version == to.number() {
             true if call.dropped => format!("`{target}` is gone from jaxlib"),
             true => format!(
-                "`{target}`, or its entry in the manifest, has changed since its trampoline was written"
+                "`{target}`, or its entry in the manifest, has changed since its trampoline was \
+                 written"
             ),
             false => format!(
                 "`{target}` is at {}, not {}",

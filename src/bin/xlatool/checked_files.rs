@@ -45,7 +45,8 @@ impl CheckedFiles {
                     path.display()
                 );
                 return Err(Error::input(message).with_help(
-                    "a folder is searched for modules, protos, exports and SavedModels, and for Python, Cython, C, C++ and CUDA",
+                    "a folder is searched for modules, protos, exports and SavedModels, and for \
+                     Python, Cython, C, C++ and CUDA",
                 ));
             }
         }

@@ -243,7 +243,8 @@ fn describe(comparison: &Comparison) -> String {
         Verdict::NoDifference => "No difference in time shows",
     };
     let mut text = format!(
-        "old: {}\nnew: {}\n\n{costs}\nThe results {agreement}. {verdict}: it takes {low:.2} to {high:.2} times as long, over {} rounds.\n",
+        "old: {}\nnew: {}\n\n{costs}\nThe results {agreement}. {verdict}: it takes {low:.2} to \
+         {high:.2} times as long, over {} rounds.\n",
         side(old),
         side(new),
         time.rounds

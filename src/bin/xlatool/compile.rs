@@ -260,7 +260,8 @@ impl Compile {
         let objects = iree::code_objects(vmfb);
         if objects.is_empty() {
             return Err(Error::input(
-                "the module has no AMD kernel: it computes nothing, or was compiled for another target",
+                "the module has no AMD kernel: it computes nothing, or was compiled for another \
+                 target",
             ));
         }
         let names: Vec<String> = objects

@@ -245,7 +245,8 @@ fn collectives(module: &Module, source: &Source) -> Vec<CollectiveInstruction> {
     meshes.extend(texts.flat_map(inspect::meshes_in_text));
     if module.header.num_partitions > 1 && !module.header.is_scheduled {
         terminal::note(
-            "note: the partitioner may add more; --target CARD lists them too, as does the module that `xlatool compile --emit optimized-hlo` gives",
+            "note: the partitioner may add more; --target CARD lists them too, as does the module \
+             that `xlatool compile --emit optimized-hlo` gives",
         );
     }
     let propagated = dumped.and_then(|dumped| read(&dumped.propagated()?));

@@ -91,7 +91,8 @@ impl Memory {
         let budget = Size(found.budget_bytes);
         let answer = match &found.refusal {
             Some(refusal) => format!(
-                "The largest {name} is {largest}. It fits into {budget}, but the next size is refused: {}\n\n",
+                "The largest {name} is {largest}. It fits into {budget}, but the next size is \
+                 refused: {}\n\n",
                 printable(refusal)
             ),
             None => format!("The largest size of {name} that fits into {budget} is {largest}.\n\n"),
@@ -222,7 +223,8 @@ impl Memory {
         const MOST_ADVISED: usize = 3;
         if let arguments @ [_, ..] = &usage.donatable[..] {
             text += &format!(
-                "\nDonating {} could save up to {}, since results have the same shapes (jit's donate_argnums):\n{}",
+                "\nDonating {} could save up to {}, since results have the same shapes (jit's \
+                 donate_argnums):\n{}",
                 count(arguments.len(), "argument"),
                 total(arguments),
                 buffer_table(arguments, MOST_ADVISED)

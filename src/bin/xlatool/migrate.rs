@@ -226,9 +226,10 @@ impl Migrate {
 
     fn pointing_to_port(&self, error: Error) -> Error {
         match Project::read(&self.paths, &self.files.filter()) {
-            Ok(project) if !project.is_empty() => {
-                error.with_help("`xlatool port` rewrites a library's source, and --check lists what it would change")
-            }
+            Ok(project) if !project.is_empty() => error.with_help(
+                "`xlatool port` rewrites a library's source, and --check lists what it would \
+                 change",
+            ),
             _ => error,
         }
     }
@@ -314,7 +315,8 @@ impl Migrate {
         match folder {
             Some((folder, place)) => trampolines::describe(folder, place, targets),
             None if is_needed && !self.diff => terminal::note(
-                "outside `xlatool run`, these calls need the trampolines that --trampolines DIR writes",
+                "outside `xlatool run`, these calls need the trampolines that --trampolines DIR \
+                 writes",
             ),
             None => {}
         }

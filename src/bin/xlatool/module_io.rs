@@ -102,7 +102,8 @@ impl Editable {
 
     /// For an output that is in another form, or leaves something out.
     pub fn protect(&self) -> Result<()> {
-        let help = "the output does not hold all that the input does, in the same form; write it somewhere else";
+        let help = "the output does not hold all that the input does, in the same form; write it \
+                    somewhere else";
         let outcome = self.file.as_deref().map_or(Ok(()), inputs::protect);
         outcome.map_err(|error| error.with_help(help))
     }

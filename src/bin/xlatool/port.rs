@@ -68,10 +68,9 @@ impl Port {
         terminal::note(match (port.changed_files(), is_written, self.write) {
             (0, ..) => "no file needs an edit that the port can make".to_owned(),
             (_, true, _) => format!("changed {files}"),
-            (_, _, true) => {
-                "no file was changed: `--diff` prints the edits, to apply and finish by hand"
-                    .to_owned()
-            }
+            (_, _, true) => "no file was changed: `--diff` prints the edits, to apply and finish \
+                             by hand"
+                .to_owned(),
             _ => format!("the port changes {files}: apply the diff, or use --write"),
         });
         if !leftovers.is_empty() {
@@ -107,14 +106,15 @@ fn report_tests(port: &port::Port) -> bool {
     let [called, others] = port.targets().map(Vec::from_iter);
     let Some(version) = &port.after.recording.jax_version else {
         terminal::note(
-            "nothing was checked: the tests imported no JAX that xlatool could watch. \
-             They must keep PYTHONPATH, and start Python without -I or -E",
+            "nothing was checked: the tests imported no JAX that xlatool could watch. They must \
+             keep PYTHONPATH, and start Python without -I or -E",
         );
         return false;
     };
     if called.is_empty() {
         terminal::note(
-            "nothing was checked: the tests compiled no typed call of a kernel that this source registers",
+            "nothing was checked: the tests compiled no typed call of a kernel that this source \
+             registers",
         );
         return false;
     }

@@ -129,7 +129,8 @@ impl Reduce {
             (None, []) => Ok(Bug::Crash),
             (None, [Reference::Device(_), reference]) => Ok(Bug::Mismatch(reference, tolerance)),
             _ => Err(Error::usage(
-                "--mismatch takes two devices, such as cuda:0,cpu, or a device and a reference, such as cpu,unoptimized",
+                "--mismatch takes two devices, such as cuda:0,cpu, or a device and a reference, \
+                 such as cpu,unoptimized",
             )),
         }
     }

@@ -106,6 +106,9 @@ fn check_fits(shapes: &[Option<Vec<i64>>], parameters: &[Type]) -> Result<()> {
 }
 
 fn no_effect(name: &str) -> Error {
-    Error::usage(format!("--shape has no effect: it applies to StableHLO's symbolic shapes, and there are none in {name}"))
-        .with_help("leave it out, or export the function with jax.export.symbolic_shape")
+    Error::usage(format!(
+        "--shape has no effect: it applies to StableHLO's symbolic shapes, and there are none in \
+         {name}"
+    ))
+    .with_help("leave it out, or export the function with jax.export.symbolic_shape")
 }

@@ -222,7 +222,8 @@ fn describe_rewrite(kept: &Kept) -> String {
         );
     }
     if kept.changes_nan_spread {
-        text += "    A NaN or an infinity may reach other elements than before; --keep-nans leaves this out.\n";
+        text += "    A NaN or an infinity may reach other elements than before; --keep-nans \
+                 leaves this out.\n";
     }
     text
 }

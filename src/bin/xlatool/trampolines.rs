@@ -88,7 +88,8 @@ pub fn check_libraries(kernels: &Kernels, used: &[(&str, Platform)]) -> Result<(
 pub fn describe(folder: &Folder<'_>, place: &Path, targets: usize) {
     for name in folder.left_out() {
         terminal::note(format!(
-            "warning: `{name}` is CUDA source, which only `xlatool run` launches; it has no GPU trampoline"
+            "warning: `{name}` is CUDA source, which only `xlatool run` launches; it has no GPU \
+             trampoline"
         ));
     }
     let place = place.display();

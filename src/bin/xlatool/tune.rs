@@ -112,7 +112,8 @@ fn describe(tuning: &Tuning, flags: &[XlaFlag]) -> String {
     let words: Vec<String> = flags.iter().map(|flag| format!("--{flag}")).collect();
     let options = tune::compiler_options(flags);
     format!(
-        "{tried}\n{:.2} times as fast ({low:.2} to {high:.2}{caveat}): {} in place of {}.\n{peak}\nXLA_FLAGS={}\njax.jit(f, compiler_options={})\n",
+        "{tried}\n{:.2} times as fast ({low:.2} to {high:.2}{caveat}): {} in place of \
+         {}.\n{peak}\nXLA_FLAGS={}\njax.jit(f, compiler_options={})\n",
         tuning.speedup,
         show_ms(tuning.tuned_ms),
         show_ms(tuning.baseline_ms),

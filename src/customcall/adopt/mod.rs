@@ -73,7 +73,8 @@ impl ImportReport {
         }
         let answer = scratch.path().join("answer.json");
         let python = crate::python::command();
-        let start = "import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module('xlatool_survey', run_name='__main__')";
+        let start = "import runpy, sys; sys.path.append(sys.argv.pop(1)); \
+                     runpy.run_module('xlatool_survey', run_name='__main__')";
         worker::stage(format!("importing {}", modules.join(", ")));
         let mut survey = worker::command(&python);
         survey
@@ -88,7 +89,8 @@ impl ImportReport {
         let outcome =
             outcome.and_then(|json| serde_json::from_slice::<Result<Self, String>>(&json).ok());
         let help = format!(
-            "{} needs JAX, the library and all that it imports; XLATOOL_PYTHON names another Python",
+            "{} needs JAX, the library and all that it imports; XLATOOL_PYTHON names another \
+             Python",
             python.display()
         );
         match outcome {

@@ -138,7 +138,8 @@ fn convert(given: &Given, parameter: &str) -> Option<u64> {
 #[test]
 fn arguments_take_the_types_that_the_ptx_declares() {
     use super::expression::Array;
-    let ptx = "// .entry no()\n.visible .entry k(\n.param .u64 .ptr .align 1 k_0, // x\n.param .f32 k_1,\n.param .u32 k_2\n)\n{ ret; }";
+    let ptx = "// .entry no()\n.visible .entry k(\n.param .u64 .ptr .align 1 k_0, // x\n.param \
+               .f32 k_1,\n.param .u32 k_2\n)\n{ ret; }";
     let [(name, parameters)] = &super::ptx::entries(ptx)[..] else {
         panic!("one entry")
     };

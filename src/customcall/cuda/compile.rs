@@ -198,7 +198,8 @@ fn compile_errors_point_into_the_source() {
     let path = folder.path().join("k.cu");
     std::fs::write(&path, "__global__ void k(float* x) {\n  x[0] = y;\n}\n").unwrap();
     let log = format!(
-        "{}(2): error: identifier \"y\" is undefined\n    x[0] = y;\n           ^\n\n1 error detected",
+        "{}(2): error: identifier \"y\" is undefined\n    x[0] = y;\n           ^\n\n1 error \
+         detected",
         path.display()
     );
     let error = explain(&log, &path, "k");

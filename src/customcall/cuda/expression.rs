@@ -8,8 +8,9 @@ use crate::support::error::{Error, Result};
 
 /// Also bounds how deep an expression can be.
 const LONGEST: usize = 500;
-const GRAMMAR: &str = "an expression has integers, integer attributes, inN.size, inN.rank, inN.bytes and inN.shape[D] \
-    (outN for results), + - * / %, cdiv(a, b), min(a, b) and max(a, b)";
+const GRAMMAR: &str = "an expression has integers, integer attributes, inN.size, inN.rank, \
+                       inN.bytes and inN.shape[D] (outN for results), + - * / %, cdiv(a, b), \
+                       min(a, b) and max(a, b)";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expression {

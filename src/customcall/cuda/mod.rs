@@ -101,12 +101,15 @@ impl Launcher {
         if grid.contains(&0) {
             return Ok(());
         }
-        timing::measure(&self.target, &stream, || stream.launch(function, grid, block, shared_bytes, &mut values))
-            .map_err(|error| {
-                error.context(format!(
-                    "cannot launch a grid of {grid:?} blocks of {block:?} threads with {shared_bytes} shared bytes"
-                ))
-            })
+        timing::measure(&self.target, &stream, || {
+            stream.launch(function, grid, block, shared_bytes, &mut values)
+        })
+        .map_err(|error| {
+            error.context(format!(
+                "cannot launch a grid of {grid:?} blocks of {block:?} threads with {shared_bytes} \
+                 shared bytes"
+            ))
+        })
     }
 
     fn function(&self, stream: &driver::Stream) -> Result<(driver::Function, &Image)> {

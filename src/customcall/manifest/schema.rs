@@ -135,7 +135,8 @@ impl TargetFields {
     pub fn check(self, name: &str, folder: &Path) -> Checked<CallTarget> {
         let api_version = match self.api_version.as_ref().map(word) {
             Some(text) if parse_version(&text).is_none() => {
-                let help = "the versions are 1 (original), 2 (status-returning), 3 (unified) and 4 (typed-ffi)";
+                let help = "the versions are 1 (original), 2 (status-returning), 3 (unified) and \
+                            4 (typed-ffi)";
                 return fault("api_version", format!("unknown API version `{text}`"), help);
             }
             text => text.and_then(|text| parse_version(&text)),
@@ -224,7 +225,8 @@ impl Location {
         };
         if let Some(stray) = self.keys().find(|key| !allowed.contains(key)) {
             let help = format!(
-                "a kernel comes from one of `library`, `python`, `cuda` and `ptx`; this one takes {}",
+                "a kernel comes from one of `library`, `python`, `cuda` and `ptx`; this one takes \
+                 {}",
                 allowed.join(", ")
             );
             return fault(

@@ -122,8 +122,10 @@ impl Port {
                     "{} is not what the port started from, so no file was changed",
                     new.path.display()
                 );
-                return Err(Error::input(message)
-                    .with_help("run port again. If --exclude or .gitignore hides a file of that name, move it away first"));
+                return Err(Error::input(message).with_help(
+                    "run port again. If --exclude or .gitignore hides a file of that name, move \
+                     it away first",
+                ));
             }
             inputs::allow_replacing(&new.path);
             replacements.prepare(&new.path, new.stored_text().as_bytes())?;

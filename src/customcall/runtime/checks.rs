@@ -68,7 +68,8 @@ pub fn run(name: &str, frame: &Frame<'_>) -> Result<()> {
         other => other.to_string(),
     };
     Err(Error::input(format!(
-        "{name} failed: {} of {} elements of {} differ{how}; the first, at {:?}, is {} and should be {}",
+        "{name} failed: {} of {} elements of {} differ{how}; the first, at {:?}, is {} and should \
+         be {}",
         mismatches.count() + 1,
         actual.count(),
         actual.ty(),

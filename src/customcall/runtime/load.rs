@@ -169,7 +169,8 @@ impl Kernels {
                 let answer = python::find(&[request], platform)?
                     .pop()
                     .unwrap_or(Ok(None));
-                let help = "check `python`, `path` and `capsule`, and that XLATOOL_PYTHON is the Python that the module was built for";
+                let help = "check `python`, `path` and `capsule`, and that XLATOOL_PYTHON is the \
+                            Python that the module was built for";
                 let blame = |why| {
                     self.manifest.blame_target(
                         Error::input(why).with_help(help),
@@ -199,7 +200,8 @@ impl Kernels {
             .map(|module| json!({"module": module, "key": symbol}))
             .collect();
         for answer in python::find(&requests, platform)? {
-            let help = "--load py:MODULE takes a module with `registrations()`, in the Python of XLATOOL_PYTHON or the PATH";
+            let help = "--load py:MODULE takes a module with `registrations()`, in the Python of \
+                        XLATOOL_PYTHON or the PATH";
             if let Some(function) = answer.map_err(|why| Error::input(why).with_help(help))? {
                 return Ok(function);
             }

@@ -277,14 +277,17 @@ impl Kernels {
             }
             (Some(name), _) => format!("the manifest has `{name}`: is one of the two misspelled?"),
             (_, true) => {
-                format!("JAX lowered this program for a {other}: run it on one, or dump it again on this device")
+                format!(
+                    "JAX lowered this program for a {other}: run it on one, or dump it again on \
+                     this device"
+                )
             }
-            _ if !self.libraries.is_empty() => {
-                "no --load library exports that name: declare the kernel extern \"C\", or name its symbol in a manifest"
-                    .to_owned()
-            }
-            _ => "name its kernel with --load LIBRARY, --load py:MODULE or --manifest FILE; \
-                  if the plugin implements it, mark it `builtin: true` in a manifest"
+            _ if !self.libraries.is_empty() => "no --load library exports that name: declare the \
+                                                kernel extern \"C\", or name its symbol in a \
+                                                manifest"
+                .to_owned(),
+            _ => "name its kernel with --load LIBRARY, --load py:MODULE or --manifest FILE; if \
+                  the plugin implements it, mark it `builtin: true` in a manifest"
                 .to_owned(),
         };
         Error::input(format!(
@@ -360,8 +363,8 @@ fn refuse_other_device(call: &Call, platform: Platform) -> Result<()> {
         "only the compiler of {device} implements `{target}`"
     ))
     .with_help(format!(
-        "`xlatool opt --passes stub-custom-calls={target}` makes its results up; \
-             if your plugin implements it, mark it `builtin: true` in a manifest"
+        "`xlatool opt --passes stub-custom-calls={target}` makes its results up; if your plugin \
+         implements it, mark it `builtin: true` in a manifest"
     ));
     Err(call.label(error, "called here"))
 }

@@ -99,12 +99,13 @@ impl Needs {
         let help = match target.ends_with("effect") {
             true => "--skip-callbacks runs past those that return nothing, such as jax.debug.print",
             false => {
-                "a check such as equinox.error_if calls back only when it fails, so try real inputs; \
-                 otherwise remove pure_callback or io_callback, and dump the program again"
+                "a check such as equinox.error_if calls back only when it fails, so try real \
+                 inputs; otherwise remove pure_callback or io_callback, and dump the program again"
             }
         };
         let error = Error::input(format!(
-            "the run reached a Python callback{place}, and the process that held its function is gone"
+            "the run reached a Python callback{place}, and the process that held its function is \
+             gone"
         ));
         Some(
             error

@@ -339,11 +339,18 @@ fn version(value: Piece<'_>) -> Result<ApiVersion> {
     let spells = |version: &ApiVersion| {
         word.parse() == Ok(version.number()) || word.trim_end_matches('>').ends_with(version.name())
     };
-    VERSIONS.into_iter().chain([ApiVersion::Unspecified]).find(spells).ok_or_else(|| {
-        Error::input(format!("unknown API version `{word}`"))
-            .with_label(value.span(), "here")
-            .with_help("the versions are 1 (original), 2 (status-returning), 3 (unified) and 4 (typed FFI)")
-    })
+    VERSIONS
+        .into_iter()
+        .chain([ApiVersion::Unspecified])
+        .find(spells)
+        .ok_or_else(|| {
+            Error::input(format!("unknown API version `{word}`"))
+                .with_label(value.span(), "here")
+                .with_help(
+                    "the versions are 1 (original), 2 (status-returning), 3 (unified) and 4 \
+                     (typed FFI)",
+                )
+        })
 }
 
 fn alias(item: Piece<'_>) -> Result<OperandAlias> {

@@ -216,7 +216,8 @@ impl Use<'_> {
         let target = self.target().unwrap_or(full);
         let (rule, target, message, advice) = match self.name.role {
             _ if self.is_legacy_registration() => {
-                let advice = "register a typed handler with jax.ffi.register_ffi_target, without api_version=0";
+                let advice = "register a typed handler with jax.ffi.register_ffi_target, without \
+                              api_version=0";
                 (
                     Rule::Registration,
                     target,

@@ -54,8 +54,9 @@ const FFI: &str = "jax.ffi";
 const OLD_FFI: &str = "jax.extend.ffi jax._src.extend.ffi";
 const MLIR: &str = "jax.interpreters.mlir";
 const HELPERS: &str = "jaxlib.hlo_helpers jaxlib.mhlo_helpers";
-const DIALECTS: &str = "jaxlib.mlir.dialects.stablehlo jaxlib.mlir.dialects.mhlo jax._src.lib.mlir.dialects.hlo \
-    jax._src.lib.mlir.dialects.mhlo jax.extend.mlir.dialects.stablehlo jax.interpreters.mlir.hlo";
+const DIALECTS: &str = "jaxlib.mlir.dialects.stablehlo jaxlib.mlir.dialects.mhlo \
+                        jax._src.lib.mlir.dialects.hlo jax._src.lib.mlir.dialects.mhlo \
+                        jax.extend.mlir.dialects.stablehlo jax.interpreters.mlir.hlo";
 const AVALS: &str = "jax.core jax.abstract_arrays jax._src.core";
 const REGISTER: Fix = Fix::Renamed("jax.ffi.register_ffi_target");
 const BUILDER: Fix = Fix::ByHand(
@@ -63,7 +64,8 @@ const BUILDER: Fix = Fix::ByHand(
      mlir.register_lowering(primitive, mlir.lower_fun(function))",
 );
 const PRIVATE: Fix = Fix::ByHand("it has no public successor, so write out what it did");
-const TENSOR_TYPE: &str = "{jax.interpreters.mlir.ir}.RankedTensorType.get($0, {jax.interpreters.mlir.dtype_to_ir_type}({numpy.dtype}($1)))";
+const TENSOR_TYPE: &str = "{jax.interpreters.mlir.ir}.RankedTensorType.get($0, \
+                           {jax.interpreters.mlir.dtype_to_ir_type}({numpy.dtype}($1)))";
 
 /// Modules, their names, and what holds for each name in each module.
 #[rustfmt::skip]

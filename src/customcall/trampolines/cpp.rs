@@ -34,7 +34,8 @@ pub fn trampolines(listing: &Listing) -> String {
                                 + &legacy_entry(&trampoline, &call, version, platform)
                         }
                         None if version == TYPED => format!(
-                            "\nabi::Error* {trampoline}(abi::CallFrame* frame) {{ return FromTyped({kernel}, frame); }}\n"
+                            "\nabi::Error* {trampoline}(abi::CallFrame* frame) {{ return \
+                             FromTyped({kernel}, frame); }}\n"
                         ),
                         None => relay(&trampoline, &kernel, version, platform),
                     };

@@ -89,7 +89,8 @@ pub fn native_handler(folder: &Folder<'_>, name: &str, platform: Platform) -> Re
     let hint = match target.descriptor {
         Some(_) => "",
         None => {
-            "  // attributes.get<std::string_view>(\"opaque\") is the descriptor, if the call has one.\n"
+            "  // attributes.get<std::string_view>(\"opaque\") is the descriptor, if the call has \
+             one.\n"
         }
     };
     Ok(format!(

@@ -12,10 +12,11 @@ const REGISTER: &str = include_str!("../python/register.py");
 const CALLS: &str = include_str!("../python/jax_calls.py");
 
 /// Python's keywords, and the names that `jax_calls.py` uses itself.
-const TAKEN: &str = "False None True and as assert async await break class continue def del elif else except finally \
-    for from global if import in is lambda nonlocal not or pass raise return try while with yield \
-    Any Mapping Sequence TypeError annotations bool bytes dataclass dict enumerate field getattr int isinstance jax \
-    len list np range reversed str any functools hasattr hash map type";
+const TAKEN: &str = "False None True and as assert async await break class continue def del elif \
+                     else except finally for from global if import in is lambda nonlocal not or \
+                     pass raise return try while with yield Any Mapping Sequence TypeError \
+                     annotations bool bytes dataclass dict enumerate field getattr int isinstance \
+                     jax len list np range reversed str any functools hasattr hash map type";
 
 pub fn register(listing: &Listing) -> String {
     let optional = |text: &Option<String>| text.as_deref().map_or("None".to_owned(), string);

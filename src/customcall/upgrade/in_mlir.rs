@@ -236,8 +236,8 @@ impl Writer<'_> {
                 lengths,
             } => {
                 let statement = format!(
-                    "{} = \"stablehlo.fft\"({}) {{fft_length = array<i64: {}>, \
-                     fft_type = #stablehlo<fft_type {}>}} : ({}) -> {}",
+                    "{} = \"stablehlo.fft\"({}) {{fft_length = array<i64: {}>, fft_type = \
+                     #stablehlo<fft_type {}>}} : ({}) -> {}",
                     self.stem,
                     self.operands[operand],
                     Joined(&lengths, ", "),
@@ -300,7 +300,8 @@ impl Writer<'_> {
         self.lines.extend([
             format!("{name}_zero = stablehlo.constant dense<{zero}> : {scalar}"),
             format!(
-                "{name} = stablehlo.dynamic_broadcast_in_dim {name}_zero, {}, dims = [] : ({scalar}, {}) -> {of_type}",
+                "{name} = stablehlo.dynamic_broadcast_in_dim {name}_zero, {}, dims = [] : \
+                 ({scalar}, {}) -> {of_type}",
                 self.operands[shape], self.written.operand_types[shape].text
             ),
         ]);
@@ -330,8 +331,8 @@ impl Writer<'_> {
                 String::new()
             };
             format!(
-                "#stablehlo.output_operand_alias<output_tuple_indices = [{path}], \
-                 operand_index = {operand}, operand_tuple_indices = []>"
+                "#stablehlo.output_operand_alias<output_tuple_indices = [{path}], operand_index = \
+                 {operand}, operand_tuple_indices = []>"
             )
         };
         let aliases = rules::kept_aliases(self.signature, &operands, results);

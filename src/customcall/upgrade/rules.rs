@@ -112,8 +112,8 @@ impl OldCall<'_> {
         successor.ok_or_else(|| {
             let kernel = record::kernel_name(self.call);
             let error = Error::input(format!(
-                "`{kernel}` cannot be upgraded: it is not called as jaxlib called it, \
-                 with constant flags and static lengths"
+                "`{kernel}` cannot be upgraded: it is not called as jaxlib called it, with \
+                 constant flags and static lengths"
             ))
             .with_help(format!(
                 "name the old kernel in a manifest, and leave the call to it with --skip {kernel}"

@@ -119,7 +119,8 @@ impl Bisector<'_> {
             None => {
                 let kept: String = passes.kept.iter().map(|name| name.clone() + ", ").collect();
                 let help = format!(
-                    "{kept}code generation or the runtime may be the cause: try --over flags or --over releases"
+                    "{kept}code generation or the runtime may be the cause: try --over flags or \
+                     --over releases"
                 );
                 self.no_culprit(holds, "whichever passes are left out", &help)
             }
@@ -296,7 +297,8 @@ impl Bisector<'_> {
             let (candidate, detail) = (&step.candidate, &step.finding.detail);
             format!("{candidate}, the check cannot be made: {detail}")
         });
-        let help = "for a module that does not compile or run, use --crash; for one that hangs, --crash with --timeout";
+        let help = "for a module that does not compile or run, use --crash; for one that hangs, \
+                    --crash with --timeout";
         Bisection::unknown(&why.unwrap_or_default(), help)
     }
 }

@@ -7,9 +7,9 @@ use crate::support::error::{Error, Result};
 use crate::support::settings;
 
 /// Those that xlatool can drive. The user's pip is asked only for later ones.
-const KNOWN: &str = "0.4.30 0.4.31 0.4.33 0.4.34 0.4.35 0.4.36 0.4.38 0.5.0 0.5.1 0.5.3 0.6.0 0.6.1 0.6.2 \
-    0.7.0 0.7.1 0.7.2 0.8.0 0.8.1 0.8.2 0.8.3 0.9.0 0.9.0.1 0.9.1 0.9.2 0.10.0 0.10.1 0.10.2 \
-    0.11.0 0.11.1 0.11.2 0.12.0 0.12.0.1 0.12.1 0.12.2";
+const KNOWN: &str = "0.4.30 0.4.31 0.4.33 0.4.34 0.4.35 0.4.36 0.4.38 0.5.0 0.5.1 0.5.3 0.6.0 \
+                     0.6.1 0.6.2 0.7.0 0.7.1 0.7.2 0.8.0 0.8.1 0.8.2 0.8.3 0.9.0 0.9.0.1 0.9.1 \
+                     0.9.2 0.10.0 0.10.1 0.10.2 0.11.0 0.11.1 0.11.2 0.12.0 0.12.0.1 0.12.1 0.12.2";
 
 fn numbers(release: &str) -> Option<Vec<u32>> {
     release.split('.').map(|part| part.parse().ok()).collect()

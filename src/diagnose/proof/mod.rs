@@ -96,7 +96,8 @@ pub fn conclude(findings: &[Finding]) -> Result<()> {
     ));
     if verdicts().any(|verdict| matches!(verdict, Verdict::NotRun(_))) {
         return Err(error.with_help(
-            "name a kernel with --load or --manifest and its operands with --input, or --skip it and migrate it without --verify",
+            "name a kernel with --load or --manifest and its operands with --input, or --skip it \
+             and migrate it without --verify",
         ));
     }
     Err(error)

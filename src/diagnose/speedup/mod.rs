@@ -42,7 +42,10 @@ pub fn speedup(trial: &Trial<'_>, options: &SpeedupOptions<'_>) -> Result<Speedu
     let start = Instant::now();
     let rewriter = match Rewriter::new(trial.program, &trial.device, options.keeps_nans) {
         Err(error) if error.code() == Some("rewrite::optimized") => {
-            return Err(error.with_help("give the module from before the optimizations, or search flags with `xlatool tune`"));
+            return Err(error.with_help(
+                "give the module from before the optimizations, or search flags with `xlatool \
+                 tune`",
+            ));
         }
         other => other?,
     };
@@ -218,8 +221,13 @@ fn confirming_rounds(gain: f64) -> usize {
 pub fn in_form_of(given: &Source, program: &Source) -> Result<Vec<u8>> {
     if formats::is_export(given) {
         let fixed = |_| {
-            Error::input("an export with symbolic shapes or several platforms cannot hold a program that was measured for one case")
-                .with_help("export the function with static shapes for one platform, or capture the script")
+            Error::input(
+                "an export with symbolic shapes or several platforms cannot hold a program that \
+                 was measured for one case",
+            )
+            .with_help(
+                "export the function with static shapes for one platform, or capture the script",
+            )
         };
         let module = |part: &formats::container::Part| {
             stablehlo::bytecode(if part.name.is_none() {

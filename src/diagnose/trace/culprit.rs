@@ -358,7 +358,8 @@ impl Evaluated<'_> {
             .push(format!("it overflows {element}, which ends at {largest}"));
         account.advice = match opcode {
             Exp | Exp2 | Expm1 => Some(
-                "subtract the maximum first, as `jax.nn.softmax` and `logsumexp` do, or clip the operand"
+                "subtract the maximum first, as `jax.nn.softmax` and `logsumexp` do, or clip the \
+                 operand"
                     .to_owned(),
             ),
             _ if format.exponent_bits() < 8 => {

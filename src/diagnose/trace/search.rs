@@ -576,7 +576,16 @@ impl<'a> Search<'a> {
                         .filter(|(_, shape)| self.symptom.can_show_in(shape));
                     match shown.zip(all).find(|&(_, is_wrong)| is_wrong) {
                         Some(((earlier, _), _)) => (leaf, wrong_after) = (earlier, right_after),
-                        None => return self.blame(node, &None, Some(format!("from its iteration {right_after} on, though no single iteration shows it"))),
+                        None => {
+                            return self.blame(
+                                node,
+                                &None,
+                                Some(format!(
+                                    "from its iteration {right_after} on, though no single \
+                                     iteration shows it"
+                                )),
+                            );
+                        }
                     }
                 }
                 cause => return Ok(cause),

@@ -105,7 +105,8 @@ impl Probes {
                 // A loop that waits for convergence has no results to keep.
                 Err(error) if error.code() == Some(worker::TIMEOUT) => {
                     worker::note(format!(
-                        "note: with {variation} the program itself does not end, so no candidate is run on that"
+                        "note: with {variation} the program itself does not end, so no candidate \
+                         is run on that"
                     ));
                     continue;
                 }

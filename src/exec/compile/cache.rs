@@ -55,7 +55,8 @@ impl Key {
         let whole_arrays: Vec<_> = ports.map(|port| &port.whole_sharding).collect();
         let version = env!("CARGO_PKG_VERSION");
         let rest = format!(
-            "{version} {own_build:?} {cores:?} {options:?} {whole_arrays:?} {machine:?} {environment:?}"
+            "{version} {own_build:?} {cores:?} {options:?} {whole_arrays:?} {machine:?} \
+             {environment:?}"
         );
         Self(
             blake3::Hasher::new()

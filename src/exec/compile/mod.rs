@@ -280,7 +280,8 @@ impl<'a> Session<'a> {
             ENTRY main {
               x = f32[1,4,4,8] iota(), iota_dimension=1
               w = f32[3,3,8,8] iota(), iota_dimension=2
-              ROOT y = f32[1,2,2,8] convolution(x, w), window={size=3x3}, dim_labels=b01f_01io->b01f
+              ROOT y = f32[1,2,2,8] convolution(x, w), window={size=3x3}, \
+                                   dim_labels=b01f_01io->b01f
             }";
         if !self.backend.describe().is_gpu || !flags::records_convolutions(flags) {
             return Ok(());

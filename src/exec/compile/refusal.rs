@@ -31,9 +31,10 @@ pub(super) fn explain(
     }
     let error = pointed(message, &job.code, source).unwrap_or_else(|| Error::input(message));
     let error = match SIGNS_OF_AGE.iter().any(|sign| message.contains(sign)) {
-        true => {
-            error.with_help("if the spelling is right, the program is newer than this compiler; --device and --plugin choose another")
-        }
+        true => error.with_help(
+            "if the spelling is right, the program is newer than this compiler; --device and \
+             --plugin choose another",
+        ),
         false => error,
     };
     error

@@ -52,9 +52,14 @@ pub(in crate::exec) fn warnings_in(log: &str, program: &Program) -> Vec<String> 
             format!("{}: ", lines.join(" or "))
         };
         printable(&format!(
-            "warning: {place}involuntary full rematerialization: XLA cannot reshard {} from {} to {} \
-             directly, so it gathers all of it on every device; constrain it to a sharding between the two",
-            if warning.op_name.is_empty() { warning.shape } else { warning.op_name },
+            "warning: {place}involuntary full rematerialization: XLA cannot reshard {} from {} to \
+             {} directly, so it gathers all of it on every device; constrain it to a sharding \
+             between the two",
+            if warning.op_name.is_empty() {
+                warning.shape
+            } else {
+                warning.op_name
+            },
             named(warning.from),
             named(warning.to)
         ))

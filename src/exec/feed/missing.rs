@@ -36,9 +36,10 @@ pub(super) fn check_capture(inputs: &Inputs, program: &Program, missing: &[&Port
         worker::note(format!("note: {message}; they are generated"));
         return Ok(());
     }
-    Err(Error::input(message)
-        .with_code("feed::missing")
-        .with_help("capture it again with its arrays, give them with --inputs, or generate them with --fill-missing"))
+    Err(Error::input(message).with_code("feed::missing").with_help(
+        "capture it again with its arrays, give them with --inputs, or generate them with \
+         --fill-missing",
+    ))
 }
 
 fn check_arguments(inputs: &Inputs, assignment: &Assignment<'_>, missing: &[&Port]) -> Result<()> {
@@ -67,7 +68,8 @@ fn check_arguments(inputs: &Inputs, assignment: &Assignment<'_>, missing: &[&Por
     if inputs.given.has_files() && !inputs.fills_missing {
         return refuse(
             format!("no array was given for {count}: {listed}"),
-            "give each with --input NAME=SPEC or another --inputs, or generate them with --fill-missing",
+            "give each with --input NAME=SPEC or another --inputs, or generate them with \
+             --fill-missing",
         );
     }
     worker::note(format!("note: generating {count}: {listed}"));
@@ -83,11 +85,15 @@ fn check_constants(inputs: &Inputs, missing: &[&Port]) -> Result<()> {
     let values_matter = inputs.is_checked || inputs.given.has_values();
     if values_matter && !inputs.fills_missing && !inputs.fills_constants {
         let message = format!(
-            "the module lacks the values of {count} that JAX captured as `jax.const` parameters: {listed}"
+            "the module lacks the values of {count} that JAX captured as `jax.const` parameters: \
+             {listed}"
         );
-        return Err(Error::input(message).with_code("feed::constants").with_help(
-            "give each with --input NAME=SPEC, export the function with `jax.export`, or run on made-up values with --fill-missing",
-        ));
+        return Err(Error::input(message)
+            .with_code("feed::constants")
+            .with_help(
+                "give each with --input NAME=SPEC, export the function with `jax.export`, or run \
+                 on made-up values with --fill-missing",
+            ));
     }
     worker::note(format!(
         "warning: the program's constants are made up, and so are the results: {listed}"

@@ -88,7 +88,8 @@ impl Inputs {
         if !unused.is_empty() && !self.given.is_empty() {
             let dropped = unused.iter().map(|position| format!("argument {position}"));
             worker::note(format!(
-                "note: the module has no parameter for {}; JAX drops the arguments that a function does not use",
+                "note: the module has no parameter for {}; JAX drops the arguments that a \
+                 function does not use",
                 Vec::from_iter(dropped).join(", ")
             ));
         }
@@ -183,7 +184,8 @@ fn fills_of_stablehlo(program: &Program) -> Vec<Fill> {
             return fills::for_parameters(&module);
         }
         Err(error) if error.fault() == Fault::Environment => worker::note(
-            "note: without MLIR, generated inputs ignore how the module uses them, and so differ from those of its HLO",
+            "note: without MLIR, generated inputs ignore how the module uses them, and so differ \
+             from those of its HLO",
         ),
         _ => {}
     }

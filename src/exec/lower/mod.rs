@@ -146,8 +146,8 @@ impl Lowering<'_> {
         verify_after(&module, STEP)?;
         self.steps.push(STEP.to_owned());
         worker::note(
-            "note: JAX partitions cuDNN's attention in Python, so a stand-in takes its place: \
-             it has the same arrays, but neither its workspace nor its time",
+            "note: JAX partitions cuDNN's attention in Python, so a stand-in takes its place: it \
+             has the same arrays, but neither its workspace nor its time",
         );
         Ok(Some(module))
     }

@@ -49,7 +49,8 @@ pub(super) fn reason_to_undo(
         false => incompatibility(module, compiler)?,
     };
     worker::note(format!(
-        "note: the module is optimized already, but {reason}; it is compiled anew, so its numbers and timing may differ"
+        "note: the module is optimized already, but {reason}; it is compiled anew, so its numbers \
+         and timing may differ"
     ));
     Some(reason)
 }

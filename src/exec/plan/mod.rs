@@ -133,12 +133,14 @@ fn for_cards(
         backends::for_cards(device, target, stated.unwrap_or(Topology::holding(spanned)))?;
     if stated.is_some_and(|topology| topology.hosts * topology.cards > spanned) {
         worker::note(format!(
-            "note: the module spans only {spanned} of the topology's cards; `xlatool compile` can change that, with --partitions and --replicas"
+            "note: the module spans only {spanned} of the topology's cards; `xlatool compile` can \
+             change that, with --partitions and --replicas"
         ));
     }
     if target.autotuning.is_none() {
         worker::note(
-            "note: without a card there is no autotuning, so the kernels, their workspaces and the peak are estimates",
+            "note: without a card there is no autotuning, so the kernels, their workspaces and \
+             the peak are estimates",
         );
     }
     Ok(backend)

@@ -153,12 +153,14 @@ impl<'a> Assignment<'a> {
         let (takes, help) = if !is_first {
             (
                 "has left for them",
-                "a bare --input fills a parameter that has no array yet; --input NAME=SPEC replaces one",
+                "a bare --input fills a parameter that has no array yet; --input NAME=SPEC \
+                 replaces one",
             )
         } else if parameters.iter().any(|port| port.jax_name.is_some()) {
             (
                 "takes",
-                "JAX drops the arguments that a function does not use: give one --input for each of these",
+                "JAX drops the arguments that a function does not use: give one --input for each \
+                 of these",
             )
         } else {
             (

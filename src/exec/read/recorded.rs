@@ -51,7 +51,8 @@ impl Program {
         arrays: &[RecordedArray],
         ports: &[Port],
     ) -> Result<Vec<Option<Tensor>>> {
-        const HELP: &str = "a recorded call fits the module as it was captured: leave --stage, --replicas and --partitions out";
+        const HELP: &str = "a recorded call fits the module as it was captured: leave --stage, \
+                            --replicas and --partitions out";
         if arrays.len() != ports.len() {
             let (held, taken) = (arrays.len(), ports.len());
             let message = format!(

@@ -168,7 +168,8 @@ fn specialized(
             Error::input(format!("parameter {index} has a symbolic shape"))
                 .with_label(argument.of_type.span(), "its size is not known")
                 .with_help(
-                    "give an --input for it, a --shape for each parameter, such as --shape 8x4, or for an export --shape NAME=SIZE",
+                    "give an --input for it, a --shape for each parameter, such as --shape 8x4, \
+                     or for an export --shape NAME=SIZE",
                 ),
         );
     }

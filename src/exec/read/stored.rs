@@ -72,7 +72,8 @@ impl StoredExecutable {
         let version = u32::from_le_bytes(*version);
         if version > VERSION {
             return Err(Error::input(format!(
-                "the executable has format version {version}, and this xlatool reads up to {VERSION}"
+                "the executable has format version {version}, and this xlatool reads up to \
+                 {VERSION}"
             ))
             .with_help("upgrade xlatool, or compile the module again"));
         }

@@ -38,7 +38,8 @@ pub(super) fn adopt(
         .any(|(port, &dims)| is_whole(port, dims) == Some(true))
     {
         return worker::note(format!(
-            "note: the module is partitioned already, so its arrays have a leading axis of {partitions} partitions"
+            "note: the module is partitioned already, so its arrays have a leading axis of \
+             {partitions} partitions"
         ));
     }
     let known = Shardings::find(module, origin, signature);
@@ -65,7 +66,8 @@ pub(super) fn adopt(
     if !stacked.is_empty() {
         let stacked = crate::support::error::clip(&stacked.join(", "), 200);
         worker::note(format!(
-            "note: the module is partitioned already, and a leading axis of {partitions} partitions stays on {stacked}"
+            "note: the module is partitioned already, and a leading axis of {partitions} \
+             partitions stays on {stacked}"
         ));
     }
 }

@@ -72,7 +72,9 @@ impl Capture {
         problems.dedup();
         if programs.is_empty() {
             let help = match problems.is_empty() {
-                true => "the command compiled none, or ran Python without the PYTHONPATH that it was given".to_owned(),
+                true => "the command compiled none, or ran Python without the PYTHONPATH that it \
+                         was given"
+                    .to_owned(),
                 false => problems.join("\n"),
             };
             let message = format!("the capture {} holds no JAX program", folder.display());

@@ -226,7 +226,8 @@ impl DumpedModule {
             let (holder, help) = match self.is_captured() {
                 true => (
                     "capture",
-                    "leave --stage out; a capture has each module as JAX lowered it, and optimized once it compiled",
+                    "leave --stage out; a capture has each module as JAX lowered it, and \
+                     optimized once it compiled",
                 ),
                 false => ("dump", help),
             };

@@ -196,9 +196,14 @@ literal_fields! {
 /// A literal's message, with its elements in the order that the layouts of `shape` give them.
 pub(super) fn encode_literal(literal: &Literal, shape: &Shape) -> Result<LiteralProto> {
     if literal.is_elided() {
-        return Err(Error::input("its values were elided as `{...}` when the module was printed")
-            .with_code("proto::elided")
-            .with_help("dump the module again with XLA_FLAGS=--xla_dump_large_constants=true, or as a proto"));
+        return Err(
+            Error::input("its values were elided as `{...}` when the module was printed")
+                .with_code("proto::elided")
+                .with_help(
+                    "dump the module again with XLA_FLAGS=--xla_dump_large_constants=true, or as \
+                     a proto",
+                ),
+        );
     }
     if !literal.shape().compatible(shape) {
         return Err(Error::input(format!(

@@ -174,9 +174,10 @@ fn opcode_named(name: &str) -> Result<Opcode> {
 /// An unknown op may give any field a meaning, so those that have no place on it are kept as they
 /// are.
 fn fields_of_unknown_op(bytes: &[u8]) -> impl Iterator<Item = OpaqueField> {
-    const HELD: &str = "name opcode shape metadata dimensions id operand_ids control_predecessor_ids \
-        called_computation_ids sharding backend_config backend_config_payload parameter_replication \
-        frontend_attributes statistics_viz original_value";
+    const HELD: &str = "name opcode shape metadata dimensions id operand_ids \
+                        control_predecessor_ids called_computation_ids sharding backend_config \
+                        backend_config_payload parameter_replication frontend_attributes \
+                        statistics_viz original_value";
     let schema = HloInstructionProto::schema();
     wire::fields(bytes).filter_map(move |raw| {
         let name = schema.field(raw.number)?.name();

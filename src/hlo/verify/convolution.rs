@@ -30,7 +30,8 @@ pub(super) fn window_positions(op: &Op, sizes: &[i64]) -> Result<Dims> {
         ];
         if let Some((name, found)) = factors.into_iter().find(|&(_, value)| value < 1) {
             let message = format!(
-                "`{name}` of the window in dimension {dimension}: expected at least 1, found {found}"
+                "`{name}` of the window in dimension {dimension}: expected at least 1, found \
+                 {found}"
             );
             return Err(op.at_attribute(Rule::Window, Attr::Window, message));
         }

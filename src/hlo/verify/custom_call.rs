@@ -78,7 +78,8 @@ pub(super) fn operand_aliases(op: &Op) -> Result<()> {
             (_, Some(None)) => format!("operand {number} has no part {{{operand_index}}}"),
             (Some(output), Some(Some(operand))) if !array(output).compatible(array(operand)) => {
                 format!(
-                    "result {{{output_index}}} reuses operand {number}: expected {operand}, found {output}"
+                    "result {{{output_index}}} reuses operand {number}: expected {operand}, found \
+                     {output}"
                 )
             }
             _ => continue,
@@ -95,7 +96,8 @@ fn config(op: &Op) -> Result<()> {
     let reaches_ffi = op.api_version() == ApiVersion::TypedFfi
         && op.custom_call_target() != "_xla_multi_module_call";
     if reaches_ffi && !is_dictionary {
-        let message = "`backend_config` of a typed FFI call: expected a dictionary of attributes, found a plain string";
+        let message = "`backend_config` of a typed FFI call: expected a dictionary of attributes, \
+                       found a plain string";
         let help =
             "write it as {opaque = \"...\"}, or let `xlatool migrate` convert the legacy call";
         return Err(op

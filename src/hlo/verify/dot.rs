@@ -29,7 +29,8 @@ fn product_sizes(op: &Op, rhs_groups: &[i64]) -> Result<Dims> {
             let found = rhs.dimensions()[right as usize];
             if expected != found {
                 let message = format!(
-                    "{role} dimension {right} of {rhs}: expected size {expected} as in dimension {left} of {lhs}, found {found}"
+                    "{role} dimension {right} of {rhs}: expected size {expected} as in dimension \
+                     {left} of {lhs}, found {found}"
                 );
                 return Err(op.at_attribute(Rule::DimensionSize, attr, message));
             }

@@ -141,7 +141,8 @@ fn aliases(header: &Header, entry: Callee, errors: &mut Vec<Error>) {
                     && result.byte_size() != parameter.byte_size() =>
             {
                 format!(
-                    "result {{{output}}} reuses parameter {number}: expected the size of {parameter}, found {result}"
+                    "result {{{output}}} reuses parameter {number}: expected the size of \
+                     {parameter}, found {result}"
                 )
             }
             _ => continue,

@@ -187,7 +187,8 @@ pub(super) fn gather(op: &Op) -> Result<()> {
     {
         if let size @ 2.. = op.slice_sizes()[dimension as usize] {
             let message = format!(
-                "`slice_sizes` in dimension {dimension}, which is dropped: expected 1, found {size}"
+                "`slice_sizes` in dimension {dimension}, which is dropped: expected 1, found \
+                 {size}"
             );
             return Err(op.at_attribute(Rule::Bounds, Attr::SliceSizes, message));
         }

@@ -159,8 +159,8 @@ pub(super) fn slice(op: &Op) -> Result<()> {
         let stride = range.stride;
         if !(0 <= start && start <= limit && limit <= size && stride > 0) {
             let message = format!(
-                "dimension {dimension} of the slice: expected 0 <= start <= limit <= {size} and a positive stride, \
-                 found [{start}:{limit}:{stride}]"
+                "dimension {dimension} of the slice: expected 0 <= start <= limit <= {size} and a \
+                 positive stride, found [{start}:{limit}:{stride}]"
             );
             return Err(op.at_attribute(Rule::Bounds, Attr::Slice, message));
         }

@@ -86,7 +86,8 @@ fn spell_out_bitcast(computation: &mut Computation, id: InstrId) -> Result<()> {
         .filter(|(old, new)| old.count.checked_mul(from_bits) == new.count.checked_mul(to_bits))
     else {
         let message = format!(
-            "the optimized module reads {from:#} as {to:#}, which holds only for the device that it was compiled for"
+            "the optimized module reads {from:#} as {to:#}, which holds only for the device that \
+             it was compiled for"
         );
         return Err(at(&computation[id], message));
     };

@@ -39,7 +39,8 @@ pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
                 return None;
             }
             let message = "The CPU finds the place of an extreme value one element at a time";
-            let advice = "take two passes: `jnp.where(x == x.max(-1, keepdims=True), jnp.arange(n, dtype=x.dtype), n).min(-1)`";
+            let advice = "take two passes: `jnp.where(x == x.max(-1, keepdims=True), \
+                          jnp.arange(n, dtype=x.dtype), n).min(-1)`";
             sites.note(within, &reduce, saved, message, advice);
 
             let extreme = out.reduced(module, values, &[axis], (opcode, start));

@@ -92,8 +92,10 @@ pub(super) fn order_axes(module: &mut Module, sites: &mut Sites) -> bool {
                 {
                     return None;
                 }
-                let message = "A convolution in a loop or a branch has its axes in an order for which the CPU has no kernel";
-                let advice = "unroll the loop, as in `lax.scan(..., unroll=True)`, or write it as a Python loop";
+                let message = "A convolution in a loop or a branch has its axes in an order for \
+                               which the CPU has no kernel";
+                let advice = "unroll the loop, as in `lax.scan(..., unroll=True)`, or write it as \
+                              a Python loop";
                 sites.note(within, &node, flops(node) / SLOW_RATE, message, advice);
                 let mut new = Instruction::clone(&node);
                 through_canonical(out, id, |out, parts| {
@@ -145,8 +147,10 @@ pub(super) fn expand_depthwise(module: &mut Module, sites: &mut Sites) -> bool {
             if !(is_depthwise || is_gradient && !sites.keeps_nans) || node.window().is_empty() {
                 return None;
             }
-            let message = "The CPU has no fast kernel for a convolution of each feature by itself, or for its gradients";
-            let advice = "write it as shifted products: `sum(padded[:, i : i + h, j : j + w] * kernel[i, j, 0] for i in range(3) for j in range(3))`";
+            let message = "The CPU has no fast kernel for a convolution of each feature by \
+                           itself, or for its gradients";
+            let advice = "write it as shifted products: `sum(padded[:, i : i + h, j : j + w] * \
+                          kernel[i, j, 0] for i in range(3) for j in range(3))`";
             sites
                 .note(within, &node, flops(node) / SLOW_RATE, message, advice)
                 .moves_nans = is_gradient;

@@ -47,7 +47,8 @@ pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
                 return None;
             }
             let message = "The CPU has no fast kernel for the gradient of max pooling";
-            let advice = "for windows that do not overlap, pool with `x.reshape(n, h // 2, 2, w // 2, 2, c).max((2, 4))`; its gradient is shared among ties";
+            let advice = "for windows that do not overlap, pool with `x.reshape(n, h // 2, 2, w \
+                          // 2, 2, c).max((2, 4))`; its gradient is shared among ties";
             sites.note(
                 within,
                 &node,

@@ -38,7 +38,8 @@ pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
             }
             let message =
                 "A library is called for each product, factorization or solve of tiny matrices";
-            let advice = "write it out over rows or columns with elementwise ops, as in `sum(a[:, k, None] * b[k] for k in range(n))`";
+            let advice = "write it out over rows or columns with elementwise ops, as in `sum(a[:, \
+                          k, None] * b[k] for k in range(n))`";
             sites.note(within, &node, saved, message, advice).moves_nans = !is_product;
             let old = out[id].clone();
             let results = match routine {

@@ -49,7 +49,8 @@ pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
                 .copied()
                 .find(|&id| computation[id].opcode == Opcode::Dot);
             let message = format!("An intermediate array of {} leaves the cache", Size(bytes));
-            let advice = "compute it in parts, as in `jax.lax.map(f, xs, batch_size=...)` over the batch, the heads or the rows";
+            let advice = "compute it in parts, as in `jax.lax.map(f, xs, batch_size=...)` over \
+                          the batch, the heads or the rows";
             sites.note(
                 within,
                 &computation[named.unwrap_or(seed)],

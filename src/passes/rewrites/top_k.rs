@@ -58,7 +58,8 @@ pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
                 '~'
             };
             let advice = format!(
-                "use `jax.lax.top_k(x, {k})` for the largest, or `jax.lax.top_k({flip}x, {k})` for the smallest; it gives values and indices"
+                "use `jax.lax.top_k(x, {k})` for the largest, or `jax.lax.top_k({flip}x, {k})` \
+                 for the smallest; it gives values and indices"
             );
             sites.note(within, &sort, saved, message, advice);
             let sort = Instruction::clone(&sort);

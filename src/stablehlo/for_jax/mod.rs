@@ -176,9 +176,15 @@ fn refuse_callbacks(module: &MlirModule) -> Result<()> {
         });
     }
     match found {
-Some(target) => Err(Error::input("the module has a Python callback, which an export cannot hold").with_help(format!("remove it from the program, or replace it with zeros: opt --passes stub-custom-calls={target}"))),
-None => Ok(()),
-}
+        Some(target) => Err(Error::input(
+            "the module has a Python callback, which an export cannot hold",
+        )
+        .with_help(format!(
+            "remove it from the program, or replace it with zeros: opt --passes \
+             stub-custom-calls={target}"
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn tensors(types: Vec<Type>, role: &str) -> Result<Vec<TensorType>> {

@@ -60,7 +60,8 @@ fn substitute() -> Result<Option<Jaxlib>> {
         return Err(error);
     };
     worker::note(format!(
-        "note: the MLIR library cannot be installed, so jaxlib {} converts StableHLO; `xlatool setup mlir` says why",
+        "note: the MLIR library cannot be installed, so jaxlib {} converts StableHLO; `xlatool \
+         setup mlir` says why",
         jaxlib.version
     ));
     // Without the marker, the next command only tries again.

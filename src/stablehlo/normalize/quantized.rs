@@ -10,11 +10,12 @@ use crate::support::error::{Error, Result};
 const PREFIX: &str = "!quant.";
 
 /// Ops that move elements or hand them to a region, and so work on the integers.
-const MOVERS: &str = "all_gather all_reduce all_to_all bitcast_convert broadcast broadcast_in_dim case \
-    collective_broadcast collective_permute composite concatenate custom_call dynamic_slice dynamic_update_slice \
-    func.call func.return gather get_dimension_size get_tuple_element if infeed map optimization_barrier outfeed \
-    pad recv reduce reduce_scatter reduce_window reshape return reverse scatter select_and_scatter send slice sort \
-    transpose tuple while";
+const MOVERS: &str = "all_gather all_reduce all_to_all bitcast_convert broadcast broadcast_in_dim \
+                      case collective_broadcast collective_permute composite concatenate \
+                      custom_call dynamic_slice dynamic_update_slice func.call func.return gather \
+                      get_dimension_size get_tuple_element if infeed map optimization_barrier \
+                      outfeed pad recv reduce reduce_scatter reduce_window reshape return reverse \
+                      scatter select_and_scatter send slice sort transpose tuple while";
 
 #[derive(Clone, PartialEq)]
 struct Quantized {

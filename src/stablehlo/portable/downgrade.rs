@@ -346,7 +346,8 @@ fn attr_text(attr: &MlirAttr) -> Result<String> {
                 "#vhlo<result_accuracy_mode_v1 ",
             );
             format!(
-                "#vhlo.result_accuracy_v1<atol = {atol}, rtol = {rtol}, ulps = {ulps}, mode = {mode}>"
+                "#vhlo.result_accuracy_v1<atol = {atol}, rtol = {rtol}, ulps = {ulps}, mode = \
+                 {mode}>"
             )
         }
         MlirAttr::Record(kind, fields) => {

@@ -98,12 +98,15 @@ pub fn since(kind: &str) -> Option<Version> {
 
 /// Reads a portable artifact as StableHLO.
 pub fn decode(bytes: &[u8]) -> Result<MlirModule> {
-    ir::read(Header::read(bytes)?).map_err(|error| match version(bytes).filter(|&version| version > NEWEST) {
-        Some([major, minor, _]) => error.with_help(format!(
-            "it is StableHLO {major}.{minor}, and xlatool knows up to {}.{}; write it for an older version or as text",
-            NEWEST[0], NEWEST[1]
-        )),
-        None => error,
+    ir::read(Header::read(bytes)?).map_err(|error| {
+        match version(bytes).filter(|&version| version > NEWEST) {
+            Some([major, minor, _]) => error.with_help(format!(
+                "it is StableHLO {major}.{minor}, and xlatool knows up to {}.{}; write it for an \
+                 older version or as text",
+                NEWEST[0], NEWEST[1]
+            )),
+            None => error,
+        }
     })
 }
 

@@ -29,15 +29,15 @@ const fn form(
 
 /// Ops with one version and no attributes.
 const PLAIN: &str = "abs add after_all and atan2 bitcast_convert case ceil clamp complex convert \
-    count_leading_zeros create_token divide dynamic_pad dynamic_reshape dynamic_update_slice \
-    floor if imag is_finite maximum minimum multiply negate not optimization_barrier or \
-    partition_id popcnt power real real_dynamic_slice remainder replica_id reshape return \
-    round_nearest_afz round_nearest_even select shift_left shift_right_arithmetic \
-    shift_right_logical sign subtract tuple uniform_dequantize uniform_quantize while xor";
+     count_leading_zeros create_token divide dynamic_pad dynamic_reshape dynamic_update_slice \
+     floor if imag is_finite maximum minimum multiply negate not optimization_barrier or \
+     partition_id popcnt power real real_dynamic_slice remainder replica_id reshape return \
+     round_nearest_afz round_nearest_even select shift_left shift_right_arithmetic \
+     shift_right_logical sign subtract tuple uniform_dequantize uniform_quantize while xor";
 
 /// Ops whose second version added `result_accuracy`.
-const ACCURATE: &str = "cbrt cosine exponential exponential_minus_one log log_plus_one logistic rsqrt sine sqrt tan \
-    tanh";
+const ACCURATE: &str = "cbrt cosine exponential exponential_minus_one log log_plus_one logistic \
+                        rsqrt sine sqrt tan tanh";
 
 #[rustfmt::skip]
 const FORMS: &[Form] = &[
@@ -136,31 +136,33 @@ const GROUPS: [Group; 5] = [
         kind: "conv",
         attr: "dimension_numbers",
         fields: "input_batch_dimension input_feature_dimension input_spatial_dimensions \
-            kernel_input_feature_dimension kernel_output_feature_dimension kernel_spatial_dimensions \
-            output_batch_dimension output_feature_dimension output_spatial_dimensions",
+                 kernel_input_feature_dimension kernel_output_feature_dimension \
+                 kernel_spatial_dimensions output_batch_dimension output_feature_dimension \
+                 output_spatial_dimensions",
     },
     Group {
         kind: "dot",
         attr: "dot_dimension_numbers",
-        fields: "lhs_batching_dimensions rhs_batching_dimensions lhs_contracting_dimensions rhs_contracting_dimensions",
+        fields: "lhs_batching_dimensions rhs_batching_dimensions lhs_contracting_dimensions \
+                 rhs_contracting_dimensions",
     },
     Group {
         kind: "dot_algorithm",
         attr: "algorithm",
-        fields: "lhs_precision_type rhs_precision_type accumulation_type lhs_component_count rhs_component_count \
-            num_primitive_operations allow_imprecise_accumulation",
+        fields: "lhs_precision_type rhs_precision_type accumulation_type lhs_component_count \
+                 rhs_component_count num_primitive_operations allow_imprecise_accumulation",
     },
     Group {
         kind: "gather",
         attr: "dimension_numbers",
-        fields: "offset_dims collapsed_slice_dims operand_batching_dims start_indices_batching_dims start_index_map \
-            index_vector_dim",
+        fields: "offset_dims collapsed_slice_dims operand_batching_dims \
+                 start_indices_batching_dims start_index_map index_vector_dim",
     },
     Group {
         kind: "scatter",
         attr: "scatter_dimension_numbers",
-        fields: "update_window_dims inserted_window_dims input_batching_dims scatter_indices_batching_dims \
-            scatter_dims_to_operand_dims index_vector_dim",
+        fields: "update_window_dims inserted_window_dims input_batching_dims \
+                 scatter_indices_batching_dims scatter_dims_to_operand_dims index_vector_dim",
     },
 ];
 

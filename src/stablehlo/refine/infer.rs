@@ -122,11 +122,13 @@ fn broadcast(op: &Op, operands: &[Type]) -> Option<Vec<i64>> {
 
 /// Whether every result that no other rule covers has the dimensions of the first operand.
 fn keeps_shape(kind: &str) -> bool {
-    const STABLEHLO: &str = "batch_norm_grad batch_norm_inference batch_norm_training cholesky collective_broadcast \
-        collective_permute convert cross-replica-sum dynamic_update_slice map reduce_precision reverse \
-        rng_bit_generator scatter select_and_scatter sort uniform_dequantize uniform_quantize";
-    const CHLO: &str = "acos acosh asin asinh atan atanh bessel_i1e conj constant_like cosh digamma erf erf_inv erfc \
-        is_inf is_neg_inf is_pos_inf lgamma mulhi next_after polygamma sinh square tan zeta";
+    const STABLEHLO: &str = "batch_norm_grad batch_norm_inference batch_norm_training cholesky \
+                             collective_broadcast collective_permute convert cross-replica-sum \
+                             dynamic_update_slice map reduce_precision reverse rng_bit_generator \
+                             scatter select_and_scatter sort uniform_dequantize uniform_quantize";
+    const CHLO: &str = "acos acosh asin asinh atan atanh bessel_i1e conj constant_like cosh \
+                        digamma erf erf_inv erfc is_inf is_neg_inf is_pos_inf lgamma mulhi \
+                        next_after polygamma sinh square tan zeta";
     const SHARDY: &str =
         "all_reduce data_flow_edge propagation_barrier reshard sharding_constraint";
     let is_listed = |list: &str, name: &str| list.split_whitespace().any(|listed| listed == name);

@@ -86,7 +86,8 @@ impl AttributeList {
                 self.insert(Attr::BranchComputations, vec![yes, no].into(), 0..0)?;
             }
             (Opcode::Conditional, branches) if on_pred || branches != [None, None] => {
-                let message = "a conditional on a pred has `true_computation` and `false_computation`; one on an s32 has `branch_computations`";
+                let message = "a conditional on a pred has `true_computation` and \
+                               `false_computation`; one on an s32 has `branch_computations`";
                 return Err(error("missing_attribute", span, message));
             }
             (Opcode::TopK, _) => {

@@ -87,7 +87,8 @@ impl Cursor<'_> {
             }
         }
         let Ok([mut kind]) = <[_; 1]>::try_from(kinds) else {
-            let message = "a sharding is one of replicated, manual, unknown, unreduced, maximal device=N and devices=[...]";
+            let message = "a sharding is one of replicated, manual, unknown, unreduced, maximal \
+                           device=N and devices=[...]";
             return Err(error("sharding", start..self.at, message));
         };
         if let ShardingKind::Tiled(tiling) = &mut kind {

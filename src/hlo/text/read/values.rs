@@ -249,8 +249,14 @@ impl Cursor<'_> {
         let start = self.start();
         let text = self.take_while(|byte| byte.is_ascii_alphanumeric() || b"?_->".contains(&byte));
         dim_labels(text).ok_or_else(|| {
-            error("syntax", start..self.at, format!("{} are not dimension labels", quoted(text))).with_help(
-                "write them like b01f_01io->b01f: each part has its two letters once, and the same digits from 0 up",
+            error(
+                "syntax",
+                start..self.at,
+                format!("{} are not dimension labels", quoted(text)),
+            )
+            .with_help(
+                "write them like b01f_01io->b01f: each part has its two letters once, and the \
+                 same digits from 0 up",
             )
         })
     }

@@ -276,22 +276,27 @@ fn describe(network: &Network) -> (&'static str, String) {
         (
             Seen::ONE_HOT,
             "A product with a one-hot array multiplies mostly by zero",
-            "index in place of `one_hot(ids, n) @ table`: `table.at[ids].get(mode=\"fill\", fill_value=0, wrap_negative_indices=False)`; for the transposed product, use `jax.ops.segment_sum(rows, ids, n)`",
+            "index in place of `one_hot(ids, n) @ table`: `table.at[ids].get(mode=\"fill\", \
+             fill_value=0, wrap_negative_indices=False)`; for the transposed product, use \
+             `jax.ops.segment_sum(rows, ids, n)`",
         ),
         (
             Seen::SPARSE,
             "A product with a constant matrix multiplies mostly by zero",
-            "keep only the elements that are not zero and their columns: `(values * x[columns]).sum(1)`",
+            "keep only the elements that are not zero and their columns: `(values * \
+             x[columns]).sum(1)`",
         ),
         (
             Seen::DIAGONAL,
             "A whole matrix product is computed, where a diagonal is all that counts",
-            "write `a * v` for `a @ jnp.diag(v)`, `jnp.sum(a * b.T)` for `jnp.trace(a @ b)`, and `jnp.sum(a * b.T, 1)` for `jnp.diag(a @ b)`",
+            "write `a * v` for `a @ jnp.diag(v)`, `jnp.sum(a * b.T)` for `jnp.trace(a @ b)`, and \
+             `jnp.sum(a * b.T, 1)` for `jnp.diag(a @ b)`",
         ),
         (
             Seen::INDEXING,
             "A product is computed on the side of an indexing that has more rows",
-            "multiply where there are fewer rows: `(h @ w)[i]` when `i` repeats the rows of `h`, and `h[i] @ w` when it picks a few",
+            "multiply where there are fewer rows: `(h @ w)[i]` when `i` repeats the rows of `h`, \
+             and `h[i] @ w` when it picks a few",
         ),
     ];
     if let Some((_, message, advice)) = CASES.iter().find(|(seen, ..)| network.seen.contains(*seen))

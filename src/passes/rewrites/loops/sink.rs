@@ -340,12 +340,16 @@ impl Finder<'_> {
         let adding = report
             .processor()
             .kernel(0.0, 3.0 * first.shape.byte_size() as f64);
-        self.saving(first, &self.varying(first.id), report).is_some_and(|saved| {
+        self.saving(first, &self.varying(first.id), report)
+            .is_some_and(|saved| {
                 report.note(
                     first,
                     saved + adding * self.counter.trips as f64,
-                    "Each step of a loop adds a small product to a sum, as a weight's gradient does",
-                    "let the loop give the two operands of each step, and multiply them after it: `jnp.einsum(\"tbi,tbo->io\", xs, gs)`; for a gradient, that takes `jax.custom_vjp`",
+                    "Each step of a loop adds a small product to a sum, as a weight's gradient \
+                     does",
+                    "let the loop give the two operands of each step, and multiply them after it: \
+                     `jnp.einsum(\"tbi,tbo->io\", xs, gs)`; for a gradient, that takes \
+                     `jax.custom_vjp`",
                 )
             })
     }

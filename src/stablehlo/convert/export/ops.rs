@@ -386,7 +386,8 @@ impl<'m> Exporter<'m> {
 
     fn constant(&mut self, site: &mut Site, literal: Option<&Literal>) -> Result<Vec<ValueId>> {
         let Some(literal) = literal.filter(|literal| !literal.is_elided()) else {
-            let help = "convert a module that has its constants: a proto, or a dump made with --xla_dump_large_constants";
+            let help = "convert a module that has its constants: a proto, or a dump made with \
+                        --xla_dump_large_constants";
             return Err(site
                 .error("is elided: its values were printed as `{...}`")
                 .with_help(help));

@@ -227,10 +227,11 @@ impl<'m> Importer<'m> {
                     is_repeatable(op) && self.depth < crate::stablehlo::DEEPEST_NESTING
                 });
                 let definition = definition.ok_or_else(|| {
-                        user.error(
-                            "uses a value from outside its region, which HLO allows only in `while`, `if` and `case`",
-                        )
-                    })?;
+                    user.error(
+                        "uses a value from outside its region, which HLO allows only in `while`, \
+                         `if` and `case`",
+                    )
+                })?;
                 self.depth += 1;
                 self.op(definition, scope)?;
                 self.depth -= 1;
