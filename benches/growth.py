@@ -75,6 +75,34 @@ def depth(count: int) -> str:
     return computation("f0", [parameter]) + "".join(callers)
 
 
+def layers(count: int) -> str:
+    matrix, product = "f32[256,256]", "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    lines = [f"v0 = {matrix} parameter(0)"]
+    for i in range(count):
+        lines += [f"w{i} = {matrix} parameter({i + 1})", f"d{i} = {matrix} dot(v{i}, w{i}), {product}"]
+        lines += [f'v{i + 1} = {matrix} tanh(d{i}), metadata={{op_name="jit(f)/layer_{i}/tanh"}}']
+    return "HloModule m\n" + computation("ENTRY main", lines)
+
+
+def writes_in_a_loop(count: int) -> str:
+    array = "f32[32768]"
+    shape = f"(s32[], {', '.join([array] * count)})"
+    start = [f"state = {shape} parameter(0)", "i = s32[] get-tuple-element(state), index=0"]
+    step = [*start, "one = s32[] constant(1)", "next = s32[] add(i, one)"]
+    for i in range(count):
+        step += [f"e{i} = {array} get-tuple-element(state), index={i + 1}"]
+        step += [f"s{i} = f32[1] dynamic-slice(e{i}, next), dynamic_slice_sizes={{1}}"]
+        step += [f"w{i} = {array} dynamic-update-slice(e{i}, s{i}, i)"]
+    step += [f"ROOT all = {shape} tuple(next, {', '.join(f'w{i}' for i in range(count))})"]
+    entry = ["zero = s32[] constant(0)", *(f"p{i} = {array} parameter({i})" for i in range(count))]
+    entry += [f"first = {shape} tuple(zero, {', '.join(f'p{i}' for i in range(count))})"]
+    return (
+        computation("goes_on", [*start, "end = s32[] constant(99)", "ROOT less = pred[] compare(i, end), direction=LT"])
+        + computation("step", step)
+        + computation("ENTRY main", [*entry, f"ROOT loop = {shape} while(first), condition=goes_on, body=step"])
+    )
+
+
 def python_calls(count: int) -> str:
     rule = (
         "def rule_{0}(x):\n    version = 2\n    return jax.ffi.ffi_call('k{0}', x, custom_call_api_version=version)\n"
@@ -100,6 +128,8 @@ CASES: list[tuple[Callable[[int], str], int, list[str], int]] = [
     (parameters, 2000, [*ANY_MODULE, CONVERT], 0),
     (tuple_width, 2000, [*ANY_MODULE, CONVERT, "parse M --to export -o out", "opt M --passes exec=cat"], 0),
     (depth, 2000, ANY_MODULE, 0),
+    (layers, 1000, ["lint M", "inspect M --by scope", "graph M -o out.html", "extract M --scope layer_7"], 0),
+    (writes_in_a_loop, 1000, ["lint M"], 0),
     (targets, 2000, ["calls M", "migrate M --upgrade -o out", TRAMPOLINES], 0),
     (calls, 2000, [TRAMPOLINES, f"{TRAMPOLINES} --to unified"], 0),
     (calls_on_one_line, 2000, ["calls M", "calls M --format json"], 0),

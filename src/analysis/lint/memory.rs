@@ -2,6 +2,8 @@
 
 use std::cell::LazyCell;
 
+use rustc_hash::FxHashSet;
+
 use super::{Finding, Rule};
 use crate::analysis::origin::Origins;
 use crate::hlo::{Computation, InstrId, Module, Opcode};
@@ -24,7 +26,7 @@ const LEAST_COPIED: u64 = 64 << 10;
 pub(super) fn donation(module: &Module) -> Option<Finding> {
     let (entry, header) = (module.entry(), &module.header);
     let aliased = header.aliases.iter().map(|alias| alias.parameter);
-    let mut is_taken: Vec<i64> = aliased
+    let mut is_taken: FxHashSet<i64> = aliased
         .chain(header.donors.iter().map(|(number, _)| *number))
         .collect();
     let root = &entry[entry.root()];
@@ -33,20 +35,21 @@ pub(super) fn donation(module: &Module) -> Option<Finding> {
     } else {
         vec![entry.root()]
     };
+    // `None` stands for the whole result.
+    let aliased_results: FxHashSet<_> = (header.aliases.iter())
+        .map(|alias| alias.output_index.first().copied())
+        .collect();
     let mut updates = Vec::new();
     for (at, &result) in (0..).zip(&results) {
-        let has_buffer = header
-            .aliases
-            .iter()
-            .any(|alias| alias.output_index.first().is_none_or(|&own| own == at));
+        if aliased_results.contains(&None) || aliased_results.contains(&Some(at)) {
+            continue;
+        }
         let is_free = |id: InstrId| {
             entry[id]
                 .parameter_number()
                 .is_some_and(|number| !is_taken.contains(&number))
         };
-        if let Some(argument) =
-            updated(entry, result, 0, &is_free).filter(|&id| id != result && !has_buffer)
-        {
+        if let Some(argument) = updated(entry, result, 0, &is_free).filter(|&id| id != result) {
             is_taken.extend(entry[argument].parameter_number());
             updates.push((entry[argument].shape.byte_size(), argument, result));
         }
@@ -110,6 +113,22 @@ fn updated(
     alike.find_map(|&each| updated(computation, each, depth + 1, is_origin))
 }
 
+/// `positions` are those of a post order. What comes before `earlier` there is never visited.
+fn depends_on(body: &Computation, positions: &[usize], user: InstrId, earlier: InstrId) -> bool {
+    let (mut pending, mut seen) = (vec![user], FxHashSet::default());
+    while let Some(id) = pending.pop() {
+        for before in body[id].predecessors() {
+            if before == earlier {
+                return true;
+            }
+            if positions[before.index()] > positions[earlier.index()] && seen.insert(before) {
+                pending.push(before);
+            }
+        }
+    }
+    false
+}
+
 /// An array that a step writes into, and whose old value it still needs afterwards.
 pub(super) fn copies_in_loops(module: &Module, processor: Processor) -> Vec<Finding> {
     let (runs, total) = (
@@ -123,6 +142,10 @@ pub(super) fn copies_in_loops(module: &Module, processor: Processor) -> Vec<Find
         .filter(|(id, _)| runs[id.index()] > 1.0)
     {
         let users = body.users();
+        let mut positions = vec![0; body.id_limit()];
+        for (position, id) in body.post_order().into_iter().enumerate() {
+            positions[id.index()] = position;
+        }
         for (write, instruction) in body.instructions() {
             let bytes = instruction.shape.byte_size();
             if !matches!(
@@ -133,8 +156,7 @@ pub(super) fn copies_in_loops(module: &Module, processor: Processor) -> Vec<Find
                 continue;
             }
             let old = instruction.operands[0];
-            let is_later =
-                |&user: &InstrId| user != write && body.post_order_from([user]).contains(&write);
+            let is_later = |&user: &InstrId| depends_on(body, &positions, user, write);
             if body[old].opcode != Opcode::GetTupleElement || !users[old].iter().any(is_later) {
                 continue;
             }

@@ -27,6 +27,8 @@ struct Parts {
     elements: Vec<Shape>,
     /// For each of a tuple's elements, the leaves in it and in those before it.
     leaf_ends: Box<[usize]>,
+    /// Each reader of a wide tuple asks, so it is worked out once.
+    is_static: bool,
 }
 
 /// The shapes that a computation takes and gives.
@@ -69,6 +71,7 @@ impl Shape {
             None
         };
         Self(Arc::new(Parts {
+            is_static: dynamic.is_empty(),
             element_type,
             dimensions,
             dynamic,
@@ -115,6 +118,7 @@ impl Shape {
             dynamic: Vec::new(),
             layout: None,
             leaf_ends: leaf_ends.collect(),
+            is_static: elements.iter().all(Shape::is_static),
             elements,
         }))
     }
@@ -209,7 +213,7 @@ impl Shape {
 
     /// Whether no dimension is dynamic, inside tuples too.
     pub fn is_static(&self) -> bool {
-        self.0.dynamic.is_empty() && self.0.elements.iter().all(Shape::is_static)
+        self.0.is_static
     }
 
     /// Whether some dimension is `?`, inside tuples too.
