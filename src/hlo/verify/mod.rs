@@ -6,6 +6,7 @@
 //! mistake is not reported again all the way down.
 
 mod asynchronous;
+mod attributes;
 mod callee;
 mod collective;
 mod control;
