@@ -70,11 +70,16 @@ impl Checks<'_> {
         let compares = !self.expected.is_empty()
             || self.reference.is_some()
             || (is_replay && self.sought.is_none());
-        if compares || self.tolerance.rtol.or(self.tolerance.atol).is_none() {
+        let Tolerance {
+            rtol,
+            atol,
+            allows_all_nan,
+        } = self.tolerance;
+        if compares || (rtol.or(atol).is_none() && !allows_all_nan) {
             return Ok(());
         }
         Err(
-            Error::usage("--rtol and --atol have no effect when nothing is compared")
+            Error::usage("--rtol, --atol and --allow-nan have no effect when nothing is compared")
                 .with_help("add --expect or --reference"),
         )
     }
@@ -189,6 +194,15 @@ impl Checks<'_> {
         );
         let failures = std::mem::take(&mut verdict.failures).into_iter();
         verdict.failures = failures.map(|error| error.with_help(&help)).collect();
+        if verdict.failures.is_empty() {
+            let recorded = run
+                .outcome
+                .arrays()
+                .zip(&wanted)
+                .filter(|(_, want)| want.is_some());
+            let evidence = require_evidence(recorded.map(|(got, _)| got), self.tolerance);
+            verdict.failures.extend(evidence.err());
+        }
         Ok(())
     }
 

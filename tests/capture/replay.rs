@@ -91,6 +91,46 @@ jax.jit(lambda x: x * np.arange(20, dtype=np.float32) ** 0.5)(np.ones(20, np.flo
 }
 
 #[test]
+fn a_replay_checks_what_was_written_into_a_ref() {
+    let project = Project::new(USUAL);
+    let script = "import jax, numpy as np
+def accumulate(total, x): total[...] += x
+jax.jit(accumulate)(jax.new_ref(np.full(4, 3, np.float32)), np.full(4, 2, np.float32))";
+    project.folder.write("s.py", script);
+    project.xlatool("capture -o c -- PYTHON s.py").succeeds();
+    let replay = "run c --module accumulate";
+    project.xlatool(replay).succeeds().prints("[5, 5, 5, 5]");
+    let functions = project.functions("c");
+    let number = named(&functions, "accumulate")["modules"][0]["number"]
+        .as_u64()
+        .unwrap();
+    let file = format!("c/module_{number:04}.jit_accumulate/module.mlir");
+    let changed = project
+        .folder
+        .read(&file)
+        .replace("stablehlo.add", "stablehlo.multiply");
+    project.folder.write(&file, changed);
+    project.xlatool(replay).exits(1).says("the recorded result");
+}
+
+#[test]
+fn a_replay_of_nans_shows_nothing_and_memory_takes_the_largest_module() {
+    let project = Project::new(USUAL);
+    let script = "import jax, numpy as np
+root = jax.jit(lambda x: x ** 0.5)
+for size in (4, 4, 1 << 18): root(np.full(size, -1, np.float32))";
+    project.folder.write("s.py", script);
+    project.xlatool("capture -o c -- PYTHON s.py").succeeds();
+    project.xlatool("run c").exits(1).says("all NaN");
+    project.xlatool("run c --allow-nan").succeeds();
+    project
+        .xlatool("memory c --limit 1M")
+        .exits(1)
+        .says("highest peak");
+    project.xlatool("memory c --limit 1M --module 0").succeeds();
+}
+
+#[test]
 fn on_nan_keeps_the_call_that_makes_it() {
     for release in RELEASES {
         let project = Project::new(release);

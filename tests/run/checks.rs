@@ -76,6 +76,6 @@ fn no_command_takes_a_tolerance_that_would_let_everything_pass() {
         scratch()
             .pipe(&words(&format!("{command} --rtol nan")), module("", DOUBLE))
             .exits(2)
-            .says("from 0 on");
+            .says("at least 0");
     }
 }

@@ -49,6 +49,25 @@ fn the_original_comes_back_when_nothing_may_change() {
 }
 
 #[test]
+fn a_chain_of_products_is_named_in_order_and_stays_with_keep_nans() {
+    let product = "lhs_contracting_dims={1}, rhs_contracting_dims={0}";
+    let entry = format!(
+        "a = f32[512,512] parameter(0), metadata={{op_name=\"a\"}}
+         b = f32[512,512] parameter(1), metadata={{op_name=\"b\"}}
+         v = f32[512,2] parameter(2)
+         ab = f32[512,512] dot(a, b), {product}
+         ROOT abv = f32[512,2] dot(ab, v), {product}"
+    );
+    let folder = scratch();
+    folder.write("m.hlo", module("", &entry));
+    let advice = r#"jnp.einsum("ab,bc,cd->ad", a, b, <the [512, 2] parameter>,"#;
+    folder.xlatool(&["lint", "m.hlo"]).exits(1).prints(advice);
+    let line = "speedup m.hlo -o fast.hlo --no-flags --keep-nans --json";
+    let report = folder.xlatool(&words(line)).succeeds().json();
+    assert_eq!(report["speedup"], 1.0);
+}
+
+#[test]
 fn a_rewrite_that_moves_the_nans_of_the_given_inputs_is_refused() {
     let folder = with_embedding();
     let line = "speedup m.hlo -o fast.hlo --no-flags --ignore tile -i 1 -i inf --allow-nan";

@@ -20,14 +20,14 @@ const INPUTS: [&str; 3] = ["input", "inputs", "fill_missing"];
 /// Those that a test's command cannot be handed.
 const COMPILING: [&str; 4] = ["no_cache", "load", "manifest", "skip_callbacks"];
 
-/// Name the pass, the flag or the release of jaxlib that makes a check change.
+/// Find the pass, flag or jaxlib release that changes a check's result.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("check").required(true), after_help = "Examples:
   xlatool bisect model.hlo --over passes --device cuda:0 --reference cpu
   xlatool bisect model.mlir --over releases --from 0.10.0 --to 0.12.1 --slower-than 15ms
   xlatool bisect model.hlo --over flags --flags-from tuned.json --inputs in.npz --expect @want.npz")]
 pub struct Bisect {
-    /// A module or a dump folder.
+    /// A module, a capture or a dump.
     file: PathBuf,
     /// What to search.
     #[arg(long)]

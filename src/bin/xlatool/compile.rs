@@ -38,7 +38,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Compile {
-    /// A module or a dump folder; `-` is standard input.
+    /// A module, a capture or a dump; `-` is standard input.
     file: PathBuf,
     /// Where to write; standard output by default. For hsaco and passes, a folder.
     #[arg(short, long, value_name = "OUT")]

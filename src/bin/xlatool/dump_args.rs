@@ -27,6 +27,7 @@ impl DumpArgs {
         Selection {
             module: self.module.clone(),
             stage: self.stage,
+            prefers_largest: false,
         }
     }
 

@@ -57,7 +57,7 @@ use xlatool::support::error::Result;
 use xlatool::support::inputs;
 use xlatool::support::settings::{self, Settings, Size};
 
-/// Read, verify, transform, compile, run and time HLO and StableHLO, and migrate XLA custom calls.
+/// Speed up, debug, run and convert XLA programs, and migrate their custom calls.
 #[derive(Parser)]
 #[command(name = "xlatool", version)]
 struct Cli {

@@ -12,7 +12,7 @@ use xlatool::customcall::Purpose;
 use xlatool::diagnose::largest::{forgo_rematerialization, largest};
 use xlatool::diagnose::memory::MemoryReport;
 use xlatool::exec::{Destination, Program};
-use xlatool::formats::dump::Stage;
+use xlatool::formats::dump::{Selection, Stage};
 use xlatool::source::Source;
 use xlatool::support::error::Result;
 use xlatool::support::settings::Size;
@@ -33,7 +33,7 @@ use crate::terminal::{self, count};
   xlatool memory step.export --target h100 --largest batch
   xlatool memory model.hlo --target a100 --limit 60G     exits with 1 above that")]
 pub struct Memory {
-    /// A module or a dump folder; `-` is standard input.
+    /// A module, a capture or a dump; `-` is standard input.
     file: PathBuf,
     /// The device to compile for [default: as dumped, else XLATOOL_DEVICE, else cpu].
     #[arg(short, long, conflicts_with = "target")]
@@ -53,7 +53,7 @@ pub struct Memory {
     /// How many rows to show.
     #[arg(long, value_name = "N", default_value_t = 10, conflicts_with = "json")]
     top: usize,
-    /// Exit with 1 if the peak is above this, such as 60G, as for one that does not fit the card.
+    /// Exit with 1 if the peak exceeds this size, such as 60G.
     #[arg(long, value_name = "SIZE")]
     limit: Option<Size>,
     /// Write a page that charts memory over the program.
@@ -73,7 +73,11 @@ pub struct Memory {
 impl Memory {
     pub fn run(self) -> Result<ExitCode> {
         self.program.refuse_unused_seed()?;
-        let source = self.dump.read(&self.file)?;
+        let selection = Selection {
+            prefers_largest: true,
+            ..self.dump.selection()
+        };
+        let source = selection.read(&self.file)?;
         let Some(dimension) = &self.largest else {
             let mut report = self.report(source)?;
             report.groups = self.by.map(|by| report.usage.groups(by));

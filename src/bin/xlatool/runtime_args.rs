@@ -274,7 +274,7 @@ pub fn not_negative(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
         .filter(|number: &f64| number.is_finite() && *number >= 0.0)
-        .ok_or("expected a number from 0 on")
+        .ok_or("expected a number of at least 0")
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {

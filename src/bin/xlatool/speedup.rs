@@ -145,7 +145,7 @@ impl Speedup {
         }
         for skipped in &report.skipped {
             text += &format!(
-                "{} was passed over: {}.\n",
+                "Skipped {}: {}.\n",
                 printable(&skipped.name),
                 skipped.reason
             );

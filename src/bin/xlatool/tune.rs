@@ -23,7 +23,7 @@ use crate::trial_args::TrialArgs;
   xlatool tune model.hlo --device cuda:0 --budget 180 -o tuned.json
   xlatool run model.hlo --device cuda:0 --flags-from tuned.json")]
 pub struct Tune {
-    /// A module or a dump folder.
+    /// A module, a capture or a dump.
     file: PathBuf,
     /// The device to tune for [default: XLATOOL_DEVICE, else cpu].
     #[arg(short, long)]

@@ -106,7 +106,7 @@ pub fn speed_up_all(
         let reason = match () {
             () if function.record.call.is_none() => Some("it was never called"),
             () if !is_notable(&function) => {
-                Some("it takes little of the script's time; --module chooses it")
+                Some("it takes under 1% of the script's time; --module includes it")
             }
             () if interrupt::is_pending() => Some("the search was interrupted"),
             () if at > 0 && left.is_zero() => Some("the budget was spent"),

@@ -43,7 +43,7 @@ pub struct Record {
     pub loops: Vec<Loop>,
     pub constants: Vec<Constant>,
     pub call: Option<Call>,
-    /// Clauses such as "its results are missing: they would pass --max-size".
+    /// Clauses such as "its results are missing: they would exceed --max-size".
     pub lacks: Vec<String>,
     counter: Counter,
 }
@@ -133,7 +133,7 @@ impl std::fmt::Display for NonFinite {
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct RecordedArray {
-    /// The digest that names its file. `None` for a token, and for a mutable array's new value.
+    /// The digest that names its file. `None` for what has no content, such as a token.
     array: Option<String>,
 }
 

@@ -8,13 +8,20 @@ use crate::support::error::Result;
 use crate::worker;
 
 /// Gives them all back where none stands out, and for a dump.
-pub(super) fn in_capture(mut modules: Vec<DumpedModule>) -> Result<Vec<DumpedModule>> {
+pub(super) fn in_capture(
+    mut modules: Vec<DumpedModule>,
+    prefers_largest: bool,
+) -> Result<Vec<DumpedModule>> {
     let records = modules.iter().map(DumpedModule::record);
     let records: Option<Vec<Record>> = records.collect::<Result<_>>()?;
     let Some(records @ [_, _, ..]) = records.as_deref() else {
         return Ok(modules);
     };
-    let chosen = match first_fault(records) {
+    let chosen = match if prefers_largest {
+        largest(records)
+    } else {
+        first_fault(records)
+    } {
         Some(chosen) => Some(chosen),
         None => most_called(records)?,
     };
@@ -26,6 +33,17 @@ pub(super) fn in_capture(mut modules: Vec<DumpedModule>) -> Result<Vec<DumpedMod
         "note: taking {stem}, {reason}; --module NUMBER takes another"
     ));
     Ok(vec![modules.swap_remove(index)])
+}
+
+fn largest(records: &[Record]) -> Option<(usize, String)> {
+    let peaks = (0..)
+        .zip(records)
+        .filter_map(|(index, record)| Some((record.peak_bytes?, index)));
+    let (_, index) = peaks.max()?;
+    Some((
+        index,
+        format!("which has the highest peak of {} modules", records.len()),
+    ))
 }
 
 /// Of the calls that `--on-nan` kept, the first NaN, else the first infinity.

@@ -41,6 +41,8 @@ pub struct Selection {
     /// A module's name or number. It may be left out when there is one module.
     pub module: Option<String>,
     pub stage: Option<Stage>,
+    /// Of a capture's modules, the one with the highest peak memory is meant.
+    pub prefers_largest: bool,
 }
 
 /// All that a dump has of one module.
@@ -246,7 +248,7 @@ impl Selection {
     /// The one file that is meant by a dump folder, or by another of its files.
     pub fn file(&self, path: &Path) -> Result<PathBuf> {
         if path.is_dir() && !path.join(STABLEHLO).is_file() {
-            let matching = choice::in_capture(self.modules_in(path)?)?;
+            let matching = choice::in_capture(self.modules_in(path)?, self.prefers_largest)?;
             return only(matching, path)?.chosen_file(self.stage);
         }
         let file = if path.is_dir() {

@@ -123,7 +123,7 @@ class Folder:
         if is_eager and size > self.max_bytes * EAGER_SHARE:
             raise NoRoomError("eager ops have used their quarter of --max-size")
         if size > self.max_bytes:
-            raise NoRoomError("they would pass --max-size")
+            raise NoRoomError("they would exceed --max-size")
 
     def reserve(self, size: int, is_eager: bool) -> None:
         disk = os.statvfs(self.path)

@@ -110,6 +110,11 @@ def plain_array(value: Any) -> Any:
     return getattr(value, "_base_array", value)
 
 
+def value_of_ref(ref: Any) -> Any:
+    """What a `jax.Ref` holds now. `None` for one with no content, such as a `float0`."""
+    return getattr(getattr(ref, "_refs", ref), "_buf", None)
+
+
 def twin(array: Any) -> Any:
     """Another array object for the same buffers."""
     return type(array)(array.aval, array.sharding, list(array._arrays), True, True)

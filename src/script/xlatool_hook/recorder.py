@@ -191,13 +191,14 @@ class _Call:
     def __init__(self, folder: Folder, program: Program, is_first: bool) -> None:
         self._folder, self._program, self._is_first = folder, program, is_first
         self._arguments: list[Any] | None = None
+        self._given: Sequence[Any] = ()
 
     def watching(self, runner: Any) -> Any:
         """A copy of the runner that shows us the arguments once they are on the devices."""
         place, tokens = runner.in_handler, [None] * len(runner.ordered_effects)
 
         def place_and_record(args: Sequence[Any]) -> Any:
-            placed = place(args)
+            self._given, placed = args, place(args)
             with self._folder.guard("a call's arguments are missing"):
                 self._start([*tokens, *map(private.plain_array, placed)])
             return placed
@@ -215,10 +216,11 @@ class _Call:
     def finish(self, runner: Any, returned: Sequence[Any]) -> None:
         if self._arguments is None:
             return
-        remaining = map(private.plain_array, returned)
-        # JAX does not return the new value of a mutable array.
+        remaining = iter(returned)
+        # JAX does not return the new value of a `jax.Ref`, but stores it there.
         updates = runner.mut.out_mut if runner.mut else [None] * len(returned)
-        results = [None] * len(runner.ordered_effects) + [next(remaining) if at is None else None for at in updates]
+        values = [next(remaining) if at is None else private.value_of_ref(self._given[at]) for at in updates]
+        results = [None] * len(runner.ordered_effects) + list(map(private.plain_array, values))
         if self._is_first:
             self._program.write_arrays("results", results)
         if self._folder.on_nan:

@@ -12,18 +12,18 @@ use xlatool::tensor::Tolerance;
 use crate::runtime_args::not_negative;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Checks", group = clap::ArgGroup::new("compared").multiple(true), group = clap::ArgGroup::new("traced").multiple(true))]
+#[command(next_help_heading = "Checks",  group = clap::ArgGroup::new("traced").multiple(true))]
 pub struct CheckArgs {
     /// What a result should be, such as @out0.npy. One for each result, in order, or one @want.npz
     /// for all. `_` skips a result.
-    #[arg(long, value_name = "SPEC", group = "compared")]
+    #[arg(long, value_name = "SPEC")]
     expect: Vec<Expectation>,
     /// Leave the results that --expect has no array for unchecked.
     #[arg(long, requires = "expect")]
     expect_partial: bool,
     /// Compare the results with those of another device, without --plugin and --xla-flag; or of the
     /// program op by op on one device: `unoptimized` in its own types, `exact` in f64.
-    #[arg(long, value_name = "REFERENCE", group = "compared")]
+    #[arg(long, value_name = "REFERENCE")]
     reference: Option<Reference>,
     /// The relative tolerance [default: by element type].
     #[arg(long, value_parser = not_negative)]
@@ -32,7 +32,7 @@ pub struct CheckArgs {
     #[arg(long, value_parser = not_negative)]
     atol: Option<f64>,
     /// Accept a result that is all NaN on both sides.
-    #[arg(long, requires = "compared")]
+    #[arg(long)]
     allow_nan: bool,
     /// When the reference differs, name the instruction where that starts. With `exact`, rank the
     /// source lines by the error that each adds.

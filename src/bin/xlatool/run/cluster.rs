@@ -20,7 +20,7 @@ pub struct ClusterArgs {
     /// Time one shard of a many-device program on one NVIDIA card. Results and communication are
     /// not real.
     #[arg(long, conflicts_with_all = ["num_nodes", "node_id", "coordinator"])]
-    #[arg(conflicts_with_all = ["compared", "find_nan", "output", "output_dir"])]
+    #[arg(conflicts_with_all = ["expect", "reference", "find_nan", "output", "output_dir"])]
     simulate: bool,
 }
 

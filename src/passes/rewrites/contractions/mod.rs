@@ -3,6 +3,7 @@
 //!
 //! Assumes that rounding may differ, and that zero times any element is zero.
 
+mod advice;
 mod constants;
 mod labels;
 mod network;
@@ -10,8 +11,7 @@ mod order;
 pub(super) mod split;
 mod write;
 
-use self::labels::Axis;
-use self::network::{Array, LookThrough, Network, Seen, is_ordinary_float};
+use self::network::{Array, LookThrough, Network, is_ordinary_float};
 use self::order::Order;
 use super::sites::{at_line_of, each_computation, replace_each};
 use super::{Processor, Sites, prepare};
@@ -26,6 +26,10 @@ const MARGIN: f64 = 1.5;
 const MOST_ROUNDS: usize = 3;
 
 pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
+    // Even another order of plain products can make a NaN of an infinity.
+    if sites.keeps_nans {
+        return false;
+    }
     let mut changed = false;
     for _ in 0..MOST_ROUNDS {
         let round = each_computation(module, |module, id, computation| {
@@ -48,9 +52,6 @@ pub(super) fn run(module: &mut Module, sites: &mut Sites) -> bool {
 
 /// Comes last, since a diagonal or a one-hot array says more than its values do.
 fn reorder_with_constants(module: &mut Module, sites: &mut Sites) -> bool {
-    if sites.keeps_nans {
-        return false;
-    }
     let Some(evaluate) = sites.evaluate else {
         return false;
     };
@@ -161,14 +162,13 @@ fn reorder(
         ]
         .into_iter()
         .filter_map(|look_through| Network::read(module, root, &uses, look_through))
-        .filter(|network| !(sites.keeps_nans && network.has_structural_zeros()))
         .filter_map(|network| plan(network, root, &uses, sites, least));
         let Some(plan) =
             plans.reduce(|best, next| if next.saved > best.saved { next } else { best })
         else {
             continue;
         };
-        let (message, advice) = describe(&plan.network);
+        let (message, advice) = advice::describe(&plan.network, computation);
         let site = sites.note(
             within,
             &computation[plan.costliest],
@@ -176,7 +176,7 @@ fn reorder(
             message,
             advice,
         );
-        site.moves_nans = plan.network.has_structural_zeros();
+        site.moves_nans = true;
 
         let (shape, first) = (root.shape.clone(), computation.ids().len());
         let value = at_line_of(computation, plan.costliest, |out| {
@@ -269,72 +269,4 @@ fn release(computation: &Computation, id: InstrId, mut loses_use: impl FnMut(Ins
                 .filter(|&each| loses_use(each)),
         );
     }
-}
-
-fn describe(network: &Network) -> (&'static str, String) {
-    const CASES: [(Seen, &str, &str); 4] = [
-        (
-            Seen::ONE_HOT,
-            "A product with a one-hot array multiplies mostly by zero",
-            "index in place of `one_hot(ids, n) @ table`: `table.at[ids].get(mode=\"fill\", \
-             fill_value=0, wrap_negative_indices=False)`; for the transposed product, use \
-             `jax.ops.segment_sum(rows, ids, n)`",
-        ),
-        (
-            Seen::SPARSE,
-            "A product with a constant matrix multiplies mostly by zero",
-            "keep only the elements that are not zero and their columns: `(values * \
-             x[columns]).sum(1)`",
-        ),
-        (
-            Seen::DIAGONAL,
-            "A whole matrix product is computed, where a diagonal is all that counts",
-            "write `a * v` for `a @ jnp.diag(v)`, `jnp.sum(a * b.T)` for `jnp.trace(a @ b)`, and \
-             `jnp.sum(a * b.T, 1)` for `jnp.diag(a @ b)`",
-        ),
-        (
-            Seen::INDEXING,
-            "A product is computed on the side of an indexing that has more rows",
-            "multiply where there are fewer rows: `(h @ w)[i]` when `i` repeats the rows of `h`, \
-             and `h[i] @ w` when it picks a few",
-        ),
-    ];
-    if let Some((_, message, advice)) = CASES.iter().find(|(seen, ..)| network.seen.contains(*seen))
-    {
-        return (message, (*advice).to_owned());
-    }
-    let message = match network.seen.contains(Seen::REPEAT) {
-        true => "A product or a sum runs over values that were repeated",
-        false => "Products and sums are computed in a costly order",
-    };
-    (
-        message,
-        format!("write them as one `{}`", as_einsum(network)),
-    )
-}
-
-fn as_einsum(network: &Network) -> String {
-    let mut named = Vec::new();
-    let mut letters = |axes: &[Axis]| -> String {
-        let letter = |label| {
-            let at = named
-                .iter()
-                .position(|&each| each == label)
-                .unwrap_or(named.len());
-            named.extend((at == named.len()).then_some(label));
-            ('a'..='z').chain('A'..='Z').nth(at).unwrap_or('?')
-        };
-        network.labels.atoms(axes).into_iter().map(letter).collect()
-    };
-    let mut inputs: Vec<String> = network
-        .factors
-        .iter()
-        .map(|factor| letters(&factor.axes))
-        .collect();
-    inputs.retain(|letters| !letters.is_empty());
-    let output = letters(&network.output);
-    format!(
-        "jnp.einsum(\"{}->{output}\", ..., optimize=\"optimal\")",
-        inputs.join(",")
-    )
 }

@@ -140,11 +140,6 @@ impl Network {
             selector: None,
         });
     }
-
-    /// Whether the order can change where a NaN or an infinity goes: zero times either is NaN.
-    pub fn has_structural_zeros(&self) -> bool {
-        !self.seen.difference(Seen::REPEAT).is_empty()
-    }
 }
 
 fn needed_look_through(node: Node) -> LookThrough {
