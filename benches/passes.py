@@ -14,6 +14,8 @@ from pairs import ratio
 
 MOST_TIMES_PARSE = 3
 MOST_GROWTH = 14
+# One copy of a model fits into the processor's cache and ten do not, which would look like faster than linear growth.
+LEAST_COPIES = 3
 MOST_INSTRUCTIONS, MOST_TESTS = 9, 299
 
 # Each is interesting only while several instructions, far from the root, stay connected as they are.
@@ -48,8 +50,8 @@ def repeated(text: str, copies: int) -> str:
 
 def speed(xlatool: str, model: Path, folder: Path) -> bool:
     small, large = folder / "once.hlo", folder / "ten-times.hlo"
-    small.write_text(repeated(model.read_text(), 1))
-    large.write_text(repeated(model.read_text(), 10))
+    small.write_text(repeated(model.read_text(), LEAST_COPIES))
+    large.write_text(repeated(model.read_text(), 10 * LEAST_COPIES))
     holds = True
     for name in ("simplify", "diff"):
         own, once, ten_times = (
